@@ -1,0 +1,30 @@
+"""How every hot loop is compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+# Reordered sums let loops use vector instructions. Infinities keep their meaning, unlike under fastmath=True.
+_VECTORISED = {"reassoc", "contract", "arcp", "nsz"}
+
+
+def compiled(*, vectorised: bool = False, inline: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Compile a function on first use, keep the result on disk, and release the GIL while it runs.
+
+    A compiled function may call only compiled functions of its own file: the cache does not see edits to others.
+    """
+    options = {
+        "nogil": True,
+        "error_model": "numpy",
+        "fastmath": _VECTORISED if vectorised else False,
+        "inline": "always" if inline else "never",
+    }
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        try:
+            return numba.njit(function, cache=True, **options)
+        except RuntimeError:  # Neither the install nor the user's cache folder can be written.
+            return numba.njit(function, **options)
+
+    return decorate

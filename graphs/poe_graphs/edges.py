@@ -1,0 +1,78 @@
+"""A directed graph as bare arrays, with the views of it that the algorithms share."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from poe_graphs.compiled import compiled
+
+
+class Adjacency(NamedTuple):
+    """Node u's edges are ``edge[start[u]:start[u + 1]]``, and ``other`` holds their far ends."""
+
+    start: np.ndarray
+    edge: np.ndarray
+    other: np.ndarray
+
+
+class Edges(NamedTuple):
+    """Edge e runs from node ``tail[e]`` to node ``head[e]``. Both are int32."""
+
+    n_nodes: int
+    tail: np.ndarray
+    head: np.ndarray
+
+    def outgoing(self) -> Adjacency:
+        start, edge = _group(self.tail, self.n_nodes)
+        return Adjacency(start, edge, self.head[edge])
+
+    def incoming(self) -> Adjacency:
+        return self.reversed().outgoing()
+
+    def reversed(self) -> "Edges":
+        return Edges(self.n_nodes, self.head, self.tail)
+
+    def subset(self, chosen: np.ndarray) -> "Edges":
+        """The chosen edges, with the nodes that they touch numbered afresh."""
+        tail, head = self.tail[chosen], self.head[chosen]
+        used = np.zeros(self.n_nodes, dtype=bool)
+        used[tail] = used[head] = True
+        number = np.cumsum(used, dtype=np.int32) - np.int32(1)
+        return Edges(int(used.sum()), number[tail], number[head])
+
+    def components(self, connection: str) -> np.ndarray:
+        start, _, other = self.outgoing()
+        matrix = sparse.csr_array((np.ones(len(other)), other, start), shape=(self.n_nodes, self.n_nodes))
+        return csgraph.connected_components(matrix, connection=connection)[1]
+
+    def on_cycles(self) -> np.ndarray:
+        """The edges that lie on a cycle: those inside a strong component."""
+        component = self.components("strong")
+        return np.flatnonzero(component[self.tail] == component[self.head])
+
+    def opposites(self) -> np.ndarray:
+        """For each edge, the edge that runs the other way, or -1."""
+        low, high = np.minimum(self.tail, self.head), np.maximum(self.tail, self.head)
+        key = low.astype(np.int64) * self.n_nodes + high
+        order = np.argsort(key)
+        first = np.flatnonzero(np.diff(key[order]) == 0)
+        opposite = np.full(len(key), -1)
+        opposite[order[first]], opposite[order[first + 1]] = order[first + 1], order[first]
+        return opposite
+
+
+@compiled()
+def _group(node: np.ndarray, n_nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Counting sort of the edges by one of their ends."""
+    start = np.zeros(n_nodes + 2, np.int32)
+    for u in node:
+        start[u + 2] += 1
+    for u in range(n_nodes):
+        start[u + 2] += start[u + 1]
+    edge = np.empty(len(node), np.int32)
+    for e in range(len(node)):
+        edge[start[node[e] + 1]] = e
+        start[node[e] + 1] += 1
+    return start[:-1], edge

@@ -1,0 +1,222 @@
+"""The constraint graph that users see."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from poe_graphs.cycles import keep_by_votes, keep_in_random_order, shortest_cycles
+from poe_graphs.edges import Edges
+from poe_graphs.exact import keep_optimally
+from poe_graphs.paths import longest_paths, redundant_edges
+
+if TYPE_CHECKING:
+    import networkx
+
+_NO_VOTE, _DROPPED, _REDUNDANT = -1, -2, -3
+
+
+@dataclass(frozen=True)
+class CycleReport:
+    """What breaking the cycles cost.
+
+    Attributes
+    ----------
+    method : str
+    dropped : float
+        The number of answers dropped, each counted by its weight.
+    bound : float
+        No way of breaking the cycles drops less than this.
+    proved : bool
+        Whether ``dropped`` is known to be the least possible.
+    """
+
+    method: str
+    dropped: float
+    bound: float
+    proved: bool
+
+
+def number_pairs(quadruplets: np.ndarray, n_items: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct unordered pairs, (p, 2), and each row's two pairs as positions among them, (m, 2)."""
+    first, second = quadruplets[:, ::2], quadruplets[:, 1::2]
+    key = np.minimum(first, second).astype(np.int64) * n_items + np.maximum(first, second)
+    distinct, number = np.unique(key.ravel(), return_inverse=True)
+    return np.column_stack(np.divmod(distinct, n_items)).astype(np.int32), number.reshape(-1, 2).astype(np.int32)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ConstraintGraph:
+    """Comparisons as a graph. An edge u -> v with margin e asks for d(u) + e <= d(v), in squared distances.
+
+    Get one from ``Comparisons.graph()``. Repeats of an answer are one edge, with their weights added and the largest
+    of their margins. Methods return new graphs, and ``len`` counts the edges.
+
+    Attributes
+    ----------
+    items : (n,) names
+    pairs : (p, 2) positions in ``items``
+        The nodes.
+    edges : (c, 2) positions in ``pairs``
+        The closer pair, then the farther.
+    weights, margins : (c,)
+    cycle_report : CycleReport or None
+        Set by :meth:`break_cycles`.
+
+    Examples
+    --------
+    >>> import poe
+    >>> graph = poe.Comparisons.from_triplets([("a", "b", "c"), ("a", "c", "d"), ("a", "b", "d")]).graph()
+    >>> len(graph), len(graph.reduce()), graph.diameter()
+    (3, 2, 2.0)
+    """
+
+    items: np.ndarray
+    pairs: np.ndarray
+    edges: np.ndarray
+    weights: np.ndarray
+    margins: np.ndarray
+    _edge_of_row: np.ndarray
+    cycle_report: CycleReport | None = None
+
+    @classmethod
+    def _from_rows(
+        cls, items: np.ndarray, quadruplets: np.ndarray, weights: np.ndarray, margins: np.ndarray
+    ) -> "ConstraintGraph":
+        voted = weights > 0
+        pairs, ends = number_pairs(quadruplets[voted], len(items))
+        keys, edge = np.unique(ends[:, 0].astype(np.int64) * len(pairs) + ends[:, 1], return_inverse=True)
+        largest = np.zeros(len(keys))
+        np.maximum.at(largest, edge, margins[voted])
+        edge_of_row = np.full(len(weights), _NO_VOTE, dtype=np.int32)
+        edge_of_row[voted] = edge
+        edges = np.column_stack(np.divmod(keys, max(len(pairs), 1))).astype(np.int32)
+        return cls(items, pairs, edges, np.bincount(edge, weights[voted], len(keys)), largest, edge_of_row)
+
+    def __len__(self) -> int:
+        return len(self.edges)
+
+    def __repr__(self) -> str:
+        return f"<ConstraintGraph: {len(self):,} constraints on {len(self.pairs):,} pairs of {len(self.items):,} items>"
+
+    @property
+    def quadruplets(self) -> np.ndarray:
+        """(c, 4) positions in ``items``: the first two are closer than the last two."""
+        return self.pairs[self.edges].reshape(-1, 4)
+
+    @property
+    def dropped_rows(self) -> np.ndarray:
+        """Positions, in the original comparisons, of the rows that :meth:`break_cycles` dropped."""
+        return np.flatnonzero(self._edge_of_row == _DROPPED)
+
+    @property
+    def redundant_rows(self) -> np.ndarray:
+        """Positions, in the original comparisons, of the rows that :meth:`reduce` found to follow from others."""
+        return np.flatnonzero(self._edge_of_row == _REDUNDANT)
+
+    def is_acyclic(self) -> bool:
+        """Whether some embedding meets every constraint."""
+        return not len(self._arrays().on_cycles())
+
+    def cyclic_core(self) -> "ConstraintGraph":
+        """The constraints that lie on a cycle."""
+        return self._keep(np.isin(np.arange(len(self)), self._arrays().on_cycles()), _NO_VOTE)
+
+    def contradictions(self) -> np.ndarray:
+        """(q, 2) positions in ``edges``: one row for each question that was answered both ways."""
+        opposite = self._arrays().opposites()
+        first = np.flatnonzero(opposite > np.arange(len(self)))
+        return np.column_stack([first, opposite[first]])
+
+    def cycles(self, count: int = 5, *, direct: bool = True) -> list[list[tuple[Any, Any]]]:
+        """Up to ``count`` short cycles, shortest first.
+
+        Each is a list of pairs of names, in which every pair was judged closer than the next, and the last closer
+        than the first. With ``direct=False``, a question answered both ways counts only as its majority answered it.
+        """
+        usable = np.ones(len(self), dtype=bool)
+        both = self.contradictions()
+        if not direct:
+            usable[both] = self.weights[both] > self.weights[both[:, ::-1]]
+        cyclic = np.flatnonzero(usable)[self._arrays().subset(usable).on_cycles()]
+        promise = np.lexsort([-self.weights[cyclic], ~np.isin(cyclic, both if direct else [])])
+        found = shortest_cycles(self._arrays().subset(cyclic), promise[: 100 + 20 * count], usable[cyclic])
+        distinct = {frozenset(cycle.tolist()): cyclic[cycle[::-1]] for cycle in found}
+        return [self._names(self.edges[cycle, 0]) for cycle in sorted(distinct.values(), key=len)[:count]]
+
+    def break_cycles(
+        self, method: Literal["auto", "exact", "random"] = "auto", *, time_limit: float = 60.0, random_state: Any = None
+    ) -> "ConstraintGraph":
+        """Drop constraints until no cycle is left. None that is dropped could be put back.
+
+        Parameters
+        ----------
+        method : {"auto", "exact", "random"}
+            ``auto`` drops few votes, quickly. ``exact`` searches for the fewest for up to ``time_limit`` seconds,
+            and ``cycle_report.proved`` says whether it got there. ``random`` is the paper's: a minority can win.
+        """
+        if method not in ("auto", "exact", "random"):
+            raise ValueError(f"Cycles are broken by 'auto', 'exact' or 'random', not {method!r}.")
+        if not time_limit > 0:
+            raise ValueError(f"time_limit must be a positive number of seconds, not {time_limit!r}.")
+        rng = np.random.default_rng(random_state)
+        cyclic = self._arrays().on_cycles()
+        kept, bound = np.ones(len(self), dtype=bool), 0.0
+        if len(cyclic):
+            core, weights = self._arrays().subset(cyclic), self.weights[cyclic]
+            if method == "exact":
+                kept[cyclic], bound = keep_optimally(core, weights, time_limit, rng)
+            else:
+                kept[cyclic] = (keep_by_votes if method == "auto" else keep_in_random_order)(core, weights, rng)
+            opposite = core.opposites()
+            bound = max(bound, np.minimum(weights, weights[opposite])[opposite >= 0].sum() / 2)
+        dropped = float(self.weights[~kept].sum())
+        report = CycleReport(method, dropped, float(bound), proved=bool(dropped <= bound * (1 + 1e-9)))
+        return replace(self._keep(kept, _DROPPED), cycle_report=report)
+
+    def reduce(self) -> "ConstraintGraph":
+        """Remove each constraint that another path implies, margin included. The graph must be acyclic."""
+        return self._keep(~redundant_edges(self._arrays(), self.margins), _REDUNDANT)
+
+    def heights(self) -> np.ndarray:
+        """For each of ``pairs``, the longest margin-weighted path that starts there."""
+        return longest_paths(self._arrays(), self.margins)
+
+    def depths(self) -> np.ndarray:
+        """For each of ``pairs``, the longest margin-weighted path that ends there."""
+        return longest_paths(self._arrays().reversed(), self.margins)
+
+    def diameter(self) -> float:
+        """The longest margin-weighted path. The graph must be acyclic."""
+        return float(self.heights().max(initial=0.0))
+
+    def paper_cap(self) -> float:
+        """The paper's bound on squared distances, (4n + 1)(diameter + 1)."""
+        return (4 * len(self.items) + 1) * (self.diameter() + 1)
+
+    def to_networkx(self) -> "networkx.DiGraph":
+        """A graph whose nodes are pairs of names, and whose edges have a ``weight`` and a ``margin``."""
+        import networkx
+
+        graph = networkx.DiGraph()
+        closer, farther = (self._names(nodes) for nodes in self.edges.T)
+        for tail, head, weight, margin in zip(closer, farther, self.weights.tolist(), self.margins.tolist()):
+            graph.add_edge(tail, head, weight=weight, margin=margin)
+        return graph
+
+    def _names(self, nodes: np.ndarray) -> list[tuple[Any, Any]]:
+        return [(first, second) for first, second in self.items[self.pairs[nodes]].tolist()]
+
+    def _arrays(self) -> Edges:
+        return Edges(len(self.pairs), self.edges[:, 0].copy(), self.edges[:, 1].copy())
+
+    def _keep(self, kept: np.ndarray, fate: int) -> "ConstraintGraph":
+        # The three fates index the end of the table, so they map to themselves.
+        number = np.append(np.where(kept, np.cumsum(kept) - 1, fate), [_REDUNDANT, _DROPPED, _NO_VOTE])
+        return replace(
+            self,
+            edges=self.edges[kept],
+            weights=self.weights[kept],
+            margins=self.margins[kept],
+            _edge_of_row=number[self._edge_of_row].astype(np.int32),
+        )
