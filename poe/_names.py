@@ -1,0 +1,116 @@
+"""An id is a name, never a position. This is the one rule for when two names are the same."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poe._checks import listing
+
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+_CHUNK = 2_000_000  # Cells looked up at a time, so that a huge array is never copied whole.
+
+
+def key(name: Any) -> str:
+    """The text that a name is matched by: 12, 12.0, "12.0" and " 12" are one name, as are both spellings of é."""
+    text = _tidy(name)
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def is_missing(name: Any) -> bool:
+    return not name.strip() if isinstance(name, str) else bool(pd.isna(name))
+
+
+def as_array(names: Any) -> np.ndarray:
+    """Names as an array of integers where they all are, and otherwise of the objects themselves."""
+    if isinstance(names, np.ndarray) and names.dtype.kind in "iu":
+        return names
+    if not hasattr(names, "__array__"):
+        names = list(names)
+    values = np.asarray(names, dtype=object)
+    kind = pd.api.types.infer_dtype(values.ravel(), skipna=False)
+    if kind in ("integer", "floating", "mixed-integer-float"):
+        numbers = values.astype(float)
+        if np.all(np.abs(numbers) < 2**63) and np.all(numbers == np.floor(numbers)):
+            return values.astype(np.int64)
+    return values
+
+
+def encode(names: np.ndarray, items: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct names, in order, and each cell's position among them as int32. ``items`` fixes the list."""
+    flat = names.reshape(-1)
+    chunks = [slice(start, start + _CHUNK) for start in range(0, max(len(flat), 1), _CHUNK)]
+    spellings = pd.unique(np.concatenate([pd.unique(flat[chunk]) for chunk in chunks]))
+    if spellings.dtype == object and any(map(is_missing, spellings)):
+        cell = next(place for place, name in enumerate(flat) if is_missing(name))
+        row = np.unravel_index(cell, names.shape)[0]
+        raise ValueError(
+            f"Row {row} (counting from 0) has {flat[cell]!r} where a name should be. Fill it in or remove it."
+        )
+    items = _in_order(spellings) if items is None else distinct(items)
+    position = locate(spellings, items, "in `items`").astype(np.int32)
+    index, codes = pd.Index(spellings, dtype=spellings.dtype), np.empty(len(flat), dtype=np.int32)
+    for chunk in chunks:
+        codes[chunk] = position[index.get_indexer(flat[chunk])]
+    return items, codes.reshape(names.shape)
+
+
+def distinct(names: Any) -> np.ndarray:
+    """A list of names, tidied, which may not hold one twice."""
+    names = as_array(names)
+    if names.ndim != 1 or (names.dtype == object and any(map(is_missing, names))):
+        raise ValueError("The items must be a flat list of names, with none blank or missing.")
+    twice = pd.Index(_keys(names)).duplicated()
+    if twice.any():
+        raise ValueError(f"Each item must be listed once, but these come again: {listing(pd.unique(names[twice]))}.")
+    return np.array([_tidy(name) for name in names], dtype=object) if names.dtype == object else names.copy()
+
+
+def find(names: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """The position of each name in a list of distinct names, or -1."""
+    if names is among:
+        return np.arange(len(among))
+    if object in (names.dtype, among.dtype):
+        names, among = _keys(names.astype(object)), _keys(among.astype(object))
+    return pd.Index(among, dtype=among.dtype).get_indexer(names)
+
+
+def locate(names: np.ndarray, among: np.ndarray, where: str, remedy: str = "") -> np.ndarray:
+    """Like :func:`find`, but an unknown name is an error, with a suggestion if it looks misspelt."""
+    position = find(names, among)
+    unknown = names[position < 0]
+    if len(unknown):
+        folded = {key(name).casefold(): name for name in among[:50_000].tolist()}
+        close = [
+            folded[text] for text in difflib.get_close_matches(key(unknown[0]).casefold(), folded, n=3, cutoff=0.7)
+        ]
+        hint = f" For {listing(unknown[:1])}, did you mean {' or '.join(map(repr, close))}?" if close else ""
+        raise ValueError(f"Not {where}: {listing(unknown)}.{hint} {remedy}".strip())
+    return position
+
+
+def _tidy(name: Any) -> str:
+    if isinstance(name, float | np.floating) and float(name).is_integer():
+        name = int(name)
+    return unicodedata.normalize("NFC", str(name)).strip()
+
+
+def _keys(names: np.ndarray) -> np.ndarray:
+    return np.array([key(name) for name in names], dtype=object) if names.dtype == object else names
+
+
+def _in_order(spellings: Iterable[Any] | np.ndarray) -> np.ndarray:
+    """One spelling of each name: numbers first, by value, then the rest as text."""
+    if isinstance(spellings, np.ndarray) and spellings.dtype != object:
+        return np.sort(spellings).astype(np.int64)
+    chosen: dict[str, str] = {}
+    for name in spellings:
+        matched, tidy = key(name), _tidy(name)
+        chosen[matched] = tidy if chosen.get(matched, tidy) == tidy else matched
+    names = np.array(sorted(chosen.values()), dtype=object)
+    return names[np.argsort(pd.to_numeric(names, errors="coerce").astype(float), kind="stable")]

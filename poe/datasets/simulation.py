@@ -1,0 +1,93 @@
+"""Answers that a simulated observer gives about known points."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from poe import _names
+from poe._checks import require_count, require_positive
+from poe._files import PathLike, staged
+from poe.comparisons import Comparisons
+from poe.io.cells import write_csv
+from poe.solvers.geometry import squared_distances
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A simulated study.
+
+    Attributes
+    ----------
+    answers : Comparisons
+    truth : DataFrame
+        The planted coordinates, by item.
+    features : dict
+        By name, features that :class:`poe.Kernel` accepts.
+    images : dict
+        By item, a thumbnail.
+    """
+
+    answers: Comparisons
+    truth: pd.DataFrame
+    features: dict[str, Any] = field(default_factory=dict)
+    images: dict[str, Image.Image] = field(default_factory=dict)
+
+    def write(self, folder: PathLike) -> None:
+        """Write ``answers.csv``, ``truth.csv``, a table for each kind of feature, and ``images/``."""
+        rows = self.answers.to_frame().rename(columns={"i": "anchor", "j": "closer", "l": "farther"})
+        with staged(folder) as stage:
+            write_csv(rows.drop(columns=["k", "weight", "margin"]), stage / "answers.csv")
+            write_csv(self.truth.round(4).reset_index(), stage / "truth.csv")
+            for name, values in self.features.items():
+                if isinstance(values, pd.DataFrame):
+                    values = values.rename_axis(columns="feature").stack().rename("count").loc[lambda count: count > 0]
+                write_csv(values.reset_index(), stage / f"{name}.csv")
+            for item, image in self.images.items():
+                (stage / "images").mkdir(exist_ok=True)
+                image.save(stage / "images" / f"{item}.png")
+
+
+def simulate_answers(
+    points: Any, n_answers: int, *, noise: float = 0.0, n_raters: int | None = None, random_state: Any = None
+) -> Comparisons:
+    """Answer random triplets about the points.
+
+    Parameters
+    ----------
+    points : (n, d) array, or DataFrame by item
+    noise : float
+        The odds of the right answer are exp(difference between the two distances / noise).
+    n_raters : int, optional
+        Share the answers among this many raters, all alike.
+
+    Examples
+    --------
+    >>> simulate_answers(np.arange(10.0)[:, None], 500, random_state=0)
+    <Comparisons: 500 rows on 10 items>
+    """
+    require_count("n_answers", n_answers)
+    require_count("n_raters", n_raters, None)
+    require_positive("noise", noise, zero=True)
+    items = _names.distinct(points.index) if isinstance(points, pd.DataFrame) else np.arange(len(points))
+    require_count("The number of points", len(items), least=3)
+    points = np.asarray(points, dtype=float).reshape(len(items), -1)
+    rng = np.random.default_rng(random_state)
+    quadruplets = np.empty((n_answers, 4), dtype=np.int32)
+    for start in range(0, n_answers, 1_000_000):
+        rows = quadruplets[start : start + 1_000_000]
+        anchor, first, second = (rng.integers(len(items) - taken, size=len(rows)) for taken in range(3))
+        second += second >= first
+        rows[:, 0] = rows[:, 2] = anchor
+        rows[:, 1], rows[:, 3] = (anchor + 1 + first) % len(items), (anchor + 1 + second) % len(items)
+        near, far = (np.sqrt(squared_distances(points, pairs)) for pairs in (rows[:, :2], rows[:, 2:]))
+        reverse = far - near + noise * rng.logistic(size=len(rows)) < 0
+        rows[reverse] = rows[reverse][:, [2, 3, 0, 1]]
+    ones = np.broadcast_to(1.0, n_answers)
+    answers = Comparisons(items, quadruplets, ones, ones)
+    if n_raters is None:
+        return answers
+    raters = np.array([f"r{number + 1:0{len(str(n_raters))}}" for number in range(n_raters)], dtype=object)
+    return replace(answers, raters=raters[np.arange(n_answers) * n_raters // n_answers])

@@ -1,0 +1,1 @@
+"""The four methods, on one small base."""

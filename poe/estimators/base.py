@@ -1,0 +1,141 @@
+"""What every estimator shares: input, scoring, neighbours and saving."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from poe import _archive, _names
+from poe._checks import DataWarning, counted, listing, require_count
+from poe._files import PathLike
+from poe.comparisons import Comparisons, as_comparisons
+from poe.solvers import geometry
+from poe.solvers.report import SolveReport
+
+
+class Estimator(BaseEstimator):
+    """The interface of POE, MKPOE, OrdinalEmbedding and OENN.
+
+    Attributes
+    ----------
+    embedding_ : (n, dimension)
+        One row for each of ``items_``, principal axes first, with signs fixed.
+    items_ : (n,) names
+    solve_report_ : SolveReport
+    """
+
+    embedding_: np.ndarray
+    items_: np.ndarray
+    solve_report_: SolveReport
+    _when_stopped = ""  # What to change when a solve stops short.
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Fit to Comparisons, or to an (m, 3) or (m, 4) array of names. There is no ``y``."""
+        if y is not None:
+            raise ValueError("There is no y: the order within a row is the answer. See Comparisons.from_responses.")
+        answers = as_comparisons(X)
+        self._fit_quietly(answers)
+        self._warn_about(answers)
+        if self.solve_report_.status == "stopped":
+            warnings.warn(f"{self.solve_report_} {self._when_stopped}", ConvergenceWarning, stacklevel=2)
+        return self
+
+    def fit_transform(self, X: Any, y: None = None) -> np.ndarray:
+        """Fit, and return ``embedding_``."""
+        return self.fit(X, y).embedding_
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """For each row, the squared distance of its second pair minus that of its first."""
+        return geometry.separations(*self._points_for(as_comparisons(X, row_for_row=True)))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Whether each row holds as written."""
+        return self.decision_function(X) > 0
+
+    def score(self, X: Any, y: None = None) -> float:
+        """The weighted share of rows that hold, with a tie counting one half."""
+        answers = as_comparisons(X)
+        _require_answers(answers)
+        return geometry.accuracy(*self._points_for(answers), answers.weights)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The coordinates, indexed by item, in columns x1, x2..."""
+        check_is_fitted(self)
+        return coordinate_frame(self.items_, self.embedding_)
+
+    def neighbors(self, item: Any, count: int = 10) -> pd.DataFrame:
+        """The items nearest to one, with their distances. ``Bootstrap.neighbors`` adds how sure each is."""
+        check_is_fitted(self)
+        require_count("count", count)
+        [place] = _names.locate(_names.as_array([item]), self.items_, "an item of this model")
+        distances = np.linalg.norm(self.embedding_ - self.embedding_[place], axis=1)
+        order = np.argsort(distances, kind="stable")
+        nearest = order[order != place][:count]
+        return pd.DataFrame({"item": self.items_[nearest], "distance": distances[nearest]})
+
+    def contradicted(self, X: Any, count: int = 10) -> pd.DataFrame:
+        """The answers that the model contradicts most, by ``excess``: how much farther it puts the closer pair."""
+        require_count("count", count)
+        answers = as_comparisons(X)
+        points, rows = self._points_for(answers)
+        closer, farther = (np.sqrt(geometry.squared_distances(points, pairs)) for pairs in (rows[:, :2], rows[:, 2:]))
+        wrong = np.flatnonzero((geometry.separations(points, rows) < 0) & (answers.weights > 0))
+        worst = wrong[np.argsort((farther - closer)[wrong], kind="stable")[:count]]
+        frame = answers[worst].to_frame().drop(columns="margin").set_axis(worst)
+        return frame.assign(excess=(closer - farther)[worst])
+
+    def save(self, path: PathLike) -> None:
+        """Write the fitted model to one file, which :func:`poe.load` opens. A failed write changes nothing."""
+        check_is_fitted(self)
+        _archive.write(self, path)
+
+    def _fit_quietly(self, answers: Comparisons) -> Self:
+        """Fit without warnings, as folds and replicates do."""
+        _require_answers(answers)
+        self._fit(answers)
+        return self
+
+    def _fit(self, answers: Comparisons) -> None:
+        raise NotImplementedError
+
+    def _warn_about(self, answers: Comparisons) -> None:
+        groups = answers._groups()
+        joined, alone = [group for group in groups if len(group) > 1], [group[0] for group in groups if len(group) == 1]
+        if len(joined) > 1:
+            warnings.warn(
+                f"The items fall into {len(joined):,} groups that no answer connects, so distances between groups mean "
+                f"nothing. The smallest holds {listing(joined[-1])}. Ask questions that span the groups.",
+                DataWarning,
+                stacklevel=3,
+            )
+        if alone:
+            message = f"No answer names {counted(alone, 'item')}, whose place means nothing: {listing(alone)}."
+            warnings.warn(message, DataWarning, stacklevel=3)
+
+    def _coordinates(self, names: np.ndarray) -> np.ndarray:
+        remedy = "Leave out the answers that name them, or fit again with them."
+        return self.embedding_[_names.locate(names, self.items_, "among this model's items", remedy)]
+
+    def _points_for(self, answers: Comparisons) -> tuple[np.ndarray, np.ndarray]:
+        """Coordinates of the items that the rows name, and the rows as positions among them."""
+        check_is_fitted(self)
+        if answers.items is self.items_:
+            return self.embedding_, answers.quadruplets
+        named = np.zeros(len(answers.items), dtype=bool)
+        for column in answers.quadruplets.T:
+            named[column] = True
+        rows = answers.quadruplets if named.all() else (np.cumsum(named, dtype=np.int32) - 1)[answers.quadruplets]
+        return self._coordinates(answers.items[named]), rows
+
+
+def coordinate_frame(items: np.ndarray, points: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(points, pd.Index(items, name="item"), [f"x{axis + 1}" for axis in range(points.shape[1])])
+
+
+def _require_answers(answers: Comparisons) -> None:
+    if not answers.weights.any():
+        raise ValueError("There are no comparisons to work with: every row was left out or has a weight of 0.")

@@ -1,0 +1,1 @@
+"""Files: tables, study formats, features and saved models."""

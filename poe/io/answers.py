@@ -1,0 +1,190 @@
+"""Open a study, in whatever form it was exported."""
+
+import logging
+import os
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poe import _names
+from poe._checks import DataWarning, counted, listing
+from poe.comparisons import Comparisons, describe_left_out
+from poe.io import cells
+from poe.io.planning import Request
+from poe.io.sources import only_source, sources
+from poe.io.study import Part, read_part
+from poe.io.tables import read_table
+
+log = logging.getLogger(__name__)
+
+
+def read_comparisons(
+    source: Any,
+    *,
+    kind: str | None = None,
+    columns: Mapping[str, str] | Sequence[str | None] | None = None,
+    coding: Mapping[Any, str] | str | None = None,
+    names: Any = None,
+    first_id: int | None = None,
+    header: bool | None = None,
+    sheet: str | None = None,
+) -> Comparisons:
+    """Read answers from a file, a folder, a list of files or a DataFrame.
+
+    The common layouts need no options. Anything ambiguous is an error that gives the options to choose from. The
+    result's ``reading`` says how the input was understood, and its ``left_out`` counts the rows not used.
+
+    Parameters
+    ----------
+    kind : {"triplet", "quadruplet", "odd-one-out", "most-central"}, optional
+        The question that was asked.
+    columns : mapping or list, optional
+        A header for each role, or the role of each column in order, with None for those to ignore. The roles are
+        anchor with closer and farther, left and right, or choices; i, j, k, l; first, second, third; and response,
+        weight, margin, rater, trial, seconds and expected.
+    coding : mapping or "item", optional
+        What each response means: a role such as "left", or "undecided" or "unanswered".
+    names : list or path, optional
+        Names for integer ids, in order. A file has one on each line.
+    first_id : int, optional
+        The id of the first name, needed when the ids could start at 0 or 1.
+    header : bool, optional
+        Whether the first row is a header, needed when that cannot be told.
+    sheet : str, optional
+        The worksheet or MATLAB variable, needed when there are several.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"head": ["cat"], "left": ["car"], "right": ["dog"], "answer": ["right"]})
+    >>> read_comparisons(frame).to_frame().iloc[0, :4].tolist()
+    ['cat', 'dog', 'cat', 'car']
+    """
+    request = Request(kind, columns, coding, header)
+    skipped: list[str] = []
+    parts, owners, labels = [], [], []
+    for file in [source] if isinstance(source, pd.DataFrame) else sources(source, skipped):
+        table, plan = request.plan(read_table(file, request.recognise, sheet))
+        parts.append(read_part(table, plan))
+        labels.append(table.label)
+        owners.append("" if isinstance(file, pd.DataFrame) else file.name)
+        del file, table
+    if not parts:
+        raise ValueError("There are no comparisons: the list of files is empty.")
+    label = labels[0] if len(parts) == 1 else counted(parts, "file")
+    left_out = dict(sum((part.left_out for part in parts), Counter()))
+    used = sum(part.used for part in parts)
+    if not used:
+        raise ValueError(f"{label} has no usable comparisons: {describe_left_out(left_out) or 'its rows are empty'}.")
+
+    notes = list(dict.fromkeys(part.reading for part in parts))
+    if len(parts) > 1 and _name_raters_by_file(parts, owners):
+        notes.append("each file without a rater column is one rater")
+    if skipped:
+        notes.append(f"not read, as they are not tables: {listing(skipped)}")
+    items, quadruplets = _join_items(parts, None if names is None else read_names(names), first_id)
+    cells.warn_about_names(label, items)
+    account = f"{used:,} of {counted(used + sum(left_out.values()), 'row')} used"
+    if left_out:
+        account += f"; left out: {describe_left_out(left_out)}"
+        warnings.warn(f"{label}: {account}.", DataWarning, stacklevel=2)
+    made = f"{counted(quadruplets, 'comparison')} on {counted(items, 'item')}"
+    reading = f"{label}: read as {'; '.join(notes)}. {account}. That gives {made}."
+    log.debug(reading)
+
+    ones = np.broadcast_to(1.0, len(quadruplets))
+    weights, margins = _join(parts, "weight", 1.0), _join(parts, "margin", 1.0)
+    attention = pd.concat([part.attention for part in parts], ignore_index=True)
+    return Comparisons(
+        items,
+        quadruplets,
+        ones if weights is None else weights,
+        ones if margins is None else margins,
+        _join(parts, "rater", ""),
+        _join_trials(parts),
+        left_out,
+        reading,
+        _join(parts, "side", -1),
+        _join(parts, "seconds", np.nan),
+        attention if len(attention) else None,
+    )
+
+
+def read_names(names: Any) -> np.ndarray:
+    """A list of names, or a text file with one on each line."""
+    if not isinstance(names, str | os.PathLike):
+        return _names.distinct(names)
+    lines = only_source(names).text().rstrip().splitlines()
+    blank = [number for number, line in enumerate(lines, 1) if not line.strip()]
+    if blank or not lines:
+        raise ValueError(
+            f"{names}, line {blank[0] if blank else 1} is empty. It needs one name on each line, in order."
+        )
+    return _names.distinct([_names.key(line) for line in lines])
+
+
+def _name_raters_by_file(parts: list[Part], files: list[Any]) -> bool:
+    stems = [file.stem for file in files]
+    owners = stems if len(set(stems)) == len(stems) else [file.as_posix() for file in files]
+    lacking = [(part, owner) for part, owner in zip(parts, owners) if "rater" not in part.details]
+    for part, owner in lacking:
+        part.details["rater"] = np.full(len(part.quadruplets), owner, dtype=object)
+        part.attention["rater"] = owner
+    return bool(lacking)
+
+
+def _join_items(parts: list[Part], names: np.ndarray | None, first_id: int | None) -> tuple[np.ndarray, np.ndarray]:
+    spellings = np.concatenate([part.names for part in parts])
+    present = spellings != ""
+    found = spellings[present] if names is None else _names_by_id(spellings[present], names, first_id)
+    position = np.zeros(len(spellings), dtype=np.int32)
+    items, position[present] = _names.encode(found)
+    starts = np.cumsum([0] + [len(part.names) for part in parts])
+    blocks = [position[start:][part.quadruplets] for start, part in zip(starts, parts)]
+    return items, blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+
+def _names_by_id(texts: np.ndarray, names: np.ndarray, first_id: int | None) -> np.ndarray:
+    words = [text for text in texts if not text.isdecimal()]
+    if words:
+        raise ValueError(f"A list of names needs ids that are whole numbers, but the answers have {listing(words)}.")
+    ids = texts.astype(np.int64)
+    fitting = [
+        first
+        for first in ([0, 1] if first_id is None else [first_id])
+        if first <= ids.min() and ids.max() < first + len(names)
+    ]
+    span = f"The ids run from {ids.min()} to {ids.max()} and there are {len(names):,} names"
+    if not fitting:
+        raise ValueError(f"{span}, so some id has no name. Give one name for every id, in order.")
+    if len(fitting) > 1:
+        raise ValueError(f"{span}, so the first name could be id 0 or 1. Say which with first_id= (--first-id).")
+    return np.array([_names.key(name) for name in names], dtype=object)[ids - fitting[0]]
+
+
+def _join(parts: list[Part], role: str, default: Any) -> np.ndarray | None:
+    if not any(role in part.details for part in parts):
+        return None
+    blocks = [part.details[role] if role in part.details else np.full(len(part.quadruplets), default) for part in parts]
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+
+def _join_trials(parts: list[Part]) -> np.ndarray | None:
+    """A file's own trials where it has them. Elsewhere each of its rows is a trial, with a number that none has."""
+    if not any({"trial", "row"} & set(part.details) for part in parts):
+        return None
+    stated = [part.details["trial"] for part in parts if "trial" in part.details]
+    taken = max((int(trials.max(initial=0)) for trials in stated if trials.dtype != object), default=0)
+    for part in parts:
+        rows = part.details.get("row")
+        if "trial" not in part.details or (part.details["trial"].dtype == object and "" in part.details["trial"]):
+            fresh = taken + (np.arange(len(part.quadruplets)) + 1 if rows is None else rows)
+            taken = int(fresh.max(initial=taken))
+            own = part.details.get("trial")
+            part.details["trial"] = (
+                fresh if own is None else np.where(own == "", np.char.add("row ", fresh.astype(str)), own)
+            )
+    return _join(parts, "trial", 0)

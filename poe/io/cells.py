@@ -1,0 +1,126 @@
+"""Cells as names and as numbers, and names as cells that a spreadsheet will not run."""
+
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poe._checks import DataWarning, listing
+from poe._files import PathLike
+from poe._names import key
+from poe.io.tables import Table, as_text
+
+_FORMULA = re.compile(r"'*[=+\-@]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
+
+
+class Vocabulary:
+    """Numbers the names in a table's columns, so that rows are compared as integers. A blank cell is 0."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._number = {"": 0}
+
+    @property
+    def names(self) -> np.ndarray:
+        return np.array(list(self._number), dtype=object)
+
+    def add(self, cell: Any) -> int:
+        text = as_text(cell)
+        if text.startswith("'") and _FORMULA.match(text):
+            text = text[1:]
+        if self.table.separator == ";" and _COMMA.fullmatch(text):
+            text = text.replace(",", ".")
+        return self._number.setdefault(key(text), len(self._number))
+
+    def column(self, place: int) -> np.ndarray:
+        codes, values = distinct_cells(self.table.cells[place])
+        return np.array([*map(self.add, values), 0], dtype=np.int32)[codes]
+
+
+def distinct_cells(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each cell's position among the distinct values, or -1 where it is missing, and those values."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.codes.to_numpy(), column.cat.categories.tolist()
+    codes, values = pd.factorize(column.map(as_text) if column.dtype == object else column)
+    return codes, values.tolist()
+
+
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None
+
+
+def numbers(table: Table, place: int, rows: np.ndarray | slice = slice(None), *, strict: bool = True) -> np.ndarray:
+    """A column's chosen rows as finite numbers. Any other cell is an error, or NaN if not ``strict``."""
+    column = table.cells[place].iloc[rows]
+    if column.dtype.kind in "biuf":
+        values = column.to_numpy(dtype=float, na_value=np.nan)
+    else:
+        codes, cells = distinct_cells(column)
+        texts = [as_text(cell).replace("−", "-") for cell in cells]
+        used = [texts[code] for code in np.unique(codes[codes >= 0])]
+        commas = [text for text in used if _COMMA.fullmatch(text)]
+        has_points = any("." in text for text in used)
+        if strict and commas and (has_points or (table.separator != ";" and all(map(_THOUSANDS.fullmatch, commas)))):
+            row = np.arange(len(table.cells))[rows][np.argmax(codes == texts.index(commas[0]))]
+            raise ValueError(
+                f"{table.where(row, place)}: the comma in {commas[0]!r} could mark decimals or thousands. "
+                "Save the numbers with one decimal mark and no thousands separator."
+            )
+        texts = [text.replace(",", ".") if _COMMA.fullmatch(text) else text for text in texts]
+        values = np.array([*(float(text) if is_number(text) else np.nan for text in texts), np.nan])[codes]
+    if strict:
+        refuse(table, place, rows, ~np.isfinite(values), "is not a number. Fill it in, or remove the row")
+    return values
+
+
+def refuse(table: Table, place: int, rows: np.ndarray | slice, bad: np.ndarray, problem: str) -> None:
+    """Raise an error about the first of the chosen rows that is bad, if any is."""
+    if bad.any():
+        row = int(np.arange(len(table.cells))[rows][bad.argmax()])
+        cell = table.cells[place].iloc[row]
+        shown = repr(as_text(cell)) if as_text(cell) else "an empty cell" if isinstance(cell, str) else "NaN"
+        others = f" {bad.sum() - 1:,} more rows have the same fault." if bad.sum() > 1 else ""
+        raise ValueError(f"{table.where(row, place)}: {shown} {problem}.{others}")
+
+
+def non_names(names: np.ndarray) -> np.ndarray:
+    """Mark what is surely a missing value rather than a name: a spreadsheet's error, or NaN among numbers."""
+    nan = np.isin(names, ["NaN", "nan"])
+    among_numbers = nan.any() and all(map(is_number, names[~nan]))
+    return (nan & among_numbers) | np.array(
+        [_SPREADSHEET_ERROR.fullmatch(name) is not None for name in names], dtype=bool
+    )
+
+
+def warn_about_names(label: str, names: Iterable[str]) -> None:
+    spellings = defaultdict(list)
+    for name in names:
+        spellings[name.casefold()].append(name)
+    alike = [" / ".join(group) for group in spellings.values() if len(group) > 1]
+    if alike:
+        message = f"{label}: names that differ only in case are kept as different items: {listing(alike)}."
+        warnings.warn(message, DataWarning, stacklevel=3)
+    words = [name for name in spellings if not is_number(name)]
+    missing = [name for name in words if name in ("nan", "n/a", "null") or (name == "na" and len(words) == 1)]
+    if missing:
+        shown = listing([spellings[name][0] for name in missing])
+        message = f"{label}: {shown} is kept as an item's name. If it marks a missing value, remove those rows."
+        warnings.warn(message, DataWarning, stacklevel=3)
+
+
+def write_csv(frame: pd.DataFrame, path: PathLike | None = None) -> str | None:
+    """Write a table whose text stays text in a spreadsheet, and which the readers here take back unchanged."""
+
+    def guard(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell) else cell
+
+    text = {title: column.map(guard) for title, column in frame.items() if column.dtype.kind not in "biuf"}
+    return frame.assign(**text).to_csv(path, index=False, encoding="utf-8", lineterminator="\n")

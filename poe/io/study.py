@@ -1,0 +1,296 @@
+"""One table of a study, read by its plan, with every row accounted for."""
+
+import json
+import re
+import warnings
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from poe._checks import DataWarning, listing
+from poe._questions import expand_triads
+from poe.comparisons import ITEM_TWICE
+from poe.io import cells
+from poe.io.cells import Vocabulary
+from poe.io.layouts import TRIAD, Plan
+from poe.io.responses import UNANSWERED, UNDECIDED, choose
+from poe.io.tables import Table, as_text, word
+
+_IMAGE = re.compile(r"""<img\b[^>]*?\bsrc=["']?([^"'\s>]+)[^>]*>""")
+_ORDERS = {"odd-one-out": [[1, 2, 0], [0, 2, 1], [0, 1, 2]], "most-central": [[0, 1, 2], [1, 0, 2], [2, 0, 1]]}
+
+
+@dataclass
+class Part:
+    """The comparisons of one table."""
+
+    names: np.ndarray
+    quadruplets: np.ndarray  # Positions in ``names``.
+    details: dict[str, np.ndarray]  # By role, one value for each comparison.
+    attention: pd.DataFrame
+    used: int  # Rows of the table.
+    left_out: Counter[str]
+    reading: str
+
+
+class _Rows:
+    """The rows of a table that are still in play, and their items."""
+
+    def __init__(self, items: np.ndarray) -> None:
+        self.items, self.places = items, np.arange(len(items))
+        self.choice = np.zeros(len(items), dtype=np.int16)
+        self.left_out: Counter[str] = Counter()
+
+    def drop(self, rows: np.ndarray, reason: str | None) -> None:
+        if rows.any():
+            self.items, self.places, self.choice = self.items[~rows], self.places[~rows], self.choice[~rows]
+            if reason:
+                self.left_out[reason] += int(rows.sum())
+
+
+def read_part(table: Table, plan: Plan) -> Part:
+    vocabulary = Vocabulary(table)
+    rows = _choice_rows(table, plan, vocabulary) if "choices" in plan.shape else _item_rows(table, plan, vocabulary)
+    renamed = _names_for_ids(table, plan, vocabulary, rows.places)
+    how = ""
+    if "response" in plan.places:
+        rows.choice, how = _responses(table, plan, vocabulary, rows, renamed)
+        rows.drop(rows.choice == UNDECIDED, "undecided")
+        rows.drop(rows.choice == UNANSWERED, "unanswered")
+    elif plan.kind == "odd-one-out":
+        rows.choice[:] = 2
+    attention = _attention_checks(table, plan, vocabulary, rows)
+    rows.drop(_repeats(rows.items, plan.kind), ITEM_TWICE)
+
+    names = vocabulary.names
+    present = np.zeros(len(names), dtype=bool)
+    for column in rows.items.T:
+        present[column] = True
+    present[0] = False
+    missing = np.flatnonzero(present)[cells.non_names(names[present])]
+    for role, column in zip(plan.shape, rows.items.T) if len(missing) else ():
+        cells.refuse(
+            table,
+            plan.places[role],
+            rows.places,
+            np.isin(column, missing),
+            "is not a name. Fill it in, or remove the row",
+        )
+
+    quadruplets, origin = _comparisons(rows, plan.kind)
+    details = _details(table, plan, rows)
+    if origin is not None:
+        details = {role: values[origin] for role, values in ({"row": rows.places + 1} | details).items()}
+    names[: len(renamed)] = names[renamed]
+    names[~present] = ""
+    return Part(names, quadruplets, details, attention, len(rows.places), rows.left_out, _reading(table, plan, how))
+
+
+def _item_rows(table: Table, plan: Plan, vocabulary: Vocabulary) -> _Rows:
+    places = [plan.places[role] for role in plan.shape]
+    rows = _Rows(np.stack([vocabulary.column(place) for place in places]).T)
+    if table.header:
+        titles = [vocabulary.add(table.header[place]) for place in places]
+        if (rows.items[:, 0] == titles[0]).any():  # Files that were joined keep their headers.
+            rows.drop((rows.items == titles).all(axis=1), "not a trial")
+    if not rows.items.all():
+        rows.drop(_wholly_blank(table, rows), None)
+        blank = rows.items == 0
+        unanswered = blank[:, 1:].all(axis=1) & ~blank[:, 0] & (plan.shape[1] == "closer")
+        rows.drop(unanswered, "unanswered")
+        rows.drop((rows.items > 0).sum(axis=1) <= 1, "not a trial")
+        for place, column in zip(places, rows.items.T):
+            cells.refuse(
+                table, place, rows.places, column == 0, "is where an item should be. Fill it in, or remove the row"
+            )
+    return rows
+
+
+def _wholly_blank(table: Table, rows: _Rows) -> np.ndarray:
+    blank = ~rows.items.any(axis=1)
+    blank[blank] = table.blank(rows.places[blank])
+    return blank
+
+
+def _choice_rows(table: Table, plan: Plan, vocabulary: Vocabulary) -> _Rows:
+    """An anchor and a JSON list of choices, as jsPsych writes them among its other screens."""
+
+    def add(cell: object) -> int:
+        image = _IMAGE.fullmatch(as_text(cell))
+        return vocabulary.add(image[1] if image else cell)
+
+    codes, values = cells.distinct_cells(table.cells[plan.places["anchor"]])
+    anchors = np.array([*map(add, values), 0])[codes]
+    codes, values = cells.distinct_cells(table.cells[plan.places["choices"]])
+    lists = []
+    for number, text in enumerate(map(as_text, values)):
+        try:
+            lists.append([add(cell) for cell in json.loads(text)] if text.startswith("[") else [])
+        except json.JSONDecodeError:
+            cells.refuse(
+                table, plan.places["choices"], slice(None), codes == number, 'is not a JSON list such as ["a", "b"]'
+            )
+    offered = np.zeros((len(lists) + 1, max([2, *map(len, lists)])), dtype=np.int32)
+    for number, choices in enumerate(lists):
+        offered[number, : len(choices)] = choices
+    rows = _Rows(np.column_stack([anchors, offered[codes]]).astype(np.int32))
+    rows.drop(_wholly_blank(table, rows), None)
+    rows.drop(~rows.items[:, :3].all(axis=1), "not a trial")
+
+    # A screen such as "Do you agree? Yes / No" has buttons that are never an anchor, and never meet another choice.
+    questions = np.unique(np.sort(rows.items[:, 1:], axis=1), axis=0)
+    meetings = np.bincount(questions.ravel(), minlength=len(vocabulary.names))
+    meetings[rows.items[:, 0]], meetings[0] = 2, 0
+    buttons = (meetings[rows.items[:, 1:]] <= 1).all(axis=1)
+    if len(questions) == 1 and buttons.all() and len(buttons) > 1:
+        labels = listing([name for name in vocabulary.names[questions[0]] if name])
+        raise ValueError(
+            f"{table.label}: the choices are {labels} in every row, so they are keys or buttons. Name the columns that hold the items with columns= (--columns)."
+        )
+    if buttons.size and buttons.mean() < 0.5:
+        rows.drop(buttons, "not a trial")
+    return rows
+
+
+def _names_for_ids(table: Table, plan: Plan, vocabulary: Vocabulary, rows: np.ndarray) -> np.ndarray:
+    """For each entry of the vocabulary, the entry that names it: itself, unless it is an id with a name beside it."""
+    couples = [
+        np.column_stack([vocabulary.column(ids), vocabulary.column(names)])[rows]
+        for ids, names in plan.names_of.items()
+        if ids != plan.places.get("response")
+    ]
+    renamed = np.arange(len(vocabulary.names), dtype=np.int32)
+    if couples:
+        known = pd.DataFrame(np.vstack(couples)).drop_duplicates().to_numpy()
+        known = known[known.all(axis=1)]
+        for side, fault in enumerate(["the id {} has several names", "the name {} has several ids"]):
+            twice = known[pd.Index(known[:, side]).duplicated(), side]
+            if len(twice):
+                raise ValueError(
+                    f"{table.label}: {fault.format(listing(vocabulary.names[twice[:1]]))}. Correct it, or remove the columns of ids or of names."
+                )
+        renamed[known[:, 0]] = known[:, 1]
+    return renamed
+
+
+def _responses(
+    table: Table, plan: Plan, vocabulary: Vocabulary, rows: _Rows, renamed: np.ndarray
+) -> tuple[np.ndarray, str]:
+    shown = rows.items if plan.shape == TRIAD else rows.items[:, 1:]
+    meanings = TRIAD[:2] if plan.kind == "quadruplet" else TRIAD if plan.shape == TRIAD else plan.shape[1:]
+    coding = plan.coding
+    if "choices" in plan.shape:
+        meanings = tuple(f"choice {number}" for number in range(1, shown.shape[1] + 1))
+        if plan.name == "jsPsych" and not coding:
+            coding = {str(number): meaning for number, meaning in enumerate(meanings)}
+    place = plan.places["response"]
+    response = vocabulary.column(place)[rows.places]
+    if plan.name == "Salmon" and not coding:
+        _admit_stray_winners(table, rows, response)
+    options = [] if plan.kind == "quadruplet" else [shown, renamed[shown]] if plan.names_of else [shown]
+    return choose(table, place, rows.places, response, options, vocabulary.names, meanings, coding)
+
+
+def _admit_stray_winners(table: Table, rows: _Rows, winners: np.ndarray) -> None:
+    """Salmon can log a winner that is neither of the row's items. The winner stands, against the left one."""
+    stray = (rows.items[:, 1] != winners) & (rows.items[:, 2] != winners) & np.isin(winners, rows.items)
+    if 0 < stray.sum() <= len(winners) / 100:  # More than a glitch: the column means something else.
+        rows.items[stray, 2] = winners[stray]
+        note = f"in rows {listing(table.cells.index[rows.places[stray]])} the winner was not offered, and is read as beating the left item"
+        table.notes.append(note)
+        warnings.warn(f"{table.label}: {note}.", DataWarning, stacklevel=5)
+
+
+def _attention_checks(table: Table, plan: Plan, vocabulary: Vocabulary, rows: _Rows) -> pd.DataFrame:
+    """A question has a right answer if a column gives one, or if the anchor is itself among the options."""
+    expected = np.zeros(len(rows.places), dtype=np.int32)
+    if plan.kind == "triplet":
+        offered = sum(column == rows.items[:, 0] for column in rows.items.T[1:]) == 1
+        expected[offered] = rows.items[offered, 0]
+    if "expected" in plan.places and plan.kind != "quadruplet":
+        stated = vocabulary.column(plan.places["expected"])[rows.places]
+        stray = (stated > 0) & (rows.items != stated[:, None]).all(axis=1)
+        cells.refuse(
+            table,
+            plan.places["expected"],
+            rows.places,
+            stray,
+            "is not one of the items offered. It should name the right answer",
+        )
+        expected = np.where(stated > 0, stated, expected)
+    checks = np.flatnonzero(expected)
+    chosen = rows.items[checks, rows.choice[checks] + (plan.kind == "triplet")]
+    raters = _labels(table, plan.places["rater"], rows.places[checks]) if "rater" in plan.places else None
+    return pd.DataFrame({"rater": raters, "passed": chosen == expected[checks]})
+
+
+def _repeats(items: np.ndarray, kind: str) -> np.ndarray:
+    if kind == "quadruplet":
+        i, j, k, l = items.T
+        return (i == j) | (k == l) | ((i == k) & (j == l)) | ((i == l) & (j == k))
+    twice = np.zeros(len(items), dtype=bool)
+    for second in range(items.shape[1]):
+        for first in range(second):
+            twice |= (items[:, first] == items[:, second]) & (items[:, second] > 0)
+    return twice
+
+
+def _comparisons(rows: _Rows, kind: str) -> tuple[np.ndarray, np.ndarray | None]:
+    """The quadruplets, and the row that each came from unless there is one for each."""
+    items, choice, origin = rows.items, rows.choice, None
+    if kind in _ORDERS:
+        items, origin = expand_triads(np.take_along_axis(items, np.array(_ORDERS[kind])[choice], axis=1), kind)
+    elif kind == "quadruplet":
+        return np.where(choice[:, None] == 0, items, items[:, [2, 3, 0, 1]]), None
+    elif items.shape[1] > 3:
+        origin, passed = np.nonzero((items[:, 1:] > 0) & (np.arange(items.shape[1] - 1) != choice[:, None]))
+        items = np.column_stack([items[origin, 0], items[origin, choice[origin] + 1], items[origin, passed + 1]])
+    elif choice.any():
+        items = np.where(choice[:, None] == 0, items, items[:, [0, 2, 1]])
+    return np.column_stack([items[:, 0], items[:, 1], items[:, 0], items[:, 2]]), origin
+
+
+def _details(table: Table, plan: Plan, rows: _Rows) -> dict[str, np.ndarray]:
+    details = {}
+    chosen = rows.places if len(rows.places) < len(table.cells) else slice(None)
+    for role, place in plan.places.items():
+        if role in ("weight", "margin"):
+            details[role] = values = cells.numbers(table, place, chosen)
+            bad, need = (values < 0, "negative") if role == "weight" else (values <= 0, "not positive")
+            cells.refuse(
+                table, place, chosen, bad, f"is {need}, which a {role} cannot be. Correct it, or remove the row"
+            )
+        elif role in ("rater", "trial"):
+            details[role] = _labels(table, place, chosen, whole=role == "trial")
+        elif role == "seconds":
+            details[role] = cells.numbers(table, place, chosen, strict=False)
+    if "response" in plan.places and plan.shape[1] in ("left", "choices", "j"):
+        two_sided = ~rows.items[:, 3:].any(axis=1) if "choices" in plan.shape else True
+        details["side"] = np.where(two_sided, rows.choice, -1).astype(np.int8)
+    return details
+
+
+def _labels(table: Table, place: int, rows: np.ndarray | slice, whole: bool = False) -> np.ndarray:
+    column = table.cells[place].iloc[rows]
+    if whole and column.dtype.kind == "i":
+        return column.to_numpy(dtype=np.int64)
+    vocabulary = Vocabulary(replace(table, cells=column.to_frame()))
+    codes = vocabulary.column(place)
+    names, used = vocabulary.names, np.unique(codes)
+    if whole and all(re.fullmatch(r"-?\d{1,18}", name) for name in names[used]):
+        numbers = np.zeros(len(names), dtype=np.int64)
+        numbers[used] = names[used].astype(np.int64)
+        return numbers[codes]
+    return names[codes]
+
+
+def _reading(table: Table, plan: Plan, how: str) -> str:
+    def title(place: int) -> str:
+        return table.header[plan.names_of.get(place, place)] if table.header else f"column {place + 1}"
+
+    roles = [role if word(title(place)) == role else f"{role} = {title(place)}" for role, place in plan.places.items()]
+    order = {"odd-one-out": "the odd one last", "most-central": "the most central first"}.get(plan.kind)
+    notes = [f"responses {'coded ' * ('=' in how)}{how}"] if how else [order] if order else []
+    return "; ".join([f"{plan.name} ({', '.join(roles)})", *notes, *table.notes])

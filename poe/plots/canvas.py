@@ -1,0 +1,97 @@
+"""The look that figures share, and the placing of labels."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.offsetbox import AnnotationBbox, OffsetImage
+from PIL import Image
+
+INK, FAINT = "#2b6a99", "#8a949c"
+# Where a label may go, best first, in label heights from its point.
+_SPOTS = [(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (1, -1), (-1, 1)]
+_MOST_TRIED = 1500
+
+
+def prepared(ax: Axes | None, size: tuple[float, float] = (6, 4)) -> Axes:
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(figsize=size, layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def shortened(name: Any, most: int = 28) -> str:
+    text = " ".join(str(name).split())
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def name_ticks(axis: Any, names: Iterable[Any], places: Any = None, **style: Any) -> None:
+    """Users' names along an axis, as plain text: matplotlib would read $...$ as mathematics."""
+    labels = [shortened(name) for name in names]
+    axis.set_ticks(range(len(labels)) if places is None else places, labels, parse_math=False, **style)
+
+
+class Placer:
+    """Puts thumbnails and labels beside points, leaving out any that would cover another."""
+
+    def __init__(self, ax: Axes, points: np.ndarray) -> None:
+        ax.figure.draw_without_rendering()  # Settle the layout, so that positions on the page are final.
+        self.ax, self.points, self.pixels = ax, points, ax.transData.transform(points)
+        self.per_point = ax.figure.dpi / 72
+        self.reach = np.full(len(points), 3 * self.per_point)
+        dots = self.pixels if len(points) <= 600 else np.empty((0, 2))  # In a crowd, a label has to cover some dots.
+        self.taken = np.hstack([dots - 2 * self.per_point, dots + 2 * self.per_point])
+        # The outermost first: they give the axes their meaning.
+        self.order = np.argsort(-np.linalg.norm(self.pixels - self.pixels.mean(axis=0), axis=1), kind="stable")
+        self.order = self.order[:: len(points) // _MOST_TRIED + 1]
+
+    def thumbnails(self, images: dict[int, Image.Image]) -> None:
+        area = self.ax.bbox.width * self.ax.bbox.height
+        half = np.clip(0.24 * np.sqrt(area / len(images)), 9 * self.per_point, 22 * self.per_point)
+        shown = np.empty((0, 4))
+        for place in self.order:
+            box = np.concatenate([self.pixels[place] - half, self.pixels[place] + half])
+            if place in images and not _overlaps(box + half * np.array([1, 1, -1, -1]) / 2, shown):
+                picture = OffsetImage(
+                    np.asarray(images[place]), zoom=2 * half / self.per_point / max(images[place].size)
+                )
+                self.ax.add_artist(AnnotationBbox(picture, self.points[place], frameon=False, pad=0))
+                shown, self.reach[place] = np.vstack([shown, box]), half + 1
+        self.taken = np.vstack([self.taken, shown])
+
+    def labels(self, names: np.ndarray) -> int:
+        """Write as many names as fit, and return how many that is."""
+        size, count, frame = 10 if len(names) <= 30 else 8 if len(names) <= 150 else 7, 0, self.ax.bbox
+        for place in self.order:
+            text = self.ax.annotate(
+                shortened(names[place]),
+                self.points[place],
+                (0, 0),
+                textcoords="offset points",
+                size=size,
+                ha="center",
+                va="center",
+                parse_math=False,
+                in_layout=False,
+            )
+            half = text.get_window_extent().size / 2 + self.per_point * np.array([1.0, 0.3])
+            for stretch, spot in itertools.product([0, 4 * self.per_point], _SPOTS):
+                offset = np.array(spot) * (half + self.reach[place] + stretch)
+                box = np.concatenate([self.pixels[place] + offset - half, self.pixels[place] + offset + half])
+                if frame.contains(*box[:2]) and frame.contains(*box[2:]) and not _overlaps(box, self.taken):
+                    text.set_position(tuple(offset / self.per_point))
+                    self.taken, count = np.vstack([self.taken, box]), count + 1
+                    break
+            else:
+                text.remove()
+        return count
+
+
+def _overlaps(box: np.ndarray, others: np.ndarray) -> bool:
+    return bool(
+        np.any((others[:, 0] < box[2]) & (others[:, 2] > box[0]) & (others[:, 1] < box[3]) & (others[:, 3] > box[1]))
+    )

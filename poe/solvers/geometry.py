@@ -1,0 +1,72 @@
+"""Distances, axes and alignment of coordinates."""
+
+import numpy as np
+from scipy import linalg
+
+
+def squared_distances(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    distances = np.empty(len(pairs))
+    step = max(200_000 // max(points.shape[1], 1), 1)  # The differences stay in the cache.
+    for start in range(0, len(pairs), step):
+        chunk = pairs[start : start + step]
+        difference = points.take(chunk[:, 0], axis=0) - points.take(chunk[:, 1], axis=0)
+        distances[start : start + step] = np.einsum("ij,ij->i", difference, difference)
+    return distances
+
+
+def separations(points: np.ndarray, quadruplets: np.ndarray) -> np.ndarray:
+    """d(k, l) - d(i, j) in squared distances. A difference that is only rounding is returned as the tie that it is."""
+    closer, farther = squared_distances(points, quadruplets[:, :2]), squared_distances(points, quadruplets[:, 2:])
+    noise = 1e-11 * (closer + farther) + 1e-22 * np.abs(points).max(initial=0.0) ** 2
+    farther -= closer
+    farther[np.abs(farther) <= noise] = 0.0
+    return farther
+
+
+def credit(separation: np.ndarray) -> np.ndarray:
+    """1 for a row that holds, 0 for one that does not, and a half for a tie."""
+    return (np.sign(separation) + 1) / 2
+
+
+def accuracy(points: np.ndarray, quadruplets: np.ndarray, weights: np.ndarray) -> float:
+    return float(np.average(credit(separations(points, quadruplets)), weights=weights))
+
+
+def axis_signs(points: np.ndarray) -> np.ndarray:
+    """Signs that make each centred axis rise with the order of the items, or else its first clear value positive."""
+    trend = np.linspace(-1, 1, len(points)) @ points
+    size = np.abs(points).max(axis=0)
+    first = points[np.argmax(np.abs(points) > size / 3, axis=0), np.arange(points.shape[1])]
+    return np.where(np.where(np.abs(trend) > 1e-8 * size, trend, first) < 0, -1.0, 1.0)
+
+
+def principal_rotation(centred: np.ndarray) -> np.ndarray:
+    """The rotation that puts the axes in order of variance, with their signs fixed."""
+    rotation = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
+    return rotation * axis_signs(centred @ rotation)
+
+
+def principal_axes(points: np.ndarray) -> np.ndarray:
+    centred = points - points.mean(axis=0, dtype=float)
+    return centred @ principal_rotation(centred)
+
+
+def with_width(points: np.ndarray, width: int) -> np.ndarray:
+    """The first ``width`` axes, with axes of zeros added if there are too few."""
+    return np.pad(points[:, :width], [(0, 0), (0, max(width - points.shape[1], 0))])
+
+
+def factor_gram(gram: np.ndarray) -> np.ndarray:
+    """Coordinates whose inner products are a PSD matrix, longest axis first."""
+    values, vectors = np.linalg.eigh(gram)
+    return (vectors * np.sqrt(values.clip(0)))[:, ::-1]
+
+
+def procrustes(points: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]:
+    """Shift, rotate, reflect and scale ``points`` onto ``target``. Also return the share of variance left unmatched."""
+    width = max(points.shape[1], target.shape[1])
+    points, target = with_width(points, width), with_width(target, width)
+    source, goal = points - points.mean(axis=0), target - target.mean(axis=0)
+    rotation, overlap = linalg.orthogonal_procrustes(source, goal)
+    moved = source @ rotation * (overlap / max(np.sum(source**2), 1e-300))
+    return moved + target.mean(axis=0), float(np.sum((moved - goal) ** 2) / max(np.sum(goal**2), 1e-300))
