@@ -33,12 +33,15 @@ class Vocabulary:
         return np.array(list(self._number), dtype=object)
 
     def add(self, cell: Any) -> int:
+        return self._number.setdefault(self.name(cell), len(self._number))
+
+    def name(self, cell: Any) -> str:
         text = as_text(cell)
         if text.startswith("'") and _FORMULA.match(text):
             text = text[1:]
         if self.table.separator == ";" and _COMMA.fullmatch(text):
             text = text.replace(",", ".")
-        return self._number.setdefault(key(text), len(self._number))
+        return key(text)
 
     def column(self, place: int) -> np.ndarray:
         codes, values = distinct_cells(self.table.cells[place])

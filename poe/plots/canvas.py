@@ -83,7 +83,9 @@ class Placer:
                 offset = np.array(spot) * (half + self.reach[place] + stretch)
                 box = np.concatenate([self.pixels[place] + offset - half, self.pixels[place] + offset + half])
                 if frame.contains(*box[:2]) and frame.contains(*box[2:]) and not _overlaps(box, self.taken):
-                    text.set_position(tuple(offset / self.per_point))
+                    # Held by its near edge, a label stays clear of its point at any resolution.
+                    near = offset - np.array([spot[0] * half[0], 0])
+                    text.set(position=tuple(near / self.per_point), ha=("center", "left", "right")[spot[0]])
                     self.taken, count = np.vstack([self.taken, box]), count + 1
                     break
             else:

@@ -3,12 +3,17 @@
 import importlib.util
 import time
 import warnings
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from poe._checks import TooLargeError, require_memory
+from poe.solvers.certificate import certify
 from poe.solvers.geometry import factor_gram
+from poe.solvers.kernel_problem import KernelProblem, Solution
 from poe.solvers.report import SolveReport
 
 SOLVERS = ("scs", "clarabel", "mosek")
@@ -52,6 +57,87 @@ def solve_poe(
     )
     report = run(problem, solver, 1e-8)
     return factor_gram(unit * A.value)[:, :-1], report
+
+
+def solve_mkpoe(problem: KernelProblem, solver: str, tol: float) -> tuple[Solution, SolveReport]:
+    """Either of the problems that :mod:`poe.solvers.kernel_problem` states."""
+    n_items = problem.n_items
+    sides = [] if problem.diagonal else [F.shape[1] if _in_eigenbasis(F) else n_items for F in problem.factors]
+    require_size(solver, n_items, sides, "Use solver='auto'.")
+    everyone = np.column_stack(np.triu_indices(n_items if problem.cap else 0, 1))
+    pairs = np.vstack([problem.pairs, everyone])
+    if problem.diagonal:
+        entries = (2 * len(problem.edges) + len(pairs)) * len(problem.basis) * len(problem.factors)
+        require_memory(100.0 * entries, f"The whole linear program, with {entries:,} entries,", "Use solver='auto'.")
+    import cvxpy as cp
+
+    unit = problem.cap or float(problem.margins.mean())
+    views = [_diagonal_view(problem, pairs)] if problem.diagonal else [_full_view(F, pairs) for F in problem.factors]
+    d = sum(view.distances for view in views)
+    variance = sum(view.variance for view in views)  # sum_p Tr(K_p W_p K_p)
+    complexity = sum(view.complexity for view in views)  # sum_p Tr(W_p K_p)
+    xi = cp.Variable(len(problem.edges), nonneg=True)
+    closer, farther = problem.edges.T
+    constraints = [d[closer] + problem.margins / unit <= d[farther] + xi]
+    cost = problem.gamma * complexity + problem.beta * problem.weights @ xi
+    if problem.cap is None:
+        objective = cp.Minimize(cost)
+    else:
+        objective = cp.Maximize(variance - cost)
+        constraints.append(d[len(problem.pairs) :] <= 1)
+
+    report = run(
+        cp.Problem(objective, constraints + [rule for view in views for rule in view.rules]), solver, tol / 100
+    )
+    blocks = [np.sqrt(unit) * block for view in views for block in view.blocks()]
+    caps = constraints[1].dual_value if problem.cap else np.empty(0)
+    proof = certify(problem, Solution(blocks, constraints[0].dual_value, everyone, caps))
+    status = "optimal" if report.status == "optimal" or proof.gap <= tol else "stopped"
+    return proof.solution, replace(report, status=status, objective=proof.objective, bound=proof.bound, gap=proof.gap)
+
+
+class _View(NamedTuple):
+    """What a kernel's variable adds to the problem, and how to get L_p back from it."""
+
+    distances: Any
+    variance: Any
+    complexity: Any
+    rules: list[Any]
+    blocks: Callable[[], list[np.ndarray]]
+
+
+def _in_eigenbasis(F: np.ndarray) -> bool:
+    return F.size**2 <= 4e6
+
+
+def _full_view(F: np.ndarray, pairs: np.ndarray) -> _View:
+    """In W_p every constraint is dense. A small kernel is written in M = F' W F, and a large one in A = K W K."""
+    import cvxpy as cp
+
+    spectrum, (first, second) = np.sum(F**2, axis=0), pairs.T
+    if not len(spectrum):
+        return _View(cp.Constant(np.zeros(len(pairs))), 0, 0, [], lambda: [np.zeros((0, 0))])
+    if _in_eigenbasis(F):
+        M = cp.Variable((len(spectrum),) * 2, PSD=True)
+        steps = F[first] - F[second]
+        distances = cp.sum(cp.multiply(steps @ M, steps), axis=1)
+        return _View(distances, spectrum @ cp.diag(M), cp.trace(M), [], lambda: [factor_gram(M.value)])
+    A = cp.Variable((len(F),) * 2, PSD=True)
+    inverse = F / spectrum  # The pseudo-inverse of K is this times its transpose.
+    null = linalg.null_space(F.T)
+    complexity = cp.sum(cp.multiply(inverse @ inverse.T, A))
+    return _View(
+        distance(A, first, second), cp.trace(A), complexity, [A @ null == 0], lambda: [inverse.T @ factor_gram(A.value)]
+    )
+
+
+def _diagonal_view(problem: KernelProblem, pairs: np.ndarray) -> _View:
+    import cvxpy as cp
+
+    columns, diagonal = problem.columns()
+    x = cp.Variable(len(diagonal), nonneg=True)
+    distances = (columns[pairs[:, 0]] - columns[pairs[:, 1]]) ** 2 @ x
+    return _View(distances, np.sum(columns**2, axis=0) @ x, diagonal @ x, [], lambda: problem.diagonal_blocks(x.value))
 
 
 def distance(A: Any, first: np.ndarray, second: np.ndarray) -> Any:

@@ -1,0 +1,87 @@
+"""Factor a centred kernel as K = F F', and give the matching rows of F for new items."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from poe_kernels.functions import Similarity
+from poe_kernels.kernel import Kernel
+
+LANDMARKS_FROM = 3000  # Past this many items, a kernel is approximated through landmarks (Nystrom).
+_LANDMARKS = 1000
+_BATCH = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureMap:
+    """x -> (k(x, basis) - offset) @ projection, where k is a weighted sum of named terms."""
+
+    terms: dict[str, tuple[float, Similarity]]
+    offset: np.ndarray
+    projection: np.ndarray
+
+    def __call__(self, values: Mapping[str, Any]) -> np.ndarray:
+        blocks = []
+        for start in range(0, values[next(iter(self.terms))].shape[0], _BATCH):
+            rows = sum(
+                weight * term(values[name][start : start + _BATCH]) for name, (weight, term) in self.terms.items()
+            )
+            blocks.append((rows - self.offset) @ self.projection)
+        return np.vstack(blocks)
+
+    def followed_by(self, matrix: np.ndarray) -> "FeatureMap":
+        return replace(self, projection=self.projection @ matrix)
+
+
+def fit_feature_map(
+    terms: Mapping[str, tuple[float, Kernel]], rows: Mapping[str, np.ndarray]
+) -> tuple[FeatureMap, np.ndarray, np.ndarray]:
+    """Learn from the training items, which are ``rows`` of each term's features.
+
+    Every term but a precomputed one is scaled so that its centred trace is n - 1, as the identity's is.
+
+    Returns
+    -------
+    feature_map : FeatureMap
+    factor : (n, rank)
+        F, with orthogonal centred columns.
+    basis : positions of the training items that new ones are compared with
+    """
+    n_items = len(next(iter(rows.values())))
+    exact = n_items <= LANDMARKS_FROM
+    basis = (
+        np.arange(n_items) if exact else np.sort(np.random.default_rng(0).choice(n_items, _LANDMARKS, replace=False))
+    )
+    matrix, fitted, size = np.zeros((n_items, len(basis))), {}, 0.0
+    for name, (weight, kernel) in terms.items():
+        values = np.arange(n_items)[:, None] if kernel._features is None else kernel._features.values[rows[name]]
+        function = Similarity.fit(kernel, values, rows[name], basis)
+        block = np.vstack([function(values[start : start + _BATCH]) for start in range(0, n_items, _BATCH)])
+        square = block[basis]
+        spread = (np.trace(square) - square.sum() / len(basis)) / (len(basis) - 1)
+        if kernel.kind != "precomputed":
+            weight = weight / spread if spread > 1e-12 * np.abs(square).max() else 0.0
+        matrix += weight * block
+        fitted[name], size = (float(weight), function), size + weight * np.abs(square).max()
+
+    offset, rounding = matrix.mean(axis=0), 1e-14 * size * n_items
+    if exact:
+        matrix -= offset
+        values, vectors = _positive_part(matrix - matrix.mean(axis=1, keepdims=True), rounding)
+        vectors -= vectors.mean(axis=0)
+        return FeatureMap(fitted, offset, vectors / np.sqrt(values)), vectors * np.sqrt(values), basis
+    values, vectors = _positive_part(matrix[basis], rounding)
+    matrix -= offset
+    whitening = vectors / np.sqrt(values)
+    matrix = matrix @ whitening
+    rotation = _positive_part(matrix.T @ matrix, rounding)[1]
+    return FeatureMap(fitted, offset, whitening @ rotation), matrix @ rotation, basis
+
+
+def _positive_part(matrix: np.ndarray, rounding: float) -> tuple[np.ndarray, np.ndarray]:
+    values, vectors = linalg.eigh(matrix, driver="evd", overwrite_a=True)
+    kept = values > max(1e-9 * values.max(initial=0.0), rounding)
+    return values[kept], vectors[:, kept]

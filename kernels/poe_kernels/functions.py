@@ -1,0 +1,91 @@
+"""The kernel functions, with the statistics that each learns from the training items."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics.pairwise import additive_chi2_kernel, euclidean_distances
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import safe_sparse_dot
+
+from poe_kernels.kernel import Kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Similarity:
+    """A kernel function between any items and a fixed basis of training items.
+
+    The identity kernel's one feature is an item's position among the training items, or -1.
+    """
+
+    kind: str
+    columns: np.ndarray  # The features that it uses.
+    shift: np.ndarray | None = None
+    factor: np.ndarray | None = None
+    basis: Any = None
+    width: float = 1.0
+
+    @classmethod
+    def fit(cls, kernel: Kernel, values: Any, rows: np.ndarray, basis: np.ndarray) -> "Similarity":
+        """Learn from the training items' ``values``, which are ``rows`` of the kernel's features."""
+        kind = kernel.kind
+        if kind == "precomputed":
+            return cls(kind, rows[basis])
+        if kind == "identity":
+            return cls(kind, np.arange(1), basis=basis)
+        low, high = (_dense(extreme).ravel() for extreme in (values.min(axis=0), values.max(axis=0)))
+        size = np.maximum(np.abs(low), np.abs(high))
+        columns = np.flatnonzero(high - low > 1e-13 * size if kind in ("linear", "rbf") else size > 0)
+        values, size, shift, factor = values[:, columns], size[columns], None, None
+        if kind == "tfidf":
+            factor = 1 + np.log((1 + len(rows)) / (1 + (values > 0).sum(axis=0)))
+        elif kind in ("linear", "rbf"):
+            # Shifting changes neither kernel once it is centred. It saves digits, but would fill a sparse matrix.
+            mean = values.mean(axis=0)
+            shift = None if sparse.issparse(values) else mean
+            variance = (values**2).mean(axis=0) - mean**2 if shift is None else values.var(axis=0)
+            factor = np.maximum(variance, (1e-14 * size) ** 2) ** -0.5 if kernel.standardize else None
+        function = cls(kind, columns, shift, factor)
+        function = replace(function, basis=function._prepared(values[basis]))
+        if kind in ("rbf", "chi2") and len(columns):
+            sample = function.basis[:: len(basis) // 1000 + 1]
+            function = replace(function, width=kernel.bandwidth * (float(function._distances(sample).mean()) or 1.0))
+        return function
+
+    def __call__(self, values: Any) -> np.ndarray:
+        """(items, basis) kernel values."""
+        values = values[:, self.columns]
+        if self.kind == "precomputed":
+            return _dense(values)
+        if self.kind == "identity":
+            return (values == self.basis).astype(float)
+        if not len(self.columns):
+            return np.zeros((values.shape[0], self.basis.shape[0]))
+        if self.kind in ("rbf", "chi2"):
+            return np.exp(self._distances(self._prepared(values)) / -self.width)
+        return safe_sparse_dot(self._prepared(values), self.basis.T, dense_output=True)
+
+    def _prepared(self, values: Any) -> Any:
+        if not len(self.columns):
+            return values
+        if self.kind in ("tfidf", "chi2") and values.min() < 0:
+            raise ValueError(f"The {self.kind} kernel is for counts, but some features are negative.")
+        if self.kind == "tfidf":
+            values = sparse.csr_array(values).log1p()
+        if self.shift is not None:
+            values = _dense(values) - self.shift
+        if self.factor is not None:
+            values = values @ sparse.diags_array(self.factor)
+        if self.kind in ("tfidf", "cosine", "chi2"):
+            values = normalize(values, "l1" if self.kind == "chi2" else "l2")
+        return sparse.csr_array(values) if sparse.issparse(values) else values
+
+    def _distances(self, prepared: Any) -> np.ndarray:
+        if self.kind == "rbf":
+            return euclidean_distances(prepared, self.basis, squared=True)
+        return -additive_chi2_kernel(np.array(_dense(prepared)), np.array(_dense(self.basis)))
+
+
+def _dense(values: Any) -> np.ndarray:
+    return values.toarray() if sparse.issparse(values) else values

@@ -1,0 +1,136 @@
+"""One kind of feature, and how to compare items by it."""
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from poe_kernels.features import Features, as_features
+
+KINDS = ("linear", "cosine", "tfidf", "rbf", "chi2", "precomputed", "identity")
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Kernel:
+    """Features of named items, and the function that compares them. It is immutable, and learns nothing until a fit.
+
+    Parameters
+    ----------
+    features : DataFrame by item, array, sparse matrix, or a Series or mapping of texts or tag lists
+        The identity kernel needs none.
+    kind : str
+        ``linear``, ``cosine``, ``tfidf``, ``rbf``, ``chi2``, ``precomputed`` or ``identity``. ``auto`` is tfidf for
+        text and sparse counts, and rbf for the rest.
+    items : (n,) names, optional
+        For features without an index. They are 0, 1, 2... by default.
+    bandwidth : float
+        For rbf and chi2, a multiple of the mean (squared) distance between training items.
+    standardize : bool
+        For linear and rbf, whether to give every column the same spread first.
+
+    Examples
+    --------
+    >>> Kernel({"abba": "Swedish pop group", "nas": "New York rapper"})
+    <Kernel: tfidf, 2 items, 6 features>
+    """
+
+    kind: str
+    bandwidth: float
+    standardize: bool
+    _features: Features | None
+    _terms: dict[str, tuple[float, "Kernel"]]
+
+    def __init__(
+        self,
+        features: Any = None,
+        kind: str = "auto",
+        items: Any = None,
+        *,
+        bandwidth: float = 1.0,
+        standardize: bool = True,
+    ) -> None:
+        if kind not in ("auto", *KINDS):
+            raise ValueError(f"A kernel's kind must be one of {', '.join(KINDS)} or auto, not {kind!r}.")
+        if not (isinstance(bandwidth, numbers.Real) and 0 < bandwidth < np.inf):
+            raise ValueError(f"bandwidth must be a positive number, not {bandwidth!r}.")
+        if features is None and kind != "identity":
+            raise ValueError("A kernel needs features, unless its kind is 'identity'.")
+        table = None if kind == "identity" else as_features(features, items)
+        if table is not None:
+            negative = bool(table.values.shape[1]) and table.values.min() < 0
+            if kind == "auto":
+                kind = "tfidf" if (table.counted or sparse.issparse(table.values)) and not negative else "rbf"
+            if kind in ("tfidf", "chi2") and negative:
+                raise ValueError(
+                    f"The {kind} kernel is for counts, but some features are negative. Use 'rbf' or 'cosine'."
+                )
+            if kind == "precomputed":
+                table = _checked_matrix(table)
+        vars(self).update(kind=kind, bandwidth=float(bandwidth), standardize=standardize, _features=table, _terms={})
+
+    @classmethod
+    def sum(cls, kernels: Mapping[str, "Kernel"], weights: Mapping[str, float] | None = None) -> "Kernel":
+        """A weighted sum of kernels, each scaled first as it would be alone. New items give features by these names."""
+        weights = dict.fromkeys(kernels, 1.0) if weights is None else weights
+        if not kernels or set(weights) != set(kernels) or not all(0 <= weight < np.inf for weight in weights.values()):
+            raise ValueError("A sum needs at least one kernel, and for each a weight of 0 or more under the same name.")
+        terms = {
+            part: (float(weights[name]) * weight, term)
+            for name, kernel in kernels.items()
+            for part, (weight, term) in kernel._named_terms(name).items()
+        }
+        total = cls(kind="identity")
+        vars(total).update(kind="sum", _terms=terms)
+        return total
+
+    @property
+    def items(self) -> np.ndarray | None:
+        """The items that have features, or None for a kernel without features of its own."""
+        if self._features is None:
+            return None
+        return (
+            np.arange(self._features.values.shape[0]) if self._features.items is None else self._features.items.copy()
+        )
+
+    def __repr__(self) -> str:
+        if self._features is None:
+            return f"<Kernel: {' of '.join(filter(None, [self.kind, ', '.join(self._terms)]))}>"
+        return "<Kernel: {}, {:,} items, {:,} features>".format(self.kind, *self._features.values.shape)
+
+    def __sklearn_clone__(self) -> "Kernel":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "Kernel":
+        return self
+
+    def _named_terms(self, name: str) -> dict[str, tuple[float, "Kernel"]]:
+        return self._terms or {name: (1.0, self)}
+
+
+def _checked_matrix(table: Features) -> Features:
+    """A square kernel matrix, with its columns in the order of its rows."""
+    matrix = table.values.toarray() if sparse.issparse(table.values) else table.values
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"A precomputed kernel needs a row and a column for each item, but has shape {matrix.shape}.")
+    names = None if table.items is None else as_features(pd.DataFrame(0, [0], table.items)).columns
+    if names is not None and table.columns is not None and set(names) == set(table.columns):
+        matrix = matrix[:, pd.Index(table.columns).get_indexer(names)]
+    skew = np.abs(matrix - matrix.T)
+    if skew.max() > 1e-5 * np.abs(matrix).max():
+        first, second = (place if names is None else names[place] for place in divmod(int(skew.argmax()), len(skew)))
+        raise ValueError(
+            f"The precomputed kernel is not symmetric, most of all for {first!r} and {second!r}. Use (K + K.T) / 2."
+        )
+    every = len(matrix) // 2000 + 1  # Any part of a kernel is a kernel, so a large one is judged by a part.
+    block = matrix[::every, ::every] - matrix[::every, ::every].mean(axis=0)
+    values = np.linalg.eigvalsh(block - block.mean(axis=1, keepdims=True))
+    if values[0] < -2e-3 * values[-1] - 1e-12 * np.abs(matrix).max() * len(block):
+        raise ValueError(
+            f"The precomputed kernel is indefinite: centred, its eigenvalues run from {values[0]:.3g} to {values[-1]:.3g}. "
+            "It must hold similarities; for distances D, use exp(-D**2 / width)."
+        )
+    return Features((matrix + matrix.T) / 2, table.items, names)

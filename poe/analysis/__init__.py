@@ -1,0 +1,1 @@
+"""Judging answers and maps: folds, comparison of methods, the audit, the bootstrap and alignment."""

@@ -1,0 +1,117 @@
+"""Open a file of features."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from poe._checks import listing
+from poe._files import PathLike
+from poe.io import cells
+from poe.io.answers import read_names
+from poe.io.sources import only_source
+from poe.io.tables import Table, as_text, read_array, read_table, word
+
+_ITEM = ("item", "itemid", "itemname", "name", "id")
+_FEATURE = ("feature", "tag", "word", "term")
+_COUNT = ("count", "value", "weight")
+_MOST_DENSE_CELLS = 20_000_000
+
+
+def read_features(path: PathLike, *, names: Any = None, sheet: str | None = None) -> pd.DataFrame | pd.Series:
+    """Read features for :class:`poe.Kernel`: numbers as a DataFrame by item, or texts as a Series.
+
+    The file is a wide table (item, then numbers), a long one (item, feature, and optionally count), a table of
+    (item, text), or a .npy or .mat matrix. A matrix needs ``names``, as a list or a file with one on each line; by
+    default they come from ``names.txt`` beside it.
+    """
+    source = only_source(path)
+    if source.suffix in (".npy", ".mat"):
+        beside = Path(path).with_name("names.txt")
+        if names is None and not beside.exists():
+            raise ValueError(f"{path} has no names for its rows. Give names= (--names), or put names.txt beside it.")
+        values, items = read_array(source, sheet), read_names(beside if names is None else names)
+        if len(items) != len(values):
+            raise ValueError(f"{path} has {len(values):,} rows, but there are {len(items):,} names.")
+        return pd.DataFrame(values, pd.Index(items, name="item"))
+
+    table = read_table(source, _recognise, sheet)
+    table = _with_plain_header(table) if table.header is None else table
+    place = _item_column(table)
+    vocabulary = cells.Vocabulary(table)
+    codes, header = vocabulary.column(place), table.header or []
+    unnamed = np.flatnonzero(codes == 0)
+    rows = np.setdiff1d(np.arange(len(codes)), unnamed[table.blank(unnamed)], assume_unique=True)
+    cells.refuse(table, place, rows, codes[rows] == 0, "is where an item should be. Fill it in, or remove the row")
+    others = [
+        column for column in range(len(header)) if column != place and (header[column] or not _is_empty(table, column))
+    ]
+    if not others or not len(rows):
+        raise ValueError(f"{table.label} has no features: it needs a column of items and at least one more, with rows.")
+    names = vocabulary.names
+    cells.warn_about_names(table.label, names[np.unique(codes[rows])])
+    by_word = {word(header[column]): column for column in others}
+    feature = next((by_word[title] for title in _FEATURE if title in by_word), None)
+    count = next((by_word[title] for title in _COUNT if title in by_word), None)
+    if feature is not None and set(others) <= {feature, count}:
+        return _long(table, rows, names[codes[rows]], feature, count)
+
+    again = pd.Index(codes[rows]).duplicated()
+    cells.refuse(
+        table, place, rows, again, "has two rows. Keep one, or for a long table use the header item, feature, count"
+    )
+    index = pd.Index(names[codes[rows]], name="item")
+    if len(others) == 1 and (
+        "text" in by_word or np.isnan(cells.numbers(table, others[0], rows, strict=False)).mean() > 0.5
+    ):
+        return pd.Series([as_text(cell) for cell in table.cells[others[0]].iloc[rows]], index, name="text")
+    untitled = [column + 1 for column in others if not header[column]]
+    if untitled:
+        raise ValueError(f"{table.label}: column {listing(untitled)} has no header. Name it, or remove it.")
+    values = np.column_stack([cells.numbers(table, column, rows) for column in others])
+    return pd.DataFrame(values, index, [vocabulary.name(header[column]) for column in others])
+
+
+def _recognise(row: list[str]) -> list[int] | None:
+    words = [word(title) for title in row]
+    if len(row) < 2 or not set(words) & set(_ITEM) or sum(map(bool, row)) < 2:
+        return None
+    return [place for place, title in enumerate(words) if title in (*_ITEM, *_FEATURE, "text") or not place]
+
+
+def _with_plain_header(table: Table) -> Table:
+    """Without the word "item" to go by, the first row is a header unless it looks like features."""
+    first = table.first_row()
+    numeric = all(cells.is_number(cell.replace(",", ".")) for cell in first[1:])
+    if (first[0] and numeric) or len(first[-1].split()) > 3:
+        raise ValueError(
+            f"{table.label} needs a header whose first cell is 'item'. It starts with {listing(first, 3)}."
+        )
+    return table.with_header()
+
+
+def _item_column(table: Table) -> int:
+    words = [word(title) for title in table.header or []]
+    return next((words.index(title) for title in _ITEM if title in words), 0)
+
+
+def _is_empty(table: Table, column: int) -> bool:
+    return not any(map(as_text, table.cells[column]))
+
+
+def _long(table: Table, rows: np.ndarray, items: np.ndarray, feature: int, count: int | None) -> pd.DataFrame:
+    """Rows that repeat an item and a feature add up."""
+    vocabulary = cells.Vocabulary(table)
+    codes = vocabulary.column(feature)[rows]
+    cells.refuse(table, feature, rows, codes == 0, "is where a feature should be. Fill it in, or remove the row")
+    (row, names), (column, titles) = pd.factorize(items), pd.factorize(vocabulary.names[codes], sort=True)
+    counts = sparse.csc_array(
+        (np.ones(len(rows)) if count is None else cells.numbers(table, count, rows), (row, column))
+    )
+    index, columns = pd.Index(names, name="item"), pd.Index(titles, name="feature")
+    if len(index) * len(columns) <= _MOST_DENSE_CELLS:
+        return pd.DataFrame(counts.toarray(), index, columns)
+    parts = {place: pd.arrays.SparseArray.from_spmatrix(counts[:, [place]]) for place in range(len(columns))}
+    return pd.DataFrame(parts, index).set_axis(columns, axis=1)

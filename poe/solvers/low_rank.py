@@ -1,0 +1,272 @@
+"""MK-POE with full matrices: an augmented Lagrangian on the factors L_p, whose rank grows as the dual asks."""
+
+import itertools
+import logging
+import time
+from contextlib import nullcontext
+
+import numpy as np
+from scipy import linalg
+from sklearn.metrics.pairwise import euclidean_distances
+
+from poe._jobs import one_blas_thread
+from poe.solvers import penalties
+from poe.solvers.certificate import certify
+from poe.solvers.geometry import squared_distances
+from poe.solvers.kernel_problem import KernelProblem, Solution
+from poe.solvers.quasi_newton import Memory
+from poe.solvers.report import SolveReport, relative_gap
+
+log = logging.getLogger(__name__)
+_NEW_AXES = 16  # For each kernel in a round, or half as many as it has if that is more.
+
+
+def solve(
+    problem: KernelProblem, tol: float, max_iter: int, start: Solution | None = None
+) -> tuple[Solution, SolveReport]:
+    """Alternate a few L-BFGS steps with an update of the multipliers, until the certificate's gap is within ``tol``."""
+    began = time.perf_counter()
+    with one_blas_thread() if problem.n_items < 1000 else nullcontext():
+        run = _Run(problem, np.float32 if tol >= 1e-4 else np.float64, start)
+        iterations = 0
+        for steps in itertools.count(20):
+            estimate, additions = run.review(tol)
+            if estimate <= tol or iterations >= max_iter:
+                proof = certify(problem, run.solution())
+                if proof.gap <= tol or iterations >= max_iter:
+                    break
+            log.info("Solving MK-POE: gap about %.1e after %d iterations", estimate, iterations)
+            run.extend(additions)
+            iterations += run.descend(min(steps, max_iter - iterations))
+            run.update_multipliers()
+    status = "optimal" if proof.gap <= tol else "stopped"
+    seconds = time.perf_counter() - began
+    return proof.solution, SolveReport("low-rank", status, proof.objective, proof.bound, proof.gap, iterations, seconds)
+
+
+class _Run:
+    """The solver's state. Distances are in units of the cap, or else of the mean margin, and forces in units of ``force``."""
+
+    def __init__(self, problem: KernelProblem, real: type, start: Solution | None) -> None:
+        self.problem, self.real, self.capped = problem, real, problem.cap is not None
+        n_items, self.n_hinges = problem.n_items, len(problem.edges)
+        self.unit = problem.cap or float(problem.margins.mean())
+        self.spectra = [np.einsum("ij,ij->j", factor, factor) for factor in problem.factors]
+        # Dividing by this makes the largest eigenvalue 1, whatever the scale of a precomputed kernel.
+        self.scales = [np.sqrt(spectrum.max(initial=1e-300)) for spectrum in self.spectra]
+        self.force = problem.beta * float(problem.weights.mean())
+        self.factors = [
+            np.ascontiguousarray(factor / scale, dtype=real) for factor, scale in zip(problem.factors, self.scales)
+        ]
+        self.costs = [
+            (problem.gamma - self.capped * spectrum) / scale**2 / self.force
+            for spectrum, scale in zip(self.spectra, self.scales)
+        ]
+        self.spectra = [spectrum / scale**2 for spectrum, scale in zip(self.spectra, self.scales)]
+
+        self.pairs, self.edges = problem.pairs, problem.edges
+        self.offsets, ceiling = problem.margins / self.unit, problem.beta * problem.weights / self.force
+        stiffness = ceiling
+        if self.capped:
+            self.pairs = np.column_stack(np.triu_indices(n_items, 1)).astype(np.int32)
+            n_pairs = len(self.pairs)
+            caps = np.column_stack([np.arange(n_pairs), np.full(n_pairs, n_pairs)])
+            self.edges = np.vstack([self._pair_numbers(problem.pairs)[problem.edges], caps]).astype(np.int32)
+            self.offsets = np.append(self.offsets, np.full(n_pairs, -1.0))
+            pressure = 1 / n_items / self.force  # How hard the variance pushes each pair apart.
+            stiffness = np.append(ceiling * min(3, 1e4 * pressure), np.full(n_pairs, 400 * pressure))
+            ceiling = np.append(ceiling, np.full(n_pairs, np.inf))
+        self.stiffness, self.ceiling = stiffness.astype(real), ceiling.astype(real)
+        self.blocks = [np.zeros((factor.shape[1], 0), dtype=real) for factor in self.factors]
+        self.multipliers = np.zeros(len(self.edges))
+        if start is not None:
+            self.blocks = [
+                (block * scale / np.sqrt(self.unit)).astype(real) for block, scale in zip(start.blocks, self.scales)
+            ]
+            self.multipliers[: self.n_hinges] = start.multipliers / self.force
+            self.multipliers[self.n_hinges + self._pair_numbers(start.capped_pairs)] = (
+                start.cap_multipliers / self.force
+            )
+        # One entry more than there are pairs: the farther "pair" of a cap, whose distance is always 0.
+        self.linear, self.square, self.pulls = np.zeros((3, len(self.pairs) + 1), dtype=real)
+        self.laplacian = np.zeros((n_items, n_items) if self.capped else (0, 0), dtype=real)
+        self._measure()
+        self.multipliers = self.state.clip(0, self.ceiling).astype(float)
+
+    def solution(self) -> Solution:
+        blocks = [block.astype(float) * np.sqrt(self.unit) / scale for block, scale in zip(self.blocks, self.scales)]
+        hinges, caps = np.split(self.multipliers * self.force, [self.n_hinges])
+        return Solution(blocks, hinges, self.pairs[np.flatnonzero(caps)], caps[caps > 0])
+
+    def update_multipliers(self) -> None:
+        self.multipliers = self.state.clip(0, self.ceiling).astype(float)
+        for number, block in enumerate(self.blocks):  # Principal axes, without those that have shrunk to nothing.
+            weighted = block * np.sqrt(self.spectra[number] if self.capped else 1.0)[..., None]
+            sizes, rotation = np.linalg.eigh(weighted.T @ weighted)
+            self.blocks[number] = (block @ rotation[:, sizes > 1e-7 * sizes.max(initial=0)]).astype(self.real)
+        self._measure()
+
+    def review(self, tol: float) -> tuple[float, list[np.ndarray]]:
+        """Estimate the gap, and find new axes along which the Lagrangian still falls."""
+        penalties.gather_pulls(self.edges, self.multipliers.astype(self.real), self.ceiling, self.pulls)
+        least, additions = 0.0, []
+        for number, factor in enumerate(self.factors):
+            block, spectrum, cost = self.blocks[number], self.spectra[number], self.costs[number]
+            additions.append(block[:, :0])
+            if not len(cost):
+                continue
+            metric = np.sqrt(spectrum / self.force if self.capped else cost)
+            dual = (factor.T @ self._pull(factor) + np.diag(cost)) / np.outer(metric, metric)
+            wanted = min(max(_NEW_AXES, block.shape[1] // 2), len(cost))
+            values, vectors = linalg.eigh(dual, subset_by_index=[0, wanted - 1], check_finite=False)
+            least = min(least, values[0])
+            vectors = vectors[:, values < -tol / 2]
+            # Where the present axes already span a direction, the descent will deal with it.
+            span = linalg.orth(block * metric[:, None], rcond=3e-2) if block.size else block
+            vectors = vectors[:, np.sum((span.T @ vectors) ** 2, axis=0) < 0.5][:, : len(cost) - block.shape[1]]
+            additions[-1] = (vectors / metric[:, None]).astype(self.real)
+
+        return self._balance(least), additions
+
+    def _balance(self, least: float) -> float:
+        """Split the gap by its causes, and return it.
+
+        Stiffer penalties close the gap that the constraints leave, but make the descent slower, which widens the
+        dual's. So each kind of row is stiffened while its part is the larger, and softened otherwise.
+        """
+        hinges, caps = slice(self.n_hinges), slice(self.n_hinges, None)
+        shrink = 1 / max(1.0, self.distances.max()) if self.capped else 1.0
+        violations = (self.violations - self.offsets) * shrink + self.offsets
+        paid = self.ceiling[hinges] @ violations[hinges].clip(0)
+        value = paid + shrink * sum(cost @ np.sum(block**2, axis=1) for cost, block in zip(self.costs, self.blocks))
+        gain = self.multipliers @ self.offsets
+        bound = gain + least * (self.problem.n_items - 1) / 2 / self.force if self.capped else gain / (1 - least)
+        if any(block.size for block in self.blocks):
+            for rows, cost, favour in ((hinges, paid, 10 if self.capped else 3), (caps, 0.0, 20)):
+                error = max(cost - self.multipliers[rows] @ violations[rows], 0.0)
+                factor = np.clip((favour * error / max(gain - bound, 1e-12 * abs(value))) ** 0.25, 0.7, 1.5)
+                if 1e-6 < factor * np.max(self.stiffness[rows], initial=0) < 1e9:
+                    self.stiffness[rows] *= factor
+            self.state = (self.multipliers + self.stiffness * self.violations).astype(self.real)
+        return relative_gap(value, bound)
+
+    def descend(self, most: int) -> int:
+        """Take L-BFGS steps on the augmented Lagrangian, and return how many."""
+        shapes = [block.shape for block in self.blocks]
+        ends = np.cumsum([block.size for block in self.blocks])[:-1]
+        axes = np.cumsum([0] + [shape[1] for shape in shapes])
+        spans = [slice(first, last) for first, last in zip(axes, axes[1:])]
+
+        def unpack(flat: np.ndarray) -> list[np.ndarray]:
+            return [part.reshape(shape) for part, shape in zip(np.split(flat, ends), shapes)]
+
+        def gradient() -> np.ndarray:
+            penalties.gather_pulls(self.edges, self.state, self.ceiling, self.pulls)
+            pulled, flat = self._pull(X), np.empty_like(point)
+            for factor, span, part in zip(self.factors, spans, unpack(flat)):
+                np.matmul(factor.T, pulled[:, span], out=part)
+            flat += cost * point
+            return flat
+
+        point = np.concatenate([block.ravel() for block in self.blocks])
+        if not len(point):
+            return 1
+        cost = np.concatenate([np.repeat(cost, shape[1]) for cost, shape in zip(self.costs, shapes)]).astype(self.real)
+        self.blocks, X = unpack(point), self._points(self.blocks)
+        V, memory, slope = np.zeros_like(X), Memory(self._inverse_curvature(X, spans), 5), gradient()
+        for step in range(1, most + 1):
+            direction = memory.direction(slope)
+            for factor, span, part in zip(self.factors, spans, unpack(direction)):
+                np.matmul(factor, part, out=V[:, span])
+            self._quadratics(X, V)
+            priced = cost * direction
+            t = penalties.advance(
+                self.edges,
+                self.state,
+                self.stiffness,
+                self.ceiling,
+                self.linear,
+                self.square,
+                2 * float(priced @ point),
+                float(priced @ direction),
+            )
+            if t == 0:
+                return step
+            direction *= t
+            point += direction
+            V *= t
+            X += V
+            previous, slope = slope, gradient()
+            memory.add(direction, slope - previous)
+        return most
+
+    def _inverse_curvature(self, X: np.ndarray, spans: list[slice]) -> np.ndarray:
+        """A diagonal guess: the cost, plus the kernel's eigenvalue times the penalties' stiffness along each axis."""
+        bending = self.stiffness * ((self.state > 0) & (self.state < self.ceiling))
+        self.pulls[:] = np.bincount(self.edges.ravel(), bending.repeat(2), len(self.pulls))
+        along = 4 * np.einsum("ij,ij->j", X, self._pull(X)) / len(X)
+        along += np.sqrt(4 * np.sum(self.multipliers**2) / len(X)) + 1e-12
+        parts = [
+            1 / (np.abs(cost)[:, None] + np.outer(spectrum, along[span]))
+            for cost, spectrum, span in zip(self.costs, self.spectra, spans)
+        ]
+        return np.concatenate([part.ravel() for part in parts]).astype(self.real)
+
+    def extend(self, additions: list[np.ndarray]) -> None:
+        """New axes change every distance linearly in t^2, so one line search sizes them."""
+        if not any(block.size for block in additions):
+            return
+        V = self._points(additions)
+        size = np.sqrt(np.sum(V**2) / len(V))
+        V /= size
+        self._quadratics(V, V)
+        price = sum(cost @ np.sum(block**2, axis=1) for cost, block in zip(self.costs, additions)) / size**2
+        t = penalties.advance(
+            self.edges,
+            self.state,
+            self.stiffness,
+            self.ceiling,
+            self.square,
+            np.zeros_like(self.square),
+            float(price),
+            0.0,
+        )
+        stretch = self.real(np.sqrt(max(t, 1e-4)) / size)
+        self.blocks = [np.hstack([block, stretch * more]) for block, more in zip(self.blocks, additions)]
+        self._measure()
+
+    def _measure(self) -> None:
+        """Work out the distances afresh, so that rounding does not build up."""
+        X = self._points(self.blocks).astype(float)
+        if self.capped and X.size:
+            distances = euclidean_distances(X, squared=True)[self.pairs[:, 0], self.pairs[:, 1]]
+        else:
+            distances = squared_distances(X, self.pairs)
+        self.distances = np.append(distances, 0.0)
+        self.violations = self.distances[self.edges[:, 0]] - self.distances[self.edges[:, 1]] + self.offsets
+        self.state = (self.multipliers + self.stiffness * self.violations).astype(self.real)
+
+    def _points(self, blocks: list[np.ndarray]) -> np.ndarray:
+        """The coordinates, with axes of zeros added to fill the last vector register."""
+        parts = [factor @ block for factor, block in zip(self.factors, blocks)]
+        spare = -sum(part.shape[1] for part in parts) % 8
+        return np.hstack([*parts, np.zeros((self.problem.n_items, spare), dtype=self.real)])
+
+    def _quadratics(self, X: np.ndarray, V: np.ndarray) -> None:
+        if self.capped:
+            penalties.gram_quadratics(X @ V.T, V @ V.T, self.pairs, self.linear, self.square)
+        else:
+            penalties.pair_quadratics(X, V, self.pairs, self.linear, self.square)
+
+    def _pull(self, X: np.ndarray) -> np.ndarray:
+        if self.capped:
+            penalties.fill_laplacian(self.pairs, self.pulls, self.laplacian)
+            return self.laplacian @ X
+        pulled = np.empty_like(X)
+        penalties.pull_pairs(X, self.pairs, self.pulls, pulled)
+        return pulled
+
+    def _pair_numbers(self, pairs: np.ndarray) -> np.ndarray:
+        """Positions in the list of all pairs."""
+        first, second = pairs.astype(np.int64).T
+        return first * (2 * self.problem.n_items - first - 3) // 2 + second - 1
