@@ -8,7 +8,13 @@ __version__ = "0.1.0"
 # Each name is imported on first use, which keeps `import poe` and `poe-embed --help` quick.
 _HOMES = {
     "poe._checks": ["DataWarning", "TooLargeError"],
+    "poe.analysis.splitters": ["AnswerKFold", "ItemKFold"],
     "poe.comparisons": ["Comparisons"],
+    "poe.estimators.mkpoe": ["MKPOE"],
+    "poe.estimators.oenn": ["OENN"],
+    "poe.estimators.ordinal": ["OrdinalEmbedding"],
+    "poe.io.features": ["read_features"],
+    "poe_kernels": ["Kernel"],
     "poe.estimators.poe": ["POE"],
     "poe.io.answers": ["read_comparisons"],
     "poe.io.models": ["load"],

@@ -1,0 +1,119 @@
+"""The soft ordinal loss at scale, by stochastic passes.
+
+The margin stays at 1 while the coordinates are stretched round by round. Early on every row pulls, which sorts out
+the map as a whole; later only near misses do.
+
+Once few rows matter, threads screen all of them for those that do, and the passes visit that shortlist alone. Threads
+only read the coordinates, so the result does not depend on their number.
+"""
+
+import logging
+
+import numpy as np
+
+from poe._jobs import run_lanes
+from poe.solvers.geometry import principal_axes
+from poe_graphs import compiled
+
+log = logging.getLogger(__name__)
+_BLOCK = 1 << 17  # Rows in one compiled call, between which Ctrl-C is heard.
+_RATE, _STRETCH = 0.15, 1.3
+_REACH = 2.0  # A row that holds by more margins than this is left off the shortlist.
+
+
+def lay_out(rows: np.ndarray, weights: np.ndarray, X: np.ndarray, alpha: float, threads: int) -> tuple[np.ndarray, int]:
+    """From random ``X`` and rows in random order, coordinates with one axis fewer, and the number of passes.
+
+    The spare axis lets a twisted map turn over, which it could not do in its own dimension.
+    """
+    passes = _run(rows, weights, X, alpha, threads, [(1.0, 0.1)] * 4 + [(_STRETCH, _RATE)] * 4)
+    X = np.ascontiguousarray(principal_axes(X)[:, :-1], dtype=np.float32)
+    return X, passes + _run(rows, weights, X, alpha, threads, [(_STRETCH, _RATE)] * 10)
+
+
+def settle(rows: np.ndarray, weights: np.ndarray, X: np.ndarray, alpha: float, threads: int) -> int:
+    """Let a layout come to rest in place, with ever smaller steps. Return the number of passes."""
+    return _run(rows, weights, X, alpha, threads, [(1.0, rate) for rate in np.geomspace(_RATE, 0.01, 5)])
+
+
+def _run(
+    rows: np.ndarray, weights: np.ndarray, X: np.ndarray, alpha: float, threads: int, rounds: list[tuple[float, float]]
+) -> int:
+    unit, passes = float(weights.mean()), 0
+    # Equal weights stay one number in memory.
+    shares = (weights / unit).astype(np.float32) if weights.strides[0] else np.ones(1, dtype=np.float32)
+    for stretch, rate in rounds:
+        log.info("Stochastic passes: the map is %.3g margins wide", X[:1000].std())
+        X *= stretch
+        visited, their_shares, repeats = rows, shares, 1
+        if len(_screen(X, rows[:2000], _REACH)) < 0.4 * min(len(rows), 2000):
+            chosen = run_lanes(
+                lambda block: _screen(X, rows[block * _BLOCK :][:_BLOCK], _REACH) + block * _BLOCK,
+                -(-len(rows) // _BLOCK),
+                threads,
+            )
+            shortlist = np.concatenate(chosen)
+            visited, their_shares, repeats = (
+                rows.take(shortlist, axis=0),
+                shares if len(shares) == 1 else shares[shortlist],
+                3,
+            )
+        for _ in range(repeats):
+            for start in range(0, len(visited), _BLOCK):
+                block = slice(start, start + _BLOCK)
+                _pass(X, visited[block], their_shares if len(shares) == 1 else their_shares[block], np.float32(rate))
+            X *= np.float32(np.exp(-rate * alpha / unit))
+        passes += repeats
+    return passes
+
+
+@compiled(vectorised=True, inline=True)
+def _lengths(X: np.ndarray, i: int, j: int, k: int, l: int, width: int) -> tuple[float, float]:
+    near = far = np.float32(1e-12)
+    for axis in range(width):
+        near += (X[i, axis] - X[j, axis]) ** 2
+        far += (X[k, axis] - X[l, axis]) ** 2
+    return np.sqrt(near), np.sqrt(far)
+
+
+@compiled(vectorised=True, inline=True)
+def _screen_at(X: np.ndarray, rows: np.ndarray, reach: float, width: int) -> np.ndarray:
+    found, count = np.empty(len(rows), dtype=np.int32), 0
+    for row in range(len(rows)):
+        i, j, k, l = np.uint32(rows[row, 0]), np.uint32(rows[row, 1]), np.uint32(rows[row, 2]), np.uint32(rows[row, 3])
+        near, far = _lengths(X, i, j, k, l, width)
+        found[count] = row  # Written without a branch, so that the loads of many rows overlap.
+        count += far - near < reach
+    return found[:count]
+
+
+@compiled(vectorised=True, inline=True)
+def _pass_at(X: np.ndarray, rows: np.ndarray, shares: np.ndarray, rate: float, width: int) -> None:
+    for row in range(len(rows)):
+        i, j, k, l = np.uint32(rows[row, 0]), np.uint32(rows[row, 1]), np.uint32(rows[row, 2]), np.uint32(rows[row, 3])
+        near, far = _lengths(X, i, j, k, l, width)
+        # A step of more than a third would overshoot the row's own margin.
+        move = min(rate * shares[min(row, len(shares) - 1)], np.float32(0.35)) * max(
+            near + np.float32(1) - far, np.float32(0)
+        )
+        inward, outward = min(move / near, np.float32(0.5)), move / far
+        for axis in range(width):
+            pull, push = inward * (X[i, axis] - X[j, axis]), outward * (X[k, axis] - X[l, axis])
+            X[i, axis] -= pull
+            X[j, axis] += pull
+            X[k, axis] += push
+            X[l, axis] -= push
+
+
+# In two dimensions, a width that the compiler knows makes the loops twice as quick.
+@compiled(vectorised=True)
+def _screen(X: np.ndarray, rows: np.ndarray, reach: float) -> np.ndarray:
+    return _screen_at(X, rows, reach, 2) if X.shape[1] == 2 else _screen_at(X, rows, reach, X.shape[1])
+
+
+@compiled(vectorised=True)
+def _pass(X: np.ndarray, rows: np.ndarray, shares: np.ndarray, rate: float) -> None:
+    if X.shape[1] == 2:
+        _pass_at(X, rows, shares, rate, 2)
+    else:
+        _pass_at(X, rows, shares, rate, X.shape[1])
