@@ -8,6 +8,12 @@ __version__ = "0.1.0"
 # Each name is imported on first use, which keeps `import poe` and `poe-embed --help` quick.
 _HOMES = {
     "poe._checks": ["DataWarning", "TooLargeError"],
+    "poe.analysis.alignment": ["Alignment", "align"],
+    "poe.analysis.auditing": ["Audit", "audit"],
+    "poe.analysis.ceiling": ["NoiseCeiling"],
+    "poe.analysis.comparison": ["MethodComparison", "compare", "compare_kernels"],
+    "poe.analysis.resampling": ["Bootstrap", "bootstrap"],
+    "poe.plots.charts": ["plot_dimensions", "plot_distances", "plot_kernel_weights", "plot_spectrum"],
     "poe.analysis.splitters": ["AnswerKFold", "ItemKFold"],
     "poe.comparisons": ["Comparisons"],
     "poe.estimators.mkpoe": ["MKPOE"],
@@ -19,7 +25,8 @@ _HOMES = {
     "poe.io.answers": ["read_comparisons"],
     "poe.io.models": ["load"],
     "poe.plots.graph": ["plot_graph"],
-    "poe.plots.maps": ["plot_map", "plot_scale"],
+    "poe.plots.maps": ["plot_comparison", "plot_map", "plot_scale"],
+    "poe.report.page": ["write_report"],
     "poe.solvers.report": ["SolveReport"],
     "poe_graphs": ["ConstraintGraph", "CycleReport"],
 }

@@ -252,6 +252,12 @@ class Comparisons:
     def __repr__(self) -> str:
         return f"<Comparisons: {counted(self, 'row')} on {counted(self.items, 'item')}>"
 
+    def _compact(self) -> "Comparisons":
+        """Without the rows that weigh nothing, and the items that no row names."""
+        answers = self[self.weights > 0]
+        named, rows = np.unique(answers.quadruplets, return_inverse=True)
+        return replace(answers, items=answers.items[named], quadruplets=rows.reshape(-1, 4).astype(np.int32))
+
     def _units(self, by: str) -> np.ndarray:
         """Number the rows by "rater" or "trial", falling back on the next finer unit that is known."""
         rater = None if self.raters is None else pd.factorize(self.raters, use_na_sentinel=False)[0]

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -58,7 +58,7 @@ class Estimator(BaseEstimator):
 
     def score(self, X: Any, y: None = None) -> float:
         """The weighted share of rows that hold, with a tie counting one half."""
-        answers = as_comparisons(X)
+        answers = self._usable(as_comparisons(X), warn=True)
         _require_answers(answers)
         return geometry.accuracy(*self._points_for(answers), answers.weights)
 
@@ -80,12 +80,12 @@ class Estimator(BaseEstimator):
     def contradicted(self, X: Any, count: int = 10) -> pd.DataFrame:
         """The answers that the model contradicts most, by ``excess``: how much farther it puts the closer pair."""
         require_count("count", count)
-        answers = as_comparisons(X)
+        answers = self._usable(as_comparisons(X))
         points, rows = self._points_for(answers)
         closer, farther = (np.sqrt(geometry.squared_distances(points, pairs)) for pairs in (rows[:, :2], rows[:, 2:]))
         wrong = np.flatnonzero((geometry.separations(points, rows) < 0) & (answers.weights > 0))
         worst = wrong[np.argsort((farther - closer)[wrong], kind="stable")[:count]]
-        frame = answers[worst].to_frame().drop(columns="margin").set_axis(worst)
+        frame = answers[worst].to_frame().drop(columns="margin")
         return frame.assign(excess=(closer - farther)[worst])
 
     def save(self, path: PathLike) -> None:
@@ -101,6 +101,17 @@ class Estimator(BaseEstimator):
 
     def _fit(self, answers: Comparisons) -> None:
         raise NotImplementedError
+
+    def _refit(self, answers: Comparisons, seed: int) -> np.ndarray:
+        """Coordinates of ``items_`` from other answers about them, with whatever this fit chose kept as it is."""
+        return self._settled(seed)._fit_quietly(answers)._coordinates(self.items_)
+
+    def _settled(self, seed: int) -> Self:
+        return clone(self).set_params(n_components=self.embedding_.shape[1], random_state=seed)
+
+    def _usable(self, answers: Comparisons, *, warn: bool = False) -> Comparisons:
+        """The rows that this model does not leave out."""
+        return answers
 
     def _warn_about(self, answers: Comparisons) -> None:
         groups = answers._groups()
@@ -134,6 +145,10 @@ class Estimator(BaseEstimator):
 
 def coordinate_frame(items: np.ndarray, points: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(points, pd.Index(items, name="item"), [f"x{axis + 1}" for axis in range(points.shape[1])])
+
+
+def coordinates_of(model: Estimator | pd.DataFrame) -> pd.DataFrame:
+    return model if isinstance(model, pd.DataFrame) else model.to_frame()
 
 
 def _require_answers(answers: Comparisons) -> None:

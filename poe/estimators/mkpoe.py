@@ -4,7 +4,7 @@ import logging
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse.linalg import eigsh
@@ -21,7 +21,7 @@ from poe._checks import (
     require_memory,
     require_positive,
 )
-from poe.comparisons import Comparisons, as_comparisons
+from poe.comparisons import Comparisons
 from poe.estimators.base import Estimator
 from poe.estimators.views import Views, mapped
 from poe.solvers import conic, diagonal, geometry, low_rank
@@ -122,13 +122,7 @@ class MKPOE(Estimator):
         """
         return self._transform(features)[1]
 
-    def score(self, X: Any, y: None = None) -> float:
-        """The weighted share of rows that hold, with a tie counting one half."""
-        answers = as_comparisons(X)
-        self._warn_of_missing(answers)
-        return super().score(self._usable(answers))
-
-    def _transform(self, features: Mapping[str, Any]) -> tuple[np.ndarray | None, np.ndarray]:
+    def _transform(self, features: Mapping[str, Any]) -> tuple[Any, np.ndarray]:
         check_is_fitted(self)
         items, values = Views(self.kernels).given(features, self._maps)
         count = next(iter(values.values())).shape[0]
@@ -143,30 +137,21 @@ class MKPOE(Estimator):
             points[new] = np.sum(mapped(self._maps, views.stored(names[new]), place[new]), axis=0)
         return points
 
-    def _usable(self, answers: Comparisons) -> Comparisons:
-        if self.missing != "drop":
-            return answers
-        return answers[Views(self.kernels).covered(answers.items)[answers.quadruplets].all(axis=1)]
+    def _settled(self, seed: int) -> Self:
+        return super()._settled(seed).set_params(beta=self.beta_, tol=max(self.tol, 1e-2))
 
-    def _warn_of_missing(self, answers: Comparisons) -> None:
-        if dropped := len(answers) - len(self._usable(answers)):
-            items = answers.items[~Views(self.kernels).covered(answers.items) & (answers._appearances() > 0)]
-            message = f"Left out: {counted(dropped, 'row')} naming {counted(items, 'item')} without features ({listing(items)})."
-            warnings.warn(message, DataWarning, stacklevel=4)
+    def _usable(self, answers: Comparisons, *, warn: bool = False) -> Comparisons:
+        return answers[Views(self.kernels).usable_rows(answers, warn=warn)] if self.missing == "drop" else answers
 
     def _warn_about(self, answers: Comparisons) -> None:
-        self._warn_of_missing(answers)  # Features connect what answers do not, so groups need no warning.
+        self._usable(answers, warn=True)  # Features connect what answers do not, so groups need no warning.
         if not self.embedding_.any():
             message = "Every item is at one point: beta is too small beside gamma, or the features say nothing about the answers."
             warnings.warn(message, DataWarning, stacklevel=3)
 
     def _fit(self, answers: Comparisons) -> None:
         views, rng = self._checked_views(), np.random.default_rng(self.random_state)
-        answers = _compact(self._usable(answers))
-        if not len(answers):
-            raise ValueError(
-                "No answer is left once those naming items without features are dropped. Do the names match?"
-            )
+        answers = self._usable(answers)._compact()
         remedy = "Add their features, or leave their answers out with missing='drop' (--missing drop)."
         _require_features(views, answers.items, remedy)
         self._require_size(views, len(answers.items), len(answers))
@@ -237,7 +222,7 @@ class MKPOE(Estimator):
         for number in range(5):
             train, test = _folds.split_by_item(answers, fold == number) if by_item else (fold != number, fold == number)
             if train.any() and test.any() and tested < 5000:
-                seen = _compact(answers[train])
+                seen = answers[train]._compact()
                 maps, problem, _ = self._problem(views, seen, rng)
                 factors = mapped(maps, views.stored(answers.items), _names.find(answers.items, seen.items))
                 trials.append((problem, _least_beta(problem), factors, answers[test]))
@@ -274,13 +259,6 @@ class MKPOE(Estimator):
             name: maps[name].followed_by(block @ turn) for name, block, turn in zip(maps, solution.blocks, turns)
         }
         self.embedding_, self.kernel_weights_ = points @ rotation, dict(zip(maps, shares.tolist()))
-
-
-def _compact(answers: Comparisons) -> Comparisons:
-    """Without the rows that weigh nothing, and the items that no row names."""
-    answers = answers[answers.weights > 0]
-    named, rows = np.unique(answers.quadruplets, return_inverse=True)
-    return replace(answers, items=answers.items[named], quadruplets=rows.reshape(-1, 4).astype(np.int32))
 
 
 def _require_features(views: Views, items: np.ndarray, remedy: str) -> None:

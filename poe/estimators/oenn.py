@@ -27,9 +27,10 @@ class OENN(Estimator):
     codes : {"random", "binary"}
         ``binary`` spells each item's number in ceil(log2 n) bits, as in the paper.
     code_length : "auto" or int
-        For random codes.
+        For random codes. ``auto`` is the width: long codes train much faster than short ones.
     width : "auto" or int
-        Of the three hidden layers.
+        Of the three hidden layers. ``auto`` is 120 + 2 d log2 n, or 1.5 sqrt(n d) if that is more, so that the
+        network has more weights than there are coordinates.
     batch_size : "auto" or int
     learning_rate : float
     max_iter : int
@@ -76,9 +77,11 @@ class OENN(Estimator):
         device, rng = network.choose_device(self.device), np.random.default_rng(self.random_state)
         n_items = len(answers.items)
         bits = math.ceil(math.log2(n_items))
-        width = _default(self.width, 120 + 2 * self.n_components * bits)
-        length = bits if self.codes == "binary" else _default(self.code_length, 4 * bits)
-        batch_size = _default(self.batch_size, max(5000, 5 * n_items))
+        width = _default(
+            self.width, max(120 + 2 * self.n_components * bits, int(1.5 * math.sqrt(n_items * self.n_components)))
+        )
+        length = bits if self.codes == "binary" else _default(self.code_length, width)
+        batch_size = _default(self.batch_size, max(5000, 3 * n_items))
         size = (
             100.0 * len(answers)
             + 40.0 * width**2

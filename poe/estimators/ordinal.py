@@ -123,6 +123,14 @@ class OrdinalEmbedding(Estimator):
             points = direct.minimise(objective, points[:, :width], 1e-7, self.max_iter, new)[0]
         return coordinate_frame(answers.items[new], points[new].astype(float))
 
+    def _refit(self, answers: Comparisons, seed: int) -> np.ndarray:
+        """Warm-started from the fitted coordinates."""
+        rows = _names.locate(answers.items, self.items_, "among this model's items").astype(np.int32)[
+            answers.quadruplets
+        ]
+        objective = direct.Objective(rows, answers.weights, self.loss, self.alpha_)
+        return direct.minimise(objective, self.embedding_, 1e-5, 300)[0]
+
     def _fit(self, answers: Comparisons) -> None:
         require_count("n_components", self.n_components, "auto")
         require_choice("loss", self.loss, LOSSES)

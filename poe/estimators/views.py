@@ -1,12 +1,14 @@
 """Match MKPOE's kernels to items by name."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from poe import _names
-from poe._checks import listing
+from poe._checks import DataWarning, counted, listing
+from poe.comparisons import Comparisons
 from poe_kernels import FeatureMap, Features, Kernel, as_features, fit_feature_map
 
 
@@ -34,9 +36,19 @@ class Views:
         masks = {name: _names.find(items, known) < 0 for name, known in self.items.items()}
         return {name: mask for name, mask in masks.items() if mask.any()}
 
-    def covered(self, items: np.ndarray) -> np.ndarray:
-        """Which items have every kind of feature."""
-        return ~np.any([np.zeros(len(items), dtype=bool), *self.lacking(items).values()], axis=0)
+    def usable_rows(self, answers: Comparisons, *, warn: bool = False) -> np.ndarray:
+        """A mask of the rows whose items have every kind of feature."""
+        bare = np.any([np.zeros(len(answers.items), dtype=bool), *self.lacking(answers.items).values()], axis=0)
+        usable = ~bare[answers.quadruplets].any(axis=1)
+        if not usable.any():
+            raise ValueError(
+                f"Every answer names an item without features, such as {listing(answers.items[bare], 3)}. Do the names match?"
+            )
+        if warn and not usable.all():
+            items = answers.items[np.intersect1d(np.flatnonzero(bare), answers.quadruplets)]
+            message = f"Left out: {counted(np.sum(~usable), 'row')} naming {counted(items, 'item')} without features ({listing(items)})."
+            warnings.warn(message, DataWarning, stacklevel=4)
+        return usable
 
     def fit(self, items: np.ndarray) -> tuple[dict[str, FeatureMap], list[np.ndarray], np.ndarray]:
         """Each kernel's feature map and factor, learnt from these items alone, and the basis among them."""

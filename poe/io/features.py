@@ -115,3 +115,16 @@ def _long(table: Table, rows: np.ndarray, items: np.ndarray, feature: int, count
         return pd.DataFrame(counts.toarray(), index, columns)
     parts = {place: pd.arrays.SparseArray.from_spmatrix(counts[:, [place]]) for place in range(len(columns))}
     return pd.DataFrame(parts, index).set_axis(columns, axis=1)
+
+
+def read_labels(path: PathLike) -> pd.Series:
+    """A class for each item, from a table of items and one other column."""
+    table = read_table(only_source(path), lambda row: range(len(row)) if _recognise(row) else None)
+    table = table.with_header() if table.header is None else table
+    if table.cells.shape[1] != 2:
+        raise ValueError(f"{table.label} needs two columns, item and label, but has {table.cells.shape[1]}.")
+    vocabulary, place = cells.Vocabulary(table), _item_column(table)
+    items, labels = vocabulary.column(place), vocabulary.column(1 - place)
+    rows = np.flatnonzero((items > 0) & (labels > 0))
+    cells.refuse(table, place, rows, pd.Index(items[rows]).duplicated(), "has two rows. Keep one")
+    return pd.Series(vocabulary.names[labels[rows]], vocabulary.names[items[rows]])

@@ -1,18 +1,22 @@
 """Open a saved model."""
 
+from typing import Any
+
 from poe import _archive
 from poe._files import PathLike
-from poe.estimators.base import Estimator
-from poe.estimators.poe import POE
+from poe.analysis.resampling import Bootstrap
+from poe.estimators.methods import METHODS
 from poe.solvers.report import SolveReport
 from poe_graphs import ConstraintGraph, CycleReport
+from poe_kernels import FeatureMap, Features, Kernel, Similarity
 
-_CLASSES = (POE, SolveReport, ConstraintGraph, CycleReport)
+_WHOLES = (*METHODS.values(), Bootstrap)
+_PARTS = (SolveReport, ConstraintGraph, CycleReport, Kernel, Features, FeatureMap, Similarity)
 
 
-def load(path: PathLike) -> Estimator:
-    """Open a model written by ``model.save``. The file holds only arrays and JSON, so no code in it can run."""
-    model = _archive.read(path, _CLASSES)
-    if not isinstance(model, Estimator):
+def load(path: PathLike) -> Any:
+    """Open a model or a bootstrap that ``save`` wrote. The file holds only arrays and JSON, so no code in it can run."""
+    saved = _archive.read(path, _WHOLES + _PARTS)
+    if not isinstance(saved, _WHOLES):
         raise ValueError(f"{path} does not hold a poe-embed model.")
-    return model
+    return saved

@@ -1,6 +1,7 @@
 """The items in space: a map, or a scale when there is one dimension."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -9,12 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
 from poe import _names
-from poe.estimators.base import Estimator
+from poe.analysis.alignment import align
+from poe.analysis.comparison import MethodComparison
+from poe.analysis.resampling import Bootstrap
+from poe.estimators.base import Estimator, coordinate_frame, coordinates_of
 from poe.io.images import read_thumbnails
 from poe.plots.canvas import FAINT, INK, Placer, name_ticks, prepared, shortened
-
-if TYPE_CHECKING:
-    from poe.analysis.resampling import Bootstrap
+from poe.solvers.geometry import with_width
 
 _MOST_COLOURS = 19
 
@@ -26,7 +28,7 @@ def plot_map(
     axes: tuple[int, int] = (0, 1),
     images: Any = None,
     labels: Any = None,
-    bootstrap: "Bootstrap | None" = None,
+    bootstrap: Bootstrap | None = None,
     names: bool = True,
 ) -> Axes:
     """Two axes of a fitted model, or of coordinates by item. With one dimension this draws :func:`plot_scale`.
@@ -92,9 +94,7 @@ def plot_map(
     return ax
 
 
-def plot_scale(
-    model: Estimator | pd.DataFrame, ax: Axes | None = None, *, bootstrap: "Bootstrap | None" = None
-) -> Axes:
+def plot_scale(model: Estimator | pd.DataFrame, ax: Axes | None = None, *, bootstrap: Bootstrap | None = None) -> Axes:
     """The first axis, item by item, with a confidence band if ``bootstrap`` is given.
 
     Items that are all numbers, such as stimulus levels, run along the bottom. Others are listed in the scale's order.
@@ -124,8 +124,34 @@ def plot_scale(
     return ax
 
 
-def coordinates_of(model: Estimator | pd.DataFrame) -> pd.DataFrame:
-    return model if isinstance(model, pd.DataFrame) else model.to_frame()
+def plot_comparison(
+    comparison: MethodComparison, ax: Sequence[Axes] | None = None, *, labels: Any = None
+) -> list[Axes]:
+    """The maps of :func:`poe.compare` side by side, each aligned to the first. ``ax`` has one Axes for each.
+
+    Without ``labels``, colour follows an item's place in the first map, so that items can be traced across them.
+    """
+    if not comparison.models:
+        raise ValueError("No method ran, so there is no map to draw.")
+    count = len(comparison.models)
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(1, count, figsize=(4.5 * count, 4.8), layout="constrained", squeeze=False)[1][0]
+    frames = [coordinate_frame(model.items_, with_width(model.embedding_, 2)) for model in comparison.models.values()]
+    x, y = (frames[0].rank(pct=True).to_numpy()).T
+    colours = np.column_stack([0.9 * x, 0.15 + 0.6 * y, 0.9 * (1 - x)])
+    for each, name, frame in zip(ax, comparison.models, frames, strict=True):
+        moved = align(frame, frames[0]).coordinates
+        plot_map(moved, each, labels=labels, names=False)
+        if labels is None:
+            each.collections[0].set_color(
+                colours[_names.find(moved.index.to_numpy(), frames[0].index.to_numpy())].tolist()
+            )
+        error = comparison.table.loc[name, "test_error"]
+        each.set(xlabel="", ylabel="", xticks=[], yticks=[])
+        each.set_title(f"{name}: held-out error {error:.3f}", parse_math=False)
+    return list(ax)
 
 
 def axis_title(frame: pd.DataFrame, axis: int) -> str:

@@ -62,11 +62,16 @@ def factor_gram(gram: np.ndarray) -> np.ndarray:
     return (vectors * np.sqrt(values.clip(0)))[:, ::-1]
 
 
-def procrustes(points: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]:
-    """Shift, rotate, reflect and scale ``points`` onto ``target``. Also return the share of variance left unmatched."""
+def procrustes(
+    points: np.ndarray, target: np.ndarray, matched: np.ndarray | slice = slice(None)
+) -> tuple[np.ndarray, float]:
+    """Shift, rotate, reflect and scale ``points`` so that the ``matched`` ones lie on ``target``.
+
+    Also return the share of the target's variance that is left unmatched.
+    """
     width = max(points.shape[1], target.shape[1])
     points, target = with_width(points, width), with_width(target, width)
-    source, goal = points - points.mean(axis=0), target - target.mean(axis=0)
-    rotation, overlap = linalg.orthogonal_procrustes(source, goal)
-    moved = source @ rotation * (overlap / max(np.sum(source**2), 1e-300))
-    return moved + target.mean(axis=0), float(np.sum((moved - goal) ** 2) / max(np.sum(goal**2), 1e-300))
+    source, goal = points - points[matched].mean(axis=0), target - target.mean(axis=0)
+    rotation, overlap = linalg.orthogonal_procrustes(source[matched], goal)
+    moved = source @ rotation * (overlap / (float(np.sum(source[matched] ** 2)) or 1.0))
+    return moved + target.mean(axis=0), float(np.sum((moved[matched] - goal) ** 2)) / (float(np.sum(goal**2)) or 1.0)

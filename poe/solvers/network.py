@@ -17,7 +17,8 @@ import torch
 from poe.solvers.report import SolveReport
 
 log = logging.getLogger(__name__)
-T = dict(steps=50, gain=0.02, cuts=3, cut=0.4, pat=1, b2=0.99, out=1.0)
+_STEPS, _GAIN = 50, 0.03  # Training has stalled when this many steps lower the loss by less than this share.
+_CUTS = 3
 
 
 class _Batch(NamedTuple):
@@ -56,23 +57,19 @@ def train(
     layers = [_layer(before, after, device, rng) for before, after in pairwise([codes.shape[1], *sizes])]
     batches = _batches(quadruplets, weights, batch_size, device, rng)
     parameters = [tensor for layer in layers for tensor in layer]
-    optimiser = torch.optim.Adam(parameters, learning_rate, betas=(0.9, T["b2"]), fused=device.type in ("cpu", "cuda"))
-    # Progress is judged over enough steps to mean something, however few batches there are.
-    span = math.ceil(T["steps"] / len(batches))
-    best, cuts, epochs, status, stalls = math.inf, 0, 0, "stopped", 0
+    optimiser = torch.optim.Adam(parameters, learning_rate, betas=(0.9, 0.99), fused=device.type in ("cpu", "cuda"))
+    span = math.ceil(_STEPS / len(batches))
+    best, cuts, epochs, status = math.inf, 0, 0, "stopped"
     while epochs < max_epochs and status == "stopped":
         count = min(span, max_epochs - epochs)
         with torch.enable_grad():
             loss = float(sum(run_epoch(layers, inputs, batches, optimiser, rng) for _ in range(count))) / count
         epochs += count
         log.info("OENN epoch %d: loss %.4f", epochs, loss)
-        if "cb" in T:
-            T["cb"](epochs, loss, cuts, lambda: _forward(layers, inputs).detach().numpy())
-        stalls = stalls + 1 if not loss < best * (1 - T["gain"]) - 1e-4 else 0
-        if stalls >= T["pat"]:
-            cuts, stalls = cuts + 1, 0
-            optimiser.param_groups[0]["lr"] *= T["cut"]
-            status = "converged" if cuts > T["cuts"] else status
+        if not loss < best * (1 - _GAIN) - 1e-3:
+            cuts += 1
+            optimiser.param_groups[0]["lr"] *= 0.4
+            status = "converged" if cuts > _CUTS else status
         best = min(best, loss)
     with torch.no_grad():
         points = torch.cat([_forward(layers, block) for block in inputs.split(50_000)]).cpu().numpy()
@@ -112,7 +109,7 @@ def _layer(
     before: int, after: int, device: torch.device, rng: np.random.Generator
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Drawn from numpy, so that torch's global generator is left alone and every device starts alike."""
-    draws = (rng.uniform(-1, 1, shape) / math.sqrt(before) * T["out"] for shape in ((before, after), after))
+    draws = (rng.uniform(-1, 1, shape) * 2 / math.sqrt(before) for shape in ((before, after), after))
     matrix, bias = (torch.tensor(draw, dtype=torch.float32, device=device, requires_grad=True) for draw in draws)
     return matrix, bias
 

@@ -1,0 +1,38 @@
+"""The poe-embed command. Heavy libraries are imported inside each command, so that --help is quick."""
+
+from typing import Annotated
+
+import typer
+
+from poe import __version__
+from poe.cli import fitting, queries
+from poe.cli.options import with_shared_options
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    fitting.demo,
+    fitting.fit,
+    queries.check,
+    queries.compare,
+    queries.score,
+    queries.transform,
+    queries.neighbors,
+):
+    app.command()(with_shared_options(command))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"poe-embed {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Turn answers like "A is more like B than C" into a map of the items."""
+
+
+def main() -> None:
+    app(prog_name="poe-embed")

@@ -1,0 +1,197 @@
+"""The commands that fit a model and write a folder of results."""
+
+import hashlib
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import poe
+from poe.cli import options, terminal
+from poe.cli.options import Dimension, FeatureFiles, Jobs, Output, Result, Scheduler, Seed, Study
+
+if TYPE_CHECKING:
+    from poe.report.findings import Findings
+
+Method = Annotated[
+    str, Option(help="auto, poe, mkpoe, ordinal or oenn. auto is mkpoe with features, and ordinal without.")
+]
+_WITH_BOOTSTRAP = ("bootstrap.poe", "intervals.csv")
+
+
+def demo(output: Output = Path("out"), method: Method = "auto", dim: Dimension = None, seed: Seed = 0) -> Result:
+    """Fit a simulated study of 55 glossy objects, whose files go to DIR/sample."""
+    poe.datasets.simulate_objects().write(output / "sample")
+    return fit(Study([output / "sample/answers.csv"]), output, method, dim, images=output / "sample/images", seed=seed)
+
+
+def fit(
+    study: Study,
+    output: Output = Path("out"),
+    method: Method = "auto",
+    dim: Dimension = None,
+    features: FeatureFiles = None,
+    missing: Annotated[
+        str, Option(help="error or drop: what to do with answers about items without features.")
+    ] = "error",
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any parameter of the method, as in loss=soe.")
+    ] = None,
+    drop_flagged: Annotated[bool, Option("--drop-flagged", help="Leave out the raters that check flags.")] = False,
+    images: Annotated[Path | None, Option(metavar="DIR", help="Thumbnails, in files named for the items.")] = None,
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of item and label, to colour the map by.")
+    ] = None,
+    replicates: Annotated[
+        int | None, Option(metavar="N", min=0, help="Bootstrap replicates; 0 for none. By default, up to 200.")
+    ] = None,
+    report: Annotated[
+        bool, Option(help="Without the report, the audit, held-out accuracy and bootstrap are skipped too.")
+    ] = True,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> Result:
+    """Fit a map, and write embedding.csv, model.poe, map.png, summary.json and report.html."""
+    from poe._checks import require_choice
+    from poe.estimators.methods import METHODS, make_estimator
+    from poe.io.features import read_labels
+    from poe.io.images import read_thumbnails
+    from poe.plots.maps import colour_classes
+    from poe.report.findings import describe, investigate
+
+    require_choice("--method", method, ("auto", *METHODS))
+    method = ("mkpoe" if features else "ordinal") if method == "auto" else method
+    if features and method != "mkpoe":
+        raise ValueError(f"The method {method!r} cannot use features. Use --method mkpoe, or leave out --features.")
+    if output.exists() and not output.is_dir():
+        raise ValueError(f"{output} is a file. Give a folder to write to.")
+    model = make_estimator(method, dim, options.read_kernels(features, study.names), seed)
+    model.set_params(
+        **{name: value for name, value in {"n_jobs": jobs, "missing": missing}.items() if name in model.get_params()}
+    )
+    model.set_params(**dict(map(_setting, settings or [])))
+    answers = study.read()
+    # Whatever can be wrong with the extras should show before the long work, not after it.
+    classes = labels and read_labels(labels)
+    colour_classes(classes, answers.items)
+    thumbnails = images and {
+        answers.items[place]: image for place, image in read_thumbnails(images, answers.items).items()
+    }
+
+    with options.cluster(scheduler):
+        if drop_flagged:
+            answers = _without_flagged(answers, jobs, seed)
+        model.fit(answers)
+        findings = investigate(model, answers, replicates, jobs, seed) if report else None
+    files = [*study.answers, study.names, *(path for path, _ in options.feature_files(features).values())]
+    summary = (findings.summary() if findings else describe(model, answers)) | {
+        "command": shlex.join(["poe-embed", *sys.argv[1:]]),
+        "inputs": {str(path): _checksum(path) for path in files if path},
+        "warnings": [warning for warning in terminal.warned if "rows used; left out" not in warning],
+    }
+    written = _write(output, model, findings, summary, thumbnails, classes)
+    return summary, f"{_in_words(model, summary)}\nWrote to {output}: {', '.join(written)}"
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    import json
+
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(f"--set takes NAME=VALUE, not {text!r}.")
+    try:
+        return name, json.loads({"none": "null"}.get(value.lower(), value.lower()))
+    except ValueError:
+        return name, value
+
+
+def _without_flagged(answers: Any, jobs: int | None, seed: int) -> Any:
+    from dataclasses import replace
+
+    import numpy as np
+
+    from poe._checks import counted, listing
+
+    if answers.raters is None:
+        raise ValueError("--drop-flagged needs raters, and these answers name none.")
+    flagged = poe.audit(answers, n_jobs=jobs, random_state=seed).flagged_raters
+    if not flagged:
+        terminal.say("No rater is flagged.")
+        return answers
+    theirs = np.isin(answers.raters, flagged)
+    note = f"Left out {counted(theirs.sum(), 'row')} from {counted(flagged, 'flagged rater')}: {listing(flagged, 20)}."
+    terminal.say(note)
+    return replace(
+        answers[~theirs],
+        left_out={**answers.left_out, "from flagged raters": int(theirs.sum())},
+        reading=f"{answers.reading} {note}",
+    )
+
+
+def _checksum(path: Path) -> str:
+    """A file's SHA-256, or that of a folder's files one after another."""
+    digest = hashlib.sha256()
+    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        if file.is_file():
+            with file.open("rb") as stream:
+                hashlib.file_digest(stream, lambda: digest)
+    return digest.hexdigest()
+
+
+def _write(
+    output: Path, model: Any, findings: "Findings | None", summary: dict[str, Any], images: Any, labels: Any
+) -> list[str]:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from poe._files import staged
+    from poe.io.cells import write_csv
+    from poe.report.page import render
+
+    regions = findings.bootstrap if findings else None
+    figure = Figure((10, 8) if summary["dimension"] > 1 else (8, 7), dpi=150, layout="constrained")
+    few = len(model.items_) <= 150 or summary["dimension"] == 1
+    poe.plot_map(model, figure.subplots(), images=images, labels=labels, bootstrap=regions if few else None)
+    with staged(output) as stage:
+        write_csv(model.to_frame().reset_index(), stage / "embedding.csv")
+        model.save(stage / "model.poe")
+        figure.savefig(stage / "map.png")
+        (stage / "summary.json").write_text(options.as_json_text(summary) + "\n", encoding="utf-8")
+        if findings:
+            (stage / "report.html").write_text(render(findings, summary, images, labels), encoding="utf-8")
+        if regions:
+            regions.save(stage / "bootstrap.poe")
+            ends = [regions.intervals(axis).add_prefix(f"x{axis + 1}_") for axis in range(summary["dimension"])]
+            write_csv(pd.concat(ends, axis=1).reset_index(), stage / "intervals.csv")
+        written = sorted(path.name for path in stage.iterdir())
+    for name in {*_WITH_BOOTSTRAP, "report.html"} - set(written):  # They would describe an earlier model.
+        (output / name).unlink(missing_ok=True)
+    return written
+
+
+def _in_words(model: Any, summary: dict[str, Any]) -> str:
+    from poe._checks import counted
+
+    lines = [
+        f"{counted(summary['n_items'], 'item')} in {counted(summary['dimension'], 'dimension')}, by {summary['method']}."
+    ]
+    ceiling = summary.get("audit", {}).get("noise_ceiling")
+    accuracies = {
+        "on the fitted answers": summary["training_accuracy"],
+        "on held-out answers": summary.get("held_out_accuracy"),
+        "for unseen items": summary.get("new_item_accuracy"),
+        "at the noise ceiling": ceiling and ceiling["estimate"],
+    }
+    lines.append(
+        f"Accuracy: {', '.join(f'{value:.1%} {name}' for name, value in accuracies.items() if value is not None)}."
+    )
+    if "kernel_weights" in summary:
+        lines.append(
+            f"Kernel weights: {', '.join(f'{name} {share:.0%}' for name, share in summary['kernel_weights'].items())}."
+        )
+    if flagged := summary.get("audit", {}).get("flagged_raters"):
+        lines.append(f"{counted(flagged, 'rater')} flagged: see the report, or leave them out with --drop-flagged.")
+    return "\n".join([*lines, f"Solver: {model.solve_report_}"])

@@ -1,0 +1,154 @@
+"""Options that several commands share, and what they turn into."""
+
+import csv
+import functools
+import inspect
+import json
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import poe
+from poe.cli import terminal
+
+if TYPE_CHECKING:
+    from poe.comparisons import Comparisons
+
+Result = tuple[dict[str, Any], str]  # What a command prints with --json, and without.
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model.poe written by fit.", show_default=False)]
+Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
+Dimension = Annotated[
+    int | None, Option("--dim", metavar="N", help="The number of dimensions. By default the method chooses.")
+]
+FeatureFiles = Annotated[
+    list[str] | None,
+    Option("--features", metavar="NAME=FILE[:KIND]", help="Features of the items. Repeat it for each kind."),
+]
+Names = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Names for integer ids and for the rows of .npy features, one on each line."),
+]
+Seed = Annotated[int, Option(metavar="N", min=0, help="The same seed gives the same result.")]
+Jobs = Annotated[int | None, Option(metavar="N", help="How many workers. All cores by default.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run folds and replicates on this Dask scheduler.")]
+
+
+@dataclass(frozen=True)
+class Study:
+    """Where the answers are, and how to read them. A command that takes a ``study`` gets all these options."""
+
+    answers: Annotated[
+        list[Path], Argument(metavar="ANSWERS...", help="Files of answers, or a folder of them.", show_default=False)
+    ]
+    kind: Annotated[
+        str | None, Option(help="The question asked: triplet, quadruplet, odd-one-out or most-central.")
+    ] = None
+    columns: Annotated[
+        str | None, Option(help="ROLE=HEADER,... or, without a header, each column's role in order.")
+    ] = None
+    coding: Annotated[str | None, Option(help="What responses mean, as in 0=left,1=right,2=undecided.")] = None
+    names: Names = None
+    first_id: Annotated[int | None, Option(metavar="N", help="The id of the first of --names.")] = None
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether the first row is a header.", show_default=False)
+    ] = None
+    sheet: Annotated[str | None, Option(help="The worksheet or MATLAB variable.")] = None
+
+    def read(self) -> "Comparisons":
+        answers = poe.read_comparisons(
+            self.answers,
+            kind=self.kind,
+            columns=_parsed("--columns", self.columns),
+            coding=self.coding if self.coding == "item" else _parsed("--coding", self.coding),
+            names=self.names,
+            first_id=self.first_id,
+            header=self.header,
+            sheet=self.sheet,
+        )
+        terminal.say(answers.reading)
+        return answers
+
+
+def with_shared_options(command: Callable[..., Result]) -> Callable[..., None]:
+    """Spell out a ``study`` parameter as its options, add --json, and print the result."""
+    own = list(inspect.signature(command).parameters.values())
+    shared = list(inspect.signature(Study).parameters.values()) if any(each.name == "study" for each in own) else []
+
+    @functools.wraps(command)
+    def run(as_json: bool, **given: Any) -> None:
+        with terminal.session():
+            if shared:
+                given["study"] = Study(**{each.name: given.pop(each.name) for each in shared})
+            facts, text = command(**given)
+        print(as_json_text(facts) if as_json else text)
+
+    flag = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+    listed = [part for each in own for part in (shared[:1] if each.name == "study" else [each])] + shared[1:]
+    listed.append(inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=flag))
+    vars(run)["__signature__"] = inspect.Signature(
+        [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in listed]
+    )
+    run.__annotations__ = {each.name: each.annotation for each in listed}
+    return run
+
+
+def as_json_text(facts: Any) -> str:
+    """Strict JSON, in which what is not a number is null."""
+    loose = json.dumps(facts, default=lambda value: value.tolist())
+    return json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=2)
+
+
+def feature_files(specifications: list[str] | None) -> dict[str, tuple[Path | None, str]]:
+    """By name, the file and the kind of kernel."""
+    files: dict[str, tuple[Path | None, str]] = {}
+    for text in specifications or []:
+        name, equals, place = text.partition("=")
+        path, colon, kind = place.rpartition(":")
+        if not (name and equals and place) or name in files:
+            raise ValueError(f"--features takes NAME=FILE or NAME=FILE:KIND, with a new name each time, not {text!r}.")
+        files[name] = (Path(path) if path else None, kind) if colon and kind.isalnum() else (Path(place), "auto")
+    return files
+
+
+def read_kernels(specifications: list[str] | None, names: Path | None) -> dict[str, Any]:
+    kernels = {}
+    for name, (path, kind) in feature_files(specifications).items():
+        features = path and poe.read_features(path, names=names)
+        try:
+            kernels[name] = poe.Kernel(features, kind)
+        except ValueError as error:
+            raise ValueError(f"{path or name}: {error}") from None
+        terminal.say(f"{path or name}: read as {repr(kernels[name]).strip('<>').replace('Kernel:', 'the kernel')}.")
+    return kernels
+
+
+@contextmanager
+def cluster(scheduler: str | None) -> Iterator[None]:
+    with ExitStack() as stack:
+        if scheduler:
+            import joblib
+
+            try:
+                from distributed import Client
+            except ImportError as error:
+                raise ImportError("--scheduler needs Dask. Run: pip install 'poe-embed[cluster]'") from error
+            stack.enter_context(Client(scheduler, timeout=10))
+            stack.enter_context(joblib.parallel_config(backend="dask"))
+        yield
+
+
+def _parsed(option: str, text: str | None) -> Any:
+    """A=B,C=D as a mapping, or A,,B as a list."""
+    if text is None:
+        return None
+    parts = [part.strip() for part in next(csv.reader([text]))]
+    if option == "--columns" and "=" not in text:
+        return [part or None for part in parts]
+    if not all("=" in part for part in parts):
+        raise ValueError(f"{option} takes a list such as A=B,C=D, not {text!r}.")
+    return {left.strip(): right.strip() for left, _, right in (part.partition("=") for part in parts)}

@@ -1,0 +1,79 @@
+"""Charts about a fit: its spectrum, distances, dimension and kernels."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from scipy.cluster import hierarchy
+from scipy.spatial import distance
+
+from poe.estimators.base import Estimator, coordinates_of
+from poe.estimators.mkpoe import MKPOE
+from poe.estimators.ordinal import OrdinalEmbedding
+from poe.plots.canvas import FAINT, INK, name_ticks, prepared
+
+_MOST_AXES, _MOST_ITEMS = 32, 400
+
+
+def plot_spectrum(model: Estimator | pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Each axis's share of the variance, for up to 32 axes."""
+    variance = coordinates_of(model).to_numpy().var(axis=0)
+    shares = variance[:_MOST_AXES] / (variance.sum() or 1)
+    ax = prepared(ax)
+    ax.bar(np.arange(len(shares)) + 1, shares, color=INK)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(
+        xlabel="Axis" if len(variance) <= _MOST_AXES else f"The first {_MOST_AXES} of {len(variance):,} axes",
+        ylabel="Share of the variance",
+        xlim=(0.4, len(shares) + 0.6),
+    )
+    return ax
+
+
+def plot_distances(model: Estimator | pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """A heat map of distances, with like items side by side. Past 400 items it shows an even sample."""
+    whole = coordinates_of(model)
+    frame = whole.iloc[np.unique(np.linspace(0, len(whole) - 1, _MOST_ITEMS).astype(int))]
+    distances = distance.pdist(frame.to_numpy())
+    order = hierarchy.leaves_list(hierarchy.linkage(distances, "average", optimal_ordering=True))
+    square = distance.squareform(distances)[np.ix_(order, order)]
+    ax = prepared(ax, (7, 6))
+    image = ax.imshow(square, cmap="viridis_r", interpolation="nearest", vmin=distances.min())
+    ax.figure.colorbar(image, ax=ax, label="Distance", shrink=0.8)
+    shown = np.arange(0, len(frame), len(frame) // 25 + 1)
+    name_ticks(ax.yaxis, frame.index[order[shown]], shown, size=7)
+    ax.set(
+        xticks=[],
+        xlabel=f"{len(frame):,}{'' if len(frame) == len(whole) else f' of {len(whole):,}'} items, in the same order on both sides",
+    )
+    return ax
+
+
+def plot_dimensions(model: OrdinalEmbedding, ax: Axes | None = None, *, ceiling: float | None = None) -> Axes:
+    """Held-out accuracy against dimension, with one standard error, and optionally a line at the noise ceiling."""
+    if not isinstance(model, OrdinalEmbedding) or model.validation_.empty:
+        raise ValueError("This needs an OrdinalEmbedding that was fitted on enough answers to hold some out.")
+    curve, ax = model.validation_, prepared(ax)
+    places = np.arange(len(curve))
+    ax.errorbar(places, curve["accuracy"], curve["standard_error"], fmt="o-", color=INK, capsize=2)
+    chosen = curve.index == model.n_components_
+    ax.plot(places[chosen], curve["accuracy"][chosen], "o", ms=13, mfc="none", mec="#c0392b", label="Chosen")
+    if ceiling is not None:
+        ax.axhline(ceiling, color=FAINT, ls="--", label="Noise ceiling")
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_xticks(places, map(str, curve.index))
+    ax.set(xlabel="Dimension", ylabel="Held-out accuracy")
+    ax.legend(frameon=False)
+    return ax
+
+
+def plot_kernel_weights(model: MKPOE, ax: Axes | None = None) -> Axes:
+    """Each kernel's share of the embedding's variance."""
+    weights = pd.Series(model.kernel_weights_).sort_values()
+    ax = prepared(ax, (6, 1.2 + 0.4 * len(weights)))
+    ax.bar_label(ax.barh(range(len(weights)), weights, color=INK), [f"{weight:.0%}" for weight in weights], padding=3)
+    name_ticks(ax.yaxis, weights.index)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlabel="Share of the embedding's variance", xlim=(0, 1.1))
+    return ax

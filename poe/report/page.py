@@ -1,0 +1,118 @@
+"""The report as one HTML file that needs no network."""
+
+import base64
+import io
+import logging
+from collections.abc import Callable
+from importlib import resources
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.neighbors import NearestNeighbors
+
+from poe._checks import counted, require_count
+from poe._files import PathLike, replacing
+from poe.comparisons import as_comparisons
+from poe.estimators.base import Estimator
+from poe.estimators.mkpoe import MKPOE
+from poe.io.images import read_thumbnails
+from poe.plots import charts, maps
+from poe.report.findings import Findings, investigate
+
+log = logging.getLogger(__name__)
+_MOST_ITEMS, _MOST_AXES, _MOST_IMAGES = 20_000, 8, 3000
+
+
+def write_report(
+    model: Estimator,
+    answers: Any,
+    path: PathLike,
+    *,
+    images: Any = None,
+    labels: Any = None,
+    n_replicates: int | None = None,
+    n_jobs: int | None = None,
+    random_state: int = 0,
+) -> None:
+    """Write the page that ``poe-embed fit`` writes, for a model and the answers that it was fitted on.
+
+    ``images`` and ``labels`` are as for :func:`plot_map`. ``n_replicates`` is the size of the bootstrap: 0 for none,
+    and by default as many as the size of the job allows.
+    """
+    require_count("n_replicates", n_replicates, None, least=0)
+    findings = investigate(model, as_comparisons(answers), n_replicates, n_jobs, random_state)
+    with replacing(path) as temporary:
+        temporary.write_text(render(findings, findings.summary(), images, labels), encoding="utf-8")
+
+
+def render(findings: Findings, summary: dict[str, Any], images: Any, labels: Any) -> str:
+    log.info("Drawing the report")
+    model, ceiling = findings.model, findings.audit.noise_ceiling
+    figures = {"distances": _picture(lambda ax: charts.plot_distances(model, ax), (6, 4.6))}
+    if len(findings.reference.validation_) > 1:
+        figures["dimensions"] = _picture(
+            lambda ax: charts.plot_dimensions(findings.reference, ax, ceiling=ceiling and ceiling.estimate)
+        )
+    if summary["dimension"] > 1:
+        figures["spectrum"] = _picture(lambda ax: charts.plot_spectrum(model, ax))
+    else:
+        figures["scale"] = _picture(lambda ax: maps.plot_scale(model, ax, bootstrap=findings.bootstrap), (6, 4.6))
+    if isinstance(model, MKPOE):
+        figures["kernels"] = _picture(
+            lambda ax: charts.plot_kernel_weights(model, ax), (6, 1.2 + 0.4 * len(model.kernels))
+        )
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("poe.report", ""), autoescape=True, trim_blocks=True)
+    environment.filters |= {"percent": "{:.1%}".format, "counted": counted}
+    return environment.get_template("template.html").render(
+        findings=findings,
+        summary=summary,
+        figures=figures,
+        audit=findings.audit._findings(),
+        contradicted=model.contradicted(findings.answers[:2_000_000], 8).to_dict("records"),
+        data=_map_data(findings, images, labels),
+        plotly=(resources.files("plotly") / "package_data/plotly.min.js").read_text(encoding="utf-8"),
+    )
+
+
+def _map_data(findings: Findings, images: Any, labels: Any) -> dict[str, Any]:
+    frame = findings.model.to_frame()
+    shown = np.unique(np.linspace(0, len(frame) - 1, _MOST_ITEMS).astype(int))
+    items, points = findings.model.items_[shown], findings.model.embedding_[shown]
+    axes = list(range(min(points.shape[1], _MOST_AXES)))
+    unit = float(np.abs(points).max()) or 1.0
+    digits = 4 - int(np.floor(np.log10(unit)))
+    thumbnails = {} if images is None else read_thumbnails(images, items[:_MOST_IMAGES])
+    shapes = findings.bootstrap and findings.bootstrap._shapes(axes, min(len(axes), 2))[shown]
+    return {
+        "names": [str(item) for item in items],
+        "total": len(frame),
+        "axes": [
+            {"title": maps.axis_title(frame, axis), "values": points[:, axis].round(digits).tolist()} for axis in axes
+        ],
+        "classes": [
+            {"name": name, "members": members.tolist(), "colour": colour}
+            for name, (members, colour) in maps.colour_classes(labels, items).items()
+        ],
+        "neighbours": NearestNeighbors(n_neighbors=min(6, len(items) - 1))
+        .fit(points)
+        .kneighbors(return_distance=False)
+        .tolist(),
+        "shapes": None if shapes is None else shapes.round(2 * digits - 2).reshape(len(items), -1).tolist(),
+        "images": {
+            place: _data_address(lambda file, image=image: image.save(file, "webp"), "webp")
+            for place, image in thumbnails.items()
+        },
+    }
+
+
+def _picture(draw: Callable[..., Any], size: tuple[float, float] = (6, 3.8)) -> str:
+    figure = Figure(size, dpi=150, layout="constrained")
+    draw(figure.subplots())
+    return _data_address(lambda file: figure.savefig(file, format="png"), "png")
+
+
+def _data_address(save: Callable[..., Any], kind: str) -> str:
+    save(file := io.BytesIO())
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
