@@ -83,7 +83,8 @@ class Audit:
         if self.left_out:
             findings["Study"].append(f"Left out: {describe_left_out(self.left_out)}.")
         findings["Coverage"] = [
-            f"A map in {counted(self.dimension, 'dimension')} needs about {self.needed_answers:,} answers (n d log2 n); "
+            f"The answers support {counted(self.dimension, 'dimension')}. To pin such a map down takes about "
+            f"{self.needed_answers:,} answers (n d log2 n); "
             f"the study has {self.n_answers / self.needed_answers:.2g} times that.",
             f"Too few answers name {counted(self.thin_items, 'item')}: {listing(self.thin_items)}."
             if self.thin_items

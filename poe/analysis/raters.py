@@ -42,10 +42,9 @@ def review_raters(
             total(edge * (credit - 0.5)) / size,
             np.sqrt(total(edge**2 * chance * (1 - chance)) + 1e-12) / size,
         )
-        usual = max(float(np.median(skill)), 1.0)
-        flags["low agreement"] = (stats.norm.cdf((skill - usual) / (1.2 * error)) < alarm) & (
-            skill < usual * _POOR - 2 * error
-        )
+        # The rater's answers must be far likelier from a guesser than from the usual rater, which few answers cannot be.
+        evidence = total(np.log(0.5 / np.where(lead > 0, chance, 1 - chance)))
+        flags["low agreement"] = (evidence > -np.log(alarm)) & (skill + 2 * error < _POOR)
     if answers._sides is not None:
         sided = total(answers._sides >= 0)
         table["left_share"] = left = np.divide(

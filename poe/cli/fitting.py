@@ -90,7 +90,7 @@ def fit(
     summary = (findings.summary() if findings else describe(model, answers)) | {
         "command": shlex.join(["poe-embed", *sys.argv[1:]]),
         "inputs": {str(path): _checksum(path) for path in files if path},
-        "warnings": [warning for warning in terminal.warned if "rows used; left out" not in warning],
+        "warnings": list(terminal.warned),
     }
     written = _write(output, model, findings, summary, thumbnails, classes)
     return summary, f"{_in_words(model, summary)}\nWrote to {output}: {', '.join(written)}"

@@ -65,6 +65,7 @@ def session() -> Iterator[None]:
         with status, warnings.catch_warnings(), event.install_listener("numba:compile", Compiling()):
             warnings.showwarning = warn
             warnings.filterwarnings("ignore", "Glyph .* missing from")  # The page has the name whole.
+            warnings.filterwarnings("ignore", ".* rows used; left out")  # The account of each read says so.
             yield
     except (ValueError, OSError, ImportError, MemoryError) as error:
         say(f"Error: {error or 'there is not enough memory.'}")

@@ -24,7 +24,7 @@ from poe._checks import (
 from poe.comparisons import Comparisons
 from poe.estimators.base import Estimator
 from poe.estimators.views import Views, mapped
-from poe.solvers import conic, diagonal, geometry, low_rank
+from poe.solvers import calibration, conic, diagonal, geometry, low_rank
 from poe.solvers.kernel_problem import KernelProblem, Solution
 from poe.solvers.report import SolveReport
 from poe_graphs import ConstraintGraph
@@ -215,7 +215,7 @@ class MKPOE(Estimator):
         return (diagonal if self.diagonal else low_rank).solve(problem, tol, self.max_iter, start)
 
     def _choose_multiple(self, views: Views, answers: Comparisons, rng: np.random.Generator) -> float:
-        """Walk up the path on a few folds at once, until accuracy on the held-out items has clearly peaked."""
+        """Walk up the path on a few folds at once, until the held-out items are predicted no better."""
         by_item = bool(views.tables) and len(answers.items) >= 15
         fold = _folds.deal(np.arange(len(answers.items)) if by_item else answers._units("trial"), 5, rng)
         trials, tested = [], 0
@@ -230,21 +230,22 @@ class MKPOE(Estimator):
         if tested < 30:
             return float(_PATH[4])
         starts: list[Solution | None] = [None] * len(trials)
-        scores: list[float] = []
+        weights, losses = np.concatenate([test.weights for *_, test in trials]), []
         for multiple in _PATH:
-            total = 0.0
+            leads = []
             for number, (problem, least, factors, test) in enumerate(trials):
-                log.info("Choosing beta: step %d, fold %d of %d", len(scores) + 1, number + 1, len(trials))
-                starts[number] = solution = self._solve(
-                    replace(problem, beta=multiple * least), _PATH_TOL, starts[number]
-                )[0]
+                log.info("Choosing beta: step %d, fold %d of %d", len(losses) + 1, number + 1, len(trials))
+                solution = self._solve(replace(problem, beta=multiple * least), _PATH_TOL, starts[number])[0]
                 points = np.hstack([factor @ block for factor, block in zip(factors, solution.blocks)])
-                total += len(test) * geometry.accuracy(points, test.quadruplets, test.weights)
-            scores.append(total / tested)
-            if scores[-1] < max(scores) - 0.004 or (len(scores) > 3 and max(scores[-2:]) < max(scores[:-2]) + 0.001):
+                leads.append(calibration.leads(points, test.quadruplets))
+                starts[number] = solution
+            # Log loss varies smoothly along the path, where accuracy jumps about.
+            lead = np.concatenate(leads)
+            losses.append(np.average(-np.log(calibration.chances(lead, *calibration.calibrate(lead, weights))), weights=weights))
+            if len(losses) > 2 and losses[-1] > min(losses[:-1]) - 1e-3:
                 break
-        log.debug("Held-out accuracy along the path: %s", np.round(scores, 4))
-        return float(_PATH[np.argmax(np.array(scores) >= max(scores) - 0.0005)])
+        log.debug("Held-out log loss along the path: %s", np.round(losses, 4))
+        return float(_PATH[np.argmin(losses)])
 
     def _keep(self, maps: dict[str, FeatureMap], problem: KernelProblem, solution: Solution) -> None:
         points = problem.points(solution.blocks)

@@ -148,12 +148,12 @@ class OrdinalEmbedding(Estimator):
             fits = (self._fit_large if n_items > _LARGE_ITEMS or len(answers) > _LARGE_ROWS else self._fit_small)(
                 answers, rng
             )
-            points, report = min(fits, key=lambda fit: fit[1].objective)
-            # Two units of log likelihood are within chance, and so is a thousandth of a large objective.
-            slack = max(2 * float(answers.weights.mean()), 1e-3 * report.objective)
-            rivals = [other for other, its in fits if its.objective <= report.objective + slack]
+            # A few units of log likelihood are within chance, and so is a thousandth of a large objective.
+            least = min(report.objective for _, report in fits)
+            rivals = [fit for fit in fits if fit[1].objective <= least + max(4 * answers.weights.mean(), 1e-3 * least)]
+            points, report = rivals[0]  # The first start is the one that held-out answers have vouched for.
             self.restart_distance_ = (
-                max(geometry.procrustes(other, points)[1] for other in rivals) if len(fits) > 1 else None
+                max(geometry.procrustes(other, points)[1] for other, _ in rivals) if len(fits) > 1 else None
             )
             self.embedding_ = geometry.principal_axes(points)
         self.items_, self.n_components_ = answers.items, points.shape[1]
@@ -195,13 +195,19 @@ class OrdinalEmbedding(Estimator):
     def _search(self, search: Search, fixed: int | None, alpha: float) -> Trial:
         """Start in more dimensions than are wanted and project down, because few dimensions trap a random start."""
         tune = search.tune if self.alpha == "auto" else lambda trial: trial
+
+        def or_in_order(trial: Trial) -> Trial:
+            # Some designs, such as MLDS's, take the order of the stimuli for granted, and a folded scale fits them too.
+            rivals = [search.in_order(trial.alpha)] if trial.dimension == 1 else []
+            return min([trial, *rivals], key=lambda each: each.loss)
+
         if fixed:
-            chosen = tune(search.fit(fixed, alpha, search.fit(fixed + 2, alpha)))
+            chosen = tune(or_in_order(search.fit(fixed, alpha, search.fit(fixed + 2, alpha))))
             return self._record(search.held_out, [chosen], chosen)
         allowed = [dimension for dimension in DIMENSIONS if dimension < search.n_items]
         trials = [tune(search.fit(max(dimension for dimension in allowed if dimension <= 16), alpha))]
         for dimension in [each for each in allowed if each < trials[0].dimension][::-1]:
-            trials.append(search.fit(dimension, trials[0].alpha, trials[-1]))
+            trials.append(or_in_order(search.fit(dimension, trials[0].alpha, trials[-1])))
         for dimension in [each for each in allowed if each > 16]:
             widest = max(trials, key=lambda trial: trial.dimension)
             if search.held_out.least_dimension(trials) is widest:

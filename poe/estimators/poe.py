@@ -130,7 +130,9 @@ class POE(Estimator):
                 f"{_share_met(points, graph):.2%} of the margins are met, with distances up to {widest / cap:.4f} caps."
             )
             report = replace(report, status="stopped", notes=(note,))
-        if report.status == "optimal" and cap < tight:
+        elif relative_gap(objective, bound) < 1e-6:
+            report = replace(report, status="optimal")
+        elif report.status == "optimal" and cap < tight:
             bound = objective  # The solver has closed its own gap; the closed form's bound is loose here.
         return points, cap, replace(report, objective=objective, bound=bound, gap=relative_gap(objective, bound))
 

@@ -55,6 +55,7 @@ def describe(model: Estimator, answers: Comparisons) -> dict[str, Any]:
         for name in ("alpha", "beta", "cap", "margins_met", "has_structure", "restart_distance", "kernel_weights")
         if hasattr(model, f"{name}_")
     }
+    used = model._usable(answers)
     digest = hashlib.sha256("\n".join(map(str, answers.items)).encode())
     for values in (answers.quadruplets, answers.weights, answers.margins):
         digest.update(np.ascontiguousarray(values).data)
@@ -63,13 +64,14 @@ def describe(model: Estimator, answers: Comparisons) -> dict[str, Any]:
         "method": next(name for name, kind in METHODS.items() if isinstance(model, kind)),
         "dimension": model.embedding_.shape[1],
         "n_items": len(model.items_),
-        "n_rows": len(answers),
+        "n_rows": len(used),
+        "n_answers": float(used.weights.sum()),
         "left_out": dict(answers.left_out),
         "reading": answers.reading,
         "answers_sha256": digest.hexdigest(),
         "settings": settings,
         **chosen,
-        "training_accuracy": model.score(model._usable(answers)),
+        "training_accuracy": model.score(used),
         "solve_report": asdict(model.solve_report_),
     }
 

@@ -59,9 +59,9 @@ function decorations() {
     if (free) taken.push({ x, y, w, h });
     return free;
   };
-  const side = Math.max(32, Math.min(64, 430 / Math.sqrt(inView.length)));
+  const side = Math.max(32, Math.min(64, 360 / Math.sqrt(inView.length)));
   for (const { item, x, y } of byId("images").checked ? inView : []) {
-    if (data.images[item] && claim(x, y, 0.8 * side, 0.8 * side)) {
+    if (data.images[item] && claim(x, y, 0.9 * side, 0.9 * side)) {
       const place = { x: xs[item], y: ys[item], sizex: side / perX, sizey: side / perY };
       images.push({ source: data.images[item], xref: "x", yref: "y", xanchor: "center", yanchor: "middle", ...place });
       pictured.add(item);
@@ -71,7 +71,7 @@ function decorations() {
     const text = data.names[item].length > 28 ? `${data.names[item].slice(0, 27)}…` : data.names[item];
     const reach = pictured.has(item) ? side / 2 + 8 : 10, half = 3.3 * text.length + 3;
     const yshift = annotations.length < 120 && x > half && x < plot.width - half && [reach, -reach].find((shift) => claim(x, y + shift, 2 * half, 14));
-    if (yshift) annotations.push({ x: xs[item], y: ys[item], yshift, text: plain(text), showarrow: false, font: { size: 11 } });
+    if (yshift) annotations.push({ x: xs[item], y: ys[item], yshift, text: plain(text), showarrow: false, bgcolor: "#fffb", borderpad: 0, font: { size: 11 } });
   }
   return { images, annotations };
 }

@@ -45,7 +45,7 @@ def solve(
 
 
 class _Run:
-    """The solver's state. Distances are in units of the cap, or else of the mean margin, and forces in units of ``force``."""
+    """The solver's state. Distances are divided by ``unit`` and multipliers by ``force``, so that both are near 1."""
 
     def __init__(self, problem: KernelProblem, real: type, start: Solution | None) -> None:
         self.problem, self.real, self.capped = problem, real, problem.cap is not None
@@ -155,7 +155,7 @@ class _Run:
         shapes = [block.shape for block in self.blocks]
         ends = np.cumsum([block.size for block in self.blocks])[:-1]
         axes = np.cumsum([0] + [shape[1] for shape in shapes])
-        spans = [slice(first, last) for first, last in zip(axes, axes[1:])]
+        spans = [slice(first, last) for first, last in itertools.pairwise(axes)]
 
         def unpack(flat: np.ndarray) -> list[np.ndarray]:
             return [part.reshape(shape) for part, shape in zip(np.split(flat, ends), shapes)]

@@ -2,7 +2,8 @@
 
     minimise  sum_r w_r max(0, |f(c_i) - f(c_j)| - |f(c_k) - f(c_l)| + 1)
 
-over a network f with three ReLU layers, where c_i is item i's code. The paper's equations 2 and 4 have this sign reversed.
+over a network f with three ReLU layers, where c_i is item i's code.
+The paper's equations 2 and 4 have this sign reversed.
 """
 
 import logging

@@ -47,12 +47,7 @@ def _run(
         X *= stretch
         visited, their_shares, repeats = rows, shares, 1
         if len(_screen(X, rows[:2000], _REACH)) < 0.4 * min(len(rows), 2000):
-            chosen = run_lanes(
-                lambda block: _screen(X, rows[block * _BLOCK :][:_BLOCK], _REACH) + block * _BLOCK,
-                -(-len(rows) // _BLOCK),
-                threads,
-            )
-            shortlist = np.concatenate(chosen)
+            shortlist = _shortlist(X, rows, threads)
             visited, their_shares, repeats = (
                 rows.take(shortlist, axis=0),
                 shares if len(shares) == 1 else shares[shortlist],
@@ -65,6 +60,13 @@ def _run(
             X *= np.float32(np.exp(-rate * alpha / unit))
         passes += repeats
     return passes
+
+
+def _shortlist(X: np.ndarray, rows: np.ndarray, threads: int) -> np.ndarray:
+    def lane(block: int) -> np.ndarray:
+        return _screen(X, rows[block * _BLOCK :][:_BLOCK], _REACH) + block * _BLOCK
+
+    return np.concatenate(run_lanes(lane, -(-len(rows) // _BLOCK), threads))
 
 
 @compiled(vectorised=True, inline=True)

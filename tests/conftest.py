@@ -1,0 +1,44 @@
+import warnings
+
+import matplotlib
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import poe
+from benchmarks import studies
+
+matplotlib.use("agg")
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not studies.DATA.is_dir():
+        pytest.skip("The real studies are not here. Point POE_DATA at them.")
+    return studies.DATA
+
+
+@pytest.fixture(scope="session")
+def plane():
+    """Twenty named points in the plane, and slightly noisy answers about them."""
+    import pandas as pd
+
+    points = pd.DataFrame(np.random.default_rng(0).random((20, 2)), [f"item{number:02}" for number in range(20)])
+    return points, poe.datasets.simulate_answers(points, 1500, noise=0.02, n_raters=15, random_state=0)
+
+
+@pytest.fixture
+def no_warnings():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    import matplotlib.pyplot as plt
+
+    plt.close("all")

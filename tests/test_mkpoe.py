@@ -1,0 +1,166 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import pdist
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import cross_val_score
+
+import poe
+from benchmarks import studies
+from poe.estimators.views import Views
+from poe.solvers import low_rank
+from poe.solvers.certificate import certify
+
+variants = pytest.mark.parametrize(("objective", "diagonal"), [("margin", False), ("margin", True), ("variance", False), ("variance", True)])
+
+
+def small(seed, n_items=12):
+    rng = np.random.default_rng(seed)
+    points = rng.normal(size=(n_items, 3))
+    drawn = poe.datasets.simulate_answers(points, 120, noise=0.3, random_state=seed)
+    answers = poe.Comparisons.from_quadruplets(drawn.quadruplets, weights=rng.integers(1, 4, 120), margins=rng.choice([1, 2], 120))
+    return answers, {"true": poe.Kernel(points, "linear"), "noise": poe.Kernel(rng.normal(size=(n_items, 4)), "rbf")}
+
+
+@variants
+@pytest.mark.parametrize("seed", range(3))
+def test_clarabels_optimum_lies_between_objective_and_bound(objective, diagonal, seed):
+    answers, kernels = small(seed)
+    ours, theirs = (
+        poe.MKPOE(kernels, objective, diagonal, beta=0.3 * 4**seed, clean=seed == 1, solver=solver, random_state=0).fit(answers).solve_report_
+        for solver in ("auto", "clarabel")
+    )
+    low, high = sorted([ours.objective, ours.bound])
+    assert low - 1e-6 * abs(low) <= theirs.objective <= high + 1e-6 * abs(high)
+    assert ours.gap <= 1e-3 and theirs.gap <= 1e-4
+
+
+@variants
+def test_the_objective_is_the_papers_formula_in_w(objective, diagonal):
+    import cvxpy as cp
+
+    answers, _ = small(0, n_items=7)
+    features, centring = np.random.default_rng(1).normal(size=(7, 9)), np.eye(7) - 1 / 7
+    model = poe.MKPOE({"k": poe.Kernel(features @ features.T, "precomputed")}, objective, diagonal, 2.0, 0.5, tol=1e-5, cap=30.0).fit(answers)
+    K = centring @ features @ features.T @ centring
+    W = cp.diag(cp.Variable(7, nonneg=True)) if diagonal else cp.Variable((7, 7), PSD=True)
+
+    def d(first, second):
+        return cp.sum(cp.multiply((K[first] - K[second]) @ W, K[first] - K[second]), axis=1)
+
+    i, j, k, l = model.graph_.quadruplets.T
+    cost = 0.5 * cp.trace(W @ K) + 2.0 * model.graph_.weights @ cp.pos(d(i, j) + model.graph_.margins - d(k, l))
+    capped = cp.Problem(cp.Maximize(cp.trace(K @ W @ K) - cost), [d(*np.triu_indices(7, 1)) <= 30])
+    optimum = (cp.Problem(cp.Minimize(cost)) if objective == "margin" else capped).solve(solver="CLARABEL")
+    assert model.solve_report_.objective == pytest.approx(optimum, rel=3e-5)
+    assert objective == "margin" or pdist(model.embedding_, "sqeuclidean").max() <= 30 * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("objective", ["margin", "variance"])
+def test_the_certificate_rejects_a_spoilt_solution(objective):
+    answers, kernels = small(0)
+    _, problem, _ = poe.MKPOE(kernels, objective)._problem(Views(kernels), answers, np.random.default_rng(0))
+    solution, report = low_rank.solve(problem, 1e-3, 20_000)
+    sign = 1 if objective == "margin" else -1
+    for spoilt in (replace(solution, blocks=[block[::-1] for block in solution.blocks]), replace(solution, multipliers=np.roll(solution.multipliers, 1) * 3)):
+        proof = certify(problem, spoilt)
+        assert proof.gap > 0.02
+        assert sign * proof.bound <= sign * report.objective and sign * proof.objective >= sign * report.bound
+
+
+def test_the_sparse_reference_model_agrees():
+    answers, kernels = small(0, n_items=48)
+    kernels["noise"] = poe.Kernel(kind="identity")
+    ours, theirs = (poe.MKPOE(kernels, beta=0.3, solver=solver).fit(answers).solve_report_ for solver in ("auto", "scs"))
+    assert theirs.objective == pytest.approx(ours.objective, rel=2e-3)
+
+
+@pytest.fixture(scope="module")
+def artists():
+    sample = poe.datasets.simulate_artists()
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(412, 5)), sample.truth.index)
+    features = sample.features | {"noise": noise}
+    train, test = next(poe.ItemKFold(5).split(sample.answers))
+    model = poe.MKPOE({name: poe.Kernel(values) for name, values in features.items()}, random_state=0)
+    return model.fit(sample.answers[train]), features, sample.answers[test]
+
+
+def test_unseen_items_are_placed_and_noise_gets_no_weight(artists):
+    model, _, test = artists
+    assert model.score(test) > 0.78
+    assert sum(model.kernel_weights_.values()) == pytest.approx(1)
+    assert model.kernel_weights_["noise"] < 0.05 < model.kernel_weights_["tags"]
+
+
+def test_a_saved_model_places_a_batch_where_its_items_land_alone(artists, tmp_path):
+    model, features, _ = artists
+    model.save(tmp_path / "model.poe")
+    again = poe.load(tmp_path / "model.poe")
+    shuffled = features | {"noise": features["noise"].iloc[::-1, ::-1], "tags": features["tags"].iloc[:, ::-1]}
+    batch = pd.DataFrame(again.transform(shuffled), features["tags"].index)
+    assert np.allclose(batch.loc[model.items_], model.embedding_, atol=1e-7)
+    for place in range(0, 412, 60):
+        assert np.allclose(again.transform({name: values.iloc[[place]] for name, values in features.items()}), batch.iloc[place])
+
+
+def test_faults_in_new_features_are_named(artists):
+    model, features, _ = artists
+    for broken, cause in [
+        ({"tags": features["tags"]}, "missing for 'biographies', 'noise'"),
+        (features | {"noise": features["noise"].iloc[:, 1:]}, "'noise'.*columns are missing"),
+        (features | {"noise": features["noise"].iloc[1:]}, "artist001"),
+        (features | {"noise": features["noise"] * np.nan}, "NaN"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            model.transform(broken)
+
+
+def test_items_without_features_are_named_or_dropped(plane):
+    kernels = {"place": poe.Kernel(plane[0].drop("item03"))}
+    with pytest.raises(ValueError, match="'item03'.*missing='drop'"):
+        poe.MKPOE(kernels).fit(plane[1])
+    with pytest.warns(poe.DataWarning, match=f"{np.sum(np.asarray(plane[1]) == 'item03', axis=1).astype(bool).sum()} rows"):
+        assert len(poe.MKPOE(kernels, beta=1.0, missing="drop").fit(plane[1]).items_) == 19
+
+
+@variants
+def test_singular_duplicate_and_constant_features_work(objective, diagonal):
+    answers, _ = small(0)
+    twins = np.random.default_rng(0).normal(size=(6, 2)).repeat(2, axis=0)
+    kernels = {"twins": poe.Kernel(twins), "flat": poe.Kernel(np.ones((12, 3)), "linear"), "zero": poe.Kernel(np.zeros((12, 3)), "cosine")}
+    model = poe.MKPOE(kernels, objective, diagonal, beta=3.0).fit(answers)
+    assert model.kernel_weights_ == {"twins": 1, "flat": 0, "zero": 0}
+    assert np.allclose(model.embedding_[::2], model.embedding_[1::2], atol=1e-5)
+
+
+def test_stopping_short_gives_one_warning(plane):
+    with pytest.warns(ConvergenceWarning, match="max_iter") as caught:
+        poe.MKPOE({"place": poe.Kernel(plane[0])}, max_iter=3, random_state=0).fit(plane[1])
+    assert len(caught) == 1
+
+
+def test_many_items_go_through_landmarks():
+    points = np.random.default_rng(0).random((3200, 2))
+    train, test = studies.simulated(points, 20_000)
+    model = poe.MKPOE({"place": poe.Kernel(points)}, beta=0.01, tol=0.05).fit(train)
+    assert "landmark" in str(model.solve_report_) and model.score(test) > 0.93
+    assert np.allclose(model.transform({"place": points[:5]}), model.embedding_[:5], atol=1e-6)
+    with pytest.raises(poe.TooLargeError, match="margin"):
+        model.set_params(objective="variance").fit(train)
+
+
+def test_the_kernel_table(plane):
+    points, answers = plane
+    noise = pd.DataFrame(np.random.default_rng(1).normal(size=(20, 2)), points.index)
+    model = poe.MKPOE({"true": poe.Kernel(points, "linear", standardize=False), "noise": poe.Kernel(noise, "linear")}, beta=1.0)
+    table = poe.compare_kernels(model, answers, poe.ItemKFold(3))
+    assert table.index.tolist() == ["true", "noise", "sum", "all"]
+    assert table.native["true"] > 0.95 > table.native["sum"] > table.native["noise"] and table.learned["all"] > 0.95
+    assert table.learned["all"] == pytest.approx(cross_val_score(model, answers, cv=poe.ItemKFold(3)).mean())
+
+
+def test_aloi_as_it_is(data):
+    train, test, kernels = studies.aloi(2000)
+    assert poe.MKPOE(kernels, diagonal=True, beta=1.0).fit(train).score(test) > 0.96

@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+from scipy import optimize
+from scipy.stats import spearmanr
+from sklearn.exceptions import ConvergenceWarning
+
+import poe
+from benchmarks import studies
+from poe.datasets import simulate_answers
+from poe.solvers.direct import Objective
+from poe.solvers.losses import LOSSES
+from tests.test_graph import random_answers
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_gradients_match_finite_differences(loss):
+    answers, start = random_answers(0), np.random.default_rng(0).normal(size=18)
+    objective = Objective(answers.quadruplets, answers.weights, loss, 0.3)
+    numeric = optimize.approx_fprime(start, lambda flat: objective(flat.reshape(6, 3))[0], 1e-7)
+    assert objective(start.reshape(6, 3))[1].ravel() == pytest.approx(numeric, rel=1e-4, abs=1e-3)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_every_loss_recovers_the_plane(loss, plane):
+    assert poe.align(poe.OrdinalEmbedding(2, loss, random_state=0).fit(plane[1]), plane[0]).distance < 0.02
+
+
+def test_a_weight_is_as_good_as_repeats():
+    answers, points = random_answers(0), np.random.default_rng(0).normal(size=(6, 2))
+    repeated = answers.quadruplets.repeat(answers.weights.astype(int), axis=0)
+    weighted = Objective(answers.quadruplets, answers.weights, "logistic", 1.0)(points)[0]
+    assert Objective(repeated, np.ones(len(repeated)), "logistic", 1.0)(points)[0] == pytest.approx(weighted)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("dimension", [1, 2, 4])
+def test_the_planted_dimension_is_found(dimension, seed, no_warnings):
+    answers = simulate_answers(np.random.default_rng(seed).normal(size=(50, dimension)), 8000, noise=0.3, random_state=seed)
+    model = poe.OrdinalEmbedding(random_state=0).fit(answers)
+    assert model.n_components_ == dimension and model.has_structure_
+
+
+@pytest.mark.parametrize("repeats", [1, 4], ids=["single rows", "rows repeated within trials"])
+def test_noise_has_no_structure(repeats):
+    rows = simulate_answers(np.zeros(30), 1500, noise=1, random_state=0).quadruplets
+    answers = poe.Comparisons.from_quadruplets(rows.repeat(repeats, axis=0), trials=np.arange(1500).repeat(repeats))
+    with pytest.warns(poe.DataWarning, match="no structure"):
+        model = poe.OrdinalEmbedding(random_state=0).fit(answers)
+    assert model.has_structure_ is False and abs(model.predict_proba(answers)[:, 1] - 0.5).mean() < 0.05
+
+
+@pytest.mark.parametrize("loss", ["logistic", "soe", "ckl"])
+def test_probabilities_are_calibrated(loss):
+    points = np.random.default_rng(0).normal(size=(40, 2))
+    model = poe.OrdinalEmbedding(2, loss, random_state=0).fit(simulate_answers(points, 8000, noise=0.5, random_state=0))
+    chances = model.predict_proba(simulate_answers(points, 50_000, noise=0.5, random_state=1))
+    sure, right = chances.max(axis=1), chances.argmax(axis=1)
+    for low in (0.5, 0.6, 0.7, 0.8, 0.9):
+        band = (sure >= low) & (sure < low + 0.1)
+        assert right[band].mean() == pytest.approx(sure[band].mean(), abs=0.03)
+
+
+def test_new_items_are_placed_and_old_ones_stay(plane):
+    points, answers = plane
+    new = (answers.quadruplets >= 17).any(axis=1)
+    model = poe.OrdinalEmbedding(2, random_state=0).fit(np.asarray(answers[~new]))
+    before, placed = model.embedding_.copy(), model.place(answers[new])
+    assert placed.index.tolist() == ["item17", "item18", "item19"] and np.array_equal(model.embedding_, before)
+    truth = poe.align(points, model).coordinates
+    assert np.abs(placed - truth.loc[placed.index]).max(axis=None) < 0.2 * before.std()
+    with pytest.raises(ValueError, match="No answer links"):
+        model.place([("x", "y", "z")])
+
+
+@pytest.mark.parametrize(("n_items", "loss"), [(300, "logistic"), (4000, "soe"), (4000, "logistic")])
+def test_threads_do_not_change_the_result(n_items, loss):
+    train, test = studies.unit_square(n_items, 140_000)
+    one, three = (poe.OrdinalEmbedding(2, loss, 0.05, 1, 0, n_jobs=jobs).fit(train) for jobs in (1, 3))
+    assert np.array_equal(one.embedding_, three.embedding_) and one.score(test) > 0.96
+    assert one.solve_report_.solver.startswith("stochastic") == (n_items > 3000)
+
+
+def test_a_large_study_chooses_its_settings_and_keeps_trials_together():
+    points = np.random.default_rng(0).random((3100, 2))
+    rows = simulate_answers(points, 80_000, noise=0.02, random_state=0).quadruplets
+    answers = poe.Comparisons.from_quadruplets(rows.repeat(2, axis=0), trials=np.arange(80_000).repeat(2), weights=np.tile([1, 2], 80_000))
+    model = poe.OrdinalEmbedding(random_state=0).fit(answers)
+    fresh = model.score(simulate_answers(points, 50_000, noise=0.02, random_state=1))
+    assert model.n_components_ == 2 and model.validation_.accuracy[2] == pytest.approx(fresh, abs=0.02) and fresh > 0.92
+
+
+def test_maps_that_the_answers_leave_open_get_a_warning():
+    answers = simulate_answers(np.random.default_rng(0).random((30, 2)), 80, random_state=0)
+    with pytest.warns(poe.DataWarning, match="Restarts|no structure"):
+        assert poe.OrdinalEmbedding(2, "soe", 0.0, random_state=0).fit(answers).restart_distance_ > 0.1
+
+
+def test_stopping_short_gives_a_warning(plane):
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        poe.OrdinalEmbedding(2, max_iter=1, random_state=0).fit(plane[1])
+
+
+def test_the_most_contradicted_answer_is_the_planted_one():
+    rows = [*np.asarray(simulate_answers(np.arange(10.0), 400, random_state=0)).tolist(), [0, 9, 0, 1]]
+    assert poe.OrdinalEmbedding(1, random_state=0).fit(rows).contradicted(rows).iloc[0, :4].tolist() == [0, 9, 0, 1]
+
+
+@pytest.mark.filterwarnings("ignore::poe.DataWarning")
+@pytest.mark.parametrize(("study", "peer"), [("aset400", 0.792), ("materials", 0.787), ("next", 0.866), ("most_central", 0.802)])
+def test_default_settings_predict_real_answers(data, study, peer):
+    train, test = studies.held_out(study)
+    assert poe.OrdinalEmbedding(random_state=0).fit(train).score(test) > peer - 0.003
+
+
+@pytest.mark.filterwarnings("ignore::poe.DataWarning")
+@pytest.mark.parametrize("file", ["next.csv", "mlds_quadruples.csv", "mlds_triads.csv"])
+def test_real_scales_come_out_in_order(data, file):
+    model = poe.OrdinalEmbedding(random_state=0).fit(studies.read(f"exports/{file}"))
+    assert model.n_components_ == 1 or file == "next.csv"
+    assert spearmanr(model.embedding_[:, 0], [int(name.lstrip("i")) for name in model.items_])[0] > 0.9
