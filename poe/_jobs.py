@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import joblib
@@ -35,7 +35,8 @@ def run_jobs(job: Callable[..., Result], arguments: Iterable[tuple[Any, ...]], n
             return [job(*each) for each in arguments]
         on_cluster = type(joblib.parallel.get_active_backend()[0]).__name__ == "DaskDistributedBackend"
         parallel = joblib.Parallel(-1 if on_cluster else thread_count(n_jobs), prefer="threads")
-        return list(parallel(joblib.delayed(_as_job)(job, *each) for each in arguments))
+        # As arguments, arrays would be parked on one Dask worker and lost with it. Bound to the job, they travel with it.
+        return list(parallel(joblib.delayed(_as_job)(partial(job, *each)) for each in arguments))
 
 
 def run_lanes(lane: Callable[[int], Result], n_lanes: int, threads: int) -> list[Result]:
@@ -46,11 +47,11 @@ def run_lanes(lane: Callable[[int], Result], n_lanes: int, threads: int) -> list
         return list(pool.map(lane, range(n_lanes)))
 
 
-def _as_job(job: Callable[..., Result], *arguments: Any) -> Result:
+def _as_job(job: Callable[[], Result]) -> Result:
     _this_thread.in_job = True
     try:
         with one_blas_thread():
-            return job(*arguments)
+            return job()
     finally:
         _this_thread.in_job = False
 

@@ -9,7 +9,9 @@ import poe
 from benchmarks import studies
 
 matplotlib.use("agg")
-settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "quick", max_examples=25, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("quick")
 
 

@@ -44,7 +44,9 @@ def test_a_slice_keeps_the_items_and_every_column():
 
 def test_rows_that_say_nothing_are_counted():
     with pytest.warns(poe.DataWarning, match="3 rows naming an item twice"):
-        answers = Comparisons.from_quadruplets([(1, 2, 2, 1), (1, 1, 2, 3), (1, 2, 3, 3), (1, 2, 3, 4)], weights=[1, 2, 3, 4])
+        answers = Comparisons.from_quadruplets(
+            [(1, 2, 2, 1), (1, 1, 2, 3), (1, 2, 3, 3), (1, 2, 3, 4)], weights=[1, 2, 3, 4]
+        )
     assert answers.weights.tolist() == [4] and answers.left_out == {"naming an item twice": 3}
 
 
@@ -75,7 +77,11 @@ def test_each_kind_of_question_gives_its_rows_in_one_trial():
     assert odd.trials.tolist() == [0, 0, 1, 1] and odd.raters.tolist() == list("ppqq")
     assert triplets(Comparisons.from_most_central([list("mab")])) == [("a", "m", "b"), ("b", "m", "a")]
     assert triplets(Comparisons.from_choices(["p"], [list("abc")], [["a", "c"]])) == [("p", "a", "b"), ("p", "c", "b")]
-    assert triplets(Comparisons.from_rankings(["p"], [["c", "a"]], [list("abc")])) == [("p", "a", "b"), ("p", "c", "a"), ("p", "c", "b")]
+    assert triplets(Comparisons.from_rankings(["p"], [["c", "a"]], [list("abc")])) == [
+        ("p", "a", "b"),
+        ("p", "c", "a"),
+        ("p", "c", "b"),
+    ]
     with pytest.raises(ValueError, match="not a candidate"):
         Comparisons.from_choices(["p"], [list("ab")], ["z"])
 
@@ -103,13 +109,20 @@ def test_a_taxonomy_gives_what_brute_force_gives(seed):
     def depth(first, second):
         return int(np.cumprod(paths[first] == paths[second]).sum())
 
-    expected = {(i, j, k): 2.0 ** (2 - depth(i, j)) for i, j, k in itertools.permutations(range(9), 3) if depth(i, j) > depth(i, k)}
+    expected = {
+        (i, j, k): 2.0 ** (2 - depth(i, j))
+        for i, j, k in itertools.permutations(range(9), 3)
+        if depth(i, j) > depth(i, k)
+    }
     answers = Comparisons.from_taxonomy(pd.DataFrame(paths))
     assert dict(zip(map(tuple, answers.quadruplets[:, [0, 1, 3]].tolist()), answers.margins)) == expected
     assert set(triplets(Comparisons.from_taxonomy(pd.DataFrame(paths), max_rows=5))) < set(expected)
 
 
 def test_labels():
-    assert triplets(Comparisons.from_labels({"cat": "pet", "dog": "pet", "elk": "wild"})) == [("cat", "dog", "elk"), ("dog", "cat", "elk")]
+    assert triplets(Comparisons.from_labels({"cat": "pet", "dog": "pet", "elk": "wild"})) == [
+        ("cat", "dog", "elk"),
+        ("dog", "cat", "elk"),
+    ]
     with pytest.raises(poe.TooLargeError, match="max_rows"):
         Comparisons.from_labels(np.arange(100_000) % 10, max_rows=None)

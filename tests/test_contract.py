@@ -112,7 +112,12 @@ def test_neighbours_are_the_nearest(fitted):
 
 @pytest.mark.parametrize(
     "rows",
-    [[(0, 1, 2)], [(0, 1, 2), (0, 2, 1)], [(0, 1, 2), (0, 2, 1), (1, 0, 2), (1, 2, 0)] * 20, [(0, 1, 2), (1, 0, 2)] * 30 + [(3, 0, 1)]],
+    [
+        [(0, 1, 2)],
+        [(0, 1, 2), (0, 2, 1)],
+        [(0, 1, 2), (0, 2, 1), (1, 0, 2), (1, 2, 0)] * 20,
+        [(0, 1, 2), (1, 0, 2)] * 30 + [(3, 0, 1)],
+    ],
     ids=["one comparison", "one contradiction", "wholly contradictory", "an item seen once"],
 )
 def test_the_smallest_studies_give_finite_maps(estimator, rows):

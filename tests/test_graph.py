@@ -18,7 +18,9 @@ def random_answers(seed, n_items=6, size=40):
     rng = np.random.default_rng(seed)
     pairs = np.array(list(itertools.combinations(range(n_items), 2)))
     rows = np.array([pairs[rng.choice(len(pairs), 2, replace=False)].ravel() for _ in range(size)])
-    return poe.Comparisons.from_quadruplets(rows, weights=rng.integers(1, 4, size), margins=rng.choice([0.5, 1, 2, 5], size))
+    return poe.Comparisons.from_quadruplets(
+        rows, weights=rng.integers(1, 4, size), margins=rng.choice([0.5, 1, 2, 5], size)
+    )
 
 
 def longest_path(graph, source, target):
@@ -36,7 +38,11 @@ def test_breaking_cycles_leaves_a_maximal_acyclic_graph_and_accounts_for_rows(se
     kept = broken.to_networkx()
     assert nx.is_directed_acyclic_graph(kept) and broken.is_acyclic()
     assert all(nx.has_path(kept, head, tail) for tail, head in whole.edges - kept.edges)
-    assert answers.weights[broken.dropped_rows].sum() == broken.cycle_report.dropped == whole.size("weight") - kept.size("weight")
+    assert (
+        answers.weights[broken.dropped_rows].sum()
+        == broken.cycle_report.dropped
+        == whole.size("weight") - kept.size("weight")
+    )
 
 
 @given(seeds)
@@ -70,7 +76,9 @@ def test_reduction_of_a_graph_that_needs_many_sweeps_matches_networkx():
 def test_cycles_and_the_cyclic_core_are_real(seed):
     graph = random_answers(seed, size=25).graph()
     oracle = graph.to_networkx()
-    assert set(graph.cyclic_core().to_networkx().edges) == {(tail, head) for tail, head in oracle.edges if nx.has_path(oracle, head, tail)}
+    assert set(graph.cyclic_core().to_networkx().edges) == {
+        (tail, head) for tail, head in oracle.edges if nx.has_path(oracle, head, tail)
+    }
     assert bool(graph.cycles()) != nx.is_directed_acyclic_graph(oracle)
     assert all(nx.is_path(oracle, [*cycle, cycle[0]]) for cycle in graph.cycles())
 
@@ -91,7 +99,11 @@ def test_exact_says_when_time_ran_out():
 
 @pytest.mark.parametrize(
     ("file", "method", "most"),
-    [("aset400/answers.csv", "auto", 1175), ("materials/train.csv", "auto", 15_900), ("exports/music_triplets.mat", "exact", 105)],
+    [
+        ("aset400/answers.csv", "auto", 1175),
+        ("materials/train.csv", "auto", 15_900),
+        ("exports/music_triplets.mat", "exact", 105),
+    ],
 )
 def test_few_real_answers_are_dropped(data, file, method, most):
     assert studies.read(file).graph().break_cycles(method, random_state=0).cycle_report.dropped <= most

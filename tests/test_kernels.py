@@ -55,7 +55,11 @@ def test_a_sum_is_a_kernel():
 
 
 def test_the_scale_of_a_column_does_not_matter():
-    assert np.allclose(inner_products(poe.Kernel(COUNTS * np.geomspace(1e-6, 1e13, 9) + 1, "rbf")), inner_products(poe.Kernel(COUNTS, "rbf")), atol=1e-7)
+    assert np.allclose(
+        inner_products(poe.Kernel(COUNTS * np.geomspace(1e-6, 1e13, 9) + 1, "rbf")),
+        inner_products(poe.Kernel(COUNTS, "rbf")),
+        atol=1e-7,
+    )
 
 
 def test_unseen_words_change_nothing():

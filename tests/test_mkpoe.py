@@ -13,14 +13,18 @@ from poe.estimators.views import Views
 from poe.solvers import low_rank
 from poe.solvers.certificate import certify
 
-variants = pytest.mark.parametrize(("objective", "diagonal"), [("margin", False), ("margin", True), ("variance", False), ("variance", True)])
+variants = pytest.mark.parametrize(
+    ("objective", "diagonal"), [("margin", False), ("margin", True), ("variance", False), ("variance", True)]
+)
 
 
 def small(seed, n_items=12):
     rng = np.random.default_rng(seed)
     points = rng.normal(size=(n_items, 3))
     drawn = poe.datasets.simulate_answers(points, 120, noise=0.3, random_state=seed)
-    answers = poe.Comparisons.from_quadruplets(drawn.quadruplets, weights=rng.integers(1, 4, 120), margins=rng.choice([1, 2], 120))
+    answers = poe.Comparisons.from_quadruplets(
+        drawn.quadruplets, weights=rng.integers(1, 4, 120), margins=rng.choice([1, 2], 120)
+    )
     return answers, {"true": poe.Kernel(points, "linear"), "noise": poe.Kernel(rng.normal(size=(n_items, 4)), "rbf")}
 
 
@@ -29,7 +33,9 @@ def small(seed, n_items=12):
 def test_clarabels_optimum_lies_between_objective_and_bound(objective, diagonal, seed):
     answers, kernels = small(seed)
     ours, theirs = (
-        poe.MKPOE(kernels, objective, diagonal, beta=0.3 * 4**seed, clean=seed == 1, solver=solver, random_state=0).fit(answers).solve_report_
+        poe.MKPOE(kernels, objective, diagonal, beta=0.3 * 4**seed, clean=seed == 1, solver=solver, random_state=0)
+        .fit(answers)
+        .solve_report_
         for solver in ("auto", "clarabel")
     )
     low, high = sorted([ours.objective, ours.bound])
@@ -43,7 +49,9 @@ def test_the_objective_is_the_papers_formula_in_w(objective, diagonal):
 
     answers, _ = small(0, n_items=7)
     features, centring = np.random.default_rng(1).normal(size=(7, 9)), np.eye(7) - 1 / 7
-    model = poe.MKPOE({"k": poe.Kernel(features @ features.T, "precomputed")}, objective, diagonal, 2.0, 0.5, tol=1e-5, cap=30.0).fit(answers)
+    model = poe.MKPOE(
+        {"k": poe.Kernel(features @ features.T, "precomputed")}, objective, diagonal, 2.0, 0.5, tol=1e-5, cap=30.0
+    ).fit(answers)
     K = centring @ features @ features.T @ centring
     W = cp.diag(cp.Variable(7, nonneg=True)) if diagonal else cp.Variable((7, 7), PSD=True)
 
@@ -64,7 +72,10 @@ def test_the_certificate_rejects_a_spoilt_solution(objective):
     _, problem, _ = poe.MKPOE(kernels, objective)._problem(Views(kernels), answers, np.random.default_rng(0))
     solution, report = low_rank.solve(problem, 1e-3, 20_000)
     sign = 1 if objective == "margin" else -1
-    for spoilt in (replace(solution, blocks=[block[::-1] for block in solution.blocks]), replace(solution, multipliers=np.roll(solution.multipliers, 1) * 3)):
+    for spoilt in (
+        replace(solution, blocks=[block[::-1] for block in solution.blocks]),
+        replace(solution, multipliers=np.roll(solution.multipliers, 1) * 3),
+    ):
         proof = certify(problem, spoilt)
         assert proof.gap > 0.02
         assert sign * proof.bound <= sign * report.objective and sign * proof.objective >= sign * report.bound
@@ -73,7 +84,9 @@ def test_the_certificate_rejects_a_spoilt_solution(objective):
 def test_the_sparse_reference_model_agrees():
     answers, kernels = small(0, n_items=48)
     kernels["noise"] = poe.Kernel(kind="identity")
-    ours, theirs = (poe.MKPOE(kernels, beta=0.3, solver=solver).fit(answers).solve_report_ for solver in ("auto", "scs"))
+    ours, theirs = (
+        poe.MKPOE(kernels, beta=0.3, solver=solver).fit(answers).solve_report_ for solver in ("auto", "scs")
+    )
     assert theirs.objective == pytest.approx(ours.objective, rel=2e-3)
 
 
@@ -102,7 +115,9 @@ def test_a_saved_model_places_a_batch_where_its_items_land_alone(artists, tmp_pa
     batch = pd.DataFrame(again.transform(shuffled), features["tags"].index)
     assert np.allclose(batch.loc[model.items_], model.embedding_, atol=1e-7)
     for place in range(0, 412, 60):
-        assert np.allclose(again.transform({name: values.iloc[[place]] for name, values in features.items()}), batch.iloc[place])
+        assert np.allclose(
+            again.transform({name: values.iloc[[place]] for name, values in features.items()}), batch.iloc[place]
+        )
 
 
 def test_faults_in_new_features_are_named(artists):
@@ -121,7 +136,9 @@ def test_items_without_features_are_named_or_dropped(plane):
     kernels = {"place": poe.Kernel(plane[0].drop("item03"))}
     with pytest.raises(ValueError, match="'item03'.*missing='drop'"):
         poe.MKPOE(kernels).fit(plane[1])
-    with pytest.warns(poe.DataWarning, match=f"{np.sum(np.asarray(plane[1]) == 'item03', axis=1).astype(bool).sum()} rows"):
+    with pytest.warns(
+        poe.DataWarning, match=f"{np.sum(np.asarray(plane[1]) == 'item03', axis=1).astype(bool).sum()} rows"
+    ):
         assert len(poe.MKPOE(kernels, beta=1.0, missing="drop").fit(plane[1]).items_) == 19
 
 
@@ -129,7 +146,11 @@ def test_items_without_features_are_named_or_dropped(plane):
 def test_singular_duplicate_and_constant_features_work(objective, diagonal):
     answers, _ = small(0)
     twins = np.random.default_rng(0).normal(size=(6, 2)).repeat(2, axis=0)
-    kernels = {"twins": poe.Kernel(twins), "flat": poe.Kernel(np.ones((12, 3)), "linear"), "zero": poe.Kernel(np.zeros((12, 3)), "cosine")}
+    kernels = {
+        "twins": poe.Kernel(twins),
+        "flat": poe.Kernel(np.ones((12, 3)), "linear"),
+        "zero": poe.Kernel(np.zeros((12, 3)), "cosine"),
+    }
     model = poe.MKPOE(kernels, objective, diagonal, beta=3.0).fit(answers)
     assert model.kernel_weights_ == {"twins": 1, "flat": 0, "zero": 0}
     assert np.allclose(model.embedding_[::2], model.embedding_[1::2], atol=1e-5)
@@ -154,7 +175,9 @@ def test_many_items_go_through_landmarks():
 def test_the_kernel_table(plane):
     points, answers = plane
     noise = pd.DataFrame(np.random.default_rng(1).normal(size=(20, 2)), points.index)
-    model = poe.MKPOE({"true": poe.Kernel(points, "linear", standardize=False), "noise": poe.Kernel(noise, "linear")}, beta=1.0)
+    model = poe.MKPOE(
+        {"true": poe.Kernel(points, "linear", standardize=False), "noise": poe.Kernel(noise, "linear")}, beta=1.0
+    )
     table = poe.compare_kernels(model, answers, poe.ItemKFold(3))
     assert table.index.tolist() == ["true", "noise", "sum", "all"]
     assert table.native["true"] > 0.95 > table.native["sum"] > table.native["noise"] and table.learned["all"] > 0.95

@@ -35,7 +35,9 @@ def test_a_weight_is_as_good_as_repeats():
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("dimension", [1, 2, 4])
 def test_the_planted_dimension_is_found(dimension, seed, no_warnings):
-    answers = simulate_answers(np.random.default_rng(seed).normal(size=(50, dimension)), 8000, noise=0.3, random_state=seed)
+    answers = simulate_answers(
+        np.random.default_rng(seed).normal(size=(50, dimension)), 8000, noise=0.3, random_state=seed
+    )
     model = poe.OrdinalEmbedding(random_state=0).fit(answers)
     assert model.n_components_ == dimension and model.has_structure_
 
@@ -83,7 +85,9 @@ def test_threads_do_not_change_the_result(n_items, loss):
 def test_a_large_study_chooses_its_settings_and_keeps_trials_together():
     points = np.random.default_rng(0).random((3100, 2))
     rows = simulate_answers(points, 80_000, noise=0.02, random_state=0).quadruplets
-    answers = poe.Comparisons.from_quadruplets(rows.repeat(2, axis=0), trials=np.arange(80_000).repeat(2), weights=np.tile([1, 2], 80_000))
+    answers = poe.Comparisons.from_quadruplets(
+        rows.repeat(2, axis=0), trials=np.arange(80_000).repeat(2), weights=np.tile([1, 2], 80_000)
+    )
     model = poe.OrdinalEmbedding(random_state=0).fit(answers)
     fresh = model.score(simulate_answers(points, 50_000, noise=0.02, random_state=1))
     assert model.n_components_ == 2 and model.validation_.accuracy[2] == pytest.approx(fresh, abs=0.02) and fresh > 0.92
@@ -106,7 +110,9 @@ def test_the_most_contradicted_answer_is_the_planted_one():
 
 
 @pytest.mark.filterwarnings("ignore::poe.DataWarning")
-@pytest.mark.parametrize(("study", "peer"), [("aset400", 0.792), ("materials", 0.787), ("next", 0.866), ("most_central", 0.802)])
+@pytest.mark.parametrize(
+    ("study", "peer"), [("aset400", 0.792), ("materials", 0.787), ("next", 0.866), ("most_central", 0.802)]
+)
 def test_default_settings_predict_real_answers(data, study, peer):
     train, test = studies.held_out(study)
     assert poe.OrdinalEmbedding(random_state=0).fit(train).score(test) > peer - 0.003

@@ -36,12 +36,17 @@ def test_the_closed_form_is_clarabels_optimum(seed, cap):
     assert slack(closed).min() > -1e-8 and pdist(closed.embedding_, "sqeuclidean").max() <= closed.cap_ * (1 + 1e-9)
 
 
-@pytest.mark.parametrize("solver", ["scs", pytest.param("mosek", marks=pytest.mark.skipif(not mosek_is_licensed(), reason="No MOSEK licence."))])
+@pytest.mark.parametrize(
+    "solver",
+    ["scs", pytest.param("mosek", marks=pytest.mark.skipif(not mosek_is_licensed(), reason="No MOSEK licence."))],
+)
 def test_other_solvers_meet_every_margin(solver):
     answers = random_answers(0, n_items=8)
     model = poe.POE(solver=solver, random_state=0).fit(answers)
     assert slack(model).min() > -1e-6
-    assert model.solve_report_.objective == pytest.approx(poe.POE(random_state=0).fit(answers).solve_report_.objective, rel=1e-5)
+    assert model.solve_report_.objective == pytest.approx(
+        poe.POE(random_state=0).fit(answers).solve_report_.objective, rel=1e-5
+    )
 
 
 @pytest.mark.skipif(mosek_is_licensed(), reason="MOSEK is licensed here.")
@@ -72,13 +77,21 @@ def test_an_infeasible_cap_gives_one_that_works(plane, share):
 def test_constant_shift_keeps_distances_within_the_slides_bounds(seed):
     model = poe.POE(solver="constant_shift", random_state=0).fit(random_answers(seed, n_items=8))
     distances = pdist(model.embedding_)
-    assert slack(model).min() > -1e-8 and distances.min() >= 1 - 1e-9 and distances.max() <= np.sqrt(model.graph_.paper_cap())
+    assert (
+        slack(model).min() > -1e-8
+        and distances.min() >= 1 - 1e-9
+        and distances.max() <= np.sqrt(model.graph_.paper_cap())
+    )
 
 
 @pytest.mark.parametrize("symmetric", [False, True])
 def test_the_sparse_solver_finds_the_leading_axes(symmetric):
     points = np.random.default_rng(0).random((120, 3))
-    answers = poe.Comparisons.from_labels(np.arange(120) % 30) if symmetric else poe.datasets.simulate_answers(points, 6000, random_state=0)
+    answers = (
+        poe.Comparisons.from_labels(np.arange(120) % 30)
+        if symmetric
+        else poe.datasets.simulate_answers(points, 6000, random_state=0)
+    )
     few, every = (poe.POE(count, cap="tight", random_state=0).fit(answers).embedding_ for count in (8, None))
     assert few.var(axis=0) == pytest.approx(every.var(axis=0)[:8], rel=1e-9)
     assert symmetric or np.allclose(few, every[:, :8], atol=1e-6)

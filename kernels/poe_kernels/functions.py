@@ -37,7 +37,9 @@ class Similarity:
         low, high = (_dense(extreme).ravel() for extreme in (values.min(axis=0), values.max(axis=0)))
         size = np.maximum(np.abs(low), np.abs(high))
         columns = np.flatnonzero(high - low > 1e-13 * size if kind in ("linear", "rbf") else size > 0)
-        if kind == "tfidf" and len(rows) >= 50:  # A word that one item alone has links it to nothing, yet dilutes the rest.
+        if (
+            kind == "tfidf" and len(rows) >= 50
+        ):  # A word that one item alone has links it to nothing, yet dilutes the rest.
             columns = np.flatnonzero((values > 0).sum(axis=0) > 1)
         values, size, shift, factor = values[:, columns], size[columns], None, None
         if kind == "tfidf":

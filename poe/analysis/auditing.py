@@ -118,6 +118,10 @@ class Audit:
                 f"{name}: {row['flags']} ({counted(round(row.answers), 'answer')}, agreement {row.agreement:.0%} where {row.expected_agreement:.0%} is usual)"
                 for name, row in flagged.iterrows()
             ]
+            if "left_share" in self.raters and not 0.1 < self.raters["left_share"].median() < 0.9:
+                findings["Raters"].append(
+                    "Nearly every answer is on one side, so the file may not record the sides as shown."
+                )
         return findings
 
 

@@ -55,7 +55,7 @@ def noise_ceiling(answers: Comparisons) -> NoiseCeiling | None:
     # Each column is one family of questions: quantiles of |z| for one spread, or one p for all, as when raters lapse.
     quantiles = stats.halfnorm.ppf((np.arange(60) + 0.5) / 60)
     spreads = np.outer(quantiles, np.geomspace(0.1, 40, 60))
-    families = [spreads, np.broadcast_to(np.linspace(0, 6, 120), (60, 120))] if np.mean(asked > 2) > 0.2 else [spreads]
+    families = [spreads, np.broadcast_to(np.linspace(0, 6, 120), (60, 120))] if np.mean(asked > 3) > 0.2 else [spreads]
     chances = stats.logistic.cdf(np.hstack(families))
     few, many = patterns.T[:, :, None, None]
     likelihood = (

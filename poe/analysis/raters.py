@@ -50,10 +50,15 @@ def review_raters(
         table["left_share"] = left = np.divide(
             total(answers._sides == 0), sided, out=np.full(len(names), np.nan), where=sided > 0
         )
-        # A slight preference is common and harmless. The test is against favouring one side 6 times in 10.
-        flags["side bias"] = (
-            stats.binom.sf(np.round(np.maximum(left, 1 - left) * sided) - 1, np.round(sided), 0.6) < alarm / 2
-        )
+        # A slight preference is harmless, so the test is against a tenth more than is usual for that side. An export
+        # that always lists the winner first has lost the sides, and then nobody is flagged.
+        usual = float(np.nanmedian(left)) if np.sum(sided > 0) > 2 else 0.5
+        sides = [(left, usual), (1 - left, 1 - usual)]
+        tails = [
+            stats.binom.sf(np.round(own * sided) - 1, np.round(sided), min(max(base, 0.5) + 0.1, 1))
+            for own, base in sides
+        ]
+        flags["side bias"] = (np.minimum(*tails) < alarm / 2) & (0.1 < usual < 0.9)
     if answers._seconds is not None and np.isfinite(answers._seconds).any():
         timed = np.isfinite(answers._seconds)
         table["median_time"] = pd.Series(answers._seconds).groupby(rater).median().to_numpy()

@@ -10,8 +10,36 @@ from scipy.special import softmax
 from poe.datasets.simulation import Sample, simulate_answers
 
 _GENRES = ["blues", "country", "disco", "folk", "funk", "jazz", "metal", "pop", "punk", "rap", "reggae", "soul"]
-_MOODS = ["acoustic", "bright", "brooding", "danceable", "dreamy", "gentle", "heavy", "lush", "playful", "raw", "retro", "sparse"]
-_FILLER = ["album", "band", "career", "city", "debut", "drummer", "festival", "formed", "label", "radio", "record", "single", "studio", "toured"]
+_MOODS = [
+    "acoustic",
+    "bright",
+    "brooding",
+    "danceable",
+    "dreamy",
+    "gentle",
+    "heavy",
+    "lush",
+    "playful",
+    "raw",
+    "retro",
+    "sparse",
+]
+_FILLER = [
+    "album",
+    "band",
+    "career",
+    "city",
+    "debut",
+    "drummer",
+    "festival",
+    "formed",
+    "label",
+    "radio",
+    "record",
+    "single",
+    "studio",
+    "toured",
+]
 
 
 def simulate_artists(random_state: Any = 0) -> Sample:

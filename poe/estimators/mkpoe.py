@@ -163,7 +163,7 @@ class MKPOE(Estimator):
         if self.solver == "auto":
             solution, report = self._solve(problem, 0.0 if self.diagonal else self.tol, None)
         else:
-            solution, report = conic.solve_mkpoe(problem, self.solver, self.tol)
+            solution, report = conic.solve_mkpoe(problem, self.solver, self.tol / 100)
         if len(problem.basis) < problem.n_items:
             note = f"The kernels are approximated through {len(problem.basis):,} landmark items; the bound is for that approximation."
             report = replace(report, notes=(*report.notes, note))
@@ -241,11 +241,14 @@ class MKPOE(Estimator):
                 starts[number] = solution
             # Log loss varies smoothly along the path, where accuracy jumps about.
             lead = np.concatenate(leads)
-            losses.append(np.average(-np.log(calibration.chances(lead, *calibration.calibrate(lead, weights))), weights=weights))
+            losses.append(
+                np.average(-np.log(calibration.chances(lead, *calibration.calibrate(lead, weights))), weights=weights)
+            )
             if len(losses) > 2 and losses[-1] > min(losses[:-1]) - 1e-3:
                 break
         log.debug("Held-out log loss along the path: %s", np.round(losses, 4))
-        return float(_PATH[np.argmin(losses)])
+        # The final fit has more answers than a fold, and so bears a higher beta: take the last that is level with the best.
+        return float(_PATH[np.flatnonzero(np.array(losses) <= 1.01 * min(losses))[-1]])
 
     def _keep(self, maps: dict[str, FeatureMap], problem: KernelProblem, solution: Solution) -> None:
         points = problem.points(solution.blocks)

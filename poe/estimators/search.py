@@ -94,7 +94,10 @@ class Search:
 
     def in_order(self, alpha: float) -> Trial:
         """One dimension, started from the order of the items."""
-        jobs = [(direct.Objective(*rows, self.loss, alpha), np.linspace(-4, 4, self.n_items)[:, None], 1e-4, 300) for rows in self.training]
+        jobs = [
+            (direct.Objective(*rows, self.loss, alpha), np.linspace(-4, 4, self.n_items)[:, None], 1e-4, 300)
+            for rows in self.training
+        ]
         return self.held_out.judge(alpha, [points for points, _ in run_jobs(direct.minimise, jobs, self.n_jobs)])
 
     def tune(self, trial: Trial) -> Trial:

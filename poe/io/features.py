@@ -76,7 +76,9 @@ def read_features(path: PathLike, *, names: Any = None, sheet: str | None = None
 
 def _recognise(row: list[str]) -> list[int] | None:
     words = [word(title) for title in row]
-    if len(row) < 2 or not set(words) & set(_ITEM) or sum(map(bool, row)) < 2:
+    # pandas and R leave the cell above the names empty.
+    untitled = len(row) > 1 and not row[0] and all(row[1:])
+    if not untitled and (not set(words) & set(_ITEM) or sum(map(bool, row)) < 2):
         return None
     return [place for place, title in enumerate(words) if title in (*_ITEM, *_FEATURE, "text") or not place]
 
@@ -84,7 +86,7 @@ def _recognise(row: list[str]) -> list[int] | None:
 def _with_plain_header(table: Table) -> Table:
     """Without the word "item" to go by, the first row is a header unless it looks like features."""
     first = table.first_row()
-    numeric = all(cells.is_number(cell.replace(",", ".")) for cell in first[1:])
+    numeric = len(first) > 1 and all(cells.is_number(cell.replace(",", ".")) for cell in first[1:])
     if (first[0] and numeric) or len(first[-1].split()) > 3:
         raise ValueError(
             f"{table.label} needs a header whose first cell is 'item'. It starts with {listing(first, 3)}."

@@ -70,8 +70,9 @@ function decorations() {
   for (const { item, x, y } of byId("names").checked ? inView : []) {
     const text = data.names[item].length > 28 ? `${data.names[item].slice(0, 27)}…` : data.names[item];
     const reach = pictured.has(item) ? side / 2 + 8 : 10, half = 3.3 * text.length + 3;
-    const yshift = annotations.length < 120 && x > half && x < plot.width - half && [reach, -reach].find((shift) => claim(x, y + shift, 2 * half, 14));
-    if (yshift) annotations.push({ x: xs[item], y: ys[item], yshift, text: plain(text), showarrow: false, bgcolor: "#fffb", borderpad: 0, font: { size: 11 } });
+    const xshift = Math.max(half - x, 0) - Math.max(x + half - plot.width, 0);
+    const yshift = annotations.length < 120 && [reach, -reach].find((shift) => claim(x + xshift, y + shift, 2 * half, 14));
+    if (yshift) annotations.push({ x: xs[item], y: ys[item], xshift, yshift, text: plain(text), showarrow: false, bgcolor: "#fffb", borderpad: 0, font: { size: 11 } });
   }
   return { images, annotations };
 }

@@ -59,7 +59,9 @@ def solve_poe(
     return factor_gram(unit * A.value)[:, :-1], report
 
 
-def solve_mkpoe(problem: KernelProblem, solver: str, tol: float) -> tuple[Solution, SolveReport]:
+def solve_mkpoe(
+    problem: KernelProblem, solver: str, accuracy: float, options: dict[str, Any] | None = None
+) -> tuple[Solution, SolveReport]:
     """Either of the problems that :mod:`poe.solvers.kernel_problem` states."""
     n_items = problem.n_items
     sides = [] if problem.diagonal else [F.shape[1] if _in_eigenbasis(F) else n_items for F in problem.factors]
@@ -92,7 +94,7 @@ def solve_mkpoe(problem: KernelProblem, solver: str, tol: float) -> tuple[Soluti
     blocks = [np.sqrt(unit) * block for view in views for block in view.blocks()]
     caps = constraints[1].dual_value if problem.cap else np.empty(0)
     proof = certify(problem, Solution(blocks, constraints[0].dual_value, everyone, caps))
-    status = "optimal" if report.status == "optimal" or proof.gap <= tol else "stopped"
+    status = "optimal" if report.status == "optimal" or proof.gap <= 100 * accuracy else "stopped"
     return proof.solution, replace(report, status=status, objective=proof.objective, bound=proof.bound, gap=proof.gap)
 
 
@@ -154,18 +156,18 @@ def require_size(solver: str, n_items: int, blocks: list[int], remedy: str) -> N
     require_memory(5000 * entries + (0 if solver == "scs" else 40 * entries**2), job, remedy)
 
 
-def run(problem: Any, solver: str, tolerance: float) -> SolveReport:
+def run(problem: Any, solver: str, accuracy: float, options: dict[str, Any] | None = None) -> SolveReport:
     """Solve with the named solver. Left to itself cvxpy picks MOSEK wherever it is installed, licensed or not."""
     import cvxpy as cp
 
     if solver == "mosek" and importlib.util.find_spec("mosek") is None:
         raise ValueError("MOSEK is not installed. Run: pip install 'poe-embed[mosek]', or use solver='clarabel'.")
-    options = {"eps_abs": tolerance, "eps_rel": tolerance, "max_iters": 200_000} if solver == "scs" else {}
+    settings = {"eps_abs": accuracy, "eps_rel": accuracy, "max_iters": 200_000} if solver == "scs" else {}
     start = time.perf_counter()
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Solution may be inaccurate")  # The caller checks the coordinates.
-            problem.solve(solver=solver.upper(), **options)
+            problem.solve(solver=solver.upper(), **settings | (options or {}))
     except Exception as error:
         if solver == "mosek" and "licen" in f"{error} {error.__cause__}".lower():
             raise ValueError(

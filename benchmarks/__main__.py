@@ -1,0 +1,49 @@
+"""Run the benchmarks, or reproduce the papers, and print the tables that the docs hold."""
+
+import argparse
+import importlib
+import warnings
+
+from benchmarks import harness, studies
+
+# By name: the module and function, and whether it needs the real studies.
+BENCHMARKS = {
+    "graph": ("graph.graph", True),
+    "poe": ("graph.closed_form", False),
+    "artists": ("mkpoe.artists", True),
+    "mkpoe": ("mkpoe.speed", True),
+    "mkpoe-scale": ("mkpoe.scale", True),
+    "studies": ("direct.held_out_accuracy", True),
+    "direct": ("direct.speed", False),
+    "oenn": ("neural.on_cpu", False),
+    "gpu": ("neural.on_gpu", False),
+    "everyday": ("everyday.everyday", True),
+    "stress": ("everyday.stress", False),
+    "floors": ("floors.floors", True),
+}
+PAPERS = {"poe-paper": ("poe_paper.reproduce", False), "oenn-paper": ("oenn_paper.reproduce", False)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", help=f"among {', '.join(BENCHMARKS | PAPERS)}; by default, all but the papers"
+    )
+    parser.add_argument("--quick", action="store_true", help="reproduce a paper at a small size")
+    parser.add_argument("--write", action="store_true", help="put the tables into docs/")
+    given = parser.parse_args()
+    if not set(given.names) <= set(BENCHMARKS | PAPERS):
+        parser.error(f"the names are {', '.join(BENCHMARKS | PAPERS)}")
+    warnings.simplefilter("ignore")
+    print(harness.machine())
+    for name in given.names or BENCHMARKS:
+        place, needs_data = (BENCHMARKS | PAPERS)[name]
+        if needs_data and not studies.DATA.is_dir():
+            print(f"\n{name}: skipped. Point POE_DATA at the real studies.")
+            continue
+        module, function = place.split(".")
+        run = getattr(importlib.import_module(f"benchmarks.{module}"), function)
+        text = run(given.quick) if name in PAPERS else run()
+        print(f"\n## {name}\n\n{text or 'Not run: this machine lacks what it needs.'}", flush=True)
+        if given.write and text and not given.quick:
+            harness.record("papers.md" if name in PAPERS else "benchmarks.md", name, text)
+            harness.record("benchmarks.md", "machine", harness.machine())

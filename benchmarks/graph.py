@@ -1,0 +1,112 @@
+"""The constraint graph, and POE's closed form."""
+
+import networkx as nx
+import numpy as np
+from scipy.spatial import KDTree
+
+import poe
+from benchmarks import studies
+from benchmarks.harness import isolated, targets, timed
+
+
+def pipeline(answers):
+    return answers.graph().break_cycles(random_state=0).reduce().diameter()
+
+
+def in_networkx(answers):
+    """The paper's method: add the answers in random order, skipping each that closes a cycle."""
+    rows, graph, refused = answers.quadruplets.repeat(answers.weights.astype(int), axis=0), nx.DiGraph(), set()
+    for i, j, k, l in np.random.default_rng(0).permutation(rows).tolist():
+        edge = closer, farther = (min(i, j), max(i, j)), (min(k, l), max(k, l))
+        if not graph.has_edge(*edge) and edge not in refused:
+            if closer in graph and farther in graph and nx.has_path(graph, farther, closer):
+                refused.add(edge)
+            else:
+                graph.add_edge(*edge)
+    return nx.dag_longest_path_length(nx.transitive_reduction(graph))
+
+
+def at_scale(n_items, local):
+    """Thirty noisy answers for each item. Random ones share few pairs; those among near neighbours tangle."""
+    rng = np.random.default_rng(0)
+    points = rng.random((n_items, 2))
+    pipeline(poe.datasets.simulate_answers(points[:20], 2000, noise=0.1, random_state=0))
+    if local:
+        distances, near = KDTree(points).query(points, 11)
+        anchor, (first, second) = (
+            np.arange(n_items).repeat(30),
+            np.argsort(rng.random((30 * n_items, 10)), axis=1)[:, :2].T + 1,
+        )
+        right = (distances[anchor, first] < distances[anchor, second]) ^ (rng.random(len(anchor)) < 0.1)
+        closer, farther = near[anchor, np.where(right, first, second)], near[anchor, np.where(right, second, first)]
+        answers = poe.Comparisons.from_triplets(np.column_stack([anchor, closer, farther]))
+    else:
+        answers = poe.datasets.simulate_answers(points, 30 * n_items, noise=0.05, random_state=0)
+    return timed(pipeline, answers)[1]
+
+
+def graph():
+    rows = []
+    for file, method, most in [
+        ("aset400/answers.csv", "auto", 1175),
+        ("materials/train.csv", "auto", 15_900),
+        ("exports/music_triplets.mat", "exact", 105),
+    ]:
+        whole = studies.read(file).graph()
+        ours, papers = (whole.break_cycles(each, random_state=0).cycle_report for each in (method, "random"))
+        found = f"{ours.dropped:,.0f}{', proved least' * ours.proved} (the paper's method: {papers.dropped:,.0f})"
+        rows.append((f"Answers dropped by `{method}`, {file}", found, f"at most {most:,}", ours.dropped <= most))
+    materials = studies.read("materials/train.csv")
+    ours, theirs = timed(pipeline, materials, repeats=5)[1], timed(in_networkx, materials)[1]
+    rows.append(
+        (
+            "Cycles, reduction and diameter, materials",
+            f"{ours:.2f} s; networkx {theirs:.0f} s: {theirs / ours:.0f}×",
+            "20×",
+            theirs > 20 * ours,
+        )
+    )
+    for local in (False, True):
+        (tenth, _), (whole, memory) = isolated(at_scale, 10_000, local), isolated(at_scale, 100_000, local)
+        work = f"The same, 100,000 items and 3 million {'near-neighbour' if local else 'random'} triplets"
+        rows.append(
+            (
+                work,
+                f"{whole:.1f} s, {whole / tenth:.0f}× a tenth of it; {memory:.2f} GB",
+                "near 10×; under 2 GB",
+                memory < 2 and whole < 20 * tenth,
+            )
+        )
+    return targets(rows)
+
+
+def large_poe():
+    train = studies.unit_square(10_000)[0]
+    poe.POE(2).fit(train[:2000]._compact())
+    return timed(poe.POE(10).fit, train)[1]
+
+
+def closed_form():
+    lean = poe.datasets.simulate_objects().answers.graph().break_cycles(random_state=0).reduce()
+    answers = poe.Comparisons.from_quadruplets(lean.quadruplets)
+    ours, our_time = timed(poe.POE().fit, answers, repeats=9)
+    theirs, their_time = timed(poe.POE(solver="clarabel").fit, answers, repeats=3)
+    difference = abs(np.sum(ours.embedding_**2) / theirs.solve_report_.objective - 1)
+    seconds, memory = isolated(large_poe)
+    return targets(
+        [
+            (
+                f"55 items, {len(lean):,} reduced constraints",
+                f"{1000 * our_time:.1f} ms; Clarabel {their_time:.1f} s: {their_time / our_time:,.0f}×",
+                "100×",
+                their_time > 100 * our_time,
+            ),
+            (
+                "Its objective against Clarabel's",
+                f"differs by {difference:.0e}; {ours.margins_met_:.0%} of margins met",
+                "1e-7; all",
+                difference < 1e-7 and ours.margins_met_ == 1,
+            ),
+            ("10,000 items, 10 components", f"{seconds:.1f} s, {memory:.2f} GB", "under 1 GB", memory < 1),
+        ]
+    )

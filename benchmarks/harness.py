@@ -1,0 +1,98 @@
+"""Timing, memory, the peer's environment, and writing tables into the docs."""
+
+import multiprocessing
+import os
+import platform
+import re
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parents[1]
+PEER = Path(os.environ.get("POE_PEER", ROOT / ".venv-cblearn"))
+
+
+def timed(function, *arguments, repeats=1):
+    """The result, and the median seconds."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function(*arguments)
+        seconds.append(time.perf_counter() - start)
+    return result, float(np.median(seconds))
+
+
+def isolated(function, *arguments):
+    """Run in a new process. Return the result and that process's peak memory in GB, libraries and data included."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_peak, function, arguments).result()
+
+
+def _with_peak(function, arguments):
+    warnings.simplefilter("ignore")
+    result, status = function(*arguments), Path("/proc/self/status")
+    if status.exists():  # On Linux, getrusage would count the parent's peak too.
+        return result, int(re.search(r"VmHWM:\s+(\d+)", status.read_text())[1]) * 1024 / 1e9
+    return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+
+
+def cblearn(method, train, **settings):
+    """Coordinates from cblearn 0.4.0, and the seconds of its fit. It needs numpy 1, so it has its own environment."""
+    python = PEER / "bin/python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", PEER], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", "cblearn==0.4.0", "numpy<2", "torch==2.13.0"], check=True)
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "job.npz")
+        np.savez(file, triplets=train.quadruplets[:, [0, 1, 3]].repeat(train.weights.astype(int), axis=0))
+        job = repr((method, len(train.items), settings))
+        subprocess.run([python, "-W", "ignore", "-P", Path(__file__).with_name("peer.py"), file, job], check=True)
+        with np.load(file) as result:
+            return result["points"], float(result["seconds"])
+
+
+def table(header, rows):
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def targets(rows):
+    """From (work, measured, target, whether it was met)."""
+    return table(
+        ["Work", "Measured", "Target"], [(*row[:2], row[2] + ("" if row[3] else " (**missed**)")) for row in rows]
+    )
+
+
+def machine():
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) if sys.platform == "linux" else None
+    names = [
+        "poe-embed",
+        "numpy",
+        "scipy",
+        "numba",
+        "pandas",
+        "networkx",
+        "cvxpy",
+        "scs",
+        "clarabel",
+        "highspy",
+        "torch",
+    ]
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in names)
+    return f"{cpu[1] if cpu else platform.processor()}, {os.cpu_count()} cores. Python {platform.python_version()}, {versions}."
+
+
+def record(page, name, text):
+    """Replace what stands between a page's markers for this table."""
+    path, marked = ROOT / "docs" / page, rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)"
+    path.write_text(
+        re.sub(marked, lambda found: f"{found[1]}{text}\n{found[2]}", path.read_text(encoding="utf-8")),
+        encoding="utf-8",
+    )

@@ -1,0 +1,184 @@
+"""The command, as a user runs it."""
+
+import json
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import poe
+from poe.cli import app
+from tests.test_audit import survey, with_clickers  # noqa: F401
+
+COMMAND = [sys.executable, "-m", "poe"]
+
+
+def run(*words, status=0):
+    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def facts(*words):
+    return json.loads(run(*words, "--json").stdout)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+@pytest.fixture
+def folder(tmp_path, plane, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plane[1].to_frame().to_csv("answers.csv", index=False)
+    plane[0].rename_axis("item").to_csv("place.csv")
+    return tmp_path
+
+
+def test_the_demo_recovers_its_sample(tmp_path):
+    summary = facts("demo", "-o", tmp_path)
+    assert summary == json.loads((tmp_path / "summary.json").read_text()) and summary["dimension"] == 2
+    assert {"embedding.csv", "model.poe", "map.png", "report.html"} < set(contents(tmp_path))
+    assert (
+        poe.align(*(poe.read_features(tmp_path / name) for name in ("embedding.csv", "sample/truth.csv"))).distance
+        < 0.02
+    )
+    assert (
+        facts("score", tmp_path / "model.poe", tmp_path / "sample/answers.csv")["accuracy"]
+        == summary["training_accuracy"]
+    )
+    nearest = facts("neighbors", tmp_path / "model.poe", "gloss06-c")["neighbors"][0]
+    assert nearest["item"] in ("gloss05-c", "gloss07-c") and nearest["support"] == 1
+
+
+def test_the_artist_survey_becomes_a_map(data, tmp_path):
+    result = run("fit", data / "aset400/answers.csv", "--method", "poe", "--dim", 5, "--replicates", 0, "-o", tmp_path)
+    frame = pd.read_csv(tmp_path / "embedding.csv", dtype={"item": str}, index_col="item")
+    assert frame.shape == (400, 5) and "311" in frame.index and "54 rows naming an item twice" in result.stderr
+
+
+def test_features_and_transform(folder):
+    summary = facts(
+        "fit",
+        "answers.csv",
+        "--features",
+        "place=place.csv:linear",
+        "--features",
+        "own=:identity",
+        "--set",
+        "beta=0.5",
+        "--replicates",
+        4,
+    )
+    assert summary["method"] == "mkpoe" and summary["beta"] == 0.5 and summary["kernel_weights"]["place"] > 0.5
+    (folder / "place.csv").rename("new.csv")
+    run("transform", "out/model.poe", "--features", "place=new.csv", "-o", "placed.csv")
+    assert np.allclose(poe.read_features("placed.csv"), poe.read_features("out/embedding.csv"))
+    assert "missing for 'place'" in run("transform", "out/model.poe", status=2).stderr
+
+
+def test_a_seed_repeats_a_run_and_stale_files_go(folder):
+    run("fit", "answers.csv", "--replicates", 5)
+    first = contents(folder / "out")
+    run("fit", "answers.csv", "--no-report", "--jobs", 1)
+    second = contents(folder / "out")
+    assert second["embedding.csv"] == first["embedding.csv"]
+    assert set(second) == {"embedding.csv", "model.poe", "map.png", "summary.json"}
+
+
+def test_flagged_raters_can_be_left_out(folder, survey):  # noqa: F811
+    with_clickers(survey, np.random.default_rng(0)).to_csv("survey.csv")
+    assert facts("check", "survey.csv")["flagged_raters"] == ["random", "left"]
+    assert facts("fit", "survey.csv", "--drop-flagged", "--no-report")["left_out"] == {"from flagged raters": 300}
+
+
+def test_compare(folder):
+    table = facts("compare", "answers.csv", "--method", "poe", "--method", "ordinal", "--folds", 2, "-o", "both")[
+        "methods"
+    ]
+    assert table["ordinal"]["test_error"] < 0.1 and set(contents(folder / "both")) == {
+        "comparison.csv",
+        "comparison.png",
+    }
+
+
+def test_the_options_in_a_message_work_as_printed(folder):
+    (folder / "coded.csv").write_text("p,q,r,y\na,b,c,1\nb,c,d,2\n")
+    assert "--coding=1=left,2=right" in run("check", "coded.csv", status=2).stderr
+    assert (
+        facts("check", "coded.csv", "--columns", "anchor=p,left=q,right=r,response=y", "--coding=1=left,2=right")[
+            "n_items"
+        ]
+        == 4
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("fit nothing.csv", "no file"),
+        ("fit place.csv", "not a known layout"),
+        ("fit answers.csv --dim 0", "at least 1"),
+        ("fit answers.csv --method mds", "one of"),
+        ("fit answers.csv --method mkpoe", "needs features"),
+        ("fit answers.csv --method poe --features a=place.csv", "cannot use features"),
+        ("fit answers.csv --features place.csv", "NAME=FILE"),
+        ("fit answers.csv --features a=place.csv:gauss", "kind must be"),
+        ("fit answers.csv --set colour=red", "colour"),
+        ("fit answers.csv --images nowhere", "no folder"),
+        ("fit answers.csv --labels place.csv", "two columns"),
+        ("fit answers.csv -o place.csv", "is a file"),
+        ("score answers.csv answers.csv", "not a whole poe-embed model"),
+    ],
+)
+def test_a_mistake_is_one_message_and_status_2(folder, words, cause):
+    result = run(*words.split(), status=2)
+    assert cause in result.stderr and not result.stdout and not (folder / "out").exists()
+
+
+def test_a_full_disk_leaves_earlier_results_whole(folder):
+    run("fit", "answers.csv", "--no-report")
+    before = contents(folder / "out")
+
+    def small_disk():  # Room for the coordinates and the model, but not for the map.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    result = subprocess.run(
+        [*COMMAND, "fit", "answers.csv", "--no-report", "--dim", "3"],
+        preexec_fn=small_disk,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 2 and "Traceback" not in result.stderr
+    assert contents(folder / "out") == before and len(list((folder / "out").iterdir())) == 4
+
+
+def test_a_run_killed_while_it_writes_leaves_earlier_results_whole(folder):
+    run("fit", "answers.csv", "--no-report")
+    before = contents(folder / "out")
+    with subprocess.Popen([*COMMAND, "fit", "answers.csv", "--dim", "3", "--replicates", "0"]) as process:
+        while process.poll() is None and not list(folder.glob("out/.*/model.poe")):
+            time.sleep(0.005)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL and contents(folder / "out") == before
+
+
+def test_ctrl_c_stops_a_long_run(folder):
+    command = [*COMMAND, "fit", "answers.csv", "--replicates", "200000"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
+        next(line for line in process.stderr if "Bootstrap" in line)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130 and "Traceback" not in process.stderr.read()
+
+
+def test_help_loads_no_heavy_library():
+    script = "import sys, poe.cli; print({'numpy', 'pandas', 'matplotlib', 'torch', 'cvxpy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

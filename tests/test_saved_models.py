@@ -1,0 +1,84 @@
+"""The format of saved models. Each released version keeps a folder in fixtures/, which is never rewritten."""
+
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import poe
+from poe import _archive
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    poe.POE().fit([("a", "b", "c")]).save(tmp_path / "model.poe")
+    return tmp_path / "model.poe"
+
+
+def rewrite(path, name, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {member: archive.read(member) for member in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, content in members.items():
+            archive.writestr(member, change(content) if member == name else content)
+
+
+@pytest.mark.parametrize("version", range(1, _archive.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("name", ["poe", "mkpoe", "ordinal", "oenn"])
+def test_a_model_of_every_version_opens_whole(version, name):
+    model = poe.load(FIXTURES / f"v{version}/{name}.poe")
+    expected = json.loads((FIXTURES / f"v{version}/expected.json").read_text())
+    assert model.decision_function(expected["rows"]) == pytest.approx(expected[name])
+    assert model.get_params()["random_state"] == 0 and model.solve_report_.seconds > 0
+    if name == "mkpoe":
+        assert np.allclose(model.transform(expected["features"]), expected["transform"])
+    if name == "ordinal":
+        assert np.allclose(model.predict_proba(expected["rows"]), expected["predict_proba"]) and len(model.validation_)
+        assert np.allclose(poe.load(FIXTURES / f"v{version}/bootstrap.poe").intervals(), expected["intervals"])
+    if name in ("poe", "mkpoe"):
+        assert len(model.graph_.to_networkx().edges) == len(model.graph_)
+
+
+def test_any_truncation_is_refused(saved):
+    whole = saved.read_bytes()
+    for length in range(0, len(whole), 97):
+        saved.write_bytes(whole[:length])
+        with pytest.raises(ValueError, match="not a whole poe-embed model"):
+            poe.load(saved)
+
+
+def test_a_flipped_bit_is_refused(saved):
+    content = bytearray(saved.read_bytes())
+    content[content.index(poe.load(saved).graph_.weights.tobytes()) + 7] ^= 1
+    saved.write_bytes(content)
+    with pytest.raises(ValueError, match="damaged"):
+        poe.load(saved)
+
+
+def test_a_newer_file_asks_for_an_upgrade(saved):
+    rewrite(saved, "model.json", lambda text: json.dumps(json.loads(text) | {"format_version": 99}))
+    with pytest.raises(ValueError, match="newer.*upgrade"):
+        poe.load(saved)
+
+
+@pytest.mark.parametrize("member", ["model.json", "0.npy"])
+def test_neither_a_foreign_class_nor_a_pickle_is_loaded(saved, member):
+    np.save(pickled := io.BytesIO(), np.array([{}], dtype=object))
+    rewrite(
+        saved, member, lambda text: text.replace(b'"POE"', b'"Path"') if member == "model.json" else pickled.getvalue()
+    )
+    with pytest.raises(ValueError, match="not a whole poe-embed model"):
+        poe.load(saved)
+
+
+def test_a_failed_save_changes_nothing(saved, monkeypatch):
+    before, model = saved.read_bytes(), poe.load(saved)
+    monkeypatch.setattr(np.lib.format, "write_array", lambda *_, **__: open(saved.parent / "absent/file"))  # noqa: SIM115
+    with pytest.raises(OSError):
+        model.save(saved)
+    assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
