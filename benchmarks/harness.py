@@ -86,7 +86,10 @@ def machine():
         "torch",
     ]
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in names)
-    return f"{cpu[1] if cpu else platform.processor()}, {os.cpu_count()} cores. Python {platform.python_version()}, {versions}."
+    return (
+        f"{cpu[1] if cpu else platform.processor()}, {os.cpu_count()} cores. Python {platform.python_version()}, "
+        f"{versions}."
+    )
 
 
 def record(page, name, text):

@@ -103,7 +103,8 @@ def speed():
         ),
         (
             "That LP, against HiGHS on the whole of it",
-            f"{our_time:.2f} s against {their_time:.1f} s: {their_time / our_time:.0f}×; objectives differ by {difference:.0e}",
+            f"{our_time:.2f} s against {their_time:.1f} s: {their_time / our_time:.0f}×; "
+            f"objectives differ by {difference:.0e}",
             "5×; 1e-6",
             their_time > 5 * our_time and difference < 1e-6,
         ),

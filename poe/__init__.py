@@ -3,6 +3,31 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+if TYPE_CHECKING:  # For editors and type checkers, which do not run __getattr__.
+    from poe import datasets
+    from poe._checks import DataWarning, TooLargeError
+    from poe.analysis.alignment import Alignment, align
+    from poe.analysis.auditing import Audit, audit
+    from poe.analysis.ceiling import NoiseCeiling
+    from poe.analysis.comparison import MethodComparison, compare, compare_kernels
+    from poe.analysis.resampling import Bootstrap, bootstrap
+    from poe.analysis.splitters import AnswerKFold, ItemKFold
+    from poe.comparisons import Comparisons
+    from poe.estimators.mkpoe import MKPOE
+    from poe.estimators.oenn import OENN
+    from poe.estimators.ordinal import OrdinalEmbedding
+    from poe.estimators.poe import POE
+    from poe.io.answers import read_comparisons
+    from poe.io.features import read_features
+    from poe.io.models import load
+    from poe.plots.charts import plot_dimensions, plot_distances, plot_kernel_weights, plot_spectrum
+    from poe.plots.graph import plot_graph
+    from poe.plots.maps import plot_comparison, plot_map, plot_scale
+    from poe.report.page import write_report
+    from poe.solvers.report import SolveReport
+    from poe_graphs import ConstraintGraph, CycleReport
+    from poe_kernels import Kernel
+
 __version__ = "0.1.0"
 
 # Each name is imported on first use, which keeps `import poe` and `poe-embed --help` quick.
@@ -13,22 +38,22 @@ _HOMES = {
     "poe.analysis.ceiling": ["NoiseCeiling"],
     "poe.analysis.comparison": ["MethodComparison", "compare", "compare_kernels"],
     "poe.analysis.resampling": ["Bootstrap", "bootstrap"],
-    "poe.plots.charts": ["plot_dimensions", "plot_distances", "plot_kernel_weights", "plot_spectrum"],
     "poe.analysis.splitters": ["AnswerKFold", "ItemKFold"],
     "poe.comparisons": ["Comparisons"],
     "poe.estimators.mkpoe": ["MKPOE"],
     "poe.estimators.oenn": ["OENN"],
     "poe.estimators.ordinal": ["OrdinalEmbedding"],
-    "poe.io.features": ["read_features"],
-    "poe_kernels": ["Kernel"],
     "poe.estimators.poe": ["POE"],
     "poe.io.answers": ["read_comparisons"],
+    "poe.io.features": ["read_features"],
     "poe.io.models": ["load"],
+    "poe.plots.charts": ["plot_dimensions", "plot_distances", "plot_kernel_weights", "plot_spectrum"],
     "poe.plots.graph": ["plot_graph"],
     "poe.plots.maps": ["plot_comparison", "plot_map", "plot_scale"],
     "poe.report.page": ["write_report"],
     "poe.solvers.report": ["SolveReport"],
     "poe_graphs": ["ConstraintGraph", "CycleReport"],
+    "poe_kernels": ["Kernel"],
 }
 __all__ = sorted(["datasets", *(name for names in _HOMES.values() for name in names)])
 

@@ -35,7 +35,8 @@ def run_jobs(job: Callable[..., Result], arguments: Iterable[tuple[Any, ...]], n
             return [job(*each) for each in arguments]
         on_cluster = type(joblib.parallel.get_active_backend()[0]).__name__ == "DaskDistributedBackend"
         parallel = joblib.Parallel(-1 if on_cluster else thread_count(n_jobs), prefer="threads")
-        # As arguments, arrays would be parked on one Dask worker and lost with it. Bound to the job, they travel with it.
+        # As arguments, arrays would be parked on one Dask worker and lost with it. Bound to the job, they travel with
+        # it.
         return list(parallel(joblib.delayed(_as_job)(partial(job, *each)) for each in arguments))
 
 

@@ -93,7 +93,7 @@ def test_a_seed_repeats_a_run_and_stale_files_go(folder):
 
 
 def test_flagged_raters_can_be_left_out(folder, survey):  # noqa: F811
-    with_clickers(survey, np.random.default_rng(0)).to_csv("survey.csv")
+    with_clickers(survey, np.random.default_rng(1)).to_csv("survey.csv")
     assert facts("check", "survey.csv")["flagged_raters"] == ["random", "left"]
     assert facts("fit", "survey.csv", "--drop-flagged", "--no-report")["left_out"] == {"from flagged raters": 300}
 

@@ -89,8 +89,8 @@ def test_the_page_works_offline_and_names_stay_text(results, open_page):
     page.locator(".ytitle", has_text="Axis 3").wait_for()
     dot = page.locator(".scatterlayer .point").first.bounding_box()
     page.mouse.move(dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2)
-    page.locator(".hovertext").wait_for()
-    assert page.text_content(".hovertext") == page.text_content("#details h3") == "$x^$"
+    page.locator("#details h3", has_text="$x^$").wait_for()
+    assert page.text_content(".hovertext") == "$x^$"
     before = page.evaluate("map.layout.xaxis.range[1] - map.layout.xaxis.range[0]")
     page.click("[data-title='Zoom in']")
     page.wait_for_function(f"map.layout.xaxis.range[1] - map.layout.xaxis.range[0] < {0.9 * before}")

@@ -47,10 +47,18 @@ class Edges(NamedTuple):
         matrix = sparse.csr_array((np.ones(len(other)), other, start), shape=(self.n_nodes, self.n_nodes))
         return csgraph.connected_components(matrix, connection=connection)[1]
 
+    def inner(self) -> np.ndarray:
+        """The edges that share both ends with others. Only they can be on a loop, and random questions leave few."""
+        degree = np.bincount(self.tail, minlength=self.n_nodes) + np.bincount(self.head, minlength=self.n_nodes)
+        shared = degree > 1
+        return np.flatnonzero(shared[self.tail] & shared[self.head])
+
     def on_cycles(self) -> np.ndarray:
         """The edges that lie on a cycle: those inside a strong component."""
-        component = self.components("strong")
-        return np.flatnonzero(component[self.tail] == component[self.head])
+        inner = self.inner()
+        core = self.subset(inner)
+        component = core.components("strong")
+        return inner[component[core.tail] == component[core.head]]
 
     def opposites(self) -> np.ndarray:
         """For each edge, the edge that runs the other way, or -1."""

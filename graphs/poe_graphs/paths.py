@@ -27,8 +27,10 @@ def longest_paths(edges: Edges, margins: np.ndarray) -> np.ndarray:
 def redundant_edges(edges: Edges, margins: np.ndarray) -> np.ndarray:
     """Mark each edge for which another path has at least the same margin in total."""
     redundant = np.zeros(len(margins), dtype=bool)
-    if not len(margins):
+    inner = edges.inner()
+    if not len(inner):
         return redundant
+    edges, margins = edges.subset(inner), margins[inner]
     # Number the nodes in topological order, one component after another, so that a search sweeps a short range.
     order = topological_order(edges)
     order = order[np.argsort(edges.components("weak")[order], kind="stable")]
@@ -42,7 +44,7 @@ def redundant_edges(edges: Edges, margins: np.ndarray) -> np.ndarray:
     doubtful = bypassed & (margins > 2 * margins.min())
     if doubtful.any():
         _measure_bypasses(start, other, margins, doubtful, bypassed)
-    redundant[edge] = bypassed
+    redundant[inner[edge]] = bypassed
     return redundant
 
 

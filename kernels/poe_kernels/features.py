@@ -38,7 +38,7 @@ class Features:
 
 
 def as_features(values: Any, items: Any = None) -> Features:
-    """From a DataFrame, array or sparse matrix of numbers; or from texts, tag lists or tag counts, one for each item."""
+    """From a DataFrame, array or sparse matrix of numbers; or from each item's text, tag list or tag counts."""
     if isinstance(values, str) or hasattr(values, "__fspath__"):
         raise ValueError(f"Expected features, but got {str(values)[:60]!r}. Open a file with poe.read_features.")
     if isinstance(values, Mapping):

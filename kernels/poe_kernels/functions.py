@@ -11,6 +11,8 @@ from sklearn.utils.extmath import safe_sparse_dot
 
 from poe_kernels.kernel import Kernel
 
+_CORPUS = 50  # From this many items, the statistics of words are worth using.
+
 
 @dataclass(frozen=True, eq=False)
 class Similarity:
@@ -25,6 +27,7 @@ class Similarity:
     factor: np.ndarray | None = None
     basis: Any = None
     width: float = 1.0
+    smoothing: np.ndarray | None = None
 
     @classmethod
     def fit(cls, kernel: Kernel, values: Any, rows: np.ndarray, basis: np.ndarray) -> "Similarity":
@@ -37,11 +40,10 @@ class Similarity:
         low, high = (_dense(extreme).ravel() for extreme in (values.min(axis=0), values.max(axis=0)))
         size = np.maximum(np.abs(low), np.abs(high))
         columns = np.flatnonzero(high - low > 1e-13 * size if kind in ("linear", "rbf") else size > 0)
-        if (
-            kind == "tfidf" and len(rows) >= 50
-        ):  # A word that one item alone has links it to nothing, yet dilutes the rest.
+        corpus = kind == "tfidf" and len(rows) >= _CORPUS
+        if corpus:  # A word that one item alone has links it to nothing, yet dilutes the rest.
             columns = np.flatnonzero((values > 0).sum(axis=0) > 1)
-        values, size, shift, factor = values[:, columns], size[columns], None, None
+        of_basis, values, size, shift, factor = values[basis], values[:, columns], size[columns], None, None
         if kind == "tfidf":
             factor = 1 + np.log((1 + len(rows)) / (1 + (values > 0).sum(axis=0)))
         elif kind in ("linear", "rbf"):
@@ -55,6 +57,12 @@ class Similarity:
         if kind in ("rbf", "chi2") and len(columns):
             sample = function.basis[:: len(basis) // 1000 + 1]
             function = replace(function, width=kernel.bandwidth * (float(function._distances(sample).mean()) or 1.0))
+        if corpus:
+            # Sparse counts are noisy. The centred kernel to the power 1.5 favours the themes that many items share.
+            square = function(of_basis)
+            square -= square.mean(axis=0)
+            spectrum, vectors = np.linalg.eigh(square - square.mean(axis=1, keepdims=True))
+            function = replace(function, smoothing=vectors * np.sqrt(spectrum * (spectrum > 1e-10)) @ vectors.T)
         return function
 
     def __call__(self, values: Any) -> np.ndarray:
@@ -68,7 +76,10 @@ class Similarity:
             return np.zeros((values.shape[0], self.basis.shape[0]))
         if self.kind in ("rbf", "chi2"):
             return np.exp(self._distances(self._prepared(values)) / -self.width)
-        return safe_sparse_dot(self._prepared(values), self.basis.T, dense_output=True)
+        products = safe_sparse_dot(self._prepared(values), self.basis.T, dense_output=True)
+        if self.smoothing is None:
+            return products
+        return (products - self.basis @ self.basis.mean(axis=0)) @ self.smoothing
 
     def _prepared(self, values: Any) -> Any:
         if not len(self.columns):

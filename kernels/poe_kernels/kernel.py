@@ -130,7 +130,8 @@ def _checked_matrix(table: Features) -> Features:
     values = np.linalg.eigvalsh(block - block.mean(axis=1, keepdims=True))
     if values[0] < -2e-3 * values[-1] - 1e-12 * np.abs(matrix).max() * len(block):
         raise ValueError(
-            f"The precomputed kernel is indefinite: centred, its eigenvalues run from {values[0]:.3g} to {values[-1]:.3g}. "
+            "The precomputed kernel is indefinite: centred, "
+            f"its eigenvalues run from {values[0]:.3g} to {values[-1]:.3g}. "
             "It must hold similarities; for distances D, use exp(-D**2 / width)."
         )
     return Features((matrix + matrix.T) / 2, table.items, names)

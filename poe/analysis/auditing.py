@@ -42,7 +42,8 @@ class Audit:
     noise_ceiling : NoiseCeiling or None
     raters : DataFrame or None
         By rater: ``answers`` (trials); ``agreement`` with a model fitted without them, and the ``expected_agreement``
-        on the same questions; where known, ``left_share``, ``median_time``, ``checks`` and ``failed_checks``; ``flags``.
+        on the same questions; where known, ``left_share``, ``median_time``, ``checks`` and ``failed_checks``;
+        and ``flags``.
     flagged_raters : list
     """
 
@@ -97,9 +98,11 @@ class Audit:
             findings["Consistency"] = [f"Not examined past {_MOST_GRAPH_ROWS:,} rows."]
         else:
             findings["Consistency"] = [
-                f"{counted(graph['constraints'], 'distinct constraint')}, of which {graph['cyclic_core']:,} lie on cycles; "
+                f"{counted(graph['constraints'], 'distinct constraint')}, "
+                f"of which {graph['cyclic_core']:,} lie on cycles; "
                 f"{counted(graph['contradictions'], 'question')} answered both ways.",
-                f"Breaking the cycles drops {counted(graph['dropped_answers'], 'answer')} ({graph['dropped_answers'] / self.n_answers:.1%}). "
+                f"Breaking the cycles drops {counted(graph['dropped_answers'], 'answer')} "
+                f"({graph['dropped_answers'] / self.n_answers:.1%}). "
                 f"Reduced, the graph has {counted(graph['reduced'], 'constraint')} and diameter {graph['diameter']:g}.",
             ]
         if self.cycles:
@@ -110,12 +113,14 @@ class Audit:
             findings["Noise ceiling"] = ["Unknown: it needs 20 questions that were asked more than once."]
         else:
             findings["Noise ceiling"] = [
-                f"About {ceiling.estimate:.1%} (from {ceiling.low:.1%} to {ceiling.high:.1%}), on the {ceiling.n_questions:,} questions that were repeated."
+                f"About {ceiling.estimate:.1%} (from {ceiling.low:.1%} to {ceiling.high:.1%}), "
+                f"on the {ceiling.n_questions:,} questions that were repeated."
             ]
         if self.raters is not None:
             flagged = self.raters.loc[self.flagged_raters[:10]]
             findings["Raters"] = [f"{len(self.flagged_raters):,} of {self.n_raters:,} flagged."] + [
-                f"{name}: {row['flags']} ({counted(round(row.answers), 'answer')}, agreement {row.agreement:.0%} where {row.expected_agreement:.0%} is usual)"
+                f"{name}: {row['flags']} ({counted(round(row.answers), 'answer')}, "
+                f"agreement {row.agreement:.0%} where {row.expected_agreement:.0%} is usual)"
                 for name, row in flagged.iterrows()
             ]
             if "left_share" in self.raters and not 0.1 < self.raters["left_share"].median() < 0.9:

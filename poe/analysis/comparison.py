@@ -176,7 +176,10 @@ def compare_kernels(model: MKPOE, answers: Any, cv: Any = None, *, n_jobs: int |
         choices |= {"sum": {"sum": Kernel.sum(model.kernels)}, "all": dict(model.kernels)}
     splits = cv.split(answers) if hasattr(cv, "split") else cv
     usable = views.usable_rows(answers, warn=True)
-    folds = [(answers[train[usable[train]]], answers[test[usable[test]]]) for train, test in splits]
+    folds = [
+        (answers[train[usable[train]]], answers[test[usable[test]]])
+        for train, test in (map(np.asarray, split) for split in splits)
+    ]
     jobs = [(clone(model).set_params(kernels=kernels), *fold) for kernels in choices.values() for fold in folds]
     scores = np.reshape(run_jobs(_native_and_learned, jobs, n_jobs), (len(choices), len(folds), 2))
     return pd.DataFrame(scores.mean(axis=1), pd.Index(list(choices), name="kernel"), ["native", "learned"])

@@ -42,7 +42,8 @@ def review_raters(
             total(edge * (credit - 0.5)) / size,
             np.sqrt(total(edge**2 * chance * (1 - chance)) + 1e-12) / size,
         )
-        # The rater's answers must be far likelier from a guesser than from the usual rater, which few answers cannot be.
+        # The rater's answers must be far likelier from a guesser than from the usual rater, which few answers cannot
+        # be.
         evidence = total(np.log(0.5 / np.where(lead > 0, chance, 1 - chance)))
         flags["low agreement"] = (evidence > -np.log(alarm)) & (skill + 2 * error < _POOR)
     if answers._sides is not None:

@@ -50,7 +50,7 @@ class Bootstrap:
         return pd.DataFrame({"low": centre - half, "high": centre + half}, pd.Index(self.model.items_, name="item"))
 
     def ellipses(self, axes: tuple[int, int] = (0, 1)) -> pd.DataFrame:
-        """By item, its confidence region on two axes: centre ``x`` and ``y``, ``width``, ``height`` and ``angle`` in degrees."""
+        """By item, its region on two axes: ``x``, ``y``, ``width``, ``height`` and ``angle`` in degrees."""
         values, vectors = np.linalg.eigh(self._shapes(list(axes)))
         (height, width), (x, y) = 2 * np.sqrt(values.clip(0)).T, self.model.embedding_[:, list(axes)].T
         angle = np.degrees(np.arctan2(vectors[:, 1, 1], vectors[:, 0, 1])) % 180
@@ -88,7 +88,7 @@ class Bootstrap:
         )
 
     def _shapes(self, axes: list[int], together: int | None = None) -> np.ndarray:
-        """For each item, the S of its region x' inv(S) x <= 1, on these axes taken ``together`` at a time (all by default).
+        """For each item, the S of its region x' inv(S) x <= 1, on these axes, or on ``together`` of them at a time.
 
         It is the replicates' covariance times Hotelling's T-squared quantile, which widens the region when that
         covariance rests on few raters or few replicates.

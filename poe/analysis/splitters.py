@@ -83,7 +83,8 @@ class ItemKFold(BaseCrossValidator):
             train, test = _folds.split_by_item(answers, fold == number)
             if not (train & usable).any() or not (test & usable & undisputed).any():
                 raise ValueError(
-                    f"Fold {number + 1} of the items leaves no rows to train on or to test. Use another number of folds."
+                    f"Fold {number + 1} of the items leaves no rows to train on or to test. "
+                    "Use another number of folds."
                 )
             yield np.flatnonzero(train & usable), np.flatnonzero(test & usable & undisputed)
 

@@ -176,7 +176,8 @@ def _in_words(model: Any, summary: dict[str, Any]) -> str:
     from poe._checks import counted
 
     lines = [
-        f"{counted(summary['n_items'], 'item')} in {counted(summary['dimension'], 'dimension')}, by {summary['method']}."
+        f"{counted(summary['n_items'], 'item')} in {counted(summary['dimension'], 'dimension')}, "
+        f"by {summary['method']}."
     ]
     ceiling = summary.get("audit", {}).get("noise_ceiling")
     accuracies = {

@@ -146,7 +146,10 @@ class MKPOE(Estimator):
     def _warn_about(self, answers: Comparisons) -> None:
         self._usable(answers, warn=True)  # Features connect what answers do not, so groups need no warning.
         if not self.embedding_.any():
-            message = "Every item is at one point: beta is too small beside gamma, or the features say nothing about the answers."
+            message = (
+                "Every item is at one point: beta is too small beside gamma, "
+                "or the features say nothing about the answers."
+            )
             warnings.warn(message, DataWarning, stacklevel=3)
 
     def _fit(self, answers: Comparisons) -> None:
@@ -165,7 +168,10 @@ class MKPOE(Estimator):
         else:
             solution, report = conic.solve_mkpoe(problem, self.solver, self.tol / 100)
         if len(problem.basis) < problem.n_items:
-            note = f"The kernels are approximated through {len(problem.basis):,} landmark items; the bound is for that approximation."
+            note = (
+                f"The kernels are approximated through {len(problem.basis):,} landmark items; "
+                "the bound is for that approximation."
+            )
             report = replace(report, notes=(*report.notes, note))
         self._keep(maps, problem, solution)
         self.items_, self.graph_, self.beta_, self.solve_report_ = answers.items, graph, problem.beta, report
@@ -230,7 +236,8 @@ class MKPOE(Estimator):
         if tested < 30:
             return float(_PATH[4])
         starts: list[Solution | None] = [None] * len(trials)
-        weights, losses = np.concatenate([test.weights for *_, test in trials]), []
+        weights = np.concatenate([test.weights for *_, test in trials])
+        losses: list[float] = []
         for multiple in _PATH:
             leads = []
             for number, (problem, least, factors, test) in enumerate(trials):
@@ -247,7 +254,8 @@ class MKPOE(Estimator):
             if len(losses) > 2 and losses[-1] > min(losses[:-1]) - 1e-3:
                 break
         log.debug("Held-out log loss along the path: %s", np.round(losses, 4))
-        # The final fit has more answers than a fold, and so bears a higher beta: take the last that is level with the best.
+        # The final fit has more answers than a fold, and so bears a higher beta: take the last that is level with the
+        # best.
         return float(_PATH[np.flatnonzero(np.array(losses) <= 1.01 * min(losses))[-1]])
 
     def _keep(self, maps: dict[str, FeatureMap], problem: KernelProblem, solution: Solution) -> None:

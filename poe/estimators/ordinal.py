@@ -65,6 +65,7 @@ class OrdinalEmbedding(Estimator):
     (1, [1])
     """
 
+    has_structure_: bool | None
     _when_stopped = "Raise max_iter or alpha."
 
     def __init__(
@@ -92,7 +93,7 @@ class OrdinalEmbedding(Estimator):
         return pd.DataFrame(self._validation, columns=columns).astype({"dimension": int}).set_index("dimension")
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """(m, 2) chances that each row is answered the other way, and as written. They are calibrated on held-out answers."""
+        """(m, 2) chances that each row is answered the other way and as written, calibrated on held-out answers."""
         lead = calibration.leads(
             *self._points_for(as_comparisons(X, row_for_row=True)), calibration.radius_of(self.embedding_)
         )
@@ -249,11 +250,15 @@ class OrdinalEmbedding(Estimator):
     def _warn_about(self, answers: Comparisons) -> None:
         super()._warn_about(answers)
         if self.has_structure_ is False:
-            message = "The answers show no structure: held-out ones are predicted no better than by chance, so the map means nothing."
+            message = (
+                "The answers show no structure: held-out ones are predicted no better than by chance, "
+                "so the map means nothing."
+            )
             warnings.warn(message, DataWarning, stacklevel=3)
         elif (self.restart_distance_ or 0) > 0.1:
             warnings.warn(
-                f"Restarts found different maps that fit equally well (Procrustes distance {self.restart_distance_:.2f}). "
+                "Restarts found different maps that fit equally well (Procrustes distance "
+                f"{self.restart_distance_:.2f}). "
                 "Trust neighbours more than the layout, or collect more answers.",
                 DataWarning,
                 stacklevel=3,

@@ -82,7 +82,7 @@ class Search:
     def fit(self, dimension: int, alpha: float, near: Trial | None = None) -> Trial:
         log.info("Judging %d dimensions with alpha %.3g on held-out answers", dimension, alpha)
         starts = [
-            resized(near and near.points[fold], (self.n_items, dimension), self.rng)
+            resized(near.points[fold] if near else None, (self.n_items, dimension), self.rng)
             for fold in range(len(self.training))
         ]
         threads = thread_count(self.n_jobs) if len(starts) == 1 else 1

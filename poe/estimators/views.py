@@ -42,11 +42,15 @@ class Views:
         usable = ~bare[answers.quadruplets].any(axis=1)
         if not usable.any():
             raise ValueError(
-                f"Every answer names an item without features, such as {listing(answers.items[bare], 3)}. Do the names match?"
+                f"Every answer names an item without features, such as {listing(answers.items[bare], 3)}. "
+                "Do the names match?"
             )
         if warn and not usable.all():
             items = answers.items[np.intersect1d(np.flatnonzero(bare), answers.quadruplets)]
-            message = f"Left out: {counted(np.sum(~usable), 'row')} naming {counted(items, 'item')} without features ({listing(items)})."
+            message = (
+                f"Left out: {counted(np.sum(~usable), 'row')} naming {counted(items, 'item')} without features "
+                f"({listing(items)})."
+            )
             warnings.warn(message, DataWarning, stacklevel=4)
         return usable
 
@@ -83,14 +87,15 @@ class Views:
             except ValueError as error:
                 raise ValueError(f"In the features {name!r}: {str(error).rstrip('.')}.") from None
         named = {name: _distinct(name, table.items) for name, table in tables.items() if table.items is not None}
-        items = next(iter(named.values()), None)
+        items: Any = next(iter(named.values()), None)
         for name, own in named.items():
             remedy = "Every view must describe the same items."
             _names.locate(own, items, f"in the features {next(iter(named))!r}", remedy)
             values[name] = values[name][_names.locate(items, own, f"in the features {name!r}", remedy)]
         if len({rows.shape[0] for rows in values.values()}) > 1:
             raise ValueError(
-                f"Every view must have a row for each item, but they have { {name: rows.shape[0] for name, rows in values.items()} }."
+                "Every view must have a row for each item, "
+                f"but they have { {name: rows.shape[0] for name, rows in values.items()} }."
             )
         return items, values
 

@@ -143,7 +143,7 @@ def _join_items(parts: list[Part], names: np.ndarray | None, first_id: int | Non
     position = np.zeros(len(spellings), dtype=np.int32)
     items, position[present] = _names.encode(found)
     starts = np.cumsum([0] + [len(part.names) for part in parts])
-    blocks = [position[start:][part.quadruplets] for start, part in zip(starts, parts)]
+    blocks = [np.ascontiguousarray(position[start:][part.quadruplets]) for start, part in zip(starts, parts)]
     return items, blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
 

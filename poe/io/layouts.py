@@ -9,7 +9,7 @@ from poe.io.tables import word
 KINDS = ("triplet", "quadruplet", "odd-one-out", "most-central")
 TRIAD = ("first", "second", "third")
 # The roles that hold items, for each way of writing a question down.
-SHAPES = {
+SHAPES: dict[str, list[tuple[str, ...]]] = {
     "triplet": [("anchor", "closer", "farther"), ("anchor", "left", "right"), ("anchor", "choices")],
     "quadruplet": [("i", "j", "k", "l")],
     "odd-one-out": [TRIAD],
@@ -121,7 +121,7 @@ def known_plan(header: Sequence[str]) -> Plan | None:
 
 
 def named_plan(header: Sequence[str], columns: Mapping[str, str], kind: str | None) -> Plan | None:
-    """The plan for a user's own columns, or None if the header lacks one. Roles left unsaid take their usual headers."""
+    """The plan for a user's own columns, or None if the header lacks one. Other roles take their usual headers."""
     words = [word(title) for title in header]
     if not all(word(title) in words for title in columns.values()):
         return None

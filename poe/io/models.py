@@ -15,7 +15,7 @@ _PARTS = (SolveReport, ConstraintGraph, CycleReport, Kernel, Features, FeatureMa
 
 
 def load(path: PathLike) -> Any:
-    """Open a model or a bootstrap that ``save`` wrote. The file holds only arrays and JSON, so no code in it can run."""
+    """Open a model or a bootstrap that ``save`` wrote. It holds only arrays and JSON, so no code can run."""
     saved = _archive.read(path, _WHOLES + _PARTS)
     if not isinstance(saved, _WHOLES):
         raise ValueError(f"{path} does not hold a poe-embed model.")

@@ -31,7 +31,7 @@ class Request:
 
     def recognise(self, row: list[str]) -> set[int] | None:
         plan = self._by_header(row)
-        return plan and plan.text_columns
+        return plan.text_columns if plan else None
 
     def plan(self, table: Table) -> tuple[Table, Plan]:
         plan = self._by_header(table.header) if table.header else None
@@ -70,7 +70,8 @@ class Request:
         if self.columns:
             if len(self.columns) != width:
                 raise ValueError(
-                    f"{table.label} has {width} columns, but {len(self.columns)} roles were given. Leave a blank for each to ignore."
+                    f"{table.label} has {width} columns, but {len(self.columns)} roles were given. "
+                    "Leave a blank for each to ignore."
                 )
             roles, name = list(self.columns), "the columns given"
         elif (table.header is None or (self.header and self.kind)) and width == (4 if self.kind == "quadruplet" else 3):
@@ -119,7 +120,10 @@ def _unknown(table: Table) -> str:
     words = {word(title) for title in titles or []}
     for shape in (("anchor", "closer", "farther"), ("i", "j", "k", "l"), ("anchor", "left", "right", "response")):
         if len(set(shape) - words) == 1 and not (coded and shape[0] == "i"):
-            return f"{message} The column {listing(set(shape) - words)} is missing. Add it, or name the columns with columns= (--columns)."
+            return (
+                f"{message} The column {listing(set(shape) - words)} is missing. Add it, "
+                "or name the columns with columns= (--columns)."
+            )
     if coded and width >= 4:
         others = sorted(sorted(set(range(width)) - set(coded), key=lambda place: -len(values[place]))[:3])
         roles = dict(zip([*others, coded[-1]], ("anchor", "left", "right", "response")))

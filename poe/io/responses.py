@@ -103,7 +103,8 @@ def choose(
     )
     if given and given <= CODES and not named and coding != "item":
         raise ValueError(
-            f"{table.label}: the responses {listing(sorted(given))} in column {repr(table.header[place]) if table.header else place + 1} "
+            f"{table.label}: the responses {listing(sorted(given))} in column "
+            f"{repr(table.header[place]) if table.header else place + 1} "
             f"are ambiguous. Give the coding that applies:{readings(given, meanings)}\n"
             "If they are the names of the items chosen, the coding is 'item'."
         )

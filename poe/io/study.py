@@ -5,6 +5,7 @@ import re
 import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,7 +44,7 @@ class _Rows:
         self.choice = np.zeros(len(items), dtype=np.int16)
         self.left_out: Counter[str] = Counter()
 
-    def drop(self, rows: np.ndarray, reason: str | None) -> None:
+    def drop(self, rows: Any, reason: str | None) -> None:
         if rows.any():
             self.items, self.places, self.choice = self.items[~rows], self.places[~rows], self.choice[~rows]
             if reason:
@@ -109,7 +110,7 @@ def _item_rows(table: Table, plan: Plan, vocabulary: Vocabulary) -> _Rows:
 
 
 def _wholly_blank(table: Table, rows: _Rows) -> np.ndarray:
-    blank = ~rows.items.any(axis=1)
+    blank = np.asarray(~rows.items.any(axis=1))
     blank[blank] = table.blank(rows.places[blank])
     return blank
 
@@ -143,11 +144,12 @@ def _choice_rows(table: Table, plan: Plan, vocabulary: Vocabulary) -> _Rows:
     questions = np.unique(np.sort(rows.items[:, 1:], axis=1), axis=0)
     meetings = np.bincount(questions.ravel(), minlength=len(vocabulary.names))
     meetings[rows.items[:, 0]], meetings[0] = 2, 0
-    buttons = (meetings[rows.items[:, 1:]] <= 1).all(axis=1)
+    buttons = np.asarray((meetings[rows.items[:, 1:]] <= 1).all(axis=1))
     if len(questions) == 1 and buttons.all() and len(buttons) > 1:
         labels = listing([name for name in vocabulary.names[questions[0]] if name])
         raise ValueError(
-            f"{table.label}: the choices are {labels} in every row, so they are keys or buttons. Name the columns that hold the items with columns= (--columns)."
+            f"{table.label}: the choices are {labels} in every row, so they are keys or buttons. "
+            "Name the columns that hold the items with columns= (--columns)."
         )
     if buttons.size and buttons.mean() < 0.5:
         rows.drop(buttons, "not a trial")
@@ -169,7 +171,8 @@ def _names_for_ids(table: Table, plan: Plan, vocabulary: Vocabulary, rows: np.nd
             twice = known[pd.Index(known[:, side]).duplicated(), side]
             if len(twice):
                 raise ValueError(
-                    f"{table.label}: {fault.format(listing(vocabulary.names[twice[:1]]))}. Correct it, or remove the columns of ids or of names."
+                    f"{table.label}: {fault.format(listing(vocabulary.names[twice[:1]]))}. Correct it, "
+                    "or remove the columns of ids or of names."
                 )
         renamed[known[:, 0]] = known[:, 1]
     return renamed
@@ -198,7 +201,10 @@ def _admit_stray_winners(table: Table, rows: _Rows, winners: np.ndarray) -> None
     stray = (rows.items[:, 1] != winners) & (rows.items[:, 2] != winners) & np.isin(winners, rows.items)
     if 0 < stray.sum() <= len(winners) / 100:  # More than a glitch: the column means something else.
         rows.items[stray, 2] = winners[stray]
-        note = f"in rows {listing(table.cells.index[rows.places[stray]])} the winner was not offered, and is read as beating the left item"
+        note = (
+            f"in rows {listing(table.cells.index[rows.places[stray]])} the winner was not offered, "
+            "and is read as beating the left item"
+        )
         table.notes.append(note)
         warnings.warn(f"{table.label}: {note}.", DataWarning, stacklevel=5)
 
@@ -249,7 +255,7 @@ def _comparisons(rows: _Rows, kind: str) -> tuple[np.ndarray, np.ndarray | None]
         items = np.column_stack([items[origin, 0], items[origin, choice[origin] + 1], items[origin, passed + 1]])
     elif choice.any():
         items = np.where(choice[:, None] == 0, items, items[:, [0, 2, 1]])
-    return np.column_stack([items[:, 0], items[:, 1], items[:, 0], items[:, 2]]), origin
+    return items.T[[0, 1, 0, 2]].T, origin
 
 
 def _details(table: Table, plan: Plan, rows: _Rows) -> dict[str, np.ndarray]:

@@ -39,7 +39,7 @@ class Placer:
     """Puts thumbnails and labels beside points, leaving out any that would cover another."""
 
     def __init__(self, ax: Axes, points: np.ndarray) -> None:
-        ax.figure.draw_without_rendering()  # Settle the layout, so that positions on the page are final.
+        ax.figure.figure.draw_without_rendering()  # Settle the layout, so that positions on the page are final.
         self.ax, self.points, self.pixels = ax, points, ax.transData.transform(points)
         self.per_point = ax.figure.dpi / 72
         self.reach = np.full(len(points), 3 * self.per_point)
@@ -78,7 +78,7 @@ class Placer:
                 parse_math=False,
                 in_layout=False,
             )
-            half = text.get_window_extent().size / 2 + self.per_point * np.array([1.0, 0.3])
+            half = np.divide(text.get_window_extent().size, 2) + self.per_point * np.array([1.0, 0.3])
             for stretch, spot in itertools.product([0, 4 * self.per_point], _SPOTS):
                 offset = np.array(spot) * (half + self.reach[place] + stretch)
                 box = np.concatenate([self.pixels[place] + offset - half, self.pixels[place] + offset + half])

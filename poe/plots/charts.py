@@ -43,10 +43,8 @@ def plot_distances(model: Estimator | pd.DataFrame, ax: Axes | None = None) -> A
     ax.figure.colorbar(image, ax=ax, label="Distance", shrink=0.8)
     shown = np.arange(0, len(frame), len(frame) // 25 + 1)
     name_ticks(ax.yaxis, frame.index[order[shown]], shown, size=7)
-    ax.set(
-        xticks=[],
-        xlabel=f"{len(frame):,}{'' if len(frame) == len(whole) else f' of {len(whole):,}'} items, in the same order on both sides",
-    )
+    count = f"{len(frame):,}" if len(frame) == len(whole) else f"{len(frame):,} of {len(whole):,}"
+    ax.set(xticks=[], xlabel=f"{count} items, in the same order on both sides")
     return ax
 
 

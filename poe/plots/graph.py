@@ -19,7 +19,8 @@ def plot_graph(graph: ConstraintGraph, ax: Axes | None = None) -> Axes:
     """
     if len(graph.pairs) > _MOST_PAIRS:
         raise TooLargeError(
-            f"A drawing holds {_MOST_PAIRS} pairs, and this graph has {len(graph.pairs):,}. Draw a few rows, as in answers[:20].graph()."
+            f"A drawing holds {_MOST_PAIRS} pairs, and this graph has {len(graph.pairs):,}. Draw a few rows, "
+            "as in answers[:20].graph()."
         )
     ax = prepared(ax, (7, 5))
     acyclic = graph.break_cycles(random_state=0)

@@ -57,7 +57,7 @@ def plot_map(
         ax.add_collection(PolyCollection(list(bootstrap._outlines(axes)), facecolor=INK, edgecolor="none", alpha=0.12))
     classes = colour_classes(labels, items)
     dots = [
-        ax.scatter(*points[members].T, s=np.clip(4000 / len(items), 2, 22), color=colour, lw=0)
+        ax.scatter(points[members, 0], points[members, 1], s=np.clip(4000 / len(items), 2, 22), color=colour, lw=0)
         for members, colour in classes.values()
     ]
     if labels is not None:

@@ -108,7 +108,8 @@ def investigate(
             economies.append(f"There are no confidence regions, as {reason}. Ask for them with --replicates.")
         elif n_replicates < 200:
             economies.append(
-                f"The bootstrap has {n_replicates} replicates rather than 200, to save time. Ask for more with --replicates."
+                f"The bootstrap has {n_replicates} replicates rather than 200, to save time. "
+                "Ask for more with --replicates."
             )
     regions = bootstrap(model, answers, n_replicates, n_jobs=n_jobs, random_state=seed) if n_replicates else None
     return Findings(model, answers, reference, audit, regions, held_out, new_items, economies)

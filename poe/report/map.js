@@ -84,7 +84,7 @@ async function draw() {
   const traces = [
     regionTrace(byId("regions").checked ? everyone : found.slice(0, 20)),
     ...data.classes.map(({ name, members, colour }) => ({
-      ...at(members), type: dots, mode: "markers", name: plain(name), showlegend: name !== "", customdata: members,
+      ...at(members), type: dots, mode: "markers", name: plain(name), showlegend: name !== "",
       text: members.map((item) => plain(data.names[item])), hoverinfo: "text", marker: { color: colour, size },
     })),
     { ...at(found), type: dots, mode: "markers", hoverinfo: "skip", showlegend: false, marker: { symbol: "circle-open", size: 16, color: "#c0392b", line: { width: 2 } } },
@@ -125,7 +125,7 @@ byId("search").oninput = ({ target }) => {
 };
 for (const id of ["across", "up", "names", "images", "regions"]) byId(id).onchange = draw;
 select([]).then(() => {
-  map.on("plotly_hover", ({ points }) => describeItem(points[0].customdata));
+  map.on("plotly_hover", ({ points: [point] }) => describeItem(data.classes[point.curveNumber - 1].members[point.pointNumber]));
   map.on("plotly_relayout", (change) => "annotations" in change || Plotly.relayout(map, decorations()));
   document.body.dataset.ready = "true";
 });

@@ -53,7 +53,7 @@ def render(findings: Findings, summary: dict[str, Any], images: Any, labels: Any
     figures = {"distances": _picture(lambda ax: charts.plot_distances(model, ax), (6, 4.6))}
     if len(findings.reference.validation_) > 1:
         figures["dimensions"] = _picture(
-            lambda ax: charts.plot_dimensions(findings.reference, ax, ceiling=ceiling and ceiling.estimate)
+            lambda ax: charts.plot_dimensions(findings.reference, ax, ceiling=ceiling.estimate if ceiling else None)
         )
     if summary["dimension"] > 1:
         figures["spectrum"] = _picture(lambda ax: charts.plot_spectrum(model, ax))
@@ -84,7 +84,7 @@ def _map_data(findings: Findings, images: Any, labels: Any) -> dict[str, Any]:
     unit = float(np.abs(points).max()) or 1.0
     digits = 4 - int(np.floor(np.log10(unit)))
     thumbnails = {} if images is None else read_thumbnails(images, items[:_MOST_IMAGES])
-    shapes = findings.bootstrap and findings.bootstrap._shapes(axes, min(len(axes), 2))[shown]
+    shapes = findings.bootstrap._shapes(axes, min(len(axes), 2))[shown] if findings.bootstrap else None
     return {
         "names": [str(item) for item in items],
         "total": len(frame),

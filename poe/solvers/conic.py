@@ -75,7 +75,7 @@ def solve_mkpoe(
 
     unit = problem.cap or float(problem.margins.mean())
     views = [_diagonal_view(problem, pairs)] if problem.diagonal else [_full_view(F, pairs) for F in problem.factors]
-    d = sum(view.distances for view in views)
+    d: Any = sum(view.distances for view in views)
     variance = sum(view.variance for view in views)  # sum_p Tr(K_p W_p K_p)
     complexity = sum(view.complexity for view in views)  # sum_p Tr(W_p K_p)
     xi = cp.Variable(len(problem.edges), nonneg=True)
@@ -89,7 +89,7 @@ def solve_mkpoe(
         constraints.append(d[len(problem.pairs) :] <= 1)
 
     report = run(
-        cp.Problem(objective, constraints + [rule for view in views for rule in view.rules]), solver, tol / 100
+        cp.Problem(objective, constraints + [rule for view in views for rule in view.rules]), solver, accuracy, options
     )
     blocks = [np.sqrt(unit) * block for view in views for block in view.blocks()]
     caps = constraints[1].dual_value if problem.cap else np.empty(0)

@@ -74,7 +74,7 @@ def _most(scores: np.ndarray, count: int) -> np.ndarray:
 
 
 class _Dual:
-    """The restricted dual. Columns have unit variance; distances are divided by ``unit`` and multipliers by ``force``."""
+    """The restricted dual, scaled: columns to unit variance, distances by ``unit`` and multipliers by ``force``."""
 
     def __init__(self, problem: KernelProblem) -> None:
         self.problem = problem

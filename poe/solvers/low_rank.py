@@ -4,6 +4,7 @@ import itertools
 import logging
 import time
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -47,7 +48,7 @@ def solve(
 class _Run:
     """The solver's state. Distances are divided by ``unit`` and multipliers by ``force``, so that both are near 1."""
 
-    def __init__(self, problem: KernelProblem, real: type, start: Solution | None) -> None:
+    def __init__(self, problem: KernelProblem, real: Any, start: Solution | None) -> None:
         self.problem, self.real, self.capped = problem, real, problem.cap is not None
         n_items, self.n_hinges = problem.n_items, len(problem.edges)
         self.unit = problem.cap or float(problem.margins.mean())

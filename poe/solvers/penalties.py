@@ -55,8 +55,8 @@ def fill_laplacian(pairs: np.ndarray, pulls: np.ndarray, out: np.ndarray) -> Non
         out[i, j] = out[j, i] = -pulls[pair]
         degree[i] += pulls[pair]
         degree[j] += pulls[pair]
-    for i in range(len(out)):
-        out[i, i] = degree[i]
+    for item in range(len(out)):
+        out[item, item] = degree[item]
 
 
 @compiled()

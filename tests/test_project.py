@@ -1,0 +1,75 @@
+"""The layers, the samples, and the code in the manual and examples."""
+
+import ast
+import re
+import runpy
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import poe
+from tests.test_cli import run
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+LAYERS = {"estimators": 1, "io": 2, "analysis": 2, "datasets": 2, "plots": 3, "report": 3, "cli": 4, "__main__": 4}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield from (f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".") for alias in node.names)
+
+
+def test_imports_point_one_way():
+    for package in (ROOT / "graphs/poe_graphs", ROOT / "kernels/poe_kernels"):
+        used = {parts[0] for path in package.glob("*.py") for parts in imports(path)}
+        assert used & {"poe", "poe_graphs", "poe_kernels"} == {package.name}
+    for path in set((ROOT / "poe").rglob("*.py")) - {ROOT / "poe/__init__.py"}:
+        layer = LAYERS.get(path.relative_to(ROOT / "poe").parts[0].removesuffix(".py"), 0)
+        assert all(LAYERS.get(parts[1], 0) <= layer for parts in imports(path) if parts[0] == "poe" and parts[1:]), path
+
+
+def test_every_public_name_exists_and_is_in_the_reference():
+    reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    assert all(getattr(poe, name).__doc__ and f"`{name}" in reference for name in poe.__all__)
+
+
+@pytest.mark.parametrize("name", ["objects", "artists"])
+def test_the_samples_are_what_the_simulators_write(name, tmp_path):
+    getattr(poe.datasets, f"simulate_{name}")().write(tmp_path)
+    assert all((ROOT / "data" / name / path.name).read_bytes() == path.read_bytes() for path in tmp_path.glob("*.csv"))
+    assert len(poe.read_comparisons(tmp_path / "answers.csv")) == {"objects": 13_049, "artists": 16_000}[name]
+
+
+@pytest.mark.filterwarnings("ignore::poe.DataWarning")
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manuals_code_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
+    text = page.read_text(encoding="utf-8")
+    assert all((page.parent / target).exists() for target in re.findall(r"\]\(([^)#:]+)[)#]", text))
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    for language, code in re.findall(r"(?s)```(python|console)\n(.*?)```", text):
+        if language == "python":
+            exec(code, {})
+        for line in code.splitlines() if language == "console" else []:
+            assert run(*shlex.split(line)[1:]).stdout
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_the_examples_run(example, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [example.name])
+    runpy.run_path(str(example))
+    assert re.search(r"0\.\d{3}", capsys.readouterr().out)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("paper", "figure"), [("poe_paper", "Simulated objects"), ("oenn_paper", "sine wave")])
+def test_the_papers_reproduce_in_quick_mode(paper, figure):
+    if paper == "oenn_paper":
+        pytest.importorskip("torch")
+    assert figure in runpy.run_module(f"benchmarks.{paper}")["reproduce"](quick=True)
