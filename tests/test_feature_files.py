@@ -26,6 +26,7 @@ def read(tmp_path):
         WIDE.replace("item", ""),
         WIDE.replace("item", "Artist").replace("ö", "o\u0308"),
         "size,Item,mass\n1.5,Björk,2\n0,007,3\n4,NA,5\n",
+        "item,tag,plays\nBjörk,size,1.5\nBjörk,mass,2\n007,mass,3\nNA,size,4\nNA,mass,5\n",
         "item,feature,count\nBjörk,size,1\nBjörk,size,0.5\nBjörk,mass,2\n007,mass,3\nNA,size,4\nNA,mass,5\n",
     ],
 )
@@ -41,6 +42,10 @@ def test_a_large_long_table_stays_sparse(read, monkeypatch):
     monkeypatch.setattr(features, "_MOST_DENSE_CELLS", 1)
     frame = read("item,tag\na,x\nb,y\nb,y\n")
     assert frame.sparse.to_dense().to_numpy().tolist() == [[1, 0], [0, 2]] and poe.Kernel(frame).kind == "tfidf"
+
+
+def test_items_that_are_all_numbers_keep_their_spelling(read):
+    assert read("item,size\n007,1\n7,2\n").index.tolist() == ["007", "7"]
 
 
 def test_texts(read):
@@ -65,6 +70,10 @@ def test_a_matrix_needs_its_names(tmp_path):
         (WIDE + ",1,1\n", "where an item should be"),
         (WIDE + "007,1,1\n", "two rows"),
         ("a,1,2\nb,3,4\n", "needs a header"),
+        ("item;mass;size\na;1.200;1,5\nb;3;2\n", "row 2.*decimals or thousands"),
+        (WIDE + "Total,5.5,10\n", "row 5 is the total"),
+        ("item,size,note\na,1,seen\nb,2,\n", "'note' holds no numbers"),
+        ("size,mass\n1.5,2\n2,3\n", "needs a header"),
         ("item\na\n", "no features"),
     ],
 )

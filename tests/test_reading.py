@@ -143,6 +143,13 @@ def test_layouts(read, content, options, expected):
     assert rows_of(read(content, **options)) == triplets(*expected)
 
 
+@pytest.mark.parametrize("header", ["anchor,closer,farther\n", ""])
+@pytest.mark.parametrize("length", [1, 300_000])
+def test_names_in_a_column_of_numbers_keep_their_spelling(read, header, length):
+    answers = read(header + "7,1.1,1000\n" * length + "007,1.10,1e3\n1000,1e3,7\n", kind="triplet")
+    assert set(answers.items) == {"7", "007", "1.1", "1.10", "1000", "1e3"}
+
+
 def test_every_row_is_accounted_for(read):
     header = "ref,left,right,answer\n"
     answers = read(f"{header}a,b,c,b\na,b,c,Cannot tell\na,b,c,\na,b,c,NA\n,,,thanks\n{header}a,a,c,a\n\n")

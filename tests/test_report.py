@@ -87,6 +87,7 @@ def test_the_page_works_offline_and_names_stay_text(results, open_page):
         page.get_by_text(name, exact=True).and_(page.locator(".annotation-text")).wait_for()
     page.select_option("#up", "2")
     page.locator(".ytitle", has_text="Axis 3").wait_for()
+    page.evaluate("draw()")  # Wait until the drawing has settled.
     dot = page.locator(".scatterlayer .point").first.bounding_box()
     page.mouse.move(dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2)
     page.locator("#details h3", has_text="$x^$").wait_for()

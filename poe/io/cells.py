@@ -1,6 +1,7 @@
 """Cells as names and as numbers, and names as cells that a spreadsheet will not run."""
 
 import re
+import unicodedata
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
@@ -17,7 +18,7 @@ from poe.io.tables import Table, as_text
 _FORMULA = re.compile(r"'*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 
 
@@ -69,14 +70,15 @@ def numbers(table: Table, place: int, rows: np.ndarray | slice = slice(None), *,
         codes, cells = distinct_cells(column)
         texts = [as_text(cell).replace("−", "-") for cell in cells]
         used = [texts[code] for code in np.unique(codes[codes >= 0])]
-        commas = [text for text in used if _COMMA.fullmatch(text)]
-        has_points = any("." in text for text in used)
-        if strict and commas and (has_points or (table.separator != ";" and all(map(_THOUSANDS.fullmatch, commas)))):
-            row = np.arange(len(table.cells))[rows][np.argmax(codes == texts.index(commas[0]))]
-            raise ValueError(
-                f"{table.where(row, place)}: the comma in {commas[0]!r} could mark decimals or thousands. "
-                "Save the numbers with one decimal mark and no thousands separator."
+        # Semicolons go with decimal commas, and any other separator with decimal points.
+        usual, unusual = ",." if table.separator == ";" else ".,"
+        odd = [text for text in used if unusual in text and is_number(text.replace(",", "."))]
+        if strict and odd and (any(usual in text for text in used) or all(map(_THOUSANDS.fullmatch, odd))):
+            problem = (
+                "could have decimals or thousands. Save the numbers with decimal points, "
+                "commas between the cells and no thousands separator"
             )
+            refuse(table, place, rows, codes == texts.index(odd[0]), problem)
         texts = [text.replace(",", ".") if _COMMA.fullmatch(text) else text for text in texts]
         values = np.array([*(float(text) if is_number(text) else np.nan for text in texts), np.nan])[codes]
     if strict:
@@ -106,10 +108,13 @@ def non_names(names: np.ndarray) -> np.ndarray:
 def warn_about_names(label: str, names: Iterable[str]) -> None:
     spellings = defaultdict(list)
     for name in names:
-        spellings[name.casefold()].append(name)
+        spellings[unicodedata.normalize("NFKC", name).casefold().rstrip(".")].append(name)
     alike = [" / ".join(group) for group in spellings.values() if len(group) > 1]
     if alike:
-        message = f"{label}: names that differ only in case are kept as different items: {listing(alike)}."
+        message = (
+            f"{label}: names that differ only in case, width or a final stop are kept as different items: "
+            f"{listing(alike)}."
+        )
         warnings.warn(message, DataWarning, stacklevel=3)
     words = [name for name in spellings if not is_number(name)]
     missing = [name for name in words if name in ("nan", "n/a", "null") or (name == "na" and len(words) == 1)]

@@ -1,5 +1,6 @@
 """Open a file of features."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,8 @@ def read_features(path: PathLike, *, names: Any = None, sheet: str | None = None
     by_word = {word(header[column]): column for column in others}
     feature = next((by_word[title] for title in _FEATURE if title in by_word), None)
     count = next((by_word[title] for title in _COUNT if title in by_word), None)
-    if feature is not None and set(others) <= {feature, count}:
+    if feature is not None and (count is not None or len(others) <= 2):
+        count = next((column for column in others if column != feature), None) if count is None else count
         return _long(table, rows, names[codes[rows]], feature, count)
 
     again = pd.Index(codes[rows]).duplicated()
@@ -70,7 +72,20 @@ def read_features(path: PathLike, *, names: Any = None, sheet: str | None = None
     untitled = [column + 1 for column in others if not header[column]]
     if untitled:
         raise ValueError(f"{table.label}: column {listing(untitled)} has no header. Name it, or remove it.")
+    wordy = [
+        header[column]
+        for column in others
+        if table.cells[column].dtype.kind not in "biuf"
+        and np.isnan(cells.numbers(table, column, rows, strict=False)).all()
+    ]
+    if wordy:
+        raise ValueError(
+            f"{table.label}: the column {listing(wordy)} holds no numbers. Remove it, "
+            "or put it in a file of item and text."
+        )
     values = np.column_stack([cells.numbers(table, column, rows) for column in others])
+    if word(index[-1]) in ("total", "sum") and np.allclose(values[:-1].sum(axis=0), values[-1], rtol=1e-3):
+        raise ValueError(f"{table.where(rows[-1])} is the total of the others, not an item. Remove it.")
     return pd.DataFrame(values, index, [vocabulary.name(header[column]) for column in others])
 
 
@@ -87,7 +102,8 @@ def _with_plain_header(table: Table) -> Table:
     """Without the word "item" to go by, the first row is a header unless it looks like features."""
     first = table.first_row()
     numeric = len(first) > 1 and all(cells.is_number(cell.replace(",", ".")) for cell in first[1:])
-    if (first[0] and numeric) or len(first[-1].split()) > 3:
+    measured = any(re.fullmatch(r"-?\d+[.,]\d*[1-9]", as_text(cell)) for cell in table.cells[0].head(50))
+    if (first[0] and numeric) or measured or len(first[-1].split()) > 3:
         raise ValueError(
             f"{table.label} needs a header whose first cell is 'item'. It starts with {listing(first, 3)}."
         )

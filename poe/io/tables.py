@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -149,38 +150,23 @@ def _from_text(source: Source, recognise: Recogniser) -> Table:
         raise ValueError(
             f"{source.label} has a NUL byte in line {line}, so it is damaged or not text. Save it as CSV in UTF-8."
         )
-    lines = re.split(r"\r\n|\r|\n", text[:20_000_000], maxsplit=_TOP)[:_TOP]
-    splits = {separator: [_split(line, separator) for line in lines] for separator in _SEPARATORS}
-    # A title can hold a header's words, so spaces are tried as the separator only after all the others.
-    places = sorted(
-        ((row, separator) for row in range(len(lines)) for separator in splits), key=lambda at: at[1] == " "
-    )
-    found = next(((row, separator) for row, separator in places if recognise(splits[separator][row]) is not None), None)
-    if found:
-        start, separator = found
-    else:
-        separator = max(splits, key=lambda mark: _first_full(splits[mark])[1] - 0.5 * (mark == " "))
-        start = _first_full(splits[separator])[0]
-    top = splits[separator]
-    header = top[start] if found else None
-    width = max(map(len, top[start:]))
-    names = recognise(header) if header else range(width)
-    skip = start + (header is not None)
-    content = text.encode()
+    lines = [line[0] for line in islice(re.finditer(r"[^\r\n]+(\r\n|\r|\n)?|\r\n|\r|\n", text), _TOP)]
+    separator, top, start, has_header = _find_table([line.rstrip("\r\n") for line in lines], recognise)
+    header, width, skip = top[start] if has_header else None, max(map(len, top[start:])), start + has_header
+    # With semicolons a point may mark thousands, which cannot be seen once 1.200 has become a number.
+    names = (recognise(header) if header and separator != ";" else None) or range(width)
+    # pandas may turn a column of categories into numbers, and so 007 into 7, unless one of them is a word.
+    guard = separator.join("word" if place in names else "0" for place in range(width))
+    content = b"\n".join([guard.encode(), memoryview(text.encode())[len("".join(lines[:skip]).encode()) :]])
     del text
-    offset = sum(
-        match.end() - match.start() for match, _ in zip(re.finditer(rb"[^\r\n]*(\r\n|\r|\n|\Z)", content), range(skip))
-    )
-    file = io.BytesIO(content)
-    file.seek(offset)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
             cells = pd.read_csv(
-                file,
+                io.BytesIO(content),
                 sep=r"\s+" if separator == " " else separator,
-                names=range(width),
-                dtype=dict.fromkeys(names or (), "category"),
+                header=None,
+                dtype=dict.fromkeys(names, "category"),
                 na_filter=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
@@ -188,12 +174,25 @@ def _from_text(source: Source, recognise: Recogniser) -> Table:
     except pd.errors.ParserError as error:
         long = re.search(r"in line (\d+), saw", str(error))
         cause = (
-            f", row {int(long[1]) + skip} has too many cells" if long else " has a quotation mark that is never closed"
+            f", row {int(long[1]) + skip - 1} has too many cells"
+            if long
+            else " has a quotation mark that is never closed"
         )
         raise ValueError(f'{source.label}{cause}. A name that holds a separator goes in "quotes".') from None
-    cells.index = pd.RangeIndex(skip + 1, skip + 1 + len(cells))
+    cells.index = pd.RangeIndex(skip, skip + len(cells))
     notes = [f"separated by {_SEPARATORS[separator]}"] * (separator != ",") + _above(top[:start])
-    return Table(source.label, header, cells, separator, notes)
+    return Table(source.label, header, cells.iloc[1:], separator, notes)
+
+
+def _find_table(lines: list[str], recognise: Recogniser) -> tuple[str, list[list[str]], int, bool]:
+    """The separator, the lines split by it, where the table starts, and whether it starts with a known header."""
+    splits = {separator: [_split(line, separator) for line in lines] for separator in _SEPARATORS}
+    # A title can hold a header's words, so spaces are tried as the separator only after all the others.
+    for row, separator in sorted(product(range(len(lines)), splits), key=lambda place: place[1] == " "):
+        if recognise(splits[separator][row]) is not None:
+            return separator, splits[separator], row, True
+    separator = max(splits, key=lambda mark: _first_full(splits[mark])[1] - 0.5 * (mark == " "))
+    return separator, splits[separator], _first_full(splits[separator])[0], False
 
 
 def _split(line: str, separator: str) -> list[str]:

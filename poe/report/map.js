@@ -5,7 +5,7 @@ const map = byId("map");
 const everyone = data.names.map((_, item) => item);
 const isScale = data.axes.length === 1;
 const dots = everyone.length > 2000 && document.createElement("canvas").getContext("webgl") ? "scattergl" : "scatter";
-const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;").replaceAll("$", "&#36;");
 const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").replaceAll("_", " ").toLowerCase();
 const searchable = data.names.map(folded);
 const width = data.axes.length;
