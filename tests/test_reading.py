@@ -227,6 +227,7 @@ def test_a_folder_has_one_rater_in_each_file(tmp_path):
         ("5 6 7 1\n6 7 8 2\n", r"(?s)ambiguous.*--coding"),
         ("ref,left,right,answer\na,b,c,b\na,b,c,z\n", "row 3.*'z' is neither"),
         ("resp,S1,S2,S3\n2,1,2,3\n", "'2' is not among the codes"),
+        ("0,1,2\n5,6,7\n6,7,8\n", "--no-header"),
         ("one,two,three\na,b,c\nb,c,a\n", "not a known layout"),
         ("".join(f"{n} {n + 1} {n % 2}\n" for n in range(30)), "not a known layout"),
         ('stimulus,choices,response\na,"[""f"",""j""]",0\nb,"[""f"",""j""]",1\n', "keys or buttons"),

@@ -63,6 +63,7 @@ def read_comparisons(
     >>> read_comparisons(frame).to_frame().iloc[0, :4].tolist()
     ['cat', 'dog', 'cat', 'car']
     """
+    source = pd.DataFrame(source) if isinstance(source, np.ndarray) else source
     request = Request(kind, columns, coding, header)
     skipped: list[str] = []
     parts, owners, labels = [], [], []

@@ -88,7 +88,8 @@ class Request:
 def _starts_with_data(table: Table) -> bool:
     """A header's words do not come again in other rows. An answer's names do, or are numbers."""
     first = table.first_row()
-    if all(map(is_number, first)):
+    numbered = first == ["0", "1", "2"] and table.separator and len(table.cells) > 1  # As pandas heads unnamed columns.
+    if all(map(is_number, first)) and not numbered:
         return True
     if sum(word(cell) in layouts.KNOWN_HEADERS and len(cell) > 1 for cell in first) >= 2:
         return False

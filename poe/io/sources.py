@@ -42,6 +42,8 @@ def opening(label: str) -> Iterator[None]:
 
 def sources(paths: Any, skipped: list[str]) -> Iterator[Source]:
     """Each file under a path or a list of them. What a folder or zip holds besides tables is added to ``skipped``."""
+    if hasattr(paths, "read"):
+        raise ValueError("Give a path rather than an open file. Answers may also be a DataFrame.")
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         if not path.exists():
             raise FileNotFoundError(f"There is no file or folder called {path}.")

@@ -23,23 +23,23 @@ class Certificate(NamedTuple):
 
 
 def certify(problem: KernelProblem, solution: Solution) -> Certificate:
-    """Shrink the point until it is within the cap, clip the multipliers to their range, and value both."""
-    points, blocks = problem.points(solution.blocks), solution.blocks
-    if problem.cap is not None and points.size:
-        shrink = np.sqrt(problem.cap / max(euclidean_distances(points, squared=True).max(), problem.cap))
-        points, blocks = points * shrink, [block * shrink for block in blocks]
+    """Scale the point to fit the cap, or to its best size; clip the multipliers to their range; and value both."""
+    points, prices = problem.points(solution.blocks), problem.beta * problem.weights
+    complexity = problem.gamma * sum(np.sum(block**2) for block in solution.blocks)
+    closer, farther = squared_distances(points, problem.pairs)[problem.edges].T
+    if problem.cap is None:
+        scale = best_stretch(complexity, farther - closer, problem.margins, prices)
+    else:
+        scale = problem.cap / max(euclidean_distances(points, squared=True).max() if points.size else 0, problem.cap)
     solution = replace(
         solution,
-        blocks=blocks,
-        multipliers=solution.multipliers.clip(0, problem.beta * problem.weights),
+        blocks=[np.sqrt(scale) * block for block in solution.blocks],
+        multipliers=solution.multipliers.clip(0, prices),
         cap_multipliers=solution.cap_multipliers.clip(0),
     )
-    closer, farther = squared_distances(points, problem.pairs)[problem.edges].T
-    slack = np.maximum(closer + problem.margins - farther, 0)
-    cost = problem.gamma * sum(np.sum(block**2) for block in blocks) + problem.beta * problem.weights @ slack
-    return Certificate(
-        solution, float(cost if problem.cap is None else np.sum(points**2) - cost), _bound(problem, solution)
-    )
+    cost = scale * complexity + prices @ np.maximum(problem.margins - scale * (farther - closer), 0)
+    objective = cost if problem.cap is None else scale * np.sum(points**2) - cost
+    return Certificate(solution, float(objective), _bound(problem, solution))
 
 
 def _bound(problem: KernelProblem, solution: Solution) -> float:
@@ -72,3 +72,19 @@ def _bound(problem: KernelProblem, solution: Solution) -> float:
     if problem.cap is None:
         return gain / max(1.0, -least / problem.gamma)
     return float(problem.cap * (solution.cap_multipliers.sum() + max(0.0, -least) * (problem.n_items - 1) / 2) - gain)
+
+
+def best_stretch(complexity: float, separations: np.ndarray, margins: np.ndarray, prices: np.ndarray) -> float:
+    """The s >= 1 that minimises s complexity + sum price max(0, margin - s separation).
+
+    At a high beta a slight stretch is much cheaper than a slight violation, which no descent removes exactly.
+    """
+    short = separations < margins
+    slope = complexity - prices[short] @ separations[short]
+    mendable = np.flatnonzero(short & (separations > 0))
+    order = mendable[np.argsort(margins[mendable] / separations[mendable])]
+    slopes = slope + np.cumsum(prices[order] * separations[order])
+    if slope >= 0 or not len(order):
+        return 1.0
+    last = order[min(np.searchsorted(slopes, 0), len(order) - 1)]
+    return float(margins[last] / separations[last])

@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from poe._jobs import one_blas_thread
 from poe.solvers import penalties
-from poe.solvers.certificate import certify
+from poe.solvers.certificate import best_stretch, certify
 from poe.solvers.geometry import squared_distances
 from poe.solvers.kernel_problem import KernelProblem, Solution
 from poe.solvers.quasi_newton import Memory
@@ -136,10 +136,15 @@ class _Run:
         dual's. So each kind of row is stiffened while its part is the larger, and softened otherwise.
         """
         hinges, caps = slice(self.n_hinges), slice(self.n_hinges, None)
-        shrink = 1 / max(1.0, self.distances.max()) if self.capped else 1.0
-        violations = (self.violations - self.offsets) * shrink + self.offsets
+        price = sum(cost @ np.sum(block**2, axis=1) for cost, block in zip(self.costs, self.blocks))
+        separations = self.offsets - self.violations
+        if self.capped:
+            scale = 1 / max(1.0, self.distances.max())
+        else:
+            scale = best_stretch(price, separations, self.offsets, self.ceiling)
+        violations = self.offsets - scale * separations
         paid = self.ceiling[hinges] @ violations[hinges].clip(0)
-        value = paid + shrink * sum(cost @ np.sum(block**2, axis=1) for cost, block in zip(self.costs, self.blocks))
+        value = paid + scale * price
         gain = self.multipliers @ self.offsets
         bound = gain + least * (self.problem.n_items - 1) / 2 / self.force if self.capped else gain / (1 - least)
         if any(block.size for block in self.blocks):
