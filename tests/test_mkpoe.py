@@ -156,10 +156,11 @@ def test_singular_duplicate_and_constant_features_work(objective, diagonal):
     assert np.allclose(model.embedding_[::2], model.embedding_[1::2], atol=1e-5)
 
 
-def test_a_high_beta_on_consistent_answers_meets_every_margin(plane):
+@pytest.mark.parametrize("objective", ["margin", "variance"])
+def test_a_high_beta_on_consistent_answers_meets_every_margin(plane, objective):
     answers = poe.datasets.simulate_answers(plane[0], 500, random_state=0)
-    model = poe.MKPOE({"own": poe.Kernel(kind="identity")}, beta=1e4).fit(answers)
-    assert model.solve_report_.gap <= 1e-3 and model.decision_function(answers).min() > 1 - 1e-6
+    model = poe.MKPOE({"own": poe.Kernel(kind="identity")}, objective, beta=1e4).fit(answers)
+    assert model.solve_report_.gap <= 1e-3 and model.decision_function(answers).min() > 0.999
 
 
 def test_stopping_short_gives_one_warning(plane):

@@ -77,6 +77,7 @@ class _Run:
             pressure = 1 / n_items / self.force  # How hard the variance pushes each pair apart.
             stiffness = np.append(ceiling * min(3, 1e4 * pressure), np.full(n_pairs, 400 * pressure))
             ceiling = np.append(ceiling, np.full(n_pairs, np.inf))
+        self.safety = np.zeros(len(self.offsets))
         self.stiffness, self.ceiling = stiffness.astype(real), ceiling.astype(real)
         self.blocks = [np.zeros((factor.shape[1], 0), dtype=real) for factor in self.factors]
         self.multipliers = np.zeros(len(self.edges))
@@ -127,9 +128,9 @@ class _Run:
             vectors = vectors[:, np.sum((span.T @ vectors) ** 2, axis=0) < 0.5][:, : len(cost) - block.shape[1]]
             additions[-1] = (vectors / metric[:, None]).astype(self.real)
 
-        return self._balance(least), additions
+        return self._balance(least, tol), additions
 
-    def _balance(self, least: float) -> float:
+    def _balance(self, least: float, tol: float) -> float:
         """Split the gap by its causes, and return it.
 
         Stiffer penalties close the gap that the constraints leave, but make the descent slower, which widens the
@@ -153,7 +154,10 @@ class _Run:
                 factor = np.clip((favour * error / max(gain - bound, 1e-12 * abs(value))) ** 0.25, 0.7, 1.5)
                 if 1e-6 < factor * np.max(self.stiffness[rows], initial=0) < 1e9:
                     self.stiffness[rows] *= factor
-            self.state = (self.multipliers + self.stiffness * self.violations).astype(self.real)
+            if self.capped:  # Under a cap nothing can be stretched, so aim past the margins by what tol can afford.
+                spent = self.multipliers[hinges] @ self.offsets[hinges]
+                self.safety[hinges] = self.offsets[hinges] * min(tol / 4 * abs(gain) / (spent + 1e-300), 0.5)
+            self._aim()
         return relative_gap(value, bound)
 
     def descend(self, most: int) -> int:
@@ -250,7 +254,10 @@ class _Run:
             distances = squared_distances(X, self.pairs)
         self.distances = np.append(distances, 0.0)
         self.violations = self.distances[self.edges[:, 0]] - self.distances[self.edges[:, 1]] + self.offsets
-        self.state = (self.multipliers + self.stiffness * self.violations).astype(self.real)
+        self._aim()
+
+    def _aim(self) -> None:
+        self.state = (self.multipliers + self.stiffness * (self.violations + self.safety)).astype(self.real)
 
     def _points(self, blocks: list[np.ndarray]) -> np.ndarray:
         """The coordinates, with axes of zeros added to fill the last vector register."""
