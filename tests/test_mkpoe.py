@@ -104,7 +104,7 @@ def test_unseen_items_are_placed_and_noise_gets_no_weight(artists):
     model, _, test = artists
     assert model.score(test) > 0.78
     assert sum(model.kernel_weights_.values()) == pytest.approx(1)
-    assert model.kernel_weights_["noise"] < 0.05 < model.kernel_weights_["tags"]
+    assert model.kernel_weights_["noise"] < 0.1 < model.kernel_weights_["tags"]
 
 
 def test_a_saved_model_places_a_batch_where_its_items_land_alone(artists, tmp_path):

@@ -126,10 +126,8 @@ class OrdinalEmbedding(Estimator):
 
     def _refit(self, answers: Comparisons, seed: int) -> np.ndarray:
         """Warm-started from the fitted coordinates."""
-        rows = _names.locate(answers.items, self.items_, "among this model's items").astype(np.int32)[
-            answers.quadruplets
-        ]
-        objective = direct.Objective(rows, answers.weights, self.loss, self.alpha_)
+        place = _names.locate(answers.items, self.items_, "among this model's items").astype(np.int32)
+        objective = direct.Objective(place[answers.quadruplets], answers.weights, self.loss, self.alpha_)
         return direct.minimise(objective, self.embedding_, 1e-5, 300)[0]
 
     def _fit(self, answers: Comparisons) -> None:
@@ -146,9 +144,8 @@ class OrdinalEmbedding(Estimator):
         rng = np.random.default_rng(self.random_state)
         self._validation, self.has_structure_ = np.empty((0, 4)), None
         with one_blas_thread():
-            fits = (self._fit_large if n_items > _LARGE_ITEMS or len(answers) > _LARGE_ROWS else self._fit_small)(
-                answers, rng
-            )
+            large = n_items > _LARGE_ITEMS or len(answers) > _LARGE_ROWS
+            fits = self._fit_large(answers, rng) if large else self._fit_small(answers, rng)
             # A few units of log likelihood are within chance, and so is a thousandth of a large objective.
             least = min(report.objective for _, report in fits)
             rivals = [fit for fit in fits if fit[1].objective <= least + max(4 * answers.weights.mean(), 1e-3 * least)]

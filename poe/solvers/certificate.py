@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 from sklearn.metrics.pairwise import euclidean_distances
 
 from poe.solvers.geometry import squared_distances
@@ -66,7 +65,7 @@ def _bound(problem: KernelProblem, solution: Solution) -> float:
             sizes = rows**2 @ metric
             ratios = np.sum(rows @ dual * rows, axis=1)[sizes > 0] / sizes[sizes > 0]
         else:
-            ratios = linalg.eigvalsh(dual / np.sqrt(np.outer(metric, metric)), subset_by_index=[0, 0])
+            ratios = np.linalg.eigvalsh(dual / np.sqrt(np.outer(metric, metric)))
         least = min(least, ratios.min(initial=np.inf))
     gain = float(solution.multipliers @ problem.margins)
     if problem.cap is None:

@@ -121,6 +121,8 @@ class _Run:
             dual = (factor.T @ self._pull(factor) + np.diag(cost)) / np.outer(metric, metric)
             wanted = min(max(_NEW_AXES, block.shape[1] // 2), len(cost))
             values, vectors = linalg.eigh(dual, subset_by_index=[0, wanted - 1], check_finite=False)
+            if len(values) < wanted:  # LAPACK can come back short when the range ends among equal eigenvalues.
+                values, vectors = (part[..., :wanted] for part in np.linalg.eigh(dual))
             least = min(least, values[0])
             vectors = vectors[:, values < -tol / 2]
             # Where the present axes already span a direction, the descent will deal with it.
