@@ -157,9 +157,10 @@ def test_singular_duplicate_and_constant_features_work(objective, diagonal):
 
 
 @pytest.mark.parametrize("objective", ["margin", "variance"])
-def test_a_high_beta_on_consistent_answers_meets_every_margin(plane, objective):
+@pytest.mark.parametrize("gamma", [0.5, 1.0])
+def test_a_high_beta_on_consistent_answers_meets_every_margin(plane, objective, gamma):
     answers = poe.datasets.simulate_answers(plane[0], 500, random_state=0)
-    model = poe.MKPOE({"own": poe.Kernel(kind="identity")}, objective, beta=1e4).fit(answers)
+    model = poe.MKPOE({"own": poe.Kernel(kind="identity")}, objective, beta=1e4, gamma=gamma).fit(answers)
     assert model.solve_report_.gap <= 1e-3 and model.decision_function(answers).min() > 0.999
 
 

@@ -253,10 +253,15 @@ class OrdinalEmbedding(Estimator):
             )
             warnings.warn(message, DataWarning, stacklevel=3)
         elif (self.restart_distance_ or 0) > 0.1:
+            advice = (
+                "Where the questions take the order of the items for granted, as in MLDS, a folded scale fits too. "
+                "Check that the order is the one you expect."
+                if self.n_components_ == 1
+                else "Trust neighbours more than the layout, or collect more answers."
+            )
             warnings.warn(
                 "Restarts found different maps that fit equally well (Procrustes distance "
-                f"{self.restart_distance_:.2f}). "
-                "Trust neighbours more than the layout, or collect more answers.",
+                f"{self.restart_distance_:.2f}). {advice}",
                 DataWarning,
                 stacklevel=3,
             )

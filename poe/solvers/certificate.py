@@ -15,10 +15,7 @@ class Certificate(NamedTuple):
     solution: Solution  # Made feasible.
     objective: float
     bound: float
-
-    @property
-    def gap(self) -> float:
-        return relative_gap(self.objective, self.bound)
+    gap: float
 
 
 def certify(problem: KernelProblem, solution: Solution) -> Certificate:
@@ -38,7 +35,8 @@ def certify(problem: KernelProblem, solution: Solution) -> Certificate:
     )
     cost = scale * complexity + prices @ np.maximum(problem.margins - scale * (farther - closer), 0)
     objective = cost if problem.cap is None else scale * np.sum(points**2) - cost
-    return Certificate(solution, float(objective), _bound(problem, solution))
+    bound = _bound(problem, solution)
+    return Certificate(solution, float(objective), bound, relative_gap(objective, bound, problem.negligible))
 
 
 def _bound(problem: KernelProblem, solution: Solution) -> float:

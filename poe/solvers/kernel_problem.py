@@ -47,6 +47,11 @@ class KernelProblem:
     def quadruplets(self) -> np.ndarray:
         return self.pairs[self.edges].reshape(-1, 4)
 
+    @property
+    def negligible(self) -> float:
+        """The variance objective can be 0 at its optimum. A gap is relative to no less than this."""
+        return 1e-4 * (self.cap or 0.0) * (self.n_items - 1) / 2
+
     def points(self, blocks: list[np.ndarray]) -> np.ndarray:
         return np.hstack([factor @ block for factor, block in zip(self.factors, blocks)])
 

@@ -160,7 +160,7 @@ class _Run:
                 spent = self.multipliers[hinges] @ self.offsets[hinges]
                 self.safety[hinges] = self.offsets[hinges] * min(tol / 4 * abs(gain) / (spent + 1e-300), 0.5)
             self._aim()
-        return relative_gap(value, bound)
+        return relative_gap(value, bound, self.problem.negligible / self.unit / self.force)
 
     def descend(self, most: int) -> int:
         """Take L-BFGS steps on the augmented Lagrangian, and return how many."""
@@ -217,7 +217,7 @@ class _Run:
         bending = self.stiffness * ((self.state > 0) & (self.state < self.ceiling))
         self.pulls[:] = np.bincount(self.edges.ravel(), bending.repeat(2), len(self.pulls))
         along = 4 * np.einsum("ij,ij->j", X, self._pull(X)) / len(X)
-        along += np.sqrt(4 * np.sum(self.multipliers**2) / len(X)) + 1e-12
+        along += np.sqrt(4 * np.sum(self.multipliers**2) / len(X)) + 1e-6 * self.stiffness.mean()
         parts = [
             1 / (np.abs(cost)[:, None] + np.outer(spectrum, along[span]))
             for cost, spectrum, span in zip(self.costs, self.spectra, spans)

@@ -38,5 +38,5 @@ class SolveReport:
         return " ".join([head, *self.notes])
 
 
-def relative_gap(objective: float, bound: float) -> float:
-    return float(abs(objective - bound) / max(abs(objective), abs(bound), 1e-300))
+def relative_gap(objective: float, bound: float, floor: float = 0.0) -> float:
+    return float(abs(objective - bound) / max(abs(objective), abs(bound), floor, 1e-300))
