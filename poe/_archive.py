@@ -7,7 +7,7 @@ kind. The class and attribute names of whatever is saved are part of the format.
 import json
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,7 @@ def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
         return [_encode(part, archive) for part in value]
     if isinstance(value, tuple):
         return {"tuple": _encode(list(value), archive)}
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {"dict": _encode([list(entry) for entry in value.items()], archive)}
     if sparse.issparse(value):
         rows = sparse.csr_array(value)

@@ -153,6 +153,8 @@ class _Run:
         if any(block.size for block in self.blocks):
             for rows, cost, favour in ((hinges, paid, 10 if self.capped else 3), (caps, 0.0, 20)):
                 error = max(cost - self.multipliers[rows] @ violations[rows], 0.0)
+                if self.capped:  # A huge error says only that the descent is behind, and stiffening would not help.
+                    error = min(error, 0.02 * (self.problem.n_items / self.force + abs(gain)))
                 factor = np.clip((favour * error / max(gain - bound, 1e-12 * abs(value))) ** 0.25, 0.7, 1.5)
                 if 1e-6 < factor * np.max(self.stiffness[rows], initial=0) < 1e9:
                     self.stiffness[rows] *= factor
