@@ -13,7 +13,7 @@ from benchmarks.harness import isolated, table, targets, timed
 from poe.estimators.views import Views
 from poe.solvers import conic, diagonal, low_rank
 
-SCS_SECONDS = 240
+SCS_SECONDS = 180
 
 
 def artists():
@@ -61,10 +61,11 @@ def whole_lp(problem):
 
 
 def speed():
-    answers, kernels, folds = studies.artists()
+    # The default tfidf kernel is so ill conditioned that SCS gets nowhere on it, which would flatter us.
+    answers, kernels, folds = studies.artists("cosine")
     train, rows = answers[next(folds.split(answers))[0]], []
     for objective in ("margin", "variance"):
-        problem = problem_of(poe.MKPOE(kernels, objective, random_state=0).fit(train), train)
+        problem = problem_of(poe.MKPOE(kernels, objective, clean=True, random_state=0).fit(train), train)
         (_, ours), our_time = timed(low_rank.solve, problem, 1e-3, 20_000, repeats=3)
         # SCS gets the loosest tolerance at which its objective is within 1e-3 of the bound, and is timed on that run.
         for tolerance in (1e-3, 1e-4, 1e-5):

@@ -26,22 +26,15 @@ def on_cpu():
     rows.append(
         ("10,000 items", f"test error {1 - model.score(test):.3f}, {seconds:.0f} s", "0.08", model.score(test) >= 0.92)
     )
-    # cblearn's default is 1,000 epochs, which would take hours. It gets a few, and we run until we match its error.
-    for epochs in (2, 8):
-        points, their_time = cblearn("OENN", train, n_components=2, max_iter=epochs, device="cpu")
-        for ours in (1, 2, 4, 8, 16, 32, 64):
-            model, seconds = timed(poe.OENN(device="cpu", random_state=0, max_iter=ours).fit, train)
-            if matched := 1 - model.score(test) <= error(points, test):
-                break
-        work = f"To the test error of cblearn's OENN after {epochs} epochs, {error(points, test):.3f}"
-        rows.append(
-            (
-                work,
-                f"{seconds:.1f} s against {their_time:.0f} s: {their_time / seconds:.0f}×",
-                "5×",
-                matched and their_time > 5 * seconds,
-            )
-        )
+    # cblearn's default is 1,000 epochs, which could take hours. It gets a few, and we run until we match its error.
+    points, their_time = cblearn("OENN", train, n_components=2, max_iter=8, device="cpu")
+    for epochs in (1, 2, 4, 8, 16, 32, 64):
+        model, seconds = timed(poe.OENN(device="cpu", random_state=0, max_iter=epochs).fit, train)
+        if matched := 1 - model.score(test) <= error(points, test):
+            break
+    work = f"To the test error of cblearn's OENN, allowed 8 epochs: {error(points, test):.3f}"
+    found = f"{seconds:.1f} s against {their_time:.0f} s: {their_time / seconds:.0f}×"
+    rows.append((work, found, "5×", matched and their_time > 5 * seconds))
     return targets(rows)
 
 

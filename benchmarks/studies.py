@@ -38,9 +38,11 @@ def things():
     return read("things/odd_one_out.txt", kind="odd-one-out", names=DATA / "things/names.txt")
 
 
-def artists():
+def artists(kind="auto"):
     """aset400's answers, kernels and fixed folds."""
-    kernels = {name: poe.Kernel(poe.read_features(DATA / f"aset400/{name}.csv")) for name in ("tags", "listeners")}
+    kernels = {
+        name: poe.Kernel(poe.read_features(DATA / f"aset400/{name}.csv"), kind) for name in ("tags", "listeners")
+    }
     folds = pd.read_csv(DATA / "aset400/folds.csv", dtype={"item": str}, index_col="item")["fold"]
     return read("aset400/answers.csv"), kernels, poe.ItemKFold(folds=folds)
 

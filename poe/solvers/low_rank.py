@@ -119,6 +119,7 @@ class _Run:
                 continue
             metric = np.sqrt(spectrum / self.force if self.capped else cost)
             dual = (factor.T @ self._pull(factor) + np.diag(cost)) / np.outer(metric, metric)
+            dual = dual if self.capped else dual.astype(self.real)  # Under a cap it is too ill conditioned for that.
             wanted = min(max(_NEW_AXES, block.shape[1] // 2), len(cost))
             values, vectors = linalg.eigh(dual, subset_by_index=[0, wanted - 1], check_finite=False)
             if len(values) < wanted:  # LAPACK can come back short when the range ends among equal eigenvalues.
