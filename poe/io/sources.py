@@ -28,7 +28,8 @@ class Source(NamedTuple):
         return self.name.suffix.lower()
 
     def text(self) -> str:
-        return UnicodeDammit(self.content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+        decoded = UnicodeDammit(self.content or b"\n", user_encodings=["utf-8", "windows-1252"])
+        return decoded.unicode_markup or ""
 
 
 @contextmanager
