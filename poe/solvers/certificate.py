@@ -83,5 +83,5 @@ def best_stretch(complexity: float, separations: np.ndarray, margins: np.ndarray
     slopes = slope + np.cumsum(prices[order] * separations[order])
     if slope >= 0 or not len(order):
         return 1.0
-    last = order[min(np.searchsorted(slopes, 0), len(order) - 1)]
+    last = order[np.searchsorted(slopes[:-1], 0)]
     return float(margins[last] / separations[last])
