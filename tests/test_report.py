@@ -3,11 +3,14 @@
 import itertools
 import os
 import shutil
+from unittest import mock
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.backends import backend_agg
+from matplotlib.figure import Figure
 from PIL import Image
 
 import poe
@@ -141,3 +144,13 @@ def test_labels_do_not_pile_up():
     ax.figure.canvas.draw()
     boxes = [text.get_window_extent() for text in ax.texts]
     assert len(boxes) > 50 and not any(first.overlaps(second) for first, second in itertools.combinations(boxes, 2))
+
+
+def test_the_bitmaps_made_outside_pyplot_do_not_grow_with_the_labels():
+    made = []
+    for n_items in (5, 200):
+        points = pd.DataFrame(np.random.default_rng(0).normal(size=(n_items, 2)))
+        with mock.patch.object(backend_agg, "RendererAgg", wraps=backend_agg.RendererAgg) as bitmap:
+            poe.plot_map(points, Figure().subplots())
+        made.append(bitmap.call_count)
+    assert made[0] == made[1] > 0

@@ -66,30 +66,23 @@ class Placer:
     def labels(self, names: np.ndarray) -> int:
         """Write as many names as fit, and return how many that is."""
         size, count, frame = 10 if len(names) <= 30 else 8 if len(names) <= 150 else 7, 0, self.ax.bbox
+        style: dict[str, Any] = {"size": size, "va": "center", "parse_math": False, "in_layout": False}
+        # One text measures them all: outside pyplot, each text that is measured keeps a whole bitmap of the figure.
+        ruler = self.ax.text(0, 0, "", **style)
         for place in self.order:
-            text = self.ax.annotate(
-                shortened(names[place]),
-                self.points[place],
-                (0, 0),
-                textcoords="offset points",
-                size=size,
-                ha="center",
-                va="center",
-                parse_math=False,
-                in_layout=False,
-            )
-            half = np.divide(text.get_window_extent().size, 2) + self.per_point * np.array([1.0, 0.3])
+            ruler.set_text(name := shortened(names[place]))
+            half = np.divide(ruler.get_window_extent().size, 2) + self.per_point * np.array([1.8, 0.3])
             for stretch, spot in itertools.product([0, 4 * self.per_point], _SPOTS):
                 offset = np.array(spot) * (half + self.reach[place] + stretch)
                 box = np.concatenate([self.pixels[place] + offset - half, self.pixels[place] + offset + half])
                 if frame.contains(*box[:2]) and frame.contains(*box[2:]) and not _overlaps(box, self.taken):
                     # Held by its near edge, a label stays clear of its point at any resolution.
-                    near = offset - np.array([spot[0] * half[0], 0])
-                    text.set(position=tuple(near / self.per_point), ha=("center", "left", "right")[spot[0]])
+                    near = tuple((offset - np.array([spot[0] * half[0], 0])) / self.per_point)
+                    edge = ("center", "left", "right")[spot[0]]
+                    self.ax.annotate(name, self.points[place], near, textcoords="offset points", ha=edge, **style)
                     self.taken, count = np.vstack([self.taken, box]), count + 1
                     break
-            else:
-                text.remove()
+        ruler.remove()
         return count
 
 
