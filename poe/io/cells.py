@@ -46,7 +46,7 @@ class Vocabulary:
 
     def column(self, place: int) -> np.ndarray:
         codes, values = distinct_cells(self.table.cells[place])
-        return np.array([*map(self.add, values), 0], dtype=np.int32).take(codes)
+        return np.array([*map(self.add, values), 0], dtype=np.int32)[codes]
 
 
 def distinct_cells(column: pd.Series) -> tuple[np.ndarray, list[Any]]:

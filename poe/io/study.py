@@ -213,7 +213,7 @@ def _attention_checks(table: Table, plan: Plan, vocabulary: Vocabulary, rows: _R
     """A question has a right answer if a column gives one, or if the anchor is itself among the options."""
     expected = np.zeros(len(rows.places), dtype=np.int32)
     if plan.kind == "triplet":
-        offered = sum(column == rows.items[:, 0] for column in rows.items.T[1:]) == 1
+        offered = (rows.items.T[1:] == rows.items[:, 0]).sum(axis=0, dtype=np.int16) == 1
         expected[offered] = rows.items[offered, 0]
     if "expected" in plan.places and plan.kind != "quadruplet":
         stated = vocabulary.column(plan.places["expected"])[rows.places]

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from itertools import islice, product
@@ -15,6 +14,7 @@ import pandas as pd
 import scipy.io
 
 from poe._checks import counted, listing
+from poe.io.delimited import parse_rows
 from poe.io.sources import Source, opening
 
 _SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
@@ -47,7 +47,9 @@ class Table:
 
     def blank(self, rows: np.ndarray) -> np.ndarray:
         """Which of the rows have nothing in any cell."""
-        return np.all([_blank(column.iloc[rows]) for _, column in self.cells.items()], axis=0)
+        if not len(rows):
+            return np.zeros(0, dtype=bool)
+        return np.all([_blank(column) for _, column in self.cells.iloc[rows].items()], axis=0)
 
 
 def word(title: Any) -> str:
@@ -155,22 +157,8 @@ def _from_text(source: Source, recognise: Recogniser) -> Table:
     header, width, skip = top[start] if has_header else None, max(map(len, top[start:])), start + has_header
     # With semicolons a point may mark thousands, which cannot be seen once 1.200 has become a number.
     names = (recognise(header) if header and separator != ";" else None) or range(width)
-    # pandas may turn a column of categories into numbers, and so 007 into 7, unless one of them is a word.
-    guard = separator.join("word" if place in names else "0" for place in range(width))
-    content = b"\n".join([guard.encode(), memoryview(text.encode())[len("".join(lines[:skip]).encode()) :]])
-    del text
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            cells = pd.read_csv(
-                io.BytesIO(content),
-                sep=r"\s+" if separator == " " else separator,
-                header=None,
-                dtype=dict.fromkeys(names, "category"),
-                na_filter=False,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-            )
+        cells = parse_rows(text, sum(map(len, lines[:skip])), separator, width, names)
     except pd.errors.ParserError as error:
         long = re.search(r"in line (\d+), saw", str(error))
         cause = (
@@ -179,9 +167,9 @@ def _from_text(source: Source, recognise: Recogniser) -> Table:
             else " has a quotation mark that is never closed"
         )
         raise ValueError(f'{source.label}{cause}. A name that holds a separator goes in "quotes".') from None
-    cells.index = pd.RangeIndex(skip, skip + len(cells))
+    cells.index = pd.RangeIndex(skip + 1, skip + 1 + len(cells))
     notes = [f"separated by {_SEPARATORS[separator]}"] * (separator != ",") + _above(top[:start])
-    return Table(source.label, header, cells.iloc[1:], separator, notes)
+    return Table(source.label, header, cells, separator, notes)
 
 
 def _find_table(lines: list[str], recognise: Recogniser) -> tuple[str, list[list[str]], int, bool]:
