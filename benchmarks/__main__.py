@@ -34,7 +34,7 @@ if __name__ == "__main__":
     if not set(given.names) <= set(BENCHMARKS | PAPERS):
         parser.error(f"the names are {', '.join(BENCHMARKS | PAPERS)}")
     warnings.simplefilter("ignore")
-    print(harness.machine())
+    print(f"{harness.machine()}. {harness.versions()}")
     for name in given.names or BENCHMARKS:
         place, needs_data = (BENCHMARKS | PAPERS)[name]
         if needs_data and not studies.DATA.is_dir():
@@ -45,5 +45,6 @@ if __name__ == "__main__":
         text = run(given.quick) if name in PAPERS else run()
         print(f"\n## {name}\n\n{text or 'Not run: this machine lacks what it needs.'}", flush=True)
         if given.write and text and not given.quick:
-            harness.record("papers.md" if name in PAPERS else "benchmarks.md", name, text)
-            harness.record("benchmarks.md", "machine", harness.machine())
+            page = "papers.md" if name in PAPERS else "benchmarks.md"
+            harness.record(page, name, f"{text}\n\n*{harness.machine()}.*")
+            harness.record("benchmarks.md", "versions", harness.versions())

@@ -72,6 +72,10 @@ def targets(rows):
 
 def machine():
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) if sys.platform == "linux" else None
+    return f"{cpu[1] if cpu else platform.processor()}, {os.cpu_count()} cores"
+
+
+def versions():
     names = [
         "poe-embed",
         "numpy",
@@ -85,11 +89,7 @@ def machine():
         "highspy",
         "torch",
     ]
-    versions = ", ".join(f"{name} {metadata.version(name)}" for name in names)
-    return (
-        f"{cpu[1] if cpu else platform.processor()}, {os.cpu_count()} cores. Python {platform.python_version()}, "
-        f"{versions}."
-    )
+    return f"Python {platform.python_version()}, {', '.join(f'{name} {metadata.version(name)}' for name in names)}."
 
 
 def record(page, name, text):
