@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import poe
+from poe_graphs.compiled import compiled
 from tests.test_cli import run
 
 ROOT = Path(__file__).parents[1]
@@ -31,6 +32,12 @@ def test_imports_point_one_way():
     for path in set((ROOT / "poe").rglob("*.py")) - {ROOT / "poe/__init__.py"}:
         layer = LAYERS.get(path.relative_to(ROOT / "poe").parts[0].removesuffix(".py"), 0)
         assert all(LAYERS.get(parts[1], 0) <= layer for parts in imports(path) if parts[0] == "poe" and parts[1:]), path
+
+
+def test_a_loop_compiles_where_no_cache_can_be_written():
+    double = compiled()(eval("lambda x: 2 * x"))  # With no source file it has no cache folder, as in a locked install.
+    assert double(21) == 42
+    assert double.signatures and double.stats.cache_path is None
 
 
 def test_every_public_name_exists_and_is_in_the_reference():
