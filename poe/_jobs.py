@@ -41,7 +41,7 @@ def run_jobs(job: Callable[..., Result], arguments: Iterable[tuple[Any, ...]], n
 
 
 def run_lanes(lane: Callable[[int], Result], n_lanes: int, threads: int) -> list[Result]:
-    """Share one step of a solver among threads. The lanes are fixed by the size of the problem, not by the threads."""
+    """Share one step of the work among threads. The lanes are fixed by the size of the problem, not by the threads."""
     if min(n_lanes, threads) == 1:
         return [lane(number) for number in range(n_lanes)]
     with ThreadPoolExecutor(min(n_lanes, threads)) as pool:
