@@ -154,3 +154,12 @@ def test_the_bitmaps_made_outside_pyplot_do_not_grow_with_the_labels():
             poe.plot_map(points, Figure().subplots())
         made.append(bitmap.call_count)
     assert made[0] == made[1] > 0
+
+
+@pytest.mark.parametrize("length", [8, 10, 12])
+def test_the_heat_maps_names_stay_inside_the_figure(length):
+    names = [f"{place:02}{'n' * length}" for place in range(60)]
+    figure = Figure((6, 4.6), dpi=150, layout="constrained")
+    ax = poe.plot_distances(pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), names), figure.subplots())
+    figure.draw_without_rendering()
+    assert min(name.get_window_extent().x0 for name in ax.get_yticklabels()) >= 0

@@ -39,7 +39,8 @@ def plot_distances(model: Estimator | pd.DataFrame, ax: Axes | None = None) -> A
     order = hierarchy.leaves_list(hierarchy.linkage(distances, "average", optimal_ordering=True))
     square = distance.squareform(distances)[np.ix_(order, order)]
     ax = prepared(ax, (7, 6))
-    image = ax.imshow(square, cmap="viridis_r", interpolation="nearest", vmin=distances.min())
+    # Held square, the image defeats the layout, which then cuts off long names.
+    image = ax.imshow(square, cmap="viridis_r", interpolation="nearest", vmin=distances.min(), aspect="auto")
     ax.figure.colorbar(image, ax=ax, label="Distance", shrink=0.8)
     shown = np.arange(0, len(frame), len(frame) // 25 + 1)
     name_ticks(ax.yaxis, frame.index[order[shown]], shown, size=7)
