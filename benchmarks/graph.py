@@ -73,8 +73,8 @@ def graph():
             (
                 work,
                 f"{whole:.1f} s, {whole / tenth:.0f}× a tenth of it; {memory:.2f} GB",
-                "near 10×; under 2 GB",
-                memory < 2 and whole < 20 * tenth,
+                "near 10× (under 13×); under 2 GB",
+                memory < 2 and whole < 13 * tenth,
             )
         )
     return targets(rows)
