@@ -46,6 +46,13 @@ def test_each_export_equals_its_expected_file(data, name):
     assert rows_of(poe.read_comparisons(data / f"exports/{name}.csv")) == rows_of(expected)
 
 
+@pytest.mark.parametrize("loser", ["b", "c"])
+def test_a_winner_that_salmon_did_not_offer_beats_its_loser(read, loser):
+    text = "head,left,right,winner,puid,loser\n" + "a,b,d,d,p,b\n" * 200 + f"a,b,c,d,p,{loser}\n"
+    with pytest.warns(poe.DataWarning, match="winner was not offered"):
+        assert rows_of(read(text)[-1]) == triplets(f"ad{loser}")
+
+
 def test_real_rows_that_name_an_item_twice_are_counted(data):
     assert poe.read_comparisons(data / "aset400/answers.csv").left_out == {"naming an item twice": 54}
     music = poe.read_comparisons(data / "exports/music_triplets.mat")

@@ -191,19 +191,22 @@ def _responses(
     place = plan.places["response"]
     response = vocabulary.column(place)[rows.places]
     if plan.name == "Salmon" and not coding:
-        _admit_stray_winners(table, rows, response)
+        _admit_stray_winners(table, vocabulary, rows, response)
     options = [] if plan.kind == "quadruplet" else [shown, renamed[shown]] if plan.names_of else [shown]
     return choose(table, place, rows.places, response, options, vocabulary.names, meanings, coding)
 
 
-def _admit_stray_winners(table: Table, rows: _Rows, winners: np.ndarray) -> None:
-    """Salmon can log a winner that is neither of the row's items. The winner stands, against the left one."""
+def _admit_stray_winners(table: Table, vocabulary: Vocabulary, rows: _Rows, winners: np.ndarray) -> None:
+    """Salmon can log a winner that was not offered. It beats the item in the column ``loser``, or the right one."""
     stray = (rows.items[:, 1] != winners) & (rows.items[:, 2] != winners) & np.isin(winners, rows.items)
     if 0 < stray.sum() <= len(winners) / 100:  # More than a glitch: the column means something else.
-        rows.items[stray, 2] = winners[stray]
+        titles = [word(title) for title in table.header or []]
+        losers = vocabulary.column(titles.index("loser"))[rows.places] if "loser" in titles else rows.items[:, 2]
+        winning_side = np.where(losers == rows.items[:, 1], 2, 1)
+        rows.items[stray, winning_side[stray]] = winners[stray]
         note = (
             f"in rows {listing(table.cells.index[rows.places[stray]])} the winner was not offered, "
-            "and is read as beating the left item"
+            f"and is read as beating {'the loser that Salmon names' if 'loser' in titles else 'the right item'}"
         )
         table.notes.append(note)
         warnings.warn(f"{table.label}: {note}.", DataWarning, stacklevel=5)
