@@ -8,7 +8,8 @@ import poe
 from benchmarks import studies
 from benchmarks.harness import table, timed
 from benchmarks.mkpoe import problem_of
-from poe.solvers import direct, low_rank, stochastic
+from poe.solvers.convex import low_rank
+from poe.solvers.direct import lbfgs, stochastic
 from poe_graphs import cycles
 
 
@@ -65,7 +66,7 @@ def floors():
                 "four scattered loads and stores a row",
             )
         )
-        objective = direct.Objective(train.quadruplets, train.weights, "logistic", 1.0)
+        objective = lbfgs.Objective(train.quadruplets, train.weights, "logistic", 1.0)
         rows.append(
             (
                 "A gradient in 16 dimensions, the same rows",

@@ -11,7 +11,7 @@ import poe
 from benchmarks import studies
 from benchmarks.harness import isolated, table, targets, timed
 from poe.estimators.views import Views
-from poe.solvers import conic, diagonal, low_rank
+from poe.solvers.convex import conic, diagonal, low_rank
 
 SCS_SECONDS = 180
 

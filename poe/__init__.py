@@ -5,14 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # For editors and type checkers, which do not run __getattr__.
     from poe import datasets
-    from poe._checks import DataWarning, TooLargeError
     from poe.analysis.alignment import Alignment, align
     from poe.analysis.auditing import Audit, audit
     from poe.analysis.ceiling import NoiseCeiling
     from poe.analysis.comparison import MethodComparison, compare, compare_kernels
-    from poe.analysis.resampling import Bootstrap, bootstrap
     from poe.analysis.splitters import AnswerKFold, ItemKFold
-    from poe.comparisons import Comparisons
+    from poe.answers.comparisons import Comparisons
     from poe.estimators.mkpoe import MKPOE
     from poe.estimators.oenn import OENN
     from poe.estimators.ordinal import OrdinalEmbedding
@@ -25,6 +23,8 @@ if TYPE_CHECKING:  # For editors and type checkers, which do not run __getattr__
     from poe.plots.maps import plot_comparison, plot_map, plot_scale
     from poe.report.page import write_report
     from poe.solvers.report import SolveReport
+    from poe.support.checks import DataWarning, TooLargeError
+    from poe.uncertainty.bootstrap import Bootstrap, bootstrap
     from poe_graphs import ConstraintGraph, CycleReport
     from poe_kernels import Kernel
 
@@ -32,14 +32,14 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, which keeps `import poe` and `poe-embed --help` quick.
 _HOMES = {
-    "poe._checks": ["DataWarning", "TooLargeError"],
+    "poe.support.checks": ["DataWarning", "TooLargeError"],
     "poe.analysis.alignment": ["Alignment", "align"],
     "poe.analysis.auditing": ["Audit", "audit"],
     "poe.analysis.ceiling": ["NoiseCeiling"],
     "poe.analysis.comparison": ["MethodComparison", "compare", "compare_kernels"],
-    "poe.analysis.resampling": ["Bootstrap", "bootstrap"],
+    "poe.uncertainty.bootstrap": ["Bootstrap", "bootstrap"],
     "poe.analysis.splitters": ["AnswerKFold", "ItemKFold"],
-    "poe.comparisons": ["Comparisons"],
+    "poe.answers.comparisons": ["Comparisons"],
     "poe.estimators.mkpoe": ["MKPOE"],
     "poe.estimators.oenn": ["OENN"],
     "poe.estimators.ordinal": ["OrdinalEmbedding"],

@@ -16,11 +16,11 @@ distributed = pytest.importorskip("distributed")
 
 
 class DiesOnce(poe.OrdinalEmbedding):
-    def _refit(self, answers, seed):
+    def refit(self, answers, seed):
         try:
             Path(self.marker).touch(exist_ok=False)
         except FileExistsError:
-            return super()._refit(answers, seed)
+            return super().refit(answers, seed)
         os._exit(1)
 
 

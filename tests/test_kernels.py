@@ -28,9 +28,9 @@ def oracle(kind):
 
 def inner_products(kernel):
     """Of every item with the training items."""
-    terms = kernel._named_terms("k")
+    terms = kernel.named_terms("k")
     feature_map, factor, _ = fit_feature_map(terms, dict.fromkeys(terms, TRAIN))
-    return feature_map({name: term._features.values for name, (_, term) in terms.items()}) @ factor.T
+    return feature_map({name: term.table.values for name, (_, term) in terms.items()}) @ factor.T
 
 
 @pytest.mark.parametrize("kind", ["linear", "cosine", "tfidf", "rbf", "chi2"])

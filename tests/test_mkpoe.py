@@ -10,8 +10,8 @@ from sklearn.model_selection import cross_val_score
 import poe
 from benchmarks import studies
 from poe.estimators.views import Views
-from poe.solvers import low_rank
-from poe.solvers.certificate import certify
+from poe.solvers.convex import low_rank
+from poe.solvers.convex.certificate import certify
 
 variants = pytest.mark.parametrize(
     ("objective", "diagonal"), [("margin", False), ("margin", True), ("variance", False), ("variance", True)]

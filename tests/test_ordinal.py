@@ -7,8 +7,8 @@ from sklearn.exceptions import ConvergenceWarning
 import poe
 from benchmarks import studies
 from poe.datasets import simulate_answers
-from poe.solvers.direct import Objective
-from poe.solvers.losses import LOSSES
+from poe.model.losses import LOSSES
+from poe.solvers.direct.lbfgs import Objective
 from tests.test_graph import random_answers
 
 

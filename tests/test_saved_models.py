@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import poe
-from poe import _archive
+from poe.saving.archive import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -28,7 +28,7 @@ def rewrite(path, name, change):
             archive.writestr(member, change(content) if member == name else content)
 
 
-@pytest.mark.parametrize("version", range(1, _archive.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 @pytest.mark.parametrize("name", ["poe", "mkpoe", "ordinal", "oenn"])
 def test_a_model_of_every_version_opens_whole(version, name):
     model = poe.load(FIXTURES / f"v{version}/{name}.poe")

@@ -1,7 +1,7 @@
 """The constraint graph that users see."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -35,6 +35,8 @@ class CycleReport:
     dropped: float
     bound: float
     proved: bool
+
+    saved_state: ClassVar = {"method": "method", "dropped": "dropped", "bound": "bound", "proved": "proved"}
 
 
 def number_pairs(quadruplets: np.ndarray, n_items: int) -> tuple[np.ndarray, np.ndarray]:
@@ -79,8 +81,18 @@ class ConstraintGraph:
     _edge_of_row: np.ndarray
     cycle_report: CycleReport | None = None
 
+    saved_state: ClassVar = {
+        "items": "items",
+        "pairs": "pairs",
+        "edges": "edges",
+        "weights": "weights",
+        "margins": "margins",
+        "cycle_report": "cycle_report",
+        "edge_of_row": "_edge_of_row",
+    }
+
     @classmethod
-    def _from_rows(
+    def from_rows(
         cls, items: np.ndarray, quadruplets: np.ndarray, weights: np.ndarray, margins: np.ndarray
     ) -> "ConstraintGraph":
         voted = weights > 0

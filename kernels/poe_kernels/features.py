@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,8 @@ class Features:
     items: np.ndarray | None
     columns: np.ndarray | None
     counted: bool = False  # Words or tags: a column that is absent is a count of 0.
+
+    saved_state: ClassVar = {"values": "values", "items": "items", "columns": "columns", "counted": "counted"}
 
     def like(self, training: "Features", needed: np.ndarray) -> Any:
         """The values in the columns of ``training``, of which only those ``needed`` have to be present."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import linalg
@@ -22,6 +22,8 @@ class FeatureMap:
     terms: dict[str, tuple[float, Similarity]]
     offset: np.ndarray
     projection: np.ndarray
+
+    saved_state: ClassVar = {"terms": "terms", "offset": "offset", "projection": "projection"}
 
     def __call__(self, values: Mapping[str, Any]) -> np.ndarray:
         blocks = []
@@ -57,7 +59,7 @@ def fit_feature_map(
     )
     matrix, fitted, size = np.zeros((n_items, len(basis))), {}, 0.0
     for name, (weight, kernel) in terms.items():
-        values = np.arange(n_items)[:, None] if kernel._features is None else kernel._features.values[rows[name]]
+        values = np.arange(n_items)[:, None] if kernel.table is None else kernel.table.values[rows[name]]
         function = Similarity.fit(kernel, values, rows[name], basis)
         block = np.vstack([function(values[start : start + _BATCH]) for start in range(0, n_items, _BATCH)])
         square = block[basis]

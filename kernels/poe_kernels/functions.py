@@ -1,7 +1,7 @@
 """The kernel functions, with the statistics that each learns from the training items."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -28,6 +28,16 @@ class Similarity:
     basis: Any = None
     width: float = 1.0
     smoothing: np.ndarray | None = None
+
+    saved_state: ClassVar = {
+        "kind": "kind",
+        "columns": "columns",
+        "shift": "shift",
+        "factor": "factor",
+        "basis": "basis",
+        "width": "width",
+        "smoothing": "smoothing",
+    }
 
     @classmethod
     def fit(cls, kernel: Kernel, values: Any, rows: np.ndarray, basis: np.ndarray) -> "Similarity":
@@ -56,7 +66,7 @@ class Similarity:
         function = replace(function, basis=function._prepared(values[basis]))
         if kind in ("rbf", "chi2") and len(columns):
             sample = function.basis[:: len(basis) // 1000 + 1]
-            function = replace(function, width=kernel.bandwidth * (float(function._distances(sample).mean()) or 1.0))
+            function = replace(function, width=kernel.bandwidth * (float(function.distances(sample).mean()) or 1.0))
         if corpus:
             # Sparse counts are noisy. The centred kernel to the power 1.5 favours the themes that many items share.
             square = function(of_basis)
@@ -75,7 +85,7 @@ class Similarity:
         if not len(self.columns):
             return np.zeros((values.shape[0], self.basis.shape[0]))
         if self.kind in ("rbf", "chi2"):
-            return np.exp(self._distances(self._prepared(values)) / -self.width)
+            return np.exp(self.distances(self._prepared(values)) / -self.width)
         products = safe_sparse_dot(self._prepared(values), self.basis.T, dense_output=True)
         if self.smoothing is None:
             return products
@@ -96,7 +106,7 @@ class Similarity:
             values = normalize(values, "l1" if self.kind == "chi2" else "l2")
         return sparse.csr_array(values) if sparse.issparse(values) else values
 
-    def _distances(self, prepared: Any) -> np.ndarray:
+    def distances(self, prepared: Any) -> np.ndarray:
         if self.kind == "rbf":
             return euclidean_distances(prepared, self.basis, squared=True)
         return -additive_chi2_kernel(np.array(_dense(prepared)), np.array(_dense(self.basis)))

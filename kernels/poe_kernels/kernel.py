@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -41,8 +41,16 @@ class Kernel:
     kind: str
     bandwidth: float
     standardize: bool
-    _features: Features | None
+    table: Features | None
     _terms: dict[str, tuple[float, "Kernel"]]
+
+    saved_state: ClassVar = {
+        "kind": "kind",
+        "bandwidth": "bandwidth",
+        "standardize": "standardize",
+        "features": "table",
+        "terms": "_terms",
+    }
 
     def __init__(
         self,
@@ -70,7 +78,7 @@ class Kernel:
                 )
             if kind == "precomputed":
                 table = _checked_matrix(table)
-        vars(self).update(kind=kind, bandwidth=float(bandwidth), standardize=standardize, _features=table, _terms={})
+        vars(self).update(kind=kind, bandwidth=float(bandwidth), standardize=standardize, table=table, _terms={})
 
     @classmethod
     def sum(cls, kernels: Mapping[str, "Kernel"], weights: Mapping[str, float] | None = None) -> "Kernel":
@@ -81,7 +89,7 @@ class Kernel:
         terms = {
             part: (float(weights[name]) * weight, term)
             for name, kernel in kernels.items()
-            for part, (weight, term) in kernel._named_terms(name).items()
+            for part, (weight, term) in kernel.named_terms(name).items()
         }
         total = cls(kind="identity")
         vars(total).update(kind="sum", _terms=terms)
@@ -90,16 +98,14 @@ class Kernel:
     @property
     def items(self) -> np.ndarray | None:
         """The items that have features, or None for a kernel without features of its own."""
-        if self._features is None:
+        if self.table is None:
             return None
-        return (
-            np.arange(self._features.values.shape[0]) if self._features.items is None else self._features.items.copy()
-        )
+        return np.arange(self.table.values.shape[0]) if self.table.items is None else self.table.items.copy()
 
     def __repr__(self) -> str:
-        if self._features is None:
+        if self.table is None:
             return f"<Kernel: {' of '.join(filter(None, [self.kind, ', '.join(self._terms)]))}>"
-        return "<Kernel: {}, {:,} items, {:,} features>".format(self.kind, *self._features.values.shape)
+        return "<Kernel: {}, {:,} items, {:,} features>".format(self.kind, *self.table.values.shape)
 
     def __sklearn_clone__(self) -> "Kernel":
         return self
@@ -107,7 +113,7 @@ class Kernel:
     def __deepcopy__(self, memo: Any) -> "Kernel":
         return self
 
-    def _named_terms(self, name: str) -> dict[str, tuple[float, "Kernel"]]:
+    def named_terms(self, name: str) -> dict[str, tuple[float, "Kernel"]]:
         return self._terms or {name: (1.0, self)}
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from poe import _names
+from poe.answers import naming
 from poe.estimators.base import Estimator, coordinate_frame, coordinates_of
 from poe.solvers import geometry
 
@@ -29,8 +29,8 @@ def align(source: Estimator | pd.DataFrame, target: Estimator | pd.DataFrame) ->
     0.0
     """
     source, target = coordinates_of(source), coordinates_of(target)
-    items = _names.distinct(source.index)
-    place = _names.find(items, _names.distinct(target.index))
+    items = naming.distinct(source.index)
+    place = naming.find(items, naming.distinct(target.index))
     shared = place >= 0
     if shared.sum() < 2:
         raise ValueError(f"Alignment needs at least 2 items in common, and these embeddings have {shared.sum()}.")

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poe._checks import counted, listing, require_count
 from poe.analysis.ceiling import NoiseCeiling, noise_ceiling
 from poe.analysis.raters import review_raters
-from poe.comparisons import Comparisons, as_comparisons, describe_left_out
+from poe.answers.comparisons import Comparisons, as_comparisons, describe_left_out
 from poe.estimators.ordinal import OrdinalEmbedding
+from poe.support.checks import counted, listing, require_count
 
 log = logging.getLogger(__name__)
 _MOST_GRAPH_ROWS = 5_000_000
@@ -75,10 +75,10 @@ class Audit:
     def __repr__(self) -> str:
         return "\n".join(
             f"{topic + ':':<16}{lines[0]}" + "".join(f"\n{'':<16}{line}" for line in lines[1:])
-            for topic, lines in self._findings().items()
+            for topic, lines in self.findings().items()
         )
 
-    def _findings(self) -> dict[str, list[str]]:
+    def findings(self) -> dict[str, list[str]]:
         raters = "" if self.n_raters is None else f" from {counted(self.n_raters, 'rater')}"
         findings = {"Study": [f"{counted(self.n_answers, 'answer')} on {counted(self.n_items, 'item')}{raters}."]}
         if self.left_out:
@@ -146,7 +146,7 @@ def audit(answers: Any, *, n_components: int | None = None, n_jobs: int | None =
     require_count("n_components", n_components, None)
     answers = as_comparisons(answers)
     model = OrdinalEmbedding(n_components or "auto", n_init=1, random_state=random_state, n_jobs=n_jobs)
-    return audit_with(answers, model._fit_quietly(answers), n_jobs, random_state)
+    return audit_with(answers, model.fit_quietly(answers), n_jobs, random_state)
 
 
 def audit_with(answers: Comparisons, model: OrdinalEmbedding, n_jobs: int | None, random_state: Any) -> Audit:

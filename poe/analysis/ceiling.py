@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from poe import _folds
-from poe.comparisons import Comparisons
+from poe.answers import splitting
+from poe.answers.comparisons import Comparisons
 
 _FEWEST_REPEATED = 20
 
@@ -42,7 +42,7 @@ def noise_ceiling(answers: Comparisons) -> NoiseCeiling | None:
     """
     if np.any(answers.weights != np.round(answers.weights)):
         return None
-    question, forward = _folds.questions(answers)
+    question, forward = splitting.questions(answers)
     votes = np.bincount(2 * question + forward, answers.weights, 2 * question.max() + 2).reshape(-1, 2)
     votes = np.sort(votes[votes.sum(axis=1) > 1])
     if len(votes) < _FEWEST_REPEATED:

@@ -11,17 +11,17 @@ import pandas as pd
 from scipy import stats
 from sklearn.base import clone
 
-from poe import _folds, _names
-from poe._checks import TooLargeError, require_choice
-from poe._jobs import run_jobs
 from poe.analysis.alignment import align
 from poe.analysis.splitters import AnswerKFold, ItemKFold
-from poe.comparisons import Comparisons, as_comparisons
+from poe.answers import naming, splitting
+from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.estimators.base import Estimator
 from poe.estimators.methods import METHODS, make_estimator
 from poe.estimators.mkpoe import MKPOE
 from poe.estimators.views import Views, mapped
 from poe.solvers import geometry
+from poe.support.checks import TooLargeError, require_choice
+from poe.support.jobs import run_jobs
 from poe_kernels import Kernel
 
 log = logging.getLogger(__name__)
@@ -144,7 +144,9 @@ def compare(
         assert whole.model is not None
         models[name] = whole.model
         trains = [fold.train_error for fold in folds]
-        test, error = _folds.clustered_mean(np.concatenate([fold.test_errors for fold in folds]), tested.weights, units)
+        test, error = splitting.clustered_mean(
+            np.concatenate([fold.test_errors for fold in folds]), tested.weights, units
+        )
         rows[name] = [
             *_interval(float(np.mean(trains)), stats.t.ppf(0.975, len(folds) - 1) * stats.sem(trains)),
             *_interval(test, 1.96 * error),
@@ -186,17 +188,17 @@ def compare_kernels(model: MKPOE, answers: Any, cv: Any = None, *, n_jobs: int |
 
 
 def _native_and_learned(model: MKPOE, train: Comparisons, test: Comparisons) -> tuple[float, float]:
-    model._fit_quietly(train)
+    model.fit_quietly(train)
     views, test = Views(model.kernels), test._compact()
     points = np.hstack(
-        mapped(views.fit(model.items_)[0], views.stored(test.items), _names.find(test.items, model.items_))
+        mapped(views.fit(model.items_)[0], views.stored(test.items), naming.find(test.items, model.items_))
     )
     return geometry.accuracy(points, test.quadruplets, test.weights), model.score(test)
 
 
 def _attempt(estimator: Estimator, answers: Comparisons, train: np.ndarray | None, test: np.ndarray | None) -> _Outcome:
     seen, start = answers if train is None else answers[train], time.perf_counter()
-    model = clone(estimator)._fit_quietly(seen)
+    model = clone(estimator).fit_quietly(seen)
     seconds, stopped = time.perf_counter() - start, model.solve_report_.status == "stopped"
     if test is None:
         return _Outcome(model, np.nan, np.empty(0), seconds, stopped)

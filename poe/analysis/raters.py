@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from poe import _folds
-from poe._jobs import run_jobs
-from poe.comparisons import Comparisons
+from poe.answers import splitting
+from poe.answers.comparisons import Comparisons
 from poe.estimators.ordinal import OrdinalEmbedding
 from poe.solvers import calibration, geometry
+from poe.support.jobs import run_jobs
 
 _FALSE_ALARM = 0.05  # The chance, for each kind of flag, that it falls on any of a study's careful raters.
 _POOR = 0.6  # A flag needs evidence that a rater is nearer to guessing than this share of the usual lead over it.
@@ -83,11 +83,11 @@ def _leads_without_own_answers(
     answers: Comparisons, rater: np.ndarray, model: OrdinalEmbedding, n_jobs: int | None, rng: np.random.Generator
 ) -> np.ndarray:
     n_folds = min(int(rater.max()) + 1, 5 if len(answers) < 1_000_000 else 2)
-    fold, lead = _folds.deal(rater, n_folds, rng), np.empty(len(answers))
+    fold, lead = splitting.deal(rater, n_folds, rng), np.empty(len(answers))
     jobs = [
-        (model._settled(int(rng.integers(2**31))).set_params(alpha=model.alpha_, n_init=1), answers[fold != number])
+        (model.settled(int(rng.integers(2**31))).set_params(alpha=model.alpha_, n_init=1), answers[fold != number])
         for number in range(n_folds)
     ]
-    for number, fitted in enumerate(run_jobs(OrdinalEmbedding._fit_quietly, jobs, n_jobs)):
+    for number, fitted in enumerate(run_jobs(OrdinalEmbedding.fit_quietly, jobs, n_jobs)):
         lead[fold == number] = calibration.leads(fitted.embedding_, answers.quadruplets[fold == number])
     return lead

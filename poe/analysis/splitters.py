@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 
-from poe import _folds, _names
-from poe._checks import require_choice, require_count
-from poe.comparisons import Comparisons, as_comparisons
+from poe.answers import naming, splitting
+from poe.answers.comparisons import Comparisons, as_comparisons
+from poe.support.checks import require_choice, require_count
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -78,9 +78,9 @@ class ItemKFold(BaseCrossValidator):
         """Yield the positions of the rows to train on and to test."""
         answers = as_comparisons(X, row_for_row=True)
         fold = self._fold_of_items(answers)
-        usable, undisputed = (fold[answers.quadruplets] >= 0).all(axis=1), _folds.undisputed(answers)
+        usable, undisputed = (fold[answers.quadruplets] >= 0).all(axis=1), splitting.undisputed(answers)
         for number in range(self.get_n_splits()):
-            train, test = _folds.split_by_item(answers, fold == number)
+            train, test = splitting.split_by_item(answers, fold == number)
             if not (train & usable).any() or not (test & usable & undisputed).any():
                 raise ValueError(
                     f"Fold {number + 1} of the items leaves no rows to train on or to test. "
@@ -92,7 +92,7 @@ class ItemKFold(BaseCrossValidator):
         if self.folds is not None:
             given = pd.Series(self.folds)
             return np.append(pd.factorize(given, sort=True)[0], -1)[
-                _names.find(answers.items, _names.distinct(given.index))
+                naming.find(answers.items, naming.distinct(given.index))
             ]
         named = np.unique(answers.quadruplets)
         fold = np.full(len(answers.items), -1)
@@ -105,4 +105,4 @@ def _dealt(units: np.ndarray, n_splits: int, noun: str, random_state: Any) -> np
         raise ValueError(
             f"{n_splits} folds need as many {noun}s, but there are {units.max(initial=-1) + 1}. Use fewer folds."
         )
-    return _folds.deal(units, n_splits, np.random.default_rng(random_state))
+    return splitting.deal(units, n_splits, np.random.default_rng(random_state))

@@ -55,12 +55,12 @@ def fit(
     scheduler: Scheduler = None,
 ) -> Result:
     """Fit a map, and write embedding.csv, model.poe, map.png, summary.json and report.html."""
-    from poe._checks import require_choice
     from poe.estimators.methods import METHODS, make_estimator
     from poe.io.features import read_labels
     from poe.io.images import read_thumbnails
     from poe.plots.maps import colour_classes
     from poe.report.findings import describe, investigate
+    from poe.support.checks import require_choice
 
     require_choice("--method", method, ("auto", *METHODS))
     method = ("mkpoe" if features else "ordinal") if method == "auto" else method
@@ -113,7 +113,7 @@ def _without_flagged(answers: Any, jobs: int | None, seed: int) -> Any:
 
     import numpy as np
 
-    from poe._checks import counted, listing
+    from poe.support.checks import counted, listing
 
     if answers.raters is None:
         raise ValueError("--drop-flagged needs raters, and these answers name none.")
@@ -147,9 +147,9 @@ def _write(
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from poe._files import staged
     from poe.io.cells import write_csv
     from poe.report.page import render
+    from poe.support.files import staged
 
     regions = findings.bootstrap if findings else None
     figure = Figure((10, 8) if summary["dimension"] > 1 else (8, 7), dpi=150, layout="constrained")
@@ -173,7 +173,7 @@ def _write(
 
 
 def _in_words(model: Any, summary: dict[str, Any]) -> str:
-    from poe._checks import counted
+    from poe.support.checks import counted
 
     lines = [
         f"{counted(summary['n_items'], 'item')} in {counted(summary['dimension'], 'dimension')}, "

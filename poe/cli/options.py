@@ -16,7 +16,7 @@ import poe
 from poe.cli import terminal
 
 if TYPE_CHECKING:
-    from poe.comparisons import Comparisons
+    from poe.answers.comparisons import Comparisons
 
 Result = tuple[dict[str, Any], str]  # What a command prints with --json, and without.
 

@@ -52,8 +52,8 @@ def compare(
     if output:
         from matplotlib.figure import Figure
 
-        from poe._files import staged
         from poe.io.cells import write_csv
+        from poe.support.files import staged
 
         with staged(output) as stage:
             write_csv(result.table.reset_index(), stage / "comparison.csv")
@@ -73,7 +73,7 @@ def score(
 ) -> Result:
     """Say what share of some answers a saved model predicts."""
     fitted, answers = _load(model), study.read()
-    accuracy, rows = fitted.score(answers), len(fitted._usable(answers))
+    accuracy, rows = fitted.score(answers), len(fitted.usable(answers))
     facts, text = (
         {"accuracy": accuracy, "n_rows": rows, "left_out": dict(answers.left_out)},
         f"Accuracy {accuracy:.4f} on {rows:,} rows.",
@@ -97,10 +97,10 @@ def transform(
     """Place new items from their features, with a model that was fitted with --features."""
     import warnings
 
-    from poe._checks import counted, listing, require_choice
-    from poe._files import replacing
     from poe.estimators.base import coordinate_frame
     from poe.io.cells import write_csv
+    from poe.support.checks import counted, listing, require_choice
+    from poe.support.files import replacing
 
     require_choice("--missing", missing, ("error", "drop"))
     fitted = _load(model)
@@ -120,7 +120,7 @@ def transform(
             raise ValueError(f"{problem} Add their features, or leave them out with --missing drop.")
         warnings.warn(f"{problem} They are left out.", poe.DataWarning, stacklevel=1)
     frame = coordinate_frame(
-        *fitted._transform({name: table.drop(index=partial, errors="ignore") for name, table in tables.items()})
+        *fitted.named_transform({name: table.drop(index=partial, errors="ignore") for name, table in tables.items()})
     )
     facts = {"items": frame.index.tolist(), "coordinates": frame.to_numpy()}
     if output is None:

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from poe import _names
-from poe._checks import require_count, require_positive
-from poe._files import PathLike, staged
-from poe.comparisons import Comparisons
+from poe.answers import naming
+from poe.answers.comparisons import Comparisons
 from poe.io.cells import write_csv
 from poe.solvers.geometry import squared_distances
+from poe.support.checks import require_count, require_positive
+from poe.support.files import PathLike, staged
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ def simulate_answers(
     require_count("n_answers", n_answers)
     require_count("n_raters", n_raters, None)
     require_positive("noise", noise, zero=True)
-    items = _names.distinct(points.index) if isinstance(points, pd.DataFrame) else np.arange(len(points))
+    items = naming.distinct(points.index) if isinstance(points, pd.DataFrame) else np.arange(len(points))
     require_count("The number of points", len(items), least=3)
     points = np.asarray(points, dtype=float).reshape(len(items), -1)
     rng = np.random.default_rng(random_state)

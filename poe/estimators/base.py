@@ -1,7 +1,7 @@
 """What every estimator shares: input, scoring, neighbours and saving."""
 
 import warnings
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,13 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from poe import _archive, _names
-from poe._checks import DataWarning, counted, listing, require_count
-from poe._files import PathLike
-from poe.comparisons import Comparisons, as_comparisons
+from poe.answers import naming
+from poe.answers.comparisons import Comparisons, as_comparisons
+from poe.saving import archive
 from poe.solvers import geometry
 from poe.solvers.report import SolveReport
+from poe.support.checks import DataWarning, counted, listing, require_count
+from poe.support.files import PathLike
 
 
 class Estimator(BaseEstimator):
@@ -32,13 +33,14 @@ class Estimator(BaseEstimator):
     items_: np.ndarray
     solve_report_: SolveReport
     _when_stopped = ""  # What to change when a solve stops short.
+    saved_state: ClassVar[dict[str, str]] = {"items": "items_", "embedding": "embedding_", "report": "solve_report_"}
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Fit to Comparisons, or to an (m, 3) or (m, 4) array of names. There is no ``y``."""
         if y is not None:
             raise ValueError("There is no y: the order within a row is the answer. See Comparisons.from_responses.")
         answers = as_comparisons(X)
-        self._fit_quietly(answers)
+        self.fit_quietly(answers)
         self._warn_about(answers)
         if self.solve_report_.status == "stopped":
             warnings.warn(f"{self.solve_report_} {self._when_stopped}", ConvergenceWarning, stacklevel=2)
@@ -58,7 +60,7 @@ class Estimator(BaseEstimator):
 
     def score(self, X: Any, y: None = None) -> float:
         """The weighted share of rows that hold, with a tie counting one half."""
-        answers = self._usable(as_comparisons(X), warn=True)
+        answers = self.usable(as_comparisons(X), warn=True)
         _require_answers(answers)
         return geometry.accuracy(*self._points_for(answers), answers.weights)
 
@@ -71,7 +73,7 @@ class Estimator(BaseEstimator):
         """The items nearest to one, with their distances. ``Bootstrap.neighbors`` adds how sure each is."""
         check_is_fitted(self)
         require_count("count", count)
-        [place] = _names.locate(_names.as_array([item]), self.items_, "an item of this model")
+        [place] = naming.locate(naming.as_array([item]), self.items_, "an item of this model")
         distances = np.linalg.norm(self.embedding_ - self.embedding_[place], axis=1)
         order = np.argsort(distances, kind="stable")
         nearest = order[order != place][:count]
@@ -80,7 +82,7 @@ class Estimator(BaseEstimator):
     def contradicted(self, X: Any, count: int = 10) -> pd.DataFrame:
         """The answers that the model contradicts most, by ``excess``: how much farther it puts the closer pair."""
         require_count("count", count)
-        answers = self._usable(as_comparisons(X))
+        answers = self.usable(as_comparisons(X))
         points, rows = self._points_for(answers)
         closer, farther = (np.sqrt(geometry.squared_distances(points, pairs)) for pairs in (rows[:, :2], rows[:, 2:]))
         wrong = np.flatnonzero((geometry.separations(points, rows) < 0) & (answers.weights > 0))
@@ -91,9 +93,9 @@ class Estimator(BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Write the fitted model to one file, which :func:`poe.load` opens. A failed write changes nothing."""
         check_is_fitted(self)
-        _archive.write(self, path)
+        archive.write(self, path)
 
-    def _fit_quietly(self, answers: Comparisons) -> Self:
+    def fit_quietly(self, answers: Comparisons) -> Self:
         """Fit without warnings, as folds and replicates do."""
         _require_answers(answers)
         self._fit(answers)
@@ -102,14 +104,14 @@ class Estimator(BaseEstimator):
     def _fit(self, answers: Comparisons) -> None:
         raise NotImplementedError
 
-    def _refit(self, answers: Comparisons, seed: int) -> np.ndarray:
+    def refit(self, answers: Comparisons, seed: int) -> np.ndarray:
         """Coordinates of ``items_`` from other answers about them, with whatever this fit chose kept as it is."""
-        return self._settled(seed)._fit_quietly(answers)._coordinates(self.items_)
+        return self.settled(seed).fit_quietly(answers).coordinates(self.items_)
 
-    def _settled(self, seed: int) -> Self:
+    def settled(self, seed: int) -> Self:
         return clone(self).set_params(n_components=self.embedding_.shape[1], random_state=seed)
 
-    def _usable(self, answers: Comparisons, *, warn: bool = False) -> Comparisons:
+    def usable(self, answers: Comparisons, *, warn: bool = False) -> Comparisons:
         """The rows that this model does not leave out."""
         return answers
 
@@ -127,9 +129,9 @@ class Estimator(BaseEstimator):
             message = f"No answer names {counted(alone, 'item')}, whose place means nothing: {listing(alone)}."
             warnings.warn(message, DataWarning, stacklevel=3)
 
-    def _coordinates(self, names: np.ndarray) -> np.ndarray:
+    def coordinates(self, names: np.ndarray) -> np.ndarray:
         remedy = "Leave out the answers that name them, or fit again with them."
-        return self.embedding_[_names.locate(names, self.items_, "among this model's items", remedy)]
+        return self.embedding_[naming.locate(names, self.items_, "among this model's items", remedy)]
 
     def _points_for(self, answers: Comparisons) -> tuple[np.ndarray, np.ndarray]:
         """Coordinates of the items that the rows name, and the rows as positions among them."""
@@ -140,7 +142,7 @@ class Estimator(BaseEstimator):
         for column in answers.quadruplets.T:
             named[column] = True
         rows = answers.quadruplets if named.all() else (np.cumsum(named, dtype=np.int32) - 1)[answers.quadruplets]
-        return self._coordinates(answers.items[named]), rows
+        return self.coordinates(answers.items[named]), rows
 
 
 def coordinate_frame(items: np.ndarray, points: np.ndarray) -> pd.DataFrame:

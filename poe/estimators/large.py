@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from poe.comparisons import Comparisons
+from poe.answers.comparisons import Comparisons
 from poe.estimators.search import DIMENSIONS, HeldOut, Trial, resized, walk
-from poe.solvers import direct, stochastic
+from poe.solvers.direct import lbfgs, stochastic
 from poe.solvers.report import SolveReport
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ class LargeStudy:
             log.info("Judging alpha %.3g on held-out answers", alpha)
             objective = self._objective(self.training, alpha)
             return self.held_out.judge(
-                alpha, [direct.minimise(objective, _rescaled(objective, near.points[0]), 1e-3, 30)[0]]
+                alpha, [lbfgs.minimise(objective, _rescaled(objective, near.points[0]), 1e-3, 30)[0]]
             )
 
         return (
@@ -82,16 +82,16 @@ class LargeStudy:
         """Bring in the held-out rows."""
         objective = self._objective(slice(None), alpha)
         if self.loss != "soe":
-            points, report = direct.minimise(objective, _rescaled(objective, points), 1e-3, max_iter)
+            points, report = lbfgs.minimise(objective, _rescaled(objective, points), 1e-3, max_iter)
             return points, replace(report, solver="stochastic, then l-bfgs")
         passes = self.passes + stochastic.settle(self.rows, self.weights, points, alpha, self.threads)
         return points, SolveReport("stochastic", "converged", objective(points)[0], None, None, passes, 0.0)
 
-    def _objective(self, rows: slice, alpha: float) -> direct.Objective:
-        return direct.Objective(self.rows[rows], self.weights[rows], self.loss, alpha, self.threads)
+    def _objective(self, rows: slice, alpha: float) -> lbfgs.Objective:
+        return lbfgs.Objective(self.rows[rows], self.weights[rows], self.loss, alpha, self.threads)
 
 
-def _rescaled(objective: direct.Objective, points: np.ndarray) -> np.ndarray:
+def _rescaled(objective: lbfgs.Objective, points: np.ndarray) -> np.ndarray:
     """Each loss has its own idea of scale. Find it on a sample of the rows."""
     size = min(50_000, len(objective.weights))
     named, rows = np.unique(objective.quadruplets[:size], return_inverse=True)

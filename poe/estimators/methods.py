@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from poe._checks import require_choice, require_count
 from poe.estimators.base import Estimator
 from poe.estimators.mkpoe import MKPOE
 from poe.estimators.oenn import OENN
 from poe.estimators.ordinal import OrdinalEmbedding
 from poe.estimators.poe import POE
+from poe.support.checks import require_choice, require_count
 from poe_kernels import Kernel
 
 METHODS: dict[str, Any] = {"ordinal": OrdinalEmbedding, "poe": POE, "mkpoe": MKPOE, "oenn": OENN}

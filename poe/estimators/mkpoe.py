@@ -10,8 +10,15 @@ import numpy as np
 from scipy.sparse.linalg import eigsh
 from sklearn.utils.validation import check_is_fitted
 
-from poe import _folds, _names
-from poe._checks import (
+from poe.answers import naming, splitting
+from poe.answers.comparisons import Comparisons
+from poe.estimators.base import Estimator
+from poe.estimators.views import Views, mapped
+from poe.solvers import calibration, geometry
+from poe.solvers.convex import conic, diagonal, low_rank
+from poe.solvers.convex.kernel_problem import KernelProblem, Solution
+from poe.solvers.report import SolveReport
+from poe.support.checks import (
     DataWarning,
     TooLargeError,
     counted,
@@ -21,12 +28,6 @@ from poe._checks import (
     require_memory,
     require_positive,
 )
-from poe.comparisons import Comparisons
-from poe.estimators.base import Estimator
-from poe.estimators.views import Views, mapped
-from poe.solvers import calibration, conic, diagonal, geometry, low_rank
-from poe.solvers.kernel_problem import KernelProblem, Solution
-from poe.solvers.report import SolveReport
 from poe_graphs import ConstraintGraph
 from poe_kernels import LANDMARKS_FROM, FeatureMap, Kernel
 
@@ -82,6 +83,12 @@ class MKPOE(Estimator):
     ([True], (1, 1))
     """
 
+    saved_state = Estimator.saved_state | {
+        "maps": "_maps",
+        "kernel_weights": "kernel_weights_",
+        "graph": "graph_",
+        "beta": "beta_",
+    }
     _when_stopped = "Raise max_iter or tol, or lower beta."
 
     def __init__(
@@ -120,31 +127,31 @@ class MKPOE(Estimator):
 
         Views that name their items are matched by name, and the rows follow the first kernel that does.
         """
-        return self._transform(features)[1]
+        return self.named_transform(features)[1]
 
-    def _transform(self, features: Mapping[str, Any]) -> tuple[Any, np.ndarray]:
+    def named_transform(self, features: Mapping[str, Any]) -> tuple[Any, np.ndarray]:
         check_is_fitted(self)
         items, values = Views(self.kernels).given(features, self._maps)
         count = next(iter(values.values())).shape[0]
-        positions = np.full(count, -1) if items is None else _names.find(items, self.items_)
+        positions = np.full(count, -1) if items is None else naming.find(items, self.items_)
         return items, np.sum(mapped(self._maps, values, positions), axis=0)
 
-    def _coordinates(self, names: np.ndarray) -> np.ndarray:
-        place, views = _names.find(names, self.items_), Views(self.kernels)
+    def coordinates(self, names: np.ndarray) -> np.ndarray:
+        place, views = naming.find(names, self.items_), Views(self.kernels)
         points, new = self.embedding_[place], place < 0
         if new.any():
             _require_features(views, names[new], "Leave out the answers that name them.")
             points[new] = np.sum(mapped(self._maps, views.stored(names[new]), place[new]), axis=0)
         return points
 
-    def _settled(self, seed: int) -> Self:
-        return super()._settled(seed).set_params(beta=self.beta_, tol=max(self.tol, 1e-2))
+    def settled(self, seed: int) -> Self:
+        return super().settled(seed).set_params(beta=self.beta_, tol=max(self.tol, 1e-2))
 
-    def _usable(self, answers: Comparisons, *, warn: bool = False) -> Comparisons:
+    def usable(self, answers: Comparisons, *, warn: bool = False) -> Comparisons:
         return answers[Views(self.kernels).usable_rows(answers, warn=warn)] if self.missing == "drop" else answers
 
     def _warn_about(self, answers: Comparisons) -> None:
-        self._usable(answers, warn=True)  # Features connect what answers do not, so groups need no warning.
+        self.usable(answers, warn=True)  # Features connect what answers do not, so groups need no warning.
         if not self.embedding_.any():
             message = (
                 "Every item is at one point: beta is too small beside gamma, "
@@ -154,7 +161,7 @@ class MKPOE(Estimator):
 
     def _fit(self, answers: Comparisons) -> None:
         views, rng = self._checked_views(), np.random.default_rng(self.random_state)
-        answers = self._usable(answers)._compact()
+        answers = self.usable(answers)._compact()
         remedy = "Add their features, or leave their answers out with missing='drop' (--missing drop)."
         _require_features(views, answers.items, remedy)
         self._require_size(views, len(answers.items), len(answers))
@@ -223,14 +230,16 @@ class MKPOE(Estimator):
     def _choose_multiple(self, views: Views, answers: Comparisons, rng: np.random.Generator) -> float:
         """Walk up the path on a few folds at once, until the held-out items are predicted no better."""
         by_item = bool(views.tables) and len(answers.items) >= 15
-        fold = _folds.deal(np.arange(len(answers.items)) if by_item else answers._units("trial"), 5, rng)
+        fold = splitting.deal(np.arange(len(answers.items)) if by_item else answers._units("trial"), 5, rng)
         trials, tested = [], 0
         for number in range(5):
-            train, test = _folds.split_by_item(answers, fold == number) if by_item else (fold != number, fold == number)
+            train, test = (
+                splitting.split_by_item(answers, fold == number) if by_item else (fold != number, fold == number)
+            )
             if train.any() and test.any() and tested < 5000:
                 seen = answers[train]._compact()
                 maps, problem, _ = self._problem(views, seen, rng)
-                factors = mapped(maps, views.stored(answers.items), _names.find(answers.items, seen.items))
+                factors = mapped(maps, views.stored(answers.items), naming.find(answers.items, seen.items))
                 trials.append((problem, _least_beta(problem), factors, answers[test]))
                 tested += int(test.sum())
         if tested < 30:

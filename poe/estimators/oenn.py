@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from poe._checks import require_choice, require_count, require_memory, require_positive
-from poe.comparisons import Comparisons
+from poe.answers.comparisons import Comparisons
 from poe.estimators.base import Estimator
 from poe.solvers import geometry
+from poe.support.checks import require_choice, require_count, require_memory, require_positive
 
 
 class OENN(Estimator):

@@ -10,16 +10,17 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from poe import _names
-from poe._checks import DataWarning, listing, require_choice, require_count, require_memory, require_positive
-from poe._jobs import one_blas_thread, run_jobs, thread_count
-from poe.comparisons import Comparisons, as_comparisons
+from poe.answers import naming
+from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.estimators.base import Estimator, coordinate_frame
 from poe.estimators.large import LargeStudy
 from poe.estimators.search import DIMENSIONS, HeldOut, Search, Trial, resized
-from poe.solvers import calibration, direct, geometry
-from poe.solvers.losses import LAPSE, LOSSES
+from poe.model.losses import LAPSE, LOSSES
+from poe.solvers import calibration, geometry
+from poe.solvers.direct import lbfgs
 from poe.solvers.report import SolveReport
+from poe.support.checks import DataWarning, listing, require_choice, require_count, require_memory, require_positive
+from poe.support.jobs import one_blas_thread, run_jobs, thread_count
 
 log = logging.getLogger(__name__)
 _LARGE_ITEMS, _LARGE_ROWS = 3000, 1_000_000
@@ -66,6 +67,14 @@ class OrdinalEmbedding(Estimator):
     """
 
     has_structure_: bool | None
+    saved_state = Estimator.saved_state | {
+        "dimension": "n_components_",
+        "alpha": "alpha_",
+        "validation": "_validation",
+        "has_structure": "has_structure_",
+        "restart_distance": "restart_distance_",
+        "calibration": "_calibration",
+    }
     _when_stopped = "Raise max_iter or alpha."
 
     def __init__(
@@ -104,15 +113,15 @@ class OrdinalEmbedding(Estimator):
         """Coordinates, by item, for the new items that the answers name. The model and its own items do not change."""
         check_is_fitted(self)
         answers = as_comparisons(X)
-        known = _names.find(answers.items, self.items_)
+        known = naming.find(answers.items, self.items_)
         answers = answers[(known < 0)[answers.quadruplets].any(axis=1) & (answers.weights > 0)]
         new = (known < 0) & (answers._appearances() > 0)
         if not new.any():
             raise ValueError("These answers name no new item. The model's own are in embedding_.")
         for group in answers._groups():
-            if len(group) > 1 and (_names.find(group, self.items_) < 0).all():
+            if len(group) > 1 and (naming.find(group, self.items_) < 0).all():
                 raise ValueError(f"No answer links {listing(group)} to an item of the model, so they cannot be placed.")
-        objective = direct.Objective(
+        objective = lbfgs.Objective(
             answers.quadruplets, answers.weights, self.loss, self.alpha_, thread_count(self.n_jobs)
         )
         # Two spare axes let a new item pass round the old ones, rather than stick on the wrong side of them.
@@ -121,14 +130,14 @@ class OrdinalEmbedding(Estimator):
             self.embedding_
         )
         for width in (points.shape[1], self.n_components_):
-            points = direct.minimise(objective, points[:, :width], 1e-7, self.max_iter, new)[0]
+            points = lbfgs.minimise(objective, points[:, :width], 1e-7, self.max_iter, new)[0]
         return coordinate_frame(answers.items[new], points[new].astype(float))
 
-    def _refit(self, answers: Comparisons, seed: int) -> np.ndarray:
+    def refit(self, answers: Comparisons, seed: int) -> np.ndarray:
         """Warm-started from the fitted coordinates."""
-        place = _names.locate(answers.items, self.items_, "among this model's items").astype(np.int32)
-        objective = direct.Objective(place[answers.quadruplets], answers.weights, self.loss, self.alpha_)
-        return direct.minimise(objective, self.embedding_, 1e-5, 300)[0]
+        place = naming.locate(answers.items, self.items_, "among this model's items").astype(np.int32)
+        objective = lbfgs.Objective(place[answers.quadruplets], answers.weights, self.loss, self.alpha_)
+        return lbfgs.minimise(objective, self.embedding_, 1e-5, 300)[0]
 
     def _fit(self, answers: Comparisons) -> None:
         require_count("n_components", self.n_components, "auto")
@@ -175,7 +184,7 @@ class OrdinalEmbedding(Estimator):
             dimension, start, notes = chosen.dimension, chosen.points[0], []
         n_init = (4 if len(answers) * dimension <= 500_000 else 1) if self.n_init == "auto" else int(self.n_init)
         log.info("Fitting %d dimensions to all the answers", dimension)
-        objective = direct.Objective(
+        objective = lbfgs.Objective(
             answers.quadruplets,
             answers.weights,
             self.loss,
@@ -268,8 +277,8 @@ class OrdinalEmbedding(Estimator):
 
 
 def _descend(
-    objective: direct.Objective, start: np.ndarray, dimension: int, max_iter: int
+    objective: lbfgs.Objective, start: np.ndarray, dimension: int, max_iter: int
 ) -> tuple[np.ndarray, SolveReport]:
     if start.shape[1] > dimension:
-        start = geometry.principal_axes(direct.minimise(objective, start, 1e-4, 300)[0])[:, :dimension]
-    return direct.minimise(objective, start, 2e-6, max_iter)
+        start = geometry.principal_axes(lbfgs.minimise(objective, start, 1e-4, 300)[0])[:, :dimension]
+    return lbfgs.minimise(objective, start, 2e-6, max_iter)

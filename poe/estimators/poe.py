@@ -8,11 +8,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from poe._checks import require_choice, require_count, require_memory, require_positive
-from poe.comparisons import Comparisons
+from poe.answers.comparisons import Comparisons
 from poe.estimators.base import Estimator
-from poe.solvers import closed_form, conic, geometry
+from poe.solvers import geometry
+from poe.solvers.convex import closed_form, conic
 from poe.solvers.report import SolveReport, relative_gap
+from poe.support.checks import require_choice, require_count, require_memory, require_positive
 from poe_graphs import ConstraintGraph
 
 log = logging.getLogger(__name__)
@@ -53,6 +54,7 @@ class POE(Estimator):
     (1.0, [True])
     """
 
+    saved_state = Estimator.saved_state | {"graph": "graph_", "cap": "cap_", "margins_met": "margins_met_"}
     _when_stopped = "Use cap='tight' or more with solver='auto', which is exact, or try solver='clarabel'."
 
     def __init__(

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poe import _folds
-from poe._jobs import run_jobs, thread_count
-from poe.comparisons import Comparisons
-from poe.solvers import calibration, direct, geometry
+from poe.answers import splitting
+from poe.answers.comparisons import Comparisons
+from poe.solvers import calibration, geometry
+from poe.solvers.direct import lbfgs
+from poe.support.jobs import run_jobs, thread_count
 
 log = logging.getLogger(__name__)
 DIMENSIONS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
@@ -47,7 +48,7 @@ class HeldOut:
         return Trial(alpha, points, geometry.credit(lead), surprise, self.mean(surprise)[0], fitted)
 
     def mean(self, values: np.ndarray) -> tuple[float, float]:
-        return _folds.clustered_mean(values, self.weights, self.units)
+        return splitting.clustered_mean(values, self.weights, self.units)
 
     def least_dimension(self, trials: list[Trial]) -> Trial:
         """The smallest that predicts as well as any, comparing the two row by row."""
@@ -71,7 +72,7 @@ class Search:
         self.n_items, self.loss, self.rng, self.n_jobs = len(answers.items), loss, rng, n_jobs
         units = answers._units("trial")
         n_folds = int(min(5 if len(answers) < 5 * _ENOUGH_HELD_OUT else 10, units.max() + 1))
-        fold = _folds.deal(units, n_folds, rng)
+        fold = splitting.deal(units, n_folds, rng)
         used = int(np.clip(np.ceil((2000 if quick else _ENOUGH_HELD_OUT) * n_folds / len(answers)), 1, n_folds))
         tests = [np.flatnonzero(fold == number) for number in range(used)]
         self.training = [
@@ -87,18 +88,18 @@ class Search:
         ]
         threads = thread_count(self.n_jobs) if len(starts) == 1 else 1
         jobs = [
-            (direct.Objective(*rows, self.loss, alpha, threads), start, 1e-4, 300)
+            (lbfgs.Objective(*rows, self.loss, alpha, threads), start, 1e-4, 300)
             for rows, start in zip(self.training, starts)
         ]
-        return self.held_out.judge(alpha, [points for points, _ in run_jobs(direct.minimise, jobs, self.n_jobs)])
+        return self.held_out.judge(alpha, [points for points, _ in run_jobs(lbfgs.minimise, jobs, self.n_jobs)])
 
     def in_order(self, alpha: float) -> Trial:
         """One dimension, started from the order of the items."""
         jobs = [
-            (direct.Objective(*rows, self.loss, alpha), np.linspace(-4, 4, self.n_items)[:, None], 1e-4, 300)
+            (lbfgs.Objective(*rows, self.loss, alpha), np.linspace(-4, 4, self.n_items)[:, None], 1e-4, 300)
             for rows in self.training
         ]
-        return self.held_out.judge(alpha, [points for points, _ in run_jobs(direct.minimise, jobs, self.n_jobs)])
+        return self.held_out.judge(alpha, [points for points, _ in run_jobs(lbfgs.minimise, jobs, self.n_jobs)])
 
     def tune(self, trial: Trial) -> Trial:
         """Walk alpha by factors of two, in whichever direction helps."""

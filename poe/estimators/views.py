@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from poe import _names
-from poe._checks import DataWarning, counted, listing
-from poe.comparisons import Comparisons
+from poe.answers import naming
+from poe.answers.comparisons import Comparisons
+from poe.support.checks import DataWarning, counted, listing
 from poe_kernels import FeatureMap, Features, Kernel, as_features, fit_feature_map
 
 
@@ -22,18 +22,18 @@ class Views:
             or not all(isinstance(each, Kernel) for each in kernels.values())
         ):
             raise ValueError("kernels must map names to poe.Kernel objects, as in {'tags': poe.Kernel(features)}.")
-        self.terms = {name: kernel._named_terms(name) for name, kernel in kernels.items()}
+        self.terms = {name: kernel.named_terms(name) for name, kernel in kernels.items()}
         self.tables: dict[str, Features] = {}
         self.items: dict[str, np.ndarray] = {}
         for name, (_, kernel) in (term for terms in self.terms.values() for term in terms.items()):
-            if kernel._features is not None:
-                if self.tables.setdefault(name, kernel._features) is not kernel._features:
+            if kernel.table is not None:
+                if self.tables.setdefault(name, kernel.table) is not kernel.table:
                     raise ValueError(f"Two different kernels are called {name!r}. Rename one.")
                 self.items[name] = _distinct(name, kernel.items)
 
     def lacking(self, items: np.ndarray) -> dict[str, np.ndarray]:
         """For each view that lacks some of the items, a mask of them."""
-        masks = {name: _names.find(items, known) < 0 for name, known in self.items.items()}
+        masks = {name: naming.find(items, known) < 0 for name, known in self.items.items()}
         return {name: mask for name, mask in masks.items() if mask.any()}
 
     def usable_rows(self, answers: Comparisons, *, warn: bool = False) -> np.ndarray:
@@ -58,14 +58,14 @@ class Views:
         """Each kernel's feature map and factor, learnt from these items alone, and the basis among them."""
         maps, factors = {}, []
         for name, terms in self.terms.items():
-            rows = {term: _names.find(items, self.items.get(term, items)) for term in terms}
+            rows = {term: naming.find(items, self.items.get(term, items)) for term in terms}
             maps[name], factor, basis = fit_feature_map(terms, rows)
             factors.append(factor)
         return maps, factors, basis
 
     def stored(self, items: np.ndarray) -> dict[str, Any]:
         """The kernels' own features of some items."""
-        return {name: table.values[_names.find(items, self.items[name])] for name, table in self.tables.items()}
+        return {name: table.values[naming.find(items, self.items[name])] for name, table in self.tables.items()}
 
     def given(self, features: Any, maps: Mapping[str, FeatureMap]) -> tuple[np.ndarray | None, dict[str, Any]]:
         """New items' names, if any view has them, and their features in one order and in the training columns."""
@@ -81,7 +81,7 @@ class Views:
             needed = np.concatenate([each.terms[name][1].columns for each in maps.values() if name in each.terms])
             try:
                 tables[name] = (
-                    features[name]._features if isinstance(features[name], Kernel) else as_features(features[name])
+                    features[name].table if isinstance(features[name], Kernel) else as_features(features[name])
                 )
                 values[name] = tables[name].like(training, needed)
             except ValueError as error:
@@ -90,8 +90,8 @@ class Views:
         items: Any = next(iter(named.values()), None)
         for name, own in named.items():
             remedy = "Every view must describe the same items."
-            _names.locate(own, items, f"in the features {next(iter(named))!r}", remedy)
-            values[name] = values[name][_names.locate(items, own, f"in the features {name!r}", remedy)]
+            naming.locate(own, items, f"in the features {next(iter(named))!r}", remedy)
+            values[name] = values[name][naming.locate(items, own, f"in the features {name!r}", remedy)]
         if len({rows.shape[0] for rows in values.values()}) > 1:
             raise ValueError(
                 "Every view must have a row for each item, "
@@ -107,6 +107,6 @@ def mapped(maps: Mapping[str, FeatureMap], values: Mapping[str, Any], positions:
 
 def _distinct(name: str, items: Any) -> np.ndarray:
     try:
-        return _names.distinct(items)
+        return naming.distinct(items)
     except ValueError as error:
         raise ValueError(f"In the features {name!r}: {error}") from None

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poe import _names
-from poe._checks import DataWarning, counted, listing
-from poe.comparisons import Comparisons, describe_left_out
+from poe.answers import naming
+from poe.answers.comparisons import Comparisons, describe_left_out
 from poe.io import cells
 from poe.io.planning import Request
 from poe.io.sources import only_source, sources
 from poe.io.study import Part, read_part
 from poe.io.tables import read_table
+from poe.support.checks import DataWarning, counted, listing
 
 log = logging.getLogger(__name__)
 
@@ -117,14 +117,14 @@ def read_comparisons(
 def read_names(names: Any) -> np.ndarray:
     """A list of names, or a text file with one on each line."""
     if not isinstance(names, str | os.PathLike):
-        return _names.distinct(names)
+        return naming.distinct(names)
     lines = only_source(names).text().rstrip().splitlines()
     blank = [number for number, line in enumerate(lines, 1) if not line.strip()]
     if blank or not lines:
         raise ValueError(
             f"{names}, line {blank[0] if blank else 1} is empty. It needs one name on each line, in order."
         )
-    return _names.distinct([_names.key(line) for line in lines])
+    return naming.distinct([naming.key(line) for line in lines])
 
 
 def _name_raters_by_file(parts: list[Part], files: list[Any]) -> bool:
@@ -142,7 +142,7 @@ def _join_items(parts: list[Part], names: np.ndarray | None, first_id: int | Non
     present = spellings != ""
     found = spellings[present] if names is None else _names_by_id(spellings[present], names, first_id)
     position = np.zeros(len(spellings), dtype=np.int32)
-    items, position[present] = _names.encode(found)
+    items, position[present] = naming.encode(found)
     starts = np.cumsum([0] + [len(part.names) for part in parts])
     blocks = [np.ascontiguousarray(position[start:][part.quadruplets]) for start, part in zip(starts, parts)]
     return items, blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
@@ -163,7 +163,7 @@ def _names_by_id(texts: np.ndarray, names: np.ndarray, first_id: int | None) -> 
         raise ValueError(f"{span}, so some id has no name. Give one name for every id, in order.")
     if len(fitting) > 1:
         raise ValueError(f"{span}, so the first name could be id 0 or 1. Say which with first_id= (--first-id).")
-    return np.array([_names.key(name) for name in names], dtype=object)[ids - fitting[0]]
+    return np.array([naming.key(name) for name in names], dtype=object)[ids - fitting[0]]
 
 
 def _join(parts: list[Part], role: str, default: Any) -> np.ndarray | None:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poe._checks import DataWarning, listing
-from poe._files import PathLike
-from poe._names import key
+from poe.answers.naming import key
 from poe.io.tables import Table, as_text
+from poe.support.checks import DataWarning, listing
+from poe.support.files import PathLike
 
 _FORMULA = re.compile(r"'*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")

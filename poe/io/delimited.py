@@ -8,7 +8,7 @@ from itertools import pairwise
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from poe._jobs import run_lanes, thread_count
+from poe.support.jobs import run_chunks, thread_count
 
 _BLOCK = 16_000_000  # Characters. Each block pays again for its distinct names, and for each of its columns.
 
@@ -38,7 +38,7 @@ def parse_rows(text: str, start: int, separator: str, width: int, names: Collect
     spans = list(pairwise([start, *sorted(cuts - {len(text)}), len(text)]))
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         try:
-            blocks = run_lanes(lambda number: parse(spans[number]), len(spans), thread_count(None))
+            blocks = run_chunks(lambda number: parse(spans[number]), len(spans), thread_count(None))
         except pd.errors.ParserError:  # A cut fell inside quotes, or there is a fault whose row must be counted.
             blocks = [parse((start, len(text)))]
     if len(blocks) == 1:

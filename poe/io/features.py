@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from poe._checks import listing
-from poe._files import PathLike
 from poe.io import cells
 from poe.io.answers import read_names
 from poe.io.sources import only_source
 from poe.io.tables import Table, as_text, read_array, read_table, word
+from poe.support.checks import listing
+from poe.support.files import PathLike
 
 _ITEM = ("item", "itemid", "itemname", "name", "id")
 _FEATURE = ("feature", "tag", "word", "term")

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from poe._checks import DataWarning, counted, listing
-from poe._names import key
+from poe.answers.naming import key
 from poe.io.sources import opening
+from poe.support.checks import DataWarning, counted, listing
 
 
 def read_thumbnails(images: Any, items: np.ndarray, size: int = 96) -> dict[int, Image.Image]:

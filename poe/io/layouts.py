@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from poe._checks import listing, require_choice
 from poe.io.tables import word
+from poe.support.checks import listing, require_choice
 
 KINDS = ("triplet", "quadruplet", "odd-one-out", "most-central")
 TRIAD = ("first", "second", "third")

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from poe import _archive
-from poe._files import PathLike
-from poe.analysis.resampling import Bootstrap
 from poe.estimators.methods import METHODS
+from poe.saving import archive
 from poe.solvers.report import SolveReport
+from poe.support.files import PathLike
+from poe.uncertainty.bootstrap import Bootstrap
 from poe_graphs import ConstraintGraph, CycleReport
 from poe_kernels import FeatureMap, Features, Kernel, Similarity
 
@@ -16,7 +16,7 @@ _PARTS = (SolveReport, ConstraintGraph, CycleReport, Kernel, Features, FeatureMa
 
 def load(path: PathLike) -> Any:
     """Open a model or a bootstrap that ``save`` wrote. It holds only arrays and JSON, so no code can run."""
-    saved = _archive.read(path, _WHOLES + _PARTS)
+    saved = archive.read(path, _WHOLES + _PARTS)
     if not isinstance(saved, _WHOLES):
         raise ValueError(f"{path} does not hold a poe-embed model.")
     return saved

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from poe._checks import listing, require_choice
 from poe.io import layouts
 from poe.io.cells import Vocabulary, is_number
 from poe.io.layouts import Plan
 from poe.io.responses import CODES, readings
 from poe.io.tables import Table, word
+from poe.support.checks import listing, require_choice
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from poe._checks import listing, require_choice
-from poe._names import key
+from poe.answers.naming import key
 from poe.io.cells import refuse
 from poe.io.tables import Table, word
+from poe.support.checks import listing, require_choice
 
 UNDECIDED, UNANSWERED, _UNKNOWN = -1, -2, -3
 CODES = {"-1", "0", "1", "2", "3", "True", "False", "TRUE", "FALSE", "true", "false"}

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poe._checks import DataWarning, listing
-from poe._questions import expand_triads
-from poe.comparisons import ITEM_TWICE
+from poe.answers.comparisons import ITEM_TWICE
+from poe.answers.flattening import expand_triads
 from poe.io import cells
 from poe.io.cells import Vocabulary
 from poe.io.layouts import TRIAD, Plan
 from poe.io.responses import UNANSWERED, UNDECIDED, choose
 from poe.io.tables import Table, as_text, word
+from poe.support.checks import DataWarning, listing
 
 _IMAGE = re.compile(r"""<img\b[^>]*?\bsrc=["']?([^"'\s>]+)[^>]*>""")
 _ORDERS = {"odd-one-out": [[1, 2, 0], [0, 2, 1], [0, 1, 2]], "most-central": [[0, 1, 2], [1, 0, 2], [2, 0, 1]]}

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import scipy.io
 
-from poe._checks import counted, listing
 from poe.io.delimited import parse_rows
 from poe.io.sources import Source, opening
+from poe.support.checks import counted, listing
 
 _SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
 _TOP = 50  # A header is looked for in this many rows.

@@ -4,8 +4,8 @@ import networkx
 import numpy as np
 from matplotlib.axes import Axes
 
-from poe._checks import TooLargeError
 from poe.plots.canvas import FAINT, INK, prepared, shortened
+from poe.support.checks import TooLargeError
 from poe_graphs import ConstraintGraph
 
 _MOST_PAIRS = 60

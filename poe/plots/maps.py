@@ -9,14 +9,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from poe import _names
 from poe.analysis.alignment import align
 from poe.analysis.comparison import MethodComparison
-from poe.analysis.resampling import Bootstrap
+from poe.answers import naming
 from poe.estimators.base import Estimator, coordinate_frame, coordinates_of
 from poe.io.images import read_thumbnails
 from poe.plots.canvas import FAINT, INK, Placer, name_ticks, prepared, shortened
 from poe.solvers.geometry import with_width
+from poe.uncertainty.bootstrap import Bootstrap
 
 _MOST_COLOURS = 19
 
@@ -54,7 +54,7 @@ def plot_map(
     ax = prepared(ax, (10, 8))
     items, points = frame.index.to_numpy(), frame.to_numpy()[:, list(axes)]
     if bootstrap is not None:
-        ax.add_collection(PolyCollection(list(bootstrap._outlines(axes)), facecolor=INK, edgecolor="none", alpha=0.12))
+        ax.add_collection(PolyCollection(list(bootstrap.outlines(axes)), facecolor=INK, edgecolor="none", alpha=0.12))
     classes = colour_classes(labels, items)
     dots = [
         ax.scatter(points[members, 0], points[members, 1], s=np.clip(4000 / len(items), 2, 22), color=colour, lw=0)
@@ -146,7 +146,7 @@ def plot_comparison(
         plot_map(moved, each, labels=labels, names=False)
         if labels is None:
             each.collections[0].set_color(
-                colours[_names.find(moved.index.to_numpy(), frames[0].index.to_numpy())].tolist()
+                colours[naming.find(moved.index.to_numpy(), frames[0].index.to_numpy())].tolist()
             )
         error = comparison.table.loc[name, "test_error"]
         each.set(xlabel="", ylabel="", xticks=[], yticks=[])
@@ -164,7 +164,7 @@ def colour_classes(labels: Any, items: np.ndarray) -> dict[str, tuple[np.ndarray
     if labels is None:
         return {"": (np.arange(len(items)), INK)}
     labels = pd.Series(labels).dropna()
-    place = _names.find(_names.as_array(items), _names.distinct(labels.index))
+    place = naming.find(naming.as_array(items), naming.distinct(labels.index))
     if (place < 0).all():
         raise ValueError(f"The labels name none of the items, which have names such as {items[0]!r}.")
     classes = np.where(place >= 0, labels.astype(str).to_numpy()[place], "")

@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from poe import __version__, _folds
-from poe._jobs import run_jobs
+from poe import __version__
 from poe.analysis.auditing import Audit, audit_with
-from poe.analysis.resampling import Bootstrap, bootstrap
 from poe.analysis.splitters import AnswerKFold, ItemKFold
-from poe.comparisons import Comparisons
+from poe.answers import splitting
+from poe.answers.comparisons import Comparisons
 from poe.estimators.base import Estimator
 from poe.estimators.methods import METHODS
 from poe.estimators.mkpoe import MKPOE
 from poe.estimators.ordinal import OrdinalEmbedding
 from poe.solvers import geometry
+from poe.support.jobs import run_jobs
+from poe.uncertainty.bootstrap import Bootstrap, bootstrap
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ def describe(model: Estimator, answers: Comparisons) -> dict[str, Any]:
         for name in ("alpha", "beta", "cap", "margins_met", "has_structure", "restart_distance", "kernel_weights")
         if hasattr(model, f"{name}_")
     }
-    used = model._usable(answers)
+    used = model.usable(answers)
     digest = hashlib.sha256("\n".join(map(str, answers.items)).encode())
     for values in (answers.quadruplets, answers.weights, answers.margins):
         digest.update(np.ascontiguousarray(values).data)
@@ -90,7 +91,7 @@ def investigate(
             else (float(curve.accuracy[model.n_components_]), float(curve.standard_error[model.n_components_]))
         )
     else:
-        reference = OrdinalEmbedding(n_init=1, random_state=seed, n_jobs=n_jobs)._fit_quietly(answers)
+        reference = OrdinalEmbedding(n_init=1, random_state=seed, n_jobs=n_jobs).fit_quietly(answers)
         held_out = _cross_validate(model, answers, AnswerKFold(5, random_state=seed), refits, n_jobs)
         if refits < 20:
             economies.append("Held-out accuracy comes from one fold of five, as each fit is costly.")
@@ -129,7 +130,7 @@ def _affordable_refits(model: Estimator, n_rows: int) -> int:
 def _cross_validate(
     model: Estimator, answers: Comparisons, splitter: Any, refits: int, n_jobs: int | None
 ) -> tuple[float, float] | None:
-    answers = model._usable(answers)
+    answers = model.usable(answers)
     if answers._units("trial").max() < 30:
         return None
     try:
@@ -137,14 +138,14 @@ def _cross_validate(
     except ValueError:  # Too few items to hold any out.
         return None
     log.info("Measuring accuracy on held-out answers")
-    jobs = [(model._settled(number), answers[train], answers[test]) for number, (train, test) in enumerate(splits)]
+    jobs = [(model.settled(number), answers[train], answers[test]) for number, (train, test) in enumerate(splits)]
     tested = answers[np.concatenate([test for _, test in splits])]
     units = tested.quadruplets[:, 0] if isinstance(splitter, ItemKFold) else tested._units("trial")
-    return _folds.clustered_mean(np.concatenate(run_jobs(_credit, jobs, n_jobs)), tested.weights, units)
+    return splitting.clustered_mean(np.concatenate(run_jobs(_credit, jobs, n_jobs)), tested.weights, units)
 
 
 def _credit(model: Estimator, train: Comparisons, test: Comparisons) -> np.ndarray:
-    return geometry.credit(model._fit_quietly(train).decision_function(test))
+    return geometry.credit(model.fit_quietly(train).decision_function(test))
 
 
 def _plain(value: Any) -> Any:

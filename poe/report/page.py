@@ -12,14 +12,14 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.neighbors import NearestNeighbors
 
-from poe._checks import counted, require_count
-from poe._files import PathLike, replacing
-from poe.comparisons import as_comparisons
+from poe.answers.comparisons import as_comparisons
 from poe.estimators.base import Estimator
 from poe.estimators.mkpoe import MKPOE
 from poe.io.images import read_thumbnails
 from poe.plots import charts, maps
 from poe.report.findings import Findings, investigate
+from poe.support.checks import counted, require_count
+from poe.support.files import PathLike, replacing
 
 log = logging.getLogger(__name__)
 _MOST_ITEMS, _MOST_AXES, _MOST_IMAGES = 20_000, 8, 3000
@@ -69,7 +69,7 @@ def render(findings: Findings, summary: dict[str, Any], images: Any, labels: Any
         findings=findings,
         summary=summary,
         figures=figures,
-        audit=findings.audit._findings(),
+        audit=findings.audit.findings(),
         contradicted=model.contradicted(findings.answers[:2_000_000], 8).to_dict("records"),
         data=_map_data(findings, images, labels),
         plotly=(resources.files("plotly") / "package_data/plotly.min.js").read_text(encoding="utf-8"),
@@ -84,7 +84,7 @@ def _map_data(findings: Findings, images: Any, labels: Any) -> dict[str, Any]:
     unit = float(np.abs(points).max()) or 1.0
     digits = 4 - int(np.floor(np.log10(unit)))
     thumbnails = {} if images is None else read_thumbnails(images, items[:_MOST_IMAGES])
-    shapes = findings.bootstrap._shapes(axes, min(len(axes), 2))[shown] if findings.bootstrap else None
+    shapes = findings.bootstrap.shapes(axes, min(len(axes), 2))[shown] if findings.bootstrap else None
     return {
         "names": [str(item) for item in items],
         "total": len(frame),

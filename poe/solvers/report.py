@@ -1,6 +1,7 @@
 """The record that every solver returns."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,17 @@ class SolveReport:
     iterations: int
     seconds: float
     notes: tuple[str, ...] = ()
+
+    saved_state: ClassVar = {
+        "solver": "solver",
+        "status": "status",
+        "objective": "objective",
+        "bound": "bound",
+        "gap": "gap",
+        "iterations": "iterations",
+        "seconds": "seconds",
+        "notes": "notes",
+    }
 
     def __str__(self) -> str:
         proof = "" if self.bound is None else f", bound {self.bound:.8g}, gap {self.gap:.1e}"

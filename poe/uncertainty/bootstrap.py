@@ -2,20 +2,21 @@
 
 import logging
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 from sklearn.utils.validation import check_is_fitted
 
-from poe import _archive, _names
-from poe._checks import require_count, require_memory
-from poe._files import PathLike
-from poe._jobs import run_jobs
-from poe.comparisons import Comparisons, as_comparisons
+from poe.answers import naming
+from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.estimators.base import Estimator
+from poe.saving import archive
 from poe.solvers import geometry
+from poe.support.checks import require_count, require_memory
+from poe.support.files import PathLike
+from poe.support.jobs import run_jobs
 
 log = logging.getLogger(__name__)
 _FEWEST_UNITS = 10  # Resampling fewer raters than this says more about chance than about the raters.
@@ -44,14 +45,22 @@ class Bootstrap:
     n_units: int
     level: float
 
+    saved_state: ClassVar = {
+        "model": "model",
+        "replicates": "replicates",
+        "by": "by",
+        "n_units": "n_units",
+        "level": "level",
+    }
+
     def intervals(self, axis: int = 0) -> pd.DataFrame:
         """By item, the ``low`` and ``high`` ends of its confidence interval on one axis."""
-        centre, half = self.model.embedding_[:, axis], np.sqrt(self._shapes([axis])[:, 0, 0])
+        centre, half = self.model.embedding_[:, axis], np.sqrt(self.shapes([axis])[:, 0, 0])
         return pd.DataFrame({"low": centre - half, "high": centre + half}, pd.Index(self.model.items_, name="item"))
 
     def ellipses(self, axes: tuple[int, int] = (0, 1)) -> pd.DataFrame:
         """By item, its region on two axes: ``x``, ``y``, ``width``, ``height`` and ``angle`` in degrees."""
-        values, vectors = np.linalg.eigh(self._shapes(list(axes)))
+        values, vectors = np.linalg.eigh(self.shapes(list(axes)))
         (height, width), (x, y) = 2 * np.sqrt(values.clip(0)).T, self.model.embedding_[:, list(axes)].T
         angle = np.degrees(np.arctan2(vectors[:, 1, 1], vectors[:, 0, 1])) % 180
         columns = {"x": x, "y": y, "width": width, "height": height, "angle": angle}
@@ -60,9 +69,9 @@ class Bootstrap:
     def contains(self, coordinates: pd.DataFrame) -> pd.Series:
         """By item, whether these coordinates, once aligned to the model, lie in its region in all dimensions."""
         centres = self.model.embedding_
-        rows = _names.locate(self.model.items_, _names.distinct(coordinates.index), "among the coordinates")
+        rows = naming.locate(self.model.items_, naming.distinct(coordinates.index), "among the coordinates")
         offsets = _aligned(coordinates.to_numpy(float)[rows], centres) - centres
-        inverses = np.linalg.pinv(self._shapes(list(range(centres.shape[1]))))
+        inverses = np.linalg.pinv(self.shapes(list(range(centres.shape[1]))))
         return pd.Series(
             np.einsum("ni,nij,nj->n", offsets, inverses, offsets) <= 1, pd.Index(self.model.items_, name="item")
         )
@@ -71,8 +80,8 @@ class Bootstrap:
         """The model's neighbours of an item. ``support`` is the share of replicates in which each is among as many."""
         frame = self.model.neighbors(item, count)
         [place], others = (
-            _names.find(_names.as_array([item]), self.model.items_),
-            _names.find(_names.as_array(frame["item"]), self.model.items_),
+            naming.find(naming.as_array([item]), self.model.items_),
+            naming.find(naming.as_array(frame["item"]), self.model.items_),
         )
         distances = np.linalg.norm(self.replicates - self.replicates[:, [place]], axis=2)
         limit = np.partition(distances, len(frame), axis=1)[:, [len(frame)]]
@@ -80,14 +89,14 @@ class Bootstrap:
 
     def save(self, path: PathLike) -> None:
         """Write the replicates and their model to one file, which :func:`poe.load` opens."""
-        _archive.write(self, path)
+        archive.write(self, path)
 
     def __repr__(self) -> str:
         return (
             f"<Bootstrap: {len(self.replicates):,} replicates of {self.n_units:,} {self.by}s, {self.level:.0%} regions>"
         )
 
-    def _shapes(self, axes: list[int], together: int | None = None) -> np.ndarray:
+    def shapes(self, axes: list[int], together: int | None = None) -> np.ndarray:
         """For each item, the S of its region x' inv(S) x <= 1, on these axes, or on ``together`` of them at a time.
 
         It is the replicates' covariance times Hotelling's T-squared quantile, which widens the region when that
@@ -105,9 +114,9 @@ class Bootstrap:
         spare = freedom - together + 1
         return covariance * together * freedom / spare * stats.f.ppf(self.level, together, spare)
 
-    def _outlines(self, axes: tuple[int, int], corners: int = 32) -> np.ndarray:
+    def outlines(self, axes: tuple[int, int], corners: int = 32) -> np.ndarray:
         """(n, corners, 2) points around each ellipse."""
-        values, vectors = np.linalg.eigh(self._shapes(list(axes)))
+        values, vectors = np.linalg.eigh(self.shapes(list(axes)))
         turn = np.linspace(0, 2 * np.pi, corners)
         circle = np.column_stack([np.cos(turn), np.sin(turn)])
         return self.model.embedding_[:, None, list(axes)] + np.einsum(
@@ -177,7 +186,7 @@ def _replicates(
         else:
             size = units.max() + 1
             weights = answers.weights * np.bincount(rng.integers(size, size=size), minlength=size)[units]
-        found.append(_aligned(model._refit(replace(answers, weights=weights)[weights > 0], seed), model.embedding_))
+        found.append(_aligned(model.refit(replace(answers, weights=weights)[weights > 0], seed), model.embedding_))
     return np.array(found, dtype=np.float32)
 
 

@@ -14,9 +14,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.metrics.pairwise import euclidean_distances
 
-from poe.solvers.certificate import certify
+from poe.solvers.convex.certificate import certify
+from poe.solvers.convex.kernel_problem import KernelProblem, Solution
 from poe.solvers.geometry import squared_distances
-from poe.solvers.kernel_problem import KernelProblem, Solution
 from poe.solvers.report import SolveReport, relative_gap
 
 log = logging.getLogger(__name__)

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from poe._checks import TooLargeError, require_memory
-from poe.solvers.certificate import certify
+from poe.solvers.convex.certificate import certify
+from poe.solvers.convex.kernel_problem import KernelProblem, Solution
 from poe.solvers.geometry import factor_gram
-from poe.solvers.kernel_problem import KernelProblem, Solution
 from poe.solvers.report import SolveReport
+from poe.support.checks import TooLargeError, require_memory
 
 SOLVERS = ("scs", "clarabel", "mosek")
 _MOST_ITEMS = 1000
@@ -62,7 +62,7 @@ def solve_poe(
 def solve_mkpoe(
     problem: KernelProblem, solver: str, accuracy: float, options: dict[str, Any] | None = None
 ) -> tuple[Solution, SolveReport]:
-    """Either of the problems that :mod:`poe.solvers.kernel_problem` states."""
+    """Either of the problems that :mod:`poe.solvers.convex.kernel_problem` states."""
     n_items = problem.n_items
     sides = [] if problem.diagonal else [F.shape[1] if _in_eigenbasis(F) else n_items for F in problem.factors]
     require_size(solver, n_items, sides, "Use solver='auto'.")

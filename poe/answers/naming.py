@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poe._checks import listing
+from poe.support.checks import listing
 
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _CHUNK = 2_000_000  # Cells looked up at a time, so that a huge array is never copied whole.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from poe.comparisons import Comparisons
+from poe.answers.comparisons import Comparisons
 from poe_graphs import number_pairs
 
 

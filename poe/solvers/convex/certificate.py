@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics.pairwise import euclidean_distances
 
+from poe.solvers.convex.kernel_problem import KernelProblem, Solution
 from poe.solvers.geometry import squared_distances
-from poe.solvers.kernel_problem import KernelProblem, Solution
 from poe.solvers.report import relative_gap
 
 

@@ -10,13 +10,13 @@ import numpy as np
 from scipy import linalg
 from sklearn.metrics.pairwise import euclidean_distances
 
-from poe._jobs import one_blas_thread
-from poe.solvers import penalties
-from poe.solvers.certificate import best_stretch, certify
+from poe.solvers.convex import penalties
+from poe.solvers.convex.certificate import best_stretch, certify
+from poe.solvers.convex.kernel_problem import KernelProblem, Solution
 from poe.solvers.geometry import squared_distances
-from poe.solvers.kernel_problem import KernelProblem, Solution
 from poe.solvers.quasi_newton import Memory
 from poe.solvers.report import SolveReport, relative_gap
+from poe.support.jobs import one_blas_thread
 
 log = logging.getLogger(__name__)
 _NEW_AXES = 16  # For each kernel in a round, or half as many as it has if that is more.

@@ -11,8 +11,8 @@ import logging
 
 import numpy as np
 
-from poe._jobs import run_lanes
 from poe.solvers.geometry import principal_axes
+from poe.support.jobs import run_chunks
 from poe_graphs import compiled
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ def _shortlist(X: np.ndarray, rows: np.ndarray, threads: int) -> np.ndarray:
     def lane(block: int) -> np.ndarray:
         return _screen(X, rows[block * _BLOCK :][:_BLOCK], _REACH) + block * _BLOCK
 
-    return np.concatenate(run_lanes(lane, -(-len(rows) // _BLOCK), threads))
+    return np.concatenate(run_chunks(lane, -(-len(rows) // _BLOCK), threads))
 
 
 @compiled(vectorised=True, inline=True)

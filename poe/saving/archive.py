@@ -1,22 +1,24 @@
 """The saved-model format: a zip of ``model.json`` and .npy arrays. Nothing in it is ever executed.
 
 In the JSON, lists and plain values stand for themselves, and anything else is an object with one key that names its
-kind. The class and attribute names of whatever is saved are part of the format.
+kind. An object is written as its class's name and its saved state: see :mod:`poe.saving.state`.
 """
 
 import json
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from poe import __version__
-from poe._files import PathLike, replacing
+from poe.saving import state
+from poe.saving.migration import migrate
+from poe.support.files import PathLike, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write(model: Any, path: PathLike) -> None:
@@ -33,8 +35,13 @@ def read(path: PathLike, classes: Iterable[type]) -> Any:
                 head = json.loads(archive.read("model.json"))
                 if head["format"] != "poe-embed":
                     raise KeyError("format")
-                if head["format_version"] <= FORMAT_VERSION:
-                    return _decode(head["model"], archive, {kind.__name__: kind for kind in classes})
+                if (version := head["format_version"]) <= FORMAT_VERSION:
+                    by_name = {kind.__name__: kind for kind in classes}
+
+                    def build(name: str, saved: dict[str, Any]) -> Any:
+                        return state.restore(by_name[name], migrate(name, saved, version))
+
+                    return _decode(head["model"], archive, build)
         except (
             zipfile.BadZipFile,
             zlib.error,
@@ -78,20 +85,19 @@ def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
         with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as file:
             np.lib.format.write_array(file, value, allow_pickle=False)
         return {"array": name}
-    own = next((kind for kind in type(value).__mro__ if kind.__module__.startswith(("poe.", "poe_"))), None)
-    if own is None:
+    if not hasattr(value, "saved_state"):
         return str(value)  # A setting such as a torch device.
-    state = {name: part for name, part in vars(value).items() if not name.startswith(("_sklearn", "_metadata"))}
-    return {"object": [own.__name__, _encode(state, archive)]}
+    name, saved = state.capture(value)
+    return {"object": [name, _encode(saved, archive)]}
 
 
-def _decode(value: Any, archive: zipfile.ZipFile, classes: dict[str, type]) -> Any:
+def _decode(value: Any, archive: zipfile.ZipFile, build: Callable[[str, dict[str, Any]], Any]) -> Any:
     if isinstance(value, list):
-        return [_decode(part, archive, classes) for part in value]
+        return [_decode(part, archive, build) for part in value]
     if not isinstance(value, dict):
         return value
     [(kind, content)] = value.items()
-    content = _decode(content, archive, classes)
+    content = _decode(content, archive, build)
     if kind == "array":
         with archive.open(content) as file:
             array = np.lib.format.read_array(file, allow_pickle=False)
@@ -102,7 +108,5 @@ def _decode(value: Any, archive: zipfile.ZipFile, classes: dict[str, type]) -> A
     if kind == "sparse":
         return sparse.csr_array(tuple(content[:3]), shape=content[3])
     if kind == "object":
-        instance: Any = object.__new__(classes[content[0]])
-        vars(instance).update(content[1])
-        return instance
+        return build(*content)
     return {"tuple": tuple, "dict": dict}[kind](content)

@@ -40,12 +40,12 @@ def run_jobs(job: Callable[..., Result], arguments: Iterable[tuple[Any, ...]], n
         return list(parallel(joblib.delayed(_as_job)(partial(job, *each)) for each in arguments))
 
 
-def run_lanes(lane: Callable[[int], Result], n_lanes: int, threads: int) -> list[Result]:
-    """Share one step of the work among threads. The lanes are fixed by the size of the problem, not by the threads."""
-    if min(n_lanes, threads) == 1:
-        return [lane(number) for number in range(n_lanes)]
-    with ThreadPoolExecutor(min(n_lanes, threads)) as pool:
-        return list(pool.map(lane, range(n_lanes)))
+def run_chunks(work: Callable[[int], Result], n_chunks: int, threads: int) -> list[Result]:
+    """Share one step of the work among threads. The chunks are fixed by the size of the problem, not by the threads."""
+    if min(n_chunks, threads) == 1:
+        return [work(number) for number in range(n_chunks)]
+    with ThreadPoolExecutor(min(n_chunks, threads)) as pool:
+        return list(pool.map(work, range(n_chunks)))
 
 
 def _as_job(job: Callable[[], Result]) -> Result:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from poe._checks import listing, require_memory
-from poe._names import key
+from poe.answers.naming import key
+from poe.support.checks import listing, require_memory
 
 # Which of a question's three items go into each (anchor, closer, farther).
 TRIADS = {

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from poe import _names, _questions
-from poe._checks import DataWarning, counted, listing, require_count
+from poe.answers import flattening, naming
+from poe.support.checks import DataWarning, counted, listing, require_count
 from poe_graphs import ConstraintGraph, count_taxonomy_triplets, taxonomy_triplets
 
 ITEM_TWICE = "naming an item twice"
@@ -108,25 +108,25 @@ class Comparisons:
         Here and below, ``details`` are the keywords of :meth:`from_triplets`, with one value for each question.
         """
         rows = _table(rows, 3)
-        return _from_questions(*_questions.expand_triads(rows, "odd-one-out"), len(rows), details)
+        return _from_questions(*flattening.expand_triads(rows, "odd-one-out"), len(rows), details)
 
     @classmethod
     def from_most_central(cls, rows: Any, **details: Any) -> "Comparisons":
         """From (m, 3) names with the most central one first. Each gives two rows of one trial."""
         rows = _table(rows, 3)
-        return _from_questions(*_questions.expand_triads(rows, "most-central"), len(rows), details)
+        return _from_questions(*flattening.expand_triads(rows, "most-central"), len(rows), details)
 
     @classmethod
     def from_choices(cls, anchors: Any, candidates: Any, chosen: Any, **details: Any) -> "Comparisons":
         """From a grid: for each anchor, the candidates shown and the one or several chosen as most like it."""
-        expanded = _questions.expand_choices(list(anchors), _lists(candidates), _lists(chosen), ranked=False)
+        expanded = flattening.expand_choices(list(anchors), _lists(candidates), _lists(chosen), ranked=False)
         return _from_questions(*expanded, len(anchors), details)
 
     @classmethod
     def from_rankings(cls, anchors: Any, rankings: Any, candidates: Any = None, **details: Any) -> "Comparisons":
         """From lists of items, the most like the anchor first. ``candidates`` that were not ranked come last."""
         shown = _lists(rankings if candidates is None else candidates)
-        expanded = _questions.expand_choices(list(anchors), shown, _lists(rankings), ranked=True)
+        expanded = flattening.expand_choices(list(anchors), shown, _lists(rankings), ranked=True)
         return _from_questions(*expanded, len(anchors), details)
 
     @classmethod
@@ -167,11 +167,11 @@ class Comparisons:
         Ties give no row. Past ``max_rows`` rows, a uniform sample is drawn.
         """
         require_count("max_rows", max_rows, None)
-        items, pairs = _names.encode(_table(pairs, 2))
+        items, pairs = naming.encode(_table(pairs, 2))
         ratings = _numbers("rating", ratings, len(pairs), -np.inf) * (1 if higher_is_closer else -1)
         raters = _labels("raters", raters, len(pairs))
         rater = np.zeros(len(pairs), dtype=int) if raters is None else pd.factorize(raters, use_na_sentinel=False)[0]
-        closer, farther = _questions.order_ratings(ratings, rater, max_rows, np.random.default_rng(random_state))
+        closer, farther = flattening.order_ratings(ratings, rater, max_rows, np.random.default_rng(random_state))
         rows = items[np.hstack([pairs[closer], pairs[farther]])]
         return cls.from_quadruplets(rows, raters=None if raters is None else raters[closer], items=items)
 
@@ -203,11 +203,11 @@ class Comparisons:
         groups = np.column_stack([pd.factorize(labels)[0] for _, labels in paths.items()])
         depth = groups.shape[1]
         by_level = 2.0 ** np.arange(depth) if margins is None else _numbers("margin", margins, depth, 0.0)
-        _questions.require_sample_fits(count_taxonomy_triplets(groups), max_rows)
+        flattening.require_sample_fits(count_taxonomy_triplets(groups), max_rows)
         triplets, levels = taxonomy_triplets(groups, max_rows, np.random.default_rng(random_state))
         if not len(triplets):
             raise ValueError("These labels imply nothing. They need two classes or more, one of them with two items.")
-        items = _names.distinct(paths.index)
+        items = naming.distinct(paths.index)
         return cls(
             items,
             triplets[:, [0, 1, 0, 2]].astype(np.int32),
@@ -217,7 +217,7 @@ class Comparisons:
 
     def graph(self) -> ConstraintGraph:
         """The constraint graph: pairs of items are its nodes, and distinct answers its edges."""
-        return ConstraintGraph._from_rows(self.items, self.quadruplets, self.weights, self.margins)
+        return ConstraintGraph.from_rows(self.items, self.quadruplets, self.weights, self.margins)
 
     def to_frame(self) -> pd.DataFrame:
         """The rows by name, in columns that :func:`poe.read_comparisons` reads back."""
@@ -323,7 +323,7 @@ def as_comparisons(X: Any, *, row_for_row: bool = False) -> Comparisons:
 def _table(rows: Any, *widths: int) -> np.ndarray:
     if isinstance(rows, str) or hasattr(rows, "__fspath__"):
         raise ValueError(f"Expected rows of names, but got the path {str(rows)!r}. Open it with poe.read_comparisons.")
-    table = _names.as_array(rows)
+    table = naming.as_array(rows)
     if table.size == 0:
         raise ValueError("There are no comparisons: the input is empty.")
     if table.ndim != 2 or table.shape[1] not in widths:
@@ -349,7 +349,7 @@ def _build(
     trials: Any = None,
     items: Any = None,
 ) -> Comparisons:
-    items, codes = _names.encode(table, items)
+    items, codes = naming.encode(table, items)
     size = len(codes)
     return Comparisons(
         items,
@@ -382,7 +382,7 @@ def _one_each(name: str, values: np.ndarray, size: int) -> np.ndarray:
 def _labels(name: str, values: Any, size: int) -> np.ndarray | None:
     if values is None:
         return None
-    return _one_each(name, _names.as_array(values).copy() if np.ndim(values) else np.array(values, dtype=object), size)
+    return _one_each(name, naming.as_array(values).copy() if np.ndim(values) else np.array(values, dtype=object), size)
 
 
 def _numbers(name: str, values: Any, size: int, floor: float) -> np.ndarray:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poe._jobs import run_lanes
-from poe.solvers.losses import LOSSES
+from poe.model.losses import LOSSES
 from poe.solvers.quasi_newton import Memory
 from poe.solvers.report import SolveReport
+from poe.support.jobs import run_chunks
 from poe_graphs import compiled
 
 _CHUNK = 20_000  # Rows whose distances and slopes stay in the cache together.
@@ -25,8 +25,8 @@ class Objective:
 
     def __call__(self, X: np.ndarray) -> tuple[float, np.ndarray]:
         """The value and the gradient."""
-        n_lanes = int(np.clip(len(self.weights) // max(2 * _CHUNK, 8 * len(X)), 1, 8))
-        ends = np.linspace(0, len(self.weights), n_lanes + 1).astype(int)
+        n_chunks = int(np.clip(len(self.weights) // max(2 * _CHUNK, 8 * len(X)), 1, 8))
+        ends = np.linspace(0, len(self.weights), n_chunks + 1).astype(int)
 
         def lane(number: int) -> tuple[float, np.ndarray]:
             total, gradient = 0.0, np.zeros_like(X)
@@ -41,7 +41,7 @@ class Objective:
                 _spread(X, rows, weights * slope_a, weights * slope_b, gradient)
             return total, gradient
 
-        totals, gradients = zip(*run_lanes(lane, n_lanes, self.threads))
+        totals, gradients = zip(*run_chunks(lane, n_chunks, self.threads))
         return sum(totals) + self.alpha * float(np.sum(X * X, dtype=float)), 2 * sum(gradients, self.alpha * X)
 
 

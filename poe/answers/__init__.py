@@ -1,0 +1,1 @@
+"""Comparisons, the questions behind their rows, names, and the one splitter."""

@@ -1,0 +1,41 @@
+"""Bring an object's state from an older format up to the current one."""
+
+from typing import Any
+
+# Version 1 held each object's attributes under their own names. By class, these are the ones that version 2 renames.
+_FITTED = {"items_": "items", "embedding_": "embedding", "solve_report_": "report"}
+_ESTIMATORS = {
+    "POE": _FITTED | {"graph_": "graph", "cap_": "cap", "margins_met_": "margins_met"},
+    "MKPOE": _FITTED | {"_maps": "maps", "kernel_weights_": "kernel_weights", "graph_": "graph", "beta_": "beta"},
+    "OENN": _FITTED,
+    "OrdinalEmbedding": _FITTED
+    | {
+        "n_components_": "dimension",
+        "alpha_": "alpha",
+        "_validation": "validation",
+        "has_structure_": "has_structure",
+        "restart_distance_": "restart_distance",
+        "_calibration": "calibration",
+    },
+}
+_PARTS = {"ConstraintGraph": {"_edge_of_row": "edge_of_row"}, "Kernel": {"_features": "features", "_terms": "terms"}}
+# It also held whatever else a program had set on an estimator, so the settings are picked out by name.
+_SETTINGS = {
+    "POE": "n_components cap solver random_state cycles",
+    "MKPOE": "kernels objective diagonal beta gamma clean solver tol random_state n_components cap missing max_iter",
+    "OENN": "n_components device random_state codes code_length width batch_size learning_rate max_iter",
+    "OrdinalEmbedding": "n_components loss alpha n_init random_state max_iter n_jobs",
+}
+
+
+def migrate(class_name: str, saved: dict[str, Any], version: int) -> dict[str, Any]:
+    """The state in the current format. Objects inside it have been migrated already."""
+    return _from_version_1(class_name, saved) if version == 1 else saved
+
+
+def _from_version_1(class_name: str, saved: dict[str, Any]) -> dict[str, Any]:
+    if class_name not in _ESTIMATORS:
+        return {_PARTS.get(class_name, {}).get(name, name): value for name, value in saved.items()}
+    migrated = {new: saved[old] for old, new in _ESTIMATORS[class_name].items()}
+    migrated["settings"] = {name: saved[name] for name in _SETTINGS[class_name].split()}
+    return migrated

@@ -1,0 +1,1 @@
+"""Checks, safe writing and parallel work, which every layer uses."""
