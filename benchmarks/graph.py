@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 import poe
 from benchmarks import studies
 from benchmarks.harness import isolated, targets, timed
+from poe.answers.coverage import compact
 
 
 def pipeline(answers):
@@ -82,7 +83,7 @@ def graph():
 
 def large_poe():
     train = studies.unit_square(10_000)[0]
-    poe.POE(2).fit(train[:2000]._compact())
+    poe.POE(2).fit(compact(train[:2000]))
     return timed(poe.POE(10).fit, train)[1]
 
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which do not run __getattr__
     from poe.plots.graph import plot_graph
     from poe.plots.maps import plot_comparison, plot_map, plot_scale
     from poe.report.page import write_report
+    from poe.selection.evaluation import Evaluation
     from poe.solvers.report import SolveReport
     from poe.support.checks import DataWarning, TooLargeError
     from poe.uncertainty.bootstrap import Bootstrap, bootstrap
@@ -51,6 +52,7 @@ _HOMES = {
     "poe.plots.graph": ["plot_graph"],
     "poe.plots.maps": ["plot_comparison", "plot_map", "plot_scale"],
     "poe.report.page": ["write_report"],
+    "poe.selection.evaluation": ["Evaluation"],
     "poe.solvers.report": ["SolveReport"],
     "poe_graphs": ["ConstraintGraph", "CycleReport"],
     "poe_kernels": ["Kernel"],

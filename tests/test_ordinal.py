@@ -1,35 +1,17 @@
 import numpy as np
 import pytest
-from scipy import optimize
 from scipy.stats import spearmanr
 from sklearn.exceptions import ConvergenceWarning
 
 import poe
 from benchmarks import studies
 from poe.datasets import simulate_answers
-from poe.model.losses import LOSSES
-from poe.solvers.direct.lbfgs import Objective
-from tests.test_graph import random_answers
-
-
-@pytest.mark.parametrize("loss", LOSSES)
-def test_gradients_match_finite_differences(loss):
-    answers, start = random_answers(0), np.random.default_rng(0).normal(size=18)
-    objective = Objective(answers.quadruplets, answers.weights, loss, 0.3)
-    numeric = optimize.approx_fprime(start, lambda flat: objective(flat.reshape(6, 3))[0], 1e-7)
-    assert objective(start.reshape(6, 3))[1].ravel() == pytest.approx(numeric, rel=1e-4, abs=1e-3)
+from poe.model.objective import LOSSES
 
 
 @pytest.mark.parametrize("loss", LOSSES)
 def test_every_loss_recovers_the_plane(loss, plane):
     assert poe.align(poe.OrdinalEmbedding(2, loss, random_state=0).fit(plane[1]), plane[0]).distance < 0.02
-
-
-def test_a_weight_is_as_good_as_repeats():
-    answers, points = random_answers(0), np.random.default_rng(0).normal(size=(6, 2))
-    repeated = answers.quadruplets.repeat(answers.weights.astype(int), axis=0)
-    weighted = Objective(answers.quadruplets, answers.weights, "logistic", 1.0)(points)[0]
-    assert Objective(repeated, np.ones(len(repeated)), "logistic", 1.0)(points)[0] == pytest.approx(weighted)
 
 
 @pytest.mark.parametrize("seed", range(3))

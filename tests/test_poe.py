@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 import poe
+from poe.answers.coverage import compact
 from tests.test_graph import random_answers
 
 
@@ -56,7 +57,7 @@ def test_mosek_without_a_licence_says_so():
 
 
 def test_a_cap_below_the_tight_one_is_solved_as_an_sdp(plane):
-    answers = plane[1][:60]._compact()
+    answers = compact(plane[1][:60])
     tight = poe.POE(cap="tight", random_state=0).fit(answers)
     model = poe.POE(cap=0.9 * tight.cap_, random_state=0).fit(answers)
     assert model.solve_report_.solver == "clarabel" and model.margins_met_ == 1

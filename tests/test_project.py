@@ -16,7 +16,8 @@ from tests.test_cli import run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-LAYERS = {"estimators": 1, "io": 2, "analysis": 2, "datasets": 2, "plots": 3, "report": 3, "cli": 4, "__main__": 4}
+ORDER = "support saving answers model solvers selection estimators uncertainty analysis io datasets plots report cli"
+LAYERS = {name: place for place, name in enumerate([*ORDER.split(), "__main__"])}
 
 
 def imports(path):
@@ -30,7 +31,7 @@ def test_imports_point_one_way():
         used = {parts[0] for path in package.glob("*.py") for parts in imports(path)}
         assert used & {"poe", "poe_graphs", "poe_kernels"} == {package.name}
     for path in set((ROOT / "poe").rglob("*.py")) - {ROOT / "poe/__init__.py"}:
-        layer = LAYERS.get(path.relative_to(ROOT / "poe").parts[0].removesuffix(".py"), 0)
+        layer = LAYERS[path.relative_to(ROOT / "poe").parts[0].removesuffix(".py")]
         assert all(LAYERS.get(parts[1], 0) <= layer for parts in imports(path) if parts[0] == "poe" and parts[1:]), path
 
 

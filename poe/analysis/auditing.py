@@ -11,6 +11,7 @@ import pandas as pd
 from poe.analysis.ceiling import NoiseCeiling, noise_ceiling
 from poe.analysis.raters import review_raters
 from poe.answers.comparisons import Comparisons, as_comparisons, describe_left_out
+from poe.answers.coverage import appearances, connected_groups
 from poe.estimators.ordinal import OrdinalEmbedding
 from poe.support.checks import counted, listing, require_count
 
@@ -45,6 +46,8 @@ class Audit:
         on the same questions; where known, ``left_share``, ``median_time``, ``checks`` and ``failed_checks``;
         and ``flags``.
     flagged_raters : list
+    n_questions : int
+        As :class:`Comparisons` counts them. An odd-one-out is one question, two rows and so two of ``n_answers``.
     """
 
     n_items: int
@@ -61,6 +64,7 @@ class Audit:
     noise_ceiling: NoiseCeiling | None
     raters: pd.DataFrame | None
     flagged_raters: list[Any]
+    n_questions: int = 0
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, as plain lists and dictionaries."""
@@ -79,14 +83,19 @@ class Audit:
         )
 
     def findings(self) -> dict[str, list[str]]:
+        """Internal. By topic, the sentences of the summary."""
         raters = "" if self.n_raters is None else f" from {counted(self.n_raters, 'rater')}"
-        findings = {"Study": [f"{counted(self.n_answers, 'answer')} on {counted(self.n_items, 'item')}{raters}."]}
+        n_questions = self.n_questions or self.n_answers
+        findings = {"Study": [f"{counted(n_questions, 'answer')} on {counted(self.n_items, 'item')}{raters}."]}
+        by_row = n_questions not in (self.n_answers, self.n_rows)
+        if by_row:
+            findings["Study"].append(f"They imply {counted(self.n_answers, 'comparison')} of two pairs.")
         if self.left_out:
             findings["Study"].append(f"Left out: {describe_left_out(self.left_out)}.")
         findings["Coverage"] = [
             f"The answers support {counted(self.dimension, 'dimension')}. To pin such a map down takes about "
             f"{self.needed_answers:,} answers (n d log2 n); "
-            f"the study has {self.n_answers / self.needed_answers:.2g} times that.",
+            f"the study has {n_questions / self.needed_answers:.2g} times that.",
             f"Too few answers name {counted(self.thin_items, 'item')}: {listing(self.thin_items)}."
             if self.thin_items
             else "Every item has enough answers.",
@@ -101,7 +110,7 @@ class Audit:
                 f"{counted(graph['constraints'], 'distinct constraint')}, "
                 f"of which {graph['cyclic_core']:,} lie on cycles; "
                 f"{counted(graph['contradictions'], 'question')} answered both ways.",
-                f"Breaking the cycles drops {counted(graph['dropped_answers'], 'answer')} "
+                f"Breaking the cycles drops {counted(graph['dropped_answers'], 'comparison')} "
                 f"({graph['dropped_answers'] / self.n_answers:.1%}). "
                 f"Reduced, the graph has {counted(graph['reduced'], 'constraint')} and diameter {graph['diameter']:g}.",
             ]
@@ -114,7 +123,8 @@ class Audit:
         else:
             findings["Noise ceiling"] = [
                 f"About {ceiling.estimate:.1%} (from {ceiling.low:.1%} to {ceiling.high:.1%}), "
-                f"on the {ceiling.n_questions:,} questions that were repeated."
+                f"on the {ceiling.n_questions:,} {'comparisons' if by_row else 'questions'} that were repeated."
+                + (" It bounds accuracy by row, not by question." if by_row else "")
             ]
         if self.raters is not None:
             flagged = self.raters.loc[self.flagged_raters[:10]]
@@ -170,8 +180,8 @@ def audit_with(answers: Comparisons, model: OrdinalEmbedding, n_jobs: int | None
         cycles = graph.cycles(3, direct=False) or graph.cycles(3)
     log.info("Reviewing the raters")
     raters = None if answers.raters is None else review_raters(answers, model, n_jobs, rng)
-    groups, appearances = answers._groups(), answers._appearances()
-    order = np.argsort(appearances, kind="stable")
+    groups, named = connected_groups(answers), appearances(answers)
+    order = np.argsort(named, kind="stable")
     return Audit(
         n_items,
         len(answers),
@@ -180,11 +190,21 @@ def audit_with(answers: Comparisons, model: OrdinalEmbedding, n_jobs: int | None
         dict(answers.left_out),
         model.n_components_,
         math.ceil(n_items * share),
-        answers.items[order[appearances[order] < share]].tolist(),
+        answers.items[order[named[order] < share]].tolist(),
         [group.tolist() for group in groups] if len(groups) > 1 else [],
         figures,
         cycles,
         noise_ceiling(answers),
         raters,
         [] if raters is None else raters.index[raters["flags"] != ""].tolist(),
+        answers.n_questions,
     )
+
+
+def without_raters(answers: Comparisons, flagged: list[Any]) -> tuple[Comparisons, str]:
+    """The answers of all the other raters, with the rows left out accounted for, and a sentence that says so."""
+    assert answers.raters is not None
+    theirs = np.isin(answers.raters, flagged)
+    note = f"Left out {counted(theirs.sum(), 'row')} from {counted(flagged, 'flagged rater')}: {listing(flagged, 20)}."
+    left_out = {**answers.left_out, "from flagged raters": int(theirs.sum())}
+    return answers[~theirs].annotated(left_out=left_out, reading=f"{answers.reading} {note}"), note

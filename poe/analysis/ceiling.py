@@ -42,7 +42,7 @@ def noise_ceiling(answers: Comparisons) -> NoiseCeiling | None:
     """
     if np.any(answers.weights != np.round(answers.weights)):
         return None
-    question, forward = splitting.questions(answers)
+    question, forward = splitting.number_comparisons(answers)
     votes = np.bincount(2 * question + forward, answers.weights, 2 * question.max() + 2).reshape(-1, 2)
     votes = np.sort(votes[votes.sum(axis=1) > 1])
     if len(votes) < _FEWEST_REPEATED:

@@ -12,9 +12,11 @@ from scipy import stats
 from sklearn.base import clone
 
 from poe.analysis.alignment import align
+from poe.analysis.cross_validation import FoldScores, pool, score_fold
 from poe.analysis.splitters import AnswerKFold, ItemKFold
-from poe.answers import naming, splitting
+from poe.answers import naming
 from poe.answers.comparisons import Comparisons, as_comparisons
+from poe.answers.coverage import compact
 from poe.estimators.base import Estimator
 from poe.estimators.methods import METHODS, make_estimator
 from poe.estimators.mkpoe import MKPOE
@@ -35,6 +37,10 @@ _COLUMNS = [
     "seconds",
     "dimension",
     "note",
+    "question_accuracy",
+    "question_low",
+    "question_high",
+    "chance",
 ]
 
 
@@ -45,7 +51,8 @@ class MethodComparison:
     Attributes
     ----------
     table : DataFrame
-        By method: ``train_error`` and ``test_error``, each with the ``_low`` and ``_high`` ends of a 95% interval; the
+        By method: the held-out ``question_accuracy``, on whole questions, and its ``chance`` level; ``train_error``
+        and ``test_error``, by row; for each of those three, the ``_low`` and ``_high`` ends of a 95% interval; the
         ``seconds`` of one fit; the ``dimension``; and a ``note``, which says why if the method could not run.
     distances : DataFrame
         Procrustes distances between the methods' maps, from 0 (the same) to 1.
@@ -58,20 +65,22 @@ class MethodComparison:
     models: dict[str, Estimator]
 
     def __repr__(self) -> str:
-        def cell(row: Any, part: str) -> str:
-            error, low, high = (row[f"{part}_{end}"] for end in ("error", "low", "high"))
-            return f"{error:.3f} ({low:.3f} to {high:.3f})"
+        def cell(row: Any, name: str) -> str:
+            low, high = (row[f"{name.partition('_')[0]}_{end}"] for end in ("low", "high"))
+            return f"{row[name]:.3f} ({low:.3f} to {high:.3f})"
 
-        ran = self.table.loc[list(self.models)]
         rows = {
-            name: [cell(row, "train"), cell(row, "test"), f"{row.seconds:.2f}", int(row.dimension)]
-            for name, row in ran.iterrows()
+            name: {
+                "held-out accuracy": cell(row, "question_accuracy"),
+                "chance": f"{row.chance:.3f}",
+                "row error, held out": cell(row, "test_error"),
+                "in training": f"{row.train_error:.3f}",
+                "seconds": f"{row.seconds:.2f}",
+                "dimension": int(row.dimension),
+            }
+            for name, row in self.table.loc[list(self.models)].iterrows()
         }
-        parts = (
-            [pd.DataFrame(rows, ["training error", "held-out error", "seconds", "dimension"]).T.to_string()]
-            if rows
-            else []
-        )
+        parts = [pd.DataFrame(rows).T.to_string()] if rows else []
         parts += [f"{name}: {note}" for name, note in self.table["note"].items() if note]
         if len(rows) > 1:
             parts.append(f"Procrustes distances\n{self.distances.round(3).to_string()}")
@@ -81,7 +90,7 @@ class MethodComparison:
 class _Outcome(NamedTuple):
     model: Estimator | None  # Kept only for the fit on all the answers.
     train_error: float
-    test_errors: np.ndarray
+    scores: FoldScores | None
     seconds: float
     stopped: bool
 
@@ -113,54 +122,43 @@ def compare(
     require_choice("by", by, ("trial", "rater", "item", "row"))
     answers = as_comparisons(answers)
     if not isinstance(methods, Mapping):
-        names = [name for name in METHODS if kernels or name != "mkpoe"] if methods is None else methods
+        names = (
+            [name for name in METHODS if kernels or not METHODS[name].takes_features] if methods is None else methods
+        )
         methods = {name: make_estimator(name, n_components, kernels, random_state) for name in names}
     for estimator in methods.values():
-        if isinstance(estimator, MKPOE):
-            answers = answers[Views(estimator.kernels).usable_rows(answers, warn=True)]
+        answers = estimator.placeable(answers)
     splitter = (
         ItemKFold(n_splits, random_state=random_state)
         if by == "item"
         else AnswerKFold(n_splits, by=by, random_state=random_state)
     )
-    splits = list(splitter.split(answers))
-    tested = answers[np.concatenate([test for _, test in splits])]
-    # Rows that share a held-out item, rater or trial are not independent, and the interval has to allow for that.
-    units = tested.quadruplets[:, 0] if by == "item" else tested._units("trial" if by == "row" else by)
+    splits = [(train, test) for train, test in splitter.split_answers(answers) if len(train) and len(test)]
+    if len(splits) < 2:
+        raise ValueError(f"There are too few answers to fill {n_splits} folds. Use fewer folds.")
 
-    rows, models = {}, {}
+    rows: dict[str, dict[str, Any]] = {}
+    models = {}
     for name, estimator in methods.items():
         log.info("Comparing: %s", name)
-        if by == "item" and not isinstance(estimator, MKPOE):
-            rows[name] = [np.nan] * 8 + ["Not run. It cannot place items that it has not seen."]
+        if by == "item" and not estimator.takes_features:
+            rows[name] = {"note": "Not run. It cannot place items that it has not seen."}
             continue
         try:
-            whole, *folds = run_jobs(
-                _attempt, [(estimator, answers, *split) for split in [(None, None), *splits]], n_jobs
-            )
+            whole, *folds = run_jobs(_attempt, [(estimator, *split) for split in [(answers, None), *splits]], n_jobs)
         except (TooLargeError, ImportError) as reason:
-            rows[name] = [np.nan] * 8 + [f"Not run. {reason}"]
+            rows[name] = {"note": f"Not run. {reason}"}
             continue
         assert whole.model is not None
         models[name] = whole.model
-        trains = [fold.train_error for fold in folds]
-        test, error = splitting.clustered_mean(
-            np.concatenate([fold.test_errors for fold in folds]), tested.weights, units
-        )
-        rows[name] = [
-            *_interval(float(np.mean(trains)), stats.t.ppf(0.975, len(folds) - 1) * stats.sem(trains)),
-            *_interval(test, 1.96 * error),
-            float(np.median([fold.seconds for fold in folds])),
-            whole.model.embedding_.shape[1],
-            "Some fits stopped short of their tolerance." if any(each.stopped for each in [whole, *folds]) else "",
-        ]
+        rows[name] = _figures(whole, folds, by)
     distances = pd.DataFrame(
         [[align(first, second).distance for second in models.values()] for first in models.values()],
         list(models),
         list(models),
     )
     return MethodComparison(
-        pd.DataFrame.from_dict(rows, orient="index", columns=_COLUMNS).rename_axis("method"), distances, models
+        pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="method"), _COLUMNS), distances, models
     )
 
 
@@ -189,22 +187,36 @@ def compare_kernels(model: MKPOE, answers: Any, cv: Any = None, *, n_jobs: int |
 
 def _native_and_learned(model: MKPOE, train: Comparisons, test: Comparisons) -> tuple[float, float]:
     model.fit_quietly(train)
-    views, test = Views(model.kernels), test._compact()
+    views, test = Views(model.kernels), compact(test)
     points = np.hstack(
         mapped(views.fit(model.items_)[0], views.stored(test.items), naming.find(test.items, model.items_))
     )
     return geometry.accuracy(points, test.quadruplets, test.weights), model.score(test)
 
 
-def _attempt(estimator: Estimator, answers: Comparisons, train: np.ndarray | None, test: np.ndarray | None) -> _Outcome:
-    seen, start = answers if train is None else answers[train], time.perf_counter()
-    model = clone(estimator).fit_quietly(seen)
+def _attempt(estimator: Estimator, train: Comparisons, test: Comparisons | None) -> _Outcome:
+    start = time.perf_counter()
+    model = clone(estimator).fit_quietly(train)
     seconds, stopped = time.perf_counter() - start, model.solve_report_.status == "stopped"
     if test is None:
-        return _Outcome(model, np.nan, np.empty(0), seconds, stopped)
-    return _Outcome(
-        None, 1 - model.score(seen), 1 - geometry.credit(model.decision_function(answers[test])), seconds, stopped
-    )
+        return _Outcome(model, np.nan, None, seconds, stopped)
+    return _Outcome(None, 1 - model.score(train), score_fold(model, test), seconds, stopped)
+
+
+def _figures(whole: _Outcome, folds: list[_Outcome], by: str) -> dict[str, Any]:
+    """One method's row of the table."""
+    assert whole.model is not None
+    trains, held_out = [fold.train_error for fold in folds], pool([fold.scores for fold in folds if fold.scores], by)
+    figures = [
+        *_interval(float(np.mean(trains)), stats.t.ppf(0.975, len(folds) - 1) * stats.sem(trains)),
+        *_interval(1 - held_out.row, 1.96 * held_out.row_error),
+        float(np.median([fold.seconds for fold in folds])),
+        whole.model.embedding_.shape[1],
+        "Some fits stopped short of their tolerance." if any(each.stopped for each in [whole, *folds]) else "",
+        *_interval(held_out.question, 1.96 * held_out.question_error),
+        held_out.chance,
+    ]
+    return dict(zip(_COLUMNS, figures))
 
 
 def _interval(centre: float, half: float) -> tuple[float, float, float]:

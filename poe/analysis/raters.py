@@ -6,8 +6,10 @@ from scipy import stats
 
 from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
+from poe.answers.questions import TWO_WAY, Block
 from poe.estimators.ordinal import OrdinalEmbedding
-from poe.solvers import calibration, geometry
+from poe.selection.calibration import calibrate
+from poe.solvers import geometry
 from poe.support.jobs import run_jobs
 
 _FALSE_ALARM = 0.05  # The chance, for each kind of flag, that it falls on any of a study's careful raters.
@@ -20,8 +22,7 @@ def review_raters(
     """One row for each rater. Every test counts a trial once, so that few answers give weak evidence."""
     assert answers.raters is not None
     rater, names = pd.factorize(answers.raters, use_na_sentinel=False)
-    trial = answers._units("trial")
-    share = answers.weights / np.bincount(trial)[trial]
+    share = _share_of_acts(answers)
     table = pd.DataFrame({"answers": np.bincount(rater, share)}, pd.Index(names, name="rater"))
     count, alarm = table["answers"].to_numpy(), _FALSE_ALARM / len(names)
 
@@ -31,25 +32,26 @@ def review_raters(
     flags: dict[str, np.ndarray] = {}
     table["agreement"] = table["expected_agreement"] = np.nan
     if len(names) > 1:
-        lead = _leads_without_own_answers(answers, rater, model, n_jobs, rng)
-        chance = calibration.chances(np.abs(lead), *calibration.calibrate(lead, answers.weights))
-        credit = geometry.credit(lead)
-        table["agreement"], table["expected_agreement"] = total(credit) / count, total(chance) / count
+        squares = _distances_without_own_answers(answers, model, n_jobs, rng)
+        rows = [Block.of_choices(TWO_WAY, answers.quadruplets)]
+        as_given = calibrate(rows, [squares], answers.weights, power=model.noise_power_).chances(*squares)
+        chance, correct = np.maximum(as_given, 1 - as_given), geometry.correct(squares[1] - squares[0])
+        table["agreement"], table["expected_agreement"] = total(correct) / count, total(chance) / count
         # Plain questions tell more about a rater than close ones. Skill is 1 for the usual rater and 0 for a guesser.
         edge = chance - 0.5
         size = total(edge**2) + 1e-12
         skill, error = (
-            total(edge * (credit - 0.5)) / size,
+            total(edge * (correct - 0.5)) / size,
             np.sqrt(total(edge**2 * chance * (1 - chance)) + 1e-12) / size,
         )
         # The rater's answers must be far likelier from a guesser than from the usual rater, which few answers cannot
         # be.
-        evidence = total(np.log(0.5 / np.where(lead > 0, chance, 1 - chance)))
+        evidence = total(np.log(0.5 / as_given))
         flags["low agreement"] = (evidence > -np.log(alarm)) & (skill + 2 * error < _POOR)
-    if answers._sides is not None:
-        sided = total(answers._sides >= 0)
+    if answers.sides is not None:
+        sided = total(answers.sides >= 0)
         table["left_share"] = left = np.divide(
-            total(answers._sides == 0), sided, out=np.full(len(names), np.nan), where=sided > 0
+            total(answers.sides == 0), sided, out=np.full(len(names), np.nan), where=sided > 0
         )
         # A slight preference is harmless, so the test is against a tenth more than is usual for that side. An export
         # that always lists the winner first has lost the sides, and then nobody is flagged.
@@ -60,17 +62,14 @@ def review_raters(
             for own, base in sides
         ]
         flags["side bias"] = (np.minimum(*tails) < alarm / 2) & (0.1 < usual < 0.9)
-    if answers._seconds is not None and np.isfinite(answers._seconds).any():
-        timed = np.isfinite(answers._seconds)
-        table["median_time"] = pd.Series(answers._seconds).groupby(rater).median().to_numpy()
-        hasty = total(answers._seconds < table["median_time"].median() / 5)
+    if answers.seconds is not None and np.isfinite(answers.seconds).any():
+        timed = np.isfinite(answers.seconds)
+        table["median_time"] = pd.Series(answers.seconds).groupby(rater).median().to_numpy()
+        hasty = total(answers.seconds < table["median_time"].median() / 5)
         flags["too fast"] = stats.binom.sf(np.round(hasty) - 1, np.round(total(timed)), 0.5) < alarm
-    if answers._attention is not None:
+    if answers.attention is not None:
         checks = (
-            answers._attention.groupby("rater")["passed"]
-            .agg(["size", "sum"])
-            .reindex(names, fill_value=0)
-            .to_numpy(int)
+            answers.attention.groupby("rater")["passed"].agg(["size", "sum"]).reindex(names, fill_value=0).to_numpy(int)
         )
         table["checks"], table["failed_checks"] = checks[:, 0], checks[:, 0] - checks[:, 1]
         # Anyone slips on one check in twenty.
@@ -79,15 +78,31 @@ def review_raters(
     return table
 
 
-def _leads_without_own_answers(
-    answers: Comparisons, rater: np.ndarray, model: OrdinalEmbedding, n_jobs: int | None, rng: np.random.Generator
+def _share_of_acts(answers: Comparisons) -> np.ndarray:
+    """Each row's weight, divided among the rows of its act of judging. A row from two ratings has a share of both."""
+    acts, ends = answers.questions.acts, np.array(answers.question_of_rows())
+    ends = ends if acts is None else acts[ends]
+    return answers.weights * np.sum(1 / np.bincount(ends.ravel())[ends], axis=0)
+
+
+def _distances_without_own_answers(
+    answers: Comparisons, model: OrdinalEmbedding, n_jobs: int | None, rng: np.random.Generator
 ) -> np.ndarray:
-    n_folds = min(int(rater.max()) + 1, 5 if len(answers) < 1_000_000 else 2)
-    fold, lead = splitting.deal(rater, n_folds, rng), np.empty(len(answers))
+    """(2, m): each row's squared distances, in units of the radius, on a map that its rater had no part in."""
+    n_folds = min(len(pd.unique(answers.raters)), 5 if len(answers) < 1_000_000 else 2)
+    fold = np.full(len(answers.questions), -1)
+    # A rater who gave only ties has no row to review, and always helps to train.
+    origin = answers.question_of_rows()[0]
+    with_rows = pd.Index(answers.questions.raters).isin(answers.raters)
+    fold[with_rows] = splitting.deal(answers.questions.where(with_rows), n_folds, rng, "rater").fold
     jobs = [
-        (model.settled(int(rng.integers(2**31))).set_params(alpha=model.alpha_, n_init=1), answers[fold != number])
+        (model.settled(int(rng.integers(2**31))), answers.with_counts(answers.questions.counts * (fold != number)))
         for number in range(n_folds)
     ]
+    squares = np.empty((2, len(answers)))
     for number, fitted in enumerate(run_jobs(OrdinalEmbedding.fit_quietly, jobs, n_jobs)):
-        lead[fold == number] = calibration.leads(fitted.embedding_, answers.quadruplets[fold == number])
-    return lead
+        points, rows = fitted.embedding_ / geometry.radius_of(fitted.embedding_), fold[origin] == number
+        squares[:, rows] = [
+            geometry.squared_distances(points, pairs) for pairs in np.hsplit(answers.quadruplets[rows], 2)
+        ]
+    return squares

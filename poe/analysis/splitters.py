@@ -1,6 +1,7 @@
 """Cross-validation for comparisons, in scikit-learn's form."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,21 +10,22 @@ from sklearn.model_selection import BaseCrossValidator
 
 from poe.answers import naming, splitting
 from poe.answers.comparisons import Comparisons, as_comparisons
+from poe.answers.questions import number_labels
 from poe.support.checks import require_choice, require_count
 
 Split = tuple[np.ndarray, np.ndarray]
 
 
 class AnswerKFold(BaseCrossValidator):
-    """Folds of answers that keep each trial, or each rater, together.
+    """Folds of answers that keep each act of judging, or each rater, together.
 
-    Rows of one trial say nearly the same thing, so splitting them (``by="row"``) flatters a model.
+    The rows of one question or trial say nearly the same thing, so splitting them (``by="row"``) flatters a model.
 
     Parameters
     ----------
     n_splits : int
     by : {"trial", "rater", "row"}
-        Without trials, each row is one.
+        Without trials, each question is one.
     random_state : int or None
     """
 
@@ -36,13 +38,51 @@ class AnswerKFold(BaseCrossValidator):
         return self.n_splits
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
-        """Yield the positions of the rows to train on and to test."""
+        """Yield the positions of the rows to train on and to test.
+
+        A position cannot be shared, so here a row with a count goes to one fold whole: see :meth:`split_answers`. A
+        row that compares two ratings is used only where both are on the same side.
+        """
         answers = as_comparisons(X, row_for_row=True)
-        if self.by == "rater" and answers.raters is None:
-            raise ValueError("These answers name no raters, so folds cannot be made by rater. Make them by trial.")
-        fold = _dealt(answers._units(self.by), self.n_splits, self.by, self.random_state)
+        if self.by == "row":
+            first = second = _dealt(np.arange(len(answers)), self.n_splits, "row", self.random_state)
+        else:
+            fold = self._folds(answers, whole=True).fold
+            first, second = (fold[question] for question in answers.question_of_rows())
         for number in range(self.n_splits):
-            yield np.flatnonzero(fold != number), np.flatnonzero(fold == number)
+            yield (
+                np.flatnonzero((first != number) & (second != number)),
+                np.flatnonzero((first == number) & (second == number)),
+            )
+
+    def split_answers(self, X: Any) -> Iterator[tuple[Comparisons, Comparisons]]:
+        """Yield the Comparisons to train on and to test. A count of c is c answers, which are dealt among the folds.
+
+        Examples
+        --------
+        >>> votes = Comparisons.from_triplets([("a", "b", "c"), ("a", "c", "b")], weights=[70, 30])
+        >>> [train.n_questions + test.n_questions for train, test in AnswerKFold(2).split_answers(votes)]
+        [100, 100]
+        """
+        answers = as_comparisons(X)
+        if self.by == "row":
+            yield from ((answers[train], answers[test]) for train, test in self.split(answers))
+        else:
+            folds = self._folds(answers, whole=False)
+            yield from (folds.split_answers(answers, number) for number in range(self.n_splits))
+
+    def _folds(self, answers: Comparisons, *, whole: bool) -> splitting.Folds:
+        questions = answers.questions
+        if self.by == "rater":
+            if questions.raters is None:
+                raise ValueError("These answers name no raters, so folds cannot be made by rater. Make them by trial.")
+            n_units = number_labels(questions.raters).max(initial=-1) + 1
+        elif whole:
+            n_units = len(questions) if questions.acts is None else questions.acts.max() + 1
+        else:
+            n_units = questions.n_acts
+        _require_units(n_units, self.n_splits, self.by)
+        return splitting.deal(questions, self.n_splits, np.random.default_rng(self.random_state), self.by, whole=whole)
 
 
 class ItemKFold(BaseCrossValidator):
@@ -88,6 +128,13 @@ class ItemKFold(BaseCrossValidator):
                 )
             yield np.flatnonzero(train & usable), np.flatnonzero(test & usable & undisputed)
 
+    def split_answers(self, X: Any) -> Iterator[tuple[Comparisons, Comparisons]]:
+        """Yield the Comparisons to train on and to test."""
+        answers = as_comparisons(X)
+        for train, test in self.split(answers):
+            # Ratings are tested by their rows alone, as the ratings behind those would imply rows about seen items too.
+            yield answers[train], replace(answers[test]) if answers.has_ratings else answers[test]
+
     def _fold_of_items(self, answers: Comparisons) -> np.ndarray:
         if self.folds is not None:
             given = pd.Series(self.folds)
@@ -101,8 +148,10 @@ class ItemKFold(BaseCrossValidator):
 
 
 def _dealt(units: np.ndarray, n_splits: int, noun: str, random_state: Any) -> np.ndarray:
-    if units.max(initial=-1) + 1 < n_splits:
-        raise ValueError(
-            f"{n_splits} folds need as many {noun}s, but there are {units.max(initial=-1) + 1}. Use fewer folds."
-        )
-    return splitting.deal(units, n_splits, np.random.default_rng(random_state))
+    _require_units(len(units), n_splits, noun)
+    return splitting.deal_units(units, n_splits, np.random.default_rng(random_state))
+
+
+def _require_units(n_units: int, n_splits: int, noun: str) -> None:
+    if n_units < n_splits:
+        raise ValueError(f"{n_splits} folds need as many {noun}s, but there are {n_units}. Use fewer folds.")

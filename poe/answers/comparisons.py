@@ -1,29 +1,34 @@
 """The one input type."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse import csgraph
 
-from poe.answers import flattening, naming
+from poe.answers import inputs, naming
+from poe.answers.flattening import MOST_RATING_ROWS, Rows, flatten, is_flat, names_an_item_twice, require_sample_fits
+from poe.answers.inputs import Asked
+from poe.answers.origins import NONE, Origins
+from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, RATING, TWO_WAY, Block, Questions, number_labels, pick
+from poe.answers.recognition import recognise
 from poe.support.checks import DataWarning, counted, listing, require_count
 from poe_graphs import ConstraintGraph, count_taxonomy_triplets, taxonomy_triplets
 
 ITEM_TWICE = "naming an item twice"
-_PER_ROW = ("quadruplets", "weights", "margins", "raters", "trials", "_sides", "_seconds")
+_PER_ROW = ("quadruplets", "weights", "margins", "raters", "trials", "sides", "seconds")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparisons:
     """Answers of the form "i and j are closer than k and l", over named items.
 
-    Make one with :func:`poe.read_comparisons` or a ``from_`` method. It is immutable. Indexing picks rows and keeps
-    the list of items.
+    Make one with :func:`poe.read_comparisons` or a ``from_`` method. It is immutable. It holds the questions as they
+    were asked, and the rows that their answers imply: an odd-one-out gives two rows, and a tie none. Indexing picks
+    rows, and keeps the list of items and every question whose rows are all picked.
 
     Attributes
     ----------
@@ -32,9 +37,11 @@ class Comparisons:
         A triplet is held as (anchor, closer, anchor, farther).
     weights, margins : (m,)
     raters, trials : (m,) names, or None
-        Rows that have the same rater and trial came from one question.
+        Rows that have the same rater and trial came from one act of judging, and are held out together.
+    n_questions : int
+        A count column counts, and the rows of one question count once. Ties are included.
     left_out : dict
-        How many rows of the input were not used, by reason.
+        How many rows of the input gave no row here, by reason.
     reading : str
         How the file was understood, if the rows came from one.
 
@@ -53,9 +60,12 @@ class Comparisons:
     trials: np.ndarray | None = None
     left_out: Mapping[str, int] = field(default_factory=dict)
     reading: str = ""
-    _sides: np.ndarray | None = None  # Where the chosen item was shown: 0 left, 1 right, -1 unknown.
-    _seconds: np.ndarray | None = None
-    _attention: pd.DataFrame | None = None  # One row for each attention check: rater, passed.
+    sides: np.ndarray | None = None  # Where the chosen item was shown: 0 left, 1 right, -1 unknown.
+    seconds: np.ndarray | None = None
+    attention: pd.DataFrame | None = None  # One row for each attention check: rater, passed.
+    levels: np.ndarray | None = None  # Each item's place in a series of stimuli, where the file implies one.
+    # No argument, so that dataclasses.replace cannot leave it out of step with the rows.
+    _origins: Origins | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         for attribute in fields(self):
@@ -85,7 +95,7 @@ class Comparisons:
         items : (n,), optional
             Every item's name, in the order wanted, including any that no row mentions.
         """
-        return _build(_table(rows, 3), weights, margins, raters, trials, items)._without_repeats()
+        return _without_repeats(_from_rows(inputs.table(rows, 3), weights, margins, raters, trials, items))
 
     @classmethod
     def from_quadruplets(
@@ -99,7 +109,7 @@ class Comparisons:
         items: Any = None,
     ) -> "Comparisons":
         """From (m, 4) names or integers: the first two are closer than the last two. See :meth:`from_triplets`."""
-        return _build(_table(rows, 4), weights, margins, raters, trials, items)._without_repeats()
+        return _without_repeats(_from_rows(inputs.table(rows, 4), weights, margins, raters, trials, items))
 
     @classmethod
     def from_odd_one_out(cls, rows: Any, **details: Any) -> "Comparisons":
@@ -107,49 +117,42 @@ class Comparisons:
 
         Here and below, ``details`` are the keywords of :meth:`from_triplets`, with one value for each question.
         """
-        rows = _table(rows, 3)
-        return _from_questions(*flattening.expand_triads(rows, "odd-one-out"), len(rows), details)
+        block = Block.of_choices(ODD_ONE_OUT, inputs.table(rows, 3))
+        return _from_names([(block, np.arange(len(block)))], len(block), **details)
 
     @classmethod
     def from_most_central(cls, rows: Any, **details: Any) -> "Comparisons":
         """From (m, 3) names with the most central one first. Each gives two rows of one trial."""
-        rows = _table(rows, 3)
-        return _from_questions(*flattening.expand_triads(rows, "most-central"), len(rows), details)
+        block = Block.of_choices(MOST_CENTRAL, inputs.table(rows, 3))
+        return _from_names([(block, np.arange(len(block)))], len(block), **details)
 
     @classmethod
     def from_choices(cls, anchors: Any, candidates: Any, chosen: Any, **details: Any) -> "Comparisons":
         """From a grid: for each anchor, the candidates shown and the one or several chosen as most like it."""
-        expanded = flattening.expand_choices(list(anchors), _lists(candidates), _lists(chosen), ranked=False)
-        return _from_questions(*expanded, len(anchors), details)
+        return _from_names(inputs.choices(anchors, candidates, chosen, ranked=False), len(anchors), **details)
 
     @classmethod
     def from_rankings(cls, anchors: Any, rankings: Any, candidates: Any = None, **details: Any) -> "Comparisons":
-        """From lists of items, the most like the anchor first. ``candidates`` that were not ranked come last."""
-        shown = _lists(rankings if candidates is None else candidates)
-        expanded = flattening.expand_choices(list(anchors), shown, _lists(rankings), ranked=True)
-        return _from_questions(*expanded, len(anchors), details)
+        """From lists of items, the most like the anchor first. ``candidates`` that were not ranked come last.
+
+        Items that tie go in a list of their own, as in ``["fox", ["dog", "wolf"], "car"]``.
+        """
+        return _from_names(inputs.choices(anchors, candidates, rankings, ranked=True), len(anchors), **details)
 
     @classmethod
     def from_responses(cls, rows: Any, responses: Any, **details: Any) -> "Comparisons":
         """From cblearn's triplets or quadruplets and responses: True or 1 as written, False or -1 reversed.
 
-        Among numbers, 0 means undecided. Numbers that are all 0 or 1 could be either coding, and are refused.
+        Among numbers, 0 is a tie. Numbers that are all 0 or 1 could be either coding, and are refused.
         """
-        rows, responses = _table(rows, 3, 4), np.asarray(responses)
-        values = set(responses.ravel().tolist())
-        if responses.shape != (len(rows),) or not values <= {-1, 0, 1}:
-            raise ValueError(
-                f"Give one response for each row, as True or False or as 1, -1 or 0; got {listing(values)}."
-            )
-        if responses.dtype != bool and 0 in values and -1 not in values:
-            raise ValueError(
-                "Responses of 0 and 1 are ambiguous. If 0 means reversed, pass responses.astype(bool). "
-                "If it means undecided, pass only the rows where it is 1."
-            )
-        reversed_rows = rows[:, [0, 2, 1] if rows.shape[1] == 3 else [2, 3, 0, 1]]
-        decided = np.flatnonzero((responses != 0) | (responses.dtype == bool))
-        rows = np.where((responses == 1)[:, None], rows, reversed_rows)
-        return _from_questions(rows[decided], decided, len(rows), details)
+        rows = inputs.as_two_pairs(inputs.table(rows, 3, 4))
+        signs = inputs.responses(responses, len(rows))
+        rows = np.where((signs < 0)[:, None], rows[:, [2, 3, 0, 1]], rows)
+        asked = [
+            (Block.of_choices(TWO_WAY, rows[places], undecided), places)
+            for undecided, places in ((False, np.flatnonzero(signs)), (True, np.flatnonzero(signs == 0)))
+        ]
+        return _from_names(asked, len(rows), **details)
 
     @classmethod
     def from_ratings(
@@ -159,21 +162,29 @@ class Comparisons:
         *,
         higher_is_closer: bool,
         raters: Any = None,
-        max_rows: int | None = 1_000_000,
+        max_rows: int | None = MOST_RATING_ROWS,
         random_state: Any = None,
     ) -> "Comparisons":
         """From (m, 2) names and a rating of each pair. Two ratings are compared only if one rater gave both.
 
-        Ties give no row. Past ``max_rows`` rows, a uniform sample is drawn.
+        A missing rating is unanswered. Equal ratings give no row, and past ``max_rows`` rows a uniform sample is drawn.
+        OrdinalEmbedding fits the ratings themselves, so it loses nothing by either.
         """
         require_count("max_rows", max_rows, None)
-        items, pairs = naming.encode(_table(pairs, 2))
-        ratings = _numbers("rating", ratings, len(pairs), -np.inf) * (1 if higher_is_closer else -1)
-        raters = _labels("raters", raters, len(pairs))
-        rater = np.zeros(len(pairs), dtype=int) if raters is None else pd.factorize(raters, use_na_sentinel=False)[0]
-        closer, farther = flattening.order_ratings(ratings, rater, max_rows, np.random.default_rng(random_state))
-        rows = items[np.hstack([pairs[closer], pairs[farther]])]
-        return cls.from_quadruplets(rows, raters=None if raters is None else raters[closer], items=items)
+        items, pairs = naming.encode(inputs.table(pairs, 2))
+        given = np.asarray(ratings, dtype=object)
+        given = np.where(np.vectorize(naming.is_missing, otypes=[bool])(given), np.nan, given).astype(float)
+        ratings = inputs.numbers("rating", given, len(pairs), ~np.isnan(given))
+        places, raters = np.flatnonzero(~np.isnan(ratings)), inputs.labels("raters", raters, len(pairs))
+        rater = np.zeros(len(places)) if raters is None else number_labels(raters[places])
+        ranks = pd.Series(ratings[places]).groupby(rater).rank("dense", ascending=not higher_is_closer) - 1
+        block = Block(RATING, pairs[places], ranks.to_numpy(np.int32)[:, None])
+        ones = np.broadcast_to(1.0, len(pairs))
+        details = {"weights": ones, "margins": ones, "raters": raters}
+        answers = cls.assemble(items, [(block, places)], details, max_rows, random_state)
+        if not len(answers):
+            raise ValueError("There are no comparisons: no rater gave two different ratings.")
+        return _without_repeats(answers, {"unanswered": len(pairs) - len(places)})
 
     @classmethod
     def from_labels(cls, labels: Any, *, max_rows: int | None = 1_000_000, random_state: Any = None) -> "Comparisons":
@@ -202,8 +213,8 @@ class Comparisons:
             raise ValueError(f"Every item needs a label at every level. Without one: {listing(lacking) or 'all'}.")
         groups = np.column_stack([pd.factorize(labels)[0] for _, labels in paths.items()])
         depth = groups.shape[1]
-        by_level = 2.0 ** np.arange(depth) if margins is None else _numbers("margin", margins, depth, 0.0)
-        flattening.require_sample_fits(count_taxonomy_triplets(groups), max_rows)
+        by_level = 2.0 ** np.arange(depth) if margins is None else inputs.numbers("margin", margins, depth)
+        require_sample_fits(count_taxonomy_triplets(groups), max_rows)
         triplets, levels = taxonomy_triplets(groups, max_rows, np.random.default_rng(random_state))
         if not len(triplets):
             raise ValueError("These labels imply nothing. They need two classes or more, one of them with two items.")
@@ -211,9 +222,69 @@ class Comparisons:
         return cls(
             items,
             triplets[:, [0, 1, 0, 2]].astype(np.int32),
-            _numbers("weight", None, len(levels), 0.0),
+            inputs.numbers("weight", None, len(levels)),
             by_level[levels],
         )
+
+    @classmethod
+    def assemble(
+        cls,
+        items: np.ndarray,
+        asked: Asked,
+        details: Mapping[str, Any],
+        max_rows: int | None = MOST_RATING_ROWS,
+        random_state: Any = 0,
+    ) -> "Comparisons":
+        """Internal. From blocks of questions, and ``weights``, ``margins`` and so on in the order of the input."""
+        asked = [(block, places) for block, places in asked if len(block)]
+        places = np.concatenate([np.zeros(0, dtype=int), *(places for _, places in asked)])
+        columns = [pick(details.get(name), places) for name in ("weights", "raters", "trials")]
+        questions = Questions(tuple(block for block, _ in asked), *columns)
+        if is_flat(questions):
+            return cls(items, questions.blocks[0].shown, **{name: pick(each, places) for name, each in details.items()})
+        rows = flatten(questions, max_rows, random_state)
+        if len(asked) > 1:
+            order = np.argsort(places[rows.origin], kind="stable")
+            rows = Rows(*(column[order] for column in rows))
+        answers = cls(
+            items, rows.quadruplets, **{name: pick(each, places[rows.origin]) for name, each in details.items()}
+        )
+        usable = (answers.weights > 0) & ~names_an_item_twice(rows.quadruplets)
+        origins = Origins.link(questions, rows, places, usable)
+        return _linked(answers, origins.keeping(_are_sound(origins.questions), slice(None)))
+
+    @property
+    def n_questions(self) -> int:
+        return self.questions.n_asked
+
+    @property
+    def questions(self) -> Questions:
+        """Internal. The questions behind the rows."""
+        return self._resolved[0]
+
+    @property
+    def has_ratings(self) -> bool:
+        """Internal. Whether some rows compare two ratings, and so belong to two questions."""
+        return self._origins is not None and any(block.kind == RATING for block in self._origins.questions.blocks)
+
+    def question_of_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """Internal. Each row's position in ``questions``, twice, or those of both ratings that it compares."""
+        origin, partner = self._resolved[1:]
+        return (np.arange(len(self)),) * 2 if origin is None or partner is None else (origin, partner)
+
+    def with_counts(self, counts: np.ndarray) -> "Comparisons":
+        """Internal. The same study with a new count for each of ``questions``, as a fold or a resample has."""
+        origin, partner = self.question_of_rows()
+        weights = Rows(self.quadruplets, origin, partner).weights(counts)
+        rows, origins, number = np.flatnonzero(weights), self._origins, np.cumsum(counts > 0) - 1
+        answers = replace(self, weights=weights)[rows]
+        # The questions are known already, and need not be recognised again.
+        vars(answers)["_resolved"] = self.questions.with_counts(counts), number[origin[rows]], number[partner[rows]]
+        return _linked(answers, origins and origins.recounted(counts[: len(origins.questions)], rows))
+
+    def annotated(self, **changes: Any) -> "Comparisons":
+        """Internal. The same rows and questions, with another ``reading``, ``left_out`` or the like."""
+        return _linked(replace(self, **changes), self._origins)
 
     def graph(self) -> ConstraintGraph:
         """The constraint graph: pairs of items are its nodes, and distinct answers its edges."""
@@ -239,12 +310,12 @@ class Comparisons:
             rows = rows[0]
         if not isinstance(rows, slice):
             rows = np.atleast_1d(rows) if np.size(rows) else np.zeros(0, dtype=int)
-        size = len(quadruplets := self.quadruplets[rows])
-        picked: dict[str, Any] = {"quadruplets": quadruplets}
-        for name in _PER_ROW[1:]:
-            if (values := getattr(self, name)) is not None:  # A constant column stays one number in memory.
-                picked[name] = values[rows] if values.strides[0] or not size else np.broadcast_to(values[0], size)
-        return replace(self, **picked)
+        answers = replace(self, **{name: pick(getattr(self, name), rows) for name in _PER_ROW})
+        if self._origins is None:
+            return answers
+        named = np.zeros(len(self.items), dtype=bool)
+        named[answers.quadruplets] = True
+        return _linked(answers, self._origins.of_rows(np.arange(len(self))[rows], named))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.asarray(self.items[self.quadruplets], dtype=dtype)
@@ -252,145 +323,111 @@ class Comparisons:
     def __repr__(self) -> str:
         return f"<Comparisons: {counted(self, 'row')} on {counted(self.items, 'item')}>"
 
-    def _compact(self) -> "Comparisons":
-        """Without the rows that weigh nothing, and the items that no row names."""
-        answers = self[self.weights > 0]
-        named, rows = np.unique(answers.quadruplets, return_inverse=True)
-        return replace(answers, items=answers.items[named], quadruplets=rows.reshape(-1, 4).astype(np.int32))
-
-    def _units(self, by: str) -> np.ndarray:
-        """Number the rows by "rater" or "trial", falling back on the next finer unit that is known."""
-        rater = None if self.raters is None else pd.factorize(self.raters, use_na_sentinel=False)[0]
-        if by == "rater" and rater is not None:
-            return rater
-        if by == "row" or self.trials is None:
-            return np.arange(len(self))
-        trial = pd.factorize(self.trials, use_na_sentinel=False)[0]
-        return trial if rater is None else pd.factorize(rater * len(self) + trial)[0]
-
-    def _appearances(self) -> np.ndarray:
-        """For each item, the weight of the rows that name it."""
-        total = np.zeros(len(self.items))
-        for start in range(0, len(self), 2_000_000):
-            rows, weights = (values[start : start + 2_000_000] for values in (self.quadruplets, self.weights))
-            for column in range(4):
-                new = (rows[:, column] != rows[:, 0]) & (rows[:, column] != rows[:, 1]) if column > 1 else True
-                total += np.bincount(rows[:, column], weights * new, len(total))
-        return total
-
-    def _groups(self) -> list[np.ndarray]:
-        """The items of each group that answers connect, largest first. An item in no answer is a group of one."""
-        n_items = len(self.items)
-        group = np.arange(n_items)
-        for start in range(0, len(self), 8 * n_items):  # The first rows usually join everything.
-            chunk = slice(start, start + 8 * n_items)
-            rows = group[self.quadruplets[chunk][self.weights[chunk] > 0]]
-            links = sparse.coo_array(
-                (np.ones(3 * len(rows)), (rows[:, 0].repeat(3), rows[:, 1:].ravel())), (n_items,) * 2
-            )
-            group = csgraph.connected_components(links, directed=False)[1][group]
-            if group.min() == group.max():
-                return [self.items]
-        order = np.argsort(group, kind="stable")
-        return sorted(np.split(self.items[order], np.flatnonzero(np.diff(group[order])) + 1), key=len, reverse=True)
-
-    def _repeats_an_item(self) -> np.ndarray:
-        i, j, k, l = self.quadruplets.T
-        return (i == j) | (k == l) | ((i == k) & (j == l)) | ((i == l) & (j == k))
-
-    def _without_repeats(self, left_out: Mapping[str, int] | None = None) -> "Comparisons":
-        repeats = self._repeats_an_item()
-        left_out = {
-            reason: count for reason, count in {**(left_out or {}), ITEM_TWICE: int(repeats.sum())}.items() if count
-        }
-        if left_out:
-            warnings.warn(f"Left out: {describe_left_out(left_out)}.", DataWarning, stacklevel=3)
-        return replace(self[~repeats] if repeats.any() else self, left_out=left_out)
+    @cached_property
+    def _resolved(self) -> tuple[Questions, np.ndarray | None, np.ndarray | None]:
+        """The linked questions, then those of the other rows. Also each row's origin and partner among them."""
+        linked = self._origins
+        loose = slice(None) if linked is None else linked.origin == NONE
+        columns = (self.quadruplets, self.weights, self.raters, self.trials)
+        questions, found = recognise(*(pick(column, loose) for column in columns))
+        if linked is None:
+            return questions, found, found
+        origin, partner = linked.origin.copy(), linked.partner.copy()
+        origin[loose] = partner[loose] = len(linked.questions) + (np.arange(len(questions)) if found is None else found)
+        return linked.questions + questions, origin, partner
 
 
 def describe_left_out(left_out: Mapping[str, int]) -> str:
+    """'3 rows undecided, 1 row unanswered'."""
     return ", ".join(f"{counted(count, 'row')} {reason}" for reason, count in left_out.items())
 
 
-def as_comparisons(X: Any, *, row_for_row: bool = False) -> Comparisons:
-    """What estimators accept: Comparisons, or an (m, 3) or (m, 4) array of names."""
+def describe_ties(answers: Comparisons) -> str:
+    """A sentence to follow an account of the rows left out, or nothing if no tie was kept."""
+    n_ties = sum(len(block) for block in answers.questions.blocks if block.undecided)
+    return f" OrdinalEmbedding still learns from {counted(n_ties, 'undecided row')}, as ties." if n_ties else ""
+
+
+def as_comparisons(X: Any, y: Any = None, *, row_for_row: bool = False) -> Comparisons:
+    """What estimators accept: Comparisons, or an (m, 3) or (m, 4) array of names, with or without responses."""
+    if y is not None and isinstance(X, Comparisons):
+        signs = inputs.responses(y, len(X))
+        return replace(X, quadruplets=np.where((signs < 0)[:, None], X.quadruplets[:, [2, 3, 0, 1]], X.quadruplets))[
+            signs != 0
+        ]
+    if y is not None:
+        return Comparisons.from_responses(X, y)
     if isinstance(X, Comparisons):
         return X
-    answers = _build(_table(X, 3, 4))
-    return answers if row_for_row else answers._without_repeats()
+    inputs.refuse_responses(names := inputs.table(X, 3, 4))
+    return _from_rows(names) if row_for_row else _without_repeats(_from_rows(names))
 
 
-def _table(rows: Any, *widths: int) -> np.ndarray:
-    if isinstance(rows, str) or hasattr(rows, "__fspath__"):
-        raise ValueError(f"Expected rows of names, but got the path {str(rows)!r}. Open it with poe.read_comparisons.")
-    table = naming.as_array(rows)
-    if table.size == 0:
-        raise ValueError("There are no comparisons: the input is empty.")
-    if table.ndim != 2 or table.shape[1] not in widths:
-        raise ValueError(f"Expected rows of {' or '.join(map(str, widths))} names each, but got shape {table.shape}.")
-    if isinstance(rows, pd.DataFrame):
-        for columns in (["anchor", "closer", "farther"], ["i", "j", "k", "l"]):
-            if set(columns) == set(rows.columns):
-                return table[:, rows.columns.get_indexer(columns)]
-            if set(columns) < set(rows.columns):
-                raise ValueError("This DataFrame has columns besides the items. Open it with poe.read_comparisons.")
-    return table
+def _linked(answers: Comparisons, origins: Origins | None) -> Comparisons:
+    """Finish a new instance."""
+    vars(answers)["_origins"] = origins if origins and len(origins.questions) else None
+    return answers
 
 
-def _lists(values: Any) -> Sequence[Any]:
-    return values.to_numpy().tolist() if isinstance(values, pd.DataFrame) else list(values)
+def _are_sound(questions: Questions) -> np.ndarray:
+    """False for a tie that shows an item twice or has no valid count. Other questions are checked by their rows."""
+    sound = np.ones(len(questions), dtype=bool)
+    for block, span in questions.spans():
+        if block.undecided:
+            in_order, counts = np.sort(block.shown, axis=1), questions.counts[span]
+            twice = names_an_item_twice(block.shown) if block.kind == TWO_WAY else ~np.diff(in_order).all(axis=1)
+            sound[span] = ~twice & np.isfinite(counts) & (counts > 0)
+    return sound
 
 
-def _build(
-    table: np.ndarray,
+def _without_repeats(answers: Comparisons, left_out: Mapping[str, int] | None = None) -> Comparisons:
+    repeats = names_an_item_twice(answers.quadruplets)
+    left_out = {
+        reason: count for reason, count in {**(left_out or {}), ITEM_TWICE: int(repeats.sum())}.items() if count
+    }
+    answers = (answers[~repeats] if repeats.any() else answers).annotated(left_out=left_out)
+    if left_out:
+        ties = describe_ties(answers) if "undecided" in left_out else ""
+        warnings.warn(f"Left out: {describe_left_out(left_out)}.{ties}", DataWarning, stacklevel=3)
+    return answers
+
+
+def _details(size: int, checked: Any, weights: Any, margins: Any, raters: Any, trials: Any) -> dict[str, Any]:
+    return {
+        "weights": inputs.numbers("weight", weights, size, checked),
+        "margins": inputs.numbers("margin", margins, size, checked),
+        "raters": inputs.labels("raters", raters, size),
+        "trials": inputs.labels("trials", trials, size),
+    }
+
+
+def _from_rows(
+    names: np.ndarray,
     weights: Any = None,
     margins: Any = None,
     raters: Any = None,
     trials: Any = None,
     items: Any = None,
 ) -> Comparisons:
-    items, codes = naming.encode(table, items)
-    size = len(codes)
+    items, codes = naming.encode(names, items)
     return Comparisons(
-        items,
-        codes.take([0, 1, 0, 2], axis=1) if codes.shape[1] == 3 else codes,
-        _numbers("weight", weights, size, 0.0),
-        _numbers("margin", margins, size, 0.0),
-        _labels("raters", raters, size),
-        _labels("trials", trials, size),
+        items, inputs.as_two_pairs(codes), **_details(len(codes), True, weights, margins, raters, trials)
     )
 
 
-def _from_questions(rows: Any, origin: np.ndarray, n_questions: int, details: dict[str, Any]) -> Comparisons:
-    if details.get("trials") is None:
-        details = details | {"trials": np.arange(n_questions)}
-    spread = {
-        name: values
-        if name == "items" or np.ndim(values) == 0
-        else _one_each(name, np.array(values), n_questions)[origin]
-        for name, values in details.items()
-    }
-    return _build(_table(rows, 3, 4), **spread)._without_repeats({"undecided": n_questions - len(np.unique(origin))})
-
-
-def _one_each(name: str, values: np.ndarray, size: int) -> np.ndarray:
-    if values.shape not in ((), (size,)):
-        raise ValueError(f"Expected {size:,} {name}, or one for all, but got shape {values.shape}.")
-    return values if values.ndim else np.broadcast_to(values, size)
-
-
-def _labels(name: str, values: Any, size: int) -> np.ndarray | None:
-    if values is None:
-        return None
-    return _one_each(name, naming.as_array(values).copy() if np.ndim(values) else np.array(values, dtype=object), size)
-
-
-def _numbers(name: str, values: Any, size: int, floor: float) -> np.ndarray:
-    numbers = _one_each(f"{name}s", np.array(1.0 if values is None else values, dtype=float), size)
-    bad = ~np.isfinite(numbers) | (numbers < floor if name == "weight" else numbers <= floor)
-    if bad.any():
-        need = {"weight": "zero or more", "margin": "positive"}.get(name, "a number")
-        raise ValueError(
-            f"Row {bad.argmax()} (counting from 0) has the {name} {numbers[bad][0]}. A {name} must be {need}."
-        )
-    return numbers
+def _from_names(
+    asked: Asked,
+    size: int,
+    *,
+    weights: Any = None,
+    margins: Any = None,
+    raters: Any = None,
+    trials: Any = None,
+    items: Any = None,
+) -> Comparisons:
+    items, asked = inputs.encode(asked, items)
+    decided = np.zeros(size, dtype=bool)
+    for block, places in asked:
+        decided[places] = not block.undecided
+    details = _details(size, decided, weights, margins, raters, np.arange(size) if trials is None else trials)
+    return _without_repeats(Comparisons.assemble(items, asked, details), {"undecided": int(np.sum(~decided))})

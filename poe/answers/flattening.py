@@ -1,68 +1,104 @@
-"""Kinds of question, each turned into comparisons. Functions return the rows and the question that each came from."""
+"""The one place where questions become rows, each of which says that one pair is closer than another."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from poe.answers.naming import key
-from poe.support.checks import listing, require_memory
+from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, RATING, TWO_WAY, Block, Questions, number_labels
+from poe.support.checks import require_memory
 
-# Which of a question's three items go into each (anchor, closer, farther).
-TRIADS = {
-    "triplet": [[0, 1, 2]],
-    "odd-one-out": [[0, 1, 2], [1, 0, 2]],  # The odd one is last.
-    "most-central": [[1, 0, 2], [2, 0, 1]],  # The central one is first.
+MOST_RATING_ROWS = 1_000_000
+
+# Which of the items shown go into each row.
+_ROWS = {
+    TWO_WAY: [[0, 1, 2, 3]],
+    ODD_ONE_OUT: [[0, 1, 0, 2], [1, 0, 1, 2]],
+    MOST_CENTRAL: [[1, 0, 1, 2], [2, 0, 2, 1]],
 }
 
 
-def expand_triads(rows: np.ndarray, kind: str) -> tuple[np.ndarray, np.ndarray]:
-    return rows[:, TRIADS[kind]].reshape(-1, 3), np.repeat(np.arange(len(rows)), len(TRIADS[kind]))
+class Rows(NamedTuple):
+    """Rows, and the question that each came from. A row from two ratings names the second as its ``partner``."""
+
+    quadruplets: np.ndarray
+    origin: np.ndarray
+    partner: np.ndarray  # For any other row, its origin again.
+
+    def weights(self, counts: np.ndarray) -> np.ndarray:
+        """Each row's weight, from each question's count."""
+        return counts[self.origin] * np.where(self.origin == self.partner, 1.0, counts[self.partner])
 
 
-def expand_choices(
-    anchors: Sequence[Any], candidates: Sequence[Sequence[Any]], chosen: Sequence[Any], *, ranked: bool
-) -> tuple[list[tuple[Any, Any, Any]], np.ndarray]:
-    """Each chosen item is closer than each passed over and, if ranked, than each chosen after it."""
-    if not len(anchors) == len(candidates) == len(chosen):
-        raise ValueError(
-            f"Each question needs an anchor, candidates and a choice, but there are {len(anchors)}, {len(candidates)} "
-            f"and {len(chosen)} of them."
-        )
-    rows, origin = [], []
-    for question, (anchor, shown, picked) in enumerate(zip(anchors, candidates, chosen)):
-        picked = [picked] if np.ndim(picked) == 0 else list(picked)
-        stray = set(map(key, picked)) - set(map(key, shown))
-        if stray:
-            raise ValueError(
-                f"Question {question} (counting from 0) chose {listing(stray)}, which was not a candidate."
-            )
-        passed = [item for item in shown if key(item) not in set(map(key, picked))]
-        for place, closer in enumerate(picked):
-            for farther in [*(picked[place + 1 :] if ranked else []), *passed]:
-                rows.append((anchor, closer, farther))
-                origin.append(question)
-    return rows, np.array(origin, dtype=int)
+def flatten(questions: Questions, max_rows: int | None = MOST_RATING_ROWS, random_state: object = 0) -> Rows:
+    """Every row that the answers imply. Ties imply none. Past ``max_rows`` rows from ratings, a sample is drawn."""
+    parts = [Rows(np.empty((0, 4), dtype=np.int32), *np.empty((2, 0), dtype=np.int64))]
+    for block, span in questions.spans():
+        if block.kind == RATING:
+            raters = np.zeros(len(block), dtype=int) if questions.raters is None else questions.raters[span]
+            rng = np.random.default_rng(random_state)  # type: ignore[arg-type]
+            closer, farther = _order_ratings(block.ranks[:, 0], number_labels(raters), max_rows, rng)
+            rows = np.hstack([block.shown[closer], block.shown[farther]])
+            parts.append(Rows(rows, span.start + closer, span.start + farther))
+        elif not block.undecided:
+            rows, origin = _flatten_block(block)
+            parts.append(Rows(rows, span.start + origin, span.start + origin))
+    return Rows(*map(np.concatenate, zip(*parts)))
 
 
-def order_ratings(
-    similarity: np.ndarray, rater: np.ndarray, limit: int | None, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Positions of a higher and a lower rating by the same rater: all such couples, or a uniform sample."""
-    order = np.lexsort([similarity, rater])
-    new_rater = np.diff(rater[order], prepend=-1) != 0
-    new_value = new_rater | (np.diff(similarity[order], prepend=np.nan) != 0)
-    place = np.arange(len(order))
-    first = np.maximum.accumulate(place * new_rater)
-    lower = np.maximum.accumulate(place * new_value) - first
-    ends = np.cumsum(lower)
-    total = int(lower.sum())
-    require_sample_fits(total, limit)
-    numbers = np.arange(total) if limit is None or limit >= total else np.sort(rng.choice(total, limit, replace=False))
-    higher = np.searchsorted(ends, numbers, side="right")
-    return order[higher], order[first[higher] + numbers - (ends - lower)[higher]]
+def weighted_rows(questions: Questions) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and their weights, with no copy where every question is one row already."""
+    if is_flat(questions):
+        return questions.blocks[0].shown, questions.counts
+    rows = flatten(questions)
+    return rows.quadruplets, rows.weights(questions.counts)
+
+
+def is_flat(questions: Questions) -> bool:
+    """Whether the questions are their own rows."""
+    return [(block.kind, block.undecided) for block in questions.blocks] == [(TWO_WAY, False)]
+
+
+def names_an_item_twice(quadruplets: np.ndarray) -> np.ndarray:
+    """A mask of the rows that say nothing: a pair of one item, or the same pair on both sides."""
+    i, j, k, l = quadruplets.T
+    return (i == j) | (k == l) | ((i == k) & (j == l)) | ((i == l) & (j == k))
 
 
 def require_sample_fits(total: int, limit: int | None) -> None:
+    """Refuse to make more rows than memory holds."""
     size = total if limit is None else min(total, limit)
     require_memory(150.0 * size, f"Making {size:,} comparisons", "Draw a sample of them with max_rows=.")
+
+
+def _flatten_block(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    if block.kind in _ROWS:
+        columns = _ROWS[block.kind]
+        return block.shown[:, columns].reshape(-1, 4), np.arange(len(block)).repeat(len(columns))
+    # A candidate is closer than every one from the first of a later rank to the last.
+    n_candidates = block.ranks.shape[1]
+    rank_ends = np.diff(block.ranks, append=-1) != 0
+    next_rank = np.where(rank_ends, np.arange(1, n_candidates + 1), n_candidates)
+    next_rank = np.minimum.accumulate(next_rank[:, ::-1], axis=1)[:, ::-1].ravel()
+    n_rows = n_candidates - next_rank
+    origin, closer = np.divmod(np.arange(len(n_rows)).repeat(n_rows), n_candidates)
+    farther = np.arange(n_rows.sum()) - (np.cumsum(n_rows) - n_candidates).repeat(n_rows)
+    anchor, candidates = block.shown[origin, 0], block.shown[:, 1:]
+    return np.column_stack([anchor, candidates[origin, closer], anchor, candidates[origin, farther]]), origin
+
+
+def _order_ratings(
+    ranks: np.ndarray, rater: np.ndarray, limit: int | None, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions of a closer and a farther rating by the same rater: all such couples, or a uniform sample."""
+    order = np.lexsort([-ranks, rater])
+    new_rater = np.diff(rater[order], prepend=-1) != 0
+    new_rank = new_rater | (np.diff(ranks[order], prepend=-1) != 0)
+    place = np.arange(len(order))
+    first = np.maximum.accumulate(place * new_rater)
+    n_farther = np.maximum.accumulate(place * new_rank) - first
+    ends = np.cumsum(n_farther)
+    total = int(n_farther.sum())
+    require_sample_fits(total, limit)
+    numbers = np.arange(total) if limit is None or limit >= total else np.sort(rng.choice(total, limit, replace=False))
+    closer = np.searchsorted(ends, numbers, side="right")
+    return order[closer], order[first[closer] + numbers - (ends - n_farther)[closer]]

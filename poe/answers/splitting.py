@@ -1,28 +1,124 @@
-"""How rows and items are dealt into folds."""
+"""The one splitter. What came from one act of judging stays together, and a count is dealt among the folds."""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from poe.answers.comparisons import Comparisons
+from poe.answers.questions import (
+    GRID,
+    MOST_CENTRAL,
+    ODD_ONE_OUT,
+    RANKING,
+    RATING,
+    TWO_WAY,
+    Block,
+    Questions,
+    number_labels,
+)
 from poe_graphs import number_pairs
 
 
-def deal(units: np.ndarray, n_folds: int, rng: np.random.Generator) -> np.ndarray:
-    """A fold for each row, at random and in equal shares, keeping the rows of a unit together."""
-    return (rng.permutation(units.max() + 1) % n_folds)[units]
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Questions, dealt.
+
+    Attributes
+    ----------
+    fold : (q,)
+        Each question's fold, or -1 if its count is shared among them.
+    shares : (shared questions, folds)
+    """
+
+    questions: Questions
+    fold: np.ndarray
+    shares: np.ndarray
+
+    def test_counts(self, number: int) -> np.ndarray:
+        """How much of each question's count one fold holds."""
+        counts = self.questions.counts * (self.fold == number)
+        counts[self.fold < 0] = self.shares[:, number]
+        return counts
+
+    def split(self, number: int) -> tuple[Questions, Questions]:
+        """The questions to train on, and those of one fold."""
+        if not len(self.shares):
+            return self.questions.where(self.fold != number), self.questions.where(self.fold == number)
+        test = self.test_counts(number)
+        return self.questions.with_counts(self.questions.counts - test), self.questions.with_counts(test)
+
+    def split_answers(self, answers: Comparisons, number: int) -> tuple[Comparisons, Comparisons]:
+        """The same, with the rows of the answers whose questions these are."""
+        test = self.test_counts(number)
+        return answers.with_counts(self.questions.counts - test), answers.with_counts(test)
 
 
-def questions(answers: Comparisons) -> tuple[np.ndarray, np.ndarray]:
-    """Number the distinct questions. Also say, for each row, whether it gives the first of the two possible answers."""
+def deal(
+    questions: Questions, n_folds: int, rng: np.random.Generator, by: str = "trial", *, whole: bool = False
+) -> Folds:
+    """Deal the acts of judging, or with ``by="rater"`` the raters, at random. With ``whole`` no count is shared out."""
+    if by == "rater" and questions.raters is not None:
+        return Folds(questions, deal_units(number_labels(questions.raters), n_folds, rng), np.empty((0, n_folds)))
+    if questions.acts is None:
+        fold = _shuffled_folds(len(questions), n_folds, rng)
+    else:
+        fold = deal_units(questions.acts, n_folds, rng)
+    shared = np.zeros(len(questions), dtype=bool) if whole else questions.separable & (questions.counts > 1)
+    fold[shared] = -1
+    # Each answer falls on its own. Equal shares would make a fold's votes mirror those that it is tested against.
+    shares = rng.multinomial(questions.counts[shared].astype(np.int64), np.full(n_folds, 1 / n_folds))
+    return Folds(questions, fold, shares)
+
+
+def deal_units(units: np.ndarray, n_folds: int, rng: np.random.Generator) -> np.ndarray:
+    """A fold for each entry, at random and in equal shares, keeping the entries of a unit together."""
+    return _shuffled_folds(units.max(initial=-1) + 1, n_folds, rng)[units]
+
+
+def resample(questions: Questions, by: str, rng: np.random.Generator) -> np.ndarray:
+    """Counts for a bootstrap replicate, which draws raters, acts of judging or single answers with replacement."""
+    unit = number_labels(questions.raters) if by == "rater" and questions.raters is not None else None
+    unit = questions.acts if by == "trial" else unit
+    if unit is None and questions.are_counts:
+        return rng.multinomial(questions.n_asked, questions.counts / questions.n_asked).astype(float)
+    unit = np.arange(len(questions)) if unit is None else unit
+    size = unit.max() + 1
+    return questions.counts * np.bincount(rng.integers(size, size=size), minlength=size)[unit]
+
+
+def tallied(questions: Questions) -> Questions:
+    """Equal answers as one question with a count, in a fixed order, and with no raters.
+
+    So counted, expanded and shuffled forms of a study are dealt alike, and give the same fit. Ratings, which belong to
+    their rater, and trials of several questions stay as they are.
+    """
+    if not questions.separable.all() or any(block.kind == RATING for block in questions.blocks):
+        return questions
+    questions, blocks, counts = questions.regrouped(), [], []
+    for block, span in questions.spans():
+        shown = _in_fixed_order(block)
+        key = pd.DataFrame(np.hstack([shown, block.ranks]) if block.kind in (GRID, RANKING) else shown)
+        number = key.groupby(list(key)).ngroup().to_numpy()
+        example = np.empty(number.max() + 1, dtype=int)
+        example[number] = np.arange(len(number))
+        blocks.append(replace(block, shown=shown)[example])
+        counts.append(np.bincount(number, questions.counts[span]))
+    return Questions(tuple(blocks), np.concatenate(counts))
+
+
+def number_comparisons(answers: Comparisons) -> tuple[np.ndarray, np.ndarray]:
+    """Number the rows by the two pairs that they compare. Also say whether each gives the first of the two answers."""
     pairs, ends = number_pairs(answers.quadruplets, len(answers.items))
     key = ends.min(axis=1).astype(np.int64) * len(pairs) + ends.max(axis=1)
     return np.unique(key, return_inverse=True)[1], ends[:, 0] < ends[:, 1]
 
 
 def undisputed(answers: Comparisons) -> np.ndarray:
-    """Rows whose question was never answered the other way."""
-    question, forward = questions(answers)
-    votes = np.bincount(2 * question + forward, answers.weights, 2 * question.max() + 2)
-    return votes[2 * question + ~forward] == 0
+    """A mask of the rows that no other row reverses."""
+    comparison, forward = number_comparisons(answers)
+    votes = np.bincount(2 * comparison + forward, answers.weights, 2 * comparison.max() + 2)
+    return votes[2 * comparison + ~forward] == 0
 
 
 def split_by_item(answers: Comparisons, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,7 +132,21 @@ def split_by_item(answers: Comparisons, held: np.ndarray) -> tuple[np.ndarray, n
     return count == 0, np.where(has_anchor, held[anchor] & (count == 2), count == 1)
 
 
-def clustered_mean(values: np.ndarray, weights: np.ndarray, units: np.ndarray) -> tuple[float, float]:
-    """A weighted mean, and its standard error when rows of one unit are not independent."""
-    mean = float(np.average(values, weights=weights))
-    return mean, float(np.linalg.norm(np.bincount(units, weights * (values - mean))) / weights.sum())
+def _shuffled_folds(size: int, n_folds: int, rng: np.random.Generator) -> np.ndarray:
+    fold = np.resize(np.arange(n_folds, dtype=np.int8 if n_folds < 128 else np.int64), size)
+    rng.shuffle(fold)
+    return fold
+
+
+def _in_fixed_order(block: Block) -> np.ndarray:
+    """The items shown, sorted wherever their order means nothing."""
+    shown = block.shown
+    if block.kind == TWO_WAY:
+        first, second = shown[:, ::2], shown[:, 1::2]
+        return np.stack([np.minimum(first, second), np.maximum(first, second)], axis=2).reshape(-1, 4)
+    if block.kind == ODD_ONE_OUT:
+        return np.column_stack([np.sort(shown[:, :2]), shown[:, 2]])
+    if block.kind == MOST_CENTRAL:
+        return np.column_stack([shown[:, 0], np.sort(shown[:, 1:])])
+    order = np.lexsort([shown[:, 1:], block.ranks])
+    return np.column_stack([shown[:, 0], np.take_along_axis(shown[:, 1:], order, axis=1)])

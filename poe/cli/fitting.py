@@ -13,7 +13,7 @@ from poe.cli import options, terminal
 from poe.cli.options import Dimension, FeatureFiles, Jobs, Output, Result, Scheduler, Seed, Study
 
 if TYPE_CHECKING:
-    from poe.report.findings import Findings
+    from poe.analysis.findings import Findings
 
 Method = Annotated[
     str, Option(help="auto, poe, mkpoe, ordinal or oenn. auto is mkpoe with features, and ordinal without.")
@@ -55,16 +55,16 @@ def fit(
     scheduler: Scheduler = None,
 ) -> Result:
     """Fit a map, and write embedding.csv, model.poe, map.png, summary.json and report.html."""
+    from poe.analysis.findings import describe, investigate
     from poe.estimators.methods import METHODS, make_estimator
     from poe.io.features import read_labels
     from poe.io.images import read_thumbnails
     from poe.plots.maps import colour_classes
-    from poe.report.findings import describe, investigate
     from poe.support.checks import require_choice
 
     require_choice("--method", method, ("auto", *METHODS))
     method = ("mkpoe" if features else "ordinal") if method == "auto" else method
-    if features and method != "mkpoe":
+    if features and not METHODS[method].takes_features:
         raise ValueError(f"The method {method!r} cannot use features. Use --method mkpoe, or leave out --features.")
     if output.exists() and not output.is_dir():
         raise ValueError(f"{output} is a file. Give a folder to write to.")
@@ -109,26 +109,14 @@ def _setting(text: str) -> tuple[str, Any]:
 
 
 def _without_flagged(answers: Any, jobs: int | None, seed: int) -> Any:
-    from dataclasses import replace
-
-    import numpy as np
-
-    from poe.support.checks import counted, listing
+    from poe.analysis.auditing import without_raters
 
     if answers.raters is None:
         raise ValueError("--drop-flagged needs raters, and these answers name none.")
     flagged = poe.audit(answers, n_jobs=jobs, random_state=seed).flagged_raters
-    if not flagged:
-        terminal.say("No rater is flagged.")
-        return answers
-    theirs = np.isin(answers.raters, flagged)
-    note = f"Left out {counted(theirs.sum(), 'row')} from {counted(flagged, 'flagged rater')}: {listing(flagged, 20)}."
+    kept, note = without_raters(answers, flagged) if flagged else (answers, "No rater is flagged.")
     terminal.say(note)
-    return replace(
-        answers[~theirs],
-        left_out={**answers.left_out, "from flagged raters": int(theirs.sum())},
-        reading=f"{answers.reading} {note}",
-    )
+    return kept
 
 
 def _checksum(path: Path) -> str:
@@ -179,16 +167,7 @@ def _in_words(model: Any, summary: dict[str, Any]) -> str:
         f"{counted(summary['n_items'], 'item')} in {counted(summary['dimension'], 'dimension')}, "
         f"by {summary['method']}."
     ]
-    ceiling = summary.get("audit", {}).get("noise_ceiling")
-    accuracies = {
-        "on the fitted answers": summary["training_accuracy"],
-        "on held-out answers": summary.get("held_out_accuracy"),
-        "for unseen items": summary.get("new_item_accuracy"),
-        "at the noise ceiling": ceiling and ceiling["estimate"],
-    }
-    lines.append(
-        f"Accuracy: {', '.join(f'{value:.1%} {name}' for name, value in accuracies.items() if value is not None)}."
-    )
+    lines += _accuracies(summary)
     if "kernel_weights" in summary:
         lines.append(
             f"Kernel weights: {', '.join(f'{name} {share:.0%}' for name, share in summary['kernel_weights'].items())}."
@@ -196,3 +175,24 @@ def _in_words(model: Any, summary: dict[str, Any]) -> str:
     if flagged := summary.get("audit", {}).get("flagged_raters"):
         lines.append(f"{counted(flagged, 'rater')} flagged: see the report, or leave them out with --drop-flagged.")
     return "\n".join([*lines, f"Solver: {model.solve_report_}"])
+
+
+def _accuracies(summary: dict[str, Any]) -> list[str]:
+    """By whole question, and then by row if that is another thing."""
+    from poe.support.checks import describe_chance
+
+    def listed(figures: dict[str, float | None]) -> str:
+        return ", ".join(f"{value:.1%} {name}" for name, value in figures.items() if value is not None)
+
+    ceiling = summary.get("audit", {}).get("noise_ceiling")
+    at_best = {"at the noise ceiling": ceiling and ceiling["estimate"]}
+    sources = {"on held-out answers": "held_out", "for unseen items": "new_item", "on the fitted answers": "training"}
+    questions = {name: summary.get(f"{source}_question_accuracy") for name, source in sources.items()}
+    guessing = f"Guessing gets {describe_chance(summary.get('held_out_chance') or summary['chance'])}."
+    if summary["n_questions"] in (summary["n_answers"], summary["n_rows"]):
+        return [f"Accuracy: {listed(questions | at_best)}. {guessing}"]
+    rows = {name: summary.get(f"{source}_accuracy") for name, source in sources.items()}
+    return [
+        f"Accuracy on whole questions: {listed(questions)}. {guessing}",
+        f"By row: {listed(rows | at_best)}. Guessing gets 50%.",
+    ]

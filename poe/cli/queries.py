@@ -73,11 +73,18 @@ def score(
 ) -> Result:
     """Say what share of some answers a saved model predicts."""
     fitted, answers = _load(model), study.read()
-    accuracy, rows = fitted.score(answers), len(fitted.usable(answers))
-    facts, text = (
-        {"accuracy": accuracy, "n_rows": rows, "left_out": dict(answers.left_out)},
-        f"Accuracy {accuracy:.4f} on {rows:,} rows.",
-    )
+    result = fitted.evaluate(answers)
+    facts = {
+        "question_accuracy": result.accuracy,
+        "chance": result.chance,
+        "standard_error": result.standard_error,
+        "n_questions": result.n_questions,
+        "log_loss": result.log_loss,
+        "accuracy": result.row_accuracy,
+        "n_rows": len(fitted.usable(answers)),
+        "left_out": dict(answers.left_out),
+    }
+    text = str(result)
     if contradicted:
         worst = fitted.contradicted(answers, contradicted)
         facts["contradicted"] = worst.to_dict("records")
@@ -104,7 +111,7 @@ def transform(
 
     require_choice("--missing", missing, ("error", "drop"))
     fitted = _load(model)
-    if not isinstance(fitted, poe.MKPOE):
+    if not fitted.takes_features:
         raise ValueError(f"{model} was fitted without features, so it cannot place items by them. Fit with --features.")
     tables = {
         name: poe.read_features(path, names=names)

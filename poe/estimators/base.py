@@ -11,7 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons, as_comparisons
+from poe.answers.coverage import connected_groups
 from poe.saving import archive
+from poe.selection.evaluation import Evaluation
+from poe.selection.scoring import Scorer
 from poe.solvers import geometry
 from poe.solvers.report import SolveReport
 from poe.support.checks import DataWarning, counted, listing, require_count
@@ -32,37 +35,78 @@ class Estimator(BaseEstimator):
     embedding_: np.ndarray
     items_: np.ndarray
     solve_report_: SolveReport
+    takes_features: ClassVar[bool] = False  # It has ``kernels``, and can place items that it was not fitted on.
+    validates_itself: ClassVar[bool] = False  # A fit leaves held-out figures in ``validation_``.
+    method: ClassVar[str]  # Its name on the command line.
     _when_stopped = ""  # What to change when a solve stops short.
     saved_state: ClassVar[dict[str, str]] = {"items": "items_", "embedding": "embedding_", "report": "solve_report_"}
 
-    def fit(self, X: Any, y: None = None) -> Self:
-        """Fit to Comparisons, or to an (m, 3) or (m, 4) array of names. There is no ``y``."""
-        if y is not None:
-            raise ValueError("There is no y: the order within a row is the answer. See Comparisons.from_responses.")
-        answers = as_comparisons(X)
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to some answers.
+
+        Parameters
+        ----------
+        X : Comparisons, or an (m, 3) or (m, 4) array of names
+        y : (m,), optional
+            For an array whose rows are not in order: True or 1 as written, False or -1 reversed, 0 for a tie.
+        """
+        if y is not None and isinstance(X, Comparisons):
+            raise ValueError("There is no y for Comparisons, which hold their answers. Give y with an array of names.")
+        answers = as_comparisons(X, y)
         self.fit_quietly(answers)
         self._warn_about(answers)
         if self.solve_report_.status == "stopped":
             warnings.warn(f"{self.solve_report_} {self._when_stopped}", ConvergenceWarning, stacklevel=2)
         return self
 
-    def fit_transform(self, X: Any, y: None = None) -> np.ndarray:
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit, and return ``embedding_``."""
         return self.fit(X, y).embedding_
 
     def decision_function(self, X: Any) -> np.ndarray:
         """For each row, the squared distance of its second pair minus that of its first."""
-        return geometry.separations(*self._points_for(as_comparisons(X, row_for_row=True)))
+        answers = as_comparisons(X, row_for_row=True)
+        return geometry.separations(self.points_of(answers), answers.quadruplets)
 
     def predict(self, X: Any) -> np.ndarray:
         """Whether each row holds as written."""
         return self.decision_function(X) > 0
 
-    def score(self, X: Any, y: None = None) -> float:
-        """The weighted share of rows that hold, with a tie counting one half."""
-        answers = self.usable(as_comparisons(X), warn=True)
+    def score(self, X: Any, y: Any = None) -> float:
+        """The weighted share of rows that hold, with equal distances counting a half. ``y`` is as for :meth:`fit`.
+
+        An odd-one-out, a grid or a ranking gives several rows. :meth:`evaluate` scores those as whole questions.
+        """
+        answers = self.usable(as_comparisons(X, y), warn=True)
         _require_answers(answers)
-        return geometry.accuracy(*self._points_for(answers), answers.weights)
+        return geometry.accuracy(self.points_of(answers), answers.quadruplets, answers.weights)
+
+    def evaluate(self, X: Any, y: Any = None) -> Evaluation:
+        """Accuracy on whole questions beside its chance level, with the row accuracy and the log loss.
+
+        Parameters
+        ----------
+        X, y
+            As for :meth:`fit`. Use answers that the model was not fitted on.
+
+        Returns
+        -------
+        Evaluation
+
+        Examples
+        --------
+        >>> import poe
+        >>> model = poe.POE().fit([("cat", "dog", "car"), ("dog", "cat", "car")])
+        >>> print(model.evaluate(poe.Comparisons.from_odd_one_out([("cat", "dog", "car")] * 4)))
+        Accuracy 1.0000 on 4 questions (standard error 0.0000), where guessing gets 0.3333. By row: 1.0000.
+        """
+        answers = self.usable(as_comparisons(X, y), warn=True)
+        row_accuracy, scorer = self.score(answers), Scorer(answers.questions)
+        points = self.points_of(answers)
+        accuracy, error = scorer.sampling.mean(scorer.correct(points))
+        log_losses = self._log_losses(scorer, points)
+        log_loss = None if log_losses is None else scorer.sampling.mean(log_losses)[0]
+        return Evaluation(accuracy, scorer.chance_level, error, scorer.questions.n_asked, row_accuracy, log_loss)
 
     def to_frame(self) -> pd.DataFrame:
         """The coordinates, indexed by item, in columns x1, x2..."""
@@ -83,7 +127,7 @@ class Estimator(BaseEstimator):
         """The answers that the model contradicts most, by ``excess``: how much farther it puts the closer pair."""
         require_count("count", count)
         answers = self.usable(as_comparisons(X))
-        points, rows = self._points_for(answers)
+        points, rows = self.points_of(answers), answers.quadruplets
         closer, farther = (np.sqrt(geometry.squared_distances(points, pairs)) for pairs in (rows[:, :2], rows[:, 2:]))
         wrong = np.flatnonzero((geometry.separations(points, rows) < 0) & (answers.weights > 0))
         worst = wrong[np.argsort((farther - closer)[wrong], kind="stable")[:count]]
@@ -95,28 +139,62 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         archive.write(self, path)
 
+    # From here on, what the rest of the package may ask of an estimator. None of it is public.
+
     def fit_quietly(self, answers: Comparisons) -> Self:
         """Fit without warnings, as folds and replicates do."""
         _require_answers(answers)
         self._fit(answers)
         return self
 
-    def _fit(self, answers: Comparisons) -> None:
-        raise NotImplementedError
-
     def refit(self, answers: Comparisons, seed: int) -> np.ndarray:
         """Coordinates of ``items_`` from other answers about them, with whatever this fit chose kept as it is."""
         return self.settled(seed).fit_quietly(answers).coordinates(self.items_)
 
     def settled(self, seed: int) -> Self:
+        """An unfitted copy, whose settings are those that this fit chose."""
         return clone(self).set_params(n_components=self.embedding_.shape[1], random_state=seed)
+
+    def refit_seconds(self, n_rows: int) -> float:
+        """Roughly what :meth:`refit` costs on one core. It is a formula, so that a report does not vary by machine."""
+        return np.inf
 
     def usable(self, answers: Comparisons, *, warn: bool = False) -> Comparisons:
         """The rows that this model does not leave out."""
         return answers
 
+    def placeable(self, answers: Comparisons) -> Comparisons:
+        """The rows whose items this model can place, with a warning about any others."""
+        return answers
+
+    def coordinates(self, names: np.ndarray) -> np.ndarray:
+        """Of these items, in their order."""
+        remedy = "Leave out the answers that name them, or fit again with them."
+        return self.embedding_[naming.locate(names, self.items_, "among this model's items", remedy)]
+
+    def points_of(self, answers: Comparisons) -> np.ndarray:
+        """Coordinates for each of ``answers.items``. An item that no question names is at 0."""
+        check_is_fitted(self)
+        if answers.items is self.items_:
+            return self.embedding_
+        named = np.zeros(len(answers.items), dtype=bool)
+        for column in answers.quadruplets.T:
+            named[column] = True
+        for block in answers.questions.blocks if answers.has_ratings else ():
+            named[block.shown] = True
+        points = np.zeros((len(named), self.embedding_.shape[1]))
+        points[named] = self.coordinates(answers.items[named])
+        return points
+
+    def _fit(self, answers: Comparisons) -> None:
+        raise NotImplementedError
+
+    def _log_losses(self, scorer: Scorer, points: np.ndarray) -> np.ndarray | None:
+        """For each question, if the model gives probabilities."""
+        return None
+
     def _warn_about(self, answers: Comparisons) -> None:
-        groups = answers._groups()
+        groups = connected_groups(answers)
         joined, alone = [group for group in groups if len(group) > 1], [group[0] for group in groups if len(group) == 1]
         if len(joined) > 1:
             warnings.warn(
@@ -129,27 +207,14 @@ class Estimator(BaseEstimator):
             message = f"No answer names {counted(alone, 'item')}, whose place means nothing: {listing(alone)}."
             warnings.warn(message, DataWarning, stacklevel=3)
 
-    def coordinates(self, names: np.ndarray) -> np.ndarray:
-        remedy = "Leave out the answers that name them, or fit again with them."
-        return self.embedding_[naming.locate(names, self.items_, "among this model's items", remedy)]
-
-    def _points_for(self, answers: Comparisons) -> tuple[np.ndarray, np.ndarray]:
-        """Coordinates of the items that the rows name, and the rows as positions among them."""
-        check_is_fitted(self)
-        if answers.items is self.items_:
-            return self.embedding_, answers.quadruplets
-        named = np.zeros(len(answers.items), dtype=bool)
-        for column in answers.quadruplets.T:
-            named[column] = True
-        rows = answers.quadruplets if named.all() else (np.cumsum(named, dtype=np.int32) - 1)[answers.quadruplets]
-        return self.coordinates(answers.items[named]), rows
-
 
 def coordinate_frame(items: np.ndarray, points: np.ndarray) -> pd.DataFrame:
+    """By item, in columns x1, x2..."""
     return pd.DataFrame(points, pd.Index(items, name="item"), [f"x{axis + 1}" for axis in range(points.shape[1])])
 
 
 def coordinates_of(model: Estimator | pd.DataFrame) -> pd.DataFrame:
+    """A model's coordinates, or those given."""
     return model if isinstance(model, pd.DataFrame) else model.to_frame()
 
 

@@ -7,14 +7,15 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse.linalg import eigsh
 from sklearn.utils.validation import check_is_fitted
 
-from poe.answers import naming, splitting
+from poe.answers import naming
 from poe.answers.comparisons import Comparisons
+from poe.answers.coverage import compact
 from poe.estimators.base import Estimator
 from poe.estimators.views import Views, mapped
-from poe.solvers import calibration, geometry
+from poe.selection.beta import UNTUNED_MULTIPLE, Fold, choose_multiple, least_beta, splits
+from poe.solvers import geometry
 from poe.solvers.convex import conic, diagonal, low_rank
 from poe.solvers.convex.kernel_problem import KernelProblem, Solution
 from poe.solvers.report import SolveReport
@@ -32,8 +33,8 @@ from poe_graphs import ConstraintGraph
 from poe_kernels import LANDMARKS_FROM, FeatureMap, Kernel
 
 log = logging.getLogger(__name__)
-_PATH = 1.5 * 2.0 ** np.arange(12)  # Multiples of the least beta that matters.
-_PATH_TOL = 2e-2
+_FEWEST_ITEMS_TO_HOLD_OUT = 15
+_UNTUNED = "There are too few answers to hold any out, so beta was not tuned."
 
 
 class MKPOE(Estimator):
@@ -89,6 +90,7 @@ class MKPOE(Estimator):
         "graph": "graph_",
         "beta": "beta_",
     }
+    method, takes_features = "mkpoe", True
     _when_stopped = "Raise max_iter or tol, or lower beta."
 
     def __init__(
@@ -130,6 +132,7 @@ class MKPOE(Estimator):
         return self.named_transform(features)[1]
 
     def named_transform(self, features: Mapping[str, Any]) -> tuple[Any, np.ndarray]:
+        """The items' names, if the features give them, and what :meth:`transform` returns."""
         check_is_fitted(self)
         items, values = Views(self.kernels).given(features, self._maps)
         count = next(iter(values.values())).shape[0]
@@ -147,11 +150,21 @@ class MKPOE(Estimator):
     def settled(self, seed: int) -> Self:
         return super().settled(seed).set_params(beta=self.beta_, tol=max(self.tol, 1e-2))
 
+    def refit_seconds(self, n_rows: int) -> float:
+        if self.solver != "auto" or self.diagonal:
+            return np.inf
+        return (n_rows / 3e4 + len(self.items_) ** 2 / 1e6) * (1 if self.objective == "margin" else 10)
+
+    def placeable(self, answers: Comparisons) -> Comparisons:
+        return answers[Views(self.kernels).usable_rows(answers, warn=True)]
+
     def usable(self, answers: Comparisons, *, warn: bool = False) -> Comparisons:
         return answers[Views(self.kernels).usable_rows(answers, warn=warn)] if self.missing == "drop" else answers
 
     def _warn_about(self, answers: Comparisons) -> None:
         self.usable(answers, warn=True)  # Features connect what answers do not, so groups need no warning.
+        if _UNTUNED in self.solve_report_.notes:
+            warnings.warn(f"{_UNTUNED} Set it yourself, or collect more.", DataWarning, stacklevel=3)
         if not self.embedding_.any():
             message = (
                 "Every item is at one point: beta is too small beside gamma, "
@@ -161,15 +174,17 @@ class MKPOE(Estimator):
 
     def _fit(self, answers: Comparisons) -> None:
         views, rng = self._checked_views(), np.random.default_rng(self.random_state)
-        answers = self.usable(answers)._compact()
+        whole = self.usable(answers)
+        answers = compact(whole)
         remedy = "Add their features, or leave their answers out with missing='drop' (--missing drop)."
         _require_features(views, answers.items, remedy)
         self._require_size(views, len(answers.items), len(answers))
 
-        multiple = self._choose_multiple(views, answers, rng) if self.beta == "auto" else None
+        multiple = self._choose_multiple(views, whole, answers.items, rng) if self.beta == "auto" else None
         log.info("Fitting the kernels")
         maps, problem, graph = self._problem(views, answers, rng)
-        problem = replace(problem, beta=float(self.beta) if multiple is None else multiple * _least_beta(problem))
+        price = (multiple or UNTUNED_MULTIPLE) * least_beta(problem) if self.beta == "auto" else self.beta
+        problem = replace(problem, beta=float(price))
         if self.solver == "auto":
             solution, report = self._solve(problem, 0.0 if self.diagonal else self.tol, None)
         else:
@@ -180,6 +195,8 @@ class MKPOE(Estimator):
                 "the bound is for that approximation."
             )
             report = replace(report, notes=(*report.notes, note))
+        if self.beta == "auto" and multiple is None:
+            report = replace(report, notes=(*report.notes, _UNTUNED))
         self._keep(maps, problem, solution)
         self.items_, self.graph_, self.beta_, self.solve_report_ = answers.items, graph, problem.beta, report
 
@@ -227,45 +244,16 @@ class MKPOE(Estimator):
     def _solve(self, problem: KernelProblem, tol: float, start: Solution | None) -> tuple[Solution, SolveReport]:
         return (diagonal if self.diagonal else low_rank).solve(problem, tol, self.max_iter, start)
 
-    def _choose_multiple(self, views: Views, answers: Comparisons, rng: np.random.Generator) -> float:
-        """Walk up the path on a few folds at once, until the held-out items are predicted no better."""
-        by_item = bool(views.tables) and len(answers.items) >= 15
-        fold = splitting.deal(np.arange(len(answers.items)) if by_item else answers._units("trial"), 5, rng)
-        trials, tested = [], 0
-        for number in range(5):
-            train, test = (
-                splitting.split_by_item(answers, fold == number) if by_item else (fold != number, fold == number)
-            )
-            if train.any() and test.any() and tested < 5000:
-                seen = answers[train]._compact()
-                maps, problem, _ = self._problem(views, seen, rng)
-                factors = mapped(maps, views.stored(answers.items), naming.find(answers.items, seen.items))
-                trials.append((problem, _least_beta(problem), factors, answers[test]))
-                tested += int(test.sum())
-        if tested < 30:
-            return float(_PATH[4])
-        starts: list[Solution | None] = [None] * len(trials)
-        weights = np.concatenate([test.weights for *_, test in trials])
-        losses: list[float] = []
-        for multiple in _PATH:
-            leads = []
-            for number, (problem, least, factors, test) in enumerate(trials):
-                log.info("Choosing beta: step %d, fold %d of %d", len(losses) + 1, number + 1, len(trials))
-                solution = self._solve(replace(problem, beta=multiple * least), _PATH_TOL, starts[number])[0]
-                points = np.hstack([factor @ block for factor, block in zip(factors, solution.blocks)])
-                leads.append(calibration.leads(points, test.quadruplets))
-                starts[number] = solution
-            # Log loss varies smoothly along the path, where accuracy jumps about.
-            lead = np.concatenate(leads)
-            losses.append(
-                np.average(-np.log(calibration.chances(lead, *calibration.calibrate(lead, weights))), weights=weights)
-            )
-            if len(losses) > 2 and losses[-1] > min(losses[:-1]) - 1e-3:
-                break
-        log.debug("Held-out log loss along the path: %s", np.round(losses, 4))
-        # The final fit has more answers than a fold, and so bears a higher beta: take the last that is level with the
-        # best.
-        return float(_PATH[np.flatnonzero(np.array(losses) <= 1.01 * min(losses))[-1]])
+    def _choose_multiple(
+        self, views: Views, answers: Comparisons, items: np.ndarray, rng: np.random.Generator
+    ) -> float | None:
+        place, folds = naming.find(answers.items, items).astype(np.int32), []
+        for train, test in splits(answers, bool(views.tables) and len(items) >= _FEWEST_ITEMS_TO_HOLD_OUT, rng):
+            seen = compact(train)
+            maps, problem, _ = self._problem(views, seen, rng)
+            factors = mapped(maps, views.stored(items), naming.find(items, seen.items))
+            folds.append(Fold(problem, factors, replace(test, items=items, quadruplets=place[test.quadruplets])))
+        return choose_multiple(folds, lambda *job: self._solve(*job)[0])
 
     def _keep(self, maps: dict[str, FeatureMap], problem: KernelProblem, solution: Solution) -> None:
         points = problem.points(solution.blocks)
@@ -289,21 +277,3 @@ def _require_features(views: Views, items: np.ndarray, remedy: str) -> None:
     ]
     if faults:
         raise ValueError(f"Some items have no features. {'; '.join(faults)}. {remedy}")
-
-
-def _least_beta(problem: KernelProblem) -> float:
-    """Where the constraints start to matter. For the margin objective, any smaller beta gives W = 0."""
-    laplacian = problem.laplacian(Solution([], problem.weights))
-    if problem.cap is not None:  # Here the constraints' pull is weighed against that of the variance, which is 1.
-        guess = np.random.default_rng(0).normal(size=problem.n_items)
-        return 1 / abs(eigsh(laplacian, 1, v0=guess, tol=1e-3)[0][0]) if laplacian.count_nonzero() else 1.0
-    pulls = [0.0]
-    for factor in (factor for factor in problem.factors if factor.shape[1]):
-        dual, rows = factor.T @ (laplacian @ factor), factor[problem.basis]
-        ratios = (
-            np.sum(rows @ dual * rows, axis=1) / (np.sum(rows**2, axis=1) + 1e-300)
-            if problem.diagonal
-            else np.linalg.eigvalsh(dual)
-        )
-        pulls.append(-ratios.min())
-    return problem.gamma / max(pulls) if max(pulls) > 0 else 1.0

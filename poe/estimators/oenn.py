@@ -37,6 +37,7 @@ class OENN(Estimator):
         The most epochs. Training stops sooner, when the loss no longer falls.
     """
 
+    method = "oenn"
     _when_stopped = "Raise max_iter."
 
     def __init__(

@@ -1,10 +1,9 @@
 """Direct embedding: the coordinates themselves are fitted to the answers."""
 
-import logging
 import time
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,19 +11,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons, as_comparisons
+from poe.answers.coverage import appearances, connected_groups, series_order
 from poe.estimators.base import Estimator, coordinate_frame
-from poe.estimators.large import LargeStudy
-from poe.estimators.search import DIMENSIONS, HeldOut, Search, Trial, resized
-from poe.model.losses import LAPSE, LOSSES
-from poe.solvers import calibration, geometry
-from poe.solvers.direct import lbfgs
-from poe.solvers.report import SolveReport
+from poe.model.noise import PowerLaw
+from poe.model.objective import LOSSES, Observations, Setting
+from poe.selection.calibration import Calibration
+from poe.selection.held_out import FEWEST_ACTS, Summary
+from poe.selection.ordinal import Request, fit_ordinal
+from poe.selection.scoring import Scorer
+from poe.solvers import geometry
+from poe.solvers.direct import lbfgs, restarts, starts
 from poe.support.checks import DataWarning, listing, require_choice, require_count, require_memory, require_positive
-from poe.support.jobs import one_blas_thread, run_jobs, thread_count
+from poe.support.jobs import one_blas_thread, thread_count
 
-log = logging.getLogger(__name__)
-_LARGE_ITEMS, _LARGE_ROWS = 3000, 1_000_000
-_FEWEST_TRIALS = 30  # With fewer, held-out answers cannot choose anything.
+_ANOTHER_MAP = 0.1  # The Procrustes distance past which two maps tell different stories.
 
 
 class OrdinalEmbedding(Estimator):
@@ -35,23 +35,33 @@ class OrdinalEmbedding(Estimator):
     n_components : "auto" or int
         ``auto`` takes the smallest dimension, up to 32, that predicts held-out training answers as well as any.
     loss : {"logistic", "soe", "ste", "tste", "ckl", "gnmds"}
+        ``logistic`` is the likelihood of each question as it was asked, and learns from ties. The others are published
+        losses on rows: soft ordinal embedding, stochastic triplet embedding with a Gaussian or a Student-t kernel, the
+        crowd kernel, and generalised non-metric MDS.
     alpha : "auto" or float
         The L2 penalty on the coordinates. ``auto`` chooses it on held-out training answers.
     n_init : "auto" or int
-        How many starts to try. ``auto`` is four for a small study and one otherwise.
+        How many starts to try. ``auto`` is one for a large study, four for a small one, and more for a short scale.
     random_state : int or None
         With a seed, the coordinates are the same for any ``n_jobs``.
     max_iter : int
         The most quasi-Newton steps in the final fit.
     n_jobs : int or None
         Workers for folds, restarts and long gradients. None uses every core.
+    noise_power : "auto" or float
+        For ``logistic``: answers follow the difference between distances raised to this power, up to 2. Below 1, long
+        distances are judged less well than short ones. ``auto`` learns it, and the lapse, on held-out answers.
 
     Attributes
     ----------
-    n_components_, alpha_
+    n_components_, alpha_, noise_power_
         What was used.
+    lapse_ : float
+        The share of answers that the fit took for guesses: 0.02, unless held-out answers called for more.
     validation_ : DataFrame
-        By dimension tried: held-out ``accuracy``, its ``standard_error`` and the ``log_loss``.
+        By dimension tried: held-out ``accuracy``, its ``standard_error`` and the ``log_loss``, by row. Then
+        ``question_accuracy``, ``question_standard_error`` and ``question_log_loss``, by whole question, and the
+        ``chance`` level of that accuracy.
     has_structure_ : bool or None
         Whether held-out answers are predicted better than by chance. None if there are too few to tell.
     restart_distance_ : float or None
@@ -67,6 +77,7 @@ class OrdinalEmbedding(Estimator):
     """
 
     has_structure_: bool | None
+    method, validates_itself = "ordinal", True
     saved_state = Estimator.saved_state | {
         "dimension": "n_components_",
         "alpha": "alpha_",
@@ -74,6 +85,10 @@ class OrdinalEmbedding(Estimator):
         "has_structure": "has_structure_",
         "restart_distance": "restart_distance_",
         "calibration": "_calibration",
+        "row_calibration": "_row_calibration",
+        "noise_power": "noise_power_",
+        "noise_pivot": "_noise_pivot",
+        "lapse": "lapse_",
     }
     _when_stopped = "Raise max_iter or alpha."
 
@@ -87,6 +102,7 @@ class OrdinalEmbedding(Estimator):
         *,
         max_iter: int = 2000,
         n_jobs: int | None = None,
+        noise_power: float | str = "auto",
     ) -> None:
         self.n_components = n_components
         self.loss = loss
@@ -95,18 +111,18 @@ class OrdinalEmbedding(Estimator):
         self.random_state = random_state
         self.max_iter = max_iter
         self.n_jobs = n_jobs
+        self.noise_power = noise_power
 
     @property
     def validation_(self) -> pd.DataFrame:
-        columns = ["dimension", "accuracy", "standard_error", "log_loss"]
-        return pd.DataFrame(self._validation, columns=columns).astype({"dimension": int}).set_index("dimension")
+        frame = pd.DataFrame(self._validation, columns=["dimension", *Summary._fields])
+        return frame.astype({"dimension": int}).set_index("dimension")
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(m, 2) chances that each row is answered the other way and as written, calibrated on held-out answers."""
-        lead = calibration.leads(
-            *self._points_for(as_comparisons(X, row_for_row=True)), calibration.radius_of(self.embedding_)
-        )
-        holds = calibration.chances(lead, *self._calibration)
+        answers = as_comparisons(X, row_for_row=True)
+        points, radius = self.points_of(answers), geometry.radius_of(self.embedding_)
+        holds = Calibration(*self._row_calibration).row_chances(points, answers.quadruplets, radius)
         return np.column_stack([1 - holds, holds])
 
     def place(self, X: Any) -> pd.DataFrame:
@@ -114,171 +130,115 @@ class OrdinalEmbedding(Estimator):
         check_is_fitted(self)
         answers = as_comparisons(X)
         known = naming.find(answers.items, self.items_)
-        answers = answers[(known < 0)[answers.quadruplets].any(axis=1) & (answers.weights > 0)]
-        new = (known < 0) & (answers._appearances() > 0)
+        about_new = answers[(known < 0)[answers.quadruplets].any(axis=1) & (answers.weights > 0)]
+        new = (known < 0) & (appearances(about_new) > 0)
         if not new.any():
             raise ValueError("These answers name no new item. The model's own are in embedding_.")
-        for group in answers._groups():
+        for group in connected_groups(about_new):
             if len(group) > 1 and (naming.find(group, self.items_) < 0).all():
                 raise ValueError(f"No answer links {listing(group)} to an item of the model, so they cannot be placed.")
-        objective = lbfgs.Objective(
-            answers.quadruplets, answers.weights, self.loss, self.alpha_, thread_count(self.n_jobs)
-        )
+        questions = answers.questions
+        # Ratings of old pairs say where a rater's thresholds are.
+        wanted = questions.naming_only(new | (known >= 0)) & (answers.has_ratings | ~questions.naming_only(~new))
+        observations = Observations(questions.where(wanted & (questions.counts > 0)), len(known), self.loss)
         # Two spare axes let a new item pass round the old ones, rather than stick on the wrong side of them.
         points = geometry.with_width(self.embedding_[known], self.n_components_ + 2)
-        points[known < 0] = resized(None, points[known < 0].shape, np.random.default_rng(0)) * calibration.radius_of(
-            self.embedding_
-        )
+        cloud = starts.at_random(points[known < 0].shape, np.random.default_rng(0))
+        points[known < 0] = cloud * geometry.radius_of(self.embedding_)
+        tolerance = 0.01 * restarts.TOLERANCE * new.mean()
         for width in (points.shape[1], self.n_components_):
-            points = lbfgs.minimise(objective, points[:, :width], 1e-7, self.max_iter, new)[0]
+            objective = replace(self._setting(), dimension=width).objective(
+                observations, thread_count(self.n_jobs), new
+            )
+            points = lbfgs.minimise(objective, points[:, :width], tolerance, self.max_iter)[0]
         return coordinate_frame(answers.items[new], points[new].astype(float))
 
     def refit(self, answers: Comparisons, seed: int) -> np.ndarray:
         """Warm-started from the fitted coordinates."""
-        place = naming.locate(answers.items, self.items_, "among this model's items").astype(np.int32)
-        objective = lbfgs.Objective(place[answers.quadruplets], answers.weights, self.loss, self.alpha_)
-        return lbfgs.minimise(objective, self.embedding_, 1e-5, 300)[0]
+        place = naming.locate(answers.items, self.items_, "among this model's items")
+        observations = Observations(answers.questions.renumbered(place), len(self.items_), self.loss)
+        return lbfgs.minimise(self._setting().objective(observations), self.embedding_, restarts.TOLERANCE, 300)[0]
+
+    def settled(self, seed: int) -> Self:
+        return super().settled(seed).set_params(alpha=self.alpha_, noise_power=self.noise_power_, n_init=1)
+
+    def refit_seconds(self, n_rows: int) -> float:
+        return n_rows * (self.n_components_ + 10) / 1e7
+
+    def _setting(self) -> Setting:
+        return Setting(self.n_components_, self.alpha_, PowerLaw(self.noise_power_, self._noise_pivot), self.lapse_)
+
+    def _log_losses(self, scorer: Scorer, points: np.ndarray) -> np.ndarray:
+        squares = scorer.squared_distances(points / geometry.radius_of(self.embedding_))
+        return scorer.by_question(Calibration(*self._calibration).log_losses(scorer.blocks, squares))
 
     def _fit(self, answers: Comparisons) -> None:
+        request, began = self._checked_request(answers), time.perf_counter()
+        with one_blas_thread():
+            rng = np.random.default_rng(self.random_state)
+            result = fit_ordinal(answers.questions, len(answers.items), series_order(answers), request, rng)
+            self.embedding_ = geometry.principal_axes(result.fit.points)
+        setting = result.setting
+        self.items_, self.n_components_, self.alpha_ = answers.items, setting.dimension, float(setting.alpha)
+        self.noise_power_, self._noise_pivot, self.lapse_ = (
+            setting.noise_law.power,
+            setting.noise_law.pivot,
+            setting.lapse,
+        )
+        self._calibration, self._row_calibration = tuple(result.calibration), tuple(result.row_calibration)
+        self._validation, self.has_structure_ = result.validation, result.has_structure
+        self.restart_distance_ = result.fit.restart_distance
+        self.solve_report_ = replace(result.fit.report, seconds=time.perf_counter() - began)
+
+    def _checked_request(self, answers: Comparisons) -> Request:
         require_count("n_components", self.n_components, "auto")
         require_choice("loss", self.loss, LOSSES)
         require_positive("alpha", self.alpha, "auto", zero=True)
         require_count("n_init", self.n_init, "auto")
         require_count("max_iter", self.max_iter)
-        n_items, began = len(answers.items), time.perf_counter()
-        width = 16 if self.n_components == "auto" else int(self.n_components)
+        require_positive("noise_power", self.noise_power, "auto")
+        if self.noise_power != "auto" and float(self.noise_power) > 2:
+            raise ValueError(f"noise_power must be 'auto' or a positive number up to 2, not {self.noise_power!r}.")
+        if self.loss != "logistic" and self.noise_power not in ("auto", 1):
+            raise ValueError(
+                f"The loss {self.loss!r} has a noise law of its own. Leave noise_power out, or use 'logistic'."
+            )
+        n_items, width = len(answers.items), 16 if self.n_components == "auto" else int(self.n_components)
         job = f"Embedding {n_items:,} items in {width:,} dimensions from {len(answers):,} answers"
         require_memory(130.0 * n_items * width + 40.0 * len(answers), job, "Lower n_components, or use fewer answers.")
-        answers = answers if answers.weights.all() else answers[answers.weights > 0]
-        rng = np.random.default_rng(self.random_state)
-        self._validation, self.has_structure_ = np.empty((0, 4)), None
-        with one_blas_thread():
-            large = n_items > _LARGE_ITEMS or len(answers) > _LARGE_ROWS
-            fits = self._fit_large(answers, rng) if large else self._fit_small(answers, rng)
-            # A few units of log likelihood are within chance, and so is a thousandth of a large objective.
-            least = min(report.objective for _, report in fits)
-            rivals = [fit for fit in fits if fit[1].objective <= least + max(4 * answers.weights.mean(), 1e-3 * least)]
-            points, report = rivals[0]  # The first start is the one that held-out answers have vouched for.
-            self.restart_distance_ = (
-                max(geometry.procrustes(other, points)[1] for other, _ in rivals) if len(fits) > 1 else None
-            )
-            self.embedding_ = geometry.principal_axes(points)
-        self.items_, self.n_components_ = answers.items, points.shape[1]
-        self.solve_report_ = replace(report, seconds=time.perf_counter() - began)
-
-    def _fit_small(self, answers: Comparisons, rng: np.random.Generator) -> list[tuple[np.ndarray, SolveReport]]:
-        n_items = len(answers.items)
-        fixed = None if self.n_components == "auto" else int(self.n_components)
-        alpha = (
-            0.03 * float(answers.weights.mean()) * np.sqrt(len(answers) / n_items)
-            if self.alpha == "auto"
-            else float(self.alpha)
-        )
-        if answers._units("trial").max() + 1 < _FEWEST_TRIALS:
-            dimension, start, self.alpha_ = fixed or min(2, n_items - 1), None, alpha
-            notes = ["There are too few answers to hold any out, so nothing was tuned or calibrated."]
-        else:
-            chosen = self._search(
-                Search(answers, self.loss, rng, self.n_jobs, quick=bool(fixed) and self.alpha != "auto"), fixed, alpha
-            )
-            dimension, start, notes = chosen.dimension, chosen.points[0], []
-        n_init = (4 if len(answers) * dimension <= 500_000 else 1) if self.n_init == "auto" else int(self.n_init)
-        log.info("Fitting %d dimensions to all the answers", dimension)
-        objective = lbfgs.Objective(
-            answers.quadruplets,
-            answers.weights,
+        return Request(
             self.loss,
-            self.alpha_,
-            thread_count(self.n_jobs) if n_init == 1 else 1,
+            None if self.n_components == "auto" else width,
+            None if self.alpha == "auto" else float(self.alpha),
+            1.0 if self.loss != "logistic" else None if self.noise_power == "auto" else float(self.noise_power),
+            None if self.n_init == "auto" else int(self.n_init),
+            self.max_iter,
+            self.n_jobs,
         )
-        starts = [resized(None, (n_items, dimension + 2), rng) for _ in range(n_init)]
-        if start is not None:
-            starts[0] = resized(start, (n_items, dimension), rng)
-        fits = run_jobs(_descend, [(objective, each, dimension, self.max_iter) for each in starts], self.n_jobs)
-        if start is None:
-            self._calibration = calibration.radius_of(min(fits, key=lambda fit: fit[1].objective)[0]), LAPSE
-        return [(points, replace(report, notes=tuple(notes))) for points, report in fits]
-
-    def _search(self, search: Search, fixed: int | None, alpha: float) -> Trial:
-        """Start in more dimensions than are wanted and project down, because few dimensions trap a random start."""
-        tune = search.tune if self.alpha == "auto" else lambda trial: trial
-
-        def or_in_order(trial: Trial) -> Trial:
-            # Some designs, such as MLDS's, take the order of the stimuli for granted, and a folded scale fits them too.
-            rivals = [search.in_order(trial.alpha)] if trial.dimension == 1 else []
-            return min([trial, *rivals], key=lambda each: each.loss)
-
-        if fixed:
-            chosen = tune(or_in_order(search.fit(fixed, alpha, search.fit(fixed + 2, alpha))))
-            return self._record(search.held_out, [chosen], chosen)
-        allowed = [dimension for dimension in DIMENSIONS if dimension < search.n_items]
-        trials = [tune(search.fit(max(dimension for dimension in allowed if dimension <= 16), alpha))]
-        for dimension in [each for each in allowed if each < trials[0].dimension][::-1]:
-            trials.append(or_in_order(search.fit(dimension, trials[0].alpha, trials[-1])))
-        for dimension in [each for each in allowed if each > 16]:
-            widest = max(trials, key=lambda trial: trial.dimension)
-            if search.held_out.least_dimension(trials) is widest:
-                trials.append(search.fit(dimension, widest.alpha, widest))
-        # Fewer dimensions need less of a penalty, so each gets its own before it is ruled out.
-        tuned = {trials[0].dimension}
-        while True:
-            chosen = search.held_out.least_dimension(trials)
-            below = max(
-                (trial.dimension for trial in trials if trial.dimension < chosen.dimension), default=chosen.dimension
-            )
-            pending = {chosen.dimension, below} - tuned
-            if not pending:
-                return self._record(search.held_out, trials, chosen)
-            trials, tuned = [tune(trial) if trial.dimension in pending else trial for trial in trials], tuned | pending
-
-    def _fit_large(self, answers: Comparisons, rng: np.random.Generator) -> list[tuple[np.ndarray, SolveReport]]:
-        study = LargeStudy(
-            answers, self.loss, None if self.alpha == "auto" else float(self.alpha), rng, thread_count(self.n_jobs)
-        )
-        trials = study.dimensions() if self.n_components == "auto" else [study.lay_out(int(self.n_components))]
-        chosen = study.refine(study.held_out.least_dimension(trials))
-        self._record(
-            study.held_out, [chosen if trial.dimension == chosen.dimension else trial for trial in trials], chosen
-        )
-        others = [study.lay_out(chosen.dimension) for _ in range(0 if self.n_init == "auto" else int(self.n_init) - 1)]
-        return [study.finish(trial.points[0], self.alpha_, self.max_iter) for trial in [chosen, *others]]
-
-    def _record(self, held_out: HeldOut, trials: list[Trial], chosen: Trial) -> Trial:
-        self._validation = np.array(
-            sorted((trial.dimension, *held_out.mean(trial.credit), trial.loss) for trial in trials)
-        )
-        self.has_structure_ = held_out.finds_structure(chosen)
-        if not self.has_structure_:
-            chosen = min(trials, key=lambda trial: trial.dimension)
-        self.alpha_, self._calibration = float(chosen.alpha), chosen.calibration
-        return chosen
 
     def _warn_about(self, answers: Comparisons) -> None:
         super()._warn_about(answers)
+        messages = []
+        if self.has_structure_ is None:
+            messages.append(
+                f"There are too few answers to hold any out: that takes {FEWEST_ACTS} trials. Nothing was tuned or "
+                "calibrated, so do not trust the dimension or the probabilities."
+            )
         if self.has_structure_ is False:
-            message = (
+            messages.append(
                 "The answers show no structure: held-out ones are predicted no better than by chance, "
                 "so the map means nothing."
             )
-            warnings.warn(message, DataWarning, stacklevel=3)
-        elif (self.restart_distance_ or 0) > 0.1:
+        elif (self.restart_distance_ or 0) > _ANOTHER_MAP:
             advice = (
-                "Where the questions take the order of the items for granted, as in MLDS, a folded scale fits too. "
-                "Check that the order is the one you expect."
+                "The answers leave the order of the items open: a folded scale fits as well. If the design takes an "
+                "order for granted, as MLDS does, number the items in that order."
                 if self.n_components_ == 1
                 else "Trust neighbours more than the layout, or collect more answers."
             )
-            warnings.warn(
+            messages.append(
                 "Restarts found different maps that fit equally well (Procrustes distance "
-                f"{self.restart_distance_:.2f}). {advice}",
-                DataWarning,
-                stacklevel=3,
+                f"{self.restart_distance_:.2f}). {advice}"
             )
-
-
-def _descend(
-    objective: lbfgs.Objective, start: np.ndarray, dimension: int, max_iter: int
-) -> tuple[np.ndarray, SolveReport]:
-    if start.shape[1] > dimension:
-        start = geometry.principal_axes(lbfgs.minimise(objective, start, 1e-4, 300)[0])[:, :dimension]
-    return lbfgs.minimise(objective, start, 2e-6, max_iter)
+        for message in messages:
+            warnings.warn(message, DataWarning, stacklevel=3)

@@ -55,6 +55,7 @@ class POE(Estimator):
     """
 
     saved_state = Estimator.saved_state | {"graph": "graph_", "cap": "cap_", "margins_met": "margins_met_"}
+    method = "poe"
     _when_stopped = "Use cap='tight' or more with solver='auto', which is exact, or try solver='clarabel'."
 
     def __init__(
@@ -71,6 +72,12 @@ class POE(Estimator):
         self.solver = solver
         self.random_state = random_state
         self.cycles = cycles
+
+    def refit_seconds(self, n_rows: int) -> float:
+        if self.solver != "auto" or self.solve_report_.iterations:  # Only the closed form is cheap.
+            return np.inf
+        n_items, dimension = self.embedding_.shape
+        return n_rows / 1e5 + n_items * dimension**2 / 1e9 + 0.05
 
     def _fit(self, answers: Comparisons) -> None:
         require_count("n_components", self.n_components, None)

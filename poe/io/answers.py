@@ -3,7 +3,7 @@
 import logging
 import os
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 from poe.answers import naming
-from poe.answers.comparisons import Comparisons, describe_left_out
+from poe.answers.comparisons import Comparisons, describe_left_out, describe_ties
+from poe.answers.inputs import Asked
+from poe.answers.questions import Block
 from poe.io import cells
 from poe.io.planning import Request
 from poe.io.sources import only_source, sources
@@ -86,31 +88,20 @@ def read_comparisons(
         notes.append("each file without a rater column is one rater")
     if skipped:
         notes.append(f"not read, as they are not tables: {listing(skipped)}")
-    items, quadruplets = _join_items(parts, None if names is None else read_names(names), first_id)
+    items, asked, levels = _join_items(parts, None if names is None else read_names(names), first_id)
     cells.warn_about_names(label, items)
+    answers = Comparisons.assemble(items, asked, _join_details(parts))
     account = f"{used:,} of {counted(used + sum(left_out.values()), 'row')} used"
+    account += f"; left out: {describe_left_out(left_out)}." if left_out else "."
+    ties = describe_ties(answers) if "undecided" in left_out else ""
     if left_out:
-        account += f"; left out: {describe_left_out(left_out)}"
-        warnings.warn(f"{label}: {account}.", DataWarning, stacklevel=2)
-    made = f"{counted(quadruplets, 'comparison')} on {counted(items, 'item')}"
-    reading = f"{label}: read as {'; '.join(notes)}. {account}. That gives {made}."
+        warnings.warn(f"{label}: {account}{ties}", DataWarning, stacklevel=2)
+    made = f"{counted(answers, 'comparison')} on {counted(items, 'item')}"
+    reading = f"{label}: read as {'; '.join(notes)}. {account} That gives {made}.{ties}"
     log.debug(reading)
-
-    ones = np.broadcast_to(1.0, len(quadruplets))
-    weights, margins = _join(parts, "weight", 1.0), _join(parts, "margin", 1.0)
     attention = pd.concat([part.attention for part in parts], ignore_index=True)
-    return Comparisons(
-        items,
-        quadruplets,
-        ones if weights is None else weights,
-        ones if margins is None else margins,
-        _join(parts, "rater", ""),
-        _join_trials(parts),
-        left_out,
-        reading,
-        _join(parts, "side", -1),
-        _join(parts, "seconds", np.nan),
-        attention if len(attention) else None,
+    return answers.annotated(
+        left_out=left_out, reading=reading, attention=attention if len(attention) else None, levels=levels
     )
 
 
@@ -132,20 +123,40 @@ def _name_raters_by_file(parts: list[Part], files: list[Any]) -> bool:
     owners = stems if len(set(stems)) == len(stems) else [file.as_posix() for file in files]
     lacking = [(part, owner) for part, owner in zip(parts, owners) if "rater" not in part.details]
     for part, owner in lacking:
-        part.details["rater"] = np.full(len(part.quadruplets), owner, dtype=object)
+        part.details["rater"] = np.full(part.size, owner, dtype=object)
         part.attention["rater"] = owner
     return bool(lacking)
 
 
-def _join_items(parts: list[Part], names: np.ndarray | None, first_id: int | None) -> tuple[np.ndarray, np.ndarray]:
+def _join_items(
+    parts: list[Part], names: np.ndarray | None, first_id: int | None
+) -> tuple[np.ndarray, Asked, np.ndarray | None]:
+    """The items of all the parts, the blocks over them, and their order in a series if the ids give one."""
     spellings = np.concatenate([part.names for part in parts])
     present = spellings != ""
     found = spellings[present] if names is None else _names_by_id(spellings[present], names, first_id)
     position = np.zeros(len(spellings), dtype=np.int32)
     items, position[present] = naming.encode(found)
-    starts = np.cumsum([0] + [len(part.names) for part in parts])
-    blocks = [np.ascontiguousarray(position[start:][part.quadruplets]) for start, part in zip(starts, parts)]
-    return items, blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+    alike = defaultdict(list)
+    first_name = first_question = 0
+    for part in parts:
+        for block, places in part.asked:
+            shown = np.ascontiguousarray(position[first_name:][block.shown])
+            alike[block.kind, shown.shape[1], block.undecided].append((shown, first_question + places))
+        first_name, first_question = first_name + len(part.names), first_question + part.size
+    asked = [
+        (
+            Block.of_choices(kind, _joined([shown for shown, _ in group]), undecided),
+            _joined([each for _, each in group]),
+        )
+        for (kind, _, undecided), group in alike.items()
+    ]
+    levels = None
+    if all(part.is_series for part in parts) and all(map(cells.is_number, spellings[present])):
+        ids = np.empty(len(items))
+        ids[position[present]] = spellings[present].astype(float)
+        levels = ids.argsort().argsort()
+    return items, asked, levels
 
 
 def _names_by_id(texts: np.ndarray, names: np.ndarray, first_id: int | None) -> np.ndarray:
@@ -166,11 +177,28 @@ def _names_by_id(texts: np.ndarray, names: np.ndarray, first_id: int | None) -> 
     return np.array([naming.key(name) for name in names], dtype=object)[ids - fitting[0]]
 
 
+def _join_details(parts: list[Part]) -> dict[str, np.ndarray | None]:
+    ones = np.broadcast_to(1.0, sum(part.size for part in parts))
+    weights, margins = _join(parts, "weight", 1.0), _join(parts, "margin", 1.0)
+    return {
+        "weights": ones if weights is None else weights,
+        "margins": ones if margins is None else margins,
+        "raters": _join(parts, "rater", ""),
+        "trials": _join_trials(parts),
+        "sides": _join(parts, "side", -1),
+        "seconds": _join(parts, "seconds", np.nan),
+    }
+
+
 def _join(parts: list[Part], role: str, default: Any) -> np.ndarray | None:
     if not any(role in part.details for part in parts):
         return None
-    blocks = [part.details[role] if role in part.details else np.full(len(part.quadruplets), default) for part in parts]
-    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+    blocks = [part.details[role] if role in part.details else np.full(part.size, default) for part in parts]
+    return _joined(blocks)
+
+
+def _joined(arrays: list[np.ndarray]) -> np.ndarray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def _join_trials(parts: list[Part]) -> np.ndarray | None:
@@ -182,7 +210,7 @@ def _join_trials(parts: list[Part]) -> np.ndarray | None:
     for part in parts:
         rows = part.details.get("row")
         if "trial" not in part.details or (part.details["trial"].dtype == object and "" in part.details["trial"]):
-            fresh = taken + (np.arange(len(part.quadruplets)) + 1 if rows is None else rows)
+            fresh = taken + (np.arange(part.size) + 1 if rows is None else rows)
             taken = int(fresh.max(initial=taken))
             own = part.details.get("trial")
             part.details["trial"] = (

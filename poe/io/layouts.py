@@ -1,7 +1,7 @@
 """Study formats, as declarations of which column plays which role."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from poe.io.tables import word
 from poe.support.checks import listing, require_choice
@@ -41,6 +41,7 @@ class Layout:
     kind: str
     headers: Mapping[str, str]  # For each role that it needs, the headers that may hold it.
     coding: Mapping[str, str] = field(default_factory=dict)
+    is_series: bool = False  # The ids number the stimuli in their physical order.
 
 
 def _triad(*stems: str) -> dict[str, str]:
@@ -48,7 +49,7 @@ def _triad(*stems: str) -> dict[str, str]:
 
 
 _ANY_TRIAD = _triad("tripletobject", "item", "image", "object", "stimulus")
-LAYOUTS = [
+_TOOL_LAYOUTS = [
     Layout(
         "Salmon", "triplet", {"anchor": "head", "left": "left", "right": "right", "response": "winner", "rater": "puid"}
     ),
@@ -60,18 +61,22 @@ LAYOUTS = [
         "quadruplet",
         {"i": "s1", "j": "s2", "k": "s3", "l": "s4", "response": "resp"},
         {"1": "first", "0": "second"},
+        is_series=True,
     ),
     Layout(
         "MLDS triads",
         "triplet",
         {"anchor": "s2", "left": "s1", "right": "s3", "response": "resp"},
         {"1": "left", "0": "right"},
+        is_series=True,
     ),
     Layout("most-central", "most-central", _ANY_TRIAD | {"response": "chosencenter mostcentral central"}),
     Layout("odd-one-out", "odd-one-out", _ANY_TRIAD | {"response": "oddoneout odd"}),
     Layout(
         "THINGS", "odd-one-out", _triad("image") | {"response": "choice"}, {"1": "first", "2": "second", "3": "third"}
     ),
+]
+_PLAIN_LAYOUTS = [
     Layout(
         "left and right",
         "triplet",
@@ -84,7 +89,8 @@ LAYOUTS = [
     ),
     Layout("quadruplets", "quadruplet", {role: role for role in "ijkl"}),
 ]
-KNOWN_HEADERS = {title for layout in LAYOUTS[-3:] for titles in layout.headers.values() for title in titles.split()}
+LAYOUTS = _TOOL_LAYOUTS + _PLAIN_LAYOUTS
+KNOWN_HEADERS = {title for layout in _PLAIN_LAYOUTS for titles in layout.headers.values() for title in titles.split()}
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,7 @@ class Plan:
     places: dict[str, int]  # The column of each role.
     coding: Mapping[str, str] | str
     names_of: dict[int, int] = field(default_factory=dict)  # For a column of ids, the column of their names.
+    is_series: bool = False
 
     @property
     def shape(self) -> tuple[str, ...]:
@@ -114,9 +121,10 @@ def known_plan(header: Sequence[str]) -> Plan | None:
         found = {role: place for role, place in places.items() if place is not None}
         if len(set(found.values())) == len(places):
             # Beside columns that are already in order, a response may still reverse them, so it is never ignored.
-            return _completed(
+            plan = _completed(
                 layout.name, layout.kind, found, layout.coding, words, {"response": _RESPONSE} | _OPTIONAL
             )
+            return replace(plan, is_series=layout.is_series)
     return None
 
 
@@ -130,7 +138,7 @@ def named_plan(header: Sequence[str], columns: Mapping[str, str], kind: str | No
     }
     known = known_plan(header)
     if known and not any(set(shape) <= set(places) for shapes in SHAPES.values() for shape in shapes):
-        return Plan(known.name, kind or known.kind, known.places | places, known.coding, known.names_of)
+        return replace(known, kind=kind or known.kind, places=known.places | places)
     return _completed("the columns given", kind_of(list(columns), kind), places, {}, words, _OPTIONAL)
 
 

@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 from poe.answers.comparisons import ITEM_TWICE
-from poe.answers.flattening import expand_triads
+from poe.answers.flattening import names_an_item_twice
+from poe.answers.inputs import Asked, as_two_pairs
+from poe.answers.questions import CHOICE, TWO_WAY, Block
 from poe.io import cells
 from poe.io.cells import Vocabulary
 from poe.io.layouts import TRIAD, Plan
@@ -25,13 +27,15 @@ _ORDERS = {"odd-one-out": [[1, 2, 0], [0, 2, 1], [0, 1, 2]], "most-central": [[0
 
 @dataclass
 class Part:
-    """The comparisons of one table."""
+    """The questions of one table."""
 
     names: np.ndarray
-    quadruplets: np.ndarray  # Positions in ``names``.
-    details: dict[str, np.ndarray]  # By role, one value for each comparison.
+    asked: Asked  # The items shown are positions in ``names``.
+    details: dict[str, np.ndarray]  # By role, one value for each question.
     attention: pd.DataFrame
-    used: int  # Rows of the table.
+    size: int  # Questions, ties included.
+    used: int  # Rows of the table that give comparisons.
+    is_series: bool
     left_out: Counter[str]
     reading: str
 
@@ -50,15 +54,31 @@ class _Rows:
             if reason:
                 self.left_out[reason] += int(rows.sum())
 
+    def split_off(self, rows: np.ndarray, reason: str) -> "_Rows":
+        others = _Rows(self.items[rows])
+        others.places, others.choice = self.places[rows], self.choice[rows]
+        self.drop(rows, reason)
+        return others
+
+    def restore(self, others: "_Rows") -> None:
+        """Put rows back in their places."""
+        if len(others.places):
+            at = np.searchsorted(self.places, others.places)
+            self.items = np.insert(self.items, at, others.items, axis=0)
+            self.places, self.choice = (
+                np.insert(self.places, at, others.places),
+                np.insert(self.choice, at, others.choice),
+            )
+
 
 def read_part(table: Table, plan: Plan) -> Part:
     vocabulary = Vocabulary(table)
     rows = _choice_rows(table, plan, vocabulary) if "choices" in plan.shape else _item_rows(table, plan, vocabulary)
     renamed = _names_for_ids(table, plan, vocabulary, rows.places)
-    how = ""
+    how, ties = "", _Rows(rows.items[:0])
     if "response" in plan.places:
         rows.choice, how = _responses(table, plan, vocabulary, rows, renamed)
-        rows.drop(rows.choice == UNDECIDED, "undecided")
+        ties = rows.split_off(rows.choice == UNDECIDED, "undecided")
         rows.drop(rows.choice == UNANSWERED, "unanswered")
     elif plan.kind == "odd-one-out":
         rows.choice[:] = 2
@@ -80,13 +100,27 @@ def read_part(table: Table, plan: Plan) -> Part:
             "is not a name. Fill it in, or remove the row",
         )
 
-    quadruplets, origin = _comparisons(rows, plan.kind)
+    used = len(rows.places)
+    # A tie is kept if it is about items that the table's other answers name.
+    ties.drop(~(present[ties.items] | (ties.items == 0)).all(axis=1), None)
+    rows.restore(ties)
     details = _details(table, plan, rows)
-    if origin is not None:
-        details = {role: values[origin] for role, values in ({"row": rows.places + 1} | details).items()}
+    if plan.kind in _ORDERS or (plan.kind == "triplet" and rows.items.shape[1] > 3):
+        details["row"] = rows.places + 1  # These give several comparisons, which then share a trial.
     names[: len(renamed)] = names[renamed]
     names[~present] = ""
-    return Part(names, quadruplets, details, attention, len(rows.places), rows.left_out, _reading(table, plan, how))
+    reading = _reading(table, plan, how)
+    return Part(
+        names,
+        _blocks(rows, plan.kind),
+        details,
+        attention,
+        len(rows.places),
+        used,
+        plan.is_series,
+        rows.left_out,
+        reading,
+    )
 
 
 def _item_rows(table: Table, plan: Plan, vocabulary: Vocabulary) -> _Rows:
@@ -237,8 +271,7 @@ def _attention_checks(table: Table, plan: Plan, vocabulary: Vocabulary, rows: _R
 
 def _repeats(items: np.ndarray, kind: str) -> np.ndarray:
     if kind == "quadruplet":
-        i, j, k, l = items.T
-        return (i == j) | (k == l) | ((i == k) & (j == l)) | ((i == l) & (j == k))
+        return names_an_item_twice(items)
     twice = np.zeros(len(items), dtype=bool)
     for second in range(items.shape[1]):
         for first in range(second):
@@ -246,19 +279,37 @@ def _repeats(items: np.ndarray, kind: str) -> np.ndarray:
     return twice
 
 
-def _comparisons(rows: _Rows, kind: str) -> tuple[np.ndarray, np.ndarray | None]:
-    """The quadruplets, and the row that each came from unless there is one for each."""
-    items, choice, origin = rows.items, rows.choice, None
+def _blocks(rows: _Rows, kind: str) -> Asked:
+    """The questions, sorted by how many items they show and whether they are ties."""
+    shown = _chosen_first(rows, kind)
+    group = 2 * np.count_nonzero(shown, axis=1) if kind == "triplet" and shown.shape[1] > 3 else 2 * shown.shape[1]
+    group = (rows.choice == UNDECIDED).astype(np.int16) + group
+    asked = []
+    for number in np.flatnonzero(np.bincount(group)):
+        places, (width, undecided) = np.flatnonzero(group == number), divmod(int(number), 2)
+        items = (shown if len(places) == len(shown) else shown[places])[:, :width]
+        if kind in _ORDERS:
+            block = Block.of_choices(kind, items, bool(undecided))
+        elif kind == "quadruplet" or width == 3:
+            block = Block.of_choices(TWO_WAY, as_two_pairs(items), bool(undecided))
+        else:
+            block = Block.of_choices(CHOICE, items, bool(undecided))
+        asked.append((block, places))
+    return asked
+
+
+def _chosen_first(rows: _Rows, kind: str) -> np.ndarray:
+    """Each row's items, in the order in which a block holds them."""
+    items, choice = rows.items, rows.choice.clip(0)[:, None]
     if kind in _ORDERS:
-        items, origin = expand_triads(np.take_along_axis(items, np.array(_ORDERS[kind])[choice], axis=1), kind)
-    elif kind == "quadruplet":
-        return np.where(choice[:, None] == 0, items, items[:, [2, 3, 0, 1]]), None
-    elif items.shape[1] > 3:
-        origin, passed = np.nonzero((items[:, 1:] > 0) & (np.arange(items.shape[1] - 1) != choice[:, None]))
-        items = np.column_stack([items[origin, 0], items[origin, choice[origin] + 1], items[origin, passed + 1]])
-    elif choice.any():
-        items = np.where(choice[:, None] == 0, items, items[:, [0, 2, 1]])
-    return items.T[[0, 1, 0, 2]].T, origin
+        return np.take_along_axis(items, np.array(_ORDERS[kind])[choice[:, 0]], axis=1)
+    if kind == "quadruplet":
+        return np.where(choice == 0, items, items[:, [2, 3, 0, 1]])
+    if items.shape[1] == 3:
+        return np.where(choice == 0, items, items[:, [0, 2, 1]]) if choice.any() else items
+    candidates = items[:, 1:]
+    precedence = np.where(np.arange(candidates.shape[1]) == choice, 0, np.where(candidates > 0, 1, 2))
+    return np.column_stack([items[:, 0], np.take_along_axis(candidates, precedence.argsort(1, kind="stable"), axis=1)])
 
 
 def _details(table: Table, plan: Plan, rows: _Rows) -> dict[str, np.ndarray]:
@@ -266,11 +317,7 @@ def _details(table: Table, plan: Plan, rows: _Rows) -> dict[str, np.ndarray]:
     chosen = rows.places if len(rows.places) < len(table.cells) else slice(None)
     for role, place in plan.places.items():
         if role in ("weight", "margin"):
-            details[role] = values = cells.numbers(table, place, chosen)
-            bad, need = (values < 0, "negative") if role == "weight" else (values <= 0, "not positive")
-            cells.refuse(
-                table, place, chosen, bad, f"is {need}, which a {role} cannot be. Correct it, or remove the row"
-            )
+            details[role] = _amounts(table, place, role, rows)
         elif role in ("rater", "trial"):
             details[role] = _labels(table, place, chosen, whole=role == "trial")
         elif role == "seconds":
@@ -279,6 +326,19 @@ def _details(table: Table, plan: Plan, rows: _Rows) -> dict[str, np.ndarray]:
         two_sided = ~rows.items[:, 3:].any(axis=1) if "choices" in plan.shape else True
         details["side"] = np.where(two_sided, rows.choice, -1).astype(np.int8)
     return details
+
+
+def _amounts(table: Table, place: int, role: str, rows: _Rows) -> np.ndarray:
+    """Weights or margins. A tie gives no comparison, so a bad one there is no reason to refuse the file."""
+    tied = rows.choice == UNDECIDED
+    decided = rows.places[~tied] if np.sum(~tied) < len(table.cells) else slice(None)
+    values = np.empty(len(tied))
+    values[~tied] = stated = cells.numbers(table, place, decided)
+    bad, need = (stated < 0, "negative") if role == "weight" else (stated <= 0, "not positive")
+    cells.refuse(table, place, decided, bad, f"is {need}, which a {role} cannot be. Correct it, or remove the row")
+    if tied.any():
+        values[tied] = cells.numbers(table, place, rows.places[tied], strict=False)
+    return values
 
 
 def _labels(table: Table, place: int, rows: np.ndarray | slice, whole: bool = False) -> np.ndarray:

@@ -50,8 +50,8 @@ def plot_distances(model: Estimator | pd.DataFrame, ax: Axes | None = None) -> A
 
 
 def plot_dimensions(model: OrdinalEmbedding, ax: Axes | None = None, *, ceiling: float | None = None) -> Axes:
-    """Held-out accuracy against dimension, with one standard error, and optionally a line at the noise ceiling."""
-    if not isinstance(model, OrdinalEmbedding) or model.validation_.empty:
+    """Held-out accuracy by row against dimension, with one standard error, and the noise ceiling if given."""
+    if not model.validates_itself or model.validation_.empty:
         raise ValueError("This needs an OrdinalEmbedding that was fitted on enough answers to hold some out.")
     curve, ax = model.validation_, prepared(ax)
     places = np.arange(len(curve))
@@ -62,7 +62,7 @@ def plot_dimensions(model: OrdinalEmbedding, ax: Axes | None = None, *, ceiling:
         ax.axhline(ceiling, color=FAINT, ls="--", label="Noise ceiling")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set_xticks(places, map(str, curve.index))
-    ax.set(xlabel="Dimension", ylabel="Held-out accuracy")
+    ax.set(xlabel="Dimension", ylabel="Held-out accuracy, by row")
     ax.legend(frameon=False)
     return ax
 

@@ -148,9 +148,9 @@ def plot_comparison(
             each.collections[0].set_color(
                 colours[naming.find(moved.index.to_numpy(), frames[0].index.to_numpy())].tolist()
             )
-        error = comparison.table.loc[name, "test_error"]
+        accuracy, chance = comparison.table.loc[name, ["question_accuracy", "chance"]]
         each.set(xlabel="", ylabel="", xticks=[], yticks=[])
-        each.set_title(f"{name}: held-out error {error:.3f}", parse_math=False)
+        each.set_title(f"{name}: held-out accuracy {accuracy:.3f}, chance {chance:.2f}", parse_math=False)
     return list(ax)
 
 

@@ -12,13 +12,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.neighbors import NearestNeighbors
 
+from poe.analysis.findings import Findings, investigate
 from poe.answers.comparisons import as_comparisons
 from poe.estimators.base import Estimator
-from poe.estimators.mkpoe import MKPOE
 from poe.io.images import read_thumbnails
 from poe.plots import charts, maps
-from poe.report.findings import Findings, investigate
-from poe.support.checks import counted, require_count
+from poe.support.checks import counted, describe_chance, require_count
 from poe.support.files import PathLike, replacing
 
 log = logging.getLogger(__name__)
@@ -49,7 +48,8 @@ def write_report(
 
 def render(findings: Findings, summary: dict[str, Any], images: Any, labels: Any) -> str:
     log.info("Drawing the report")
-    model, ceiling = findings.model, findings.audit.noise_ceiling
+    model: Any = findings.model
+    ceiling = findings.audit.noise_ceiling
     figures = {"distances": _picture(lambda ax: charts.plot_distances(model, ax), (6, 4.6))}
     if len(findings.reference.validation_) > 1:
         figures["dimensions"] = _picture(
@@ -59,12 +59,12 @@ def render(findings: Findings, summary: dict[str, Any], images: Any, labels: Any
         figures["spectrum"] = _picture(lambda ax: charts.plot_spectrum(model, ax))
     else:
         figures["scale"] = _picture(lambda ax: maps.plot_scale(model, ax, bootstrap=findings.bootstrap), (6, 4.6))
-    if isinstance(model, MKPOE):
+    if model.takes_features:
         figures["kernels"] = _picture(
-            lambda ax: charts.plot_kernel_weights(model, ax), (6, 1.2 + 0.4 * len(model.kernels))
+            lambda ax: charts.plot_kernel_weights(model, ax), (6, 1.2 + 0.4 * len(summary["kernel_weights"]))
         )
     environment = jinja2.Environment(loader=jinja2.PackageLoader("poe.report", ""), autoescape=True, trim_blocks=True)
-    environment.filters |= {"percent": "{:.1%}".format, "counted": counted}
+    environment.filters |= {"percent": "{:.1%}".format, "chance": describe_chance, "counted": counted}
     return environment.get_template("template.html").render(
         findings=findings,
         summary=summary,

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 # Version 1 held each object's attributes under their own names. By class, these are the ones that version 2 renames.
 _FITTED = {"items_": "items", "embedding_": "embedding", "solve_report_": "report"}
 _ESTIMATORS = {
@@ -38,4 +40,10 @@ def _from_version_1(class_name: str, saved: dict[str, Any]) -> dict[str, Any]:
         return {_PARTS.get(class_name, {}).get(name, name): value for name, value in saved.items()}
     migrated = {new: saved[old] for old, new in _ESTIMATORS[class_name].items()}
     migrated["settings"] = {name: saved[name] for name in _SETTINGS[class_name].split()}
+    if class_name == "OrdinalEmbedding":
+        # It knew only rows, fitted plain distances, and held the chance of a wrong guess, which is half the lapse.
+        slope, wrong_guesses = migrated["calibration"]
+        migrated["calibration"] = migrated["row_calibration"] = (slope, 2 * wrong_guesses, 1.0)
+        migrated["validation"] = np.pad(migrated["validation"], [(0, 0), (0, 4)], constant_values=np.nan)
+        migrated |= {"noise_power": 1.0, "noise_pivot": 1.0, "lapse": 0.02}
     return migrated

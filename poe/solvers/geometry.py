@@ -14,22 +14,32 @@ def squared_distances(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return distances
 
 
+def radius_of(points: np.ndarray) -> float:
+    """The root mean square distance from the centre, or 1 if every point is there."""
+    return float(np.sqrt(points.var(axis=0, dtype=float).sum())) or 1.0
+
+
+def rounding(total: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """How far two squared distances with this total can differ by rounding alone."""
+    return 1e-11 * total + 1e-22 * np.abs(points).max(initial=0.0) ** 2
+
+
 def separations(points: np.ndarray, quadruplets: np.ndarray) -> np.ndarray:
     """d(k, l) - d(i, j) in squared distances. A difference that is only rounding is returned as the tie that it is."""
     closer, farther = squared_distances(points, quadruplets[:, :2]), squared_distances(points, quadruplets[:, 2:])
-    noise = 1e-11 * (closer + farther) + 1e-22 * np.abs(points).max(initial=0.0) ** 2
+    noise = rounding(closer + farther, points)
     farther -= closer
     farther[np.abs(farther) <= noise] = 0.0
     return farther
 
 
-def credit(separation: np.ndarray) -> np.ndarray:
+def correct(separation: np.ndarray) -> np.ndarray:
     """1 for a row that holds, 0 for one that does not, and a half for a tie."""
     return (np.sign(separation) + 1) / 2
 
 
 def accuracy(points: np.ndarray, quadruplets: np.ndarray, weights: np.ndarray) -> float:
-    return float(np.average(credit(separations(points, quadruplets)), weights=weights))
+    return float(np.average(correct(separations(points, quadruplets)), weights=weights))
 
 
 def axis_signs(points: np.ndarray) -> np.ndarray:

@@ -29,6 +29,11 @@ def counted(number: float | Sized, noun: str) -> str:
     return f"{count:,.10g} {noun}{'' if count == 1 else 's'}"
 
 
+def describe_chance(level: float) -> str:
+    """'50%', '33.3%', '0.0198%'."""
+    return f"{100 * level:.3g}%" if level >= 1e-5 else "under 0.001%"
+
+
 def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {listing(choices, 20)}, not {value!r}.")

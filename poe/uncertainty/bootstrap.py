@@ -1,7 +1,7 @@
 """How far each item could be from where the map puts it."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import stats
 from sklearn.utils.validation import check_is_fitted
 
-from poe.answers import naming
+from poe.answers import naming, splitting
 from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.estimators.base import Estimator
 from poe.saving import archive
@@ -97,7 +97,7 @@ class Bootstrap:
         )
 
     def shapes(self, axes: list[int], together: int | None = None) -> np.ndarray:
-        """For each item, the S of its region x' inv(S) x <= 1, on these axes, or on ``together`` of them at a time.
+        """Internal. The S of each item's region x' inv(S) x <= 1, on these axes, or on ``together`` of them at once.
 
         It is the replicates' covariance times Hotelling's T-squared quantile, which widens the region when that
         covariance rests on few raters or few replicates.
@@ -115,7 +115,7 @@ class Bootstrap:
         return covariance * together * freedom / spare * stats.f.ppf(self.level, together, spare)
 
     def outlines(self, axes: tuple[int, int], corners: int = 32) -> np.ndarray:
-        """(n, corners, 2) points around each ellipse."""
+        """Internal. (n, corners, 2) points around each ellipse."""
         values, vectors = np.linalg.eigh(self.shapes(list(axes)))
         turn = np.linspace(0, 2 * np.pi, corners)
         circle = np.column_stack([np.cos(turn), np.sin(turn)])
@@ -135,8 +135,8 @@ def bootstrap(
 ) -> Bootstrap:
     """Refit a fitted model on resampled answers, to give each item a confidence region.
 
-    Whole raters are resampled if there are at least ten, otherwise whole trials, otherwise rows. A row with a whole
-    number for its weight counts as that many answers. The dimension, ``alpha`` and ``beta`` stay as fitted.
+    Whole raters are resampled if there are at least ten, otherwise whole trials, otherwise single questions.
+    A count of c is c questions. The dimension, ``alpha`` and ``beta`` stay as fitted.
 
     Parameters
     ----------
@@ -160,33 +160,31 @@ def bootstrap(
         24.0 * n_replicates * model.embedding_.size, f"Keeping {n_replicates:,} replicates", "Ask for fewer."
     )
     answers = as_comparisons(answers)
-    known = [by for by, labels in (("rater", answers.raters), ("trial", answers.trials)) if labels is not None]
-    by = next((by for by in known if answers._units(by).max() + 1 >= _FEWEST_UNITS), "row")
-    units = answers._units(by)
-    counts = by == "row" and bool(np.all(answers.weights == np.round(answers.weights)))
+    by, n_units = _what_to_resample(answers)
     seeds = np.random.default_rng(random_state).integers(2**31, size=n_replicates)
-    jobs = [
-        (model, answers, None if counts else units, chunk, start, n_replicates)
-        for start in range(0, n_replicates, 5)
-        for chunk in [seeds[start : start + 5]]
-    ]
-    replicates = np.concatenate(run_jobs(_replicates, jobs, n_jobs))
-    return Bootstrap(model, replicates, by, int(answers.weights.sum() if counts else units.max() + 1), level)
+    jobs = [(model, answers, by, seeds[start : start + 5], start, n_replicates) for start in range(0, n_replicates, 5)]
+    return Bootstrap(model, np.concatenate(run_jobs(_replicates, jobs, n_jobs)), by, n_units, level)
+
+
+def _what_to_resample(answers: Comparisons) -> tuple[str, int]:
+    questions = answers.questions
+    if questions.raters is not None and (n_raters := len(pd.unique(questions.raters))) >= _FEWEST_UNITS:
+        return "rater", n_raters
+    if answers.trials is not None or answers.has_ratings:
+        n_trials = questions.n_acts if questions.acts is None else int(questions.acts.max()) + 1
+        if n_trials >= _FEWEST_UNITS:
+            return "trial", n_trials
+    return "row", questions.n_asked
 
 
 def _replicates(
-    model: Estimator, answers: Comparisons, units: np.ndarray | None, seeds: np.ndarray, done: int, total: int
+    model: Estimator, answers: Comparisons, by: str, seeds: np.ndarray, done: int, total: int
 ) -> np.ndarray:
     log.info("Bootstrap: replicate %d of %d", done + 1, total)
     found = []
     for seed in seeds.tolist():
-        rng = np.random.default_rng(seed)
-        if units is None:
-            weights = rng.multinomial(int(answers.weights.sum()), answers.weights / answers.weights.sum()).astype(float)
-        else:
-            size = units.max() + 1
-            weights = answers.weights * np.bincount(rng.integers(size, size=size), minlength=size)[units]
-        found.append(_aligned(model.refit(replace(answers, weights=weights)[weights > 0], seed), model.embedding_))
+        counts = splitting.resample(answers.questions, by, np.random.default_rng(seed))
+        found.append(_aligned(model.refit(answers.with_counts(counts), seed), model.embedding_))
     return np.array(found, dtype=np.float32)
 
 

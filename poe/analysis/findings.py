@@ -10,36 +10,43 @@ import numpy as np
 
 from poe import __version__
 from poe.analysis.auditing import Audit, audit_with
+from poe.analysis.cross_validation import Accuracy, FoldScores, pool, score_fold
 from poe.analysis.splitters import AnswerKFold, ItemKFold
-from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
 from poe.estimators.base import Estimator
-from poe.estimators.methods import METHODS
-from poe.estimators.mkpoe import MKPOE
 from poe.estimators.ordinal import OrdinalEmbedding
-from poe.solvers import geometry
+from poe.selection.held_out import FEWEST_ACTS
 from poe.support.jobs import run_jobs
 from poe.uncertainty.bootstrap import Bootstrap, bootstrap
 
 log = logging.getLogger(__name__)
+_BUDGET = 20  # Seconds of one core for the refits of a bootstrap.
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
+    """A fit, and all that was worked out about it."""
+
     model: Estimator
     answers: Comparisons
     reference: OrdinalEmbedding  # The model itself if it is one, and otherwise the yardstick for dimension and raters.
     audit: Audit
     bootstrap: Bootstrap | None
-    held_out: tuple[float, float] | None  # Accuracy, and its standard error.
-    new_items: tuple[float, float] | None
+    held_out: Accuracy | None
+    new_items: Accuracy | None
     economies: list[str]
 
     def summary(self) -> dict[str, Any]:
+        """As summary.json holds it. An accuracy is by row unless its name says otherwise."""
         return describe(self.model, self.answers) | {
-            "held_out_accuracy": self.held_out and self.held_out[0],
-            "held_out_standard_error": self.held_out and self.held_out[1],
-            "new_item_accuracy": self.new_items and self.new_items[0],
+            "held_out_question_accuracy": self.held_out and self.held_out.question,
+            "held_out_question_standard_error": self.held_out and self.held_out.question_error,
+            "held_out_chance": self.held_out and self.held_out.chance,
+            "held_out_accuracy": self.held_out and self.held_out.row,
+            "held_out_standard_error": self.held_out and self.held_out.row_error,
+            "new_item_question_accuracy": self.new_items and self.new_items.question,
+            "new_item_chance": self.new_items and self.new_items.chance,
+            "new_item_accuracy": self.new_items and self.new_items.row,
             "accuracy_by_dimension": self.reference.validation_.reset_index().to_dict("records"),
             "bootstrap": self.bootstrap
             and {"replicates": len(self.bootstrap.replicates), "by": self.bootstrap.by, "level": self.bootstrap.level},
@@ -53,18 +60,30 @@ def describe(model: Estimator, answers: Comparisons) -> dict[str, Any]:
     settings = {name: _plain(value) for name, value in model.get_params().items() if name != "n_jobs"}
     chosen = {
         name: getattr(model, f"{name}_")
-        for name in ("alpha", "beta", "cap", "margins_met", "has_structure", "restart_distance", "kernel_weights")
+        for name in (
+            "alpha",
+            "noise_power",
+            "lapse",
+            "beta",
+            "cap",
+            "margins_met",
+            "has_structure",
+            "restart_distance",
+            "kernel_weights",
+        )
         if hasattr(model, f"{name}_")
     }
     used = model.usable(answers)
+    training = model.evaluate(used)
     digest = hashlib.sha256("\n".join(map(str, answers.items)).encode())
     for values in (answers.quadruplets, answers.weights, answers.margins):
         digest.update(np.ascontiguousarray(values).data)
     return {
         "version": __version__,
-        "method": next(name for name, kind in METHODS.items() if isinstance(model, kind)),
+        "method": model.method,
         "dimension": model.embedding_.shape[1],
         "n_items": len(model.items_),
+        "n_questions": used.n_questions,
         "n_rows": len(used),
         "n_answers": float(used.weights.sum()),
         "left_out": dict(answers.left_out),
@@ -72,7 +91,9 @@ def describe(model: Estimator, answers: Comparisons) -> dict[str, Any]:
         "answers_sha256": digest.hexdigest(),
         "settings": settings,
         **chosen,
-        "training_accuracy": model.score(used),
+        "training_question_accuracy": training.accuracy,
+        "chance": training.chance,
+        "training_accuracy": training.row_accuracy,
         "solve_report": asdict(model.solve_report_),
     }
 
@@ -80,26 +101,18 @@ def describe(model: Estimator, answers: Comparisons) -> dict[str, Any]:
 def investigate(
     model: Estimator, answers: Comparisons, n_replicates: int | None, n_jobs: int | None, seed: int
 ) -> Findings:
+    """Held-out accuracy, the audit and the bootstrap, scaled down where each fit is costly."""
     economies: list[str] = []
-    refits = _affordable_refits(model, len(answers))
-    if isinstance(model, OrdinalEmbedding):
-        reference = model
-        curve = model.validation_
-        held_out = (
-            None
-            if curve.empty
-            else (float(curve.accuracy[model.n_components_]), float(curve.standard_error[model.n_components_]))
-        )
-    else:
+    refits = int(min(_BUDGET / model.refit_seconds(len(answers)), 200) // 10 * 10)
+    reference: Any = model
+    if not model.validates_itself:
         reference = OrdinalEmbedding(n_init=1, random_state=seed, n_jobs=n_jobs).fit_quietly(answers)
-        held_out = _cross_validate(model, answers, AnswerKFold(5, random_state=seed), refits, n_jobs)
-        if refits < 20:
+    held_out = _own_validation(reference) if reference is model else None
+    if held_out is None:
+        held_out = _cross_validate(model, answers, "trial", seed, refits, n_jobs)
+        if held_out and refits < 20:
             economies.append("Held-out accuracy comes from one fold of five, as each fit is costly.")
-    new_items = (
-        _cross_validate(model, answers, ItemKFold(5, random_state=seed), refits, n_jobs)
-        if isinstance(model, MKPOE)
-        else None
-    )
+    new_items = _cross_validate(model, answers, "item", seed, refits, n_jobs) if model.takes_features else None
     audit = audit_with(answers, reference, n_jobs, seed)
 
     if n_replicates is None:
@@ -116,45 +129,39 @@ def investigate(
     return Findings(model, answers, reference, audit, regions, held_out, new_items, economies)
 
 
-def _affordable_refits(model: Estimator, n_rows: int) -> int:
-    """How many refits take some ten seconds on two cores, up to 200."""
-    n_items, dimension = model.embedding_.shape
-    cost = {
-        "l-bfgs": n_rows * (dimension + 10) / 1e7,
-        "closed form": n_rows / 1e5 + n_items * dimension**2 / 1e9 + 0.05,
-        "low-rank": (n_rows / 3e4 + n_items**2 / 1e6) * (1 if getattr(model, "objective", "") == "margin" else 10),
-    }.get(model.solve_report_.solver, np.inf)
-    return int(min(20 / cost, 200) // 10 * 10)
+def _own_validation(model: OrdinalEmbedding) -> Accuracy | None:
+    """None if the fit held nothing out, or was saved by a release that scored only rows."""
+    if model.validation_.dropna().empty:
+        return None
+    names = ["question_accuracy", "question_standard_error", "chance", "accuracy", "standard_error"]
+    return Accuracy(*model.validation_.loc[model.n_components_, names].tolist())
 
 
 def _cross_validate(
-    model: Estimator, answers: Comparisons, splitter: Any, refits: int, n_jobs: int | None
-) -> tuple[float, float] | None:
+    model: Estimator, answers: Comparisons, by: str, seed: int, refits: int, n_jobs: int | None
+) -> Accuracy | None:
     answers = model.usable(answers)
-    if answers._units("trial").max() < 30:
+    if answers.questions.n_acts < FEWEST_ACTS:
         return None
+    splitter = ItemKFold(5, random_state=seed) if by == "item" else AnswerKFold(5, random_state=seed)
     try:
-        splits = list(islice(splitter.split(answers), 5 if refits >= 20 else 1))
+        splits = list(islice(splitter.split_answers(answers), 5 if refits >= 20 else 1))
     except ValueError:  # Too few items to hold any out.
         return None
     log.info("Measuring accuracy on held-out answers")
-    jobs = [(model.settled(number), answers[train], answers[test]) for number, (train, test) in enumerate(splits)]
-    tested = answers[np.concatenate([test for _, test in splits])]
-    units = tested.quadruplets[:, 0] if isinstance(splitter, ItemKFold) else tested._units("trial")
-    return splitting.clustered_mean(np.concatenate(run_jobs(_credit, jobs, n_jobs)), tested.weights, units)
+    jobs = [
+        (model.settled(number), train, test) for number, (train, test) in enumerate(splits) if len(train) and len(test)
+    ]
+    return pool(run_jobs(_fit_and_score, jobs, n_jobs), by) if jobs else None
 
 
-def _credit(model: Estimator, train: Comparisons, test: Comparisons) -> np.ndarray:
-    return geometry.credit(model.fit_quietly(train).decision_function(test))
+def _fit_and_score(model: Estimator, train: Comparisons, test: Comparisons) -> FoldScores:
+    return score_fold(model.fit_quietly(train), test)
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(name): _plain(part) for name, part in value.items()}
-    return (
-        value.item()
-        if isinstance(value, np.generic)
-        else value
-        if isinstance(value, str | int | float | None)
-        else repr(value)
-    )
+    if isinstance(value, np.generic):
+        return value.item()
+    return value if isinstance(value, str | int | float | None) else repr(value)

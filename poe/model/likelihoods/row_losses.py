@@ -1,4 +1,4 @@
-"""The losses of direct embedding.
+"""The published losses, which know only rows. Questions of other kinds are flattened for them, and ties are not used.
 
 Each takes the squared distances a of the closer pairs and b of the farther, and the dimension. It returns the loss of
 each row and its slopes in a and in b. None has a scale of its own to tune: the L2 penalty sets the scale.
@@ -8,35 +8,44 @@ from collections.abc import Callable
 
 import numpy as np
 
-Terms = tuple[np.ndarray, np.ndarray, np.ndarray]
-LAPSE = 0.01  # The chance that even the plainest question is answered wrongly.
-_SMOOTH = 1e-2  # Added under each square root, whose slope would be infinite where two items meet.
-_CORNER = 0.1  # The width over which GNMDS's hinge is rounded, for the same reason.
+from poe.answers.questions import Block
+from poe.model.likelihoods.base import Likelihood, Terms
+from poe.model.noise import SMOOTH
+
+RowTerms = tuple[np.ndarray, np.ndarray, np.ndarray]
+_CORNER = 0.1  # The width over which GNMDS's hinge is rounded, so that it has a slope everywhere.
 
 
-def logistic(a: np.ndarray, b: np.ndarray, dimension: int) -> Terms:
-    """-log(lapse + (1 - 2 lapse) sigmoid(sqrt(b) - sqrt(a)))"""
-    near, far = np.sqrt(a + _SMOOTH), np.sqrt(b + _SMOOTH)
-    right = _sigmoid(far - near)
-    chance = LAPSE + (1 - 2 * LAPSE) * right
-    slope = (0.5 - LAPSE) * right * (1 - right) / chance
-    return -np.log(chance), slope / near, -slope / far
+class RowLoss(Likelihood):
+    """One of ROW_LOSSES, whose scores are the squared distances."""
+
+    def __init__(self, name: str, dimension: int) -> None:
+        self.loss, self.dimension = ROW_LOSSES[name], dimension
+
+    def __call__(
+        self, block: Block, scores: np.ndarray, counts: np.ndarray, lapse: float, parameters: np.ndarray
+    ) -> Terms:
+        losses, slope_a, slope_b = self.loss(scores[0], scores[1], self.dimension)
+        slopes = np.empty_like(scores)
+        np.multiply(counts, slope_a, out=slopes[0])
+        np.multiply(counts, slope_b, out=slopes[1])
+        return Terms(losses, slopes, 0.0)
 
 
-def soe(a: np.ndarray, b: np.ndarray, dimension: int) -> Terms:
+def soe(a: np.ndarray, b: np.ndarray, dimension: int) -> RowTerms:
     """max(0, sqrt(a) + 1 - sqrt(b))^2 (Terada and von Luxburg, 2014)"""
-    near, far = np.sqrt(a + _SMOOTH), np.sqrt(b + _SMOOTH)
+    near, far = np.sqrt(a + SMOOTH), np.sqrt(b + SMOOTH)
     short = np.maximum(near + 1 - far, 0)
     return short**2, short / near, -short / far
 
 
-def ste(a: np.ndarray, b: np.ndarray, dimension: int) -> Terms:
+def ste(a: np.ndarray, b: np.ndarray, dimension: int) -> RowTerms:
     """-log(exp(-a) / (exp(-a) + exp(-b))) (van der Maaten and Weinberger, 2012)"""
     wrong = _sigmoid(a - b)
     return _softplus(a - b), wrong, -wrong
 
 
-def tste(a: np.ndarray, b: np.ndarray, dimension: int) -> Terms:
+def tste(a: np.ndarray, b: np.ndarray, dimension: int) -> RowTerms:
     """As ste, with (1 + a / nu)^(-(nu + 1) / 2) in place of exp(-a), where nu = max(dimension - 1, 1)"""
     freedom = max(dimension - 1, 1)
     odds = (freedom + 1) / 2 * np.log((freedom + a) / (freedom + b))
@@ -44,13 +53,13 @@ def tste(a: np.ndarray, b: np.ndarray, dimension: int) -> Terms:
     return _softplus(odds), slope / (freedom + a), -slope / (freedom + b)
 
 
-def ckl(a: np.ndarray, b: np.ndarray, dimension: int) -> Terms:
+def ckl(a: np.ndarray, b: np.ndarray, dimension: int) -> RowTerms:
     """-log((b + 1) / (a + b + 2)) (Tamuz and others, 2011)"""
     share = 1 / (a + b + 2)
     return -np.log((b + 1) * share), share, share - 1 / (b + 1)
 
 
-def gnmds(a: np.ndarray, b: np.ndarray, dimension: int) -> Terms:
+def gnmds(a: np.ndarray, b: np.ndarray, dimension: int) -> RowTerms:
     """max(0, a + 1 - b) (Agarwal and others, 2007)"""
     short = a + 1 - b
     slope = np.clip(short / _CORNER, 0, 1)
@@ -65,6 +74,6 @@ def _softplus(x: np.ndarray) -> np.ndarray:
     return np.maximum(x, 0) + np.log(1 + np.exp(-np.minimum(np.abs(x), 30)))
 
 
-LOSSES: dict[str, Callable[[np.ndarray, np.ndarray, int], Terms]] = {
-    loss.__name__: loss for loss in (logistic, soe, ste, tste, ckl, gnmds)
+ROW_LOSSES: dict[str, Callable[[np.ndarray, np.ndarray, int], RowTerms]] = {
+    loss.__name__: loss for loss in (soe, ste, tste, ckl, gnmds)
 }

@@ -1,0 +1,65 @@
+"""Held-out accuracy of any estimator, pooled over folds."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from poe.answers.comparisons import Comparisons
+from poe.answers.questions import Questions, number_acts, number_labels
+from poe.estimators.base import Estimator
+from poe.selection.scoring import Sampling, Scorer
+from poe.solvers import geometry
+
+
+class Accuracy(NamedTuple):
+    """By whole question, beside its chance level, and by row. Each has its standard error."""
+
+    question: float
+    question_error: float
+    chance: float
+    row: float
+    row_error: float
+
+
+class FoldScores(NamedTuple):
+    """One entry for each question of a fold."""
+
+    questions: Questions
+    sampling: Sampling
+    correct: np.ndarray
+    rows_correct: np.ndarray  # The share of its rows.
+    n_rows: np.ndarray
+    chance_level: float
+
+
+def score_fold(model: Estimator, test: Comparisons) -> FoldScores:
+    """How a fitted model does on each question."""
+    scorer, points = Scorer(test.questions), model.points_of(test)
+    rows_correct = scorer.mean_of_rows(geometry.correct(geometry.separations(points, scorer.rows.quadruplets)))
+    return FoldScores(
+        scorer.questions, scorer.sampling, scorer.correct(points), rows_correct, scorer.n_rows_each, scorer.chance_level
+    )
+
+
+def pool(folds: list[FoldScores], by: str) -> Accuracy:
+    """Questions that share a held-out rater, item or trial are not independent, and the errors allow for that."""
+    counts = np.concatenate([fold.questions.counts for fold in folds])
+    shared = _shared_units(sum((fold.questions for fold in folds[1:]), folds[0].questions), by)
+    if shared is None:
+        units = np.concatenate([fold.sampling.units * len(folds) + number for number, fold in enumerate(folds)])
+        sampling = Sampling(counts, units, np.concatenate([fold.sampling.influence for fold in folds]))
+    else:
+        sampling = Sampling(counts, shared, counts)
+    correct, rows_correct, n_rows = map(
+        np.concatenate, zip(*((fold.correct, fold.rows_correct, fold.n_rows) for fold in folds))
+    )
+    chance = np.average([fold.chance_level for fold in folds], weights=[fold.questions.counts.sum() for fold in folds])
+    return Accuracy(*sampling.mean(correct), float(chance), *sampling.mean(rows_correct, n_rows))
+
+
+def _shared_units(questions: Questions, by: str) -> np.ndarray | None:
+    if by == "item":
+        return np.concatenate([block.shown[:, 0] for block in questions.blocks])
+    if by == "rater" and questions.raters is not None:
+        return number_labels(questions.raters)
+    return number_acts(questions.raters, questions.trials) if by == "row" else None

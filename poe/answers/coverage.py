@@ -1,0 +1,60 @@
+"""How the rows cover the items."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from poe.answers.comparisons import Comparisons
+
+_CHUNK = 2_000_000  # Rows at a time, so that a huge study is never copied whole.
+
+
+def appearances(answers: Comparisons) -> np.ndarray:
+    """For each item, the weight of the rows that name it."""
+    total = np.zeros(len(answers.items))
+    for start in range(0, len(answers), _CHUNK):
+        rows, weights = (values[start : start + _CHUNK] for values in (answers.quadruplets, answers.weights))
+        for column in range(4):
+            new = (rows[:, column] != rows[:, 0]) & (rows[:, column] != rows[:, 1]) if column > 1 else True
+            total += np.bincount(rows[:, column], weights * new, len(total))
+    return total
+
+
+def connected_groups(answers: Comparisons) -> list[np.ndarray]:
+    """The items of each group that answers connect, largest first. An item in no answer is a group of one."""
+    n_items = len(answers.items)
+    group = np.arange(n_items)
+    for start in range(0, len(answers), 8 * n_items):  # The first rows usually join everything.
+        chunk = slice(start, start + 8 * n_items)
+        rows = group[answers.quadruplets[chunk][answers.weights[chunk] > 0]]
+        links = sparse.coo_array((np.ones(3 * len(rows)), (rows[:, 0].repeat(3), rows[:, 1:].ravel())), (n_items,) * 2)
+        group = csgraph.connected_components(links, directed=False)[1][group]
+        if group.min() == group.max():
+            return [answers.items]
+    order = np.argsort(group, kind="stable")
+    return sorted(np.split(answers.items[order], np.flatnonzero(np.diff(group[order])) + 1), key=len, reverse=True)
+
+
+def compact(answers: Comparisons) -> Comparisons:
+    """The rows alone, without those that weigh nothing and without the items that no row names."""
+    answers = answers[answers.weights > 0]
+    named, rows = np.unique(answers.quadruplets, return_inverse=True)
+    quadruplets = rows.reshape(-1, 4).astype(np.int32)
+    return Comparisons(
+        answers.items[named], quadruplets, answers.weights, answers.margins, answers.raters, answers.trials
+    )
+
+
+def series_order(answers: Comparisons) -> np.ndarray | None:
+    """Each item's place in a series whose order the design takes for granted, or None if it takes none.
+
+    In difference scaling the two pairs of a question never overlap in the order of the stimuli. That order is the one
+    that the reader passed on, or else the order of ``items``. It counts only if every question bears it out.
+    """
+    place = np.arange(len(answers.items)) if answers.levels is None else answers.levels
+    for rows in (answers.quadruplets[:100], answers.quadruplets):
+        pairs = np.sort(place[rows].reshape(-1, 2, 2), axis=2)
+        if np.any(pairs[:, :, 1].min(axis=1) > pairs[:, :, 0].max(axis=1)):
+            return None
+    # A question fits an arbitrary order one time in three, so fifteen different ones do not fit by chance.
+    return place if len(np.unique(np.sort(pairs.reshape(-1, 4), axis=1), axis=0)) >= 15 else None

@@ -1,0 +1,1 @@
+"""How distances become an answer: a small file for each kind of question."""

@@ -1,0 +1,91 @@
+"""One pair is singled out: a two-way choice, the odd one out, the most central, or one of n candidates.
+
+    P(pair 1 is chosen) = 1 / (1 + e^band sum_{o > 1} exp(s_o - s_1))
+
+With no band this is the softmax. With one, a pair has to lead by that much, and the answer is a tie if none does.
+The most central item is the one outside the farthest pair, so there the scores change sign.
+"""
+
+import numpy as np
+from scipy.special import softmax
+
+from poe.answers.questions import MOST_CENTRAL, Block
+from poe.model.likelihoods.base import Likelihood, Terms
+from poe.model.primitives import exp, log
+from poe_graphs import compiled
+
+_FAR = 30.0  # Past this difference of scores, only the lapse matters.
+
+
+class Choice(Likelihood):
+    """If there are ties, its parameter is the log of the band."""
+
+    def __init__(self, n_ties: float = 0.0, n_questions: float = 1.0) -> None:
+        self.share_of_ties = n_ties / n_questions
+        self.curvature = np.array([n_ties] if n_ties else [])
+
+    def start(self, scores: np.ndarray) -> np.ndarray:
+        # Two equal scores tie with the chance tanh(band / 2).
+        return np.log([2 * np.arctanh(min(self.share_of_ties, 0.9))]) if self.share_of_ties else np.empty(0)
+
+    def __call__(
+        self, block: Block, scores: np.ndarray, counts: np.ndarray, lapse: float, parameters: np.ndarray
+    ) -> Terms:
+        real, sign = scores.dtype.type, -1.0 if block.kind == MOST_CENTRAL else 1.0
+        band = float(np.exp(parameters.clip(-_FAR, np.log(_FAR))[0])) if len(parameters) else 0.0
+        guess = 1 / (len(scores) + len(parameters))
+        if block.undecided:
+            return _tied(sign, scores, counts, band, lapse, guess)
+        losses, slopes = np.empty_like(counts), np.empty_like(scores)
+        lapse_slope, band_slope = _chosen(
+            scores, counts, real(sign), real(np.exp(band)), real(lapse), real(guess), losses, slopes
+        )
+        return Terms(losses, slopes, lapse_slope, band * band_slope)
+
+
+def _tied(sign: float, scores: np.ndarray, counts: np.ndarray, band: float, lapse: float, guess: float) -> Terms:
+    share, odds = softmax(sign * scores.astype(float), axis=0), np.exp(band)
+    scale = share + odds * (1 - share)
+    leads = share / scale  # The chance that each pair leads by the band.
+    tie = np.maximum(1 - leads.sum(axis=0), 1e-12)
+    chance = lapse * guess + (1 - lapse) * tie
+    rate, by_share = counts * (1 - lapse) / chance, odds / scale**2
+    slopes = sign * rate * share * (by_share - np.sum(share * by_share, axis=0))
+    band_slope = -rate @ np.sum(leads * (1 - leads), axis=0)
+    return Terms(
+        -np.log(chance), slopes.astype(scores.dtype), float(counts @ ((tie - guess) / chance)), band * band_slope
+    )
+
+
+@compiled(vectorised=True)
+def _chosen(
+    scores: np.ndarray,
+    counts: np.ndarray,
+    sign: float,
+    odds: float,
+    lapse: float,
+    guess: float,
+    losses: np.ndarray,
+    slopes: np.ndarray,
+) -> tuple[float, float]:
+    """Fill in the losses and slopes. Return the slopes in the lapse and in the band."""
+    real, size = scores.dtype.type, len(counts)
+    rivals = np.zeros(size, dtype=scores.dtype)
+    for pair in range(1, len(scores)):
+        for question in range(size):
+            ratio = odds * exp(min(max(sign * (scores[pair, question] - scores[0, question]), real(-_FAR)), real(_FAR)))
+            slopes[pair, question] = ratio
+            rivals[question] += ratio
+    lapse_slope = band_slope = real(0)
+    for question in range(size):
+        chosen = real(1) / (real(1) + rivals[question])
+        chance = lapse * guess + (real(1) - lapse) * chosen
+        losses[question], weight = -log(chance), counts[question] / chance
+        rate = weight * (real(1) - lapse) * chosen * chosen
+        lapse_slope += weight * (chosen - guess)
+        band_slope += rate * rivals[question]
+        slopes[0, question], rivals[question] = -sign * rate * rivals[question], sign * rate
+    for pair in range(1, len(scores)):
+        for question in range(size):
+            slopes[pair, question] *= rivals[question]
+    return lapse_slope, band_slope

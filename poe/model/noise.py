@@ -1,0 +1,51 @@
+"""The noise law: how a pair's distance D becomes its score s. Higher is closer, and the noise on s is fixed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from poe.model.primitives import exp, log
+from poe_graphs import compiled
+
+SMOOTH = 1e-2  # Added under each square root, whose slope would be infinite where two items meet.
+
+
+@dataclass(frozen=True)
+class PowerLaw:
+    """s = -R (D / R)^p / p. At p = 1 all distances are judged equally well, and below 1 long ones are judged worse.
+
+    R, the ``pivot``, is a typical distance. The slope there is -1 for any p, so the penalty means the same under each.
+    """
+
+    power: float = 1.0
+    pivot: float = 1.0
+
+    @classmethod
+    def around(cls, points: np.ndarray, power: float) -> "PowerLaw":
+        """Pivoted on the root mean square distance between these points."""
+        return cls(power, float(np.sqrt(2 * points.var(axis=0, dtype=float).sum() + SMOOTH)))
+
+    def scores(self, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From squared distances, the scores and their slopes."""
+        scores, slopes = np.empty_like(squares), np.empty_like(squares)
+        real = squares.dtype.type
+        _power_scores(
+            squares.ravel(), real(self.power), real(self.pivot ** (1 - self.power)), scores.ravel(), slopes.ravel()
+        )
+        return scores, slopes
+
+
+class NoLaw:
+    """For the losses that are functions of the squared distances themselves."""
+
+    def scores(self, squares: np.ndarray) -> tuple[np.ndarray, float]:
+        return squares, 1.0
+
+
+@compiled(vectorised=True)
+def _power_scores(squares: np.ndarray, power: float, factor: float, scores: np.ndarray, slopes: np.ndarray) -> None:
+    real = squares.dtype.type
+    for pair in range(len(squares)):
+        smoothed = squares[pair] + real(SMOOTH)
+        stretched = factor * exp(real(0.5) * power * log(smoothed))
+        scores[pair], slopes[pair] = -stretched / power, real(-0.5) * stretched / smoothed

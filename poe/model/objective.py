@@ -1,0 +1,177 @@
+"""The parts joined:   minimise  sum over questions of count * loss(scores(distances(X))) + the space's penalty."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from poe.answers.flattening import weighted_rows
+from poe.answers.questions import GRID, RANKING, RATING, TWO_WAY, Block, Questions, is_constant, number_labels
+from poe.model.likelihoods.base import Likelihood
+from poe.model.likelihoods.choice import Choice
+from poe.model.likelihoods.ranking import Ranking
+from poe.model.likelihoods.rating import Rating
+from poe.model.likelihoods.row_losses import ROW_LOSSES, RowLoss
+from poe.model.noise import NoLaw, PowerLaw
+from poe.model.observers import USUAL_LAPSE, SharedObserver, aligned_zeros
+from poe.model.spaces import FreeSpace
+from poe.support.jobs import run_chunks
+
+LOSSES = ("logistic", *ROW_LOSSES)
+_BATCH = 40_000  # Pairs whose distances and slopes stay in the cache together.
+_MOST_CHUNKS = 8  # Each has a gradient of its own, and threads share them out.
+
+
+class Batch(NamedTuple):
+    """Questions that go through the compiled loops together."""
+
+    block: Block
+    counts: np.ndarray
+
+
+class Observations:
+    """Questions, made ready once for many fits."""
+
+    def __init__(self, questions: Questions, n_items: int, loss: str) -> None:
+        if loss in ROW_LOSSES:
+            rows, weights = weighted_rows(questions)
+            questions = Questions((Block.of_choices(TWO_WAY, rows),), weights)
+        self.questions, self.n_items, self.loss = questions, n_items, loss
+        self.likelihoods: dict[str, Likelihood] = {}
+        self.blocks: list[Batch] = []
+        for block, span in questions.spans():
+            if block.kind == RATING:
+                raters = np.zeros(len(block)) if questions.raters is None else questions.raters[span]
+                self.likelihoods[RATING] = rating = Rating(block, number_labels(raters), questions.counts[span])
+                block = rating.block
+            elif block.kind not in self.likelihoods:
+                self.likelihoods[block.kind] = _likelihood_of(block.kind, questions)
+            self.blocks.append(Batch(block, questions.counts[span]))
+        # What one answer weighs.
+        self.unit = 1.0 if questions.are_counts else float(questions.counts.mean())
+        self.n_pairs = sum(len(block) * len(block.pairs) for block in questions.blocks)
+        batches = list(self._batches())
+        # The chunks are fixed by the size of the problem, so that the sum does not depend on the number of threads.
+        n_chunks = int(np.clip(self.n_pairs // max(2 * _BATCH, 16 * n_items), 1, _MOST_CHUNKS))
+        n_chunks = 2 ** int(np.log2(n_chunks))
+        self.chunks = [batches[number::n_chunks] for number in range(n_chunks)]
+
+    @cached_property
+    def load(self) -> np.ndarray:
+        """For each item, about how many pairs that were judged it is in."""
+        load, step = np.zeros(self.n_items), self.n_pairs // (200 * self.n_items) + 1
+        for block, counts in self.blocks:
+            for column, uses in enumerate(np.bincount(block.pairs.ravel())):
+                load += step * uses * np.bincount(block.shown[::step, column], counts[::step], self.n_items)
+        return load
+
+    def _batches(self) -> Iterator[Batch]:
+        for block, counts in self.blocks:
+            size = max(_BATCH // len(block.pairs), 1)
+            constant = np.full(size, counts[0], dtype=np.float32) if is_constant(counts) else None
+            for start in range(0, len(block), size):
+                part = block[start : start + size]
+                own = counts[start : start + size].astype(np.float32) if constant is None else constant[: len(part)]
+                yield Batch(part, own)
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """A function of one vector: the coordinates, then the parameters of each likelihood."""
+
+    observations: Observations
+    dimension: int
+    space: FreeSpace
+    observer: SharedObserver = field(default_factory=SharedObserver)
+    noise_law: PowerLaw = field(default_factory=PowerLaw)
+    threads: int = 1
+
+    def __call__(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
+        """The value and the gradient."""
+        points, chunks = self.points(vector), self.observations.chunks
+        seen = self.observer.view(points)
+        values, by_points, by_parameters = zip(
+            *run_chunks(
+                lambda number: self._sum(chunks[number], seen, vector[points.size :]), len(chunks), self.threads
+            )
+        )
+        penalty, gradient = self.space.penalty(points)
+        gradient += sum(by_points[1:], by_points[0])[:, : self.dimension]
+        return sum(values) + penalty, np.concatenate([gradient.ravel(), sum(by_parameters)], dtype=vector.dtype)
+
+    def points(self, vector: np.ndarray) -> np.ndarray:
+        """The coordinates in a vector."""
+        return vector[: self.observations.n_items * self.dimension].reshape(-1, self.dimension)
+
+    def start(self, points: np.ndarray) -> np.ndarray:
+        """The vector of these coordinates, with parameters that suit them."""
+        parts = [points.ravel()]
+        for kind, (likelihood, _) in self._likelihoods.items():
+            if len(likelihood.curvature):
+                block = next(block for block, _ in self.observations.blocks if block.kind == kind)
+                squares = self.observer.squared_distances(self.observer.view(points), block.shown, block.pairs)
+                parts.append(likelihood.start(self.noise_law.scores(squares)[0]))
+        return np.concatenate(parts, dtype=points.dtype)
+
+    def step_sizes(self) -> np.ndarray:
+        """A guess at the diagonal of the inverse Hessian."""
+        load = self.observations.load
+        of_items = self.space.step_sizes(0.1 * (load + 0.05 * load.mean()) / self.dimension**0.5)
+        others = [1 / likelihood.curvature for likelihood, _ in self._likelihoods.values()]
+        return np.concatenate([of_items.repeat(self.dimension), *others], dtype=np.float32)
+
+    @cached_property
+    def _likelihoods(self) -> dict[str, tuple[Likelihood, slice]]:
+        """By kind of question, the likelihood and where its parameters are."""
+        if self.observations.loss in ROW_LOSSES:
+            return {TWO_WAY: (RowLoss(self.observations.loss, self.dimension), slice(0, 0))}
+        placed, start = {}, 0
+        for kind, likelihood in self.observations.likelihoods.items():
+            placed[kind] = likelihood, slice(start, start + len(likelihood.curvature))
+            start += len(likelihood.curvature)
+        return placed
+
+    def _sum(
+        self, batches: list[Batch], seen: np.ndarray, parameters: np.ndarray
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        law = NoLaw() if self.observations.loss in ROW_LOSSES else self.noise_law
+        value, by_points, by_parameters = (
+            0.0,
+            aligned_zeros(len(seen), seen.shape[1], seen.dtype),
+            np.zeros(len(parameters)),
+        )
+        for block, counts in batches:
+            likelihood, own = self._likelihoods[block.kind]
+            scores, score_slopes = law.scores(self.observer.squared_distances(seen, block.shown, block.pairs))
+            terms = likelihood(
+                block, scores, counts.astype(seen.dtype, copy=False), self.observer.lapse, parameters[own]
+            )
+            self.observer.add_gradient(seen, block.shown, block.pairs, terms.slopes * score_slopes, by_points)
+            value += float((counts * terms.losses).sum())
+            by_parameters[own] += terms.parameter_slopes
+        return value, by_points, by_parameters
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a search chooses."""
+
+    dimension: int
+    alpha: float
+    noise_law: PowerLaw = field(default_factory=PowerLaw)
+    lapse: float = USUAL_LAPSE
+
+    def objective(self, observations: Observations, threads: int = 1, moving: np.ndarray | None = None) -> Objective:
+        space, observer = FreeSpace(self.alpha, moving), SharedObserver(self.lapse)
+        return Objective(observations, self.dimension, space, observer, self.noise_law, threads)
+
+
+def _likelihood_of(kind: str, questions: Questions) -> Likelihood:
+    own = [(block, questions.counts[span].sum()) for block, span in questions.spans() if block.kind == kind]
+    if kind == RANKING:
+        return Ranking.with_ties_of([block for block, _ in own])
+    if kind == GRID:
+        return Ranking()
+    return Choice(sum(count for block, count in own if block.undecided), sum(count for _, count in own))

@@ -1,0 +1,105 @@
+"""Small operations for compiled loops, written so that they become vector instructions.
+
+Other files compile these into their own loops, and their caches do not see an edit here. After one, delete the
+``__pycache__`` folders.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+_OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
+_LOG_2 = np.float32(math.log(2))
+_SERIES = tuple(np.float32(1 / math.factorial(power)) for power in range(6, -1, -1))
+_ROOT_HALF_BITS = 0x3F3504F3
+
+
+def exp(x: Any) -> Any:
+    """e^x, for x from -80 to 80."""
+    return math.exp(x)
+
+
+def log(x: Any) -> Any:
+    """The natural logarithm of a positive number."""
+    return math.log(x)
+
+
+@overload(exp, jit_options=_OPTIONS)
+def _exp(x: Any) -> Any:
+    def single(x: Any) -> Any:  # 2^k e^r, with a Taylor series for the small remainder r.
+        k = np.floor(x * np.float32(1 / _LOG_2) + np.float32(0.5))
+        r, series = x - k * _LOG_2, np.float32(0)
+        for place in range(7):
+            series = series * r + _SERIES[place]
+        return series * np.int32((np.int32(k) + 127) << 23).view(np.float32)
+
+    return single if x == types.float32 else exp
+
+
+@overload(log, jit_options=_OPTIONS)
+def _log(x: Any) -> Any:
+    def single(x: Any) -> Any:  # x = 2^k m with m near 1, and log m = 2 artanh((m - 1) / (m + 1)).
+        bits = np.float32(x).view(np.int32)
+        k = np.int32(np.int32(bits - _ROOT_HALF_BITS) >> 23)
+        m = np.int32(bits - (k << 23)).view(np.float32)
+        z = (m - np.float32(1)) / (m + np.float32(1))
+        s = z * z
+        series = np.float32(2) + s * (np.float32(2 / 3) + s * (np.float32(2 / 5) + s * np.float32(2 / 7)))
+        return np.float32(k) * _LOG_2 + z * series
+
+    return single if x == types.float32 else log
+
+
+def _row(
+    context: Any, builder: Any, array_type: Any, array: Any, row: Any, first_axis: Any, width: int
+) -> tuple[Any, Any]:
+    """The address of ``width`` entries of a row, and their values."""
+    parts = context.make_array(array_type)(context, builder, array)
+    entry = cgutils.get_item_pointer(context, builder, array_type, parts, [row, first_axis])
+    vector = ir.VectorType(context.get_value_type(array_type.dtype), width)
+    address = builder.bitcast(entry, vector.as_pointer())
+    return address, builder.load(address, align=4)
+
+
+def _shuffled(builder: Any, vector: Any, places: Iterable[int]) -> Any:
+    places = list(places)
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(places))(places))
+
+
+@intrinsic(prefer_literal=True)
+def squared_gap(_: Any, points: Any, i: Any, j: Any, first_axis: Any, width: Any) -> Any:
+    """|points[i] - points[j]|^2 over ``width`` axes, which must be a literal power of two."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, *rows, axis, _ = arguments
+        gap = builder.fsub(*(_row(context, builder, points, array, row, axis, width.literal_value)[1] for row in rows))
+        squares = builder.fmul(gap, gap)
+        while (size := squares.type.count) > 1:
+            halves = range(size // 2), range(size // 2, size)
+            squares = builder.fadd(*(_shuffled(builder, squares, half) for half in halves))
+        return builder.extract_element(squares, ir.IntType(32)(0))
+
+    return points.dtype(points, types.intp, types.intp, types.intp, width), generate
+
+
+@intrinsic(prefer_literal=True)
+def add_pull(_: Any, total: Any, force: Any, points: Any, i: Any, j: Any, first_axis: Any, width: Any) -> Any:
+    """Add force (points[i] - points[j]) to total[i], and take it from total[j], over ``width`` axes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums, factor, array, *rows, axis, _ = arguments
+        gap = builder.fsub(*(_row(context, builder, points, array, row, axis, width.literal_value)[1] for row in rows))
+        factors = builder.insert_element(gap.type(ir.Undefined), factor, ir.IntType(32)(0))
+        pull = builder.fmul(gap, _shuffled(builder, factors, [0] * width.literal_value))
+        for row, combine in zip(rows, (builder.fadd, builder.fsub)):
+            address, before = _row(context, builder, total, sums, row, axis, width.literal_value)
+            builder.store(combine(before, pull), address, align=4)
+        return context.get_dummy_value()
+
+    return types.void(total, points.dtype, points, types.intp, types.intp, types.intp, width), generate

@@ -1,0 +1,97 @@
+"""From any map's distances to probabilities, by the likelihood of each question with a law fitted to held-out answers.
+
+A pair's score is -slope D^power / power, where D is in units of the map's radius.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+from scipy.special import expit
+
+from poe.answers.questions import GRID, RANKING, Block
+from poe.model.likelihoods.base import Terms
+from poe.model.likelihoods.choice import Choice
+from poe.model.likelihoods.ranking import Ranking
+from poe.solvers.geometry import radius_of, squared_distances
+
+_POWERS = (0.25, 2.0)  # From close to Weber's law, to squared distances.
+_POWER_SPREAD = 0.4  # Of the prior around 1, which keeps a few answers from choosing an extreme.
+_MOST_LAPSE = 0.6
+
+
+class Calibration(NamedTuple):
+    """``lapse`` is the share of answers that are guesses."""
+
+    slope: float
+    lapse: float
+    power: float = 1.0
+
+    def log_losses(self, blocks: list[Block], squares: list[np.ndarray]) -> list[np.ndarray]:
+        """Minus the log of each answer's chance, from (pairs, questions) squared distances in units of the radius."""
+        scores = [((1 - each ** (self.power / 2)) * (self.slope / self.power)).astype(np.float32) for each in squares]
+        return [
+            _terms(block, own, np.ones(len(block), dtype=np.float32), self.lapse).losses.astype(float)
+            for block, own in zip(blocks, scores)
+        ]
+
+    def row_chances(self, points: np.ndarray, quadruplets: np.ndarray, radius: float | None = None) -> np.ndarray:
+        """The chance that each row holds as written."""
+        unit = (radius_of(points) if radius is None else radius) ** 2
+        near, far = (squared_distances(points, pairs) / unit for pairs in (quadruplets[:, :2], quadruplets[:, 2:]))
+        return self.chances(near, far)
+
+    def chances(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
+        """The chance that the first of two pairs is called closer, from squared distances in units of the radius."""
+        logit = self.slope * (far ** (self.power / 2) - near ** (self.power / 2)) / self.power
+        return self.lapse / 2 + (1 - self.lapse) * expit(logit)
+
+
+def calibrate(
+    blocks: list[Block],
+    squares: list[np.ndarray],
+    weights: np.ndarray,
+    start: Calibration | None = None,
+    *,
+    power: float | None = None,
+) -> Calibration:
+    """The calibration under which the answers are likeliest. The lapse is never less than one answer could show.
+
+    ``weights`` has one entry for each question of the blocks. A ``power`` that is given stays fixed.
+    """
+    n_answers = max(float(weights.sum()), len(weights))
+    shares = np.split((weights / weights.sum()).astype(np.float32), np.cumsum([len(block) for block in blocks])[:-1])
+    logs = [np.log(each.astype(np.float32) + np.float32(1e-12)) / 2 for each in squares]
+    precision = 1 / (_POWER_SPREAD**2 * n_answers)
+
+    @lru_cache(1)
+    def stretched(exponent: float) -> list[np.ndarray]:
+        return [np.expm1(exponent * log_distances) / -exponent for log_distances in logs]
+
+    def log_loss(guess: np.ndarray) -> tuple[float, np.ndarray]:
+        slope, lapse, exponent = float(np.exp(guess[0])), float(guess[1] ** 2), float(guess[2])
+        value, gradient = precision * (exponent - 1) ** 2 / 2, np.array([0, 0, precision * (exponent - 1)])
+        for block, log_distances, unit_scores, share in zip(blocks, logs, stretched(exponent), shares):
+            terms = _terms(block, slope * unit_scores, share, lapse)
+            by_slope = slope * float(np.vdot(terms.slopes, unit_scores))
+            value += float((share * terms.losses).sum())
+            gradient[:2] += by_slope, 2 * guess[1] * terms.lapse_slope
+            if power is None:
+                by_log = slope * float(np.vdot(terms.slopes, (1 - exponent * unit_scores) * log_distances))
+                gradient[2] -= (by_slope + by_log) / exponent
+        return value, gradient
+
+    # In the root of the lapse, the curvature is about the same everywhere.
+    lapses = np.sqrt([min(1 / n_answers, 0.02), _MOST_LAPSE])
+    bounds = np.array([np.log([1e-3, 1e4]), lapses, _POWERS if power is None else (power, power)])
+    start = start if start and start.slope > 0.5 else Calibration(3.0, 0.04)
+    first = np.clip([np.log(start.slope), np.sqrt(start.lapse), start.power], *bounds.T)
+    options = {"ftol": 1e-6, "gtol": 3e-4}
+    best = optimize.minimize(log_loss, first, jac=True, bounds=bounds, method="L-BFGS-B", options=options)
+    return Calibration(float(np.exp(best.x[0])), float(best.x[1] ** 2), float(best.x[2]))
+
+
+def _terms(block: Block, scores: np.ndarray, counts: np.ndarray, lapse: float) -> Terms:
+    likelihood = Ranking() if block.kind in (GRID, RANKING) else Choice()
+    return likelihood(block, scores, counts, lapse, np.empty(0))

@@ -1,0 +1,61 @@
+"""Choose the dimension, in one way for studies of every size.
+
+Few dimensions trap a random start. So the search widens a map until that no longer helps, and then projects it down.
+"""
+
+from dataclasses import replace
+
+from poe.model.objective import Setting
+from poe.selection.search import Candidate, Search
+
+DIMENSIONS = (*range(1, 13), 16, 24, 32)
+_DOUBLINGS = (4, 8, 16)
+_ANY_GAIN = 0.5  # Standard errors by which a doubling must help for the next to be tried.
+_HOPELESS = 1.25  # No tuning makes up for a log loss that is this many times the best.
+_BENDS = 3  # Up to this dimension, a wrong noise law can be mistaken for another axis.
+
+
+def at_dimension(search: Search, setting: Setting) -> Candidate:
+    """The best candidate of a dimension that was given."""
+    wider = search.first(replace(setting, dimension=setting.dimension + 2))
+    return search.tuned(search.moved(wider, dimension=setting.dimension))
+
+
+def over_dimensions(search: Search, setting: Setting) -> tuple[Candidate, list[Candidate]]:
+    """The smallest dimension that predicts as well as any, and the best candidate of each that was tried."""
+    allowed = [dimension for dimension in DIMENSIONS if dimension < search.n_items]
+    found = [search.with_best_noise(_widen(search, setting, allowed[-1]))]
+    for dimension in [each for each in allowed[::-1] if each < found[0].dimension]:
+        found.insert(0, search.moved(found[0], dimension=dimension))
+    for dimension in [each for each in allowed if each > max(found[-1].dimension, _DOUBLINGS[-1])]:
+        if _least(search, found) == len(found) - 1:
+            found.append(search.moved(found[-1], dimension=dimension))
+    # Fewer dimensions need less of a penalty, so each gets its own before it is ruled out.
+    tuned: set[int] = set()
+    while True:
+        chosen = _least(search, found)
+        hopeful = chosen > 0 and found[chosen - 1].log_loss < _HOPELESS * found[chosen].log_loss
+        pending = [place for place in ([chosen, chosen - 1] if hopeful else [chosen]) if place not in tuned]
+        if not pending:
+            return found[chosen], found
+        for place in pending:
+            found[place] = (search.tuned if found[place].dimension <= _BENDS else search.with_best_alpha)(found[place])
+        tuned.update(pending)
+
+
+def _widen(search: Search, setting: Setting, most: int) -> Candidate:
+    """Double the dimension until half as many predict as well, or up to 16 if none has shown any structure."""
+    wide = search.with_best_alpha(search.first(replace(setting, dimension=min(_DOUBLINGS[0], most))))
+    narrow = search.moved(wide, dimension=min(2, most))
+    for dimension in _DOUBLINGS[1:]:
+        enough = search.held_out.is_level(narrow.verdict, wide.verdict, _ANY_GAIN)
+        if wide.dimension == most or (enough and search.held_out.finds_structure(narrow.maps)):
+            break
+        narrow, wide = wide, search.with_best_alpha(search.moved(wide, dimension=min(dimension, most)))
+    return wide
+
+
+def _least(search: Search, found: list[Candidate]) -> int:
+    """The place of the first candidate that predicts as well as the best."""
+    best = min(found, key=lambda candidate: candidate.log_loss)
+    return next(place for place, each in enumerate(found) if search.held_out.is_level(each.verdict, best.verdict))

@@ -1,0 +1,99 @@
+"""Judge maps on the questions that were held out from them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from poe.answers.flattening import is_flat
+from poe.answers.questions import TWO_WAY, Block, Questions
+from poe.selection.calibration import Calibration, calibrate
+from poe.selection.scoring import Scorer, side_by_side
+from poe.solvers import geometry
+
+FEWEST_ACTS = 30  # With fewer, held-out answers cannot choose anything.
+_LEVEL = 1.5  # A map predicts as well as another if it is behind by fewer standard errors than this.
+# Folds share training answers, which widens the spread of their mean by up to the root of 2, and a search keeps its
+# luckiest fit. So structure takes more standard errors than the usual three.
+_STRUCTURE = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """How one map for each fold predicts the held-out questions, once it is calibrated."""
+
+    calibration: Calibration
+    log_losses: np.ndarray
+    log_loss: float
+
+
+class Summary(NamedTuple):
+    """Held-out figures: by row, then by whole question."""
+
+    accuracy: float
+    standard_error: float
+    log_loss: float
+    question_accuracy: float
+    question_standard_error: float
+    question_log_loss: float
+    chance: float
+
+
+class HeldOut:
+    """The test questions of some folds. Methods take a list of maps, one for each fold."""
+
+    def __init__(self, tests: list[Questions], n_items: int) -> None:
+        self.scorer = Scorer(side_by_side(tests, n_items))
+
+    @property
+    def n_acts(self) -> int:
+        """How many independent acts can be scored."""
+        return self.scorer.questions.n_acts if len(self.scorer.questions) else 0
+
+    def judge(self, maps: list[np.ndarray], start: Calibration | None = None, *, power: float | None = None) -> Verdict:
+        scorer = self.scorer
+        squares = scorer.squared_distances(_stacked(maps))
+        calibration = calibrate(scorer.blocks, squares, scorer.weights, start, power=power)
+        log_losses = scorer.by_question(calibration.log_losses(scorer.blocks, squares))
+        return Verdict(calibration, log_losses, float(np.average(log_losses, weights=scorer.questions.counts)))
+
+    def is_level(self, verdict: Verdict, best: Verdict, standard_errors: float = _LEVEL) -> bool:
+        """Whether it predicts as well as the best, comparing the two question by question."""
+        behind, error = self.scorer.sampling.mean(verdict.log_losses - best.log_losses)
+        return behind <= standard_errors * error + 1e-4
+
+    def finds_structure(self, maps: list[np.ndarray]) -> bool:
+        """Whether the held-out rows are predicted better than by chance."""
+        accuracy, error = self._row_accuracy(_stacked(maps))
+        return accuracy > 0.5 + _STRUCTURE * error
+
+    def row_calibration(self, maps: list[np.ndarray], verdict: Verdict) -> Calibration:
+        """The calibration for single rows, which is another one if questions give several."""
+        if is_flat(self.scorer.questions):
+            return verdict.calibration
+        points, rows = _stacked(maps), self.scorer.rows
+        squares = [geometry.squared_distances(points, pairs) for pairs in np.hsplit(rows.quadruplets, 2)]
+        weights = rows.weights(self.scorer.questions.counts)
+        return calibrate(
+            [Block.of_choices(TWO_WAY, rows.quadruplets)], [np.array(squares)], weights, verdict.calibration
+        )
+
+    def summarise(self, maps: list[np.ndarray], verdict: Verdict) -> Summary:
+        scorer, points = self.scorer, _stacked(maps)
+        chances = self.row_calibration(maps, verdict).row_chances(points, scorer.rows.quadruplets, 1.0)
+        return Summary(
+            *self._row_accuracy(points),
+            scorer.row_mean(-np.log(chances))[0],
+            *scorer.sampling.mean(scorer.correct(points)),
+            verdict.log_loss,
+            scorer.chance_level,
+        )
+
+    def _row_accuracy(self, points: np.ndarray) -> tuple[float, float]:
+        return self.scorer.row_mean(geometry.correct(geometry.separations(points, self.scorer.rows.quadruplets)))
+
+
+def _stacked(maps: list[np.ndarray]) -> np.ndarray:
+    """One above the other, each in units of its radius."""
+    width = max(points.shape[1] for points in maps)
+    return np.vstack([geometry.with_width(points / geometry.radius_of(points), width) for points in maps])

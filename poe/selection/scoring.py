@@ -1,0 +1,178 @@
+"""Score a map on whole questions, with standard errors that allow for answers which belong together."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from poe.answers.flattening import Rows, flatten, names_an_item_twice
+from poe.answers.questions import RATING, TWO_WAY, Block, Questions, number_labels
+from poe.model.observers import SharedObserver
+from poe.solvers import geometry
+
+_MOST_RATING_ROWS = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Sampling:
+    """How some questions were sampled, which is what a standard error needs.
+
+    Attributes
+    ----------
+    counts : (q,)
+    units : (q,)
+        Questions of one unit are not independent.
+    influence : (q,)
+        How far each moves a total. That is its count, or the root of it if the count is of independent answers.
+    """
+
+    counts: np.ndarray
+    units: np.ndarray
+    influence: np.ndarray
+
+    @classmethod
+    def of(cls, questions: Questions) -> "Sampling":
+        """By act of judging."""
+        counts = questions.counts
+        influence = np.where(questions.separable, np.sqrt(counts), counts)
+        # A rating is scored against the others, and so moves their scores as much again as its own.
+        influence *= questions.for_each([2 if block.kind == RATING else 1 for block in questions.blocks])
+        return cls(counts, np.arange(len(counts)) if questions.acts is None else questions.acts, influence)
+
+    def mean(self, values: np.ndarray, sizes: np.ndarray | float = 1.0) -> tuple[float, float]:
+        """The mean and its standard error. With ``sizes``, each question counts as that many rows."""
+        total = float(np.sum(self.counts * sizes))
+        mean = float(np.sum(self.counts * sizes * values)) / total
+        return mean, float(np.linalg.norm(np.bincount(self.units, self.influence * sizes * (values - mean)))) / total
+
+
+class Scorer:
+    """The questions that a map can be right or wrong about.
+
+    A tie is neither, and is left out. A rating is scored by the share of its rater's other ratings that the map puts
+    on the right side of it.
+
+    Attributes
+    ----------
+    questions : Questions
+    blocks : list of Block
+        What is scored: the questions, or for ratings the two-way comparisons between them.
+    weights : (all that is scored,)
+    """
+
+    def __init__(self, questions: Questions) -> None:
+        decided = ~questions.for_each([block.undecided for block in questions.blocks]).astype(bool)
+        questions = questions.where(decided & (questions.counts > 0)).regrouped()
+        self._rating_rows: Rows | None = None
+        if any(block.kind == RATING for block in questions.blocks):
+            questions = self._with_rating_rows(questions)
+        self.questions, self.blocks, weights = questions, [], [np.empty(0)]
+        for block, span in questions.spans():
+            if block.kind == RATING:
+                rows, share = self.rows, questions.counts / self.n_rows_each / 2
+                own = rows.origin != rows.partner
+                self.blocks.append(Block.of_choices(TWO_WAY, rows.quadruplets[own]))
+                weights.append(share[rows.origin[own]] + share[rows.partner[own]])
+            else:
+                self.blocks.append(block)
+                weights.append(questions.counts[span])
+        self.weights = np.concatenate(weights)
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        return Sampling.of(self.questions)
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self._rating_rows or flatten(self.questions)
+
+    @cached_property
+    def n_rows_each(self) -> np.ndarray:
+        """How many rows each question gives. A row from two ratings is half of each."""
+        return self._sum_rows(np.ones(len(self.rows.origin)))
+
+    def squared_distances(self, points: np.ndarray) -> list[np.ndarray]:
+        """For each of ``blocks``, (pairs, questions)."""
+        observer = SharedObserver()
+        seen = observer.view(points)
+        return [observer.squared_distances(seen, block.shown, block.pairs) for block in self.blocks]
+
+    def correct(self, points: np.ndarray) -> np.ndarray:
+        """For each question, 1 if the map gives the whole answer. Where its distances are equal, the map guesses."""
+        squares = self.squared_distances(points.astype(float))
+        return self.by_question([_correct(block.ranks, each.T, points) for block, each in zip(self.blocks, squares)])
+
+    @cached_property
+    def chance_level(self) -> float:
+        """How often a guess gives the whole answer."""
+        chances = [_share_of_orders(block.ranks, np.zeros(block.ranks.shape, dtype=np.int8)) for block in self.blocks]
+        return float(np.average(self.by_question(chances), weights=self.questions.counts))
+
+    def by_question(self, of_blocks: list[np.ndarray]) -> np.ndarray:
+        """One value for each question, from one for everything in ``blocks``."""
+        parts = []
+        for (block, span), values in zip(self.questions.spans(), of_blocks):
+            if block.kind == RATING:
+                of_rows = np.zeros(len(self.rows.origin))
+                of_rows[self.rows.origin != self.rows.partner] = values
+                values = self.mean_of_rows(of_rows)[span]
+            parts.append(values)
+        return np.concatenate(parts)
+
+    def mean_of_rows(self, values: np.ndarray) -> np.ndarray:
+        """For each question, the mean of a value that each of ``rows`` has."""
+        return self._sum_rows(values) / self.n_rows_each
+
+    def row_mean(self, values: np.ndarray) -> tuple[float, float]:
+        """The mean over all ``rows``, and its standard error."""
+        return self.sampling.mean(self.mean_of_rows(values), self.n_rows_each)
+
+    def _sum_rows(self, values: np.ndarray) -> np.ndarray:
+        size = len(self.questions)
+        return (np.bincount(self.rows.origin, values, size) + np.bincount(self.rows.partner, values, size)) / 2
+
+    def _with_rating_rows(self, questions: Questions) -> Questions:
+        """Draw the rows once, and drop any rating that is in none."""
+        rows = flatten(questions, _MOST_RATING_ROWS)
+        sound = ~names_an_item_twice(rows.quadruplets)
+        kept = np.bincount(np.append(rows.origin[sound], rows.partner[sound]), minlength=len(questions)) > 0
+        number = np.cumsum(kept) - 1
+        self._rating_rows = Rows(rows.quadruplets[sound], number[rows.origin[sound]], number[rows.partner[sound]])
+        return questions.where(kept)
+
+
+def side_by_side(tests: list[Questions], n_items: int) -> Questions:
+    """The questions of several folds as one set, about maps that are stacked: fold f's items start at f * n_items."""
+    total = Questions((), np.empty(0))
+    for number, test in enumerate(tests):
+        rater = np.zeros(len(test), dtype=int) if test.raters is None else number_labels(test.raters)
+        acts = np.arange(len(test)) if test.acts is None else test.acts
+        moved = test.renumbered(np.arange(n_items) + number * n_items)
+        total += replace(moved, raters=rater * len(tests) + number, trials=acts)
+    return total
+
+
+def _correct(ranks: np.ndarray, squares: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The chance that the pairs come in the order of their ranks, if those at equal distances are shuffled."""
+    order = np.argsort(squares, axis=1)
+    ranks, squares = np.take_along_axis(ranks, order, axis=1), np.take_along_axis(squares, order, axis=1)
+    apart = np.diff(squares, axis=1) > geometry.rounding(squares[:, 1:] + squares[:, :-1], points)
+    correct = (np.diff(ranks, axis=1) >= 0).all(axis=1).astype(float)
+    tied = ~apart.all(axis=1)
+    if tied.any():
+        levels = np.pad(apart[tied].cumsum(axis=1), [(0, 0), (1, 0)])
+        ranks = np.take_along_axis(ranks[tied], np.lexsort([ranks[tied], levels]), axis=1)
+        correct[tied] = (np.diff(ranks, axis=1) >= 0).all(axis=1) * _share_of_orders(ranks, levels)
+    return correct
+
+
+def _share_of_orders(ranks: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Of the shuffles within each level, the share that keeps the ranks in order. Equal ranks must be adjacent."""
+    new_level = np.diff(levels, axis=1) != 0
+    return np.exp(_log_orders(new_level | (np.diff(ranks, axis=1) != 0)) - _log_orders(new_level))
+
+
+def _log_orders(breaks: np.ndarray) -> np.ndarray:
+    """The log of the product of the factorials of the lengths of the runs between breaks."""
+    place = np.arange(1, breaks.shape[1] + 1)
+    return np.log(1 + place - np.maximum.accumulate(place * breaks, axis=1)).sum(axis=1)

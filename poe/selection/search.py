@@ -1,0 +1,156 @@
+"""Fit and judge settings by cross-validation, and tune the penalty and the noise at one dimension."""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from poe.answers import splitting
+from poe.answers.questions import Questions
+from poe.model.noise import PowerLaw
+from poe.model.objective import Observations, Setting
+from poe.model.observers import USUAL_LAPSE
+from poe.selection.held_out import HeldOut, Verdict
+from poe.solvers import geometry
+from poe.solvers.direct import lbfgs, starts
+from poe.support.jobs import run_jobs, thread_count
+
+log = logging.getLogger(__name__)
+_POWERS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
+_ENOUGH_TO_CHOOSE, _ENOUGH_TO_CALIBRATE = 25_000, 2000  # Held-out questions.
+_TOLERANCE, _MOST_STEPS = 2e-3, 300
+_WORTHWHILE = 1e-4  # The least fall in held-out log loss for which a setting is changed.
+_FAR_FROM_BEST = 0.02  # While a step of alpha gains this share of the log loss, the next is longer.
+_OTHER_LAPSE = 0.03  # A smaller change in the lapse leaves a map as it is.
+_COLLAPSED = 0.1  # The radius of a map that the penalty has drawn into a point.
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A setting, its map on each fold, and how those predict the held-out questions."""
+
+    setting: Setting
+    maps: list[np.ndarray]
+    verdict: Verdict
+
+    @property
+    def dimension(self) -> int:
+        return self.setting.dimension
+
+    @property
+    def log_loss(self) -> float:
+        return self.verdict.log_loss
+
+    def or_better(self, other: "Candidate") -> "Candidate":
+        """The other, if it predicts better by more than rounding."""
+        return other if other.log_loss < self.log_loss - _WORTHWHILE else self
+
+
+@dataclass(frozen=True)
+class Freedom:
+    """Which settings are left to the search."""
+
+    dimension: bool
+    alpha: bool
+    noise: bool
+
+
+class Search:
+    """Each fit starts from a neighbouring one, so that a whole search costs a few.
+
+    Only as many folds are fitted as give enough held-out questions: five for a small study, and one for a large.
+    """
+
+    def __init__(
+        self,
+        questions: Questions,
+        n_items: int,
+        loss: str,
+        free: Freedom,
+        order: np.ndarray | None,
+        rng: np.random.Generator,
+        n_jobs: int | None,
+    ) -> None:
+        self.n_items, self.free, self.order, self.rng, self.n_jobs = n_items, free, order, rng, n_jobs
+        n_asked = questions.n_asked
+        n_folds = int(np.clip(n_asked // _ENOUGH_TO_CHOOSE, 5, 100))
+        wanted = _ENOUGH_TO_CHOOSE if free.dimension or free.alpha or free.noise else _ENOUGH_TO_CALIBRATE
+        folds = splitting.deal(questions, n_folds, rng)
+        splits = [
+            folds.split(number) for number in range(int(np.clip(round(wanted * n_folds / n_asked + 0.4), 1, n_folds)))
+        ]
+        splits = [(train, test) for train, test in splits if train.has_rows and len(test)]
+        self.training = [Observations(train, n_items, loss) for train, _ in splits]
+        self.held_out = HeldOut([test for _, test in splits], n_items)
+
+    def first(self, setting: Setting) -> Candidate:
+        """From random starts."""
+        shape = self.n_items, setting.dimension
+        return self._judge(setting, [starts.at_random(shape, self.rng) for _ in self.training], None)
+
+    def moved(self, near: Candidate, **changes: object) -> Candidate:
+        """From the maps of a candidate, with some of its setting changed."""
+        setting = replace(near.setting, **changes)  # type: ignore[arg-type]
+        if setting.dimension == 1 and self.order is not None:
+            return self._judge(setting, [starts.in_order(self.order)] * len(self.training), near)
+        return self._judge(setting, [starts.resized(points, setting.dimension, self.rng) for points in near.maps], near)
+
+    def tuned(self, candidate: Candidate) -> Candidate:
+        """With the best penalty and noise for its dimension."""
+        candidate = self.with_best_alpha(candidate)
+        other = self.with_best_noise(candidate)
+        return candidate if other is candidate else self.with_best_alpha(other)
+
+    def with_best_alpha(self, candidate: Candidate) -> Candidate:
+        """Halve or double alpha for as long as that helps."""
+        if not self.free.alpha:
+            return candidate
+        for factor in (0.5, 2.0):
+            best, last, stride = candidate, candidate, 1
+            for _ in range(12):
+                last = self.moved(last, alpha=last.setting.alpha * factor**stride)
+                if best.or_better(last) is last:
+                    best, stride = last, 2 if last.log_loss < (1 - _FAR_FROM_BEST) * best.log_loss else 1
+                elif factor > 1 or geometry.radius_of(last.maps[0]) > _COLLAPSED:  # A collapsed map tells nothing yet.
+                    break
+            if best is not candidate:
+                return best
+        return candidate
+
+    def with_best_noise(self, candidate: Candidate) -> Candidate:
+        """Learn the power, and then the lapse. A map bends to suit its law, so each power needs a fit of its own."""
+        if not self.free.noise:
+            return candidate
+
+        def with_power(near: Candidate, power: float) -> Candidate:
+            return self.moved(near, noise_law=PowerLaw.around(near.maps[0], power))
+
+        own = candidate.setting.noise_law.power
+        best = _walk(candidate, with_power, [power for power in _POWERS[::-1] if power < own])
+        if best is candidate:
+            best = _walk(candidate, with_power, [power for power in _POWERS if power > own])
+        lapse = max(best.verdict.calibration.lapse, USUAL_LAPSE)
+        return best if abs(lapse - best.setting.lapse) < _OTHER_LAPSE else best.or_better(self.moved(best, lapse=lapse))
+
+    def _judge(self, setting: Setting, begin: list[np.ndarray], near: Candidate | None) -> Candidate:
+        log.info("Judging %d dimensions with alpha %.3g on held-out answers", setting.dimension, setting.alpha)
+        threads = thread_count(self.n_jobs) if len(begin) == 1 else 1
+        jobs = [
+            (setting.objective(each, threads), start, _TOLERANCE, _MOST_STEPS)
+            for each, start in zip(self.training, begin)
+        ]
+        fits = run_jobs(lbfgs.minimise, jobs, self.n_jobs)
+        maps = [points for points, _ in fits]
+        verdict = self.held_out.judge(maps, near.verdict.calibration if near else None, power=setting.noise_law.power)
+        log.debug("%s: log loss %.5f after %d steps", setting, verdict.log_loss, fits[0][1].iterations)
+        return Candidate(setting, maps, verdict)
+
+
+def _walk(start: Candidate, refit: Callable[[Candidate, float], Candidate], values: Iterable[float]) -> Candidate:
+    best = start
+    for value in values:
+        if (other := best.or_better(refit(best, value))) is best:
+            break
+        best = other
+    return best

@@ -1,0 +1,28 @@
+"""Where a direct fit starts."""
+
+import numpy as np
+
+from poe.solvers import geometry
+
+_LEAST_AXIS = 0.15  # As a share of the longest.
+
+
+def at_random(shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+    """A small cloud, whose size does not depend on the dimension."""
+    return rng.standard_normal(shape, dtype=np.float32) * np.float32(0.3 / np.sqrt(shape[1]))
+
+
+def in_order(place: np.ndarray) -> np.ndarray:
+    """One dimension, with the items evenly spaced in a known order."""
+    return np.linspace(-4, 4, len(place), dtype=np.float32)[place, None]
+
+
+def resized(points: np.ndarray, dimension: int, rng: np.random.Generator) -> np.ndarray:
+    """The leading axes of an earlier fit. New ones, and any that had shrunk to nothing, are shaken so they can grow.
+
+    An axis of zeros is a saddle point, from which a solver creeps so slowly that it seems to have converged.
+    """
+    points = geometry.with_width(geometry.principal_axes(points), dimension).astype(np.float32)
+    spread = points.std(axis=0)
+    shake = np.maximum(_LEAST_AXIS * max(spread.max(), 0.5) - spread, 0)
+    return points + shake * rng.standard_normal(points.shape, dtype=np.float32)
