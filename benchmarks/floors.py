@@ -8,8 +8,9 @@ import poe
 from benchmarks import studies
 from benchmarks.harness import table, timed
 from benchmarks.mkpoe import problem_of
+from poe.model.objective import Observations, Setting
 from poe.solvers.convex import low_rank
-from poe.solvers.direct import lbfgs, stochastic
+from poe.solvers.direct import stochastic
 from poe_graphs import cycles
 
 
@@ -66,11 +67,11 @@ def floors():
                 "four scattered loads and stores a row",
             )
         )
-        objective = lbfgs.Objective(train.quadruplets, train.weights, "logistic", 1.0)
+        objective = Setting(16, 1.0).objective(Observations(train.questions, 10_000, "logistic"))
         rows.append(
             (
                 "A gradient in 16 dimensions, the same rows",
-                timed(objective, rng.normal(size=(10_000, 16)).astype(np.float32), repeats=9)[1],
+                timed(objective, rng.normal(size=160_000).astype(np.float32), repeats=9)[1],
                 32 * len(train) * per_load,
                 "sixteen scattered rows of two registers",
             )

@@ -25,7 +25,7 @@ def grid(corner, rows, columns, cell):
 
 def reproduce(quick):
     def network(**settings):
-        return poe.OENN(random_state=0, max_iter=5 if quick else 300, **settings)
+        return poe.OENN(random_state=0, max_iter=30 if quick else 300, **settings)
 
     def some(values):
         return values[:1] if quick else values

@@ -91,7 +91,11 @@ def test_replicates_do_not_depend_on_the_workers_and_survive_saving(plane, metho
     three.save(tmp_path / "bootstrap.poe")
     again = poe.load(tmp_path / "bootstrap.poe")
     assert np.array_equal(one.replicates, again.replicates) and one.ellipses().equals(again.ellipses())
-    assert (
-        again.neighbors("item00", 19)["support"].eq(1).all()
-        and again.neighbors("item00", 3)["support"].between(0.01, 1).all()
-    )
+
+
+def test_a_neighbours_support_is_its_share_of_the_replicates():
+    model = poe.OrdinalEmbedding(1, random_state=0).fit(simulate_answers(np.array([0.0, 1, 3, 7]), 200, random_state=0))
+    replicates = np.array([[0, 1, 3, 7], [0, 1, 3, 7], [0, 2, 1, 7], [0, 9, 3, 7]], dtype=float)[:, :, None]
+    regions = poe.Bootstrap(model, replicates, "row", 200, 0.9)
+    assert regions.neighbors(0, 1)["support"].tolist() == [0.5]
+    assert regions.neighbors(0, 2)["support"].tolist() == [0.75, 1]

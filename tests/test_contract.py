@@ -54,6 +54,15 @@ def test_predictions_follow_from_the_coordinates_row_for_row(fitted):
     assert fitted.predict(rows).tolist() == (expected > 1e-7).tolist()
 
 
+def test_evaluate_scores_whole_questions(fitted):
+    answers = poe.Comparisons.from_odd_one_out(
+        [np.roll(NAMES[start : start + 3], shift) for start in range(9) for shift in range(3)]
+    )
+    result = fitted.evaluate(answers)
+    assert (result.accuracy, result.chance, result.n_questions) == pytest.approx((1 / 3, 1 / 3, 27))
+    assert result.row_accuracy == fitted.score(answers) == 0.5
+
+
 def test_score_is_weighted(fitted):
     first, second, third = NAMES[:3]
     both = poe.Comparisons.from_triplets([(first, second, third), (first, third, second)], weights=[3, 1])

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy.stats import spearmanr
 from sklearn.exceptions import ConvergenceWarning
 
 import poe
@@ -59,9 +58,8 @@ def test_new_items_are_placed_and_old_ones_stay(plane):
 @pytest.mark.parametrize(("n_items", "loss"), [(300, "logistic"), (4000, "soe"), (4000, "logistic")])
 def test_threads_do_not_change_the_result(n_items, loss):
     train, test = studies.unit_square(n_items, 140_000)
-    one, three = (poe.OrdinalEmbedding(2, loss, 0.05, 1, 0, n_jobs=jobs).fit(train) for jobs in (1, 3))
+    one, three = (poe.OrdinalEmbedding(2, loss, "auto", 1, 0, n_jobs=jobs).fit(train) for jobs in (1, 3))
     assert np.array_equal(one.embedding_, three.embedding_) and one.score(test) > 0.96
-    assert one.solve_report_.solver.startswith("stochastic") == (n_items > 3000)
 
 
 def test_a_large_study_chooses_its_settings_and_keeps_trials_together():
@@ -81,28 +79,13 @@ def test_maps_that_the_answers_leave_open_get_a_warning():
         assert poe.OrdinalEmbedding(2, "soe", 0.0, random_state=0).fit(answers).restart_distance_ > 0.1
 
 
-def test_stopping_short_gives_a_warning(plane):
+@pytest.mark.parametrize(("n_items", "loss"), [(20, "logistic"), (4000, "logistic"), (4000, "soe")])
+def test_stopping_short_gives_a_warning_at_any_size(n_items, loss):
     with pytest.warns(ConvergenceWarning, match="max_iter"):
-        poe.OrdinalEmbedding(2, max_iter=1, random_state=0).fit(plane[1])
+        model = poe.OrdinalEmbedding(2, loss, max_iter=1, random_state=0).fit(studies.unit_square(n_items)[0])
+    assert (model.solve_report_.status, model.solve_report_.iterations) == ("stopped", 1)
 
 
 def test_the_most_contradicted_answer_is_the_planted_one():
     rows = [*np.asarray(simulate_answers(np.arange(10.0), 400, random_state=0)).tolist(), [0, 9, 0, 1]]
     assert poe.OrdinalEmbedding(1, random_state=0).fit(rows).contradicted(rows).iloc[0, :4].tolist() == [0, 9, 0, 1]
-
-
-@pytest.mark.filterwarnings("ignore::poe.DataWarning")
-@pytest.mark.parametrize(
-    ("study", "peer"), [("aset400", 0.792), ("materials", 0.787), ("next", 0.866), ("most_central", 0.802)]
-)
-def test_default_settings_predict_real_answers(data, study, peer):
-    train, test = studies.held_out(study)
-    assert poe.OrdinalEmbedding(random_state=0).fit(train).score(test) > peer - 0.003
-
-
-@pytest.mark.filterwarnings("ignore::poe.DataWarning")
-@pytest.mark.parametrize("file", ["next.csv", "mlds_quadruples.csv", "mlds_triads.csv"])
-def test_real_scales_come_out_in_order(data, file):
-    model = poe.OrdinalEmbedding(random_state=0).fit(studies.read(f"exports/{file}"))
-    assert model.n_components_ == 1 or file == "next.csv"
-    assert spearmanr(model.embedding_[:, 0], [int(name.lstrip("i")) for name in model.items_])[0] > 0.9

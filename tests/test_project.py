@@ -35,6 +35,13 @@ def test_imports_point_one_way():
         assert all(LAYERS.get(parts[1], 0) <= layer for parts in imports(path) if parts[0] == "poe" and parts[1:]), path
 
 
+def test_nothing_tests_an_estimators_class_or_its_solvers_name():
+    pattern = re.compile(r"isinstance\([^()]*\b(POE|MKPOE|OENN|OrdinalEmbedding)\b|report_?\.solver")
+    assert [
+        path.name for path in (ROOT / "poe").rglob("*.py") if pattern.search(path.read_text(encoding="utf-8"))
+    ] == []
+
+
 def test_a_loop_compiles_where_no_cache_can_be_written():
     double = compiled()(eval("lambda x: 2 * x"))  # With no source file it has no cache folder, as in a locked install.
     assert double(21) == 42
@@ -75,9 +82,30 @@ def test_the_examples_run(example, tmp_path, monkeypatch, capsys):
     assert re.search(r"0\.\d{3}", capsys.readouterr().out)
 
 
+def reproduced(paper):
+    """The rows of a paper's tables, as lists of cells."""
+    text = runpy.run_module(f"benchmarks.{paper}")["reproduce"](quick=True)
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines() if line]
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("paper", "figure"), [("poe_paper", "Simulated objects"), ("oenn_paper", "sine wave")])
-def test_the_papers_reproduce_in_quick_mode(paper, figure):
-    if paper == "oenn_paper":
-        pytest.importorskip("torch")
-    assert figure in runpy.run_module(f"benchmarks.{paper}")["reproduce"](quick=True)
+def test_the_poe_papers_pipeline_reproduces_in_quick_mode():
+    rows = {row[0]: row[1:] for row in reproduced("poe_paper")}
+    at_random, by_votes = (
+        [int(cell.replace(",", "")) for cell in rows[f'Simulated objects, `cycles="{how}"`'][:4]]
+        for how in ("random", "auto")
+    )
+    for answers, acyclic, distinct, reduced in (at_random, by_votes):
+        assert answers == 13_049 and answers > acyclic > distinct > 2 * reduced > 0
+    assert by_votes[1] > at_random[1]
+    if "tags" in rows:  # The paper has 0.776 for tags and 0.790 for two kernels.
+        assert float(rows["tags"][1]) > 0.776 and float(rows["all"][1]) > 0.79
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_oenn_papers_shapes_are_learnt_in_quick_mode():
+    pytest.importorskip("torch")
+    rows = {row[0]: row[1] for row in reproduced("oenn_paper")}
+    errors = {name: [float(part) for part in rows[name].split()[:3:2]] for name in ("moons", "blobs", "circles", "soe")}
+    # Guessing errs half the time. Thirty epochs are far from the end of training, but far from that too.
+    assert all(train < 0.2 and test < 0.42 for train, test in errors.values()) and errors["soe"][1] < 0.06

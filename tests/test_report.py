@@ -112,7 +112,7 @@ def test_a_scale_and_a_crowd(n_items, dimension, tmp_path, open_page):
     page, trouble = open_page(tmp_path / "report.html")
     page.fill("#search", str(n_items - 1))
     assert page.text_content("#details h3") == str(n_items - 1) and not trouble
-    assert ("no confidence regions" in page.text_content("body")) == (n_items > 10)
+    assert ("rather than 200" in page.text_content("body")) == (n_items > 10)
 
 
 def test_the_csv_is_safe_in_a_spreadsheet_and_reads_back(results):

@@ -44,6 +44,35 @@ def test_a_model_of_every_version_opens_whole(version, name):
         assert len(model.graph_.to_networkx().edges) == len(model.graph_)
 
 
+def test_a_migrated_model_can_be_evaluated_refitted_and_saved_again(tmp_path):
+    model = poe.load(FIXTURES / "v1/ordinal.poe")
+    answers = poe.datasets.simulate_answers(model.to_frame(), 600, noise=1, random_state=0)
+    assert model.evaluate(answers).log_loss == pytest.approx(-np.log(model.predict_proba(answers)[:, 1]).mean(), 1e-5)
+    assert model.get_params()["noise_power"] == "auto" and model.noise_power_ == 1
+    poe.write_report(model, answers, tmp_path / "report.html", n_replicates=3)
+    assert "nan%" not in (tmp_path / "report.html").read_text(encoding="utf-8").partition("<script")[0]
+    model.save(tmp_path / "again.poe")
+    assert poe.load(tmp_path / "again.poe").validation_.equals(model.validation_)
+
+
+def test_the_format_outlives_a_new_parameter_and_a_renamed_attribute(saved, monkeypatch):
+    def with_another(self, n_components=None, cap="paper", solver="auto", random_state=None, *, cycles="auto", new=7):
+        vars(self).update(
+            n_components=n_components, cap=cap, solver=solver, random_state=random_state, cycles=cycles, new=new
+        )
+
+    cap = poe.load(saved).cap_
+    monkeypatch.setattr(poe.POE, "__init__", with_another)
+    monkeypatch.setattr(poe.POE, "saved_state", poe.POE.saved_state | {"cap": "renamed_"})
+    assert poe.load(saved).get_params()["new"] == 7 and poe.load(saved).renamed_ == cap
+
+
+def test_a_file_that_lacks_part_of_the_state_is_refused(saved):
+    rewrite(saved, "model.json", lambda text: text.replace(b'"embedding"', b'"something"'))
+    with pytest.raises(ValueError, match="not a whole poe-embed model"):
+        poe.load(saved)
+
+
 def test_any_truncation_is_refused(saved):
     whole = saved.read_bytes()
     for length in range(0, len(whole), 97):

@@ -43,18 +43,3 @@ def compact(answers: Comparisons) -> Comparisons:
     return Comparisons(
         answers.items[named], quadruplets, answers.weights, answers.margins, answers.raters, answers.trials
     )
-
-
-def series_order(answers: Comparisons) -> np.ndarray | None:
-    """Each item's place in a series whose order the design takes for granted, or None if it takes none.
-
-    In difference scaling the two pairs of a question never overlap in the order of the stimuli. That order is the one
-    that the reader passed on, or else the order of ``items``. It counts only if every question bears it out.
-    """
-    place = np.arange(len(answers.items)) if answers.levels is None else answers.levels
-    for rows in (answers.quadruplets[:100], answers.quadruplets):
-        pairs = np.sort(place[rows].reshape(-1, 2, 2), axis=2)
-        if np.any(pairs[:, :, 1].min(axis=1) > pairs[:, :, 0].max(axis=1)):
-            return None
-    # A question fits an arbitrary order one time in three, so fifteen different ones do not fit by chance.
-    return place if len(np.unique(np.sort(pairs.reshape(-1, 4), axis=1), axis=0)) >= 15 else None

@@ -34,7 +34,7 @@ def recognise(
     acts = number_acts(raters, trials)
     if acts is None or acts.max(initial=-1) + 1 == len(acts):
         return rows, None
-    triplets = _triplets_by_act(quadruplets, weights, acts)
+    triplets = _triplets_by_act(quadruplets, weights, acts, raters is not None)
     found = [(block, numbers) for block, numbers in [*_triads(triplets), *_anchored(triplets)] if len(block)]
     if not found:
         return rows, None
@@ -49,7 +49,7 @@ def recognise(
     return whole + rows.where(single), origin
 
 
-def _triplets_by_act(quadruplets: np.ndarray, weights: np.ndarray, acts: np.ndarray) -> pd.DataFrame:
+def _triplets_by_act(quadruplets: np.ndarray, weights: np.ndarray, acts: np.ndarray, has_raters: bool) -> pd.DataFrame:
     """The distinct rows of each act that could be one question: several rows of one weight, each with an anchor."""
     i, j, k, l = quadruplets.T
     anchor = np.where((i == k) | (i == l), i, np.where((j == k) | (j == l), j, -1))
@@ -57,11 +57,10 @@ def _triplets_by_act(quadruplets: np.ndarray, weights: np.ndarray, acts: np.ndar
     one_weight = np.empty(acts.max() + 1)
     one_weight[acts] = weights
     unfit = (anchor < 0) | (rows["closer"] == rows["farther"]) | (weights != one_weight[acts])
-    rows = rows[np.bincount(acts, unfit)[acts] == 0]
-    # A candidate may have been offered twice. But if every row comes again, the question was asked again.
+    rows = rows[(np.bincount(acts, unfit)[acts] == 0) & (np.bincount(acts)[acts] > 1)]
+    # A candidate may have been offered twice. But if every row comes again, and no rater is named, others were asked.
     said_once = np.bincount(rows["act"], ~rows.duplicated(keep=False), len(one_weight)) > 0
-    rows = rows[said_once[rows["act"]]].drop_duplicates()
-    return rows[rows.duplicated("act", keep=False)].sort_values("act", kind="stable")
+    return rows[has_raters | said_once[rows["act"]]].drop_duplicates().sort_values("act", kind="stable")
 
 
 def _triads(triplets: pd.DataFrame) -> Found:
@@ -97,6 +96,9 @@ def _anchored(triplets: pd.DataFrame) -> Found:
         )
         shown, ranks = np.column_stack([anchor[:, 0], items]).astype(np.int32), ranks.astype(np.int32)
         single, ranked = ranks[:, 1] == PASSED_OVER, (ranks == 1).any(axis=1)
+        if size == 2:
+            yield Block.of_choices(TWO_WAY, shown[:, [0, 1, 0, 2]]), act[:, 0]
+            continue
         yield Block.of_choices(CHOICE, shown[single]), act[single, 0]
         for kind, mask in ((GRID, ~single & ~ranked), (RANKING, ranked)):
             yield Block(kind, shown[mask], ranks[mask]), act[mask, 0]

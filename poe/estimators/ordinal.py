@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons, as_comparisons
-from poe.answers.coverage import appearances, connected_groups, series_order
+from poe.answers.coverage import appearances, connected_groups
+from poe.answers.series import find_series
 from poe.estimators.base import Estimator, coordinate_frame
 from poe.model.noise import PowerLaw
 from poe.model.objective import LOSSES, Observations, Setting
@@ -20,7 +21,7 @@ from poe.selection.held_out import FEWEST_ACTS, Summary
 from poe.selection.ordinal import Request, fit_ordinal
 from poe.selection.scoring import Scorer
 from poe.solvers import geometry
-from poe.solvers.direct import lbfgs, restarts, starts
+from poe.solvers.direct import lbfgs, starts
 from poe.support.checks import DataWarning, listing, require_choice, require_count, require_memory, require_positive
 from poe.support.jobs import one_blas_thread, thread_count
 
@@ -34,6 +35,7 @@ class OrdinalEmbedding(Estimator):
     ----------
     n_components : "auto" or int
         ``auto`` takes the smallest dimension, up to 32, that predicts held-out training answers as well as any.
+        For a design that presumes an order of the items, as MLDS's does, it is 1.
     loss : {"logistic", "soe", "ste", "tste", "ckl", "gnmds"}
         ``logistic`` is the likelihood of each question as it was asked, and learns from ties. The others are published
         losses on rows: soft ordinal embedding, stochastic triplet embedding with a Gaussian or a Student-t kernel, the
@@ -41,7 +43,7 @@ class OrdinalEmbedding(Estimator):
     alpha : "auto" or float
         The L2 penalty on the coordinates. ``auto`` chooses it on held-out training answers.
     n_init : "auto" or int
-        How many starts to try. ``auto`` is one for a large study, four for a small one, and more for a short scale.
+        How many starts to try. ``auto`` is four for a small study and one otherwise.
     random_state : int or None
         With a seed, the coordinates are the same for any ``n_jobs``.
     max_iter : int
@@ -145,7 +147,7 @@ class OrdinalEmbedding(Estimator):
         points = geometry.with_width(self.embedding_[known], self.n_components_ + 2)
         cloud = starts.at_random(points[known < 0].shape, np.random.default_rng(0))
         points[known < 0] = cloud * geometry.radius_of(self.embedding_)
-        tolerance = 0.01 * restarts.TOLERANCE * new.mean()
+        tolerance = 0.1 * lbfgs.fine_tolerance(observations) * new.mean()
         for width in (points.shape[1], self.n_components_):
             objective = replace(self._setting(), dimension=width).objective(
                 observations, thread_count(self.n_jobs), new
@@ -157,7 +159,9 @@ class OrdinalEmbedding(Estimator):
         """Warm-started from the fitted coordinates."""
         place = naming.locate(answers.items, self.items_, "among this model's items")
         observations = Observations(answers.questions.renumbered(place), len(self.items_), self.loss)
-        return lbfgs.minimise(self._setting().objective(observations), self.embedding_, restarts.TOLERANCE, 300)[0]
+        return lbfgs.minimise(
+            self._setting().objective(observations), self.embedding_, 10 * lbfgs.fine_tolerance(observations), 300
+        )[0]
 
     def settled(self, seed: int) -> Self:
         return super().settled(seed).set_params(alpha=self.alpha_, noise_power=self.noise_power_, n_init=1)
@@ -176,7 +180,7 @@ class OrdinalEmbedding(Estimator):
         request, began = self._checked_request(answers), time.perf_counter()
         with one_blas_thread():
             rng = np.random.default_rng(self.random_state)
-            result = fit_ordinal(answers.questions, len(answers.items), series_order(answers), request, rng)
+            result = fit_ordinal(answers.questions, len(answers.items), find_series(answers), request, rng)
             self.embedding_ = geometry.principal_axes(result.fit.points)
         setting = result.setting
         self.items_, self.n_components_, self.alpha_ = answers.items, setting.dimension, float(setting.alpha)
@@ -231,14 +235,24 @@ class OrdinalEmbedding(Estimator):
             )
         elif (self.restart_distance_ or 0) > _ANOTHER_MAP:
             advice = (
-                "The answers leave the order of the items open: a folded scale fits as well. If the design takes an "
-                "order for granted, as MLDS does, number the items in that order."
+                "The answers leave the order of the items open. Check that it is the one you expect."
                 if self.n_components_ == 1
                 else "Trust neighbours more than the layout, or collect more answers."
             )
             messages.append(
                 "Restarts found different maps that fit equally well (Procrustes distance "
                 f"{self.restart_distance_:.2f}). {advice}"
+            )
+        if (series := find_series(answers)) and self.n_components_ > 1:
+            messages.append(
+                "The design takes an order of the items for granted, as MLDS does, and cannot tell a second dimension "
+                "from a fold in the first. Use one dimension."
+            )
+        elif series and not series.is_given:
+            messages.append(
+                "The order of the items is open. The design takes one for granted, as MLDS does, but the ids do not "
+                "follow it, and a folded scale may fit as well. This scale starts from an order guessed from which "
+                "pairs were shown. Number the stimuli in their physical order."
             )
         for message in messages:
             warnings.warn(message, DataWarning, stacklevel=3)

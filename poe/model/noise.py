@@ -7,7 +7,9 @@ import numpy as np
 from poe.model.primitives import exp, log
 from poe_graphs import compiled
 
-SMOOTH = 1e-2  # Added under each square root, whose slope would be infinite where two items meet.
+# Added to each squared distance. It rounds the cusp where two items meet, on which items of a scale would catch as
+# they pass each other. It is well below what one answer can resolve, as the noise on a score has variance pi^2 / 6.
+SMOOTH = 0.1
 
 
 @dataclass(frozen=True)

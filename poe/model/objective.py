@@ -58,6 +58,11 @@ class Observations:
         n_chunks = 2 ** int(np.log2(n_chunks))
         self.chunks = [batches[number::n_chunks] for number in range(n_chunks)]
 
+    @property
+    def gains_from_threads(self) -> bool:
+        """Short batches spend their time in Python, where threads only get in each other's way."""
+        return self.n_pairs >= _BATCH / 2 * len(self.blocks)
+
     @cached_property
     def load(self) -> np.ndarray:
         """For each item, about how many pairs that were judged it is in."""

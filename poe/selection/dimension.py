@@ -24,14 +24,18 @@ def at_dimension(search: Search, setting: Setting) -> Candidate:
 def over_dimensions(search: Search, setting: Setting) -> tuple[Candidate, list[Candidate]]:
     """The smallest dimension that predicts as well as any, and the best candidate of each that was tried."""
     allowed = [dimension for dimension in DIMENSIONS if dimension < search.n_items]
-    found = [search.with_best_noise(_widen(search, setting, allowed[-1]))]
-    for dimension in [each for each in allowed[::-1] if each < found[0].dimension]:
-        found.insert(0, search.moved(found[0], dimension=dimension))
+    found = _project(search, _widen(search, setting, allowed[-1]))
+    # The noise is learnt where the fit is best. With axes to spare, a low power would win just by damping them.
+    best = found.index(min(found, key=lambda candidate: candidate.log_loss))
+    found[best] = search.with_best_alpha(found[best])
+    if (better := search.with_best_noise(found[best])) is not found[best]:
+        again = _project(search, search.with_best_alpha(better))
+        found[: best + 1] = map(Candidate.or_better, again, found)
     for dimension in [each for each in allowed if each > max(found[-1].dimension, _DOUBLINGS[-1])]:
         if _least(search, found) == len(found) - 1:
             found.append(search.moved(found[-1], dimension=dimension))
     # Fewer dimensions need less of a penalty, so each gets its own before it is ruled out.
-    tuned: set[int] = set()
+    tuned = {best}
     while True:
         chosen = _least(search, found)
         hopeful = chosen > 0 and found[chosen - 1].log_loss < _HOPELESS * found[chosen].log_loss
@@ -51,8 +55,18 @@ def _widen(search: Search, setting: Setting, most: int) -> Candidate:
         enough = search.held_out.is_level(narrow.verdict, wide.verdict, _ANY_GAIN)
         if wide.dimension == most or (enough and search.held_out.finds_structure(narrow.maps)):
             break
-        narrow, wide = wide, search.with_best_alpha(search.moved(wide, dimension=min(dimension, most)))
+        # New axes are slow to grow in a fitted map, as are those that a strong penalty has flattened. So start afresh.
+        wider = replace(wide.setting, dimension=min(dimension, most), alpha=min(wide.setting.alpha, setting.alpha))
+        narrow, wide = wide, search.with_best_alpha(search.first(wider))
     return wide
+
+
+def _project(search: Search, wide: Candidate) -> list[Candidate]:
+    """A candidate of each dimension up to that of ``wide``, each started from the leading axes of the next."""
+    found = [wide]
+    for dimension in [each for each in DIMENSIONS[::-1] if each < wide.dimension]:
+        found.insert(0, search.moved(found[0], dimension=dimension))
+    return found
 
 
 def _least(search: Search, found: list[Candidate]) -> int:

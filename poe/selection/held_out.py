@@ -1,6 +1,7 @@
 """Judge maps on the questions that were held out from them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ class HeldOut:
     def __init__(self, tests: list[Questions], n_items: int) -> None:
         self.scorer = Scorer(side_by_side(tests, n_items))
 
-    @property
+    @cached_property
     def n_acts(self) -> int:
         """How many independent acts can be scored."""
         return self.scorer.questions.n_acts if len(self.scorer.questions) else 0
@@ -66,6 +67,9 @@ class HeldOut:
         """Whether the held-out rows are predicted better than by chance."""
         accuracy, error = self._row_accuracy(_stacked(maps))
         return accuracy > 0.5 + _STRUCTURE * error
+
+    def row_accuracy(self, maps: list[np.ndarray]) -> float:
+        return self._row_accuracy(_stacked(maps))[0]
 
     def row_calibration(self, maps: list[np.ndarray], verdict: Verdict) -> Calibration:
         """The calibration for single rows, which is another one if questions give several."""

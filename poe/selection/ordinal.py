@@ -7,20 +7,23 @@ import numpy as np
 
 from poe.answers import splitting
 from poe.answers.questions import Questions
+from poe.answers.series import Series
 from poe.model.noise import PowerLaw
 from poe.model.objective import Observations, Setting
 from poe.selection.calibration import Calibration
 from poe.selection.dimension import at_dimension, over_dimensions
-from poe.selection.held_out import FEWEST_ACTS, Summary
-from poe.selection.search import Freedom, Search
+from poe.selection.held_out import FEWEST_ACTS, HeldOut, Summary
+from poe.selection.search import Candidate, Freedom, Search
 from poe.solvers import geometry
 from poe.solvers.direct import restarts, starts
 
 log = logging.getLogger(__name__)
 _MOST_ITEMS_TO_TALLY = 2000  # Among more, a question is seldom asked twice.
-_USUAL_DISTANCE = 5.0  # The pivot of a noise law whose power was given, so that alpha alone sets the scale.
+_USUAL_DISTANCE = 5.0  # Between two items of a fitted map. It is the noise law's pivot until there is a map.
+# A spare axis lets a map mimic a lower power than its law's, but not a higher. So the search starts below 1.
+_FIRST_POWER = 0.75
 _SMALL_JOB = 1_000_000  # Pairs times dimensions, up to which restarts cost little.
-_SHORT_SCALE = 30  # Items.
+_MANY_QUESTIONS = 75_000  # From here on, tuning takes long enough for a quick layout to be tried first.
 
 
 @dataclass(frozen=True)
@@ -49,66 +52,83 @@ class Result:
 
 
 def fit_ordinal(
-    questions: Questions, n_items: int, order: np.ndarray | None, request: Request, rng: np.random.Generator
+    questions: Questions, n_items: int, series: Series | None, request: Request, rng: np.random.Generator
 ) -> Result:
-    """``order`` is each item's place in a series that the design takes for granted, if it does."""
+    """``series`` is the order of the items that the design takes for granted, if it does."""
     questions = questions if questions.counts.all() else questions.where(questions.counts > 0)
     if n_items <= _MOST_ITEMS_TO_TALLY:
         questions = splitting.tallied(questions)
+    if series and request.dimension is None:  # Such a design cannot tell a second dimension from a fold.
+        request = replace(request, dimension=1)
+    series = series if request.dimension == 1 else None
     setting = _first_guess(questions, n_items, request)
 
     def fit_all(setting: Setting, start: np.ndarray | None) -> restarts.Fit:
         log.info("Fitting %d dimensions to all the answers", setting.dimension)
         observations = Observations(questions, n_items, request.loss)
         n_starts = request.n_starts or _usual_starts(observations, setting)
-        if setting.dimension == 1 and order is not None:  # Any other start could only find a folded scale.
-            start, n_starts = starts.in_order(order), 1
-        return restarts.best_of(observations, setting, start, n_starts, request.max_iter, rng, request.n_jobs)
+        if series:  # A start in any other order could only find a fold.
+            begin = [starts.in_order(series.place, rng) for _ in range(n_starts)]
+        else:
+            begin = [] if start is None else [start]
+            begin += [starts.at_random((n_items, setting.dimension + 2), rng) for _ in range(n_starts - len(begin))]
+        return restarts.best_of(observations, setting, begin, request.max_iter, request.n_jobs)
 
-    free = Freedom(request.dimension is None, request.alpha is None, request.noise_power is None)
-    search = (
-        Search(questions, n_items, request.loss, free, order, rng, request.n_jobs)
-        if questions.n_acts >= FEWEST_ACTS
-        else None
-    )
-    if search is None or search.held_out.n_acts < FEWEST_ACTS / 2:
-        setting = replace(setting, dimension=request.dimension or (min(2, n_items - 1) if order is None else 1))
-        fit = fit_all(setting, None)
-        note = "There are too few answers to hold any out, so nothing was tuned or calibrated."
-        power, pivot = setting.noise_law.power, setting.noise_law.pivot
-        own = Calibration(pivot * (geometry.radius_of(fit.points) / pivot) ** power, setting.lapse, power)
-        fit = fit._replace(report=replace(fit.report, notes=(note,)))
-        return Result(setting, fit, own, own, np.empty((0, 1 + len(Summary._fields))), None)
-
-    chosen, tried = (
-        over_dimensions(search, setting) if free.dimension else (only := at_dimension(search, setting), [only])
-    )
-    held_out = search.held_out
-    del search  # The training folds of a large study take as much memory as the study.
+    searched = _search(questions, n_items, series, setting, request, rng)
+    if searched is None:
+        return _untuned(setting, fit_all(setting, None))
+    held_out, chosen, tried = searched
     has_structure = held_out.finds_structure(chosen.maps)
     chosen = chosen if has_structure else tried[0]
-    verdict = held_out.judge(chosen.maps, chosen.verdict.calibration)
     validation = np.array([(each.dimension, *held_out.summarise(each.maps, each.verdict)) for each in tried])
-    row_calibration = held_out.row_calibration(chosen.maps, verdict)
-    return Result(
-        chosen.setting,
-        fit_all(chosen.setting, chosen.maps[0]),
-        verdict.calibration,
-        row_calibration,
-        validation,
-        has_structure,
-    )
+    verdict = held_out.judge(chosen.maps, chosen.verdict.calibration)  # Now with any power, for the best probabilities.
+    calibrations = verdict.calibration, held_out.row_calibration(chosen.maps, verdict)
+    return Result(chosen.setting, fit_all(chosen.setting, chosen.maps[0]), *calibrations, validation, has_structure)
+
+
+def _search(
+    questions: Questions,
+    n_items: int,
+    series: Series | None,
+    setting: Setting,
+    request: Request,
+    rng: np.random.Generator,
+) -> tuple[HeldOut, Candidate, list[Candidate]] | None:
+    """The held-out questions, the candidate chosen and those tried. None if there are too few answers."""
+    if questions.n_acts < FEWEST_ACTS:
+        return None
+    order = series.place if series else None
+    free = Freedom(request.dimension is None, request.alpha is None, request.noise_power is None)
+    if request.loss == "soe" and free.alpha and not free.dimension and not series and len(questions) > _MANY_QUESTIONS:
+        search = Search(questions, n_items, request.loss, Freedom(False, False, False), None, rng, request.n_jobs)
+        if search.held_out.n_acts >= FEWEST_ACTS and (layout := search.laid_out(setting)):
+            return search.held_out, layout, [layout]
+        del search  # Its training fold takes as much memory as the study.
+    search = Search(questions, n_items, request.loss, free, order, rng, request.n_jobs)
+    if search.held_out.n_acts < FEWEST_ACTS / 2:  # Ties, and ratings with no other of their rater's, cannot be scored.
+        return None
+    if free.dimension:
+        return search.held_out, *over_dimensions(search, setting)
+    chosen = at_dimension(search, setting)
+    return search.held_out, chosen, [chosen]
+
+
+def _untuned(setting: Setting, fit: restarts.Fit) -> Result:
+    """The probabilities are then the model's own."""
+    law, note = setting.noise_law, "There are too few answers to hold any out, so nothing was tuned or calibrated."
+    own = Calibration(law.pivot * (geometry.radius_of(fit.points) / law.pivot) ** law.power, setting.lapse, law.power)
+    fit = fit._replace(report=replace(fit.report, notes=(note,)))
+    return Result(setting, fit, own, own, np.empty((0, 1 + len(Summary._fields))), None)
 
 
 def _first_guess(questions: Questions, n_items: int, request: Request) -> Setting:
     """The penalty starts well below the one at which noise alone would draw the map into a point."""
     unit = 1.0 if questions.are_counts else float(questions.counts.mean())
     alpha = 0.03 * unit * float(np.sqrt(questions.n_asked / n_items)) if request.alpha is None else request.alpha
-    return Setting(request.dimension or 1, alpha, PowerLaw(request.noise_power or 1.0, _USUAL_DISTANCE))
+    return Setting(
+        request.dimension or min(2, n_items - 1), alpha, PowerLaw(request.noise_power or _FIRST_POWER, _USUAL_DISTANCE)
+    )
 
 
 def _usual_starts(observations: Observations, setting: Setting) -> int:
-    if observations.n_pairs * setting.dimension > _SMALL_JOB:
-        return 1
-    # A short scale is cheap, and can fold in many places. It takes many starts to be sure of meeting a second fold.
-    return 24 if setting.dimension == 1 and observations.n_items <= _SHORT_SCALE else 4
+    return 4 if observations.n_pairs * setting.dimension <= _SMALL_JOB else 1

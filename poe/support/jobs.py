@@ -27,11 +27,16 @@ def thread_count(n_jobs: int | None) -> int:
     return cores if n_jobs is None else n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
 
 
-def run_jobs(job: Callable[..., Result], arguments: Iterable[tuple[Any, ...]], n_jobs: int | None) -> list[Result]:
-    """Run folds, restarts or replicates through joblib: on threads, unless a backend such as Dask is active."""
+def run_jobs(
+    job: Callable[..., Result], arguments: Iterable[tuple[Any, ...]], n_jobs: int | None, *, serial: bool = False
+) -> list[Result]:
+    """Run folds, restarts or replicates through joblib: on threads, unless a backend such as Dask is active.
+
+    ``serial`` is for jobs too short to be worth handing out.
+    """
     arguments = list(arguments)
     with one_blas_thread():
-        if len(arguments) == 1 or getattr(_this_thread, "in_job", False):
+        if serial or len(arguments) == 1 or getattr(_this_thread, "in_job", False):
             return [job(*each) for each in arguments]
         on_cluster = type(joblib.parallel.get_active_backend()[0]).__name__ == "DaskDistributedBackend"
         parallel = joblib.Parallel(-1 if on_cluster else thread_count(n_jobs), prefer="threads")

@@ -15,6 +15,7 @@ import numpy as np
 
 from poe.answers.questions import PASSED_OVER, Block
 from poe.model.likelihoods.base import Likelihood, Terms
+from poe.model.likelihoods.choice import Choice
 from poe_graphs import compiled
 
 
@@ -43,15 +44,29 @@ class Ranking(Likelihood):
     def __call__(
         self, block: Block, scores: np.ndarray, counts: np.ndarray, lapse: float, parameters: np.ndarray
     ) -> Terms:
+        chosen = block.ranks != PASSED_OVER
+        if self.largest_tie == 1 and not np.any(chosen[:, 1:] & (block.ranks[:, 1:] == block.ranks[:, :-1])):
+            return _one_at_a_time(block, chosen, scores, counts, lapse)
         losses, slopes = np.zeros(len(counts)), np.zeros(scores.shape[::-1])
         log_tie = float(parameters[0]) if len(parameters) else 0.0
         arrays = np.array(scores.T, dtype=float, order="C"), np.array(block.ranks, order="C"), counts.astype(float)
-        lapse_slope, tie_slope = _rank_by_rank(*arrays, float(lapse), self.largest_tie, log_tie, losses, slopes)
+        lapse_slope, tie_slope = _set_by_set(*arrays, float(lapse), self.largest_tie, log_tie, losses, slopes)
         return Terms(losses, np.ascontiguousarray(slopes.T, dtype=scores.dtype), lapse_slope, tie_slope)
 
 
+def _one_at_a_time(block: Block, chosen: np.ndarray, scores: np.ndarray, counts: np.ndarray, lapse: float) -> Terms:
+    """Where every rank holds one candidate, a ranking is a run of plain choices, which are much quicker."""
+    losses, slopes, lapse_slope, choice = np.zeros_like(counts), np.zeros_like(scores), 0.0, Choice()
+    for rank in np.flatnonzero(chosen[:, :-1].any(axis=0)):
+        terms = choice(block, scores[rank:], counts * chosen[:, rank], lapse, np.empty(0))
+        losses += terms.losses * chosen[:, rank]
+        slopes[rank:] += terms.slopes
+        lapse_slope += terms.lapse_slope
+    return Terms(losses, slopes, lapse_slope)
+
+
 @compiled()
-def _rank_by_rank(
+def _set_by_set(
     scores: np.ndarray,
     ranks: np.ndarray,
     counts: np.ndarray,
@@ -61,60 +76,61 @@ def _rank_by_rank(
     losses: np.ndarray,
     slopes: np.ndarray,
 ) -> tuple[float, float]:
-    """Fill in the losses and slopes. Return the slopes in the lapse and in log t."""
-    n_pairs = scores.shape[1]
-    work, members, expected = np.empty((n_pairs + 3, n_pairs + 1)), np.empty(n_pairs), np.empty(n_pairs)
+    """Fill in the losses and slopes. Return the slopes in the lapse and in log t.
+
+    ``sums[r, c, k]`` is e_k of the (r + 1)th roots of the worths from candidate c on, and ``by_sums`` is the slope of
+    the loss in it. Without ties only the first root is needed.
+    """
+    n_pairs, ties = scores.shape[1], largest_tie > 1
+    n_roots = min(largest_tie, n_pairs)
+    worths, tie_worths = np.empty((n_roots, n_pairs)), np.exp(log_tie * np.arange(n_pairs))
+    sums, by_sums = np.zeros((n_roots, n_pairs + 1, n_pairs + 1)), np.zeros((n_roots, n_pairs + 1, n_pairs + 1))
+    sums[:, :, 0] = 1
     lapse_slope = tie_slope = 0.0
     for question in range(len(counts)):
-        first = 0
-        while first < n_pairs - 1 and ranks[question, first] != PASSED_OVER:
-            size, left = 1, scores[question, first:]
-            while size < len(left) and ranks[question, first + size] == ranks[question, first]:
+        best, n_chosen = -np.inf, 0
+        for pair in range(n_pairs):
+            best, n_chosen = max(best, scores[question, pair]), n_chosen + (ranks[question, pair] != PASSED_OVER)
+        for root in range(n_roots):
+            for pair in range(n_pairs - 1, -1, -1):
+                worths[root, pair] = worth = math.exp((scores[question, pair] - best) / (root + 1))
+                for size in range(1, (root + 1 if ties else n_chosen) + 1):
+                    sums[root, pair, size] = sums[root, pair + 1, size] + worth * sums[root, pair + 1, size - 1]
+                    by_sums[root, pair, size] = 0
+
+        first, likelihood = 0, 1.0
+        while first < min(n_chosen, n_pairs - 1):
+            n_left, size = n_pairs - first, 1
+            while size < n_left and ranks[question, first + size] == ranks[question, first]:
                 size += 1
-            least, most = (1, min(largest_tie, len(left))) if largest_tie > 1 else (size, size)
-            # Over the sets that could be chosen: the total worth, and the mean slopes of its log.
-            best, total, mean_size = left.max(), 0.0, 0.0
-            expected[:] = 0
+            least, most = (1, min(n_roots, n_left)) if ties else (size, size)
+            total, worth, guess = 1e-300, tie_worths[size - 1], 1 / (most - least + 1)
             for other in range(least, most + 1):
-                power = 1 / other if largest_tie > 1 else 1.0
-                worth = math.exp((other - 1) * log_tie)
-                sets = _sum_over_sets(left, best, power, other, work, members)
-                total, mean_size = total + worth * sets, mean_size + worth * sets * other
-                for pair in range(len(left)):
-                    expected[pair] += worth * power * members[pair]
-            power, total = 1 / size if largest_tie > 1 else 1.0, max(total, 1e-300)
-            log_worth, guess = (size - 1) * log_tie, 1 / (most - least + 1)
-            for pair in range(size):
-                log_worth += power * (left[pair] - best)
-                guess *= (pair + 1) / (len(left) - pair)
-            chosen = math.exp(log_worth) / total
-            chance = lapse * guess + (1 - lapse) * chosen
-            rate = counts[question] * (1 - lapse) * chosen / chance
-            losses[question] -= math.log(chance)
-            lapse_slope += counts[question] * (chosen - guess) / chance
-            tie_slope += rate * (mean_size / total - size)
-            for pair in range(len(left)):
-                slopes[question, first + pair] += rate * (expected[pair] / total - (power if pair < size else 0.0))
+                total += tie_worths[other - 1] * sums[other - 1 if ties else 0, first, other]
+            for member in range(size):
+                worth *= worths[size - 1 if ties else 0, first + member]
+                guess *= (member + 1) / (n_left - member)
+            chance = lapse * guess + (1 - lapse) * worth / total
+            rate = counts[question] * (1 - lapse) * worth / total / chance
+            likelihood *= chance
+            lapse_slope += counts[question] * (worth / total - guess) / chance
+            for other in range(least, most + 1):
+                root = other - 1 if ties else 0
+                by_sums[root, first, other] = rate * tie_worths[other - 1] / total
+                tie_slope += (other - size) * by_sums[root, first, other] * sums[root, first, other]
+            for member in range(size):
+                slopes[question, first + member] -= rate / size if ties else rate
             first += size
+            if likelihood < 1e-100:  # A long ranking would underflow.
+                losses[question], likelihood = losses[question] - math.log(likelihood), 1.0
+        losses[question] -= math.log(likelihood)
+
+        for root in range(n_roots):
+            for pair in range(n_pairs):
+                by_worth = 0.0
+                for size in range(1, (root + 1 if ties else n_chosen) + 1):
+                    by_worth += by_sums[root, pair, size] * sums[root, pair + 1, size - 1]
+                    by_sums[root, pair + 1, size] += by_sums[root, pair, size]
+                    by_sums[root, pair + 1, size - 1] += by_sums[root, pair, size] * worths[root, pair]
+                slopes[question, pair] += by_worth * worths[root, pair] / (root + 1)
     return lapse_slope, tie_slope
-
-
-@compiled()
-def _sum_over_sets(
-    scores: np.ndarray, best: float, power: float, size: int, work: np.ndarray, members: np.ndarray
-) -> float:
-    """e_size of the worths exp(power (s - best)). ``members`` gets the part of it from the sets that hold each one."""
-    before, after, worths = work[:-2], work[-2], work[-1]
-    for degree in range(size + 1):
-        before[0, degree] = after[degree] = 1.0 if degree == 0 else 0.0
-    for pair in range(len(scores)):
-        worths[pair], before[pair + 1, 0] = math.exp(power * (scores[pair] - best)), 1.0
-        for degree in range(1, size + 1):
-            before[pair + 1, degree] = before[pair, degree] + worths[pair] * before[pair, degree - 1]
-    for pair in range(len(scores) - 1, -1, -1):
-        members[pair] = 0.0
-        for degree in range(size):
-            members[pair] += worths[pair] * before[pair, degree] * after[size - 1 - degree]
-        for degree in range(size, 0, -1):
-            after[degree] += worths[pair] * after[degree - 1]
-    return before[len(scores), size]

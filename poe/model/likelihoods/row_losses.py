@@ -10,9 +10,9 @@ import numpy as np
 
 from poe.answers.questions import Block
 from poe.model.likelihoods.base import Likelihood, Terms
-from poe.model.noise import SMOOTH
 
 RowTerms = tuple[np.ndarray, np.ndarray, np.ndarray]
+_SMOOTH = 1e-2  # Added under each square root, whose slope would be infinite where two items meet.
 _CORNER = 0.1  # The width over which GNMDS's hinge is rounded, so that it has a slope everywhere.
 
 
@@ -34,7 +34,7 @@ class RowLoss(Likelihood):
 
 def soe(a: np.ndarray, b: np.ndarray, dimension: int) -> RowTerms:
     """max(0, sqrt(a) + 1 - sqrt(b))^2 (Terada and von Luxburg, 2014)"""
-    near, far = np.sqrt(a + SMOOTH), np.sqrt(b + SMOOTH)
+    near, far = np.sqrt(a + _SMOOTH), np.sqrt(b + _SMOOTH)
     short = np.maximum(near + 1 - far, 0)
     return short**2, short / near, -short / far
 

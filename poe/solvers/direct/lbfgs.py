@@ -4,11 +4,22 @@ import time
 
 import numpy as np
 
-from poe.model.objective import Objective
+from poe.model.objective import Objective, Observations
 from poe.solvers.quasi_newton import Memory
 from poe.solvers.report import SolveReport
 
 _PATIENCE = 5
+
+
+# In a large study the last digits take most of the time and move no item visibly, so tolerances loosen with its size.
+def rough_limits(observations: Observations) -> tuple[float, int]:
+    """The tolerance and the most steps for a fit that is only compared with others, or leads to another."""
+    return float(np.clip(observations.n_pairs * 1e-8, 3e-4, 2e-3)), 300
+
+
+def fine_tolerance(observations: Observations) -> float:
+    """For a fit that the user gets."""
+    return float(np.clip(observations.n_pairs * 1e-9, 1e-5, 2e-3))
 
 
 def minimise(objective: Objective, start: np.ndarray, tol: float, max_iter: int) -> tuple[np.ndarray, SolveReport]:

@@ -7,12 +7,10 @@ import numpy as np
 
 from poe.model.objective import Observations, Setting
 from poe.solvers import geometry
-from poe.solvers.direct import lbfgs, starts
+from poe.solvers.direct import lbfgs
 from poe.solvers.report import SolveReport
 from poe.support.jobs import run_jobs, thread_count
 
-TOLERANCE = 1e-4
-_ROUGH_TOLERANCE, _ROUGH_STEPS = 2e-3, 300
 _WITHIN_CHANCE = 4.0  # Units of log likelihood.
 
 
@@ -25,26 +23,17 @@ class Fit(NamedTuple):
 
 
 def best_of(
-    observations: Observations,
-    setting: Setting,
-    first: np.ndarray | None,
-    n_starts: int,
-    max_iter: int,
-    rng: np.random.Generator,
-    n_jobs: int | None,
+    observations: Observations, setting: Setting, begin: list[np.ndarray], max_iter: int, n_jobs: int | None
 ) -> Fit:
-    """Fit from ``first``, if given, and from random starts. The first is kept unless another is clearly better."""
-    begin = [] if first is None else [first]
-    begin += [
-        starts.at_random((observations.n_items, setting.dimension + 2), rng) for _ in range(n_starts - len(begin))
-    ]
-    threads = thread_count(n_jobs) if n_starts == 1 else 1
-    fits = run_jobs(_descend, [(observations, setting, start, max_iter, threads) for start in begin], n_jobs)
+    """Fit from each start, projecting down any with spare axes. Keep the first unless another is clearly better."""
+    threads = thread_count(n_jobs) if len(begin) == 1 else 1
+    jobs = [(observations, setting, start, max_iter, threads) for start in begin]
+    fits = run_jobs(_descend, jobs, n_jobs, serial=not observations.gains_from_threads)
     least = min(report.objective for _, report in fits)
     rivals = [fit for fit in fits if fit[1].objective <= least + max(_WITHIN_CHANCE * observations.unit, 1e-3 * least)]
     points, report = rivals[0]
     return Fit(
-        points, report, max(geometry.procrustes(other, points)[1] for other, _ in rivals) if n_starts > 1 else None
+        points, report, max(geometry.procrustes(other, points)[1] for other, _ in rivals) if len(begin) > 1 else None
     )
 
 
@@ -53,5 +42,6 @@ def _descend(
 ) -> tuple[np.ndarray, SolveReport]:
     if start.shape[1] > setting.dimension:
         wider = replace(setting, dimension=start.shape[1]).objective(observations, threads)
-        start = geometry.principal_axes(lbfgs.minimise(wider, start, _ROUGH_TOLERANCE, _ROUGH_STEPS)[0])
-    return lbfgs.minimise(setting.objective(observations, threads), start[:, : setting.dimension], TOLERANCE, max_iter)
+        start = geometry.principal_axes(lbfgs.minimise(wider, start, *lbfgs.rough_limits(observations))[0])
+    tolerance = lbfgs.fine_tolerance(observations)
+    return lbfgs.minimise(setting.objective(observations, threads), start[:, : setting.dimension], tolerance, max_iter)

@@ -12,9 +12,10 @@ def at_random(shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     return rng.standard_normal(shape, dtype=np.float32) * np.float32(0.3 / np.sqrt(shape[1]))
 
 
-def in_order(place: np.ndarray) -> np.ndarray:
-    """One dimension, with the items evenly spaced in a known order."""
-    return np.linspace(-4, 4, len(place), dtype=np.float32)[place, None]
+def in_order(place: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One dimension, with the items in a known order and roughly evenly spaced."""
+    steps = np.cumsum(rng.uniform(0.5, 1.5, len(place)))
+    return (8 * (steps - steps.mean()) / steps[-1]).astype(np.float32)[place, None]
 
 
 def resized(points: np.ndarray, dimension: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The soft ordinal loss at scale, by stochastic passes.
+"""A quick layout of many nearly consistent rows, by stochastic passes on the soft ordinal loss.
 
 The margin stays at 1 while the coordinates are stretched round by round. Early on every row pulls, which sorts out
 the map as a whole; later only near misses do.
@@ -11,6 +11,7 @@ import logging
 
 import numpy as np
 
+from poe.answers.questions import is_constant
 from poe.solvers.geometry import principal_axes
 from poe.support.jobs import run_chunks
 from poe_graphs import compiled
@@ -21,52 +22,52 @@ _RATE, _STRETCH = 0.15, 1.3
 _REACH = 2.0  # A row that holds by more margins than this is left off the shortlist.
 
 
-def lay_out(rows: np.ndarray, weights: np.ndarray, X: np.ndarray, alpha: float, threads: int) -> tuple[np.ndarray, int]:
-    """From random ``X`` and rows in random order, coordinates with one axis fewer, and the number of passes.
+def lay_out(
+    rows: np.ndarray, weights: np.ndarray, start: np.ndarray, rng: np.random.Generator, threads: int
+) -> np.ndarray:
+    """From a random start, coordinates with one axis fewer.
 
     The spare axis lets a twisted map turn over, which it could not do in its own dimension.
     """
-    passes = _run(rows, weights, X, alpha, threads, [(1.0, 0.1)] * 4 + [(_STRETCH, _RATE)] * 4)
-    X = np.ascontiguousarray(principal_axes(X)[:, :-1], dtype=np.float32)
-    return X, passes + _run(rows, weights, X, alpha, threads, [(_STRETCH, _RATE)] * 10)
-
-
-def settle(rows: np.ndarray, weights: np.ndarray, X: np.ndarray, alpha: float, threads: int) -> int:
-    """Let a layout come to rest in place, with ever smaller steps. Return the number of passes."""
-    return _run(rows, weights, X, alpha, threads, [(1.0, rate) for rate in np.geomspace(_RATE, 0.01, 5)])
-
-
-def _run(
-    rows: np.ndarray, weights: np.ndarray, X: np.ndarray, alpha: float, threads: int, rounds: list[tuple[float, float]]
-) -> int:
-    unit, passes = float(weights.mean()), 0
+    order = np.arange(len(rows), dtype=np.int32)
+    rng.shuffle(order)
+    shuffled = np.empty_like(rows)
+    for first in range(0, len(rows), _BLOCK):
+        shuffled[first : first + _BLOCK] = rows.take(order[first : first + _BLOCK], axis=0)
     # Equal weights stay one number in memory.
-    shares = (weights / unit).astype(np.float32) if weights.strides[0] else np.ones(1, dtype=np.float32)
+    shares = (
+        np.ones(1, dtype=np.float32) if is_constant(weights) else (weights[order] / weights.mean()).astype(np.float32)
+    )
+    del order
+    _run(shuffled, shares, X := start.copy(), threads, [(1.0, 0.1)] * 4 + [(_STRETCH, _RATE)] * 4)
+    X = np.ascontiguousarray(principal_axes(X)[:, :-1], dtype=np.float32)
+    _run(
+        shuffled, shares, X, threads, [(_STRETCH, _RATE)] * 10 + [(1.0, rate) for rate in np.geomspace(_RATE, 0.01, 4)]
+    )
+    return X
+
+
+def _run(rows: np.ndarray, shares: np.ndarray, X: np.ndarray, threads: int, rounds: list[tuple[float, float]]) -> None:
+    """Each round stretches the map by a factor, and then passes over the rows at a rate."""
     for stretch, rate in rounds:
         log.info("Stochastic passes: the map is %.3g margins wide", X[:1000].std())
         X *= stretch
         visited, their_shares, repeats = rows, shares, 1
         if len(_screen(X, rows[:2000], _REACH)) < 0.4 * min(len(rows), 2000):
             shortlist = _shortlist(X, rows, threads)
-            visited, their_shares, repeats = (
-                rows.take(shortlist, axis=0),
-                shares if len(shares) == 1 else shares[shortlist],
-                3,
-            )
+            visited, repeats = rows.take(shortlist, axis=0), 3
+            their_shares = shares if len(shares) == 1 else shares[shortlist]
         for _ in range(repeats):
             for start in range(0, len(visited), _BLOCK):
                 block = slice(start, start + _BLOCK)
                 _pass(X, visited[block], their_shares if len(shares) == 1 else their_shares[block], np.float32(rate))
-            X *= np.float32(np.exp(-rate * alpha / unit))
-        passes += repeats
-    return passes
 
 
 def _shortlist(X: np.ndarray, rows: np.ndarray, threads: int) -> np.ndarray:
-    def lane(block: int) -> np.ndarray:
+    def screen_block(block: int) -> np.ndarray:
         return _screen(X, rows[block * _BLOCK :][:_BLOCK], _REACH) + block * _BLOCK
 
-    return np.concatenate(run_chunks(lane, -(-len(rows) // _BLOCK), threads))
+    return np.concatenate(run_chunks(screen_block, -(-len(rows) // _BLOCK), threads))
 
 
 @compiled(vectorised=True, inline=True)

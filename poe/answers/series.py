@@ -1,0 +1,48 @@
+"""Designs that take an order of the items for granted, as difference scaling (MLDS) does.
+
+There the two pairs of a question never overlap in the order of the stimuli. Such answers say too little about the
+order itself, and a folded scale can fit them as well as the true one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from poe.answers.comparisons import Comparisons
+from poe.answers.questions import TWO_WAY
+
+_MOST_ITEMS = 200
+_FEWEST_QUESTIONS = 15  # One fits an arbitrary order one time in three, so this many different ones do not by chance.
+_MOSTLY = 0.85  # The share of questions that an order which was only estimated has to fit.
+
+
+class Series(NamedTuple):
+    """Each item's place, and whether that was given or had to be guessed from which pairs were shown."""
+
+    place: np.ndarray
+    is_given: bool
+
+
+def find_series(answers: Comparisons) -> Series | None:
+    """The order that the reader passed on or that ``items`` has, if every question bears it out, or else a guess."""
+    n_items = len(answers.items)
+    if n_items > _MOST_ITEMS or any(block.kind != TWO_WAY for block in answers.questions.blocks):
+        return None
+    pairs = np.sort(answers.quadruplets[answers.weights > 0].reshape(-1, 2, 2), axis=2).astype(np.int64)
+    numbers = np.sort(pairs[:, :, 0] * n_items + pairs[:, :, 1], axis=1)
+    pairs = pairs[np.unique(numbers[:, 0] * n_items**2 + numbers[:, 1], return_index=True)[1]]
+    place = np.arange(n_items) if answers.levels is None else answers.levels
+    if len(pairs) >= _FEWEST_QUESTIONS and _apart(place[pairs]).all():
+        return Series(place, True)
+    # Near items are paired more often than far ones, so the Fiedler vector of the pairings runs along the series.
+    links = np.bincount((pairs[:, :, 0] * n_items + pairs[:, :, 1]).ravel(), minlength=n_items**2).reshape(n_items, -1)
+    links = links + links.T
+    place = np.linalg.eigh(np.diag(links.sum(axis=1)) - links)[1][:, 1].argsort().argsort()
+    # An order that was fitted to few questions would suit them whatever the design.
+    enough = len(pairs) >= max(2 * _FEWEST_QUESTIONS, 4 * n_items)
+    return Series(place, False) if enough and _apart(place[pairs]).mean() >= _MOSTLY else None
+
+
+def _apart(places: np.ndarray) -> np.ndarray:
+    """Whether each question's two pairs, (q, 2, 2) places, do not overlap."""
+    return places.max(axis=2).min(axis=1) <= places.min(axis=2).max(axis=1)
