@@ -16,7 +16,10 @@ def pipeline(name, answers, cycles):
 
 
 def kernel_rows(scores):
-    return [(name, f"{native:.3f}", f"{learned:.3f}") for name, (native, learned) in scores.iterrows()]
+    return [
+        (name, f"{native:.3f}", f"{learned:.3f}")
+        for name, (native, learned) in scores[["native", "learned"]].iterrows()
+    ]
 
 
 def reproduce(quick):

@@ -8,7 +8,8 @@ if TYPE_CHECKING:  # For editors and type checkers, which do not run __getattr__
     from poe.analysis.alignment import Alignment, align
     from poe.analysis.auditing import Audit, audit
     from poe.analysis.ceiling import NoiseCeiling
-    from poe.analysis.comparison import MethodComparison, compare, compare_kernels
+    from poe.analysis.comparison import MethodComparison, compare
+    from poe.analysis.probing import compare_kernels
     from poe.analysis.splitters import AnswerKFold, ItemKFold
     from poe.answers.comparisons import Comparisons
     from poe.estimators.mkpoe import MKPOE
@@ -16,9 +17,10 @@ if TYPE_CHECKING:  # For editors and type checkers, which do not run __getattr__
     from poe.estimators.ordinal import OrdinalEmbedding
     from poe.estimators.poe import POE
     from poe.io.answers import read_comparisons
+    from poe.io.encoders import encode_images, encode_text
     from poe.io.features import read_features
     from poe.io.models import load
-    from poe.plots.charts import plot_dimensions, plot_distances, plot_kernel_weights, plot_spectrum
+    from poe.plots.charts import plot_accuracies, plot_dimensions, plot_distances, plot_kernel_weights, plot_spectrum
     from poe.plots.graph import plot_graph
     from poe.plots.maps import plot_comparison, plot_map, plot_scale
     from poe.report.page import write_report
@@ -37,7 +39,8 @@ _HOMES = {
     "poe.analysis.alignment": ["Alignment", "align"],
     "poe.analysis.auditing": ["Audit", "audit"],
     "poe.analysis.ceiling": ["NoiseCeiling"],
-    "poe.analysis.comparison": ["MethodComparison", "compare", "compare_kernels"],
+    "poe.analysis.comparison": ["MethodComparison", "compare"],
+    "poe.analysis.probing": ["compare_kernels"],
     "poe.uncertainty.bootstrap": ["Bootstrap", "bootstrap"],
     "poe.analysis.splitters": ["AnswerKFold", "ItemKFold"],
     "poe.answers.comparisons": ["Comparisons"],
@@ -46,9 +49,16 @@ _HOMES = {
     "poe.estimators.ordinal": ["OrdinalEmbedding"],
     "poe.estimators.poe": ["POE"],
     "poe.io.answers": ["read_comparisons"],
+    "poe.io.encoders": ["encode_images", "encode_text"],
     "poe.io.features": ["read_features"],
     "poe.io.models": ["load"],
-    "poe.plots.charts": ["plot_dimensions", "plot_distances", "plot_kernel_weights", "plot_spectrum"],
+    "poe.plots.charts": [
+        "plot_accuracies",
+        "plot_dimensions",
+        "plot_distances",
+        "plot_kernel_weights",
+        "plot_spectrum",
+    ],
     "poe.plots.graph": ["plot_graph"],
     "poe.plots.maps": ["plot_comparison", "plot_map", "plot_scale"],
     "poe.report.page": ["write_report"],

@@ -123,7 +123,8 @@ def test_a_saved_model_places_a_batch_where_its_items_land_alone(artists, tmp_pa
 def test_faults_in_new_features_are_named(artists):
     model, features, _ = artists
     for broken, cause in [
-        ({"tags": features["tags"]}, "missing for 'biographies', 'noise'"),
+        ({"tags": features["tags"], "nois": features["noise"]}, "missing for 'biographies', 'noise'.*'nois'"),
+        ({}, "missing for 'tags'"),
         (features | {"noise": features["noise"].iloc[:, 1:]}, "'noise'.*columns are missing"),
         (features | {"noise": features["noise"].iloc[1:]}, "artist001"),
         (features | {"noise": features["noise"] * np.nan}, "NaN"),

@@ -40,7 +40,8 @@ def test_every_call_is_still_accepted(released):
 
 def test_every_flag_keeps_its_default(released):
     now = surface.flags()
-    assert {flag: now.get(flag) for flag in released["flags"]} == released["flags"]
+    for flag, (default, required, *shape) in released["flags"].items():
+        assert now[flag] in ([default, required, *shape], [default, False, *shape]), flag
     assert not any(required for flag, (_, required, *_) in now.items() if flag not in released["flags"])
 
 

@@ -12,6 +12,7 @@ from sklearn.utils.extmath import safe_sparse_dot
 from poe_kernels.kernel import Kernel
 
 _CORPUS = 50  # From this many items, the statistics of words are worth using.
+_FAR, _OUTLYING, _FEW_KNOWN = 1e-3, 10.0, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +91,24 @@ class Similarity:
         if self.smoothing is None:
             return products
         return (products - self.basis @ self.basis.mean(axis=0)) @ self.smoothing
+
+    def are_unfamiliar(self, values: Any, n_given: np.ndarray) -> np.ndarray:
+        """A mask of the items that it can say next to nothing about. Each came with ``n_given`` non-zero features."""
+        used = values[:, self.columns]
+        if not len(self.columns) or self.kind in ("precomputed", "identity"):
+            return np.zeros(values.shape[0], dtype=bool)
+        if self.kind == "rbf":  # Far from every training item, as in other units.
+            return self(values).max(axis=1) < _FAR
+        n_known = np.asarray((used != 0).sum(axis=1)).ravel()
+        if self.kind == "linear" and not sparse.issparse(self.basis):  # Here 0 is a value like any other.
+            usual = np.linalg.norm(self.basis, axis=1).max()
+            return np.linalg.norm(self._prepared(used), axis=1) > _OUTLYING * usual
+        return (n_known == 0) | ((n_known < _FEW_KNOWN * n_given) & (n_known < 3))
+
+    def linear_map(self) -> np.ndarray:
+        """For the linear kind: the (columns, basis) matrix from features, in standard deviations, to values."""
+        basis = _dense(self.basis)
+        return (basis * basis.std(axis=0)).T
 
     def _prepared(self, values: Any) -> Any:
         if not len(self.columns):

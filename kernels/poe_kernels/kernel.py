@@ -24,7 +24,7 @@ class Kernel:
         The identity kernel needs none.
     kind : str
         ``linear``, ``cosine``, ``tfidf``, ``rbf``, ``chi2``, ``precomputed`` or ``identity``. ``auto`` is tfidf for
-        text and sparse counts, and rbf for the rest.
+        text and sparse counts, cosine for what :func:`poe.encode_images` or ``encode_text`` made, and rbf for the rest.
     items : (n,) names, optional
         For features without an index. They are 0, 1, 2... by default.
     bandwidth : float
@@ -43,6 +43,7 @@ class Kernel:
     standardize: bool
     table: Features | None
     _terms: dict[str, tuple[float, "Kernel"]]
+    encoder: dict[str, str] | None = None  # The pretrained model that made the features, if one did.
 
     saved_state: ClassVar = {
         "kind": "kind",
@@ -50,6 +51,7 @@ class Kernel:
         "standardize": "standardize",
         "features": "table",
         "terms": "_terms",
+        "encoder": "encoder",
     }
 
     def __init__(
@@ -67,10 +69,13 @@ class Kernel:
             raise ValueError(f"bandwidth must be a positive number, not {bandwidth!r}.")
         if features is None and kind != "identity":
             raise ValueError("A kernel needs features, unless its kind is 'identity'.")
+        encoder = features.attrs.get("encoder") if isinstance(features, pd.DataFrame) else None
         table = None if kind == "identity" else as_features(features, items)
         if table is not None:
             negative = bool(table.values.shape[1]) and table.values.min() < 0
-            if kind == "auto":
+            if kind == "auto" and encoder:
+                kind = "cosine"
+            elif kind == "auto":
                 kind = "tfidf" if (table.counted or sparse.issparse(table.values)) and not negative else "rbf"
             if kind in ("tfidf", "chi2") and negative:
                 raise ValueError(
@@ -78,7 +83,9 @@ class Kernel:
                 )
             if kind == "precomputed":
                 table = _checked_matrix(table)
-        vars(self).update(kind=kind, bandwidth=float(bandwidth), standardize=standardize, table=table, _terms={})
+        vars(self).update(
+            kind=kind, bandwidth=float(bandwidth), standardize=standardize, table=table, _terms={}, encoder=encoder
+        )
 
     @classmethod
     def sum(cls, kernels: Mapping[str, "Kernel"], weights: Mapping[str, float] | None = None) -> "Kernel":
@@ -114,6 +121,7 @@ class Kernel:
         return self
 
     def named_terms(self, name: str) -> dict[str, tuple[float, "Kernel"]]:
+        """Internal. The weighted kernels of a sum, or this one under ``name``."""
         return self._terms or {name: (1.0, self)}
 
 

@@ -1,9 +1,10 @@
 """Run several methods on the same folds."""
 
+import itertools
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,16 +13,11 @@ from scipy import stats
 from sklearn.base import clone
 
 from poe.analysis.alignment import align
-from poe.analysis.cross_validation import FoldScores, pool, score_fold
+from poe.analysis.cross_validation import Accuracy, FoldScores, paired, pool, score_fold
 from poe.analysis.splitters import AnswerKFold, ItemKFold
-from poe.answers import naming
 from poe.answers.comparisons import Comparisons, as_comparisons
-from poe.answers.coverage import compact
 from poe.estimators.base import Estimator
-from poe.estimators.methods import METHODS, make_estimator
-from poe.estimators.mkpoe import MKPOE
-from poe.estimators.views import Views, mapped
-from poe.solvers import geometry
+from poe.estimators.methods import VARIANTS, make_variant
 from poe.support.checks import TooLargeError, require_choice
 from poe.support.jobs import run_jobs
 from poe_kernels import Kernel
@@ -58,11 +54,15 @@ class MethodComparison:
         Procrustes distances between the methods' maps, from 0 (the same) to 1.
     models : dict
         Each method that ran, fitted on all the answers.
+    differences : DataFrame
+        By ``method`` and the method that it is set ``against``: the ``difference`` in held-out accuracy on the same
+        whole questions, its ``standard_error``, and the ``low`` and ``high`` ends of a 95% interval.
     """
 
     table: pd.DataFrame
     distances: pd.DataFrame
     models: dict[str, Estimator]
+    differences: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def __repr__(self) -> str:
         def cell(row: Any, name: str) -> str:
@@ -82,6 +82,14 @@ class MethodComparison:
         }
         parts = [pd.DataFrame(rows).T.to_string()] if rows else []
         parts += [f"{name}: {note}" for name, note in self.table["note"].items() if note]
+        if len(rows) > 1 and len(self.differences):
+            best = self.table["question_accuracy"].idxmax()
+            lines = [
+                f"{name}: {row.difference:+.3f} ({row.low:+.3f} to {row.high:+.3f})"
+                + ", not a clear difference" * bool(row.high >= 0)
+                for name, row in self.differences.xs(best, level="against").iterrows()
+            ]
+            parts.append("\n".join([f"Accuracy against {best}, on the same questions", *lines]))
         if len(rows) > 1:
             parts.append(f"Procrustes distances\n{self.distances.round(3).to_string()}")
         return "\n\n".join(parts)
@@ -105,29 +113,61 @@ def compare(
     n_splits: int = 5,
     n_jobs: int | None = None,
     random_state: Any = 0,
+    settings: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> MethodComparison:
     """Cross-validate several methods on the same folds, and fit each on all the answers.
 
     Parameters
     ----------
+    answers : Comparisons
     methods : list of names, or mapping from name to estimator
-        Among ``poe``, ``ordinal``, ``oenn`` and ``mkpoe``. All by default, the last only with ``kernels``.
+        Among ``ordinal``, ``poe`` and ``oenn``, and with ``kernels`` also ``ordinal-features``, ``mkpoe``,
+        ``mkpoe-sum`` and ``mkpoe-diagonal``. By default, all that can run.
     kernels : mapping, optional
-        For ``mkpoe``. Answers that name an item without features are then left out for every method, with a count.
+        If MKPOE runs, answers that name an item without features are left out for every method, with a count.
     n_components : int, optional
-        For the methods given by name. Otherwise each has its own default.
+        For the methods given by name. By default ``ordinal`` and MKPOE choose their own, and ``poe`` and ``oenn``,
+        which cannot, get the one that ``ordinal`` chooses.
     by : {"trial", "rater", "item", "row"}
-        What a fold keeps together. Only MKPOE can place held-out items.
+        What a fold keeps together. Only a method with features can place held-out items.
+    settings : mapping, optional
+        Parameters by method, as in ``{"oenn": {"max_iter": 200}}``.
+
+    Returns
+    -------
+    MethodComparison
+
+    Examples
+    --------
+    >>> import poe
+    >>> answers = poe.datasets.simulate_answers(np.arange(12.0), 600, noise=0.5, random_state=0)
+    >>> compare(answers, ["ordinal", "poe"], n_splits=2).table["dimension"].tolist()
+    [1, 1]
     """
     require_choice("by", by, ("trial", "rater", "item", "row"))
-    answers = as_comparisons(answers)
+    answers, settings, by_name = as_comparisons(answers), settings or {}, not isinstance(methods, Mapping)
     if not isinstance(methods, Mapping):
         names = (
-            [name for name in METHODS if kernels or not METHODS[name].takes_features] if methods is None else methods
+            [name for name, variant in VARIANTS.items() if kernels or not variant.with_features]
+            if methods is None
+            else methods
         )
-        methods = {name: make_estimator(name, n_components, kernels, random_state) for name in names}
+        methods = {name: make_variant(name, n_components, kernels, random_state) for name in names}
+    for name in settings:
+        require_choice("A method in the settings", name, methods)
+    methods = {name: clone(estimator).set_params(**settings.get(name, {})) for name, estimator in methods.items()}
     for estimator in methods.values():
-        answers = estimator.placeable(answers)
+        if estimator.needs_features or by == "item":
+            answers = estimator.placeable(answers, warn=True)
+    if by_name and n_components is None and by != "item":
+        open_ended = [
+            name
+            for name in methods
+            if not VARIANTS[name].chooses_dimension and "n_components" not in settings.get(name, {})
+        ]
+        if open_ended:
+            dimension = make_variant("ordinal", None, None, random_state).fit_quietly(answers).embedding_.shape[1]
+            methods |= {name: methods[name].set_params(n_components=dimension) for name in open_ended}
     splitter = (
         ItemKFold(n_splits, random_state=random_state)
         if by == "item"
@@ -138,7 +178,7 @@ def compare(
         raise ValueError(f"There are too few answers to fill {n_splits} folds. Use fewer folds.")
 
     rows: dict[str, dict[str, Any]] = {}
-    models = {}
+    models, scores = {}, {}
     for name, estimator in methods.items():
         log.info("Comparing: %s", name)
         if by == "item" and not estimator.takes_features:
@@ -151,47 +191,19 @@ def compare(
             continue
         assert whole.model is not None
         models[name] = whole.model
-        rows[name] = _figures(whole, folds, by)
+        scores[name] = [fold.scores for fold in folds if fold.scores]
+        rows[name] = _figures(whole, folds, pool(scores[name], by))
     distances = pd.DataFrame(
         [[align(first, second).distance for second in models.values()] for first in models.values()],
         list(models),
         list(models),
     )
     return MethodComparison(
-        pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="method"), _COLUMNS), distances, models
+        pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="method"), _COLUMNS),
+        distances,
+        models,
+        _differences(scores, by),
     )
-
-
-def compare_kernels(model: MKPOE, answers: Any, cv: Any = None, *, n_jobs: int | None = None) -> pd.DataFrame:
-    """Held-out accuracy of each of a model's kernels, of their ``sum``, and of ``all`` together.
-
-    The column ``native`` uses distances in the kernel's own space, and ``learned`` those of the fitted model.
-    ``cv`` is a splitter or a list of splits, and ``ItemKFold(5)`` by default.
-    """
-    answers, cv = as_comparisons(answers), ItemKFold(5) if cv is None else cv
-    views, choices = Views(model.kernels), {name: {name: kernel} for name, kernel in model.kernels.items()}
-    if len(choices) > 1:
-        if {"sum", "all"} & set(choices):
-            raise ValueError("The table has its own rows called 'sum' and 'all'. Give the kernels other names.")
-        choices |= {"sum": {"sum": Kernel.sum(model.kernels)}, "all": dict(model.kernels)}
-    splits = cv.split(answers) if hasattr(cv, "split") else cv
-    usable = views.usable_rows(answers, warn=True)
-    folds = [
-        (answers[train[usable[train]]], answers[test[usable[test]]])
-        for train, test in (map(np.asarray, split) for split in splits)
-    ]
-    jobs = [(clone(model).set_params(kernels=kernels), *fold) for kernels in choices.values() for fold in folds]
-    scores = np.reshape(run_jobs(_native_and_learned, jobs, n_jobs), (len(choices), len(folds), 2))
-    return pd.DataFrame(scores.mean(axis=1), pd.Index(list(choices), name="kernel"), ["native", "learned"])
-
-
-def _native_and_learned(model: MKPOE, train: Comparisons, test: Comparisons) -> tuple[float, float]:
-    model.fit_quietly(train)
-    views, test = Views(model.kernels), compact(test)
-    points = np.hstack(
-        mapped(views.fit(model.items_)[0], views.stored(test.items), naming.find(test.items, model.items_))
-    )
-    return geometry.accuracy(points, test.quadruplets, test.weights), model.score(test)
 
 
 def _attempt(estimator: Estimator, train: Comparisons, test: Comparisons | None) -> _Outcome:
@@ -203,10 +215,10 @@ def _attempt(estimator: Estimator, train: Comparisons, test: Comparisons | None)
     return _Outcome(None, 1 - model.score(train), score_fold(model, test), seconds, stopped)
 
 
-def _figures(whole: _Outcome, folds: list[_Outcome], by: str) -> dict[str, Any]:
+def _figures(whole: _Outcome, folds: list[_Outcome], held_out: Accuracy) -> dict[str, Any]:
     """One method's row of the table."""
     assert whole.model is not None
-    trains, held_out = [fold.train_error for fold in folds], pool([fold.scores for fold in folds if fold.scores], by)
+    trains = [fold.train_error for fold in folds]
     figures = [
         *_interval(float(np.mean(trains)), stats.t.ppf(0.975, len(folds) - 1) * stats.sem(trains)),
         *_interval(1 - held_out.row, 1.96 * held_out.row_error),
@@ -217,6 +229,15 @@ def _figures(whole: _Outcome, folds: list[_Outcome], by: str) -> dict[str, Any]:
         held_out.chance,
     ]
     return dict(zip(_COLUMNS, figures))
+
+
+def _differences(scores: dict[str, list[FoldScores]], by: str) -> pd.DataFrame:
+    rows = []
+    for first, second in itertools.permutations(scores, 2):
+        mean, error = paired(scores[first], scores[second], by)
+        rows.append((first, second, mean, error, mean - 1.96 * error, mean + 1.96 * error))
+    columns = ["method", "against", "difference", "standard_error", "low", "high"]
+    return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
 
 
 def _interval(centre: float, half: float) -> tuple[float, float, float]:

@@ -57,6 +57,12 @@ def pool(folds: list[FoldScores], by: str) -> Accuracy:
     return Accuracy(*sampling.mean(correct), float(chance), *sampling.mean(rows_correct, n_rows))
 
 
+def paired(first: list[FoldScores], second: list[FoldScores], by: str) -> tuple[float, float]:
+    """The difference in accuracy between two methods on the same questions, and its standard error."""
+    pooled = pool([own._replace(correct=own.correct - other.correct) for own, other in zip(first, second)], by)
+    return pooled.question, pooled.question_error
+
+
 def _shared_units(questions: Questions, by: str) -> np.ndarray | None:
     if by == "item":
         return np.concatenate([block.shown[:, 0] for block in questions.blocks])

@@ -70,9 +70,14 @@ def describe(model: Estimator, answers: Comparisons) -> dict[str, Any]:
             "has_structure",
             "restart_distance",
             "kernel_weights",
+            "free_share",
         )
         if hasattr(model, f"{name}_")
     }
+    if linear := getattr(model, "feature_weights_", None):
+        chosen["feature_weights"] = {
+            name: weights.rename(str).nlargest(50).to_dict() for name, weights in linear.items()
+        }
     used = model.usable(answers)
     training = model.evaluate(used)
     digest = hashlib.sha256("\n".join(map(str, answers.items)).encode())
@@ -140,7 +145,7 @@ def _own_validation(model: OrdinalEmbedding) -> Accuracy | None:
 def _cross_validate(
     model: Estimator, answers: Comparisons, by: str, seed: int, refits: int, n_jobs: int | None
 ) -> Accuracy | None:
-    answers = model.usable(answers)
+    answers = model.placeable(answers) if by == "item" else model.usable(answers)
     if answers.questions.n_acts < FEWEST_ACTS:
         return None
     splitter = ItemKFold(5, random_state=seed) if by == "item" else AnswerKFold(5, random_state=seed)

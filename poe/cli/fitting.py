@@ -10,13 +10,17 @@ from typer import Option
 
 import poe
 from poe.cli import options, terminal
-from poe.cli.options import Dimension, FeatureFiles, Jobs, Output, Result, Scheduler, Seed, Study
+from poe.cli.features import feature_files, read_kernels
+from poe.cli.options import Dimension, Encoders, FeatureFiles, Jobs, Output, Result, Scheduler, Seed, Study
 
 if TYPE_CHECKING:
     from poe.analysis.findings import Findings
 
 Method = Annotated[
-    str, Option(help="auto, poe, mkpoe, ordinal or oenn. auto is mkpoe with features, and ordinal without.")
+    str,
+    Option(
+        help="auto, poe, mkpoe, ordinal or oenn. auto is mkpoe if tables of features cover the items, else ordinal."
+    ),
 ]
 _WITH_BOOTSTRAP = ("bootstrap.poe", "intervals.csv")
 
@@ -33,8 +37,9 @@ def fit(
     method: Method = "auto",
     dim: Dimension = None,
     features: FeatureFiles = None,
+    encoders: Encoders = None,
     missing: Annotated[
-        str, Option(help="error or drop: what to do with answers about items without features.")
+        str, Option(help="For mkpoe, error or drop: what to do with answers about items without features.")
     ] = "error",
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any parameter of the method, as in loss=soe.")
@@ -63,20 +68,25 @@ def fit(
     from poe.support.checks import require_choice
 
     require_choice("--method", method, ("auto", *METHODS))
-    method = ("mkpoe" if features else "ordinal") if method == "auto" else method
-    if features and not METHODS[method].takes_features:
-        raise ValueError(f"The method {method!r} cannot use features. Use --method mkpoe, or leave out --features.")
+    require_choice("--missing", missing, ("error", "drop"))
+    if features and method != "auto" and not METHODS[method].accepts_features:
+        raise ValueError(
+            f"The method {method!r} cannot use features. Use --method mkpoe or ordinal, or leave out --features."
+        )
     if output.exists() and not output.is_dir():
         raise ValueError(f"{output} is a file. Give a folder to write to.")
-    model = make_estimator(method, dim, options.read_kernels(features, study.names), seed)
-    model.set_params(
-        **{name: value for name, value in {"n_jobs": jobs, "missing": missing}.items() if name in model.get_params()}
-    )
-    model.set_params(**dict(map(_setting, settings or [])))
-    answers = study.read()
+    changes, answers = dict(map(options.setting, settings or [])), study.read()
+    kernels = read_kernels(features, encoders, study.names, answers.items)
+    method = _usual_method(kernels, answers, changes.get("missing", missing)) if method == "auto" else method
+    model = make_estimator(method, dim, kernels, seed)
+    shared = {name: value for name, value in {"n_jobs": jobs, "missing": missing}.items() if name in model.get_params()}
+    model.set_params(**shared | changes)
     # Whatever can be wrong with the extras should show before the long work, not after it.
     classes = labels and read_labels(labels)
     colour_classes(classes, answers.items)
+    images = images or next(
+        (path for name, (path, _) in feature_files(features).items() if _is_pictures(kernels[name], path)), None
+    )
     thumbnails = images and {
         answers.items[place]: image for place, image in read_thumbnails(images, answers.items).items()
     }
@@ -86,7 +96,7 @@ def fit(
             answers = _without_flagged(answers, jobs, seed)
         model.fit(answers)
         findings = investigate(model, answers, replicates, jobs, seed) if report else None
-    files = [*study.answers, study.names, *(path for path, _ in options.feature_files(features).values())]
+    files = [*study.answers, study.names, *(path for path, _ in feature_files(features).values())]
     summary = (findings.summary() if findings else describe(model, answers)) | {
         "command": shlex.join(["poe-embed", *sys.argv[1:]]),
         "inputs": {str(path): _checksum(path) for path in files if path},
@@ -96,16 +106,19 @@ def fit(
     return summary, f"{_in_words(model, summary)}\nWrote to {output}: {', '.join(written)}"
 
 
-def _setting(text: str) -> tuple[str, Any]:
-    import json
+def _usual_method(kernels: dict[str, Any], answers: Any, missing: str) -> str:
+    """MK-POE is for tables of features that cover the items."""
+    from poe.answers.coverage import appearances
+    from poe.estimators.views import Views
 
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise ValueError(f"--set takes NAME=VALUE, not {text!r}.")
-    try:
-        return name, json.loads({"none": "null"}.get(value.lower(), value.lower()))
-    except ValueError:
-        return name, value
+    if not kernels or any(kernel.encoder for kernel in kernels.values()):
+        return "ordinal"
+    covered = Views(kernels).has_all(answers.items[appearances(answers) > 0]).all()
+    return "mkpoe" if covered or missing == "drop" else "ordinal"
+
+
+def _is_pictures(kernel: Any, path: Path | None) -> bool:
+    return bool(kernel.encoder and kernel.encoder["input"] == "images" and path and path.is_dir())
 
 
 def _without_flagged(answers: Any, jobs: int | None, seed: int) -> Any:
@@ -172,6 +185,8 @@ def _in_words(model: Any, summary: dict[str, Any]) -> str:
         lines.append(
             f"Kernel weights: {', '.join(f'{name} {share:.0%}' for name, share in summary['kernel_weights'].items())}."
         )
+    if "free_share" in summary:
+        lines[-1] += f" Free of the features: {summary['free_share']:.0%} of the map."
     if flagged := summary.get("audit", {}).get("flagged_raters"):
         lines.append(f"{counted(flagged, 'rater')} flagged: see the report, or leave them out with --drop-flagged.")
     return "\n".join([*lines, f"Solver: {model.solve_report_}"])

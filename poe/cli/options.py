@@ -27,7 +27,19 @@ Dimension = Annotated[
 ]
 FeatureFiles = Annotated[
     list[str] | None,
-    Option("--features", metavar="NAME=FILE[:KIND]", help="Features of the items. Repeat it for each kind."),
+    Option(
+        "--features",
+        metavar="NAME=FILE[:KIND]",
+        help="Features of the items: a table, or a folder of pictures or texts. Repeat it for each kind.",
+    ),
+]
+Encoders = Annotated[
+    list[str] | None,
+    Option(
+        "--encoder",
+        metavar="NAME=MODEL",
+        help="The pretrained model for those features, by its name on huggingface.co or its folder.",
+    ),
 ]
 Names = Annotated[
     Path | None,
@@ -103,28 +115,15 @@ def as_json_text(facts: Any) -> str:
     return json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=2)
 
 
-def feature_files(specifications: list[str] | None) -> dict[str, tuple[Path | None, str]]:
-    """By name, the file and the kind of kernel."""
-    files: dict[str, tuple[Path | None, str]] = {}
-    for text in specifications or []:
-        name, equals, place = text.partition("=")
-        path, colon, kind = place.rpartition(":")
-        if not (name and equals and place) or name in files:
-            raise ValueError(f"--features takes NAME=FILE or NAME=FILE:KIND, with a new name each time, not {text!r}.")
-        files[name] = (Path(path) if path else None, kind) if colon and kind.isalnum() else (Path(place), "auto")
-    return files
-
-
-def read_kernels(specifications: list[str] | None, names: Path | None) -> dict[str, Any]:
-    kernels = {}
-    for name, (path, kind) in feature_files(specifications).items():
-        features = path and poe.read_features(path, names=names)
-        try:
-            kernels[name] = poe.Kernel(features, kind)
-        except ValueError as error:
-            raise ValueError(f"{path or name}: {error}") from None
-        terminal.say(f"{path or name}: read as {repr(kernels[name]).strip('<>').replace('Kernel:', 'the kernel')}.")
-    return kernels
+def setting(text: str) -> tuple[str, Any]:
+    """NAME=VALUE, where the value is a number, true, false, none or a word."""
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(f"--set takes NAME=VALUE, not {text!r}.")
+    try:
+        return name, json.loads({"none": "null"}.get(value.lower(), value.lower()))
+    except ValueError:
+        return name, value
 
 
 @contextmanager

@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 import poe
 from poe.cli import options
-from poe.cli.options import Dimension, FeatureFiles, Jobs, Model, Names, Result, Scheduler, Seed, Study
+from poe.cli.features import read_kernels, read_new
+from poe.cli.options import Dimension, Encoders, FeatureFiles, Jobs, Model, Names, Result, Scheduler, Seed, Study
 
 
 def check(
@@ -23,13 +24,22 @@ def check(
 def compare(
     study: Study,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="DIR", help="Also write comparison.csv and comparison.png here.")
+        Path | None, Option("--output", "-o", metavar="DIR", help="Also write the tables and comparison.png here.")
     ] = None,
     methods: Annotated[
-        list[str] | None, Option("--method", help="ordinal, poe, mkpoe or oenn. Repeat it for each. All by default.")
+        list[str] | None,
+        Option(
+            "--method",
+            help="ordinal, poe or oenn; with features, ordinal-features, mkpoe, mkpoe-sum or "
+            "mkpoe-diagonal. Repeat it for each. All by default.",
+        ),
     ] = None,
     dim: Dimension = None,
     features: FeatureFiles = None,
+    encoders: Encoders = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="METHOD.NAME=VALUE", help="A parameter, as in oenn.max_iter=200.")
+    ] = None,
     by: Annotated[str, Option(help="What a fold keeps together: trial, rater, item or row.")] = "trial",
     folds: Annotated[int, Option(metavar="N", help="How many folds.")] = 5,
     seed: Seed = 0,
@@ -37,7 +47,14 @@ def compare(
     scheduler: Scheduler = None,
 ) -> Result:
     """Run several methods on the same folds, and compare their errors and maps."""
-    answers, kernels = study.read(), options.read_kernels(features, study.names)
+    by_method: dict[str, dict[str, Any]] = {}
+    for name, value in map(options.setting, settings or []):
+        method, dot, parameter = name.partition(".")
+        if not dot:
+            raise ValueError(f"Here --set takes METHOD.NAME=VALUE, as in oenn.max_iter=200, but got {name!r}.")
+        by_method.setdefault(method, {})[parameter] = value
+    answers = study.read()
+    kernels = read_kernels(features, encoders, study.names, answers.items)
     with options.cluster(scheduler):
         result = poe.compare(
             answers,
@@ -48,20 +65,27 @@ def compare(
             n_splits=folds,
             n_jobs=jobs,
             random_state=seed,
+            settings=by_method,
         )
     if output:
         from matplotlib.figure import Figure
 
         from poe.io.cells import write_csv
+        from poe.plots.maps import lay_out_comparison
         from poe.support.files import staged
 
         with staged(output) as stage:
             write_csv(result.table.reset_index(), stage / "comparison.csv")
-            if count := len(result.models):
-                figure = Figure((4.5 * count, 4.8), dpi=150, layout="constrained")
-                poe.plot_comparison(result, figure.subplots(1, count, squeeze=False)[0])
+            write_csv(result.differences.reset_index(), stage / "differences.csv")
+            if result.models:
+                figure = Figure(dpi=150)
+                poe.plot_comparison(result, lay_out_comparison(result, figure))
                 figure.savefig(stage / "comparison.png")
-    return {"methods": result.table.to_dict("index"), "distances": result.distances.to_dict()}, str(result)
+    return {
+        "methods": result.table.to_dict("index"),
+        "distances": result.distances.to_dict(),
+        "differences": result.differences.reset_index().to_dict("records"),
+    }, str(result)
 
 
 def score(
@@ -70,9 +94,13 @@ def score(
     contradicted: Annotated[
         int, Option(metavar="N", min=0, help="Also list the N answers that the model contradicts most.")
     ] = 0,
+    features: FeatureFiles = None,
 ) -> Result:
-    """Say what share of some answers a saved model predicts."""
+    """Say what share of some answers a saved model predicts. With --features they may name new items."""
     fitted, answers = _load(model), study.read()
+    if features:
+        tables = read_new(features, fitted, model, study.names, answers.items)
+        fitted = fitted.knowing(tables)
     result = fitted.evaluate(answers)
     facts = {
         "question_accuracy": result.accuracy,
@@ -99,36 +127,32 @@ def transform(
         Path | None, Option("--output", "-o", metavar="FILE", help="Write the CSV here, rather than printing it.")
     ] = None,
     names: Names = None,
-    missing: Annotated[str, Option(help="error or drop: what to do with items that some of the files lack.")] = "error",
+    missing: Annotated[
+        str, Option(help="error, drop or keep: what to do with items that some of the files lack.")
+    ] = "error",
 ) -> Result:
     """Place new items from their features, with a model that was fitted with --features."""
     import warnings
 
-    from poe.estimators.base import coordinate_frame
     from poe.io.cells import write_csv
     from poe.support.checks import counted, listing, require_choice
     from poe.support.files import replacing
 
-    require_choice("--missing", missing, ("error", "drop"))
+    require_choice("--missing", missing, ("error", "drop", "keep"))
     fitted = _load(model)
-    if not fitted.takes_features:
-        raise ValueError(f"{model} was fitted without features, so it cannot place items by them. Fit with --features.")
-    tables = {
-        name: poe.read_features(path, names=names)
-        for name, (path, _) in options.feature_files(features).items()
-        if path
-    }
+    tables = read_new(features, fitted, model, names)
     partial = sorted(
         {item for table in tables.values() for other in tables.values() for item in table.index.difference(other.index)}
     )
-    if partial:
+    if partial and missing != "keep":
         problem = f"Some of the files lack {counted(partial, 'item')}: {listing(partial)}."
         if missing == "error":
-            raise ValueError(f"{problem} Add their features, or leave them out with --missing drop.")
+            raise ValueError(
+                f"{problem} Place them by the others with --missing keep, or leave them out with --missing drop."
+            )
         warnings.warn(f"{problem} They are left out.", poe.DataWarning, stacklevel=1)
-    frame = coordinate_frame(
-        *fitted.named_transform({name: table.drop(index=partial, errors="ignore") for name, table in tables.items()})
-    )
+        tables = {name: table.drop(index=partial, errors="ignore") for name, table in tables.items()}
+    frame = fitted.placed_frame(tables)
     facts = {"items": frame.index.tolist(), "coordinates": frame.to_numpy()}
     if output is None:
         return facts, str(write_csv(frame.reset_index())).rstrip("\n")
@@ -139,20 +163,38 @@ def transform(
 
 def neighbors(
     model: Model,
-    item: Annotated[str, Argument(metavar="ITEM", help="An item's name.", show_default=False)],
+    item: Annotated[
+        str | None,
+        Argument(
+            metavar="[ITEM]", help="An item's name. With --features, all of theirs by default.", show_default=False
+        ),
+    ] = None,
     count: Annotated[int, Option(metavar="N", help="How many to list.")] = 10,
+    features: FeatureFiles = None,
+    names: Names = None,
 ) -> Result:
-    """List the items nearest to one, with their bootstrap support if bootstrap.poe is beside the model."""
+    """List the known items nearest to one, which may be new if --features describes it.
+
+    For a known item, the support comes from bootstrap.poe, if that is beside the model.
+    """
+    fitted = _load(model)
+    if features:
+        table = fitted.neighbors_by_tables(read_new(features, fitted, model, names), item, count)
+    elif item is None:
+        raise ValueError("Name an item, or give new ones with --features.")
+    else:
+        table = _with_regions(fitted, model).neighbors(item, count)
+    text = table.to_string(index=False, float_format="{:.3f}".format)
+    return {"item": item, "neighbors": table.to_dict("records")}, text
+
+
+def _with_regions(fitted: Any, path: Path) -> Any:
+    """The model's own bootstrap if it is there, and otherwise the model."""
     import numpy as np
 
-    source = _load(model)
-    if (beside := (model if model.is_dir() else model.parent) / "bootstrap.poe").exists():
-        regions = poe.load(beside)
-        source = regions if np.array_equal(regions.model.embedding_, source.embedding_) else source
-    table = source.neighbors(item, count)
-    return {"item": item, "neighbors": table.to_dict("records")}, table.to_string(
-        index=False, float_format="{:.3f}".format
-    )
+    beside = (path if path.is_dir() else path.parent) / "bootstrap.poe"
+    regions = poe.load(beside) if beside.exists() else None
+    return regions if regions and np.array_equal(regions.model.embedding_, fitted.embedding_) else fitted
 
 
 def _load(path: Path) -> Any:

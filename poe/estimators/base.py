@@ -35,7 +35,8 @@ class Estimator(BaseEstimator):
     embedding_: np.ndarray
     items_: np.ndarray
     solve_report_: SolveReport
-    takes_features: ClassVar[bool] = False  # It has ``kernels``, and can place items that it was not fitted on.
+    accepts_features: ClassVar[bool] = False  # It has the parameter ``kernels``.
+    needs_features: ClassVar[bool] = False
     validates_itself: ClassVar[bool] = False  # A fit leaves held-out figures in ``validation_``.
     method: ClassVar[str]  # Its name on the command line.
     _when_stopped = ""  # What to change when a solve stops short.
@@ -141,6 +142,16 @@ class Estimator(BaseEstimator):
 
     # From here on, what the rest of the package may ask of an estimator. None of it is public.
 
+    @property
+    def takes_features(self) -> bool:
+        """Whether it has kernels, and so can place items that it was not fitted on."""
+        return False
+
+    def variance_shares(self) -> np.ndarray:
+        """Each axis's share of the variance of the whole solution, which may have more axes than were kept."""
+        variances = self.embedding_.var(axis=0)
+        return variances / (max(self._whole_variance(), variances.sum()) or 1.0)
+
     def fit_quietly(self, answers: Comparisons) -> Self:
         """Fit without warnings, as folds and replicates do."""
         _require_answers(answers)
@@ -163,8 +174,8 @@ class Estimator(BaseEstimator):
         """The rows that this model does not leave out."""
         return answers
 
-    def placeable(self, answers: Comparisons) -> Comparisons:
-        """The rows whose items this model can place, with a warning about any others."""
+    def placeable(self, answers: Comparisons, *, warn: bool = False) -> Comparisons:
+        """The rows whose items this model could place by their features, if it takes any."""
         return answers
 
     def coordinates(self, names: np.ndarray) -> np.ndarray:
@@ -188,6 +199,9 @@ class Estimator(BaseEstimator):
 
     def _fit(self, answers: Comparisons) -> None:
         raise NotImplementedError
+
+    def _whole_variance(self) -> float:
+        return 0.0
 
     def _log_losses(self, scorer: Scorer, points: np.ndarray) -> np.ndarray | None:
         """For each question, if the model gives probabilities."""
@@ -216,6 +230,14 @@ def coordinate_frame(items: np.ndarray, points: np.ndarray) -> pd.DataFrame:
 def coordinates_of(model: Estimator | pd.DataFrame) -> pd.DataFrame:
     """A model's coordinates, or those given."""
     return model if isinstance(model, pd.DataFrame) else model.to_frame()
+
+
+def variance_shares_of(model: Estimator | pd.DataFrame) -> np.ndarray:
+    """Of the whole solution for a model, and of the columns given for coordinates."""
+    if not isinstance(model, pd.DataFrame):
+        return model.variance_shares()
+    variances = model.to_numpy().var(axis=0)
+    return variances / (variances.sum() or 1.0)
 
 
 def _require_answers(answers: Comparisons) -> None:

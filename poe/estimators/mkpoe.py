@@ -7,16 +7,20 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import compact
 from poe.estimators.base import Estimator
-from poe.estimators.views import Views, mapped
+from poe.estimators.featured import FeatureEstimator
+from poe.estimators.placing import Placer, fit_views
+from poe.estimators.views import Views, mapped, terms_of
 from poe.selection.beta import UNTUNED_MULTIPLE, Fold, choose_multiple, least_beta, splits
+from poe.selection.features import kernel_shares
 from poe.solvers import geometry
-from poe.solvers.convex import conic, diagonal, low_rank
+from poe.solvers.convex import conic, diagonal, fixed_rank, low_rank
 from poe.solvers.convex.kernel_problem import KernelProblem, Solution
 from poe.solvers.report import SolveReport
 from poe.support.checks import (
@@ -37,7 +41,7 @@ _FEWEST_ITEMS_TO_HOLD_OUT = 15
 _UNTUNED = "There are too few answers to hold any out, so beta was not tuned."
 
 
-class MKPOE(Estimator):
+class MKPOE(FeatureEstimator):
     """Multiple-kernel partial order embedding (McFee and Lanckriet, 2009 and 2011).
 
     Parameters
@@ -59,17 +63,23 @@ class MKPOE(Estimator):
         The relative gap between objective and bound at which to stop. The linear program is solved exactly.
     random_state : int or None
     n_components : int or None
-        How many leading axes to keep. None keeps all that have any variance.
+        The most axes that the map may have. The problem is then solved at that rank, which is not convex: the bound
+        still holds, but the gap need not close. With ``diagonal``, the leading axes of the whole solution are kept.
     cap : "paper" or float
         For ``variance``, the largest squared distance.
     missing : {"error", "drop"}
         What to do with answers that name an item without features, in ``fit`` and ``score``.
     max_iter : int
+    combine : {"separate", "sum"}
+        ``separate`` is the papers' problem, with a matrix for each kernel. ``sum`` learns one matrix on a weighted sum
+        of the kernels, so that an axis can draw on all of them. The weights are learnt first, from the answers.
 
     Attributes
     ----------
     kernel_weights_ : dict
-        Each kernel's share of the embedding's variance.
+        Each kernel's share of the embedding's variance or, with ``combine="sum"``, of the sum.
+    feature_weights_ : dict
+        For each linear kernel, a Series by feature: its share of what that kernel adds to squared distances.
     beta_ : float
     graph_ : ConstraintGraph
         The constraints that were solved.
@@ -89,8 +99,11 @@ class MKPOE(Estimator):
         "kernel_weights": "kernel_weights_",
         "graph": "graph_",
         "beta": "beta_",
+        "total_variance": "_total_variance",
     }
-    method, takes_features = "mkpoe", True
+    method, needs_features = "mkpoe", True
+    kernel_weights_: dict[str, float]
+    _total_variance = 0.0
     _when_stopped = "Raise max_iter or tol, or lower beta."
 
     def __init__(
@@ -109,6 +122,7 @@ class MKPOE(Estimator):
         cap: str | float = "paper",
         missing: str = "error",
         max_iter: int = 20_000,
+        combine: str = "separate",
     ) -> None:
         self.kernels = kernels
         self.objective = objective
@@ -123,43 +137,62 @@ class MKPOE(Estimator):
         self.cap = cap
         self.missing = missing
         self.max_iter = max_iter
+        self.combine = combine
 
-    def transform(self, features: Mapping[str, Any]) -> np.ndarray:
-        """Coordinates for any items, from their features under each kernel's name.
-
-        Views that name their items are matched by name, and the rows follow the first kernel that does.
-        """
-        return self.named_transform(features)[1]
-
-    def named_transform(self, features: Mapping[str, Any]) -> tuple[Any, np.ndarray]:
-        """The items' names, if the features give them, and what :meth:`transform` returns."""
+    @property
+    def feature_weights_(self) -> dict[str, pd.Series]:
         check_is_fitted(self)
-        items, values = Views(self.kernels).given(features, self._maps)
+        tables, found = Views(self.kernels).tables, {}
+        for feature_map in self._maps.values():
+            for name, (weight, function) in feature_map.terms.items():
+                if function.kind == "linear":
+                    sizes = np.zeros(tables[name].values.shape[1])
+                    sizes[function.columns] = np.sum(
+                        (weight * function.linear_map() @ feature_map.projection) ** 2, axis=1
+                    )
+                    found[name] = pd.Series(
+                        sizes / (sizes.sum() or 1.0), tables[name].columns, name="weight"
+                    ).rename_axis("feature")
+        return found
+
+    def _terms(self, tables: frozenset[str]) -> dict[str, Any]:
+        return terms_of(self._maps)
+
+    def _from_features(self, values: Mapping[str, Any], items: np.ndarray | None) -> np.ndarray:
+        if len(values) < len(Views(self.kernels).tables):
+            return self.placer().place(values)
         count = next(iter(values.values())).shape[0]
         positions = np.full(count, -1) if items is None else naming.find(items, self.items_)
-        return items, np.sum(mapped(self._maps, values, positions), axis=0)
+        return np.sum(mapped(self._maps, values, positions), axis=0)
 
-    def coordinates(self, names: np.ndarray) -> np.ndarray:
-        place, views = naming.find(names, self.items_), Views(self.kernels)
-        points, new = self.embedding_[place], place < 0
-        if new.any():
-            _require_features(views, names[new], "Leave out the answers that name them.")
-            points[new] = np.sum(mapped(self._maps, views.stored(names[new]), place[new]), axis=0)
-        return points
+    def _from_stored_features(self, names: np.ndarray) -> np.ndarray:
+        views = Views(self.kernels)
+        _require_features(views, names, "Leave out the answers that name them, or give their features (--features).")
+        return np.sum(mapped(self._maps, views.stored(names), np.full(len(names), -1)), axis=0)
+
+    def _make_placer(self) -> Placer:
+        named = np.bincount(self.graph_.quadruplets.ravel(), self.graph_.weights.repeat(4), len(self.items_))
+        order = np.argsort(-named, kind="stable")
+        return Placer(self.kernels, self.items_[order], self.embedding_[order])
+
+    def _whole_variance(self) -> float:
+        return self._total_variance
 
     def settled(self, seed: int) -> Self:
-        return super().settled(seed).set_params(beta=self.beta_, tol=max(self.tol, 1e-2))
+        return (
+            super().settled(seed).set_params(n_components=self.n_components, beta=self.beta_, tol=max(self.tol, 1e-2))
+        )
 
     def refit_seconds(self, n_rows: int) -> float:
         if self.solver != "auto" or self.diagonal:
             return np.inf
         return (n_rows / 3e4 + len(self.items_) ** 2 / 1e6) * (1 if self.objective == "margin" else 10)
 
-    def placeable(self, answers: Comparisons) -> Comparisons:
-        return answers[Views(self.kernels).usable_rows(answers, warn=True)]
+    def placeable(self, answers: Comparisons, *, warn: bool = False) -> Comparisons:
+        return answers[Views(self.kernels).usable_rows(answers, warn=warn, known=self._is_newcomer(answers.items))]
 
     def usable(self, answers: Comparisons, *, warn: bool = False) -> Comparisons:
-        return answers[Views(self.kernels).usable_rows(answers, warn=warn)] if self.missing == "drop" else answers
+        return self.placeable(answers, warn=warn) if self.missing == "drop" else answers
 
     def _warn_about(self, answers: Comparisons) -> None:
         self.usable(answers, warn=True)  # Features connect what answers do not, so groups need no warning.
@@ -176,10 +209,16 @@ class MKPOE(Estimator):
         views, rng = self._checked_views(), np.random.default_rng(self.random_state)
         whole = self.usable(answers)
         answers = compact(whole)
-        remedy = "Add their features, or leave their answers out with missing='drop' (--missing drop)."
+        remedy = (
+            "Add their features, leave their answers out with missing='drop' (--missing drop), or use OrdinalEmbedding."
+        )
         _require_features(views, answers.items, remedy)
         self._require_size(views, len(answers.items), len(answers))
 
+        shares = None
+        if self.combine == "sum":
+            shares, weights = self._learn_sum(whole, answers.items, rng)
+            views = Views({"sum": Kernel.sum(self.kernels, weights)})
         multiple = self._choose_multiple(views, whole, answers.items, rng) if self.beta == "auto" else None
         log.info("Fitting the kernels")
         maps, problem, graph = self._problem(views, answers, rng)
@@ -189,6 +228,8 @@ class MKPOE(Estimator):
             solution, report = self._solve(problem, 0.0 if self.diagonal else self.tol, None)
         else:
             solution, report = conic.solve_mkpoe(problem, self.solver, self.tol / 100)
+        if self.n_components and not self.diagonal:
+            solution, report = fixed_rank.solve(problem, solution, report, self.n_components, self.tol, self.max_iter)
         if len(problem.basis) < problem.n_items:
             note = (
                 f"The kernels are approximated through {len(problem.basis):,} landmark items; "
@@ -198,11 +239,13 @@ class MKPOE(Estimator):
         if self.beta == "auto" and multiple is None:
             report = replace(report, notes=(*report.notes, _UNTUNED))
         self._keep(maps, problem, solution)
+        self.kernel_weights_ = shares or self.kernel_weights_
         self.items_, self.graph_, self.beta_, self.solve_report_ = answers.items, graph, problem.beta, report
 
     def _checked_views(self) -> Views:
         require_choice("objective", self.objective, ("margin", "variance"))
         require_choice("solver", self.solver, ("auto", *conic.SOLVERS))
+        require_choice("combine", self.combine, ("separate", "sum"))
         require_choice("missing", self.missing, ("error", "drop"))
         require_positive("beta", self.beta, "auto")
         require_positive("gamma", self.gamma, zero=self.objective == "variance")
@@ -213,7 +256,7 @@ class MKPOE(Estimator):
         return Views(self.kernels)
 
     def _require_size(self, views: Views, n_items: int, n_rows: int) -> None:
-        identity = any(kernel.kind == "identity" for terms in views.terms.values() for _, kernel in terms.values())
+        identity = views.has_identity
         if n_items > LANDMARKS_FROM and (identity or self.objective == "variance"):
             what, remedy = (
                 ("The identity kernel", "OrdinalEmbedding")
@@ -244,6 +287,26 @@ class MKPOE(Estimator):
     def _solve(self, problem: KernelProblem, tol: float, start: Solution | None) -> tuple[Solution, SolveReport]:
         return (diagonal if self.diagonal else low_rank).solve(problem, tol, self.max_iter, start)
 
+    def _learn_sum(
+        self, answers: Comparisons, items: np.ndarray, rng: np.random.Generator
+    ) -> tuple[dict[str, float], dict[str, float]]:
+        """Each kernel's share of the sum, and the weight that gives it that share. An identity gets the free part's."""
+        fitted = fit_views(self.kernels, items)
+        shares = dict.fromkeys(self.kernels, 1.0)
+        if len(self.kernels) > 1 and fitted.views:
+            place = naming.find(answers.items, items)
+            questions = answers.questions.where(
+                answers.questions.naming_only(place >= 0) & (answers.questions.counts > 0)
+            )
+            learnt, free = kernel_shares(list(fitted.views.values()), questions.renumbered(place), len(items), rng)
+            by_name = dict(zip(fitted.views, learnt.tolist()))
+            shares = {
+                name: by_name.get(name, 0.0 if Views({name: kernel}).tables else free)
+                for name, kernel in self.kernels.items()
+            }
+        shares = {name: share / sum(shares.values()) for name, share in shares.items()}
+        return shares, {name: share * fitted.scales.get(name, 1.0) for name, share in shares.items()}
+
     def _choose_multiple(
         self, views: Views, answers: Comparisons, items: np.ndarray, rng: np.random.Generator
     ) -> float | None:
@@ -259,6 +322,7 @@ class MKPOE(Estimator):
         points = problem.points(solution.blocks)
         rotation = geometry.principal_rotation(points) if points.size else np.zeros((0, 0))
         variance = np.sum((points @ rotation) ** 2, axis=0)
+        self._total_variance = float(variance.sum()) / len(points)
         width = self.n_components or max(int(np.sum(variance > 1e-9 * variance.sum())), 1)
         rotation = geometry.with_width(rotation, width)
         shares = np.array([np.sum((factor @ block) ** 2) for factor, block in zip(problem.factors, solution.blocks)])

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,24 +12,38 @@ from sklearn.utils.validation import check_is_fitted
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons, as_comparisons
-from poe.answers.coverage import appearances, connected_groups
+from poe.answers.coverage import appearances, compact, connected_groups
 from poe.answers.series import find_series
 from poe.estimators.base import Estimator, coordinate_frame
+from poe.estimators.featured import FeatureEstimator
+from poe.estimators.placing import Placer, fit_views
+from poe.estimators.views import Views
 from poe.model.noise import PowerLaw
 from poe.model.objective import LOSSES, Observations, Setting
+from poe.model.priors import View
 from poe.selection.calibration import Calibration
 from poe.selection.held_out import FEWEST_ACTS, Summary
-from poe.selection.ordinal import Request, fit_ordinal
+from poe.selection.ordinal import Request, Result, fit_ordinal
 from poe.selection.scoring import Scorer
 from poe.solvers import geometry
 from poe.solvers.direct import lbfgs, starts
-from poe.support.checks import DataWarning, listing, require_choice, require_count, require_memory, require_positive
+from poe.support.checks import (
+    DataWarning,
+    counted,
+    listing,
+    require_choice,
+    require_count,
+    require_memory,
+    require_positive,
+)
 from poe.support.jobs import one_blas_thread, thread_count
+from poe_kernels import Kernel
 
+_LEAST_EXPLAINED = 0.05  # Of the variance of an item that was left out, for features to count as telling.
 _ANOTHER_MAP = 0.1  # The Procrustes distance past which two maps tell different stories.
 
 
-class OrdinalEmbedding(Estimator):
+class OrdinalEmbedding(FeatureEstimator):
     """Coordinates that make the answers likely. This is the method for noisy human answers.
 
     Parameters
@@ -53,6 +68,10 @@ class OrdinalEmbedding(Estimator):
     noise_power : "auto" or float
         For ``logistic``: answers follow the difference between distances raised to this power, up to 2. Below 1, long
         distances are judged less well than short ones. ``auto`` learns it, and the lapse, on held-out answers.
+    kernels : mapping from name to Kernel, optional
+        Features of the items. Coordinates are then a function of the features plus a free part, so that fewer answers
+        are needed and :meth:`transform` places new items. Items may lack some or all of the features. If the features
+        do not help on held-out answers, the map is the one without them.
 
     Attributes
     ----------
@@ -60,6 +79,10 @@ class OrdinalEmbedding(Estimator):
         What was used.
     lapse_ : float
         The share of answers that the fit took for guesses: 0.02, unless held-out answers called for more.
+    kernel_weights_ : dict
+        With ``kernels``: each one's share of what the features explain. All are 0 if they explain nothing.
+    free_share_ : float
+        With ``kernels``: the share of an item's place that does not come from its features.
     validation_ : DataFrame
         By dimension tried: held-out ``accuracy``, its ``standard_error`` and the ``log_loss``, by row. Then
         ``question_accuracy``, ``question_standard_error`` and ``question_log_loss``, by whole question, and the
@@ -80,6 +103,9 @@ class OrdinalEmbedding(Estimator):
 
     has_structure_: bool | None
     method, validates_itself = "ordinal", True
+    # With kernels: the ``order`` of the items that answers name, the most named first; the ``prior``'s weights, if the
+    # map was fitted under one; and the ``shares`` and ``free`` share that users see.
+    _feature_fit: dict[str, Any] | None = None
     saved_state = Estimator.saved_state | {
         "dimension": "n_components_",
         "alpha": "alpha_",
@@ -91,6 +117,7 @@ class OrdinalEmbedding(Estimator):
         "noise_power": "noise_power_",
         "noise_pivot": "_noise_pivot",
         "lapse": "lapse_",
+        "feature_fit": "_feature_fit",
     }
     _when_stopped = "Raise max_iter or alpha."
 
@@ -105,6 +132,7 @@ class OrdinalEmbedding(Estimator):
         max_iter: int = 2000,
         n_jobs: int | None = None,
         noise_power: float | str = "auto",
+        kernels: Mapping[str, Kernel] | None = None,
     ) -> None:
         self.n_components = n_components
         self.loss = loss
@@ -114,11 +142,20 @@ class OrdinalEmbedding(Estimator):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.noise_power = noise_power
+        self.kernels = kernels
 
     @property
     def validation_(self) -> pd.DataFrame:
         frame = pd.DataFrame(self._validation, columns=["dimension", *Summary._fields])
         return frame.astype({"dimension": int}).set_index("dimension")
+
+    @property
+    def kernel_weights_(self) -> dict[str, float]:
+        return self._of_features("shares")
+
+    @property
+    def free_share_(self) -> float:
+        return self._of_features("free")
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(m, 2) chances that each row is answered the other way and as written, calibrated on held-out answers."""
@@ -157,17 +194,58 @@ class OrdinalEmbedding(Estimator):
 
     def refit(self, answers: Comparisons, seed: int) -> np.ndarray:
         """Warm-started from the fitted coordinates."""
-        place = naming.locate(answers.items, self.items_, "among this model's items")
-        observations = Observations(answers.questions.renumbered(place), len(self.items_), self.loss)
-        return lbfgs.minimise(
-            self._setting().objective(observations), self.embedding_, 10 * lbfgs.fine_tolerance(observations), 300
+        place, setting, points = (
+            naming.locate(answers.items, self.items_, "among this model's items"),
+            self._setting(),
+            self.embedding_.copy(),
+        )
+        moved: Any = slice(None)
+        if self._feature_fit and self._feature_fit["prior"]:
+            moved, setting = self._feature_fit["order"], replace(setting, prior=self.placer().prior()[1])
+            place = naming.find(answers.items, self.items_[moved])
+        questions = answers.questions.where(answers.questions.naming_only(place >= 0))
+        observations = Observations(questions.renumbered(place), len(points[moved]), self.loss)
+        points[moved] = lbfgs.minimise(
+            setting.objective(observations), points[moved], 10 * lbfgs.fine_tolerance(observations), 300
         )[0]
+        return points
 
     def settled(self, seed: int) -> Self:
         return super().settled(seed).set_params(alpha=self.alpha_, noise_power=self.noise_power_, n_init=1)
 
     def refit_seconds(self, n_rows: int) -> float:
-        return n_rows * (self.n_components_ + 10) / 1e7
+        return (n_rows + 40 * len(self.items_) * self.takes_features) * (self.n_components_ + 10) / 1e7
+
+    def placeable(self, answers: Comparisons, *, warn: bool = False) -> Comparisons:
+        if not self.takes_features:
+            return answers
+        views = Views(self.kernels)
+        return answers[views.usable_rows(answers, warn=warn, known=views.has_any(answers.items))]
+
+    def _of_features(self, name: str) -> Any:
+        if self._feature_fit is None:
+            raise AttributeError("Only an OrdinalEmbedding that was fitted with kernels has this.")
+        return self._feature_fit[name]
+
+    def _make_placer(self) -> Placer:
+        order = self._of_features("order")
+        return Placer(self.kernels, self.items_[order], self.embedding_[order], self._of_features("prior"))
+
+    def _from_features(self, values: Mapping[str, Any], items: np.ndarray | None) -> np.ndarray:
+        points, views = self.placer().place(values), Views(self.kernels)
+        if items is not None:  # An item that answers have placed keeps its free part.
+            place = naming.find(items, self.placer().items)
+            known = (place >= 0) & np.all([naming.find(items, views.items[name]) >= 0 for name in values], axis=0)
+            if known.any():
+                points[known] -= self.placer().place(views.stored(items[known], values))
+                points[known] += self.embedding_[self._of_features("order")[place[known]]]
+        return points
+
+    def _from_stored_features(self, names: np.ndarray) -> np.ndarray:
+        bare = names[~Views(self.kernels).has_any(names)]
+        remedy = "Give their features (--features), or leave out the answers that name them."
+        naming.locate(bare, self.items_, "among this model's items or features", remedy)
+        return self.placer().place_stored(names)
 
     def _setting(self) -> Setting:
         return Setting(self.n_components_, self.alpha_, PowerLaw(self.noise_power_, self._noise_pivot), self.lapse_)
@@ -177,11 +255,17 @@ class OrdinalEmbedding(Estimator):
         return scorer.by_question(Calibration(*self._calibration).log_losses(scorer.blocks, squares))
 
     def _fit(self, answers: Comparisons) -> None:
-        request, began = self._checked_request(answers), time.perf_counter()
+        self._check_settings(answers)
+        began, rng = time.perf_counter(), np.random.default_rng(self.random_state)
         with one_blas_thread():
-            rng = np.random.default_rng(self.random_state)
-            result = fit_ordinal(answers.questions, len(answers.items), find_series(answers), request, rng)
-            self.embedding_ = geometry.principal_axes(result.fit.points)
+            if self.takes_features:
+                result, points = self._fit_with_features(answers, rng)
+            else:
+                result = fit_ordinal(
+                    answers.questions, len(answers.items), find_series(answers), self._request([]), rng
+                )
+                points, self._feature_fit = result.fit.points, None
+            self.embedding_ = geometry.principal_axes(points)
         setting = result.setting
         self.items_, self.n_components_, self.alpha_ = answers.items, setting.dimension, float(setting.alpha)
         self.noise_power_, self._noise_pivot, self.lapse_ = (
@@ -194,7 +278,35 @@ class OrdinalEmbedding(Estimator):
         self.restart_distance_ = result.fit.restart_distance
         self.solve_report_ = replace(result.fit.report, seconds=time.perf_counter() - began)
 
-    def _checked_request(self, answers: Comparisons) -> Request:
+    def _fit_with_features(self, answers: Comparisons, rng: np.random.Generator) -> tuple[Result, np.ndarray]:
+        """The kernels learn only from the items that answers name. Any other item is then placed by its features."""
+        named = appearances(answers)
+        asked, place = np.flatnonzero(named > 0), np.cumsum(named > 0) - 1
+        if not Views(self.kernels).has_any(answers.items[asked]).any():
+            raise ValueError(
+                f"None of the items has features. The answers name {listing(answers.items, 3)}. Do the names match?"
+            )
+        by_use = np.argsort(-named[asked], kind="stable")
+        order, questions = asked[by_use], answers.questions.where(answers.questions.naming_only(named > 0))
+        fitted = fit_views(self.kernels, answers.items[order])
+        request = self._request([view[np.argsort(by_use)] for view in fitted.views.values()])
+        series = find_series(answers) if len(asked) == len(named) else None
+        result = fit_ordinal(questions.renumbered(place), len(asked), series, request, rng)
+
+        prior, points = result.setting.prior, np.empty((len(named), result.setting.dimension))
+        weights = (dict(zip(fitted.views, prior.weights.views.tolist())), prior.weights.free) if prior else None
+        points[asked] = result.fit.points
+        placer = Placer(self.kernels, answers.items[order], points[order], weights, fitted)
+        points[named == 0] = placer.place_stored(answers.items[named == 0])
+        names, prior = placer.prior()
+        shares, free = dict.fromkeys(self.kernels, 0.0), 1.0
+        if prior and (weights or placer.explained() > _LEAST_EXPLAINED):
+            shares |= dict(zip(names, (prior.weights.views.sum(axis=1) / prior.weights.views.sum()).tolist()))
+            free = prior.weights.free
+        self._feature_fit = {"order": order, "prior": weights, "shares": shares, "free": free}
+        return result, points
+
+    def _check_settings(self, answers: Comparisons) -> None:
         require_count("n_components", self.n_components, "auto")
         require_choice("loss", self.loss, LOSSES)
         require_positive("alpha", self.alpha, "auto", zero=True)
@@ -209,20 +321,29 @@ class OrdinalEmbedding(Estimator):
             )
         n_items, width = len(answers.items), 16 if self.n_components == "auto" else int(self.n_components)
         job = f"Embedding {n_items:,} items in {width:,} dimensions from {len(answers):,} answers"
-        require_memory(130.0 * n_items * width + 40.0 * len(answers), job, "Lower n_components, or use fewer answers.")
+        of_kernels = (
+            8.0 * n_items * (4 * min(n_items, 3000) + 3000 * len(Views(self.kernels).terms)) if self.kernels else 0
+        )
+        require_memory(
+            130.0 * n_items * width + 40.0 * len(answers) + of_kernels, job, "Lower n_components, or use fewer answers."
+        )
+
+    def _request(self, views: list[View]) -> Request:
         return Request(
             self.loss,
-            None if self.n_components == "auto" else width,
+            None if self.n_components == "auto" else int(self.n_components),
             None if self.alpha == "auto" else float(self.alpha),
             1.0 if self.loss != "logistic" else None if self.noise_power == "auto" else float(self.noise_power),
             None if self.n_init == "auto" else int(self.n_init),
             self.max_iter,
             self.n_jobs,
+            views,
         )
 
     def _warn_about(self, answers: Comparisons) -> None:
-        super()._warn_about(answers)
-        messages = []
+        messages = self._about_features(answers) if self.takes_features else []
+        if not (self._feature_fit and self._feature_fit["prior"]):  # Features connect what answers do not.
+            super()._warn_about(answers if self._feature_fit is None else compact(answers))
         if self.has_structure_ is None:
             messages.append(
                 f"There are too few answers to hold any out: that takes {FEWEST_ACTS} trials. Nothing was tuned or "
@@ -256,3 +377,21 @@ class OrdinalEmbedding(Estimator):
             )
         for message in messages:
             warnings.warn(message, DataWarning, stacklevel=3)
+
+    def _about_features(self, answers: Comparisons) -> list[str]:
+        messages, bare = [], ~Views(self.kernels).has_any(answers.items)
+        asked = appearances(answers) > 0
+        if (alone := answers.items[bare & asked]).size:
+            messages.append(
+                f"There are no features for {counted(alone, 'item')}, which answers alone place: {listing(alone)}."
+            )
+        if (lost := answers.items[bare & ~asked]).size:
+            messages.append(
+                f"No answer or feature names {counted(lost, 'item')}, whose place means nothing: {listing(lost)}."
+            )
+        if self.free_share_ == 1 and self.has_structure_:
+            messages.append(
+                "The features say next to nothing about the answers. The map does not use them, and they cannot "
+                "place new items."
+            )
+        return messages

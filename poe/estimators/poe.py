@@ -79,6 +79,9 @@ class POE(Estimator):
         n_items, dimension = self.embedding_.shape
         return n_rows / 1e5 + n_items * dimension**2 / 1e9 + 0.05
 
+    def _whole_variance(self) -> float:
+        return self.solve_report_.objective / len(self.items_)  # The objective is the trace of the Gram matrix.
+
     def _fit(self, answers: Comparisons) -> None:
         require_count("n_components", self.n_components, None)
         require_positive("cap", self.cap, "paper", "tight")

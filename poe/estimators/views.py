@@ -1,7 +1,7 @@
-"""Match MKPOE's kernels to items by name."""
+"""Match kernels to items by name."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
 from poe.support.checks import DataWarning, counted, listing
-from poe_kernels import FeatureMap, Features, Kernel, as_features, fit_feature_map
+from poe_kernels import FeatureMap, Features, Kernel, Similarity, as_features, fit_feature_map
 
 
 class Views:
@@ -25,20 +25,37 @@ class Views:
         self.terms = {name: kernel.named_terms(name) for name, kernel in kernels.items()}
         self.tables: dict[str, Features] = {}
         self.items: dict[str, np.ndarray] = {}
+        self.leaves: dict[str, Kernel] = {}  # The kernel of each table.
         for name, (_, kernel) in (term for terms in self.terms.values() for term in terms.items()):
             if kernel.table is not None:
                 if self.tables.setdefault(name, kernel.table) is not kernel.table:
                     raise ValueError(f"Two different kernels are called {name!r}. Rename one.")
-                self.items[name] = _distinct(name, kernel.items)
+                self.items[name], self.leaves[name] = _distinct(name, kernel.items), kernel
+
+    @property
+    def has_identity(self) -> bool:
+        """Whether some term is the identity kernel, which has no table."""
+        return any(kernel.table is None for terms in self.terms.values() for _, kernel in terms.values())
+
+    def has_all(self, items: np.ndarray) -> np.ndarray:
+        """A mask of the items that are in every table."""
+        return ~np.any([np.zeros(len(items), dtype=bool), *self.lacking(items).values()], axis=0)
 
     def lacking(self, items: np.ndarray) -> dict[str, np.ndarray]:
         """For each view that lacks some of the items, a mask of them."""
         masks = {name: naming.find(items, known) < 0 for name, known in self.items.items()}
         return {name: mask for name, mask in masks.items() if mask.any()}
 
-    def usable_rows(self, answers: Comparisons, *, warn: bool = False) -> np.ndarray:
-        """A mask of the rows whose items have every kind of feature."""
-        bare = np.any([np.zeros(len(answers.items), dtype=bool), *self.lacking(answers.items).values()], axis=0)
+    def has_any(self, items: np.ndarray) -> np.ndarray:
+        """A mask of the items that are in some table."""
+        return np.any(
+            [np.zeros(len(items), dtype=bool), *(naming.find(items, known) >= 0 for known in self.items.values())],
+            axis=0,
+        )
+
+    def usable_rows(self, answers: Comparisons, *, warn: bool = False, known: np.ndarray | None = None) -> np.ndarray:
+        """A mask of the rows whose items have every kind of feature, or are under the mask ``known``."""
+        bare = ~(self.has_all(answers.items) | (False if known is None else known))
         usable = ~bare[answers.quadruplets].any(axis=1)
         if not usable.any():
             raise ValueError(
@@ -63,41 +80,80 @@ class Views:
             factors.append(factor)
         return maps, factors, basis
 
-    def stored(self, items: np.ndarray) -> dict[str, Any]:
-        """The kernels' own features of some items."""
-        return {name: table.values[naming.find(items, self.items[name])] for name, table in self.tables.items()}
+    def stored(self, items: np.ndarray, tables: Iterable[str] | None = None) -> dict[str, Any]:
+        """The kernels' own features of some items, in all the tables or those named."""
+        return {name: self.tables[name].values[naming.find(items, self.items[name])] for name in tables or self.tables}
 
-    def given(self, features: Any, maps: Mapping[str, FeatureMap]) -> tuple[np.ndarray | None, dict[str, Any]]:
-        """New items' names, if any view has them, and their features in one order and in the training columns."""
-        absent = [name for name in self.tables if not isinstance(features, Mapping) or name not in features]
-        if absent or not self.tables:
+    def by_tables(self, items: np.ndarray) -> Iterator[tuple[np.ndarray, list[str]]]:
+        """Group the items by the tables that they are in. Yield each group's mask and tables, unless it has none."""
+        present = np.array([naming.find(items, known) >= 0 for known in self.items.values()]).T
+        for pattern in np.unique(present, axis=0) if present.size else ():
+            if pattern.any():
+                yield (present == pattern).all(axis=1), [name for name, used in zip(self.items, pattern) if used]
+
+    def named_in(self, features: Any) -> frozenset[str]:
+        """The tables that these features are for."""
+        if not self.tables:
+            raise ValueError("With only the identity kernel there are no features by which to place new items.")
+        given = list(features) if isinstance(features, Mapping) else []
+        absent, strange = (
+            [name for name in self.tables if name not in given],
+            [name for name in given if name not in self.tables and name not in self.terms],
+        )
+        if len(absent) == len(self.tables) or (absent and strange):
+            unknown = f", and the model has none called {listing(strange)}" if strange else ""
             raise ValueError(
-                f"Features are missing for {listing(absent)}. Give a mapping with the keys {listing(self.tables, 20)}."
-                if absent
-                else "With only the identity kernel there are no features by which to place new items."
+                f"Features are missing for {listing(absent)}{unknown}. "
+                f"Give a mapping with any of the keys {listing(self.tables, 20)}."
             )
-        tables, values = {}, {}
-        for name, training in self.tables.items():
-            needed = np.concatenate([each.terms[name][1].columns for each in maps.values() if name in each.terms])
+        return frozenset(self.tables) - set(absent)
+
+    def given(
+        self, features: Any, terms: Mapping[str, Similarity]
+    ) -> tuple[np.ndarray | None, dict[str, Any], dict[str, np.ndarray]]:
+        """New items' names, if any view has them, and their features in one order and in the training columns.
+
+        Last, for each view that knows next to nothing of some of them, a mask of those.
+        """
+        tables, values, unfamiliar = {}, {}, {}
+        for name in [name for name in self.tables if name in features]:
+            self._check_encoder(name, features[name])
             try:
                 tables[name] = (
                     features[name].table if isinstance(features[name], Kernel) else as_features(features[name])
                 )
-                values[name] = tables[name].like(training, needed)
+                values[name] = tables[name].like(
+                    self.tables[name], terms[name].columns if name in terms else np.arange(0)
+                )
+                n_given = np.asarray((tables[name].values != 0).sum(axis=1)).ravel()
+                unfamiliar[name] = terms[name].are_unfamiliar(values[name], n_given) if name in terms else n_given < 0
             except ValueError as error:
                 raise ValueError(f"In the features {name!r}: {str(error).rstrip('.')}.") from None
         named = {name: _distinct(name, table.items) for name, table in tables.items() if table.items is not None}
         items: Any = next(iter(named.values()), None)
         for name, own in named.items():
-            remedy = "Every view must describe the same items."
+            remedy = "Every view must describe the same items. Place those that lack one in a call of their own."
             naming.locate(own, items, f"in the features {next(iter(named))!r}", remedy)
-            values[name] = values[name][naming.locate(items, own, f"in the features {name!r}", remedy)]
+            order = naming.locate(items, own, f"in the features {name!r}", remedy)
+            values[name], unfamiliar[name] = values[name][order], unfamiliar[name][order]
         if len({rows.shape[0] for rows in values.values()}) > 1:
             raise ValueError(
                 "Every view must have a row for each item, "
                 f"but they have { {name: rows.shape[0] for name, rows in values.items()} }."
             )
-        return items, values
+        return items, values, {name: mask for name, mask in unfamiliar.items() if mask.any()}
+
+    def _check_encoder(self, name: str, features: Any) -> None:
+        own, theirs = self.leaves[name].encoder, getattr(features, "attrs", {}).get("encoder")
+        if own and theirs and own["version"] != theirs["version"]:
+            other = "another version of it" if own["model"] == theirs["model"] else repr(theirs["model"])
+            message = f"The model was fitted on features {name!r} from {own['model']!r}, but these are from {other}."
+            warnings.warn(message, DataWarning, stacklevel=5)
+
+
+def terms_of(maps: Mapping[str, FeatureMap]) -> dict[str, Similarity]:
+    """By table, the fitted kernel function that reads it."""
+    return {name: function for each in maps.values() for name, (_, function) in each.terms.items()}
 
 
 def mapped(maps: Mapping[str, FeatureMap], values: Mapping[str, Any], positions: np.ndarray) -> list[np.ndarray]:

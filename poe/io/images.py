@@ -1,30 +1,28 @@
-"""Thumbnails, matched to items by file name."""
+"""Pictures, matched to items by file name."""
 
+import os
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
+from contextlib import nullcontext
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from poe.answers.naming import key
-from poe.io.sources import opening
 from poe.support.checks import DataWarning, counted, listing
+
+_DATA = ("HDF5", "BUFR", "GRIB", "MPEG")  # Pillow recognises these, but cannot draw them.
 
 
 def read_thumbnails(images: Any, items: np.ndarray, size: int = 96) -> dict[int, Image.Image]:
     """By position in ``items``, from a folder of files named for them or a mapping from item to image or path."""
     if isinstance(images, Mapping):
         named = {key(name): image for name, image in images.items()}
-    elif Path(images).is_dir():
-        files = [
-            path for path in sorted(Path(images).iterdir()) if path.suffix.lower() in Image.registered_extensions()
-        ]
-        named = {key(name): path for path in files for name in (path.stem, path.name)}
     else:
-        raise ValueError(f"There is no folder of images called {images}.")
-    found = {place: named.get(key(item), named.get(key(item).rpartition("/")[2])) for place, item in enumerate(items)}
+        named = {key(name): path for path in picture_files(images) for name in (path.stem, path.name)}
+    found = {place: named_for(item, named) for place, item in enumerate(items)}
     lacking = [items[place] for place, image in found.items() if image is None]
     if len(lacking) == len(items):
         raise ValueError(f"No image is named for an item. Expected a file such as {key(items[0])}.png.")
@@ -33,8 +31,52 @@ def read_thumbnails(images: Any, items: np.ndarray, size: int = 96) -> dict[int,
     return {place: _thumbnail(image, size) for place, image in found.items() if image is not None}
 
 
+def picture_files(source: Any) -> list[Path]:
+    """The visible pictures in a folder, or the files in a list."""
+    if not isinstance(source, str | os.PathLike):
+        return list(map(Path, source))
+    if not Path(source).is_dir():
+        raise ValueError(f"There is no folder of images called {source}.")
+    readable = {
+        ending for ending, form in Image.registered_extensions().items() if form in Image.OPEN and form not in _DATA
+    }
+    return [path for path in sorted(Path(source).iterdir()) if path.suffix.lower() in readable and path.name[0] != "."]
+
+
+def named_for(item: Any, named: Mapping[str, Any]) -> Any:
+    """What is held under an item's name, or under that name without its folder, or without its ending too."""
+    path = PurePosixPath(key(item).replace("\\", "/"))
+    is_file = path.suffix.lower() in (*Image.registered_extensions(), ".txt")
+    return next(
+        (named[name] for name in (key(item), path.name, key(path.stem) if is_file else "") if name in named), None
+    )
+
+
+def upright(picture: Any) -> Image.Image:
+    """A file or PIL image as it is meant to be seen, in RGBA."""
+    try:
+        with nullcontext(picture) if isinstance(picture, Image.Image) else Image.open(picture) as opened:
+            turned = ImageOps.exif_transpose(opened)
+            if turned.mode.startswith(("I", "F")):  # Converting would clip these at 255.
+                values = np.asarray(turned, dtype=float)
+                white = (
+                    65535 if turned.mode.startswith("I;16") or values.max() > 255 else 255 if values.max() > 1 else 1
+                )
+                turned = Image.fromarray((255 * values / white).round().clip(0, 255).astype(np.uint8))
+            return turned.convert("RGBA")
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise ValueError(
+            f"{picture} could not be read as a picture: {str(error).rstrip('.')}. Export it again."
+        ) from error
+
+
+def on_white(picture: Any) -> Image.Image:
+    """In RGB, with white behind anything transparent, as on a page."""
+    seen = upright(picture)
+    return Image.alpha_composite(Image.new("RGBA", seen.size, "white"), seen).convert("RGB")
+
+
 def _thumbnail(image: Any, size: int) -> Image.Image:
-    with opening(str(image)):
-        picture = ImageOps.exif_transpose(image if isinstance(image, Image.Image) else Image.open(image))
-        picture.thumbnail((size, size))
-        return picture.convert("RGBA")
+    picture = upright(image)
+    picture.thumbnail((size, size))
+    return picture

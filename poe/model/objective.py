@@ -1,5 +1,6 @@
 """The parts joined:   minimise  sum over questions of count * loss(scores(distances(X))) + the space's penalty."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +17,8 @@ from poe.model.likelihoods.rating import Rating
 from poe.model.likelihoods.row_losses import ROW_LOSSES, RowLoss
 from poe.model.noise import NoLaw, PowerLaw
 from poe.model.observers import USUAL_LAPSE, SharedObserver, aligned_zeros
-from poe.model.spaces import FreeSpace
+from poe.model.priors import Prior
+from poe.model.spaces import FeatureSpace, FreeSpace
 from poe.support.jobs import run_chunks
 
 LOSSES = ("logistic", *ROW_LOSSES)
@@ -84,11 +86,11 @@ class Observations:
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """A function of one vector: the coordinates, then the parameters of each likelihood."""
+    """A function of one vector: the parameters of the space, then those of each likelihood."""
 
     observations: Observations
     dimension: int
-    space: FreeSpace
+    space: FreeSpace | FeatureSpace
     observer: SharedObserver = field(default_factory=SharedObserver)
     noise_law: PowerLaw = field(default_factory=PowerLaw)
     threads: int = 1
@@ -102,17 +104,17 @@ class Objective:
                 lambda number: self._sum(chunks[number], seen, vector[points.size :]), len(chunks), self.threads
             )
         )
-        penalty, gradient = self.space.penalty(points)
-        gradient += sum(by_points[1:], by_points[0])[:, : self.dimension]
+        total = sum(by_points[1:], by_points[0])[:, : self.dimension]
+        penalty, gradient = self.space.penalised(self._of_space(vector), total)
         return sum(values) + penalty, np.concatenate([gradient.ravel(), sum(by_parameters)], dtype=vector.dtype)
 
     def points(self, vector: np.ndarray) -> np.ndarray:
         """The coordinates in a vector."""
-        return vector[: self.observations.n_items * self.dimension].reshape(-1, self.dimension)
+        return self.space.points(self._of_space(vector))
 
     def start(self, points: np.ndarray) -> np.ndarray:
         """The vector of these coordinates, with parameters that suit them."""
-        parts = [points.ravel()]
+        parts = [self.space.parameters(points).ravel()]
         for kind, (likelihood, _) in self._likelihoods.items():
             if len(likelihood.curvature):
                 block = next(block for block, _ in self.observations.blocks if block.kind == kind)
@@ -122,10 +124,30 @@ class Objective:
 
     def step_sizes(self) -> np.ndarray:
         """A guess at the diagonal of the inverse Hessian."""
-        load = self.observations.load
-        of_items = self.space.step_sizes(0.1 * (load + 0.05 * load.mean()) / self.dimension**0.5)
         others = [1 / likelihood.curvature for likelihood, _ in self._likelihoods.values()]
-        return np.concatenate([of_items.repeat(self.dimension), *others], dtype=np.float32)
+        return np.concatenate([self.space.step_sizes().repeat(self.dimension), *others], dtype=np.float32)
+
+    def evidence(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient of the answers' loss alone, and about how much each item's curvature is, summed over the axes.
+
+        A score whose slope is g for one answer carries the information g (1 - g), as in a softmax.
+        """
+        seen, parameters = self.observer.view(points), self.start(points)[points.size :]
+        gradient, information = aligned_zeros(len(seen), seen.shape[1], seen.dtype), np.zeros(len(points))
+        for block, counts in itertools.chain(*self.observations.chunks):
+            likelihood, own = self._likelihoods[block.kind]
+            squares = self.observer.squared_distances(seen, block.shown, block.pairs)
+            scores, score_slopes = self.noise_law.scores(squares)
+            slopes = likelihood(block, scores, counts, self.observer.lapse, parameters[own]).slopes
+            self.observer.add_gradient(seen, block.shown, block.pairs, slopes * score_slopes, gradient)
+            share = np.abs(slopes / counts).clip(0.02, 0.98)
+            of_pairs = counts * share * (1 - share) * 4 * squares * score_slopes**2
+            for end in block.pairs.T:
+                information += np.bincount(block.shown[:, end].T.ravel(), of_pairs.ravel(), len(points))
+        return gradient[:, : self.dimension], information
+
+    def _of_space(self, vector: np.ndarray) -> np.ndarray:
+        return vector[: self.observations.n_items * self.dimension].reshape(-1, self.dimension)
 
     @cached_property
     def _likelihoods(self) -> dict[str, tuple[Likelihood, slice]]:
@@ -167,10 +189,15 @@ class Setting:
     alpha: float
     noise_law: PowerLaw = field(default_factory=PowerLaw)
     lapse: float = USUAL_LAPSE
+    prior: Prior | None = field(default=None, repr=False)
 
     def objective(self, observations: Observations, threads: int = 1, moving: np.ndarray | None = None) -> Objective:
-        space, observer = FreeSpace(self.alpha, moving), SharedObserver(self.lapse)
-        return Objective(observations, self.dimension, space, observer, self.noise_law, threads)
+        """In a free space, items that are not under the mask ``moving`` stay where they are."""
+        curvature = 0.1 * (observations.load + 0.05 * observations.load.mean()) / self.dimension**0.5
+        space = (
+            FeatureSpace(self.alpha, curvature, self.prior) if self.prior else FreeSpace(self.alpha, curvature, moving)
+        )
+        return Objective(observations, self.dimension, space, SharedObserver(self.lapse), self.noise_law, threads)
 
 
 def _likelihood_of(kind: str, questions: Questions) -> Likelihood:

@@ -1,22 +1,87 @@
-"""Where the items are, and what is believed about that beforehand."""
+"""Where the items are, and what is believed about that beforehand. A space turns parameters into points."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+
+from poe.model.priors import Prior
 
 
 @dataclass(frozen=True, eq=False)
 class FreeSpace:
-    """Every coordinate is free, at the price alpha |X|^2. Items that are not ``moving`` stay where they start."""
+    """Every coordinate is free, at the price alpha |X|^2.
+
+    Attributes
+    ----------
+    curvature : (n,)
+        A guess at the second derivative of the answers' loss in each item's coordinates.
+    moving : (n,) mask, optional
+        Other items stay where they start.
+    """
 
     alpha: float
+    curvature: np.ndarray
     moving: np.ndarray | None = None
 
-    def penalty(self, points: np.ndarray) -> tuple[float, np.ndarray]:
-        """The value and the gradient."""
-        return self.alpha * float(np.sum(points * points, dtype=float)), 2 * self.alpha * points
+    def points(self, parameters: np.ndarray) -> np.ndarray:
+        return parameters
 
-    def step_sizes(self, curvature: np.ndarray) -> np.ndarray:
-        """For each item, a guess at the inverse curvature of the objective, from a guess at that of the answers."""
-        sizes = 1 / (curvature + 2 * self.alpha)
+    def parameters(self, points: np.ndarray) -> np.ndarray:
+        return points
+
+    def penalised(self, parameters: np.ndarray, by_points: np.ndarray) -> tuple[float, np.ndarray]:
+        """The penalty, and the gradient in the parameters of it plus a loss whose gradient is ``by_points``."""
+        return self.alpha * float(np.sum(parameters * parameters, dtype=float)), by_points + 2 * self.alpha * parameters
+
+    def step_sizes(self) -> np.ndarray:
+        """For each item, a guess at the inverse curvature of the objective."""
+        sizes = 1 / (self.curvature + 2 * self.alpha)
         return sizes if self.moving is None else sizes * self.moving
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureSpace:
+    """Features plus a free part, at the price alpha tr(X' inv(K) X). Its methods are those of FreeSpace.
+
+    The price is far lower along the directions that the features favour. So X = S (V + U diag(gain - 1) U' V), where U
+    holds those directions, and the gains even out the curvature in the parameters V.
+    """
+
+    alpha: float
+    curvature: np.ndarray
+    prior: Prior
+
+    def points(self, parameters: np.ndarray) -> np.ndarray:
+        return self._spread * self._scaled(parameters, self._gains)
+
+    def parameters(self, points: np.ndarray) -> np.ndarray:
+        return self._scaled(points / self._spread, 1 / self._gains)
+
+    def penalised(self, parameters: np.ndarray, by_points: np.ndarray) -> tuple[float, np.ndarray]:
+        basis, pulled = self.prior.single_precision_basis, self._spread * by_points
+        along, pulled_along = np.hsplit(basis.T @ np.hstack([parameters, pulled]), 2)
+        discount = self._discounts * along
+        penalty = np.sum(parameters * parameters, dtype=float) - np.sum(discount * along, dtype=float)
+        correction = basis @ ((self._gains - 1) * pulled_along - 2 * self.alpha * discount)
+        return self.alpha * float(penalty), pulled + 2 * self.alpha * parameters + correction
+
+    def step_sizes(self) -> np.ndarray:
+        return 1 / (self.curvature * self._spread[:, 0] ** 2 + 2 * self.alpha)
+
+    def _scaled(self, values: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        basis = self.prior.single_precision_basis
+        return values + basis @ ((gains - 1) * (basis.T @ values))
+
+    @cached_property
+    def _spread(self) -> np.ndarray:
+        return self.prior.free_spread.astype(np.float32)
+
+    @cached_property
+    def _gains(self) -> np.ndarray:
+        usual, variances = np.mean(self.curvature * self._spread[:, 0] ** 2), 1 + self.prior.spectrum.values**2
+        return np.sqrt((usual + 2 * self.alpha) / (usual + 2 * self.alpha / variances)).astype(np.float32)[:, None]
+
+    @cached_property
+    def _discounts(self) -> np.ndarray:
+        return (1 - self._gains**2 / (1 + self.prior.spectrum.values[:, None] ** 2)).astype(np.float32)

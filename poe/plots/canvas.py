@@ -63,9 +63,10 @@ class Placer:
                 shown, self.reach[place] = np.vstack([shown, box]), half + 1
         self.taken = np.vstack([self.taken, shown])
 
-    def labels(self, names: np.ndarray) -> int:
+    def labels(self, names: np.ndarray, size: float | None = None) -> int:
         """Write as many names as fit, and return how many that is."""
-        size, count, frame = 10 if len(names) <= 30 else 8 if len(names) <= 150 else 7, 0, self.ax.bbox
+        size = size or (10 if len(names) <= 30 else 8 if len(names) <= 150 else 7)
+        count, frame = 0, self.ax.bbox
         style: dict[str, Any] = {"size": size, "va": "center", "parse_math": False, "in_layout": False}
         # One text measures them all: outside pyplot, each text that is measured keeps a whole bitmap of the figure.
         ruler = self.ax.text(0, 0, "", **style)

@@ -7,7 +7,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.cluster import hierarchy
 from scipy.spatial import distance
 
-from poe.estimators.base import Estimator, coordinates_of
+from poe.analysis.comparison import MethodComparison
+from poe.estimators.base import Estimator, coordinates_of, variance_shares_of
 from poe.estimators.mkpoe import MKPOE
 from poe.estimators.ordinal import OrdinalEmbedding
 from poe.plots.canvas import FAINT, INK, name_ticks, prepared
@@ -16,9 +17,9 @@ _MOST_AXES, _MOST_ITEMS = 32, 400
 
 
 def plot_spectrum(model: Estimator | pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Each axis's share of the variance, for up to 32 axes."""
-    variance = coordinates_of(model).to_numpy().var(axis=0)
-    shares = variance[:_MOST_AXES] / (variance.sum() or 1)
+    """Each axis's share of the whole solution's variance, for up to 32 axes."""
+    variance = variance_shares_of(model)
+    shares = variance[:_MOST_AXES]
     ax = prepared(ax)
     ax.bar(np.arange(len(shares)) + 1, shares, color=INK)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -67,12 +68,48 @@ def plot_dimensions(model: OrdinalEmbedding, ax: Axes | None = None, *, ceiling:
     return ax
 
 
-def plot_kernel_weights(model: MKPOE, ax: Axes | None = None) -> Axes:
-    """Each kernel's share of the embedding's variance."""
+def plot_kernel_weights(model: MKPOE | OrdinalEmbedding, ax: Axes | None = None) -> Axes:
+    """Each kernel's share of what the features give the map."""
     weights = pd.Series(model.kernel_weights_).sort_values()
     ax = prepared(ax, (6, 1.2 + 0.4 * len(weights)))
     ax.bar_label(ax.barh(range(len(weights)), weights, color=INK), [f"{weight:.0%}" for weight in weights], padding=3)
     name_ticks(ax.yaxis, weights.index)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel="Share of the embedding's variance", xlim=(0, 1.1))
+    ax.set(xlabel="Share of what the features give the map", xlim=(0, 1.1))
+    return ax
+
+
+def plot_accuracies(comparison: MethodComparison, ax: Axes | None = None) -> Axes:
+    """Each method's held-out accuracy with its 95% interval, the best first, and the time of one fit.
+
+    Parameters
+    ----------
+    comparison : the result of :func:`poe.compare`
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    table = comparison.table.loc[list(comparison.models)].sort_values("question_accuracy", kind="stable")
+    if table.empty:
+        raise ValueError("No method ran, so there is no accuracy to draw.")
+    ax, places, chance = prepared(ax, (8, 1.3 + 0.33 * len(table))), np.arange(len(table)), table["chance"].mean()
+    accuracy, low, high = table[["question_accuracy", "question_low", "question_high"]].to_numpy().T
+    ax.barh(places, accuracy - chance, 0.6, chance, color=INK, alpha=0.25)
+    ax.errorbar(accuracy, places, xerr=[accuracy - low, high - accuracy], fmt="o", color=INK, capsize=3, ms=5)
+    for place, value, end, seconds in zip(places, accuracy, high, table["seconds"]):
+        time = f"{seconds:.0f}" if seconds >= 10 else f"{seconds:.2g}"
+        ax.annotate(
+            f"{value:.1%} in {time} s", (max(end, chance), place), (7, 0), textcoords="offset points", va="center"
+        )
+    ax.axvline(chance, color=FAINT, ls="--")
+    name_ticks(ax.yaxis, table.index)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    left, span = min(low.min(), chance), max(high.max(), chance) - min(low.min(), chance) + 1e-3
+    ax.set(
+        xlim=(left - 0.02 * span, left + 1.25 * span),
+        xlabel=f"Held-out questions predicted, with 95% intervals. Guessing gets {chance:.1%} (dashed).",
+    )
+    ax.set_xticks([tick for tick in ax.get_xticks() if ax.get_xlim()[0] <= tick <= min(ax.get_xlim()[1], 1.0001)])
     return ax

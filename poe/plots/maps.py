@@ -8,17 +8,20 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
 
 from poe.analysis.alignment import align
 from poe.analysis.comparison import MethodComparison
 from poe.answers import naming
-from poe.estimators.base import Estimator, coordinate_frame, coordinates_of
+from poe.estimators.base import Estimator, coordinate_frame, coordinates_of, variance_shares_of
 from poe.io.images import read_thumbnails
 from poe.plots.canvas import FAINT, INK, Placer, name_ticks, prepared, shortened
+from poe.plots.charts import plot_accuracies
 from poe.solvers.geometry import with_width
+from poe.support.checks import counted
 from poe.uncertainty.bootstrap import Bootstrap
 
-_MOST_COLOURS = 19
+_MOST_COLOURS, _LANDMARKS = 19, 12
 
 
 def plot_map(
@@ -74,7 +77,7 @@ def plot_map(
             text.set_parse_math(False)
     ax.margins(0.09)
     ax.set_aspect("equal", adjustable="datalim")
-    ax.set(xlabel=axis_title(frame, axes[0]), ylabel=axis_title(frame, axes[1]))
+    ax.set(xlabel=axis_title(model, axes[0]), ylabel=axis_title(model, axes[1]))
     if names or images is not None:
         placer = Placer(ax, points)
         if images is not None:
@@ -127,36 +130,67 @@ def plot_scale(model: Estimator | pd.DataFrame, ax: Axes | None = None, *, boots
 def plot_comparison(
     comparison: MethodComparison, ax: Sequence[Axes] | None = None, *, labels: Any = None
 ) -> list[Axes]:
-    """The maps of :func:`poe.compare` side by side, each aligned to the first. ``ax`` has one Axes for each.
+    """The maps of :func:`poe.compare`, each aligned to the first, and with the same items named.
 
-    Without ``labels``, colour follows an item's place in the first map, so that items can be traced across them.
+    ``ax`` has one Axes for each. Without it, a new figure also shows :func:`plot_accuracies` above them. Without
+    ``labels``, colour follows an item's place in the first map, so that items can be traced across them.
     """
     if not comparison.models:
         raise ValueError("No method ran, so there is no map to draw.")
-    count = len(comparison.models)
     if ax is None:
         import matplotlib.pyplot as plt
 
-        ax = plt.subplots(1, count, figsize=(4.5 * count, 4.8), layout="constrained", squeeze=False)[1][0]
+        ax = lay_out_comparison(comparison, plt.figure())
     frames = [coordinate_frame(model.items_, with_width(model.embedding_, 2)) for model in comparison.models.values()]
-    x, y = (frames[0].rank(pct=True).to_numpy()).T
+    first, everyone = frames[0], frames[0].index.to_numpy()
+    x, y = first.rank(pct=True).to_numpy().T
     colours = np.column_stack([0.9 * x, 0.15 + 0.6 * y, 0.9 * (1 - x)])
-    for each, name, frame in zip(ax, comparison.models, frames, strict=True):
-        moved = align(frame, frames[0]).coordinates
+    drawn = []
+    for each, (name, model), frame in zip(ax, comparison.models.items(), frames, strict=True):
+        moved = align(frame, first).coordinates
         plot_map(moved, each, labels=labels, names=False)
         if labels is None:
-            each.collections[0].set_color(
-                colours[naming.find(moved.index.to_numpy(), frames[0].index.to_numpy())].tolist()
-            )
-        accuracy, chance = comparison.table.loc[name, ["question_accuracy", "chance"]]
+            each.collections[0].set_color(colours[naming.find(moved.index.to_numpy(), everyone)].tolist())
+        width = model.embedding_.shape[1]
         each.set(xlabel="", ylabel="", xticks=[], yticks=[])
-        each.set_title(f"{name}: held-out accuracy {accuracy:.3f}, chance {chance:.2f}", parse_math=False)
+        each.spines[:].set(visible=True, color="#d8dee3")
+        each.set_title(
+            f"{name}, {f'2 of {width:,} axes' if width > 2 else counted(width, 'dimension')}", size=11, parse_math=False
+        )
+        drawn.append(moved)
+    landmarks = everyone[_spread_out(first.to_numpy(), _LANDMARKS)]
+    for each, moved in zip(ax, drawn):  # Last, when every title has settled the layout.
+        shown = moved.iloc[[place for place in naming.find(landmarks, moved.index.to_numpy()) if place >= 0]]
+        each.scatter(shown["x1"], shown["x2"], s=30, facecolor="none", edgecolor="black", lw=0.7)
+        Placer(each, shown.to_numpy()).labels(shown.index.to_numpy(), size=8)
     return list(ax)
 
 
-def axis_title(frame: pd.DataFrame, axis: int) -> str:
-    variance = frame.to_numpy().var(axis=0)
-    return f"Axis {axis + 1} ({variance[axis] / max(variance.sum(), 1e-300):.0%} of the variance)"
+def lay_out_comparison(comparison: MethodComparison, figure: Figure) -> list[Axes]:
+    """Fill an empty figure with the accuracies, above an empty Axes for each map."""
+    count = len(comparison.models)
+    columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 6 else 4
+    rows, top = -(-count // columns), 1.3 + 0.33 * count
+    figure.set(size_inches=(max(4.2 * columns, 8), top + 4 * rows), layout_engine="constrained")
+    above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=[top, 4 * rows])[:, 0]
+    plot_accuracies(comparison, above.subplots())
+    return [below.add_subplot(rows, columns, number + 1) for number in range(count)]
+
+
+def _spread_out(points: np.ndarray, count: int) -> list[int]:
+    """Points that cover the map: each is the farthest from those before it."""
+    chosen, distances = [], np.linalg.norm(points - points.mean(axis=0), axis=1)
+    for _ in range(min(count, len(points))):
+        chosen.append(int(distances.argmax()))
+        distances = np.minimum(distances, np.linalg.norm(points - points[chosen[-1]], axis=1))
+        distances[chosen] = -1
+    return chosen
+
+
+def axis_title(model: Estimator | pd.DataFrame, axis: int) -> str:
+    """With the axis's share of the whole solution's variance."""
+    share = 100 * variance_shares_of(model)[axis]
+    return f"Axis {axis + 1} ({share:.{0 if share >= 10 else 1 if share >= 1 else 2}f}% of the variance)"
 
 
 def colour_classes(labels: Any, items: np.ndarray) -> dict[str, tuple[np.ndarray, str]]:

@@ -89,7 +89,8 @@ def _map_data(findings: Findings, images: Any, labels: Any) -> dict[str, Any]:
         "names": [str(item) for item in items],
         "total": len(frame),
         "axes": [
-            {"title": maps.axis_title(frame, axis), "values": points[:, axis].round(digits).tolist()} for axis in axes
+            {"title": maps.axis_title(findings.model, axis), "values": points[:, axis].round(digits).tolist()}
+            for axis in axes
         ],
         "classes": [
             {"name": name, "members": members.tolist(), "colour": colour}

@@ -21,10 +21,10 @@ def at_dimension(search: Search, setting: Setting) -> Candidate:
     return search.tuned(search.moved(wider, dimension=setting.dimension))
 
 
-def over_dimensions(search: Search, setting: Setting) -> tuple[Candidate, list[Candidate]]:
+def over_dimensions(search: Search, widest: Candidate) -> tuple[Candidate, list[Candidate]]:
     """The smallest dimension that predicts as well as any, and the best candidate of each that was tried."""
     allowed = [dimension for dimension in DIMENSIONS if dimension < search.n_items]
-    found = _project(search, _widen(search, setting, allowed[-1]))
+    found = _project(search, widest)
     # The noise is learnt where the fit is best. With axes to spare, a low power would win just by damping them.
     best = found.index(min(found, key=lambda candidate: candidate.log_loss))
     found[best] = search.with_best_alpha(found[best])
@@ -47,8 +47,9 @@ def over_dimensions(search: Search, setting: Setting) -> tuple[Candidate, list[C
         tuned.update(pending)
 
 
-def _widen(search: Search, setting: Setting, most: int) -> Candidate:
+def widen(search: Search, setting: Setting) -> Candidate:
     """Double the dimension until half as many predict as well, or up to 16 if none has shown any structure."""
+    most = max(dimension for dimension in DIMENSIONS if dimension < search.n_items)
     wide = search.with_best_alpha(search.first(replace(setting, dimension=min(_DOUBLINGS[0], most))))
     narrow = search.moved(wide, dimension=min(2, most))
     for dimension in _DOUBLINGS[1:]:

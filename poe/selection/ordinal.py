@@ -1,5 +1,6 @@
 """The whole recipe of a direct fit: choose what was left open, then fit all the answers."""
 
+import copy
 import logging
 from dataclasses import dataclass, replace
 
@@ -10,10 +11,12 @@ from poe.answers.questions import Questions
 from poe.answers.series import Series
 from poe.model.noise import PowerLaw
 from poe.model.objective import Observations, Setting
+from poe.model.priors import Prior, View, Weights
 from poe.selection.calibration import Calibration
-from poe.selection.dimension import at_dimension, over_dimensions
+from poe.selection.dimension import DIMENSIONS, at_dimension, over_dimensions, widen
+from poe.selection.features import FIRST_FREE, with_features
 from poe.selection.held_out import FEWEST_ACTS, HeldOut, Summary
-from poe.selection.search import Candidate, Freedom, Search
+from poe.selection.search import Candidate, Freedom, Search, first_alpha
 from poe.solvers import geometry
 from poe.solvers.direct import restarts, starts
 
@@ -37,6 +40,7 @@ class Request:
     n_starts: int | None
     max_iter: int
     n_jobs: int | None
+    views: list[View]  # Empty without features.
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +75,22 @@ def fit_ordinal(
             begin = [starts.in_order(series.place, rng) for _ in range(n_starts)]
         else:
             begin = [] if start is None else [start]
-            begin += [starts.at_random((n_items, setting.dimension + 2), rng) for _ in range(n_starts - len(begin))]
+            begin += [
+                starts.at_random((n_items, setting.dimension + 2), rng, setting.prior)
+                for _ in range(n_starts - len(begin))
+            ]
         return restarts.best_of(observations, setting, begin, request.max_iter, request.n_jobs)
 
-    searched = _search(questions, n_items, series, setting, request, rng)
+    # Features draw on a copy of the generator, so that a fit which they do not help is exactly the one without them.
+    searched = (
+        _search_with_features(questions, n_items, setting, request, copy.deepcopy(rng))
+        if request.views and not series
+        else None
+    )
+    searched = searched or _search(questions, n_items, series, setting, request, rng)
     if searched is None:
+        if request.views:
+            setting = replace(setting, prior=Prior(request.views, Weights.even(len(request.views), FIRST_FREE)))
         return _untuned(setting, fit_all(setting, None))
     held_out, chosen, tried = searched
     has_structure = held_out.finds_structure(chosen.maps)
@@ -108,8 +123,33 @@ def _search(
     if search.held_out.n_acts < FEWEST_ACTS / 2:  # Ties, and ratings with no other of their rater's, cannot be scored.
         return None
     if free.dimension:
-        return search.held_out, *over_dimensions(search, setting)
+        return search.held_out, *over_dimensions(search, widen(search, setting))
     chosen = at_dimension(search, setting)
+    return search.held_out, chosen, [chosen]
+
+
+def _search_with_features(
+    questions: Questions, n_items: int, setting: Setting, request: Request, rng: np.random.Generator
+) -> tuple[HeldOut, Candidate, list[Candidate]] | None:
+    """As :func:`_search`, but None also if the features do not help."""
+    if questions.n_acts < FEWEST_ACTS:
+        return None
+    free = Freedom(request.dimension is None, request.alpha is None, request.noise_power is None)
+    search = Search(questions, n_items, request.loss, free, None, rng, request.n_jobs)
+    if search.held_out.n_acts < FEWEST_ACTS / 2:
+        return None
+    width = (
+        max(each for each in DIMENSIONS if each <= min(16, n_items - 1)) if free.dimension else setting.dimension + 2
+    )
+    # The evidence needs a likelihood, whatever the loss.
+    widest = with_features(
+        search, request.views, Observations(questions, n_items, "logistic"), replace(setting, dimension=width)
+    )
+    if widest is None:
+        return None
+    if free.dimension:
+        return search.held_out, *over_dimensions(search, widest)
+    chosen = search.tuned(search.moved(widest, dimension=setting.dimension))
     return search.held_out, chosen, [chosen]
 
 
@@ -122,9 +162,7 @@ def _untuned(setting: Setting, fit: restarts.Fit) -> Result:
 
 
 def _first_guess(questions: Questions, n_items: int, request: Request) -> Setting:
-    """The penalty starts well below the one at which noise alone would draw the map into a point."""
-    unit = 1.0 if questions.are_counts else float(questions.counts.mean())
-    alpha = 0.03 * unit * float(np.sqrt(questions.n_asked / n_items)) if request.alpha is None else request.alpha
+    alpha = first_alpha(questions, n_items) if request.alpha is None else request.alpha
     return Setting(
         request.dimension or min(2, n_items - 1), alpha, PowerLaw(request.noise_power or _FIRST_POWER, _USUAL_DISTANCE)
     )

@@ -89,7 +89,7 @@ class Search:
     def first(self, setting: Setting) -> Candidate:
         """From random starts."""
         shape = self.n_items, setting.dimension
-        return self._judge(setting, [starts.at_random(shape, self.rng) for _ in self.training], None)
+        return self._judge(setting, [starts.at_random(shape, self.rng, setting.prior) for _ in self.training], None)
 
     def laid_out(self, setting: Setting) -> Candidate | None:
         """By quick stochastic passes on the soft ordinal loss, with no penalty.
@@ -113,7 +113,9 @@ class Search:
         setting = replace(near.setting, **changes)  # type: ignore[arg-type]
         if setting.dimension == 1 and self.order is not None:
             return self._judge(setting, [starts.in_order(self.order, self.rng) for _ in self.training], near)
-        return self._judge(setting, [starts.resized(points, setting.dimension, self.rng) for points in near.maps], near)
+        return self._judge(
+            setting, [starts.resized(points, setting.dimension, self.rng, setting.prior) for points in near.maps], near
+        )
 
     def tuned(self, candidate: Candidate) -> Candidate:
         """With the best penalty and noise for its dimension."""
@@ -149,14 +151,14 @@ class Search:
             return self.moved(near, noise_law=PowerLaw.around(near.maps[0], power))
 
         own = candidate.setting.noise_law.power
-        best = self._walk(candidate, with_power, [power for power in _POWERS[::-1] if power < own])
+        best = self.walk(candidate, with_power, [power for power in _POWERS[::-1] if power < own])
         if best is candidate:
-            best = self._walk(candidate, with_power, [power for power in _POWERS if power > own])
+            best = self.walk(candidate, with_power, [power for power in _POWERS if power > own])
         lapse = max(best.verdict.calibration.lapse, USUAL_LAPSE)
         lapses = [lapse] if abs(lapse - best.setting.lapse) >= _OTHER_LAPSE else []
-        return self._walk(best, lambda near, lapse: self.moved(near, lapse=lapse), lapses)
+        return self.walk(best, lambda near, lapse: self.moved(near, lapse=lapse), lapses)
 
-    def _walk(
+    def walk(
         self, best: Candidate, refit: Callable[[Candidate, float], Candidate], values: Iterable[float]
     ) -> Candidate:
         """Take each value in turn, for as long as the held-out answers give evidence for it."""
@@ -179,6 +181,12 @@ class Search:
         verdict = self.held_out.judge(maps, near.verdict.calibration if near else None, power=setting.noise_law.power)
         log.debug("%s: log loss %.5f after %d steps", setting, verdict.log_loss, fits[0][1].iterations)
         return Candidate(setting, maps, verdict)
+
+
+def first_alpha(questions: Questions, n_items: int) -> float:
+    """Well below the penalty at which noise alone would draw the map into a point."""
+    unit = 1.0 if questions.are_counts else float(questions.counts.mean())
+    return 0.03 * unit * float(np.sqrt(questions.n_asked / n_items))
 
 
 def _vertex(log_losses: dict[float, float], best: float) -> float | None:

@@ -18,7 +18,7 @@ class Certificate(NamedTuple):
     gap: float
 
 
-def certify(problem: KernelProblem, solution: Solution) -> Certificate:
+def certify(problem: KernelProblem, solution: Solution, *, with_bound: bool = True) -> Certificate:
     """Scale the point to fit the cap, or to its best size; clip the multipliers to their range; and value both."""
     points, prices = problem.points(solution.blocks), problem.beta * problem.weights
     complexity = problem.gamma * sum(np.sum(block**2) for block in solution.blocks)
@@ -35,7 +35,7 @@ def certify(problem: KernelProblem, solution: Solution) -> Certificate:
     )
     cost = scale * complexity + prices @ np.maximum(problem.margins - scale * (farther - closer), 0)
     objective = cost if problem.cap is None else scale * np.sum(points**2) - cost
-    bound = _bound(problem, solution)
+    bound = _bound(problem, solution) if with_bound else np.nan
     return Certificate(solution, float(objective), bound, relative_gap(objective, bound, problem.negligible))
 
 

@@ -28,7 +28,7 @@ def solve(
     """Alternate a few L-BFGS steps with an update of the multipliers, until the certificate's gap is within ``tol``."""
     began = time.perf_counter()
     with one_blas_thread() if problem.n_items < 1000 else nullcontext():
-        run = _Run(problem, np.float32 if tol >= 1e-4 else np.float64, start)
+        run = Run(problem, np.float32 if tol >= 1e-4 else np.float64, start)
         iterations = 0
         for steps in itertools.count(20):
             estimate, additions = run.review(tol)
@@ -45,7 +45,7 @@ def solve(
     return proof.solution, SolveReport("low-rank", status, proof.objective, proof.bound, proof.gap, iterations, seconds)
 
 
-class _Run:
+class Run:
     """The solver's state. Distances are divided by ``unit`` and multipliers by ``force``, so that both are near 1."""
 
     def __init__(self, problem: KernelProblem, real: Any, start: Solution | None) -> None:

@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from poe.model.priors import Prior
 from poe.solvers import geometry
 
 _LEAST_AXIS = 0.15  # As a share of the longest.
 
 
-def at_random(shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+def at_random(shape: tuple[int, int], rng: np.random.Generator, prior: Prior | None = None) -> np.ndarray:
     """A small cloud, whose size does not depend on the dimension."""
-    return rng.standard_normal(shape, dtype=np.float32) * np.float32(0.3 / np.sqrt(shape[1]))
+    return _cloud(shape, rng, prior) * np.float32(0.3 / np.sqrt(shape[1]))
 
 
 def in_order(place: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -18,7 +19,7 @@ def in_order(place: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (8 * (steps - steps.mean()) / steps[-1]).astype(np.float32)[place, None]
 
 
-def resized(points: np.ndarray, dimension: int, rng: np.random.Generator) -> np.ndarray:
+def resized(points: np.ndarray, dimension: int, rng: np.random.Generator, prior: Prior | None = None) -> np.ndarray:
     """The leading axes of an earlier fit. New ones, and any that had shrunk to nothing, are shaken so they can grow.
 
     An axis of zeros is a saddle point, from which a solver creeps so slowly that it seems to have converged.
@@ -26,4 +27,8 @@ def resized(points: np.ndarray, dimension: int, rng: np.random.Generator) -> np.
     points = geometry.with_width(geometry.principal_axes(points), dimension).astype(np.float32)
     spread = points.std(axis=0)
     shake = np.maximum(_LEAST_AXIS * max(spread.max(), 0.5) - spread, 0)
-    return points + shake * rng.standard_normal(points.shape, dtype=np.float32)
+    return points + shake * _cloud(points.shape, rng, prior)
+
+
+def _cloud(shape: tuple[int, ...], rng: np.random.Generator, prior: Prior | None) -> np.ndarray:
+    return prior.draw(shape[1], rng).astype(np.float32) if prior else rng.standard_normal(shape, dtype=np.float32)

@@ -1,0 +1,88 @@
+"""Turn --features into tables and kernels."""
+
+from pathlib import Path
+from typing import Any
+
+import poe
+from poe.cli import terminal
+
+
+def feature_files(specifications: list[str] | None) -> dict[str, tuple[Path | None, str]]:
+    """By name, the file or folder and the kind of kernel."""
+    files: dict[str, tuple[Path | None, str]] = {}
+    for text in specifications or []:
+        name, equals, place = text.partition("=")
+        path, colon, kind = place.rpartition(":")
+        if not (name and equals and place) or name in files:
+            raise ValueError(f"--features takes NAME=FILE or NAME=FILE:KIND, with a new name each time, not {text!r}.")
+        files[name] = (Path(path) if path else None, kind) if colon and kind.isalnum() else (Path(place), "auto")
+    return files
+
+
+def read_kernels(
+    specifications: list[str] | None, encoders: list[str] | None, names: Path | None, items: Any
+) -> dict[str, Any]:
+    """For a fit. ``items`` are the answers' names, to which those of pictures are matched."""
+    files, kernels = feature_files(specifications), {}
+    models = dict(text.partition("=")[::2] for text in encoders or [])
+    if wrong := [name for name, model in models.items() if name not in files or not model]:
+        raise ValueError(f"--encoder takes NAME=MODEL, with a NAME of --features, but got {wrong[0]!r}.")
+    for name, (path, kind) in files.items():
+        table = path and _read(path, models.get(name), names, items)
+        try:
+            kernels[name] = poe.Kernel(table, kind)
+        except ValueError as error:
+            raise ValueError(f"{path or name}: {error}") from None
+        how = f", encoded by {encoder['model']}" if (encoder := kernels[name].encoder) else ""
+        terminal.say(
+            f"{path or name}: read as {repr(kernels[name]).strip('<>').replace('Kernel:', 'the kernel')}{how}."
+        )
+    return kernels
+
+
+def read_new(
+    specifications: list[str] | None, fitted: Any, label: Path, names: Path | None, items: Any = None
+) -> dict[str, Any]:
+    """Tables for a saved model, whose own encoders read any pictures or texts."""
+    from poe.estimators.views import Views
+
+    if not fitted.takes_features:
+        raise ValueError(f"{label} was fitted without features, so it cannot place items by them. Fit with --features.")
+    files, views = (
+        {name: path for name, (path, _) in feature_files(specifications).items() if path},
+        Views(fitted.kernels),
+    )
+    tables = {}
+    for name in [name for name in files if name in views.named_in(files)]:
+        encoder = views.leaves[name].encoder
+        if not encoder and _holds(files[name]):
+            raise ValueError(f"{label} was fitted on a table of {name!r}, and {files[name]} is a folder. Give a table.")
+        tables[name] = _read(files[name], encoder["model"] if encoder else None, names, items)
+    return tables
+
+
+def _holds(path: Path) -> str | None:
+    """Whether this is a folder of "images" or of "text"."""
+    from poe.io.encoders import text_files
+    from poe.io.images import picture_files
+
+    if not path.is_dir():
+        return None
+    if len(picture_files(path)) > 2 * any(path.glob("*.csv")):  # A stray picture does not hide a table.
+        return "images"
+    return "text" if len(text_files(path)) > 1 else None  # One alone is a table.
+
+
+def _read(path: Path, model: str | None, names: Path | None, items: Any) -> Any:
+    from poe.io.encoders import text_files
+    from poe.io.images import picture_files
+
+    chosen: dict[str, Any] = {"model": model} if model else {}
+    if _holds(path) == "images":
+        return poe.encode_images(path, items=items, **chosen)
+    if path.is_file() and path in picture_files(path.parent):
+        return poe.encode_images([path], items=items, **chosen)
+    if _holds(path) == "text" or (model and path.is_dir() and text_files(path)):
+        return poe.encode_text(path, items=items, **chosen)
+    table = poe.read_features(path, names=names)
+    return poe.encode_text(table, **chosen) if model and table.ndim == 1 else table

@@ -1,0 +1,208 @@
+"""What the estimators that take features share: placing new items, and finding their neighbours."""
+
+import copy
+import warnings
+import weakref
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import cdist
+from sklearn.utils.validation import check_is_fitted
+
+from poe.answers import naming
+from poe.estimators.base import Estimator, coordinate_frame
+from poe.estimators.placing import Placer
+from poe.estimators.views import Views
+from poe.support.checks import DataWarning, counted, listing, require_count
+
+_MOST_DRAWS = 200
+# A placer takes a moment to make and can be made again, so it is neither saved nor pickled with its model.
+_placers: weakref.WeakKeyDictionary[Estimator, tuple[np.ndarray, Placer]] = weakref.WeakKeyDictionary()
+
+
+class FeatureEstimator(Estimator):
+    """An estimator with ``kernels``."""
+
+    kernels: Any
+    accepts_features = True
+    _newcomers: pd.DataFrame | None = None
+
+    @property
+    def takes_features(self) -> bool:
+        return bool(self.kernels)
+
+    def transform(self, features: Mapping[str, Any]) -> np.ndarray:
+        """Coordinates for any items, on the same map as ``embedding_``.
+
+        Parameters
+        ----------
+        features : mapping
+            The items' features under the names of any of the kernels. More of them place an item better. Views that
+            name their items are matched by name, and the rows follow the first kernel that does.
+
+        Returns
+        -------
+        (items, dimension) array
+
+        Examples
+        --------
+        >>> import poe
+        >>> sizes = poe.Kernel([[1.0], [2.0], [4.0], [9.0]], kind="linear", items=["ant", "bee", "cat", "elk"])
+        >>> model = poe.MKPOE({"size": sizes}, beta=10.0).fit([("ant", "bee", "cat"), ("bee", "ant", "cat")])
+        >>> model.transform({"size": [[3.0], [5.0]]}).shape
+        (2, 1)
+        """
+        return self._placed(features)[1]
+
+    def neighbors_of(self, features: Mapping[str, Any], count: int = 10) -> pd.DataFrame:
+        """The known items that are nearest to some new ones.
+
+        Parameters
+        ----------
+        features : mapping
+            As for :meth:`transform`. Items without names are called 0, 1, 2...
+        count : int
+
+        Returns
+        -------
+        DataFrame
+            ``item``, ``neighbor``, ``distance`` and ``support``, with ``count`` rows for each item, nearest first.
+            Features place an item only roughly. The support is how often the neighbour stays among the ``count``
+            nearest when the item is moved by the errors that these features make on the known items.
+
+        Examples
+        --------
+        >>> import poe
+        >>> sizes = poe.Kernel([[1.0], [2.0], [4.0], [9.0]], kind="linear", items=["ant", "bee", "cat", "elk"])
+        >>> model = poe.MKPOE({"size": sizes}, beta=10.0).fit([("ant", "bee", "cat"), ("bee", "ant", "cat")])
+        >>> model.neighbors_of({"size": [[5.0]]}, count=2)["neighbor"].tolist()
+        ['cat', 'bee']
+        """
+        require_count("count", count)
+        items, points, tables = self._placed(features)
+        errors = self.placer().errors(tables)[: _MOST_DRAWS // 2]
+        own = np.full(len(points), -1) if items is None else naming.find(items, self.items_)
+        names = np.arange(len(points)) if items is None else items
+        found = [self._nearest(point, place, np.vstack([errors, -errors]), count) for point, place in zip(points, own)]
+        places, distances, support = map(np.concatenate, zip(*found))
+        return pd.DataFrame(
+            {
+                "item": names.repeat([len(each[0]) for each in found]),
+                "neighbor": self.items_[places],
+                "distance": distances,
+                "support": support,
+            }
+        )
+
+    # From here on, what the rest of the package may ask. None of it is public.
+
+    def placed_frame(self, features: Mapping[str, pd.DataFrame | pd.Series]) -> pd.DataFrame:
+        """By item, for tables that need not hold the same items. Each item is placed by those that it is in."""
+        frames = [coordinate_frame(*self._placed(group)[:2]) for group in _alike_groups(features)]
+        everyone = pd.unique(np.concatenate([table.index.to_numpy(object) for table in features.values()]))
+        placed = pd.concat(frames)
+        return placed.iloc[naming.find(everyone, placed.index.to_numpy(object))]
+
+    def neighbors_by_tables(
+        self, features: Mapping[str, pd.DataFrame | pd.Series], item: Any, count: int
+    ) -> pd.DataFrame:
+        """As :meth:`neighbors_of`, for one item or for all, from tables that need not hold the same items."""
+        if item is not None:
+            wanted, names = (
+                naming.as_array([item]),
+                {name: naming.distinct(table.index) for name, table in features.items()},
+            )
+            rows = {name: naming.find(wanted, own) for name, own in names.items() if naming.find(wanted, own)[0] >= 0}
+            if not rows:
+                naming.locate(wanted, next(iter(names.values())), "an item of these features")
+            features = {name: features[name].iloc[row] for name, row in rows.items()}
+        return pd.concat([self.neighbors_of(group, count) for group in _alike_groups(features)], ignore_index=True)
+
+    def knowing(self, features: Mapping[str, pd.DataFrame | pd.Series]) -> Self:
+        """A copy that can also score answers about the new items in these tables."""
+        other = copy.copy(self)
+        other._newcomers = self.placed_frame(features)  # noqa: SLF001
+        return other
+
+    def coordinates(self, names: np.ndarray) -> np.ndarray:
+        if not self.takes_features:
+            return super().coordinates(names)
+        place = naming.find(names, self.items_)
+        points, new = self.embedding_[place], place < 0
+        if self._newcomers is not None:
+            given = new & self._is_newcomer(names)
+            points[given] = self._newcomers.to_numpy()[naming.find(names[given], self._newcomers.index.to_numpy())]
+            new &= ~given
+        if new.any():
+            points[new] = self._from_stored_features(names[new])
+        return points
+
+    def placer(self) -> Placer:
+        """The regression of this map on its features."""
+        if self not in _placers or _placers[self][0] is not self.embedding_:
+            _placers[self] = self.embedding_, self._make_placer()
+        return _placers[self][1]
+
+    def _make_placer(self) -> Placer:
+        raise NotImplementedError
+
+    def _from_stored_features(self, names: np.ndarray) -> np.ndarray:
+        """Coordinates of items that the kernels hold, but the fit did not."""
+        raise NotImplementedError
+
+    def _from_features(self, values: Mapping[str, Any], items: np.ndarray | None) -> np.ndarray:
+        """Coordinates from some of the tables, whose rows are in the training columns."""
+        raise NotImplementedError
+
+    def _terms(self, tables: frozenset[str]) -> dict[str, Any]:
+        """By table, the fitted kernel function that reads it."""
+        return self.placer().terms(tables)
+
+    def _is_newcomer(self, names: np.ndarray) -> np.ndarray:
+        known = self._newcomers
+        return np.zeros(len(names), dtype=bool) if known is None else naming.find(names, known.index.to_numpy()) >= 0
+
+    def _placed(self, features: Mapping[str, Any]) -> tuple[Any, np.ndarray, frozenset[str]]:
+        check_is_fitted(self)
+        if not self.takes_features:
+            raise ValueError(
+                "This model was fitted without features, so it cannot place items by them. Give it kernels."
+            )
+        views = Views(self.kernels)
+        tables = views.named_in(features)
+        items, values, unfamiliar = views.given(features, self._terms(tables))
+        for name, mask in unfamiliar.items():
+            strangers = np.flatnonzero(mask) if items is None else items[mask]
+            warnings.warn(
+                f"In the features {name!r}, the model knows next to nothing of {counted(strangers, 'item')}: "
+                f"{listing(strangers)}. That view cannot tell them apart. Is it the right file, in the same units?",
+                DataWarning,
+                stacklevel=3,
+            )
+        return items, self._from_features(values, items), tables
+
+    def _nearest(
+        self, point: np.ndarray, own: int, errors: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        others = np.flatnonzero(np.arange(len(self.items_)) != own)
+        distances = cdist(np.vstack([point, point + errors]), self.embedding_[others])
+        nearest = np.argsort(distances[0], kind="stable")[:count]
+        limit = np.partition(distances[1:], len(nearest) - 1, axis=1)[:, [len(nearest) - 1]]
+        return others[nearest], distances[0, nearest], np.mean(distances[1:, nearest] <= limit, axis=0)
+
+
+def _alike_groups(features: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Split tables by item into groups in which every table holds the same items."""
+    names = {name: naming.distinct(table.index) for name, table in features.items()}
+    everyone = naming.encode(np.concatenate([each.astype(object) for each in names.values()]))[0]
+    rows = np.array([naming.find(everyone, each) for each in names.values()]).T
+    return [
+        {
+            name: features[name].iloc[own]
+            for name, own in zip(names, rows[((rows >= 0) == pattern).all(axis=1)].T)
+            if own[0] >= 0
+        }
+        for pattern in np.unique(rows >= 0, axis=0)
+    ]

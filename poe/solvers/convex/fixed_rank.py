@@ -1,0 +1,78 @@
+"""MK-POE with the ranks of the W_p adding up to a given number. It is not convex, so the optimum is local."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from poe.solvers.convex.certificate import Certificate, certify
+from poe.solvers.convex.kernel_problem import KernelProblem, Solution
+from poe.solvers.convex.low_rank import Run
+from poe.solvers.report import SolveReport, relative_gap
+from poe.support.jobs import one_blas_thread
+
+_STEPS, _PATIENCE = 30, 4  # In a round; and the rounds without a gain after which to stop.
+_ROUGH = 1e-2
+
+
+def solve(
+    problem: KernelProblem, full: Solution, report: SolveReport, rank: int, tol: float, max_iter: int
+) -> tuple[Solution, SolveReport]:
+    """From the solution and the report of the convex problem, whose bound holds at every rank.
+
+    Few axes trap a solver, so the weakest are dropped a few at a time, and the others take over their work.
+    """
+    began, solution, steps = time.perf_counter(), full, 0
+    with one_blas_thread():
+        while (width := sum(block.shape[1] for block in solution.blocks)) > rank:
+            width = max(2 * width // 3, rank)
+            proof, taken, settled = _descend(
+                problem, _leading(problem, solution, width), tol if width == rank else _ROUGH, max_iter
+            )
+            solution, steps = proof.solution, steps + taken
+    if solution is full:
+        return full, report
+    gap = None if report.bound is None else relative_gap(proof.objective, report.bound, problem.negligible)
+    note = (
+        f"The rank is held to {rank}, which makes the problem non-convex. The bound is that of the problem at any "
+        "rank, so the gap is mostly the price of the missing axes."
+    )
+    return solution, replace(
+        report,
+        status="optimal"
+        if gap is not None and gap <= tol
+        else "converged"
+        if settled and report.status != "stopped"
+        else "stopped",
+        objective=proof.objective,
+        gap=gap,
+        iterations=report.iterations + steps,
+        seconds=report.seconds + time.perf_counter() - began,
+        notes=(*report.notes, note),
+    )
+
+
+def _leading(problem: KernelProblem, solution: Solution, width: int) -> Solution:
+    """Of all the kernels' principal axes, those with the most variance."""
+    blocks, variances = [], []
+    for factor, block in zip(problem.factors, solution.blocks):
+        sizes, rotation = np.linalg.eigh((factor @ block).T @ (factor @ block))
+        blocks.append(block @ rotation)
+        variances.append(sizes)
+    place = np.argsort(np.argsort(-np.concatenate(variances), kind="stable"))
+    kept = np.split(place < width, np.cumsum([len(sizes) for sizes in variances])[:-1])
+    return replace(solution, blocks=[block[:, own] for block, own in zip(blocks, kept)])
+
+
+def _descend(problem: KernelProblem, start: Solution, tol: float, max_iter: int) -> tuple[Certificate, int, bool]:
+    """The best point found, the steps taken, and whether it had stopped improving."""
+    run, best, steps, idle = Run(problem, np.float64, start), certify(problem, start, with_bound=False), 0, 0
+    sign = 1 if problem.cap is None else -1
+    while idle < _PATIENCE and steps < max_iter:
+        steps += run.descend(min(_STEPS, max_iter - steps))
+        run.update_multipliers()
+        proof = certify(problem, run.solution(), with_bound=False)
+        gain = sign * (best.objective - proof.objective)
+        idle = 0 if gain > tol * max(abs(best.objective), problem.negligible) / 10 else idle + 1
+        best = proof if gain > 0 else best
+    return best, steps, idle == _PATIENCE
