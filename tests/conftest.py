@@ -31,6 +31,23 @@ def plane():
     return points, poe.datasets.simulate_answers(points, 1500, noise=0.02, n_raters=15, random_state=0)
 
 
+@pytest.fixture(scope="session")
+def pretrained(tmp_path_factory):
+    """The default encoders, with a cache of their own. Without the extra or the models, the test is skipped."""
+    pytest.importorskip("transformers")
+    from PIL import Image
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("POE_CACHE", str(tmp_path_factory.mktemp("vectors")))
+        try:
+            poe.encode_images({"blank": Image.new("RGB", (8, 8))}), poe.encode_text(["blank"])
+        except ValueError as error:
+            if not isinstance(error.__cause__, OSError):
+                raise
+            pytest.skip(f"The pretrained models cannot be downloaded: {error}")
+        yield
+
+
 @pytest.fixture
 def no_warnings():
     with warnings.catch_warnings():

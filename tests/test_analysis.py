@@ -7,6 +7,7 @@ from scipy.spatial import procrustes
 
 import poe
 from poe.datasets import simulate_answers
+from tests.designs import simulate
 
 
 def test_folds_keep_trials_and_raters_together():
@@ -49,6 +50,15 @@ def test_compare_uses_the_same_folds_as_scikit_learn_would(plane):
     assert result.table.test_error["poe"] == pytest.approx(expected)
     assert (result.table.test_low < result.table.test_error).all() and (result.table.dimension == 2).all()
     assert result.distances.loc["poe", "ordinal"] == poe.align(*list(result.models.values())[::-1]).distance
+
+
+def test_compare_scores_whole_questions_unless_rows_are_split(plane):
+    answers = simulate("odd", plane[0].to_numpy(), 600, 0.05, 0)
+    whole, split = (poe.compare(answers, ["poe"], n_components=2, by=by).table.iloc[0] for by in ("trial", "row"))
+    assert whole.chance == pytest.approx(1 / 3) and whole.question_accuracy < 1 - whole.test_error and not whole.note
+    assert (split.chance, split.question_accuracy) == pytest.approx(
+        (0.5, 1 - split.test_error)
+    ) and "by row" in split.note
 
 
 def test_a_method_that_cannot_run_is_listed_with_the_reason(plane):

@@ -16,12 +16,17 @@ needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
 
 
-@pytest.fixture(scope="module", params=["poe", "ordinal", "mkpoe", "diagonal", pytest.param("oenn", marks=needs_torch)])
+@pytest.fixture(
+    scope="module",
+    params=["poe", "ordinal", "prior", "mkpoe", "sum", "diagonal", pytest.param("oenn", marks=needs_torch)],
+)
 def estimator(request, plane):
     kernels = {"place": poe.Kernel(plane[0]), "own": poe.Kernel(kind="identity")}
     return {
         "poe": poe.POE(random_state=0),
         "ordinal": poe.OrdinalEmbedding(random_state=0),
+        "prior": poe.OrdinalEmbedding(kernels=kernels, random_state=0),
+        "sum": poe.MKPOE(kernels, beta=0.3, combine="sum", random_state=0),
         "mkpoe": poe.MKPOE(kernels, beta=0.3, random_state=0),
         "diagonal": poe.MKPOE(kernels, diagonal=True, beta=0.3, random_state=0),
         "oenn": poe.OENN(width=32, random_state=0),

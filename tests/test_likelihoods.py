@@ -17,7 +17,9 @@ from poe.model.likelihoods.ranking import Ranking
 from poe.model.likelihoods.rating import Rating
 from poe.model.noise import PowerLaw
 from poe.model.objective import LOSSES, Observations, Setting
+from poe.model.priors import Prior, View, Weights
 from poe.solvers.direct import lbfgs
+from poe.solvers.geometry import procrustes
 from tests.designs import KINDS, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
@@ -55,6 +57,27 @@ def test_gradients_match_finite_differences(kind, loss, dimension):
     assert single[0] == pytest.approx(value, rel=1e-5) and single[1] == pytest.approx(gradient, rel=1e-3, abs=1e-3)
 
 
+@pytest.mark.parametrize("rank", [2, 20])
+def test_the_prior_from_features_is_the_gaussian_that_it_claims(rank):
+    rng = np.random.default_rng(0)
+    view = View(rng.normal(size=(8, rank)), rng.dirichlet(np.ones(rank)), np.array([0.0] * 7 + [0.6]))
+    prior, plain = Prior([view], Weights(np.array([[0.5, 0.3]]), 0.2)), objective_of("odd")
+    columns = 0.5 + 0.3 * view.spectrum / np.sum(view.spectrum**2)
+    covariance = view.factor * columns @ view.factor.T + np.diag(0.2 + 0.8 * view.unknown)
+    objective = Setting(3, 0.3, plain.noise_law, 0.05, prior).objective(plain.observations)
+    points = rng.normal(size=(8, 3))
+    vector = objective.start(points)
+    penalty = 0.3 * np.sum(points * np.linalg.solve(covariance, points))
+    assert objective(vector)[0] == pytest.approx(plain(points.ravel())[0] - 0.3 * np.sum(points**2) + penalty, 1e-5)
+    assert objective(vector)[1] == pytest.approx(
+        optimize.approx_fprime(vector, lambda each: objective(each)[0], 1e-7), rel=1e-3, abs=1e-3
+    )
+    # The last item, given the others.
+    mean = covariance[-1, :-1] @ np.linalg.solve(covariance[:-1, :-1], points[:-1])
+    assert view.factor[-1] @ Prior([view[np.arange(7)]], prior.weights).coefficients(points[:-1]) == pytest.approx(mean)
+    assert prior.left_out_errors(points)[-1] == pytest.approx(points[-1] - mean)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_slope_in_the_lapse_matches_finite_differences(kind):
     observations = objective_of(kind).observations
@@ -77,7 +100,7 @@ def test_the_optimiser_reaches_what_scipy_reaches(kind):
     points, report = lbfgs.minimise(objective, start, 1e-6, 2000)
     theirs = optimize.minimize(objective, objective.start(start), jac=True, method="L-BFGS-B", tol=1e-12)
     assert report.status == "converged" and report.objective == pytest.approx(theirs.fun, rel=1e-4)
-    assert poe.solvers.geometry.procrustes(points, objective.points(theirs.x))[1] < 1e-3
+    assert procrustes(points, objective.points(theirs.x))[1] < 1e-3
 
 
 def test_a_count_is_as_good_as_repeats():

@@ -75,7 +75,9 @@ def test_the_manuals_code_runs_and_its_links_lead_somewhere(page, tmp_path, monk
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_the_examples_run(example, tmp_path, monkeypatch, capsys):
+def test_the_examples_run(example, tmp_path, monkeypatch, capsys, request):
+    if "encode_" in example.read_text(encoding="utf-8"):
+        request.getfixturevalue("pretrained")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [example.name])
     runpy.run_path(str(example))

@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 import poe
 from benchmarks import studies
 from poe.datasets import simulate_answers
-from tests.designs import KINDS, counted, expanded, simulate
+from tests.designs import KINDS, counted, draw, expanded, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*undecided")
 
@@ -149,3 +149,31 @@ def test_a_real_line_comes_out_in_the_order_of_its_hidden_smoothness(data):
     disguise = np.random.default_rng(0).permutation(len(smoothness))
     model = poe.OrdinalEmbedding(random_state=0).fit(disguise[answers.quadruplets])
     assert model.n_components_ == 1 and abs(spearmanr(model.embedding_[disguise, 0], smoothness)[0]) > 0.98
+
+
+def test_a_symmetric_matrix_of_noise_is_noise_and_has_no_ceiling():
+    matrix = np.random.default_rng(1).random((15, 15))
+    with pytest.warns(poe.DataWarning, match="^Left out: 15 rows naming an item twice.$"):
+        answers = poe.Comparisons.from_ratings(
+            list(np.ndindex(15, 15)), (matrix + matrix.T).ravel(), higher_is_closer=False
+        )
+    assert "no structure" in fit_and_warnings(answers, random_state=0)[1]
+    assert poe.audit(answers, n_components=2).noise_ceiling is None and answers.n_questions == 210
+
+
+def test_many_raters_with_few_ratings_each_show_the_dimension():
+    points, rng = planted(20, 2), np.random.default_rng(0)
+    pairs = draw(rng, 20, 3000, 2)
+    ratings = np.round(np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1) + rng.logistic(0, 0.4, 3000))
+    with pytest.warns(poe.DataWarning, match="from raters who gave no other rating"):
+        answers = poe.Comparisons.from_ratings(pairs, ratings, higher_is_closer=False, raters=np.arange(3000) // 3)
+    assert answers.n_questions + sum(answers.left_out.values()) == 3000
+    assert poe.OrdinalEmbedding(random_state=0).fit(answers).n_components_ == 2
+
+
+@pytest.mark.parametrize("size", [600, 6000])
+def test_a_study_that_repeats_itself_gets_a_warning(size):
+    rows = np.asarray(simulate_answers(planted(30, 2), size, noise=0.5, random_state=0))
+    assert "comes 2 times" in fit_and_warnings(np.vstack([rows, rows]), n_components=2)[1]
+    assert "comes 3 times" in fit_and_warnings(poe.Comparisons.from_quadruplets(rows, weights=3), n_components=2)[1]
+    assert not fit_and_warnings(rows, n_components=2, random_state=0)[1]

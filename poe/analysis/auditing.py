@@ -82,6 +82,10 @@ class Audit:
             for topic, lines in self.findings().items()
         )
 
+    def _in_triplets(self, n_questions: float) -> float:
+        """Roughly, as the r rows of one question say less than r triplets and more than one."""
+        return math.sqrt(n_questions * self.n_answers) if self.n_answers > n_questions else self.n_answers
+
     def findings(self) -> dict[str, list[str]]:
         """Internal. By topic, the sentences of the summary."""
         raters = "" if self.n_raters is None else f" from {counted(self.n_raters, 'rater')}"
@@ -93,9 +97,9 @@ class Audit:
         if self.left_out:
             findings["Study"].append(f"Left out: {describe_left_out(self.left_out)}.")
         findings["Coverage"] = [
-            f"The answers support {counted(self.dimension, 'dimension')}. To pin such a map down takes about "
-            f"{self.needed_answers:,} answers (n d log2 n); "
-            f"the study has {n_questions / self.needed_answers:.2g} times that.",
+            f"To pin down a map in {counted(self.dimension, 'dimension')} takes about "
+            f"{self.needed_answers:,} triplets (n d log2 n); "
+            f"the study has {self._in_triplets(n_questions) / self.needed_answers:.2g} times that.",
             f"Too few answers name {counted(self.thin_items, 'item')}: {listing(self.thin_items)}."
             if self.thin_items
             else "Every item has enough answers.",
@@ -109,7 +113,7 @@ class Audit:
             findings["Consistency"] = [
                 f"{counted(graph['constraints'], 'distinct constraint')}, "
                 f"of which {graph['cyclic_core']:,} lie on cycles; "
-                f"{counted(graph['contradictions'], 'question')} answered both ways.",
+                f"{counted(graph['contradictions'], 'comparison')} answered both ways.",
                 f"Breaking the cycles drops {counted(graph['dropped_answers'], 'comparison')} "
                 f"({graph['dropped_answers'] / self.n_answers:.1%}). "
                 f"Reduced, the graph has {counted(graph['reduced'], 'constraint')} and diameter {graph['diameter']:g}.",

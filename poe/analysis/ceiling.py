@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from poe.answers import splitting
@@ -42,6 +43,8 @@ def noise_ceiling(answers: Comparisons) -> NoiseCeiling | None:
     """
     if np.any(answers.weights != np.round(answers.weights)):
         return None
+    if answers.has_ratings and not len(answers := _first_ratings(answers)):
+        return None
     question, forward = splitting.number_comparisons(answers)
     votes = np.bincount(2 * question + forward, answers.weights, 2 * question.max() + 2).reshape(-1, 2)
     votes = np.sort(votes[votes.sum(axis=1) > 1])
@@ -75,3 +78,10 @@ def noise_ceiling(answers: Comparisons) -> NoiseCeiling | None:
         mixture *= (counts / (likelihood @ mixture)) @ likelihood / counts.sum()
     estimate = float(np.clip(chances.mean(axis=0) @ mixture, low, high))
     return NoiseCeiling(estimate, low, float(high), agreement, len(votes))
+
+
+def _first_ratings(answers: Comparisons) -> Comparisons:
+    """The rows from each rater's first rating of each pair. Rows that share a rating are not independent repeats."""
+    questions = answers.questions
+    pairs = pd.DataFrame(np.sort(questions.blocks[0].shown, axis=1)).assign(rater=questions.raters)
+    return answers[(~pairs.duplicated().to_numpy())[np.array(answers.question_of_rows())].all(axis=0)]

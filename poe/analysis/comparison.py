@@ -49,6 +49,7 @@ class MethodComparison:
     table : DataFrame
         By method: the held-out ``question_accuracy``, on whole questions, and its ``chance`` level; ``train_error``
         and ``test_error``, by row; for each of those three, the ``_low`` and ``_high`` ends of a 95% interval; the
+        gap ``behind_best`` and its standard error, ``behind_best_error``; the
         ``seconds`` of one fit; the ``dimension``; and a ``note``, which says why if the method could not run.
     distances : DataFrame
         Procrustes distances between the methods' maps, from 0 (the same) to 1.
@@ -193,17 +194,25 @@ def compare(
         models[name] = whole.model
         scores[name] = [fold.scores for fold in folds if fold.scores]
         rows[name] = _figures(whole, folds, pool(scores[name], by))
+        if by == "row" and answers.questions.n_acts < answers.weights.sum():
+            rows[name]["note"] = (
+                f"Trials were split, so the accuracy is by row, and too high. {rows[name]['note']}".strip()
+            )
     distances = pd.DataFrame(
         [[align(first, second).distance for second in models.values()] for first in models.values()],
         list(models),
         list(models),
     )
-    return MethodComparison(
+    table, differences = (
         pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="method"), _COLUMNS),
-        distances,
-        models,
         _differences(scores, by),
     )
+    table["behind_best"] = table["question_accuracy"].max() - table["question_accuracy"]
+    table["behind_best_error"] = table["behind_best"] * 0
+    if len(models) > 1:
+        errors = differences.xs(table["question_accuracy"].idxmax(), level="against")["standard_error"]
+        table.loc[errors.index, "behind_best_error"] = errors
+    return MethodComparison(table, distances, models, differences)
 
 
 def _attempt(estimator: Estimator, train: Comparisons, test: Comparisons | None) -> _Outcome:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poe.answers.comparisons import Comparisons
-from poe.answers.questions import Questions, number_acts, number_labels
+from poe.answers.questions import Questions, number_labels
 from poe.estimators.base import Estimator
 from poe.selection.scoring import Sampling, Scorer
 from poe.solvers import geometry
@@ -42,7 +42,7 @@ def score_fold(model: Estimator, test: Comparisons) -> FoldScores:
 
 
 def pool(folds: list[FoldScores], by: str) -> Accuracy:
-    """Questions that share a held-out rater, item or trial are not independent, and the errors allow for that."""
+    """Questions that share a held-out rater or item are not independent, and the errors allow for that."""
     counts = np.concatenate([fold.questions.counts for fold in folds])
     shared = _shared_units(sum((fold.questions for fold in folds[1:]), folds[0].questions), by)
     if shared is None:
@@ -66,6 +66,4 @@ def paired(first: list[FoldScores], second: list[FoldScores], by: str) -> tuple[
 def _shared_units(questions: Questions, by: str) -> np.ndarray | None:
     if by == "item":
         return np.concatenate([block.shown[:, 0] for block in questions.blocks])
-    if by == "rater" and questions.raters is not None:
-        return number_labels(questions.raters)
-    return number_acts(questions.raters, questions.trials) if by == "row" else None
+    return number_labels(questions.raters) if by == "rater" and questions.raters is not None else None

@@ -66,7 +66,8 @@ class AnswerKFold(BaseCrossValidator):
         """
         answers = as_comparisons(X)
         if self.by == "row":
-            yield from ((answers[train], answers[test]) for train, test in self.split(answers))
+            # What is left of a question is not that question, so the rows to test stand alone.
+            yield from ((answers[train], replace(answers[test], trials=None)) for train, test in self.split(answers))
         else:
             folds = self._folds(answers, whole=False)
             yield from (folds.split_answers(answers, number) for number in range(self.n_splits))

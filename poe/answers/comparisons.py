@@ -1,6 +1,7 @@
 """The one input type."""
 
 import warnings
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -175,16 +176,24 @@ class Comparisons:
         given = np.asarray(ratings, dtype=object)
         given = np.where(np.vectorize(naming.is_missing, otypes=[bool])(given), np.nan, given).astype(float)
         ratings = inputs.numbers("rating", given, len(pairs), ~np.isnan(given))
-        places, raters = np.flatnonzero(~np.isnan(ratings)), inputs.labels("raters", raters, len(pairs))
-        rater = np.zeros(len(places)) if raters is None else number_labels(raters[places])
-        ranks = pd.Series(ratings[places]).groupby(rater).rank("dense", ascending=not higher_is_closer) - 1
-        block = Block(RATING, pairs[places], ranks.to_numpy(np.int32)[:, None])
-        ones = np.broadcast_to(1.0, len(pairs))
+        raters, answered = inputs.labels("raters", raters, len(pairs)), ~np.isnan(ratings)
+        usable = answered & (pairs[:, 0] != pairs[:, 1])
+        rater = np.zeros(len(pairs)) if raters is None else number_labels(raters)
+        by_rater = pd.Series(np.where(usable, ratings, np.nan)).groupby(rater)
+        places = np.flatnonzero(usable & (by_rater.transform("nunique") > 1))
+        ranks = by_rater.rank("dense", ascending=not higher_is_closer).to_numpy()[places] - 1
+        block, ones = Block(RATING, pairs[places], ranks.astype(np.int32)[:, None]), np.broadcast_to(1.0, len(pairs))
         details = {"weights": ones, "margins": ones, "raters": raters}
         answers = cls.assemble(items, [(block, places)], details, max_rows, random_state)
+        answers = answers[~names_an_item_twice(answers.quadruplets)]  # Two ratings of one pair make no row.
         if not len(answers):
             raise ValueError("There are no comparisons: no rater gave two different ratings.")
-        return _without_repeats(answers, {"unanswered": len(pairs) - len(places)})
+        left_out = {
+            "unanswered": np.sum(~answered),
+            ITEM_TWICE: np.sum(answered & ~usable),
+            "from raters who gave no other rating to compare with": usable.sum() - answers.n_questions,
+        }
+        return _without_repeats(answers, left_out)
 
     @classmethod
     def from_labels(cls, labels: Any, *, max_rows: int | None = 1_000_000, random_state: Any = None) -> "Comparisons":
@@ -382,9 +391,8 @@ def _are_sound(questions: Questions) -> np.ndarray:
 
 def _without_repeats(answers: Comparisons, left_out: Mapping[str, int] | None = None) -> Comparisons:
     repeats = names_an_item_twice(answers.quadruplets)
-    left_out = {
-        reason: count for reason, count in {**(left_out or {}), ITEM_TWICE: int(repeats.sum())}.items() if count
-    }
+    left_out = Counter(left_out) + Counter({ITEM_TWICE: repeats.sum()})
+    left_out = {reason: int(count) for reason, count in left_out.items() if count}
     answers = (answers[~repeats] if repeats.any() else answers).annotated(left_out=left_out)
     if left_out:
         ties = describe_ties(answers) if "undecided" in left_out else ""

@@ -65,7 +65,7 @@ def responses(values: Any, size: int) -> np.ndarray:
     if 0 in distinct and -1 not in distinct:
         raise ValueError(
             "Responses of 0 and 1 are ambiguous. If 0 means reversed, pass responses.astype(bool). "
-            "If it means undecided, pass only the rows where it is 1."
+            "If it means undecided, reverse one decided row and give it the response -1."
         )
     return given.astype(int)
 

@@ -20,6 +20,7 @@ GRID = "k-of-n"  # The anchor, the candidates chosen, then the rest.
 RANKING = "ranking"  # The anchor, then the candidates from the most like it.
 RATING = "rating"  # The pair. Its rank is among the ratings of its rater.
 
+_FEW_RATINGS, _MANY_RATERS = 20, 30
 PASSED_OVER = np.iinfo(np.int32).max  # The rank of a candidate that was not chosen.
 
 # Which of the items shown make each pair. Where one pair is singled out, it comes first.
@@ -102,7 +103,8 @@ class Questions:
     @cached_property
     def acts(self) -> np.ndarray | None:
         """A number for each act of judging: a rater's trial. None if every question is an act of its own."""
-        acts = number_acts(self.raters, self.trials)
+        only_ratings = self.trials is None and [block.kind for block in self.blocks] == [RATING]
+        acts = self._acts_of_ratings() if only_ratings else number_acts(self.raters, self.trials)
         return None if acts is None or acts.max(initial=-1) + 1 == len(self) else acts
 
     @cached_property
@@ -170,6 +172,18 @@ class Questions:
             order += [np.arange(span.start, span.stop) for _, span in group]
         columns = (self.counts, self.raters, self.trials)
         return Questions(tuple(blocks), *(pick(column, np.concatenate(order)) for column in columns))
+
+    def _acts_of_ratings(self) -> np.ndarray | None:
+        """A rater's ratings of one pair belong together: they may be the two halves of a symmetric matrix.
+
+        A rating is scored against its rater's others. So where many raters give few each, all of those go together.
+        """
+        pair = np.sort(self.blocks[0].shown, axis=1).astype(np.int64) @ [2**31, 1]
+        if self.raters is not None:
+            rater = number_labels(self.raters)
+            brief = np.bincount(rater) <= _FEW_RATINGS
+            pair[brief[rater] & (brief.sum() >= _MANY_RATERS)] = -1
+        return number_acts(self.raters, pair)
 
     def __add__(self, other: "Questions") -> "Questions":
         if not len(self) or not len(other):

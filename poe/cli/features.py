@@ -52,8 +52,8 @@ def read_new(
         {name: path for name, (path, _) in feature_files(specifications).items() if path},
         Views(fitted.kernels),
     )
-    tables = {}
-    for name in [name for name in files if name in views.named_in(files)]:
+    tables, known = {}, views.named_in(files)
+    for name in [name for name in files if name in known]:
         encoder = views.leaves[name].encoder
         if not encoder and _holds(files[name]):
             raise ValueError(f"{label} was fitted on a table of {name!r}, and {files[name]} is a folder. Give a table.")

@@ -200,7 +200,9 @@ def _accuracies(summary: dict[str, Any]) -> list[str]:
         return ", ".join(f"{value:.1%} {name}" for name, value in figures.items() if value is not None)
 
     ceiling = summary.get("audit", {}).get("noise_ceiling")
-    at_best = {"at the noise ceiling": ceiling and ceiling["estimate"]}
+    at_best = (
+        {f"as the noise ceiling of {ceiling['n_questions']:,} repeated ones": ceiling["estimate"]} if ceiling else {}
+    )
     sources = {"on held-out answers": "held_out", "for unseen items": "new_item", "on the fitted answers": "training"}
     questions = {name: summary.get(f"{source}_question_accuracy") for name, source in sources.items()}
     guessing = f"Guessing gets {describe_chance(summary.get('held_out_chance') or summary['chance'])}."

@@ -24,7 +24,7 @@ def check(
 def compare(
     study: Study,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="DIR", help="Also write the tables and comparison.png here.")
+        Path | None, Option("--output", "-o", metavar="DIR", help="Also write comparison.csv and comparison.png here.")
     ] = None,
     methods: Annotated[
         list[str] | None,
@@ -76,7 +76,6 @@ def compare(
 
         with staged(output) as stage:
             write_csv(result.table.reset_index(), stage / "comparison.csv")
-            write_csv(result.differences.reset_index(), stage / "differences.csv")
             if result.models:
                 figure = Figure(dpi=150)
                 poe.plot_comparison(result, lay_out_comparison(result, figure))

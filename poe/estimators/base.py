@@ -227,16 +227,16 @@ def coordinate_frame(items: np.ndarray, points: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(points, pd.Index(items, name="item"), [f"x{axis + 1}" for axis in range(points.shape[1])])
 
 
-def coordinates_of(model: Estimator | pd.DataFrame) -> pd.DataFrame:
-    """A model's coordinates, or those given."""
-    return model if isinstance(model, pd.DataFrame) else model.to_frame()
+def coordinates_of(model: Estimator | pd.DataFrame | np.ndarray) -> pd.DataFrame:
+    """A model's coordinates, or those given. An array's items are 0, 1, 2..."""
+    return model.to_frame() if isinstance(model, Estimator) else pd.DataFrame(model)
 
 
 def variance_shares_of(model: Estimator | pd.DataFrame) -> np.ndarray:
     """Of the whole solution for a model, and of the columns given for coordinates."""
-    if not isinstance(model, pd.DataFrame):
+    if isinstance(model, Estimator):
         return model.variance_shares()
-    variances = model.to_numpy().var(axis=0)
+    variances = coordinates_of(model).to_numpy().var(axis=0)
     return variances / (variances.sum() or 1.0)
 
 

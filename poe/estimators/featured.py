@@ -17,7 +17,7 @@ from poe.estimators.placing import Placer
 from poe.estimators.views import Views
 from poe.support.checks import DataWarning, counted, listing, require_count
 
-_MOST_DRAWS = 200
+_DRAWS = 200
 # A placer takes a moment to make and can be made again, so it is neither saved nor pickled with its model.
 _placers: weakref.WeakKeyDictionary[Estimator, tuple[np.ndarray, Placer]] = weakref.WeakKeyDictionary()
 
@@ -82,10 +82,10 @@ class FeatureEstimator(Estimator):
         """
         require_count("count", count)
         items, points, tables = self._placed(features)
-        errors = self.placer().errors(tables)[: _MOST_DRAWS // 2]
+        errors = self.placer().likely_errors(tables, _DRAWS)
         own = np.full(len(points), -1) if items is None else naming.find(items, self.items_)
         names = np.arange(len(points)) if items is None else items
-        found = [self._nearest(point, place, np.vstack([errors, -errors]), count) for point, place in zip(points, own)]
+        found = [self._nearest(point, place, errors, count) for point, place in zip(points, own)]
         places, distances, support = map(np.concatenate, zip(*found))
         return pd.DataFrame(
             {

@@ -1,5 +1,6 @@
 """Multiple-kernel partial order embedding: a space made from features, in which new items have a place."""
 
+import copy
 import logging
 import warnings
 from collections.abc import Mapping
@@ -217,18 +218,20 @@ class MKPOE(FeatureEstimator):
 
         shares = None
         if self.combine == "sum":
-            shares, weights = self._learn_sum(whole, answers.items, rng)
+            shares, weights = self._learn_sum(whole, answers.items, copy.deepcopy(rng))
             views = Views({"sum": Kernel.sum(self.kernels, weights)})
         multiple = self._choose_multiple(views, whole, answers.items, rng) if self.beta == "auto" else None
         log.info("Fitting the kernels")
         maps, problem, graph = self._problem(views, answers, rng)
         price = (multiple or UNTUNED_MULTIPLE) * least_beta(problem) if self.beta == "auto" else self.beta
         problem = replace(problem, beta=float(price))
-        if self.solver == "auto":
-            solution, report = self._solve(problem, 0.0 if self.diagonal else self.tol, None)
-        else:
-            solution, report = conic.solve_mkpoe(problem, self.solver, self.tol / 100)
+        solution, report = self._solve_as_asked(problem)
         if self.n_components and not self.diagonal:
+            width = sum(block.shape[1] for block in solution.blocks)
+            if self.beta == "auto" and width > self.n_components:
+                # Few axes restrain the map by themselves, so each may be that much more complex.
+                problem = replace(problem, beta=problem.beta * (width / self.n_components) ** 0.5)
+                solution, report = self._solve_as_asked(problem)
             solution, report = fixed_rank.solve(problem, solution, report, self.n_components, self.tol, self.max_iter)
         if len(problem.basis) < problem.n_items:
             note = (
@@ -283,6 +286,11 @@ class MKPOE(FeatureEstimator):
         graph = acyclic.reduce() if self.clean else graph
         arrays = graph.pairs, graph.edges, graph.weights, graph.margins
         return maps, KernelProblem(factors, basis, *arrays, bool(self.diagonal), float(self.gamma), 1.0, cap), graph
+
+    def _solve_as_asked(self, problem: KernelProblem) -> tuple[Solution, SolveReport]:
+        if self.solver == "auto":
+            return self._solve(problem, 0.0 if self.diagonal else self.tol, None)
+        return conic.solve_mkpoe(problem, self.solver, self.tol / 100)
 
     def _solve(self, problem: KernelProblem, tol: float, start: Solution | None) -> tuple[Solution, SolveReport]:
         return (diagonal if self.diagonal else low_rank).solve(problem, tol, self.max_iter, start)

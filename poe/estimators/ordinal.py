@@ -12,24 +12,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons, as_comparisons
-from poe.answers.coverage import appearances, compact, connected_groups
+from poe.answers.coverage import appearances, compact, connected_groups, repeats_itself
 from poe.answers.series import find_series
 from poe.estimators.base import Estimator, coordinate_frame
 from poe.estimators.featured import FeatureEstimator
-from poe.estimators.placing import Placer, fit_views
+from poe.estimators.placing import Placer
+from poe.estimators.prior_fit import doubts, fit_with_features
 from poe.estimators.views import Views
 from poe.model.noise import PowerLaw
 from poe.model.objective import LOSSES, Observations, Setting
-from poe.model.priors import View
 from poe.selection.calibration import Calibration
 from poe.selection.held_out import FEWEST_ACTS, Summary
-from poe.selection.ordinal import Request, Result, fit_ordinal
+from poe.selection.ordinal import Request, fit_ordinal
 from poe.selection.scoring import Scorer
 from poe.solvers import geometry
 from poe.solvers.direct import lbfgs, starts
 from poe.support.checks import (
     DataWarning,
-    counted,
     listing,
     require_choice,
     require_count,
@@ -39,7 +38,6 @@ from poe.support.checks import (
 from poe.support.jobs import one_blas_thread, thread_count
 from poe_kernels import Kernel
 
-_LEAST_EXPLAINED = 0.05  # Of the variance of an item that was left out, for features to count as telling.
 _ANOTHER_MAP = 0.1  # The Procrustes distance past which two maps tell different stories.
 
 
@@ -259,11 +257,9 @@ class OrdinalEmbedding(FeatureEstimator):
         began, rng = time.perf_counter(), np.random.default_rng(self.random_state)
         with one_blas_thread():
             if self.takes_features:
-                result, points = self._fit_with_features(answers, rng)
+                result, points, self._feature_fit = fit_with_features(answers, self.kernels, self._request(), rng)
             else:
-                result = fit_ordinal(
-                    answers.questions, len(answers.items), find_series(answers), self._request([]), rng
-                )
+                result = fit_ordinal(answers.questions, len(answers.items), find_series(answers), self._request(), rng)
                 points, self._feature_fit = result.fit.points, None
             self.embedding_ = geometry.principal_axes(points)
         setting = result.setting
@@ -277,34 +273,6 @@ class OrdinalEmbedding(FeatureEstimator):
         self._validation, self.has_structure_ = result.validation, result.has_structure
         self.restart_distance_ = result.fit.restart_distance
         self.solve_report_ = replace(result.fit.report, seconds=time.perf_counter() - began)
-
-    def _fit_with_features(self, answers: Comparisons, rng: np.random.Generator) -> tuple[Result, np.ndarray]:
-        """The kernels learn only from the items that answers name. Any other item is then placed by its features."""
-        named = appearances(answers)
-        asked, place = np.flatnonzero(named > 0), np.cumsum(named > 0) - 1
-        if not Views(self.kernels).has_any(answers.items[asked]).any():
-            raise ValueError(
-                f"None of the items has features. The answers name {listing(answers.items, 3)}. Do the names match?"
-            )
-        by_use = np.argsort(-named[asked], kind="stable")
-        order, questions = asked[by_use], answers.questions.where(answers.questions.naming_only(named > 0))
-        fitted = fit_views(self.kernels, answers.items[order])
-        request = self._request([view[np.argsort(by_use)] for view in fitted.views.values()])
-        series = find_series(answers) if len(asked) == len(named) else None
-        result = fit_ordinal(questions.renumbered(place), len(asked), series, request, rng)
-
-        prior, points = result.setting.prior, np.empty((len(named), result.setting.dimension))
-        weights = (dict(zip(fitted.views, prior.weights.views.tolist())), prior.weights.free) if prior else None
-        points[asked] = result.fit.points
-        placer = Placer(self.kernels, answers.items[order], points[order], weights, fitted)
-        points[named == 0] = placer.place_stored(answers.items[named == 0])
-        names, prior = placer.prior()
-        shares, free = dict.fromkeys(self.kernels, 0.0), 1.0
-        if prior and (weights or placer.explained() > _LEAST_EXPLAINED):
-            shares |= dict(zip(names, (prior.weights.views.sum(axis=1) / prior.weights.views.sum()).tolist()))
-            free = prior.weights.free
-        self._feature_fit = {"order": order, "prior": weights, "shares": shares, "free": free}
-        return result, points
 
     def _check_settings(self, answers: Comparisons) -> None:
         require_count("n_components", self.n_components, "auto")
@@ -328,7 +296,7 @@ class OrdinalEmbedding(FeatureEstimator):
             130.0 * n_items * width + 40.0 * len(answers) + of_kernels, job, "Lower n_components, or use fewer answers."
         )
 
-    def _request(self, views: list[View]) -> Request:
+    def _request(self) -> Request:
         return Request(
             self.loss,
             None if self.n_components == "auto" else int(self.n_components),
@@ -337,13 +305,22 @@ class OrdinalEmbedding(FeatureEstimator):
             None if self.n_init == "auto" else int(self.n_init),
             self.max_iter,
             self.n_jobs,
-            views,
         )
 
     def _warn_about(self, answers: Comparisons) -> None:
-        messages = self._about_features(answers) if self.takes_features else []
+        messages = (
+            doubts(answers, self.kernels, self.free_share_ == 1 and bool(self.has_structure_))
+            if self.takes_features
+            else []
+        )
         if not (self._feature_fit and self._feature_fit["prior"]):  # Features connect what answers do not.
             super()._warn_about(answers if self._feature_fit is None else compact(answers))
+        if (times := repeats_itself(answers)) > 1:
+            messages.append(
+                f"Every answer comes {times} times, or a multiple of that. Unless people really agreed so exactly, "
+                "copies of an answer are on both sides of each split, and every figure is too good. Remove any copied "
+                f"file or rows, or divide the weights by {times}."
+            )
         if self.has_structure_ is None:
             messages.append(
                 f"There are too few answers to hold any out: that takes {FEWEST_ACTS} trials. Nothing was tuned or "
@@ -377,21 +354,3 @@ class OrdinalEmbedding(FeatureEstimator):
             )
         for message in messages:
             warnings.warn(message, DataWarning, stacklevel=3)
-
-    def _about_features(self, answers: Comparisons) -> list[str]:
-        messages, bare = [], ~Views(self.kernels).has_any(answers.items)
-        asked = appearances(answers) > 0
-        if (alone := answers.items[bare & asked]).size:
-            messages.append(
-                f"There are no features for {counted(alone, 'item')}, which answers alone place: {listing(alone)}."
-            )
-        if (lost := answers.items[bare & ~asked]).size:
-            messages.append(
-                f"No answer or feature names {counted(lost, 'item')}, whose place means nothing: {listing(lost)}."
-            )
-        if self.free_share_ == 1 and self.has_structure_:
-            messages.append(
-                "The features say next to nothing about the answers. The map does not use them, and they cannot "
-                "place new items."
-            )
-        return messages

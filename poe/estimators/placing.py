@@ -12,6 +12,7 @@ from poe_kernels import FeatureMap, Kernel, Similarity
 
 _MOST_COLUMNS = 500  # Of each kernel's factor. The rest of a kernel is much like the free part.
 _FEWEST_ITEMS = 3
+_MOST_UNSETTLED = 0.03  # A larger free part shows in the map itself.
 
 
 class FittedViews(NamedTuple):
@@ -104,12 +105,21 @@ class Placer:
 
     def explained(self) -> float:
         """The share of the map's variance that all the features predict for an item that was left out."""
-        errors = self.errors(frozenset(Views(self.kernels).tables))
+        prior = self.prior()[1]
+        errors = prior.left_out_errors(self.points) if prior else self.points
         return 1 - float(np.mean(errors**2) / (np.mean(self.points**2) or 1.0))
 
-    def errors(self, tables: frozenset[str]) -> np.ndarray:
-        """How far these tables misplace the known items, each when it is left out."""
-        return self._regression(tables).errors
+    def likely_errors(self, tables: frozenset[str], count: int) -> np.ndarray:
+        """Draws of the error in a new item's place beside the known ones.
+
+        A fitted map follows its features more closely than the truth does, so the errors that it shows are too small.
+        The free part is drawn on top of them, for what the answers have not settled about either item.
+        """
+        rng, regression = np.random.default_rng(0), self._regression(tables)
+        whole = self.prior()[1]
+        unsettled = min(whole.weights.free, _MOST_UNSETTLED) if whole else 0.0
+        shown = regression.errors[rng.integers(len(regression.errors), size=count)] * rng.choice([-1, 1], (count, 1))
+        return shown + rng.standard_normal(shown.shape) * np.sqrt(2 * unsettled * self.points.var(axis=0))
 
     def _regression(self, tables: frozenset[str]) -> "_Regression":
         if tables not in self._regressions:
@@ -140,7 +150,7 @@ class _Regression(NamedTuple):
     fitted: FittedViews
     prior: Prior | None
     coefficients: np.ndarray
-    errors: np.ndarray
+    errors: np.ndarray  # How far it misplaces the known items, each when it is left out.
 
 
 def _completed(view: View, views: list[View]) -> View:

@@ -362,6 +362,8 @@ def _reading(table: Table, plan: Plan, how: str) -> str:
     roles = [role if word(title(place)) == role else f"{role} = {title(place)}" for role, place in plan.places.items()]
     order = {"odd-one-out": "the odd one last", "most-central": "the most central first"}.get(plan.kind)
     notes = [f"responses {'coded ' * ('=' in how)}{how}"] if how else [order] if order else []
+    if how and plan.kind == "quadruplet":
+        notes[0] += " (the pair that is more alike)"
     used = {*plan.places.values(), *plan.names_of.values()}
     if ignored := [title for place, title in enumerate(table.header or []) if title and place not in used]:
         notes.append(f"ignoring {listing(ignored, 4)}")

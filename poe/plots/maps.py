@@ -172,9 +172,10 @@ def lay_out_comparison(comparison: MethodComparison, figure: Figure) -> list[Axe
     columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 6 else 4
     rows, top = -(-count // columns), 1.3 + 0.33 * count
     figure.set(size_inches=(max(4.2 * columns, 8), top + 4 * rows), layout_engine="constrained")
-    above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=[top, 4 * rows])[:, 0]
-    plot_accuracies(comparison, above.subplots())
-    return [below.add_subplot(rows, columns, number + 1) for number in range(count)]
+    halves = figure.add_gridspec(2, 1, height_ratios=[top - 0.6, 4 * rows])
+    plot_accuracies(comparison, figure.add_subplot(halves[0].subgridspec(1, 1)[0]))
+    below = halves[1].subgridspec(rows, columns)
+    return [figure.add_subplot(below[number]) for number in range(count)]
 
 
 def _spread_out(points: np.ndarray, count: int) -> list[int]:

@@ -6,6 +6,7 @@ Few dimensions trap a random start. So the search widens a map until that no lon
 from dataclasses import replace
 
 from poe.model.objective import Setting
+from poe.selection.held_out import LEVEL
 from poe.selection.search import Candidate, Search
 
 DIMENSIONS = (*range(1, 13), 16, 24, 32)
@@ -71,6 +72,13 @@ def _project(search: Search, wide: Candidate) -> list[Candidate]:
 
 
 def _least(search: Search, found: list[Candidate]) -> int:
-    """The place of the first candidate that predicts as well as the best."""
+    """The place of the first candidate that predicts as well as the best.
+
+    Under a prior from features, an axis that the answers cannot vouch for is still right more often than not. With few
+    answers, dropping those costs a point of accuracy, so there it takes the best itself.
+    """
     best = min(found, key=lambda candidate: candidate.log_loss)
-    return next(place for place, each in enumerate(found) if search.held_out.is_level(each.verdict, best.verdict))
+    behind = 0.0 if best.setting.prior else LEVEL
+    return next(
+        place for place, each in enumerate(found) if search.held_out.is_level(each.verdict, best.verdict, behind)
+    )

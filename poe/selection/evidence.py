@@ -41,7 +41,7 @@ def _most_likely(
     views: list[View], measured: np.ndarray, noise: np.ndarray, order: np.ndarray, start: Weights, size: float
 ) -> Weights:
     """Maximise the likelihood of columns from N(0, K + diag(noise)), by multiplicative steps that each raise it."""
-    if not size > 0:
+    if not size > 1e-12:
         return start
     items = order[:_MOST_ITEMS]
     measured, noise = measured[items].astype(float), noise[items]
@@ -53,8 +53,8 @@ def _most_likely(
         pulls = inverse @ measured
         observed, expected = stacked @ (pulls @ pulls.T).ravel(), measured.shape[1] * stacked @ inverse.ravel()
         before = variances / variances.sum()
-        variances = variances * np.sqrt((observed.clip(0) + 1e-300) / (expected + 1e-300))
-        variances[-1] = max(variances[-1], LEAST_FREE * variances.sum())
+        variances = variances * np.sqrt((observed.clip(0) + 1e-300) / (expected + 1e-300)).clip(1e-3, 1e3)
+        variances[-1] = max(variances[-1], LEAST_FREE * variances.sum(), 1e-12)
         if np.abs(variances / variances.sum() - before).max() < _SETTLED / 2:
             break
     shares = (variances / variances.sum()).clip(1e-12)

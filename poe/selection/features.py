@@ -14,9 +14,11 @@ from poe.solvers.direct import lbfgs, starts
 from poe.support.jobs import one_blas_thread
 
 log = logging.getLogger(__name__)
-FIRST_FREE = 0.2
+FIRST_FREE, MOST_FREE = 0.2, 0.9  # Features that explain less than a tenth of a map may do so by chance.
 _ROUNDS, _SETTLED = 4, 0.03
-_FREE_SHARES = (LEAST_FREE, 0.03, 0.1, 0.3, 0.6, 0.9)
+_FREE_SHARES = (LEAST_FREE, 0.03, 0.1, 0.3, 0.6)
+_CLEAR_SHARE = 0.05
+_SMOOTHER, _SPARE_SHARE, _SPARE_GAIN = (3.0, 2.0), 0.01, 0.25  # Factors of alpha; shares of the log loss and the gain.
 _CLEAR_GAIN = 1.0  # Standard errors by which features have to help for them to be used.
 
 
@@ -42,20 +44,27 @@ def learn_prior(views: list[View], observations: Observations, setting: Setting,
 def kernel_shares(
     views: list[View], questions: Questions, n_items: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, float]:
-    """Each view's weight and the free share, for a method that has no likelihood of its own to learn them by."""
+    """A weight for each view and for the free part, for a method that has no likelihood to learn them by."""
     prior = Prior(views, Weights.even(len(views), FIRST_FREE))
     setting = Setting(min(16, n_items - 1), first_alpha(questions, n_items), prior=prior)
     with one_blas_thread():
         weights = learn_prior(views, Observations(questions, n_items, "logistic"), setting, rng).weights
-    return weights.views.sum(axis=1), weights.free
+    # The evidence tells well which views matter, but overstates by how much. Those that clearly do get about the same.
+    shares = np.append(weights.views.sum(axis=1), weights.free) ** 2
+    shares /= shares + _CLEAR_SHARE**2
+    return shares[:-1], float(shares[-1])
 
 
-def with_features(search: Search, views: list[View], observations: Observations, setting: Setting) -> Candidate | None:
-    """The best candidate of the setting's dimension, or None if it is no better than one without features."""
+def with_features(
+    search: Search, views: list[View], observations: Observations, setting: Setting
+) -> tuple[Candidate, float] | None:
+    """The best candidate of the setting's dimension, and the log loss that features save. None if they do not help."""
     even = search.with_best_alpha(
         search.first(replace(setting, prior=Prior(views, Weights.even(len(views), FIRST_FREE))))
     )
     prior = learn_prior(views, observations, even.setting, search.rng)
+    if prior.weights.free > MOST_FREE:
+        return None
     best = search.with_best_alpha(search.first(replace(even.setting, prior=prior)))
 
     def with_free(near: Candidate, free: float) -> Candidate:
@@ -72,4 +81,18 @@ def with_features(search: Search, views: list[View], observations: Observations,
         best.log_loss,
         without.log_loss,
     )
-    return None if search.held_out.is_level(without.verdict, best.verdict, _CLEAR_GAIN) else best
+    return (
+        None
+        if search.held_out.is_level(without.verdict, best.verdict, _CLEAR_GAIN)
+        else (best, without.log_loss - best.log_loss)
+    )
+
+
+def smoothed(search: Search, chosen: Candidate, gain: float) -> Candidate:
+    """New items are placed best by a stronger penalty than suits the known ones. Take one if it costs those little."""
+    spare = min(_SPARE_SHARE * chosen.log_loss, _SPARE_GAIN * gain)
+    for factor in _SMOOTHER if search.free.alpha else ():
+        other = search.moved(chosen, alpha=factor * chosen.setting.alpha)
+        if other.log_loss - chosen.log_loss < spare:
+            return other
+    return chosen

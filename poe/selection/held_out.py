@@ -13,7 +13,7 @@ from poe.selection.scoring import Scorer, side_by_side
 from poe.solvers import geometry
 
 FEWEST_ACTS = 30  # With fewer, held-out answers cannot choose anything.
-_LEVEL = 1.5  # A map predicts as well as another if it is behind by fewer standard errors than this.
+LEVEL = 1.5  # A map predicts as well as another if it is behind by fewer standard errors than this.
 # Folds share training answers, which widens the spread of their mean by up to the root of 2, and a search keeps its
 # luckiest fit. So structure takes more standard errors than the usual three.
 _STRUCTURE = 4.0
@@ -58,7 +58,7 @@ class HeldOut:
         log_losses = scorer.by_question(calibration.log_losses(scorer.blocks, squares))
         return Verdict(calibration, log_losses, float(np.average(log_losses, weights=scorer.questions.counts)))
 
-    def is_level(self, verdict: Verdict, best: Verdict, standard_errors: float = _LEVEL) -> bool:
+    def is_level(self, verdict: Verdict, best: Verdict, standard_errors: float = LEVEL) -> bool:
         """Whether it predicts as well as the best, comparing the two question by question."""
         behind, error = self.scorer.sampling.mean(verdict.log_losses - best.log_losses)
         return behind <= standard_errors * error + 1e-4

@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from poe.model.objective import Observations, Setting
 from poe.model.priors import Prior, View, Weights
 from poe.selection.calibration import Calibration
 from poe.selection.dimension import DIMENSIONS, at_dimension, over_dimensions, widen
-from poe.selection.features import FIRST_FREE, with_features
+from poe.selection.features import FIRST_FREE, smoothed, with_features
 from poe.selection.held_out import FEWEST_ACTS, HeldOut, Summary
 from poe.selection.search import Candidate, Freedom, Search, first_alpha
 from poe.solvers import geometry
@@ -40,7 +40,7 @@ class Request:
     n_starts: int | None
     max_iter: int
     n_jobs: int | None
-    views: list[View]  # Empty without features.
+    views: list[View] = field(default_factory=list)  # Empty without features.
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,15 +142,18 @@ def _search_with_features(
         max(each for each in DIMENSIONS if each <= min(16, n_items - 1)) if free.dimension else setting.dimension + 2
     )
     # The evidence needs a likelihood, whatever the loss.
-    widest = with_features(
+    found = with_features(
         search, request.views, Observations(questions, n_items, "logistic"), replace(setting, dimension=width)
     )
-    if widest is None:
+    if found is None:
         return None
+    widest, gain = found
     if free.dimension:
-        return search.held_out, *over_dimensions(search, widest)
-    chosen = search.tuned(search.moved(widest, dimension=setting.dimension))
-    return search.held_out, chosen, [chosen]
+        chosen, tried = over_dimensions(search, widest)
+    else:
+        tried = [chosen := search.tuned(search.moved(widest, dimension=setting.dimension))]
+    chosen = smoothed(search, chosen, gain)
+    return search.held_out, chosen, [chosen if each.dimension == chosen.dimension else each for each in tried]
 
 
 def _untuned(setting: Setting, fit: restarts.Fit) -> Result:

@@ -36,8 +36,12 @@ class Sampling:
         counts = questions.counts
         influence = np.where(questions.separable, np.sqrt(counts), counts)
         # A rating is scored against the others, and so moves their scores as much again as its own.
-        influence *= questions.for_each([2 if block.kind == RATING else 1 for block in questions.blocks])
-        return cls(counts, np.arange(len(counts)) if questions.acts is None else questions.acts, influence)
+        # That is counted already if its unit holds all of its rater's ratings.
+        units = np.arange(len(counts)) if questions.acts is None else questions.acts
+        if (rated := questions.for_each([block.kind == RATING for block in questions.blocks])).any():
+            rater = np.zeros(len(counts), dtype=int) if questions.raters is None else number_labels(questions.raters)
+            influence *= 1 + (rated & (np.bincount(units)[units] < np.bincount(rater)[rater]))
+        return cls(counts, units, influence)
 
     def mean(self, values: np.ndarray, sizes: np.ndarray | float = 1.0) -> tuple[float, float]:
         """The mean and its standard error. With ``sizes``, each question counts as that many rows."""

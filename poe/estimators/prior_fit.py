@@ -1,0 +1,72 @@
+"""Match OrdinalEmbedding's kernels to the items of a study, and fit under their prior."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from poe.answers.comparisons import Comparisons
+from poe.answers.coverage import appearances
+from poe.answers.series import find_series
+from poe.estimators.placing import Placer, fit_views
+from poe.estimators.views import Views
+from poe.selection.features import MOST_FREE
+from poe.selection.ordinal import Request, Result, fit_ordinal
+from poe.support.checks import counted, listing
+from poe_kernels import Kernel
+
+_LEAST_EXPLAINED = 0.05  # Of the variance of an item that was left out, for features to count as telling.
+
+
+def fit_with_features(
+    answers: Comparisons, kernels: Mapping[str, Kernel], request: Request, rng: np.random.Generator
+) -> tuple[Result, np.ndarray, dict[str, Any]]:
+    """The fit, a place for every item, and what OrdinalEmbedding saves about the features.
+
+    The kernels learn only from the items that answers name. Any other item is then placed by its features.
+    """
+    named = appearances(answers)
+    asked, place = np.flatnonzero(named > 0), np.cumsum(named > 0) - 1
+    if not Views(kernels).has_any(answers.items[asked]).any():
+        raise ValueError(
+            f"None of the items has features. The answers name {listing(answers.items, 3)}. Do the names match?"
+        )
+    by_use = np.argsort(-named[asked], kind="stable")
+    order, questions = asked[by_use], answers.questions.where(answers.questions.naming_only(named > 0))
+    fitted = fit_views(kernels, answers.items[order])
+    request = replace(request, views=[view[np.argsort(by_use)] for view in fitted.views.values()])
+    series = find_series(answers) if len(asked) == len(named) else None
+    result = fit_ordinal(questions.renumbered(place), len(asked), series, request, rng)
+
+    prior, points = result.setting.prior, np.empty((len(named), result.setting.dimension))
+    weights = (dict(zip(fitted.views, prior.weights.views.tolist())), prior.weights.free) if prior else None
+    points[asked] = result.fit.points
+    placer = Placer(kernels, answers.items[order], points[order], weights, fitted)
+    points[named == 0] = placer.place_stored(answers.items[named == 0])
+    names, prior = placer.prior()
+    shares, free = dict.fromkeys(kernels, 0.0), 1.0
+    if prior and (weights or (prior.weights.free < MOST_FREE and placer.explained() > _LEAST_EXPLAINED)):
+        shares |= dict(zip(names, (prior.weights.views.sum(axis=1) / prior.weights.views.sum()).tolist()))
+        free = prior.weights.free
+    return result, points, {"order": order, "prior": weights, "shares": shares, "free": free}
+
+
+def doubts(answers: Comparisons, kernels: Mapping[str, Kernel], useless: bool) -> list[str]:
+    """What a user should be warned of."""
+    messages, bare = [], ~Views(kernels).has_any(answers.items)
+    asked = appearances(answers) > 0
+    if (alone := answers.items[bare & asked]).size:
+        messages.append(
+            f"There are no features for {counted(alone, 'item')}, which answers alone place: {listing(alone)}."
+        )
+    if (lost := answers.items[bare & ~asked]).size:
+        messages.append(
+            f"No answer or feature names {counted(lost, 'item')}, whose place means nothing: {listing(lost)}."
+        )
+    if useless:
+        messages.append(
+            "The features say next to nothing about the answers. The map does not use them, and they cannot "
+            "place new items."
+        )
+    return messages

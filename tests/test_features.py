@@ -1,0 +1,210 @@
+"""Features as a prior, MK-POE's sum and rank, and new items in both models."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.linear_model import RidgeCV
+
+import poe
+from poe.datasets import simulate_answers
+from poe.solvers.geometry import accuracy
+from tests.test_cli import facts, run
+
+RNG = np.random.default_rng(0)
+TRUTH = pd.DataFrame(RNG.normal(size=(110, 2)), [f"item{number:03}" for number in range(110)]).rename_axis("item")
+OLD, NEW = TRUTH.index[:80], TRUTH.index[80:]
+
+
+def table(values):
+    return pd.DataFrame(values, TRUTH.index).add_prefix("f")
+
+
+FEATURES = {
+    "sharp": table(TRUTH.to_numpy() @ RNG.normal(size=(2, 8)) + 0.3 * RNG.normal(size=(110, 8))),
+    "blurred": table(TRUTH.to_numpy() @ RNG.normal(size=(2, 6)) + 0.8 * RNG.normal(size=(110, 6))),
+    "noise": table(RNG.normal(size=(110, 10))),
+}
+
+
+def kernels(*names, items=OLD):
+    return {name: poe.Kernel(FEATURES[name].loc[items], "linear") for name in names or FEATURES}
+
+
+def asked(size, seed=0, items=OLD):
+    return simulate_answers(TRUTH.loc[items], size, noise=0.3, random_state=seed)
+
+
+def new(*names):
+    return {name: FEATURES[name].loc[NEW] for name in names or FEATURES}
+
+
+@pytest.fixture(scope="module", params=["ordinal", "separate", "sum"])
+def model(request):
+    if request.param == "ordinal":
+        return poe.OrdinalEmbedding(kernels=kernels(), random_state=0).fit(asked(3000))
+    return poe.MKPOE(kernels(), combine=request.param, random_state=0).fit(asked(3000))
+
+
+def test_good_features_stand_in_for_answers():
+    fresh = asked(20_000, 1)
+    few = poe.OrdinalEmbedding(kernels=kernels(), random_state=0).fit(asked(200))
+    assert few.score(fresh) > poe.OrdinalEmbedding(random_state=0).fit(asked(800)).score(fresh)
+
+
+def test_noise_as_features_gives_exactly_the_map_without_them():
+    with pytest.warns(poe.DataWarning, match="features say next to nothing"):
+        model = poe.OrdinalEmbedding(kernels=kernels("noise"), random_state=0).fit(asked(2000))
+    assert model.embedding_ == pytest.approx(poe.OrdinalEmbedding(random_state=0).fit(asked(2000)).embedding_)
+    assert model.kernel_weights_ == {"noise": 0} and model.free_share_ == 1
+
+
+def test_the_free_part_holds_what_the_features_miss():
+    half, fresh = {"first": poe.Kernel(TRUTH.iloc[:, :1], "linear")}, asked(20_000, 1)
+    model = poe.OrdinalEmbedding(kernels=half, random_state=0).fit(asked(4000))
+    assert 0.25 < model.free_share_ < 0.9
+    assert model.score(fresh) > poe.OrdinalEmbedding(random_state=0).fit(asked(4000)).score(fresh) - 0.003
+
+
+def test_items_without_some_or_all_features_are_fitted():
+    patchy = kernels("sharp", items=OLD[:50]) | kernels("blurred", items=OLD[30:75])
+    with pytest.warns(poe.DataWarning, match="no features for 5 items.*item075"):
+        model = poe.OrdinalEmbedding(kernels=patchy, random_state=0).fit(asked(1500))
+    assert model.items_.tolist() == OLD.tolist() and model.free_share_ < 1 and poe.align(model, TRUTH).distance < 0.08
+    with pytest.raises(ValueError, match="Do the names match"):
+        poe.OrdinalEmbedding(kernels=kernels(items=NEW)).fit(asked(100))
+
+
+def test_the_features_of_unasked_items_do_not_touch_the_fit():
+    first, second = (
+        poe.OrdinalEmbedding(kernels=kernels(items=each), random_state=0).fit(asked(500)) for each in (OLD, TRUTH.index)
+    )
+    assert np.array_equal(first.embedding_, second.embedding_)
+    assert second.score(asked(5000, 1, NEW)) > 0.8
+
+
+def test_the_weights_find_the_telling_view(model):
+    weights = model.kernel_weights_
+    assert (
+        sum(weights.values()) == pytest.approx(1) and weights["noise"] < 0.1 and weights["sharp"] > weights["blurred"]
+    )
+    assert model.solve_report_.status == ("converged" if model.solve_report_.gap is None else "optimal")
+
+
+@pytest.mark.parametrize("views", [(), ("sharp",), ("blurred", "noise")])
+def test_any_views_place_new_items_about_as_well_as_a_regression_on_the_truth(model, views):
+    truth, inputs = (
+        poe.align(TRUTH, model).coordinates,
+        pd.concat([FEATURES[name] for name in views or FEATURES], axis=1),
+    )
+    oracle = RidgeCV().fit(inputs.loc[OLD].to_numpy(), truth.loc[OLD]).predict(inputs.loc[NEW].to_numpy())
+    ours, theirs = (np.sum((each - truth.loc[NEW].to_numpy()) ** 2) for each in (model.transform(new(*views)), oracle))
+    assert ours < theirs + 0.05 * np.sum(truth.loc[NEW].to_numpy() ** 2)
+
+
+def test_known_items_land_on_their_own_places_also_after_saving(model, tmp_path):
+    model.save(tmp_path / "model.poe")
+    again = poe.load(tmp_path / "model.poe")
+    assert again.transform({name: values.loc[OLD] for name, values in FEATURES.items()}) == pytest.approx(
+        model.embedding_, abs=1e-6
+    )
+    assert again.transform(new("blurred")) == pytest.approx(model.transform(new("blurred")))
+    assert again.kernel_weights_ == model.kernel_weights_
+
+
+def test_support_is_about_how_often_a_neighbour_is_a_true_one(model):
+    distances = pd.DataFrame(
+        np.linalg.norm(TRUTH.loc[NEW].to_numpy()[:, None] - TRUTH.loc[OLD].to_numpy(), axis=2), NEW, OLD
+    )
+    supports = []
+    for view in ("sharp", "blurred"):
+        found = model.neighbors_of(new(view), count=8)
+        assert found.columns.tolist() == ["item", "neighbor", "distance", "support"] and len(found) == 8 * 30
+        true = [row.neighbor in distances.loc[row.item].nsmallest(8).index for row in found.itertuples()]
+        supports.append(found["support"].mean())
+        assert supports[-1] == pytest.approx(np.mean(true), abs=0.15)
+    assert supports[0] > supports[1]
+
+
+@pytest.mark.parametrize("make", [poe.MKPOE, poe.OrdinalEmbedding])
+def test_swapped_files_and_wrong_units_get_a_warning(make, no_warnings):
+    sample = poe.datasets.simulate_artists()
+    words = {"tags": sample.features["tags"], "size": sample.truth}
+    model = make(kernels={name: poe.Kernel(values) for name, values in words.items()}, random_state=0)
+    model.fit_quietly(sample.answers[:3000]).transform(words)
+    with pytest.warns(poe.DataWarning, match="'tags'.*next to nothing of 3 items: 'artist001'"):
+        model.transform({"tags": words["tags"].iloc[:3].add_prefix("listener ").rename_axis(columns="feature")})
+    with pytest.warns(poe.DataWarning, match="'size'.*next to nothing of 412 items"):
+        model.transform({"size": 1000 * words["size"]})
+
+
+@pytest.mark.parametrize("objective", ["margin", "variance"])
+def test_mkpoe_fits_at_a_rank_rather_than_cutting_axes_off(objective):
+    points = np.random.default_rng(0).normal(size=(40, 5))
+    answers, own = simulate_answers(points, 1500, noise=0.3, random_state=0), {"place": poe.Kernel(points)}
+    full, flat = (
+        poe.MKPOE(own, objective, beta=1.0, n_components=rank, random_state=0).fit(answers) for rank in (None, 2)
+    )
+    assert flat.embedding_.shape == (40, 2) and flat.solve_report_.status == "converged"
+    cut_off = accuracy(full.embedding_[:, :2], answers.quadruplets, answers.weights)
+    assert objective == "variance" or flat.score(answers) > cut_off + 0.005
+    report, sign = flat.solve_report_, 1 if objective == "margin" else -1
+    assert report.bound == full.solve_report_.bound and sign * (report.objective - full.solve_report_.objective) > 0
+
+
+def test_a_linear_kernel_weighs_each_feature_whatever_its_units():
+    values = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=["major", "minor", "idle"])
+    answers = simulate_answers(values * [2, 1, 0], 4000, noise=0.1, random_state=0)
+    model = poe.MKPOE({"all": poe.Kernel(values * [1, 1000, 1] + 5, "linear")}, random_state=0).fit(answers)
+    planted = (values * [2, 1, 0]).var()
+    assert model.feature_weights_["all"].to_dict() == pytest.approx((planted / planted.sum()).to_dict(), abs=0.03)
+
+
+def test_an_axis_has_one_share_of_the_variance_however_many_are_kept(plane):
+    whole = poe.POE(random_state=0).fit(plane[1])
+    share = whole.embedding_[:, 0].var() / whole.embedding_.var(axis=0).sum()
+    titles = {
+        poe.plot_map(model, names=False).get_xlabel() for model in (whole, poe.POE(2, random_state=0).fit(plane[1]))
+    }
+    assert titles == {f"Axis 1 ({share:.1%} of the variance)"}
+
+
+def test_kernels_are_probed_and_correlated_with_the_map():
+    scores = poe.compare_kernels(kernels("sharp", "noise"), asked(3000), poe.ItemKFold(3))
+    assert scores.rsa["sharp"] > 0.8 and abs(scores.rsa["noise"]) < 0.15
+    assert scores.learned["sharp"] > scores.native["sharp"] and scores.learned["noise"] < 0.7
+
+
+def test_compare_gives_one_dimension_settings_and_paired_differences():
+    methods = ["ordinal", "poe", "mkpoe-diagonal"]
+    result = poe.compare(asked(1500), methods, kernels=kernels("sharp"), n_splits=3, settings={"poe": {"cap": "tight"}})
+    table, pair = result.table, result.differences.loc["poe", "ordinal"]
+    assert table.dimension["poe"] == table.dimension["ordinal"] == 2
+    assert result.models["poe"].cap == "tight" and result.models["mkpoe-diagonal"].diagonal
+    wins = []
+    for train, test in poe.AnswerKFold(3).split_answers(asked(1500)):
+        first, second = (clone(result.models[name]).fit(train).predict(test) for name in ("poe", "ordinal"))
+        wins += (1.0 * first - second).tolist()
+    assert (pair.difference, pair.standard_error) == pytest.approx((np.mean(wins), np.std(wins) / 1500**0.5))
+    assert table.behind_best.min() == 0 and "Accuracy against" in str(result)
+
+
+def test_the_commands_take_new_items(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    asked(1500).to_frame().to_csv("answers.csv", index=False)
+    asked(500, 1, TRUTH.index).to_frame().to_csv("later.csv", index=False)
+    FEATURES["sharp"].loc[OLD[5:]].to_csv("sharp.csv")
+    FEATURES["blurred"].loc[OLD].to_csv("blurred.csv")
+    FEATURES["sharp"].loc[NEW[:20]].to_csv("new_sharp.csv")
+    FEATURES["blurred"].loc[NEW[10:]].to_csv("new_blurred.csv")
+    old, fresh = ([f"--features={name}={stem}{name}.csv" for name in ("sharp", "blurred")] for stem in ("", "new_"))
+    summary = facts("fit", "answers.csv", *old, "--replicates", 4)
+    assert summary["method"] == "ordinal" and summary["n_rows"] == 1500 and summary["new_item_accuracy"] > 0.8
+    assert facts("fit", "answers.csv", *old, "--missing", "drop", "--no-report", "-o", "mk")["method"] == "mkpoe"
+    assert "--features" in run("score", "out", "later.csv", status=2).stderr
+    for folder in ("out", "mk"):
+        assert facts("score", folder, "later.csv", *fresh)["accuracy"] > 0.8
+        assert facts("transform", folder, *fresh, "--missing", "keep")["items"] == NEW.tolist()
+        assert len(facts("neighbors", folder, *fresh, "--count", 2)["neighbors"]) == 60
+        assert {row["item"] for row in facts("neighbors", folder, "item105", *fresh)["neighbors"]} == {"item105"}
+    assert "METHOD.NAME" in run("compare", "answers.csv", "--set", "cap=tight", status=2).stderr
