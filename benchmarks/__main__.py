@@ -17,6 +17,7 @@ BENCHMARKS = {
     "mkpoe": ("mkpoe.speed", True),
     "mkpoe-scale": ("mkpoe.scale", True),
     "studies": ("direct.held_out_accuracy", True),
+    "sizes": ("direct.sizes", False),
     "direct": ("direct.speed", False),
     "oenn": ("neural.on_cpu", False),
     "gpu": ("neural.on_gpu", False),

@@ -29,17 +29,19 @@ def held_out_accuracy():
             (
                 study,
                 *(f"{score:.3f}" for score in scores[-1]),
+                "{0.accuracy:.3f} ({0.chance:.2f})".format(model.evaluate(test)),
                 model.n_components_,
                 f"{seconds:.1f}",
                 f"{sum(time for _, time in peers):.0f}",
             )
         )
-    rows.append(("mean", *(f"{score:.3f}" for score in np.mean(scores, axis=0)), "", "", ""))
+    rows.append(("mean", *(f"{score:.3f}" for score in np.mean(scores, axis=0)), "", "", "", ""))
     header = [
         "Study",
         "Ours, defaults",
         "cblearn, best of 3",
         "cblearn, best of 7 to 21",
+        "Ours, whole questions (chance)",
         "Our dimension",
         "Our seconds",
         "cblearn's, for the 3",
@@ -87,3 +89,18 @@ def speed():
             ),
         ]
     )
+
+
+def sizes():
+    """Accuracy should not depend on the number of items, when each has as many answers."""
+    rows = []
+    poe.OrdinalEmbedding().fit(studies.unit_square(20)[0])
+    for n_items in (1000, 2900, 3100, 12_000, 50_000):
+        points = np.random.default_rng(0).normal(size=(n_items, 5))
+        train, test = (
+            poe.datasets.simulate_answers(points, size, noise=0.3, random_state=seed)
+            for seed, size in ((1, 20 * n_items), (2, 100_000))
+        )
+        model, seconds = timed(poe.OrdinalEmbedding(random_state=0).fit, train)
+        rows.append((f"{n_items:,}", f"{model.score(test):.3f}", model.n_components_, f"{seconds:.1f}"))
+    return table(["Items", "Accuracy on fresh answers", "Dimension", "Seconds"], rows)

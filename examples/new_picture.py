@@ -18,5 +18,4 @@ else:
     looks, new = everything.drop("gloss06-c"), everything.loc[["gloss06-c"]]
 
 model = poe.OrdinalEmbedding(kernels={"looks": poe.Kernel(looks)}, random_state=0).fit(answers)
-print(f"The pictures account for {1 - model.free_share_:.0%} of the map.")
 print(model.neighbors_of({"looks": new}, count=5).to_string(index=False, float_format="{:.3f}".format))

@@ -52,7 +52,8 @@ def test_transparency_rotation_and_depth_do_not_change_a_picture(sample, tmp_pat
     Image.fromarray(np.rot90(grey)).save(tmp_path / "turned.png", exif=turned)
     for junk in ("._plain.png", "notes.pdf", "Thumbs.db"):
         (tmp_path / junk).write_text("no picture")
-    vectors = poe.encode_images(tmp_path)
+    with pytest.warns(poe.DataWarning, match="Not read.*notes.pdf"):
+        vectors = poe.encode_images(tmp_path)
     assert vectors.index.tolist() == ["clear", "deep", "grey", "plain", "turned"]
     assert np.abs(vectors - vectors.loc["plain"]).max(axis=None) < 1e-3
 
@@ -130,3 +131,5 @@ def test_from_a_folder_of_pictures_to_a_new_pictures_neighbours(sample, tmp_path
     nearest = facts("neighbors", "out", "--features", "looks=new", "--count", 3)["neighbors"]
     assert all(abs(int(row["neighbor"][5:7]) - 6) <= 1 and row["neighbor"][8] in "bcd" for row in nearest)
     assert run("transform", "out", "--features", "looks=new/gloss06-c.png").stdout.startswith("item,x1")
+    with pytest.raises(ValueError, match="poe.encode_images.*dinov2-small"):
+        poe.load("out/model.poe").transform({"looks": "new"})

@@ -175,18 +175,26 @@ def test_kernels_are_probed_and_correlated_with_the_map():
     assert scores.learned["sharp"] > scores.native["sharp"] and scores.learned["noise"] < 0.7
 
 
-def test_compare_gives_one_dimension_settings_and_paired_differences():
+def test_compare_takes_settings_and_gives_paired_differences():
     methods = ["ordinal", "poe", "mkpoe-diagonal"]
     result = poe.compare(asked(1500), methods, kernels=kernels("sharp"), n_splits=3, settings={"poe": {"cap": "tight"}})
     table, pair = result.table, result.differences.loc["poe", "ordinal"]
-    assert table.dimension["poe"] == table.dimension["ordinal"] == 2
     assert result.models["poe"].cap == "tight" and result.models["mkpoe-diagonal"].diagonal
     wins = []
     for train, test in poe.AnswerKFold(3).split_answers(asked(1500)):
-        first, second = (clone(result.models[name]).fit(train).predict(test) for name in ("poe", "ordinal"))
-        wins += (1.0 * first - second).tolist()
+        first, second = (
+            np.sign(clone(result.models[name]).fit(train).decision_function(test)) for name in ("poe", "ordinal")
+        )
+        wins += ((first - second) / 2).tolist()
     assert (pair.difference, pair.standard_error) == pytest.approx((np.mean(wins), np.std(wins) / 1500**0.5))
     assert table.behind_best.min() == 0 and "Accuracy against" in str(result)
+
+
+def test_compare_gives_the_network_the_dimension_that_the_answers_need():
+    pytest.importorskip("torch")
+    answers = simulate_answers(np.random.default_rng(0).normal(size=(25, 4)), 4000, noise=0.2, random_state=0)
+    table = poe.compare(answers, ["ordinal", "oenn"], n_splits=2, settings={"oenn": {"width": 48}}).table
+    assert table.dimension.tolist() == [4, 4] and table.behind_best["oenn"] < 0.03
 
 
 def test_the_commands_take_new_items(tmp_path, monkeypatch):
@@ -208,3 +216,25 @@ def test_the_commands_take_new_items(tmp_path, monkeypatch):
         assert len(facts("neighbors", folder, *fresh, "--count", 2)["neighbors"]) == 60
         assert {row["item"] for row in facts("neighbors", folder, "item105", *fresh)["neighbors"]} == {"item105"}
     assert "METHOD.NAME" in run("compare", "answers.csv", "--set", "cap=tight", status=2).stderr
+    assert facts("score", "out", "later.csv", fresh[0], "--missing", "drop")["left_out"]["naming an unknown item"] > 50
+
+
+def test_a_known_name_with_other_features_is_a_new_item(model):
+    renamed = {"sharp": FEATURES["sharp"].loc[NEW[:3]].set_axis(OLD[:3])}
+    assert model.transform(renamed) == pytest.approx(model.transform(new("sharp"))[:3])
+    assert len(model.neighbors_of(renamed, count=200)) == 3 * 80
+    assert len(model.neighbors_of({"sharp": FEATURES["sharp"].loc[OLD[:3]]}, count=200)) == 3 * 79
+
+
+def test_placing_by_a_useless_view_gets_a_warning(model):
+    with pytest.warns(poe.DataWarning, match="'noise' say next to nothing"):
+        model.transform(new("noise"))
+
+
+def test_vectors_from_another_network_are_caught():
+    vectors = pd.DataFrame(np.column_stack([FEATURES["sharp"], np.full((110, 8), 3.0)]), TRUTH.index)
+    model = poe.MKPOE({"net": poe.Kernel(vectors, "cosine")}, beta=0.1).fit(asked(500))
+    with pytest.raises(ValueError, match="expected 16 columns.*got 20"):
+        model.transform({"net": pd.DataFrame(np.ones((2, 20)))})
+    with pytest.warns(poe.DataWarning, match="next to nothing of 1 item"):
+        model.transform({"net": [[0.0] * 8 + [1, -1] * 4]})

@@ -27,9 +27,11 @@ class Features:
     def like(self, training: "Features", needed: np.ndarray) -> Any:
         """The values in the columns of ``training``, of which only those ``needed`` have to be present."""
         width = training.values.shape[1]
+        unnamed = self.columns is None or training.columns is None
+        if self.values.shape[1] != width and (unnamed or (training.is_numbered() and self.is_numbered())):
+            hint = ". For one item, put its features in a list" if self.values.shape[1] == 1 else ""
+            raise ValueError(f"expected {width:,} columns, as in training, but got {self.values.shape[1]:,}{hint}")
         if self.columns is None or training.columns is None:
-            if self.values.shape[1] != width:
-                raise ValueError(f"expected {width:,} columns, as in training, but got {self.values.shape[1]:,}")
             return self.values
         place = pd.Index(self.columns).get_indexer(training.columns)
         absent = training.columns[needed[place[needed] < 0]]
@@ -37,6 +39,14 @@ class Features:
             raise ValueError(f"{len(absent):,} of the training columns are missing, such as {absent[0]!r}")
         found = np.flatnonzero(place >= 0)
         return self.values @ sparse.csr_array((np.ones(len(found)), (place[found], found)), (len(self.columns), width))
+
+    def is_numbered(self) -> bool:
+        """Whether the columns are just called 0, 1, 2..., as a network's are. Such names match by accident."""
+        return (
+            not self.counted
+            and self.columns is not None
+            and set(self.columns) == set(map(str, range(len(self.columns))))
+        )
 
 
 def as_features(values: Any, items: Any = None) -> Features:

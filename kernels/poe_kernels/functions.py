@@ -99,6 +99,10 @@ class Similarity:
             return np.zeros(values.shape[0], dtype=bool)
         if self.kind == "rbf":  # Far from every training item, as in other units.
             return self(values).max(axis=1) < _FAR
+        if self.kind == "cosine" and not sparse.issparse(self.basis) and len(self.basis) >= _CORPUS / 2:
+            # Much less like any training item than those are like each other.
+            among = self.basis[:: len(self.basis) // 500 + 1] @ self.basis.T
+            return self(values).max(axis=1) < np.quantile(np.partition(among, -2, axis=1)[:, -2], 0.05) / 2
         n_known = np.asarray((used != 0).sum(axis=1)).ravel()
         if self.kind == "linear" and not sparse.issparse(self.basis):  # Here 0 is a value like any other.
             usual = np.linalg.norm(self.basis, axis=1).max()

@@ -112,7 +112,8 @@ class Kernel:
     def __repr__(self) -> str:
         if self.table is None:
             return f"<Kernel: {' of '.join(filter(None, [self.kind, ', '.join(self._terms)]))}>"
-        return "<Kernel: {}, {:,} items, {:,} features>".format(self.kind, *self.table.values.shape)
+        source = f" from {self.encoder['model']}" if self.encoder else ""
+        return "<Kernel: {}, {:,} items, {:,} features{}>".format(self.kind, *self.table.values.shape, source)
 
     def __sklearn_clone__(self) -> "Kernel":
         return self

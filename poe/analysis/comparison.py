@@ -18,11 +18,17 @@ from poe.analysis.splitters import AnswerKFold, ItemKFold
 from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.estimators.base import Estimator
 from poe.estimators.methods import VARIANTS, make_variant
-from poe.support.checks import TooLargeError, require_choice
+from poe.support.checks import TooLargeError, counted, require_choice
 from poe.support.jobs import run_jobs
 from poe_kernels import Kernel
 
 log = logging.getLogger(__name__)
+_PROTOCOLS = {
+    "trial": "whole trials are held out",
+    "rater": "whole raters are held out",
+    "row": "single rows are held out",
+    "item": "items are held out, and only undisputed rows with an unseen anchor are tested",
+}
 _COLUMNS = [
     "train_error",
     "train_low",
@@ -58,12 +64,15 @@ class MethodComparison:
     differences : DataFrame
         By ``method`` and the method that it is set ``against``: the ``difference`` in held-out accuracy on the same
         whole questions, its ``standard_error``, and the ``low`` and ``high`` ends of a 95% interval.
+    protocol : str
+        The size of the study, and how it was split.
     """
 
     table: pd.DataFrame
     distances: pd.DataFrame
     models: dict[str, Estimator]
     differences: pd.DataFrame = field(default_factory=pd.DataFrame)
+    protocol: str = ""
 
     def __repr__(self) -> str:
         def cell(row: Any, name: str) -> str:
@@ -81,7 +90,7 @@ class MethodComparison:
             }
             for name, row in self.table.loc[list(self.models)].iterrows()
         }
-        parts = [pd.DataFrame(rows).T.to_string()] if rows else []
+        parts = [f"{self.protocol}\n{pd.DataFrame(rows).T.to_string()}".lstrip("\n")] if rows else []
         parts += [f"{name}: {note}" for name, note in self.table["note"].items() if note]
         if len(rows) > 1 and len(self.differences):
             best = self.table["question_accuracy"].idxmax()
@@ -127,8 +136,8 @@ def compare(
     kernels : mapping, optional
         If MKPOE runs, answers that name an item without features are left out for every method, with a count.
     n_components : int, optional
-        For the methods given by name. By default ``ordinal`` and MKPOE choose their own, and ``poe`` and ``oenn``,
-        which cannot, get the one that ``ordinal`` chooses.
+        For the methods given by name. By default each has the dimension that suits it: ``ordinal`` and MKPOE choose
+        their own, ``poe`` needs all n - 1 axes, and ``oenn``, which cannot choose, gets the one that ``ordinal`` does.
     by : {"trial", "rater", "item", "row"}
         What a fold keeps together. Only a method with features can place held-out items.
     settings : mapping, optional
@@ -143,7 +152,7 @@ def compare(
     >>> import poe
     >>> answers = poe.datasets.simulate_answers(np.arange(12.0), 600, noise=0.5, random_state=0)
     >>> compare(answers, ["ordinal", "poe"], n_splits=2).table["dimension"].tolist()
-    [1, 1]
+    [1, 11]
     """
     require_choice("by", by, ("trial", "rater", "item", "row"))
     answers, settings, by_name = as_comparisons(answers), settings or {}, not isinstance(methods, Mapping)
@@ -153,6 +162,8 @@ def compare(
             if methods is None
             else methods
         )
+        if methods is None and kernels and len(kernels) == 1:  # A sum of one is that one.
+            names = [name for name in names if name != "mkpoe-sum"]
         methods = {name: make_variant(name, n_components, kernels, random_state) for name in names}
     for name in settings:
         require_choice("A method in the settings", name, methods)
@@ -183,7 +194,7 @@ def compare(
     for name, estimator in methods.items():
         log.info("Comparing: %s", name)
         if by == "item" and not estimator.takes_features:
-            rows[name] = {"note": "Not run. It cannot place items that it has not seen."}
+            rows[name] = {"note": "Not run. It cannot place items that it has not seen, as it has no features."}
             continue
         try:
             whole, *folds = run_jobs(_attempt, [(estimator, *split) for split in [(answers, None), *splits]], n_jobs)
@@ -212,7 +223,8 @@ def compare(
     if len(models) > 1:
         errors = differences.xs(table["question_accuracy"].idxmax(), level="against")["standard_error"]
         table.loc[errors.index, "behind_best_error"] = errors
-    return MethodComparison(table, distances, models, differences)
+    size = f"{counted(answers.n_questions, 'answer')} on {counted(answers.items, 'item')}"
+    return MethodComparison(table, distances, models, differences, f"{size}. In {len(splits)} folds, {_PROTOCOLS[by]}.")
 
 
 def _attempt(estimator: Estimator, train: Comparisons, test: Comparisons | None) -> _Outcome:

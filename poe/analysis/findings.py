@@ -44,8 +44,6 @@ class Findings:
             "held_out_chance": self.held_out and self.held_out.chance,
             "held_out_accuracy": self.held_out and self.held_out.row,
             "held_out_standard_error": self.held_out and self.held_out.row_error,
-            "new_item_question_accuracy": self.new_items and self.new_items.question,
-            "new_item_chance": self.new_items and self.new_items.chance,
             "new_item_accuracy": self.new_items and self.new_items.row,
             "accuracy_by_dimension": self.reference.validation_.reset_index().to_dict("records"),
             "bootstrap": self.bootstrap
@@ -71,6 +69,7 @@ def describe(model: Estimator, answers: Comparisons) -> dict[str, Any]:
             "restart_distance",
             "kernel_weights",
             "free_share",
+            "with_prior",
         )
         if hasattr(model, f"{name}_")
     }

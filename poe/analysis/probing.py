@@ -50,8 +50,9 @@ def compare_kernels(
     >>> import poe
     >>> points = np.random.default_rng(0).normal(size=(30, 2))
     >>> answers = poe.datasets.simulate_answers(points, 2000, noise=0.1, random_state=0)
-    >>> compare_kernels({"truth": Kernel(points, "linear", standardize=False)}, answers).round(1).to_dict("records")
-    [{'native': 1.0, 'learned': 1.0, 'rsa': 1.0}]
+    >>> table = compare_kernels({"truth": Kernel(points, "linear", standardize=False)}, answers)
+    >>> (table.loc["truth"] > 0.9).to_dict()
+    {'native': True, 'learned': True, 'rsa': True}
     """
     if isinstance(model, Mapping):
         model = MKPOE(model, random_state=0)

@@ -66,8 +66,7 @@ class AnswerKFold(BaseCrossValidator):
         """
         answers = as_comparisons(X)
         if self.by == "row":
-            # What is left of a question is not that question, so the rows to test stand alone.
-            yield from ((answers[train], replace(answers[test], trials=None)) for train, test in self.split(answers))
+            yield from ((answers[train], _rows_alone(answers[test])) for train, test in self.split(answers))
         else:
             folds = self._folds(answers, whole=False)
             yield from (folds.split_answers(answers, number) for number in range(self.n_splits))
@@ -130,11 +129,10 @@ class ItemKFold(BaseCrossValidator):
             yield np.flatnonzero(train & usable), np.flatnonzero(test & usable & undisputed)
 
     def split_answers(self, X: Any) -> Iterator[tuple[Comparisons, Comparisons]]:
-        """Yield the Comparisons to train on and to test."""
+        """Yield the Comparisons to train on and to test. The protocol picks rows, so each is tested on its own."""
         answers = as_comparisons(X)
         for train, test in self.split(answers):
-            # Ratings are tested by their rows alone, as the ratings behind those would imply rows about seen items too.
-            yield answers[train], replace(answers[test]) if answers.has_ratings else answers[test]
+            yield answers[train], _rows_alone(answers[test])
 
     def _fold_of_items(self, answers: Comparisons) -> np.ndarray:
         if self.folds is not None:
@@ -146,6 +144,11 @@ class ItemKFold(BaseCrossValidator):
         fold = np.full(len(answers.items), -1)
         fold[named] = _dealt(np.arange(len(named)), self.n_splits, "item", self.random_state)
         return fold
+
+
+def _rows_alone(answers: Comparisons) -> Comparisons:
+    """What is left of a question is not that question, so each row is tested as a two-way choice."""
+    return replace(answers, trials=None)
 
 
 def _dealt(units: np.ndarray, n_splits: int, noun: str, random_state: Any) -> np.ndarray:

@@ -33,10 +33,7 @@ def read_kernels(
             kernels[name] = poe.Kernel(table, kind)
         except ValueError as error:
             raise ValueError(f"{path or name}: {error}") from None
-        how = f", encoded by {encoder['model']}" if (encoder := kernels[name].encoder) else ""
-        terminal.say(
-            f"{path or name}: read as {repr(kernels[name]).strip('<>').replace('Kernel:', 'the kernel')}{how}."
-        )
+        terminal.say(f"{path or name}: read as {repr(kernels[name]).strip('<>').replace('Kernel:', 'the kernel')}.")
     return kernels
 
 
@@ -57,6 +54,10 @@ def read_new(
         encoder = views.leaves[name].encoder
         if not encoder and _holds(files[name]):
             raise ValueError(f"{label} was fitted on a table of {name!r}, and {files[name]} is a folder. Give a table.")
+        if encoder and _holds(files[name]) not in (None, encoder["input"]):
+            raise ValueError(
+                f"{label} was fitted on {encoder['input']} as {name!r}, but {files[name]} holds {_holds(files[name])}."
+            )
         tables[name] = _read(files[name], encoder["model"] if encoder else None, names, items)
     return tables
 
@@ -84,5 +85,7 @@ def _read(path: Path, model: str | None, names: Path | None, items: Any) -> Any:
         return poe.encode_images([path], items=items, **chosen)
     if _holds(path) == "text" or (model and path.is_dir() and text_files(path)):
         return poe.encode_text(path, items=items, **chosen)
+    if path.is_dir() and not any(each.is_file() for each in path.rglob("*.*") if each.name[0] != "."):
+        raise ValueError(f"{path} holds no pictures, texts or table of features.")
     table = poe.read_features(path, names=names)
     return poe.encode_text(table, **chosen) if model and table.ndim == 1 else table

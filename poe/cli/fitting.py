@@ -186,7 +186,7 @@ def _in_words(model: Any, summary: dict[str, Any]) -> str:
             f"Kernel weights: {', '.join(f'{name} {share:.0%}' for name, share in summary['kernel_weights'].items())}."
         )
     if "free_share" in summary:
-        lines[-1] += f" Free of the features: {summary['free_share']:.0%} of the map."
+        lines[-1] += f" Beside them, the free part weighs {summary['free_share']:.0%}."
     if flagged := summary.get("audit", {}).get("flagged_raters"):
         lines.append(f"{counted(flagged, 'rater')} flagged: see the report, or leave them out with --drop-flagged.")
     return "\n".join([*lines, f"Solver: {model.solve_report_}"])
@@ -205,10 +205,10 @@ def _accuracies(summary: dict[str, Any]) -> list[str]:
     )
     sources = {"on held-out answers": "held_out", "for unseen items": "new_item", "on the fitted answers": "training"}
     questions = {name: summary.get(f"{source}_question_accuracy") for name, source in sources.items()}
+    rows = {name: summary.get(f"{source}_accuracy") for name, source in sources.items()}
     guessing = f"Guessing gets {describe_chance(summary.get('held_out_chance') or summary['chance'])}."
     if summary["n_questions"] in (summary["n_answers"], summary["n_rows"]):
-        return [f"Accuracy: {listed(questions | at_best)}. {guessing}"]
-    rows = {name: summary.get(f"{source}_accuracy") for name, source in sources.items()}
+        return [f"Accuracy: {listed(rows | at_best)}. {guessing}"]
     return [
         f"Accuracy on whole questions: {listed(questions)}. {guessing}",
         f"By row: {listed(rows | at_best)}. Guessing gets 50%.",

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import poe
-from poe.cli import options
+from poe.cli import options, terminal
 from poe.cli.features import read_kernels, read_new
 from poe.cli.options import Dimension, Encoders, FeatureFiles, Jobs, Model, Names, Result, Scheduler, Seed, Study
 
@@ -94,12 +94,22 @@ def score(
         int, Option(metavar="N", min=0, help="Also list the N answers that the model contradicts most.")
     ] = 0,
     features: FeatureFiles = None,
+    missing: Annotated[
+        str, Option(help="error or drop: what to do with answers about items it cannot place.")
+    ] = "error",
 ) -> Result:
     """Say what share of some answers a saved model predicts. With --features they may name new items."""
+    from poe.support.checks import counted, listing, require_choice
+
+    require_choice("--missing", missing, ("error", "drop"))
     fitted, answers = _load(model), study.read()
     if features:
         tables = read_new(features, fitted, model, study.names, answers.items)
         fitted = fitted.knowing(tables)
+    if missing == "drop" and (unknown := ~fitted.can_place(answers.items)).any():
+        rows = unknown[answers.quadruplets].any(axis=1)
+        terminal.say(f"Left out {counted(rows.sum(), 'row')} naming {listing(answers.items[unknown])}.")
+        answers = answers[~rows].annotated(left_out={**answers.left_out, "naming an unknown item": int(rows.sum())})
     result = fitted.evaluate(answers)
     facts = {
         "question_accuracy": result.accuracy,

@@ -178,6 +178,10 @@ class Estimator(BaseEstimator):
         """The rows whose items this model could place by their features, if it takes any."""
         return answers
 
+    def can_place(self, names: np.ndarray) -> np.ndarray:
+        """A mask of the items that :meth:`coordinates` takes."""
+        return naming.find(names, self.items_) >= 0
+
     def coordinates(self, names: np.ndarray) -> np.ndarray:
         """Of these items, in their order."""
         remedy = "Leave out the answers that name them, or fit again with them."

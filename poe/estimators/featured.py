@@ -39,8 +39,8 @@ class FeatureEstimator(Estimator):
         Parameters
         ----------
         features : mapping
-            The items' features under the names of any of the kernels. More of them place an item better. Views that
-            name their items are matched by name, and the rows follow the first kernel that does.
+            The items' features under the names of any of the kernels. Views that name their items are matched by
+            name, and the rows follow the first kernel that does.
 
         Returns
         -------
@@ -81,9 +81,8 @@ class FeatureEstimator(Estimator):
         ['cat', 'bee']
         """
         require_count("count", count)
-        items, points, tables = self._placed(features)
+        items, points, tables, own = self._placed(features)
         errors = self.placer().likely_errors(tables, _DRAWS)
-        own = np.full(len(points), -1) if items is None else naming.find(items, self.items_)
         names = np.arange(len(points)) if items is None else items
         found = [self._nearest(point, place, errors, count) for point, place in zip(points, own)]
         places, distances, support = map(np.concatenate, zip(*found))
@@ -139,6 +138,14 @@ class FeatureEstimator(Estimator):
             points[new] = self._from_stored_features(names[new])
         return points
 
+    def can_place(self, names: np.ndarray) -> np.ndarray:
+        known = super().can_place(names) | self._is_newcomer(names)
+        if not self.takes_features:
+            return known
+        return known | (
+            Views(self.kernels).has_all(names) if self.needs_features else Views(self.kernels).has_any(names)
+        )
+
     def placer(self) -> Placer:
         """The regression of this map on its features."""
         if self not in _placers or _placers[self][0] is not self.embedding_:
@@ -152,9 +159,15 @@ class FeatureEstimator(Estimator):
         """Coordinates of items that the kernels hold, but the fit did not."""
         raise NotImplementedError
 
-    def _from_features(self, values: Mapping[str, Any], items: np.ndarray | None) -> np.ndarray:
+    def _from_features(self, values: Mapping[str, Any], items: np.ndarray | None, own: np.ndarray) -> np.ndarray:
         """Coordinates from some of the tables, whose rows are in the training columns."""
         raise NotImplementedError
+
+    def _by_regression(self, values: Mapping[str, Any]) -> np.ndarray:
+        if not self.placer().are_telling(frozenset(values)):
+            message = f"The features {listing(values)} say next to nothing about the map, so these places mean little."
+            warnings.warn(message, DataWarning, stacklevel=5)
+        return self.placer().place(values)
 
     def _terms(self, tables: frozenset[str]) -> dict[str, Any]:
         """By table, the fitted kernel function that reads it."""
@@ -164,7 +177,11 @@ class FeatureEstimator(Estimator):
         known = self._newcomers
         return np.zeros(len(names), dtype=bool) if known is None else naming.find(names, known.index.to_numpy()) >= 0
 
-    def _placed(self, features: Mapping[str, Any]) -> tuple[Any, np.ndarray, frozenset[str]]:
+    def _placed(self, features: Mapping[str, Any]) -> tuple[Any, np.ndarray, frozenset[str], np.ndarray]:
+        """The items' names if they have any, their coordinates, the tables used, and their places in ``items_``.
+
+        A place is -1 for a new item. A known name with other features is a new item too.
+        """
         check_is_fitted(self)
         if not self.takes_features:
             raise ValueError(
@@ -177,11 +194,15 @@ class FeatureEstimator(Estimator):
             strangers = np.flatnonzero(mask) if items is None else items[mask]
             warnings.warn(
                 f"In the features {name!r}, the model knows next to nothing of {counted(strangers, 'item')}: "
-                f"{listing(strangers)}. That view cannot tell them apart. Is it the right file, in the same units?",
+                f"{listing(strangers)}. That view cannot tell them apart. Is it the right file, "
+                "spelt and scaled as before?",
                 DataWarning,
                 stacklevel=3,
             )
-        return items, self._from_features(values, items), tables
+        own = np.full(next(iter(values.values())).shape[0], -1)
+        if items is not None:
+            own = np.where(views.are_stored(items, values), naming.find(items, self.items_), -1)
+        return items, self._from_features(values, items, own), tables, own
 
     def _nearest(
         self, point: np.ndarray, own: int, errors: np.ndarray, count: int

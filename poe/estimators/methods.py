@@ -42,7 +42,7 @@ class Variant(NamedTuple):
 
 VARIANTS = {
     "ordinal": Variant("ordinal", {}, False),
-    "poe": Variant("poe", {}, False, chooses_dimension=False),
+    "poe": Variant("poe", {}, False),  # Its margins hold only with all its axes, and it predicts best so.
     "ordinal-features": Variant("ordinal", {}, True),
     "mkpoe": Variant("mkpoe", {}, True),
     "mkpoe-sum": Variant("mkpoe", {"combine": "sum"}, True),

@@ -159,11 +159,10 @@ class MKPOE(FeatureEstimator):
     def _terms(self, tables: frozenset[str]) -> dict[str, Any]:
         return terms_of(self._maps)
 
-    def _from_features(self, values: Mapping[str, Any], items: np.ndarray | None) -> np.ndarray:
+    def _from_features(self, values: Mapping[str, Any], items: np.ndarray | None, own: np.ndarray) -> np.ndarray:
         if len(values) < len(Views(self.kernels).tables):
-            return self.placer().place(values)
-        count = next(iter(values.values())).shape[0]
-        positions = np.full(count, -1) if items is None else naming.find(items, self.items_)
+            return self._by_regression(values)
+        positions = own if items is None else naming.find(items, self.items_)
         return np.sum(mapped(self._maps, values, positions), axis=0)
 
     def _from_stored_features(self, names: np.ndarray) -> np.ndarray:

@@ -80,7 +80,10 @@ class OrdinalEmbedding(FeatureEstimator):
     kernel_weights_ : dict
         With ``kernels``: each one's share of what the features explain. All are 0 if they explain nothing.
     free_share_ : float
-        With ``kernels``: the share of an item's place that does not come from its features.
+        With ``kernels``: the free part's weight beside theirs. A low one does not prove that they predict well, since a
+        rich kernel can fit any map: test that on unseen items, with :class:`ItemKFold`.
+    with_prior_ : bool
+        With ``kernels``: whether they helped, and so were used for the map. They place new items either way.
     validation_ : DataFrame
         By dimension tried: held-out ``accuracy``, its ``standard_error`` and the ``log_loss``, by row. Then
         ``question_accuracy``, ``question_standard_error`` and ``question_log_loss``, by whole question, and the
@@ -155,6 +158,10 @@ class OrdinalEmbedding(FeatureEstimator):
     def free_share_(self) -> float:
         return self._of_features("free")
 
+    @property
+    def with_prior_(self) -> bool:
+        return self._of_features("prior") is not None
+
     def predict_proba(self, X: Any) -> np.ndarray:
         """(m, 2) chances that each row is answered the other way and as written, calibrated on held-out answers."""
         answers = as_comparisons(X, row_for_row=True)
@@ -198,8 +205,8 @@ class OrdinalEmbedding(FeatureEstimator):
             self.embedding_.copy(),
         )
         moved: Any = slice(None)
-        if self._feature_fit and self._feature_fit["prior"]:
-            moved, setting = self._feature_fit["order"], replace(setting, prior=self.placer().prior()[1])
+        if self.takes_features and self.with_prior_:
+            moved, setting = self._of_features("order"), replace(setting, prior=self.placer().prior()[1])
             place = naming.find(answers.items, self.items_[moved])
         questions = answers.questions.where(answers.questions.naming_only(place >= 0))
         observations = Observations(questions.renumbered(place), len(points[moved]), self.loss)
@@ -229,19 +236,14 @@ class OrdinalEmbedding(FeatureEstimator):
         order = self._of_features("order")
         return Placer(self.kernels, self.items_[order], self.embedding_[order], self._of_features("prior"))
 
-    def _from_features(self, values: Mapping[str, Any], items: np.ndarray | None) -> np.ndarray:
-        points, views = self.placer().place(values), Views(self.kernels)
-        if items is not None:  # An item that answers have placed keeps its free part.
-            place = naming.find(items, self.placer().items)
-            known = (place >= 0) & np.all([naming.find(items, views.items[name]) >= 0 for name in values], axis=0)
-            if known.any():
-                points[known] -= self.placer().place(views.stored(items[known], values))
-                points[known] += self.embedding_[self._of_features("order")[place[known]]]
+    def _from_features(self, values: Mapping[str, Any], items: np.ndarray | None, own: np.ndarray) -> np.ndarray:
+        points, asked = self._by_regression(values), np.isin(own, self._of_features("order"))
+        points[asked] = self.embedding_[own[asked]]  # Answers have placed these, which features can only approximate.
         return points
 
     def _from_stored_features(self, names: np.ndarray) -> np.ndarray:
         bare = names[~Views(self.kernels).has_any(names)]
-        remedy = "Give their features (--features), or leave out the answers that name them."
+        remedy = "Give their features (--features), or leave out the answers that name them (--missing drop)."
         naming.locate(bare, self.items_, "among this model's items or features", remedy)
         return self.placer().place_stored(names)
 
@@ -313,7 +315,7 @@ class OrdinalEmbedding(FeatureEstimator):
             if self.takes_features
             else []
         )
-        if not (self._feature_fit and self._feature_fit["prior"]):  # Features connect what answers do not.
+        if not (self.takes_features and self.with_prior_):  # Features connect what answers do not.
             super()._warn_about(answers if self._feature_fit is None else compact(answers))
         if (times := repeats_itself(answers)) > 1:
             messages.append(

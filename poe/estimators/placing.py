@@ -8,10 +8,12 @@ import numpy as np
 from poe.estimators.views import Views, terms_of
 from poe.model.priors import Prior, View, Weights
 from poe.selection.evidence import weights_from_map
+from poe.selection.features import MOST_FREE
 from poe_kernels import FeatureMap, Kernel, Similarity
 
 _MOST_COLUMNS = 500  # Of each kernel's factor. The rest of a kernel is much like the free part.
-_FEWEST_ITEMS = 3
+_FEWEST_ITEMS, _FEWEST_TO_JUDGE = 3, 15
+_LEAST_EXPLAINED = 0.05  # Of the variance.
 _MOST_UNSETTLED = 0.03  # A larger free part shows in the map itself.
 
 
@@ -103,11 +105,13 @@ class Placer:
         regression = self._regression(frozenset(Views(self.kernels).tables))
         return list(regression.fitted.views), regression.prior
 
-    def explained(self) -> float:
-        """The share of the map's variance that all the features predict for an item that was left out."""
-        prior = self.prior()[1]
-        errors = prior.left_out_errors(self.points) if prior else self.points
-        return 1 - float(np.mean(errors**2) / (np.mean(self.points**2) or 1.0))
+    def are_telling(self, tables: frozenset[str]) -> bool:
+        """Whether these tables predict the place of an item that was left out, by more than chance could."""
+        prior = self._regression(tables).prior
+        if prior is None or len(self.points) < _FEWEST_TO_JUDGE:
+            return prior is not None
+        errors = np.mean(prior.left_out_errors(self.points) ** 2)
+        return bool(prior.weights.free < MOST_FREE and errors < (1 - _LEAST_EXPLAINED) * np.mean(self.points**2))
 
     def likely_errors(self, tables: frozenset[str], count: int) -> np.ndarray:
         """Draws of the error in a new item's place beside the known ones.

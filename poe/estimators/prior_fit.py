@@ -11,12 +11,9 @@ from poe.answers.coverage import appearances
 from poe.answers.series import find_series
 from poe.estimators.placing import Placer, fit_views
 from poe.estimators.views import Views
-from poe.selection.features import MOST_FREE
 from poe.selection.ordinal import Request, Result, fit_ordinal
 from poe.support.checks import counted, listing
 from poe_kernels import Kernel
-
-_LEAST_EXPLAINED = 0.05  # Of the variance of an item that was left out, for features to count as telling.
 
 
 def fit_with_features(
@@ -28,6 +25,10 @@ def fit_with_features(
     """
     named = appearances(answers)
     asked, place = np.flatnonzero(named > 0), np.cumsum(named > 0) - 1
+    if not Views(kernels).tables:
+        raise ValueError(
+            "The identity kernel adds nothing to OrdinalEmbedding, whose map is free already. Leave it out."
+        )
     if not Views(kernels).has_any(answers.items[asked]).any():
         raise ValueError(
             f"None of the items has features. The answers name {listing(answers.items, 3)}. Do the names match?"
@@ -46,7 +47,7 @@ def fit_with_features(
     points[named == 0] = placer.place_stored(answers.items[named == 0])
     names, prior = placer.prior()
     shares, free = dict.fromkeys(kernels, 0.0), 1.0
-    if prior and (weights or (prior.weights.free < MOST_FREE and placer.explained() > _LEAST_EXPLAINED)):
+    if prior and (weights or placer.are_telling(frozenset(Views(kernels).tables))):
         shares |= dict(zip(names, (prior.weights.views.sum(axis=1) / prior.weights.views.sum()).tolist()))
         free = prior.weights.free
     return result, points, {"order": order, "prior": weights, "shares": shares, "free": free}

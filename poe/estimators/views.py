@@ -1,5 +1,6 @@
 """Match kernels to items by name."""
 
+import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -84,6 +85,14 @@ class Views:
         """The kernels' own features of some items, in all the tables or those named."""
         return {name: self.tables[name].values[naming.find(items, self.items[name])] for name in tables or self.tables}
 
+    def are_stored(self, items: np.ndarray, values: Mapping[str, Any]) -> np.ndarray:
+        """A mask of the items that the kernels hold under the same name and with these same features."""
+        same = np.all([naming.find(items, self.items[name]) >= 0 for name in values], axis=0)
+        for name, stored in self.stored(items, values).items():
+            gap, size = (np.asarray(abs(each).sum(axis=1)).ravel() for each in (values[name] - stored, stored))
+            same &= gap <= 1e-3 * size
+        return same
+
     def by_tables(self, items: np.ndarray) -> Iterator[tuple[np.ndarray, list[str]]]:
         """Group the items by the tables that they are in. Yield each group's mask and tables, unless it has none."""
         present = np.array([naming.find(items, known) >= 0 for known in self.items.values()]).T
@@ -145,6 +154,14 @@ class Views:
 
     def _check_encoder(self, name: str, features: Any) -> None:
         own, theirs = self.leaves[name].encoder, getattr(features, "attrs", {}).get("encoder")
+        if own and (
+            isinstance(features, str | os.PathLike)
+            or (not isinstance(features, Kernel) and as_features(features).counted)
+        ):
+            raise ValueError(
+                f"The features {name!r} come from a network. "
+                f"Pass poe.encode_{own['input']}(..., model={own['model']!r})."
+            )
         if own and theirs and own["version"] != theirs["version"]:
             other = "another version of it" if own["model"] == theirs["model"] else repr(theirs["model"])
             message = f"The model was fitted on features {name!r} from {own['model']!r}, but these are from {other}."

@@ -40,7 +40,7 @@ def encode_images(
 
     Parameters
     ----------
-    pictures : folder, list of files, or mapping from item to file or PIL image
+    pictures : folder, file, list of files, or mapping from item to file or PIL image
         A file's name without its ending is its item's name.
     model : name on huggingface.co, or folder
         Any picture model that transformers loads from safetensors weights. No code of the model's own is run.
@@ -62,7 +62,19 @@ def encode_images(
     >>> looks.shape  # doctest: +SKIP
     (55, 384)
     """
+    if isinstance(pictures, str | os.PathLike) and Path(pictures).is_file():
+        pictures = [pictures]
     named = pictures if isinstance(pictures, Mapping) else _by_name(picture_files(pictures), "pictures", pictures)
+    if isinstance(pictures, str | os.PathLike):
+        used = set(named.values())
+        if others := [
+            path.name for path in sorted(Path(pictures).iterdir()) if path not in used and path.name[0] != "."
+        ]:
+            warnings.warn(
+                f"Not read from {pictures}, as they are not pictures that Pillow opens: {listing(others)}.",
+                DataWarning,
+                stacklevel=2,
+            )
 
     return _encode("images", _renamed(named, items), _picture_bytes, on_white, model, batch_size, device, cache)
 

@@ -1,5 +1,7 @@
 """Charts about a fit: its spectrum, distances, dimension and kernels."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -103,6 +105,7 @@ def plot_accuracies(comparison: MethodComparison, ax: Axes | None = None) -> Axe
         ax.annotate(
             f"{value:.1%} in {time} s", (max(end, chance), place), (7, 0), textcoords="offset points", va="center"
         )
+    ax.set_title(textwrap.fill(comparison.protocol, 100), size=11, loc="left")
     ax.axvline(chance, color=FAINT, ls="--")
     name_ticks(ax.yaxis, table.index)
     ax.xaxis.set_major_formatter(PercentFormatter(1))

@@ -170,12 +170,14 @@ def lay_out_comparison(comparison: MethodComparison, figure: Figure) -> list[Axe
     """Fill an empty figure with the accuracies, above an empty Axes for each map."""
     count = len(comparison.models)
     columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 6 else 4
-    rows, top = -(-count // columns), 1.3 + 0.33 * count
+    rows, top = -(-count // columns), 1.7 + 0.33 * count
     figure.set(size_inches=(max(4.2 * columns, 8), top + 4 * rows), layout_engine="constrained")
     halves = figure.add_gridspec(2, 1, height_ratios=[top - 0.6, 4 * rows])
     plot_accuracies(comparison, figure.add_subplot(halves[0].subgridspec(1, 1)[0]))
     below = halves[1].subgridspec(rows, columns)
-    return [figure.add_subplot(below[number]) for number in range(count)]
+    figure.supxlabel("The maps are aligned. An item has the same colour in each.", size=10, color=FAINT)
+    places = comparison.table.loc[list(comparison.models), "question_accuracy"].rank(method="first", ascending=False)
+    return [figure.add_subplot(below[int(place) - 1]) for place in places]
 
 
 def _spread_out(points: np.ndarray, count: int) -> list[int]:

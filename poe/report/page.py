@@ -59,7 +59,7 @@ def render(findings: Findings, summary: dict[str, Any], images: Any, labels: Any
         figures["spectrum"] = _picture(lambda ax: charts.plot_spectrum(model, ax))
     else:
         figures["scale"] = _picture(lambda ax: maps.plot_scale(model, ax, bootstrap=findings.bootstrap), (6, 4.6))
-    if model.takes_features:
+    if len(summary.get("kernel_weights", ())) > 1:
         figures["kernels"] = _picture(
             lambda ax: charts.plot_kernel_weights(model, ax), (6, 1.2 + 0.4 * len(summary["kernel_weights"]))
         )
