@@ -115,13 +115,16 @@ def things():
     check("THINGS from 10,000 answers", results[10_000][1], THINGS_AT_10_000)
     check("THINGS from all", results[max(results)][1], THINGS_WITH_ALL)
     answers = studies.things()
-    held = np.random.default_rng(0).random(len(answers.items)) < 0.25
-    unseen = held[answers.quadruplets]
-    model, seconds = timed(poe.OrdinalEmbedding(kernels=kernels, random_state=0).fit, answers[~unseen.any(axis=1)])
-    result = model.evaluate(answers[unseen.all(axis=1)])
-    check("three unseen objects", result.accuracy, THINGS_UNSEEN)
+    quarter, unseen = np.random.default_rng(0).permutation(len(answers.items)) % 4, []
+    for number in range(4):
+        held = (quarter == number)[answers.quadruplets]
+        model = poe.OrdinalEmbedding(kernels=kernels, random_state=0).fit(answers[~held.any(axis=1)])
+        result = model.evaluate(answers[held.all(axis=1)])
+        unseen.append((result.accuracy, result.n_questions))
+    accuracies, counts = np.transpose(unseen)
+    mean = np.average(accuracies, weights=counts)
+    check("three unseen objects", mean, THINGS_UNSEEN)
     return table(["Study", "Answers", "No features", "With CLIP and word2vec"], _rows("THINGS", results)) + (
-        f"\n\nWith a quarter of the objects held out, the fit takes {seconds:.0f} s. It predicts "
-        f"{result.accuracy:.3f} ± {result.standard_error:.3f} of the {result.n_questions:,} questions about three "
-        "unseen objects."
+        f"\n\nWith each quarter of the objects held out in turn, it predicts {mean:.3f} of the {counts.sum():,.0f} "
+        f"questions about three unseen objects, from {accuracies.min():.3f} to {accuracies.max():.3f} by quarter."
     )

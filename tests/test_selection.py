@@ -9,6 +9,7 @@ from scipy.stats import spearmanr
 
 import poe
 from benchmarks import studies
+from benchmarks.features import sample
 from poe.datasets import simulate_answers
 from tests.designs import KINDS, counted, draw, expanded, simulate
 
@@ -177,3 +178,11 @@ def test_a_study_that_repeats_itself_gets_a_warning(size):
     assert "comes 2 times" in fit_and_warnings(np.vstack([rows, rows]), n_components=2)[1]
     assert "comes 3 times" in fit_and_warnings(poe.Comparisons.from_quadruplets(rows, weights=3), n_components=2)[1]
     assert not fit_and_warnings(rows, n_components=2, random_state=0)[1]
+
+
+@pytest.mark.filterwarnings("ignore::poe.DataWarning")
+def test_with_few_answers_the_penalty_does_not_wander_to_nothing(data):
+    answers = studies.read("materials/train.csv")
+    for seed in (3, 7, 14):
+        model = poe.OrdinalEmbedding(random_state=seed).fit(sample(answers, 300, seed))
+        assert model.alpha_ > 0.05 and model.score(answers) > 0.6

@@ -330,8 +330,8 @@ class OrdinalEmbedding(FeatureEstimator):
             )
         if self.has_structure_ is False:
             messages.append(
-                "The answers show no structure: held-out ones are predicted no better than by chance, "
-                "so the map means nothing."
+                "The answers show no structure: held-out ones are not predicted clearly better than by chance, "
+                "so do not trust the map. They may be noise, or too few."
             )
         elif (self.restart_distance_ or 0) > _ANOTHER_MAP:
             advice = (

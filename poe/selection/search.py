@@ -87,9 +87,17 @@ class Search:
         self.held_out = HeldOut([test for _, test in splits], n_items)
 
     def first(self, setting: Setting) -> Candidate:
-        """From random starts."""
+        """From random starts.
+
+        With few answers a weak penalty predicts nothing, and small steps from there only wander. Then leaps are tried.
+        """
         shape = self.n_items, setting.dimension
-        return self._judge(setting, [starts.at_random(shape, self.rng, setting.prior) for _ in self.training], None)
+        best = self._judge(setting, [starts.at_random(shape, self.rng, setting.prior) for _ in self.training], None)
+        if self.free.alpha and not self.held_out.finds_structure(best.maps):
+            last = best
+            for _ in range(3):
+                best = best.or_better(last := self.moved(last, alpha=4 * last.setting.alpha))
+        return best
 
     def laid_out(self, setting: Setting) -> Candidate | None:
         """By quick stochastic passes on the soft ordinal loss, with no penalty.
