@@ -14,7 +14,7 @@ from poe.answers import inputs, naming
 from poe.answers.flattening import MOST_RATING_ROWS, Rows, flatten, is_flat, names_an_item_twice, require_sample_fits
 from poe.answers.inputs import Asked
 from poe.answers.origins import NONE, Origins
-from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, RATING, TWO_WAY, Block, Questions, number_labels, pick
+from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, RATING, TWO_WAY, Block, Questions, pick
 from poe.answers.recognition import recognise
 from poe.support.checks import DataWarning, counted, listing, require_count
 from poe_graphs import ConstraintGraph, count_taxonomy_triplets, taxonomy_triplets
@@ -148,7 +148,7 @@ class Comparisons:
         """
         rows = inputs.as_two_pairs(inputs.table(rows, 3, 4))
         signs = inputs.responses(responses, len(rows))
-        rows = np.where((signs < 0)[:, None], rows[:, [2, 3, 0, 1]], rows)
+        rows = inputs.as_answered(rows, signs)
         asked = [
             (Block.of_choices(TWO_WAY, rows[places], undecided), places)
             for undecided, places in ((False, np.flatnonzero(signs)), (True, np.flatnonzero(signs == 0)))
@@ -173,18 +173,13 @@ class Comparisons:
         """
         require_count("max_rows", max_rows, None)
         items, pairs = naming.encode(inputs.table(pairs, 2))
-        given = np.asarray(ratings, dtype=object)
-        given = np.where(np.vectorize(naming.is_missing, otypes=[bool])(given), np.nan, given).astype(float)
-        ratings = inputs.numbers("rating", given, len(pairs), ~np.isnan(given))
-        raters, answered = inputs.labels("raters", raters, len(pairs)), ~np.isnan(ratings)
+        ratings, raters = inputs.ratings(ratings, len(pairs)), inputs.labels("raters", raters, len(pairs))
+        answered = ~np.isnan(ratings)
         usable = answered & (pairs[:, 0] != pairs[:, 1])
-        rater = np.zeros(len(pairs)) if raters is None else number_labels(raters)
-        by_rater = pd.Series(np.where(usable, ratings, np.nan)).groupby(rater)
-        places = np.flatnonzero(usable & (by_rater.transform("nunique") > 1))
-        ranks = by_rater.rank("dense", ascending=not higher_is_closer).to_numpy()[places] - 1
-        block, ones = Block(RATING, pairs[places], ranks.astype(np.int32)[:, None]), np.broadcast_to(1.0, len(pairs))
+        asked = inputs.rated(pairs, np.where(usable, ratings, np.nan), raters, higher_is_closer)
+        ones = np.broadcast_to(1.0, len(pairs))
         details = {"weights": ones, "margins": ones, "raters": raters}
-        answers = cls.assemble(items, [(block, places)], details, max_rows, random_state)
+        answers = cls.assemble(items, asked, details, max_rows, random_state)
         answers = answers[~names_an_item_twice(answers.quadruplets)]  # Two ratings of one pair make no row.
         if not len(answers):
             raise ValueError("There are no comparisons: no rater gave two different ratings.")
@@ -259,8 +254,7 @@ class Comparisons:
             items, rows.quadruplets, **{name: pick(each, places[rows.origin]) for name, each in details.items()}
         )
         usable = (answers.weights > 0) & ~names_an_item_twice(rows.quadruplets)
-        origins = Origins.link(questions, rows, places, usable)
-        return _linked(answers, origins.keeping(_are_sound(origins.questions), slice(None)))
+        return _linked(answers, Origins.link(questions, rows, places, usable))
 
     @property
     def n_questions(self) -> int:
@@ -361,9 +355,7 @@ def as_comparisons(X: Any, y: Any = None, *, row_for_row: bool = False) -> Compa
     """What estimators accept: Comparisons, or an (m, 3) or (m, 4) array of names, with or without responses."""
     if y is not None and isinstance(X, Comparisons):
         signs = inputs.responses(y, len(X))
-        return replace(X, quadruplets=np.where((signs < 0)[:, None], X.quadruplets[:, [2, 3, 0, 1]], X.quadruplets))[
-            signs != 0
-        ]
+        return replace(X, quadruplets=inputs.as_answered(X.quadruplets, signs))[signs != 0]
     if y is not None:
         return Comparisons.from_responses(X, y)
     if isinstance(X, Comparisons):
@@ -376,17 +368,6 @@ def _linked(answers: Comparisons, origins: Origins | None) -> Comparisons:
     """Finish a new instance."""
     vars(answers)["_origins"] = origins if origins and len(origins.questions) else None
     return answers
-
-
-def _are_sound(questions: Questions) -> np.ndarray:
-    """False for a tie that shows an item twice or has no valid count. Other questions are checked by their rows."""
-    sound = np.ones(len(questions), dtype=bool)
-    for block, span in questions.spans():
-        if block.undecided:
-            in_order, counts = np.sort(block.shown, axis=1), questions.counts[span]
-            twice = names_an_item_twice(block.shown) if block.kind == TWO_WAY else ~np.diff(in_order).all(axis=1)
-            sound[span] = ~twice & np.isfinite(counts) & (counts > 0)
-    return sound
 
 
 def _without_repeats(answers: Comparisons, left_out: Mapping[str, int] | None = None) -> Comparisons:

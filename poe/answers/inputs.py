@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from poe.answers import naming
-from poe.answers.questions import CHOICE, GRID, PASSED_OVER, RANKING, TWO_WAY, Block
+from poe.answers.questions import CHOICE, GRID, PASSED_OVER, RANKING, RATING, TWO_WAY, Block, number_labels
 from poe.support.checks import DataWarning, listing
 
 Asked = list[tuple[Block, np.ndarray]]  # Blocks, each with its questions' places in the input.
@@ -68,6 +68,26 @@ def responses(values: Any, size: int) -> np.ndarray:
             "If it means undecided, reverse one decided row and give it the response -1."
         )
     return given.astype(int)
+
+
+def as_answered(quadruplets: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """The rows with their two pairs swapped wherever the response is -1."""
+    return np.where((signs < 0)[:, None], quadruplets[:, [2, 3, 0, 1]], quadruplets)
+
+
+def ratings(values: Any, size: int) -> np.ndarray:
+    """Ratings as numbers, with NaN for any that is missing."""
+    given = np.asarray(values, dtype=object)
+    given = np.where(np.vectorize(naming.is_missing, otypes=[bool])(given), np.nan, given).astype(float)
+    return numbers("rating", given, size, ~np.isnan(given))
+
+
+def rated(pairs: np.ndarray, values: np.ndarray, raters: np.ndarray | None, higher_is_closer: bool) -> Asked:
+    """Ratings as a block, ranked within each rater. NaN is left out, as is a rater who gave one value only."""
+    by_rater = pd.Series(values).groupby(np.zeros(len(pairs)) if raters is None else number_labels(raters))
+    places = np.flatnonzero(~np.isnan(values) & (by_rater.transform("nunique") > 1))
+    ranks = by_rater.rank("dense", ascending=not higher_is_closer).to_numpy()[places] - 1
+    return [(Block(RATING, pairs[places], ranks.astype(np.int32)[:, None]), places)]
 
 
 def choices(anchors: Any, candidates: Any, chosen: Any, *, ranked: bool) -> Asked:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from poe.answers.flattening import Rows
+from poe.answers.flattening import Rows, names_an_item_twice
 from poe.answers.questions import RATING, TWO_WAY, Questions, number_labels
 
 NONE = -1
@@ -40,7 +40,7 @@ class Origins:
             nearest = pd.Series(own_row[order]).groupby(rater).ffill().groupby(rater).bfill()
             host[order] = np.where(rowless[order], nearest.fillna(NONE), NONE)
         linked = questions.for_each([block.kind != TWO_WAY or block.undecided for block in questions.blocks])
-        return cls(questions, rows.origin, rows.partner, host).keeping(linked, slice(None))
+        return cls(questions, rows.origin, rows.partner, host).keeping(linked & _are_sound(questions), slice(None))
 
     def of_rows(self, rows: np.ndarray, named: np.ndarray) -> "Origins":
         """For the rows at these positions, which name the items under the mask ``named``.
@@ -67,6 +67,17 @@ class Origins:
         origin, new_row = number[self.origin[rows]], np.full(len(self.origin) + 1, NONE)
         new_row[:-1][rows] = np.arange(len(origin))
         return Origins(self.questions.where(kept), origin, number[self.partner[rows]], new_row[self.host[kept]])
+
+
+def _are_sound(questions: Questions) -> np.ndarray:
+    """False for a tie that shows an item twice or has no valid count. Other questions are checked by their rows."""
+    sound = np.ones(len(questions), dtype=bool)
+    for block, span in questions.spans():
+        if block.undecided:
+            in_order, counts = np.sort(block.shown, axis=1), questions.counts[span]
+            twice = names_an_item_twice(block.shown) if block.kind == TWO_WAY else ~np.diff(in_order).all(axis=1)
+            sound[span] = ~twice & np.isfinite(counts) & (counts > 0)
+    return sound
 
 
 def _touched(origin: np.ndarray, partner: np.ndarray, n_questions: int) -> np.ndarray:

@@ -102,8 +102,9 @@ class Estimator(BaseEstimator):
         Accuracy 1.0000 on 4 questions (standard error 0.0000), where guessing gets 0.3333. By row: 1.0000.
         """
         answers = self.usable(as_comparisons(X, y), warn=True)
-        row_accuracy, scorer = self.score(answers), Scorer(answers.questions)
-        points = self.points_of(answers)
+        _require_answers(answers)
+        points, scorer = self.points_of(answers), Scorer(answers.questions)
+        row_accuracy = geometry.accuracy(points, answers.quadruplets, answers.weights)
         accuracy, error = scorer.sampling.mean(scorer.correct(points))
         log_losses = self._log_losses(scorer, points)
         log_loss = None if log_losses is None else scorer.sampling.mean(log_losses)[0]

@@ -142,7 +142,7 @@ class Placer:
         if whole and self.weights:
             weights = Weights(np.array([self.weights[0][name] for name in fitted.views]), self.weights[1])
         else:
-            weights = weights_from_map(views, self.points, np.arange(len(self.points)))
+            weights = weights_from_map(views, self.points)
         prior = Prior(views, weights)
         # A seldom-asked item sits where its features put it, and would make them look better than they are.
         unknown = np.sum([view.unknown for view in views], axis=0)

@@ -31,10 +31,12 @@ def weights_from_answers(
     return _most_likely(views, measured, 1 / precision, np.argsort(-precision, kind="stable"), start, size)
 
 
-def weights_from_map(views: list[View], points: np.ndarray, order: np.ndarray) -> Weights:
-    """From a map that is taken as exact. ``order`` lists the items, the most trusted first."""
+def weights_from_map(views: list[View], points: np.ndarray) -> Weights:
+    """From a map that is taken as exact. The most trusted items come first."""
     size = float(points.var(axis=0).mean())
-    return _most_likely(views, points, np.zeros(len(points)), order, Weights.even(len(views), 0.3), size)
+    return _most_likely(
+        views, points, np.zeros(len(points)), np.arange(len(points)), Weights.even(len(views), 0.3), size
+    )
 
 
 def _most_likely(
@@ -49,7 +51,7 @@ def _most_likely(
     stacked, variances = np.reshape(terms, (len(terms), -1)), size * np.append(start.views, start.free).clip(0.01)
     for _ in range(_MOST_ROUNDS):
         covariance = (variances @ stacked).reshape(len(items), -1) + np.diag(noise)
-        inverse = linalg.inv(covariance, check_finite=False, assume_a="pos")
+        inverse = linalg.cho_solve(linalg.cho_factor(covariance, check_finite=False), np.eye(len(items)))
         pulls = inverse @ measured
         observed, expected = stacked @ (pulls @ pulls.T).ravel(), measured.shape[1] * stacked @ inverse.ravel()
         before = variances / variances.sum()

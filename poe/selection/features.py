@@ -14,12 +14,18 @@ from poe.solvers.direct import lbfgs, starts
 from poe.support.jobs import one_blas_thread
 
 log = logging.getLogger(__name__)
-FIRST_FREE, MOST_FREE = 0.2, 0.9  # Features that explain less than a tenth of a map may do so by chance.
+_FIRST_FREE = 0.2
+MOST_FREE = 0.9  # Features that explain less than a tenth of a map may do so by chance.
 _ROUNDS, _SETTLED = 4, 0.03
 _FREE_SHARES = (LEAST_FREE, 0.03, 0.1, 0.3, 0.6)
 _CLEAR_SHARE = 0.05
 _SMOOTHER, _SPARE_SHARE, _SPARE_GAIN = (3.0, 2.0), 0.01, 0.25  # Factors of alpha; shares of the log loss and the gain.
 _CLEAR_GAIN = 1.0  # Standard errors by which features have to help for them to be used.
+
+
+def first_prior(views: list[View]) -> Prior:
+    """With even weights, before the answers have had a say."""
+    return Prior(views, Weights.even(len(views), _FIRST_FREE))
 
 
 def learn_prior(views: list[View], observations: Observations, setting: Setting, rng: np.random.Generator) -> Prior:
@@ -45,7 +51,7 @@ def kernel_shares(
     views: list[View], questions: Questions, n_items: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, float]:
     """A weight for each view and for the free part, for a method that has no likelihood to learn them by."""
-    prior = Prior(views, Weights.even(len(views), FIRST_FREE))
+    prior = first_prior(views)
     setting = Setting(min(16, n_items - 1), first_alpha(questions, n_items), prior=prior)
     with one_blas_thread():
         weights = learn_prior(views, Observations(questions, n_items, "logistic"), setting, rng).weights
@@ -59,9 +65,7 @@ def with_features(
     search: Search, views: list[View], observations: Observations, setting: Setting
 ) -> tuple[Candidate, float] | None:
     """The best candidate of the setting's dimension, and the log loss that features save. None if they do not help."""
-    even = search.with_best_alpha(
-        search.first(replace(setting, prior=Prior(views, Weights.even(len(views), FIRST_FREE))))
-    )
+    even = search.with_best_alpha(search.first(replace(setting, prior=first_prior(views))))
     prior = learn_prior(views, observations, even.setting, search.rng)
     if prior.weights.free > MOST_FREE:
         return None

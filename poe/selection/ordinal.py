@@ -11,10 +11,10 @@ from poe.answers.questions import Questions
 from poe.answers.series import Series
 from poe.model.noise import PowerLaw
 from poe.model.objective import Observations, Setting
-from poe.model.priors import Prior, View, Weights
+from poe.model.priors import View
 from poe.selection.calibration import Calibration
 from poe.selection.dimension import DIMENSIONS, at_dimension, over_dimensions, widen
-from poe.selection.features import FIRST_FREE, smoothed, with_features
+from poe.selection.features import first_prior, smoothed, with_features
 from poe.selection.held_out import FEWEST_ACTS, HeldOut, Summary
 from poe.selection.search import Candidate, Freedom, Search, first_alpha
 from poe.solvers import geometry
@@ -41,6 +41,10 @@ class Request:
     max_iter: int
     n_jobs: int | None
     views: list[View] = field(default_factory=list)  # Empty without features.
+
+    @property
+    def freedom(self) -> Freedom:
+        return Freedom(self.dimension is None, self.alpha is None, self.noise_power is None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +94,7 @@ def fit_ordinal(
     searched = searched or _search(questions, n_items, series, setting, request, rng)
     if searched is None:
         if request.views:
-            setting = replace(setting, prior=Prior(request.views, Weights.even(len(request.views), FIRST_FREE)))
+            setting = replace(setting, prior=first_prior(request.views))
         return _untuned(setting, fit_all(setting, None))
     held_out, chosen, tried = searched
     has_structure = held_out.finds_structure(chosen.maps)
@@ -110,33 +114,38 @@ def _search(
     rng: np.random.Generator,
 ) -> tuple[HeldOut, Candidate, list[Candidate]] | None:
     """The held-out questions, the candidate chosen and those tried. None if there are too few answers."""
-    if questions.n_acts < FEWEST_ACTS:
-        return None
-    order = series.place if series else None
-    free = Freedom(request.dimension is None, request.alpha is None, request.noise_power is None)
-    if request.loss == "soe" and free.alpha and not free.dimension and not series and len(questions) > _MANY_QUESTIONS:
+    free = request.freedom
+    many = len(questions) > _MANY_QUESTIONS and questions.n_acts >= FEWEST_ACTS
+    if request.loss == "soe" and free.alpha and not free.dimension and not series and many:
         search = Search(questions, n_items, request.loss, Freedom(False, False, False), None, rng, request.n_jobs)
         if search.held_out.n_acts >= FEWEST_ACTS and (layout := search.laid_out(setting)):
             return search.held_out, layout, [layout]
         del search  # Its training fold takes as much memory as the study.
-    search = Search(questions, n_items, request.loss, free, order, rng, request.n_jobs)
-    if search.held_out.n_acts < FEWEST_ACTS / 2:  # Ties, and ratings with no other of their rater's, cannot be scored.
+    if (full := _open_search(questions, n_items, series, request, rng)) is None:
         return None
     if free.dimension:
-        return search.held_out, *over_dimensions(search, widen(search, setting))
-    chosen = at_dimension(search, setting)
-    return search.held_out, chosen, [chosen]
+        return full.held_out, *over_dimensions(full, widen(full, setting))
+    chosen = at_dimension(full, setting)
+    return full.held_out, chosen, [chosen]
+
+
+def _open_search(
+    questions: Questions, n_items: int, series: Series | None, request: Request, rng: np.random.Generator
+) -> Search | None:
+    """None if too few answers can be held out. Ties, and ratings with no other of their rater's, cannot be scored."""
+    if questions.n_acts < FEWEST_ACTS:
+        return None
+    order = series.place if series else None
+    search = Search(questions, n_items, request.loss, request.freedom, order, rng, request.n_jobs)
+    return search if search.held_out.n_acts >= FEWEST_ACTS / 2 else None
 
 
 def _search_with_features(
     questions: Questions, n_items: int, setting: Setting, request: Request, rng: np.random.Generator
 ) -> tuple[HeldOut, Candidate, list[Candidate]] | None:
     """As :func:`_search`, but None also if the features do not help."""
-    if questions.n_acts < FEWEST_ACTS:
-        return None
-    free = Freedom(request.dimension is None, request.alpha is None, request.noise_power is None)
-    search = Search(questions, n_items, request.loss, free, None, rng, request.n_jobs)
-    if search.held_out.n_acts < FEWEST_ACTS / 2:
+    search, free = _open_search(questions, n_items, None, request, rng), request.freedom
+    if search is None:
         return None
     width = (
         max(each for each in DIMENSIONS if each <= min(16, n_items - 1)) if free.dimension else setting.dimension + 2
