@@ -16,6 +16,7 @@ from scipy import sparse
 
 import poe
 from poe.saving.archive import FORMAT_VERSION
+from tests.fixtures import kinds
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -48,6 +49,55 @@ def test_a_model_of_every_version_opens_whole(version, name):
         assert np.allclose(poe.load(FIXTURES / f"v{version}/bootstrap.poe").intervals(), expected["intervals"])
     if name in ("poe", "mkpoe"):
         assert len(model.graph_.to_networkx().edges) == len(model.graph_)
+
+
+def leaves(value, path=""):
+    """Each number or name in some nested plain data, by its path."""
+    if not value or not isinstance(value, dict | list):
+        return {path: value}
+    parts = value.items() if isinstance(value, dict) else enumerate(value)
+    return {place: leaf for key, part in parts for place, leaf in leaves(part, f"{path}/{key}").items()}
+
+
+def tolerance(path):
+    if "/neighbors_of/support/" in path:
+        return {"abs": 0.15}  # A share of 200 random draws, which another numpy may draw differently.
+    if "/place/" in path:
+        return {"abs": 2e-3}  # The end of a search in single precision.
+    return {"rel": 1e-4, "abs": 1e-6}
+
+
+def assert_answers_as_recorded(opened, kind):
+    """Keys and columns may have been added since, but no list may have grown."""
+    recorded = json.loads((FIXTURES / f"v2/{kind}.json").read_text(encoding="utf-8"))
+    now, then = leaves(kinds.answers_of(opened, recorded["asked"])), leaves(recorded["answered"])
+    lists = {path.removesuffix("/0") for path in then if path.endswith("/0")}
+    now = {path: leaf for path, leaf in now.items() if path in then or path.rpartition("/")[0] in lists}
+    assert now == {
+        path: pytest.approx(leaf, **tolerance(path)) if isinstance(leaf, float) else leaf for path, leaf in then.items()
+    }
+
+
+@pytest.mark.parametrize("kind", kinds.KINDS)
+def test_a_file_of_every_kind_answers_as_its_fit_did(kind):
+    assert_answers_as_recorded(poe.load(FIXTURES / f"v2/{kind}.poe"), kind)
+
+
+@pytest.mark.parametrize("kind", kinds.KINDS)
+def test_a_file_of_every_kind_can_be_saved_again(kind, tmp_path):
+    poe.load(FIXTURES / f"v2/{kind}.poe").save(tmp_path / "again.poe")
+    assert_answers_as_recorded(poe.load(tmp_path / "again.poe"), kind)
+
+
+def test_the_fixtures_use_what_they_are_named_for():
+    opened = {kind: poe.load(FIXTURES / f"v2/{kind}.poe") for kind in kinds.KINDS}
+    assert opened["sparse_dot"].similarity_ == "dot"
+    assert opened["sparse_distance"].similarity_ == "distance"
+    assert list(opened["scale"].by_rater_) == ["r1", "r2"]
+    assert opened["raters"].with_raters_
+    assert np.ptp(opened["raters"].rater_weights_.to_numpy()) > 1
+    assert opened["prior"].with_prior_
+    assert opened["posterior"].items[-1] == "late"
 
 
 def test_a_migrated_model_can_be_evaluated_refitted_and_saved_again(tmp_path):
@@ -260,7 +310,8 @@ def test_any_damage_gives_a_model_or_one_message(damage, tmp_path):
     tags = poe.Kernel(sparse.csr_array(np.eye(3)), "linear", items=list("abc"))
     poe.MKPOE({"tags": tags}, beta=10.0).fit([("a", "b", "c")]).save(path)
     wholes = [each.read_bytes() for each in (path, *sorted(FIXTURES.glob("v*/*.poe")))]
-    for seed in range(300):
+    n_tries = 30 * len(wholes)
+    for seed in range(n_tries):
         path.write_bytes(wholes[seed % len(wholes)])
         damage(path, random.Random(seed))
         start = time.process_time()
@@ -270,4 +321,4 @@ def test_any_damage_gives_a_model_or_one_message(damage, tmp_path):
             assert str(path) in str(error), seed
             n_refused += 1
         assert time.process_time() - start < 5, seed
-    assert n_refused > 150
+    assert n_refused > n_tries / 2
