@@ -2,12 +2,16 @@
 
 ``python -P tests/surface.py FILE`` records the poe-embed that is importable. Do that once for each release, into
 fixtures/released, and never rewrite the record.
+
+A record holds every exported name, the members that the tables of docs/reference.md list for each class, and the names
+in earlier records. Other members are private. It holds no JSON key or column that comes from the data.
 """
 
 import contextlib
 import dataclasses
 import inspect
 import json
+import re
 import sys
 import tempfile
 import warnings
@@ -22,6 +26,8 @@ import poe
 from poe.cli import app
 
 FIXTURES = Path(__file__).parent / "fixtures"
+ROOT = Path(__file__).parents[1]
+SAVED = ("poe", "mkpoe", "ordinal", "oenn", "bootstrap")
 
 
 def parameters(function):
@@ -32,12 +38,41 @@ def parameters(function):
     ]
 
 
+def exported():
+    public = {name: getattr(poe, name) for name in poe.__all__ if name != "datasets"}
+    return public | {f"datasets.{name}": getattr(poe.datasets, name) for name in poe.datasets.__all__}
+
+
+def reference_rows():
+    """For each row of the reference's tables of members: its classes, its first cell, and its members."""
+    estimators = [name for name, value in exported().items() if hasattr(value, "fit")]
+    text = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    for header, body in re.findall(r"(?m)^\| (.*) \|\n\|[-|]+\n((?:\|.*\n)+)", text):
+        owners = []
+        for row in body.splitlines():
+            first, second = row.strip("| ").split(" | ")[:2]
+            if header == "Member | Meaning":
+                yield estimators, "every estimator", code_names(first)
+            elif header.lower().endswith("members"):
+                owners = owners if first.startswith("the same") else code_names(first)
+                yield owners, first, [name for name in code_names(second) if name not in owners and name[0].islower()]
+
+
+def code_names(cell):
+    """The name that starts each piece of code: ``fit`` for `fit(X)`."""
+    return [re.match(r"[\w.]+", code)[0].lstrip(".") for code in re.findall(r"`([^`]+)`", cell)]
+
+
+def listed():
+    """The dotted names of the members that the reference lists, each under its own class."""
+    return {f"{owner}.{member}" for owners, _, members in reference_rows() for owner in owners for member in members}
+
+
 def signatures():
     """By dotted name, the parameters of a function, class or method, or None for a field or property."""
-    public = {name: getattr(poe, name) for name in poe.__all__ if name != "datasets"}
-    public |= {f"datasets.{name}": getattr(poe.datasets, name) for name in poe.datasets.__all__}
+    saved = [poe.load(path) for path in sorted(FIXTURES.glob("v*/*.poe"))]
     found = {}
-    for name, value in public.items():
+    for name, value in exported().items():
         if inspect.isclass(value) and issubclass(value, BaseException):
             found[name] = None
             continue
@@ -45,11 +80,23 @@ def signatures():
         own = [kind for kind in getattr(value, "__mro__", []) if kind.__module__.startswith("poe")]
         members = {member for kind in own for member in vars(kind)}
         members |= {each.name for each in dataclasses.fields(value)} if dataclasses.is_dataclass(value) else set()
+        # Fitted attributes exist only on instances.
+        members |= {member for each in saved if type(each) is value for member in dir(each) if member.endswith("_")}
         for member in sorted(members):
             if not member.startswith("_") and not member.endswith("_request"):  # scikit-learn adds those.
                 method = getattr(value, member, None)
                 found[f"{name}.{member}"] = parameters(method) if inspect.isroutine(method) else None
     return found
+
+
+def promised_signatures(earlier):
+    """The part of ``signatures()`` that a release promises, given the signatures that earlier releases promised."""
+    now, public = signatures(), exported()
+    promised = {name: now[name] for name in sorted({*public, *listed(), *earlier})}
+    for name, value in public.items():
+        if inspect.isclass(value) and "Parameters\n" not in value.__doc__:
+            promised[name] = earlier.get(name)  # The package makes these, and their constructors take private fields.
+    return promised
 
 
 def flags():
@@ -70,31 +117,104 @@ def key_paths(value, path):
     return {path}
 
 
+COMMANDS = {
+    "fit": "fit answers.csv --replicates 3 -o fit",
+    "quick": "fit answers.csv --no-report -o quick",
+    "poe": "fit answers.csv --method poe --dim 2 --replicates 0 -o poe",
+    "mkpoe": "fit answers.csv --features place=place.csv --set beta=0.3 --replicates 0 -o mkpoe",
+    "linear": "fit answers.csv --features place=place.csv:linear --set beta=0.3 --no-report -o linear",
+    "prior": "fit answers.csv --method ordinal --dim 2 --features place=place.csv -o prior",
+    "sparse": "fit answers.csv --method sparse --dim 2 -o sparse",
+    "mlds": "fit scaling.csv --method mlds --levels levels.csv --raters separate --replicates 50 -o mlds",
+    "weights": "fit people.csv --dim 2 --raters weights --no-report -o weights",
+    "groups": "fit people.csv --dim 2 --groups groups.csv --no-report -o groups",
+    "extras": "fit answers.csv --dim 2 --properties known.csv --distances --align-to fit --drop-flagged --no-report "
+    "--figure extras/map.pdf --figure extras/map.svg -o extras",
+    "demo": "demo --dim 2 -o demo",
+    "check": "check answers.csv",
+    "check-page": "check page.csv --dim 2",
+    "compare": "compare answers.csv --method poe --method ordinal --folds 2 -o compare",
+    "score": "score fit answers.csv --contradicted 1",
+    "transform": "transform mkpoe --features place=place.csv",
+    "intervals": "transform prior --features place=new.csv --intervals -o intervals/placed.csv",
+    "neighbors": "neighbors fit a",
+    "neighbors-new": "neighbors prior --features place=new.csv --count 3",
+    "explain": "explain fit known.csv",
+    "ask": "ask --items items.txt --count 100 --raters 2 -o ask",
+    "ask-next": "ask answers.csv --items items.txt --count 100 -o ask-next",
+    "ask-quadruplet": "ask --items items.txt --count 20 --kind quadruplet -o ask-quadruplet",
+    "ask-odd": "ask --items items.txt --count 20 --kind odd-one-out -o ask-odd",
+    "ask-grid": "ask --items items.txt --count 20 --kind k-of-n --options 4 --choose 2 -o ask-grid",
+    "ask-ordered": "ask --items items.txt --count 20 --ordered -o ask-ordered",
+}
+
+
+def write_studies():
+    """Write the inputs of ``COMMANDS`` to the current folder."""
+    rng, simulate = np.random.default_rng(0), poe.datasets.simulate_answers
+    points = pd.DataFrame(rng.random((16, 2)), list("abcdefghijklmnop")).rename_axis("item")
+    points.to_csv("place.csv")
+    points.set_axis(["gloss", "size"], axis=1).to_csv("known.csv")
+    (points[:2] + 0.1).rename(str.upper).to_csv("new.csv")
+    Path("items.txt").write_text("\n".join(points.index))
+    answers = simulate(points, 900, noise=0.05, n_raters=10, random_state=0).to_frame()
+    answers.to_csv("answers.csv", index=False)
+
+    # These raters differ so much that any search uses their weights.
+    people = simulate(points, 2000, noise=0.03, n_raters=8, rater_stretch=1, random_state=0).to_frame()
+    people.to_csv("people.csv", index=False)
+    groups = pd.DataFrame({"rater": sorted(set(people["rater"])), "group": ["young", "old"] * 4})
+    groups.to_csv("groups.csv", index=False)
+
+    scaling = poe.datasets.simulate_scaling([0, 0.5, 1.2, 2, 2.5, 3], n_repeats=12, random_state=0).to_frame()
+    scaling.assign(rater=rng.choice(["ann", "bo"], len(scaling))).to_csv("scaling.csv", index=False)
+    pd.DataFrame({"item": range(1, 7), "level": [0, 5, 10, 20, 40, 80]}).to_csv("levels.csv", index=False)
+
+    # As the page of ``ask`` saves them: with sides, times and attention checks.
+    anchor, closer, farther = answers[["i", "j", "l"]].to_numpy().T
+    is_left, is_check = rng.random(len(answers)) < 0.5, np.arange(len(answers)) % 20 == 0
+    closer = np.where(is_check, anchor, closer)
+    page = {
+        "rater": answers["rater"],
+        "anchor": anchor,
+        "left": np.where(is_left, closer, farther),
+        "right": np.where(is_left, farther, closer),
+        "purpose": np.where(is_check, "check", "random"),
+        "response": np.where(is_left, "left", "right"),
+        "seconds": rng.uniform(1, 3, len(answers)),
+    }
+    pd.DataFrame(page).to_csv("page.csv", index=False)
+
+
 def outputs():
     """The JSON keys of every command, the files that it writes, and their columns."""
-    points = pd.DataFrame(np.random.default_rng(0).random((16, 2)), list("abcdefghijklmnop")).rename_axis("item")
-    answers = poe.datasets.simulate_answers(points, 900, noise=0.05, n_raters=10, random_state=0)
-    commands = {
-        "fit": "fit answers.csv --replicates 3 -o fit",
-        "quick": "fit answers.csv --no-report -o quick",
-        "poe": "fit answers.csv --method poe --dim 2 --replicates 0 -o poe",
-        "mkpoe": "fit answers.csv --features place=place.csv --set beta=0.3 --replicates 0 -o mkpoe",
-        "check": "check answers.csv",
-        "compare": "compare answers.csv --method poe --method ordinal --folds 2 -o compare",
-        "score": "score fit answers.csv --contradicted 1",
-        "transform": "transform mkpoe --features place=place.csv",
-        "neighbors": "neighbors fit a",
-    }
     found = set()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        answers.to_frame().to_csv("answers.csv", index=False)
-        points.to_csv("place.csv")
-        for name, line in commands.items():
+        write_studies()
+        for name, line in COMMANDS.items():
             result = CliRunner().invoke(app, [*line.split(), "--json"], catch_exceptions=False)
+            assert result.exit_code == 0, f"{line}: {result.output}"
             found |= key_paths(json.loads(result.stdout), name)
-        found |= {path.as_posix() for path in Path().glob("*/*")}
-        found |= {f"{path.as_posix()}: {title}" for path in Path().glob("*/*.csv") for title in pd.read_csv(path)}
+        files = [*Path().glob("*/*"), *Path().glob("*/*/*")]
+        found |= {path.as_posix() for path in files}
+        tables = [path for path in files if path.suffix == ".csv"]
+        found |= {f"{path.as_posix()}: {title}" for path in tables for title in pd.read_csv(path, nrows=0)}
     return sorted(found)
+
+
+def without_data(output):
+    """One of ``outputs()``, less what depends on the study or on the outcome of a search."""
+    for pattern, replacement in [
+        (r"(\.inputs|\.dropped_raters|\.left_out|\.sizes|\.kernels|\.settings\.levels|\.kernel_weights)\..+", r"\1.*"),
+        (r"(\.feature_weights)\.[^.]+\..+", r"\1.*.*"),
+        (r"(\.feature_weights)\.[^.]+$", r"\1.*"),
+        (r"(/distances\.csv: )(?!item$).+", r"\1*"),
+        (r"(\.dropped_raters|\.left_out)\.\*", r"\1"),  # These may be empty,
+        (r"\.(warnings|notes|economies|thin_items|flagged_raters|flags)\[\]$", r".\1"),  # and so may these.
+        (r"\bx\d+", "x1"),  # Every map has a first axis.
+    ]:
+        output = re.sub(pattern, replacement, output)
+    return output
 
 
 def behaviour(name, version=1):
@@ -125,12 +245,32 @@ def behaviour(name, version=1):
     return found
 
 
+def promised_behaviour(name, version, names):
+    """``behaviour``, with only those fitted attributes that are among the promised ``names``."""
+    found, saved = behaviour(name, version), poe.load(FIXTURES / f"v{version}/{name}.poe")
+    owner = type(getattr(saved, "model", saved)).__name__
+    return found | {"fitted": {key: value for key, value in found["fitted"].items() if f"{owner}.{key}" in names}}
+
+
+def record():
+    """What this release promises. The saved models of version 1 are under "saved", and later ones under "saved v2"."""
+    earlier = {}
+    for path in sorted(FIXTURES.glob("released/*.json")):
+        earlier |= json.loads(path.read_text(encoding="utf-8"))["signatures"]
+    names = promised_signatures(earlier)
+    found = {"signatures": names, "flags": flags()}
+    for version in sorted(int(folder.name[1:]) for folder in FIXTURES.glob("v[0-9]*")):
+        title = "saved" if version == 1 else f"saved v{version}"
+        found[title] = {name: promised_behaviour(name, version, names) for name in SAVED}
+    return found
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    saved = {name: behaviour(name) for name in ("poe", "mkpoe", "ordinal", "oenn", "bootstrap")}
-    record = {"signatures": signatures(), "flags": flags(), "saved": saved}
     parts = [
         f'"{title}": {{\n' + ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in part.items()) + "}"
-        for title, part in record.items()
+        for title, part in record().items()
     ]
-    Path(sys.argv[1]).write_text("{" + ",\n".join([*parts, f'"outputs": {json.dumps(outputs())}']) + "}\n")
+    parts.append(f'"outputs": {json.dumps(sorted(set(map(without_data, outputs()))), indent=1)}')
+    with Path(sys.argv[1]).open("x", encoding="utf-8") as file:  # A record is never replaced.
+        file.write("{" + ",\n".join(parts) + "}\n")

@@ -1,6 +1,7 @@
 """A program written against a release keeps working. The records in fixtures/released are never rewritten."""
 
 import json
+import re
 
 import pytest
 
@@ -14,6 +15,13 @@ def released(request):
     return json.loads(request.param.read_text(encoding="utf-8"))
 
 
+@pytest.fixture(scope="module")
+def outputs():
+    """The record of 0.1.0 holds some keys that come from its study. Later records hold their general form."""
+    found = surface.outputs()
+    return {*found, *map(surface.without_data, found)}
+
+
 def assert_holds(now, then, where):
     """Equal, but for rounding and for keys that were added."""
     if isinstance(then, dict):
@@ -23,7 +31,7 @@ def assert_holds(now, then, where):
         for new, old in zip(now, then, strict=True):
             assert_holds(new, old, where)
     else:
-        assert now == (pytest.approx(then, rel=1e-5, abs=1e-9) if isinstance(then, float) else then), where
+        assert now == (pytest.approx(then, rel=1e-5, abs=1e-9, nan_ok=True) if isinstance(then, float) else then), where
 
 
 def test_every_call_is_still_accepted(released):
@@ -47,10 +55,41 @@ def test_every_flag_keeps_its_default(released):
     assert [flag for flag in added if now[flag][1]] == []
 
 
-def test_every_json_key_file_and_column_is_still_written(released):
-    assert set(released["outputs"]) - set(surface.outputs()) == set()
+def test_every_json_key_file_and_column_is_still_written(released, outputs):
+    assert set(released["outputs"]) - outputs == set()
 
 
-@pytest.mark.parametrize("name", ["poe", "mkpoe", "ordinal", "oenn", "bootstrap"])
+@pytest.mark.parametrize("name", surface.SAVED)
 def test_a_version_1_file_answers_as_it_did(released, name):
     assert_holds(surface.behaviour(name), released["saved"][name], name)
+
+
+@pytest.mark.parametrize("name", surface.SAVED)
+def test_a_version_2_file_answers_as_it_did(name):
+    released = json.loads((surface.FIXTURES / "released/0.2.0.json").read_text(encoding="utf-8"))
+    assert_holds(surface.behaviour(name, 2), released["saved v2"][name], name)
+
+
+def test_every_member_in_the_reference_exists():
+    assert surface.listed() - set(surface.signatures()) == set()
+
+
+def test_a_member_is_listed_under_its_own_class_only():
+    listed = surface.listed()
+    assert {"Alignment.coordinates", "CycleReport.method", "OENN.fit", "OrdinalEmbedding.rater_lapse_"} <= listed
+    assert {"POE.coordinates", "POE.method", "Bootstrap.draws", "Comparisons.seconds"} & listed == set()
+
+
+def test_the_reference_lists_every_member_that_the_manual_uses():
+    """So a record, which reads only the reference, misses nothing that another page promises."""
+    pages = {surface.ROOT / "README.md", *surface.ROOT.glob("docs/*.md")} - {surface.ROOT / "docs/architecture.md"}
+    text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
+    code = "\n".join(re.findall(r"(?s)```python\n.*?```|`[^`\n]+`", text))
+    used = {*re.findall(r"(?<=[\w)\]]\.)\w+", code), *re.findall(r"\b[a-z]\w+_\b", code)}
+    members = {name.rpartition(".")[2] for name in surface.signatures().keys() - surface.exported().keys()}
+    listed = {name.rpartition(".")[2] for name in surface.listed() | surface.exported().keys()}
+    assert (used & members) - listed == set()
+
+
+def test_every_command_has_its_outputs_recorded():
+    assert {line.split()[0] for line in surface.COMMANDS.values()} == {flag.split()[0] for flag in surface.flags()}
