@@ -4,59 +4,184 @@ import importlib.util
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import poe
+from tests import surface
 
 NAMES = [f"item{number:02}" for number in range(20)]
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="torch is not installed.")
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
 
 
-@pytest.fixture(
-    scope="module",
-    params=["poe", "ordinal", "prior", "mkpoe", "sum", "diagonal", pytest.param("oenn", marks=needs_torch)],
-)
-def estimator(request, plane):
-    kernels = {"place": poe.Kernel(plane[0]), "own": poe.Kernel(kind="identity")}
-    return {
-        "poe": poe.POE(random_state=0),
-        "ordinal": poe.OrdinalEmbedding(random_state=0),
-        "prior": poe.OrdinalEmbedding(kernels=kernels, random_state=0),
-        "sum": poe.MKPOE(kernels, beta=0.3, combine="sum", random_state=0),
-        "mkpoe": poe.MKPOE(kernels, beta=0.3, random_state=0),
-        "diagonal": poe.MKPOE(kernels, diagonal=True, beta=0.3, random_state=0),
-        "oenn": poe.OENN(width=32, random_state=0),
-    }[request.param]
+LOSSES = ["soe", "ste", "tste", "ckl", "gnmds"]
+POE_OPTIONS = {
+    "tight": {"cap": "tight"},
+    "cap": {"cap": 1e4},
+    "scs": {"solver": "scs"},
+    "clarabel": {"solver": "clarabel"},
+    "shift": {"solver": "constant_shift"},
+    "cycles": {"cycles": "random"},
+}
+SPARSE = ["sparse-dot", "sparse-distance", "sparse-kernels"]
+SCALES = ["scale", "scale-separate"]
+MKPOES = ["mkpoe", "sum", "diagonal", "variance", "rank"]
+CASES = ["poe", *POE_OPTIONS, "ordinal", "prior", "weights", *LOSSES, *MKPOES, *SPARSE, *SCALES, "oenn"]
+SCALE = np.linspace(0, 1, 20) ** 0.7
+
+
+@pytest.fixture(scope="module", params=[pytest.param(case, marks=[needs_torch] * (case == "oenn")) for case in CASES])
+def case(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
-def fitted(estimator, plane):
-    return clone(estimator).fit(plane[1])
+def estimator(case, plane):
+    """The defaults search for their settings. Most of the options are given theirs, to save time."""
+    kernels = {"place": poe.Kernel(plane[0]), "own": poe.Kernel(kind="identity")}
+    return {
+        "poe": poe.POE(),
+        **{name: poe.POE(**options) for name, options in POE_OPTIONS.items()},
+        "ordinal": poe.OrdinalEmbedding(),
+        "prior": poe.OrdinalEmbedding(kernels=kernels),
+        "weights": poe.OrdinalEmbedding(2, alpha=0.01, n_init=1, noise_power=1, raters="weights", n_jobs=1),
+        **{loss: poe.OrdinalEmbedding(2, loss, alpha=0.01, n_init=1, n_jobs=1) for loss in LOSSES},
+        "sum": poe.MKPOE(kernels, beta=0.3, combine="sum"),
+        "mkpoe": poe.MKPOE(kernels, beta=0.3),
+        "diagonal": poe.MKPOE(kernels, diagonal=True, beta=0.3),
+        "variance": poe.MKPOE(kernels, "variance", beta=3),
+        "rank": poe.MKPOE(kernels, beta=0.3, n_components=2),
+        "sparse-dot": poe.SparseEmbedding(4, similarity="dot", n_jobs=1),
+        "sparse-distance": poe.SparseEmbedding(3, similarity="distance", n_jobs=1),
+        "sparse-kernels": poe.SparseEmbedding(3, kernels={"place": poe.Kernel(plane[0], "linear")}, n_jobs=1),
+        "scale": poe.DifferenceScale(n_replicates=20),
+        "scale-separate": poe.DifferenceScale(n_replicates=20, raters="separate"),
+        "oenn": poe.OENN(width=32),
+    }[case].set_params(random_state=0)
 
 
-def test_it_learns_the_planted_order(fitted, plane):
-    assert fitted.score(poe.datasets.simulate_answers(plane[0], 2000, random_state=1)) > 0.9
+def scaling_study(spread, seed):
+    """Three observers' triads on NAMES as an ordered series, which is ``spread`` times as long as their noise."""
+    answers = poe.datasets.simulate_scaling(spread * SCALE, random_state=seed)
+    raters = np.random.default_rng(seed).choice(["ann", "bo", "cy"], len(answers))
+    return poe.Comparisons.from_quadruplets(np.array(NAMES)[answers.quadruplets], raters=raters)
+
+
+@pytest.fixture(scope="module")
+def study(case, plane):
+    """The answers to fit."""
+    if case in SCALES:
+        return scaling_study(12, 0)
+    if case == "weights":
+        return poe.datasets.simulate_answers(plane[0], 1500, noise=0.02, n_raters=6, rater_stretch=0.4, random_state=0)
+    return plane[1]
+
+
+@pytest.fixture(scope="module")
+def fitted(estimator, study):
+    return clone(estimator).fit(study)
+
+
+def squared_distances(fitted):
+    """Between every two items, as the manual defines them for this model."""
+    frame = fitted.to_frame()
+    points = frame.to_numpy()
+    if getattr(fitted, "similarity_", None) == "dot":
+        squares = 2 * (np.sum(points**2, axis=1).max() - points @ points.T) * (1 - np.eye(len(points)))
+    else:
+        squares = np.sum((points[:, None] - points) ** 2, axis=2)
+    return pd.DataFrame(squares, frame.index, frame.index)
+
+
+def test_it_learns_the_planted_order(case, fitted, plane):
+    fresh = scaling_study(1e6, 1) if case in SCALES else poe.datasets.simulate_answers(plane[0], 2000, random_state=1)
+    assert fitted.score(fresh) > 0.9
     assert fitted.items_.tolist() == NAMES
 
 
-def test_axes_are_centred_principal_and_in_order(fitted):
-    covariance = np.cov(fitted.embedding_.T)
+def test_it_has_the_members_that_the_reference_lists(case, fitted):
+    options = {"kernels": case in ("prior", "sparse-kernels"), "raters' weights": case == "weights"}
+    members = [
+        member
+        for owners, title, members in surface.reference_rows()
+        if type(fitted).__name__ in owners
+        and (not title.startswith("the same") or any(is_used and name in title for name, is_used in options.items()))
+        for member in members
+    ]
+    assert "embedding_" in members
+    assert [member for member in members if not hasattr(fitted, member)] == []
+
+
+def test_axes_are_centred_principal_and_in_order_or_else_as_the_reference_says(case, fitted):
+    points = fitted.embedding_
+    covariance = np.atleast_2d(np.cov(points.T))
     tolerance = 1e-7 * covariance.max()
-    assert np.allclose(fitted.embedding_.mean(axis=0), 0, atol=1e-6)
-    assert np.allclose(covariance, np.diag(np.diag(covariance)), atol=tolerance)
-    assert np.all(np.diff(np.diag(covariance)) <= tolerance)
+    if case in SCALES:
+        assert points.shape == (20, 1)
+        assert points[0, 0] == 0
+        assert points[-1, 0] > 0
+    elif case in SPARSE:
+        assert points.min() >= 0
+        assert np.all(np.diff(points.sum(axis=0)) <= tolerance)
+    elif case == "weights":
+        assert fitted.with_raters_
+        assert np.allclose(fitted.rater_weights_.mean(), 1)
+        assert np.allclose(points.mean(axis=0), 0, atol=1e-6)
+        assert np.all(np.diff(np.diag(covariance)) <= tolerance)
+    else:
+        assert np.allclose(points.mean(axis=0), 0, atol=1e-6)
+        assert np.allclose(covariance, np.diag(np.diag(covariance)), atol=tolerance)
+        assert np.all(np.diff(np.diag(covariance)) <= tolerance)
 
 
-def test_predictions_follow_from_the_coordinates_row_for_row(fitted):
+def test_predictions_follow_from_the_coordinates_row_for_row(case, fitted):
     rows = [NAMES[3:7], NAMES[9:5:-1], [NAMES[0], NAMES[1], NAMES[1], NAMES[0]]]
-    i, j, k, l = np.array([fitted.to_frame().loc[row] for row in rows]).transpose(1, 0, 2)
-    expected = np.sum((k - l) ** 2 - (i - j) ** 2, axis=1)
+    if case in SCALES:  # The higher level's value minus the lower level's, whichever is named first.
+        scale = fitted.scale_
+        size = {(a, b): scale[max(a, b)] - scale[min(a, b)] for a in NAMES for b in NAMES}
+    else:
+        size = squared_distances(fitted).stack()
+    expected = np.array([size[k, l] - size[i, j] for i, j, k, l in rows])
     assert fitted.decision_function(rows) == pytest.approx(expected, abs=1e-7)
     assert fitted.predict(rows).tolist() == (expected > 1e-7).tolist()
+
+
+@pytest.mark.parametrize("case", ["weights"], indirect=True)
+def test_a_known_rater_is_predicted_by_their_own_weights(fitted):
+    rows = [NAMES[3:7], NAMES[9:5:-1]]
+    i, j, k, l = np.array([fitted.to_frame().loc[row] for row in rows]).transpose(1, 0, 2)
+    weights = [fitted.rater_weights_.loc["r2"], [1, 1]]
+    answers = poe.Comparisons.from_quadruplets(rows, raters=["r2", "stranger"])
+    expected = np.sum(((k - l) ** 2 - (i - j) ** 2) * weights, axis=1)
+    assert fitted.decision_function(answers) == pytest.approx(expected, rel=1e-5)
+
+
+def test_probabilities_agree_with_the_predictions(case, fitted, study):
+    if case in ("poe", *POE_OPTIONS, *MKPOES, "oenn"):
+        return  # The reference promises them no probabilities.
+    probabilities = fitted.predict_proba(study)
+    assert np.allclose(probabilities.sum(axis=1), 1)
+    assert np.array_equal(probabilities[:, 1] > 0.5, fitted.predict(study))
+    assert fitted.evaluate(study).log_loss == pytest.approx(-np.log(probabilities[:, 1]).mean(), rel=1e-4)
+
+
+def test_distances_follow_from_the_coordinates(fitted):
+    assert np.allclose(fitted.distances().loc[NAMES, NAMES], squared_distances(fitted) ** 0.5, atol=1e-5)
+
+
+def test_alignment_turns_the_map_or_is_refused(case, fitted, study):
+    mirrored = -fitted.to_frame()
+    if case in (*SPARSE, *SCALES, "weights"):
+        with pytest.raises(ValueError, match="turn"):
+            fitted.aligned_to(mirrored)
+    else:
+        turned, size = fitted.aligned_to(mirrored), np.abs(fitted.embedding_).max()
+        assert np.allclose(turned.embedding_, mirrored, atol=1e-5 * size)
+        assert np.allclose(turned.decision_function(study), fitted.decision_function(study), atol=1e-6 * size**2)
 
 
 def test_evaluate_scores_whole_questions(fitted):
@@ -78,49 +203,75 @@ def test_a_tie_counts_one_half():
     assert poe.POE().fit([("a", "b", "c"), ("d", "e", "a")]).score([("b", "d", "e")]) == 0.5
 
 
-def test_a_seed_fixes_the_result_and_leaves_global_state_alone(estimator, fitted, plane):
+def test_a_seed_fixes_the_result_and_leaves_global_state_alone(estimator, fitted, study):
     before = pickle.dumps(np.random.get_state())  # noqa: NPY002
-    assert np.array_equal(clone(estimator).fit_transform(plane[1]), fitted.embedding_)
+    assert np.array_equal(clone(estimator).fit_transform(study), fitted.embedding_)
     assert pickle.dumps(np.random.get_state()) == before  # noqa: NPY002
 
 
-def test_the_report(fitted):
-    report, convex = fitted.solve_report_, isinstance(fitted, poe.POE | poe.MKPOE)
-    assert report.status == ("optimal" if convex else "converged") and report.seconds > 0
-    assert (report.bound is None) == (report.gap is None) == (not convex)
+def test_the_report(case, fitted):
+    report = fitted.solve_report_
+    has_bound = case in ("poe", *POE_OPTIONS, *MKPOES) and case != "shift"
+    exceptions = {"shift": "feasible", "rank": "converged"} | dict.fromkeys(SCALES, "optimal")
+    assert report.status == exceptions.get(case, "optimal" if has_bound else "converged")
+    assert report.seconds > 0
+    assert (report.bound is not None) == has_bound
+    assert (report.gap is not None) == has_bound
 
 
-def test_scikit_learn_carries_the_answers_whole(estimator, plane):
-    answers = plane[1][:700]
+@pytest.mark.xfail(strict=True, reason="With tol=0.01 it stops at a gap of 0.15. With 0.001 it converges.")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_looser_tolerance_is_no_harder_to_reach(plane):
+    kernels = {"place": poe.Kernel(plane[0]), "own": poe.Kernel(kind="identity")}
+    model = poe.MKPOE(kernels, "variance", beta=30, tol=0.01, random_state=0).fit(plane[1])
+    assert model.solve_report_.status == "optimal"
+
+
+@pytest.mark.parametrize("cap", ["paper", "tight"])
+def test_poe_with_fewer_axes_keeps_the_leading_ones(cap, plane):
+    whole, leading = (poe.POE(count, cap, random_state=0).fit_transform(plane[1]) for count in (None, 3))
+    assert np.allclose(leading, whole[:, :3], atol=1e-5 * np.abs(whole).max())
+
+
+def test_scikit_learn_carries_the_answers_whole(case, estimator, study):
+    answers = study[::2] if case in SCALES else study[:700]  # The triads come in the order of their levels.
     assert cross_val_score(estimator, answers, cv=poe.AnswerKFold(2, by="rater"), error_score="raise").min() > 0.7
-    search = GridSearchCV(estimator, {"n_components": [1, 2]}, cv=2, error_score="raise").fit(answers)
-    assert search.best_params_ == {"n_components": 2} and search.best_estimator_.embedding_.shape == (20, 2)
+    if case in SCALES:  # A scale has no n_components. Levels in the wrong order must lose.
+        grid = {"levels": [np.random.default_rng(0).permutation(20).tolist(), list(range(20))]}
+        folds, dimension = poe.AnswerKFold(2), 1
+    else:
+        grid, folds, dimension = {"n_components": [1, 2]}, 2, 2
+    search = GridSearchCV(estimator, grid, cv=folds, error_score="raise").fit(answers)
+    assert search.best_params_ == {name: values[1] for name, values in grid.items()}
+    assert search.best_estimator_.embedding_.shape == (20, dimension)
 
 
-def test_a_saved_model_opens_whole(fitted, plane, tmp_path):
+def test_a_saved_model_opens_whole(fitted, study, tmp_path):
     fitted.save(tmp_path / "model.poe")
     for again in (poe.load(tmp_path / "model.poe"), pickle.loads(pickle.dumps(fitted))):
-        assert type(again) is type(fitted) and vars(again).keys() == vars(fitted).keys()
-        assert again.solve_report_ == fitted.solve_report_ and repr(again.get_params()) == repr(fitted.get_params())
-        assert np.array_equal(again.decision_function(plane[1]), fitted.decision_function(plane[1]))
+        assert type(again) is type(fitted)
+        assert vars(again).keys() == vars(fitted).keys()
+        assert again.solve_report_ == fitted.solve_report_
+        assert repr(again.get_params()) == repr(fitted.get_params())
+        assert np.array_equal(again.decision_function(study), fitted.decision_function(study))
 
 
-def test_mistakes_are_named(estimator, fitted, plane):
+def test_mistakes_are_named(case, estimator, fitted, study):
     with pytest.raises(ValueError, match="item99"):
         fitted.score([("item00", "item01", "item99")])
     with pytest.raises(ValueError, match="did you mean 'item07'"):
         fitted.neighbors("Item07")
-    with pytest.raises(ValueError, match="n_components"):
-        clone(estimator).set_params(n_components=0).fit(plane[1])
+    setting = "confidence" if case in SCALES else "n_components"
+    with pytest.raises(ValueError, match=setting):
+        clone(estimator).set_params(**{setting: 0}).fit(study)
     with pytest.raises(ValueError, match="no y"):
-        clone(estimator).fit(plane[1], np.ones(1500))
+        clone(estimator).fit(study, np.ones(len(study)))
     with pytest.raises(NotFittedError):
-        clone(estimator).score(plane[1])
+        clone(estimator).score(study)
 
 
 def test_neighbours_are_the_nearest(fitted):
-    frame = fitted.to_frame()
-    expected = ((frame - frame.loc["item05"]) ** 2).sum(axis=1).drop("item05").nsmallest(3) ** 0.5
+    expected = squared_distances(fitted)["item05"].drop("item05").nsmallest(3) ** 0.5
     assert fitted.neighbors("item05", 3)["distance"].tolist() == pytest.approx(expected.tolist())
 
 
@@ -134,10 +285,20 @@ def test_neighbours_are_the_nearest(fitted):
     ],
     ids=["one comparison", "one contradiction", "wholly contradictory", "an item seen once"],
 )
-def test_the_smallest_studies_give_finite_maps(estimator, rows):
+def test_the_smallest_studies_give_finite_maps(case, estimator, rows):
     rows = np.array(NAMES)[np.array(rows)]
-    model = clone(estimator).set_params(**{"beta": "auto"} if isinstance(estimator, poe.MKPOE) else {}).fit(rows)
-    assert np.isfinite(model.embedding_).all() and len(model.embedding_) == len(np.unique(rows))
+    model, answers = clone(estimator).set_params(**{"beta": "auto"} if case in MKPOES else {}), rows
+    if case in ("weights", "scale-separate"):
+        answers = poe.Comparisons.from_triplets(rows, raters=np.resize(["ann", "bo", "cy"], len(rows)))
+    if case in SCALES:  # These questions do not follow MLDS's design, so they imply no order.
+        model.set_params(levels={name: level for level, name in enumerate(NAMES)})
+        if len(rows) <= 2 or NAMES[3] in rows:  # Too few kinds of question to fix every step.
+            with pytest.raises(ValueError, match="cannot fix the whole scale"):
+                model.fit(answers)
+            return
+    model.fit(answers)
+    assert np.isfinite(model.embedding_).all()
+    assert len(model.embedding_) == len(np.unique(rows))
     assert model.score(rows) >= (1 if len(rows) == 1 else 0.5)
 
 
