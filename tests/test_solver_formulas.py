@@ -503,6 +503,13 @@ def test_the_optimal_multipliers_prove_the_optimum(variant):
 
 
 @variants
+def test_negative_multipliers_count_as_zero(variant):
+    optimum, *multipliers = clarabel(variant)
+    negative = [np.where(each < 1e-7, -1.0, each) for each in multipliers]
+    assert certificate_of(variant, *negative).bound == pytest.approx(optimum, rel=1e-5)
+
+
+@variants
 def test_wrong_multipliers_never_prove_more_than_the_optimum(variant):
     rng, optimum = np.random.default_rng(0), clarabel(variant)[0]
     bounds = np.array([certificate_of(variant, *wrong_multipliers(variant, rng)).bound for _ in range(40)])
@@ -641,7 +648,7 @@ def test_oenns_width_grows_with_the_log_of_the_items_and_then_with_their_root(n_
 
 # Difference scaling.
 
-QUADRUPLES = np.array(list(itertools.combinations(range(6), 4)) + [(0, 1, 1, 2), (1, 3, 3, 4), (2, 3, 3, 5)])
+QUADRUPLES = np.array([*itertools.combinations(range(6), 4), (0, 1, 1, 2), (1, 3, 3, 4), (2, 3, 3, 5)])
 SCALE = np.array([0, 0.9, 1.5, 1.9, 2.6, 2.8])
 ASKED = np.full(len(QUADRUPLES), 9.0)
 VOTES = np.random.default_rng(6).binomial(9, 0.4, len(QUADRUPLES)).astype(float)
