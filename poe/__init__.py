@@ -21,10 +21,9 @@ if TYPE_CHECKING:  # For editors and type checkers, which do not run __getattr__
     from poe.estimators.ordinal import OrdinalEmbedding
     from poe.estimators.poe import POE
     from poe.estimators.sparse import SparseEmbedding
-    from poe.io.answers import read_comparisons
-    from poe.io.encoders import encode_images, encode_text
-    from poe.io.features import read_features
-    from poe.io.models import load
+    from poe.features.encoders import encode_images, encode_text
+    from poe.features.reading import read_features
+    from poe.loading import load
     from poe.plots.charts import (
         plot_accuracies,
         plot_dimensions,
@@ -42,6 +41,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which do not run __getattr__
     from poe.report.page import write_report
     from poe.selection.evaluation import Evaluation
     from poe.solvers.report import SolveReport
+    from poe.studies.reading import read_comparisons
     from poe.support.checks import DataWarning, TooLargeError
     from poe.uncertainty.bootstrap import Bootstrap, bootstrap
     from poe.uncertainty.forecast import learning_curve
@@ -75,10 +75,10 @@ _HOMES = {
     "poe.estimators.oenn": ["OENN"],
     "poe.estimators.ordinal": ["OrdinalEmbedding"],
     "poe.estimators.poe": ["POE"],
-    "poe.io.answers": ["read_comparisons"],
-    "poe.io.encoders": ["encode_images", "encode_text"],
-    "poe.io.features": ["read_features"],
-    "poe.io.models": ["load"],
+    "poe.studies.reading": ["read_comparisons"],
+    "poe.features.encoders": ["encode_images", "encode_text"],
+    "poe.features.reading": ["read_features"],
+    "poe.loading": ["load"],
     "poe.plots.charts": [
         "plot_accuracies",
         "plot_dimensions",

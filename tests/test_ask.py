@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import poe
-from poe.io.cells import write_csv
+from poe.tables.cells import write_csv
 from tests.test_cli import facts, run
 
 NAMES = ["<script>alert(1)</script>", "=1+1", 'a "b", c; d', "Björk", "left", "none", *"ghijklmn"]

@@ -23,7 +23,7 @@ def sample():
 @pytest.fixture
 def encoded(monkeypatch):
     """The sizes of the batches that reach the network."""
-    from poe.io.pretrained import Network
+    from poe.features.pretrained import Network
 
     sizes, call = [], Network.__call__
     monkeypatch.setattr(Network, "__call__", lambda self, inputs: sizes.append(len(inputs)) or call(self, inputs))

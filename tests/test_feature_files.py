@@ -38,7 +38,7 @@ def test_every_form_gives_the_same_features(read, content):
 
 
 def test_a_large_long_table_stays_sparse(read, monkeypatch):
-    monkeypatch.setattr("poe.io.formats.arrays._MOST_DENSE_CELLS", 1)
+    monkeypatch.setattr("poe.tables.formats.arrays._MOST_DENSE_CELLS", 1)
     frame = read("item,tag\na,x\nb,y\nb,y\n")
     assert frame.sparse.to_dense().to_numpy().tolist() == [[1, 0], [0, 2]] and poe.Kernel(frame).kind == "tfidf"
 

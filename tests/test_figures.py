@@ -14,10 +14,10 @@ from matplotlib.offsetbox import AnnotationBbox
 from PIL import Image
 
 import poe
-from poe.io.cells import write_csv
-from poe.io.images import read_thumbnails
+from poe.features.images import read_thumbnails
 from poe.plots.maps import colour_classes
 from poe.plots.names import naming_order, short_names
+from poe.tables.cells import write_csv
 from tests.test_cli import facts, run
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import poe
 from benchmarks.people import TwoGroups
-from poe.io.properties import read_groups, read_levels, read_properties
+from poe.features.properties import read_groups, read_levels, read_properties
 from tests.test_cli import facts, folder, run  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("folder")

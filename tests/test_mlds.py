@@ -14,7 +14,7 @@ from benchmarks import studies
 from benchmarks.meanings import scale_covered
 from poe.analysis.meaning_text import of_scale
 from poe.datasets import simulate_scaling
-from poe.io.properties import read_levels
+from poe.features.properties import read_levels
 
 TRUTH = np.array([0, 0.2, 0.1, 1, 2, 2.5, 4, 4.2])
 

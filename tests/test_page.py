@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import poe
-from poe.io.cells import write_csv
+from poe.tables.cells import write_csv
 from tests.test_cli import run
 
 # Centres of the dots by item, boxes of the names and pictures, and both ends of every line, all in the window's pixels.

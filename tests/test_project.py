@@ -1,6 +1,7 @@
 """The layers, the samples, and the code in the manual and examples."""
 
 import ast
+import graphlib
 import inspect
 import re
 import runpy
@@ -17,8 +18,9 @@ from tests.test_cli import run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ORDER = "support saving answers model solvers selection estimators uncertainty asking analysis io datasets plots report"
-LAYERS = {name: place for place, name in enumerate([*ORDER.split(), "cli", "__main__"])}
+ORDER = """support saving answers model solvers selection estimators uncertainty asking analysis
+tables studies features loading datasets plots report cli __main__"""
+LAYERS = {name: place for place, name in enumerate(ORDER.split())}
 
 
 def imports(path):
@@ -34,6 +36,23 @@ def test_imports_point_one_way():
     for path in set((ROOT / "poe").rglob("*.py")) - {ROOT / "poe/__init__.py"}:
         layer = LAYERS[path.relative_to(ROOT / "poe").parts[0].removesuffix(".py")]
         assert all(LAYERS.get(parts[1], 0) <= layer for parts in imports(path) if parts[0] == "poe" and parts[1:]), path
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside a function or for type checking count too. Only the lazy names of ``poe`` itself do not."""
+    modules = {
+        ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__"): path
+        for package in (ROOT / "poe", ROOT / "graphs/poe_graphs", ROOT / "kernels/poe_kernels")
+        for path in package.rglob("*.py")
+    }
+    del modules["poe"]
+
+    def module_of(parts):
+        return ".".join(parts if ".".join(parts) in modules else parts[:-1])
+
+    graph = {name: set(map(module_of, imports(path))) for name, path in modules.items()}
+    assert {"poe.tables.cells", "poe.studies.joining"} <= graph["poe.studies.reading"]
+    graphlib.TopologicalSorter(graph).prepare()  # Its CycleError names the modules.
 
 
 def test_nothing_tests_an_estimators_class_or_its_solvers_name():

@@ -12,8 +12,8 @@ import rdata
 import scipy.io
 
 import poe
-from poe.io import sources
-from poe.io.properties import read_groups, read_levels, read_properties
+from poe.features.properties import read_groups, read_levels, read_properties
+from poe.tables import sources
 from tests.test_reading import read  # noqa: F401
 from tests.test_real_files import study, workbook
 

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import poe
-from poe.io.cells import write_csv
+from poe.tables.cells import write_csv
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*rows used; left out")
 CLEAN = "anchor,closer,farther,count\nBjörk,NA,None,1.5\n007,311,Björk,2\nNA,007,311,1\n"

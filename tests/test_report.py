@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import poe
-from poe.io.cells import write_csv
+from poe.tables.cells import write_csv
 from tests.test_cli import run
 
 AWKWARD = ["<script>alert(1)</script>", "=1+1", "$x^$", "Björk", "<b>&amp;</b>"]

@@ -51,11 +51,11 @@ def ask(
     from poe.asking.batches import Shares, make_batch
     from poe.asking.choosing import all_items
     from poe.asking.tasks import task_for
-    from poe.io.cells import write_csv
-    from poe.io.stimuli import read_items
+    from poe.features.stimuli import read_items
     from poe.report.task_page import render_task
     from poe.support.checks import counted
     from poe.support.files import staged
+    from poe.tables.cells import write_csv
 
     shares, text = Shares(random, repeats, checks), _text_of(instructions)
     given = [*(study.answers or []), items]
@@ -118,7 +118,7 @@ def _warn(message: str) -> None:
 
 def _text_of(instructions: str | None) -> str | None:
     """One word that ends as a text file does is the name of one."""
-    from poe.io.sources import only_source
+    from poe.tables.sources import only_source
 
     if instructions and (os.path.isfile(instructions) or (instructions.endswith(".txt") and " " not in instructions)):
         return only_source(instructions).text().strip()
@@ -127,7 +127,7 @@ def _text_of(instructions: str | None) -> str | None:
 
 def _require_nothing_to_lose(output: Path, given: list[Path | None]) -> None:
     """An earlier batch may be replaced only while nobody has answered it."""
-    from poe.io.sources import only_source
+    from poe.tables.sources import only_source
 
     if not (earlier := output / _QUESTIONS).is_file():
         return

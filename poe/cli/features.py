@@ -83,8 +83,8 @@ def read_new(
 
 def _holds(path: Path) -> str | None:
     """Whether this is a folder of "images" or of "text"."""
-    from poe.io.encoders import text_files
-    from poe.io.images import picture_files
+    from poe.features.encoders import text_files
+    from poe.features.images import picture_files
 
     if not path.is_dir():
         return None
@@ -96,8 +96,8 @@ def _holds(path: Path) -> str | None:
 
 
 def _read(path: Path, model: str | None, names: Path | None, items: Any, encoding: str | None) -> Any:
-    from poe.io.encoders import text_files
-    from poe.io.images import picture_files
+    from poe.features.encoders import text_files
+    from poe.features.images import picture_files
 
     chosen: dict[str, Any] = {"model": model} if model else {}
     if _holds(path) == "images":

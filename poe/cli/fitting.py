@@ -99,8 +99,8 @@ def fit(
     from poe.analysis.properties import match_properties
     from poe.estimators.base import matched_coordinates
     from poe.estimators.methods import METHODS, make_estimator
-    from poe.io.images import read_thumbnails
-    from poe.io.properties import read_groups, read_labels, read_levels, read_properties
+    from poe.features.images import read_thumbnails
+    from poe.features.properties import read_groups, read_labels, read_levels, read_properties
     from poe.plots.maps import colour_classes
     from poe.support.checks import require_choice
 

@@ -65,7 +65,7 @@ def _lies_in(output: Path | None, folder: Path) -> bool:
 
 def _answer_files(folder: Path, skipped: list[str]) -> list[Path]:
     """Those that the reader would take, in its order. The names of the others are added to ``skipped``."""
-    from poe.io.sources import sources
+    from poe.tables.sources import sources
 
     own = set(tables(folder))
     if len(own) == 1:  # The reader takes a lone file, whatever its ending.

@@ -87,9 +87,9 @@ def compare(
     if output:
         from matplotlib.figure import Figure
 
-        from poe.io.cells import write_csv
         from poe.plots.comparison import lay_out_comparison
         from poe.support.files import staged
+        from poe.tables.cells import write_csv
 
         with staged(output, remove=records.of_compare(output)) as stage:
             write_csv(result.table.reset_index(), stage / "comparison.csv")
@@ -171,9 +171,9 @@ def transform(
     import warnings
 
     from poe.answers import naming
-    from poe.io.cells import write_csv
     from poe.support.checks import counted, listing, require_choice
     from poe.support.files import replacing
+    from poe.tables.cells import write_csv
 
     require_choice("--missing", missing, ("error", "drop", "keep"))
     if output:
@@ -261,7 +261,7 @@ def explain(
 ) -> Result:
     """Say which known properties a saved map follows, and in which direction."""
     from poe.analysis.meaning_text import of_properties
-    from poe.io.properties import read_properties
+    from poe.features.properties import read_properties
 
     explained = poe.explain_axes(_load(model), read_properties(properties, encoding), random_state=seed)
     table = explained.reset_index()

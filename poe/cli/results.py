@@ -43,10 +43,10 @@ def write_results(
     elsewhere: dict[Path, bytes],
 ) -> list[str]:
     """Return the names of the files, and add their checksums to ``summary``. Also write those ``elsewhere``."""
-    from poe.io.cells import write_csv
     from poe.plots.topics import topic_figures
     from poe.report.page import render
     from poe.support.files import replacing, staged
+    from poe.tables.cells import write_csv
 
     model, regions = meanings.model, findings.regions if findings else None
     figures = dict(topic_figures(meanings, look.images))

@@ -10,10 +10,10 @@ from PIL import Image
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
-from poe.io.cells import write_csv
 from poe.solvers.geometry import squared_distances
 from poe.support.checks import require_choice, require_count, require_positive
 from poe.support.files import PathLike, staged
+from poe.tables.cells import write_csv
 
 
 @dataclass(frozen=True, eq=False)

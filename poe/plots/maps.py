@@ -11,7 +11,7 @@ from matplotlib.collections import PolyCollection
 
 from poe.answers import naming
 from poe.estimators.base import Estimator, coordinates_of, variance_shares_of
-from poe.io.images import read_thumbnails
+from poe.features.images import read_thumbnails
 from poe.plots.canvas import FAINT, INK, MUTED, name_ticks, plain_legend, prepared, require_axes
 from poe.plots.difference_scale import draw_difference_scale
 from poe.plots.labels import Labeller

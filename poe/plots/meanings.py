@@ -10,7 +10,7 @@ from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 from poe.answers import naming
 from poe.estimators.base import Estimator, coordinates_of
 from poe.estimators.sparse import REPRODUCED, SparseEmbedding
-from poe.io.images import read_thumbnails
+from poe.features.images import read_thumbnails
 from poe.plots.canvas import ACCENT, FAINT, INK, name_ticks, prepared, two_largest
 from poe.plots.labels import Labeller
 from poe.plots.maps import plot_map

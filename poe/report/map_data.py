@@ -12,7 +12,7 @@ from poe.analysis.findings import Findings
 from poe.answers import naming
 from poe.answers.coverage import appearances
 from poe.estimators.base import Estimator
-from poe.io.images import read_thumbnails
+from poe.features.images import read_thumbnails
 from poe.plots import maps
 from poe.plots.names import naming_order, short_names
 from poe.uncertainty.regions import Regions

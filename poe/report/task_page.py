@@ -9,7 +9,7 @@ import pandas as pd
 
 from poe.answers.naming import key
 from poe.asking.tasks import Task
-from poe.io.stimuli import as_addresses
+from poe.features.stimuli import as_addresses
 
 _PROMPTS = {
     "triplet": "Which one is more like the one at the top?",

@@ -1,0 +1,1 @@
+"""What is known of the items: features, pictures, sounds, texts and properties."""

@@ -1,1 +1,0 @@
-"""Files: tables, study formats, features and saved models."""

@@ -1,0 +1,112 @@
+"""Warnings for a table that can be read, but perhaps not as its author meant."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from poe.studies.columns import Columns
+from poe.studies.layouts import RATED, TRIAD_KINDS, Plan
+from poe.support.checks import DataWarning, counted, listing
+from poe.tables.table import Table, word
+
+_FEWEST_TO_JUDGE = 30  # Rows.
+_COLUMNS = "columns= (--columns)"
+
+
+def warn_of_columns(table: Table, plan: Plan, *, are_given: bool) -> None:
+    """``are_given`` says whether the user named them."""
+    columns, items, places = Columns(table), plan.item_columns, plan.places
+    titles = [title or place + 1 for place, title in enumerate(table.header or [""] * table.cells.shape[1])]
+    if strangers := columns.strangers(items):
+        if strangers == [places.get("anchor")] and not columns.is_counter(strangers[0]):
+            return  # An anchor that is never a choice is noticed once all the files are read.
+        _warn(
+            f"{table.label}: the column {listing([titles[place] for place in strangers])} is read as items, but shares "
+            "next to no values with the other items. It may be a counter, a time or a response. Check the columns."
+        )
+    spare, is_guessed = set(columns.places) - plan.used_columns, not are_given and plan.name == "left and right"
+    if spare and (is_guessed or not {"response", "rating"} & set(places)):
+        unused = [
+            each for each in columns.responses(items) if each in spare and columns.looks_like_response(each, items)
+        ]
+        if unused and not is_guessed:
+            _warn(
+                f"{table.label}: the column {listing([titles[place] for place in unused])} looks like a response, but "
+                "is not used, so the order of the items is taken for the answer. If that is wrong, give it the role "
+                f"'response' with {_COLUMNS}."
+            )
+        elif rivals := [
+            titles[place] for place in unused if columns.is_coded(place) and "corr" not in word(titles[place])
+        ]:
+            _warn(
+                f"{table.label}: {titles[places['response']]!r} is read as the response, but {listing(rivals)} looks "
+                f"like one too. Name the right one with {_COLUMNS}."
+            )
+    for first, second in (("left", "right"), ("closer", "farther")):
+        if {first, second} <= set(places) and columns.are_reversed(places[first], places[second], first):
+            _warn(
+                f"{table.label}: {titles[places[first]]!r} is read as {first}, and {titles[places[second]]!r} as "
+                f"{second}, which their names contradict. That can reverse every answer."
+            )
+    if plan.kind in RATED and (title := word(titles[places["rating"]])):
+        says = (
+            "dissimilarity"
+            if any(each in title for each in ("dissim", "distance"))
+            else "similarity" * ("simil" in title)
+        )
+        if says and says != plan.kind:
+            _warn(f"{table.label}: the column {titles[places['rating']]!r} is read as a {plan.kind}. Check the kind.")
+    if "weight" in places and columns.is_counter(places["weight"]):
+        _warn(_stray_weights(table, plan, "counts the rows"))
+
+
+def warn_of_choices(table: Table, plan: Plan, choice: np.ndarray) -> None:
+    """Of three items that were all on offer, each position is chosen now and then."""
+    if plan.kind in TRIAD_KINDS and "response" in plan.places and len(choice) >= _FEWEST_TO_JUDGE:
+        shares = np.bincount(choice[choice >= 0], minlength=3) / len(choice)
+        if shares.min() == 0 and np.median(shares) > 0.15:
+            place = plan.item_columns[shares.argmin()]
+            _warn(
+                f"{table.label} is read as {plan.kind} questions, but the item in column "
+                f"{listing([table.header[place] if table.header else place + 1])} is never chosen. If it is an anchor, "
+                f"give the roles anchor, left, right and response with {_COLUMNS}."
+            )
+
+
+def warn_of_details(table: Table, plan: Plan, details: dict[str, np.ndarray]) -> None:
+    """``details`` holds, by role, a value for each question."""
+    if (raters := details.get("rater")) is None:
+        return
+    if 0 < (n_blank := int(np.sum(raters == ""))) < len(raters):
+        _warn(
+            f"{table.label}: no rater is named for {counted(n_blank, 'answer')}, which count as one rater's. If a "
+            "name stands only on its first row, fill it down."
+        )
+    if (weights := details.get("weight")) is not None and len(raters) >= _FEWEST_TO_JUDGE and weights.min() > 5:
+        by_rater = pd.Series(weights).groupby(raters).nunique()
+        if len(by_rater) < len(raters) / 2 and by_rater.max() == 1 and np.ptp(weights):
+            _warn(_stray_weights(table, plan, "seems to describe the raters"))
+
+
+def warn_of_diagonal(table: Table, values: np.ndarray, higher_is_closer: bool) -> None:
+    """An item is most like itself. A diagonal of zeros beside one empty triangle is only padding."""
+    own, others = np.diag(values), values[~np.eye(len(values), dtype=bool)]
+    others = others[np.isfinite(others)]
+    if np.isfinite(own).all() and len(others):
+        if higher_is_closer and own.max() < others.min():
+            _warn(f"{table.label} is read as similarities, but its diagonal is lowest, as with dissimilarities.")
+        elif not higher_is_closer and own.min() >= others.max() > others.min():
+            _warn(f"{table.label} is read as dissimilarities, but its diagonal is highest, as with similarities.")
+
+
+def _stray_weights(table: Table, plan: Plan, sign: str) -> str:
+    title = table.header[plan.places["weight"]] if table.header else plan.places["weight"] + 1
+    return (
+        f"{table.label}: the column {title!r} is read as how often each answer was given, but it {sign}. To ignore "
+        f"it, give the role 'weight' an empty title with {_COLUMNS}."
+    )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=5)

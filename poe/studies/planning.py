@@ -1,0 +1,134 @@
+"""Decide how a table is to be read, and warn where the options that were given seem wrong."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from poe.studies import layouts
+from poe.studies.columns import Columns
+from poe.studies.layouts import Plan
+from poe.studies.lists import as_triads
+from poe.studies.misreadings import warn_of_columns
+from poe.studies.unknown_layout import unknown_layout
+from poe.support.checks import listing, require_choice
+from poe.tables.cells import is_number
+from poe.tables.table import Table, word
+
+_MOST_TO_COMPARE = 30  # Cells of the first row.
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user said about the layout."""
+
+    kind: str | None
+    columns: Mapping[str, Any] | Sequence[str | None] | None
+    coding: Mapping[str, str] | str | None
+    header: bool | None
+    differs_more: bool = False
+
+    def __post_init__(self) -> None:
+        if self.kind is not None:
+            require_choice("kind", self.kind, layouts.KINDS)
+        if isinstance(self.columns, str):
+            raise ValueError("columns must be a mapping from role to header, or a list of roles in the file's order.")
+        layouts.require_roles([role for role in self.columns or [] if role])
+
+    def recognise(self, row: list[str]) -> set[int] | None:
+        plan = self._by_header(row)
+        return plan.text_columns if plan else None
+
+    def plan(self, table: Table) -> tuple[Table, Plan]:
+        plan = self._by_header(table.header) if table.header else None
+        if plan is None:
+            table, plan = self._by_position(table)
+        elif self.kind in layouts.TRIAD_KINDS and "choices" in plan.places and not plan.options:
+            table, plan = as_triads(table, plan, self.kind)
+        elif self.kind not in (None, plan.kind, plan.task):
+            if plan.shape not in layouts.SHAPES[self.kind]:
+                raise ValueError(f"{table.label} has the columns of {plan.name}, which do not fit kind {self.kind!r}.")
+            plan = plan.as_kind(self.kind)
+        if plan.task == "k-of-n" and "response" not in plan.places:
+            raise ValueError(
+                f"{table.label} does not say which were chosen. Name a 'response' with columns= (--columns)."
+            )
+        if plan.task and len(plan.options) == 1:
+            raise ValueError(f"{table.label} has one column of options. It needs at least two.")
+        words = [word(title) for title in table.header or []]
+        for role, place in plan.places.items():
+            if words and words[place] and words.count(words[place]) > 1 and not isinstance(self.columns, Sequence):
+                raise ValueError(f"{table.label} has two columns called {words[place]!r}. Keep one as the {role}.")
+        if self.coding is not None and "response" not in plan.places:
+            raise ValueError(
+                f"A coding was given, but {table.label} has no response column. Name one with columns= (--columns)."
+            )
+        if self.differs_more and (not plan.has_two_sides or (plan.is_series and self.coding is None)):
+            reason = "its responses are taken so already" if plan.is_series else "it has no response between two sides"
+            raise ValueError(f"Leave out differs_more= (--differs-more) for {table.label}: {reason}.")
+        if not plan.is_series and ("choices" not in plan.shape or plan.options):
+            warn_of_columns(table, plan, are_given=bool(self.columns))
+        return table, plan if self.coding is None else replace(plan, coding=self.coding, layout=None)
+
+    def _by_header(self, row: list[str]) -> Plan | None:
+        if self.header is False or isinstance(self.columns, Sequence):
+            return None
+        return layouts.named_plan(row, self.columns, self.kind) if self.columns else layouts.known_plan(row, self.kind)
+
+    def _by_position(self, table: Table) -> tuple[Table, Plan]:
+        width = table.cells.shape[1]
+        if isinstance(self.columns, Mapping):
+            titles = table.header or table.first_row()
+            absent = [
+                title for role, title in self.columns.items() if title and not layouts.places_of(titles, role, title)
+            ]
+            raise ValueError(f"{table.label} has no column {listing(absent)}. Its header is {listing(titles, 30)}.")
+        if table.header is None and (self.header or (self.header is None and not self._starts_with_data(table))):
+            table = table.with_header()
+            if self.columns and self.header is None:
+                raise ValueError(
+                    f"{table.label} starts with {listing(table.header or [], 8)}, which may be a header or an answer. "
+                    "Say which with header=True (--header) or header=False (--no-header)."
+                )
+        in_order = layouts.roles_in_order(self.kind or "triplet", width)
+        may_be_titled = self.kind and (self.header or "rating" in in_order)
+        if self.columns:
+            if len(self.columns) != width:
+                raise ValueError(
+                    f"{table.label} has {width} columns, but {len(self.columns)} roles were given. "
+                    "Leave a blank for each to ignore."
+                )
+            roles, name = list(self.columns), "the columns given"
+        elif (table.header is None or may_be_titled) and width == len(in_order):
+            roles = list(in_order)
+            name = "columns in order" if self.kind else "three columns with no header, assumed to be in order"
+            if self.kind is None and ((columns := Columns(table)).ends_in_ratings() or columns.strangers([0, 1, 2])):
+                raise ValueError(unknown_layout(table))
+        else:
+            raise ValueError(unknown_layout(table))
+        try:
+            return table, layouts.listed_plan(name, roles, self.kind)
+        except ValueError as error:
+            raise ValueError(f"{table.label}: {error}") from None
+
+    def _starts_with_data(self, table: Table) -> bool:
+        """A header's words do not come again in other rows. An answer's names do, or are numbers."""
+        first = table.first_row()[:_MOST_TO_COMPARE]
+        numbered = first == ["0", "1", "2"] and table.separator and len(table.cells) > 1  # As pandas heads columns.
+        if all(map(is_number, first)) and not numbered:
+            return True
+        if sum(word(cell) in layouts.KNOWN_HEADERS and len(cell) > 1 for cell in first) >= 2:
+            return False
+        if self.kind in layouts.RATED and len(first) == 3:
+            return is_number(first[2].replace(",", "."))
+        columns = Columns(table, None)
+        codes = np.column_stack([columns.codes(place) for place in range(len(first))])
+        below = codes[(codes != codes[0]).any(axis=1)]
+        again, comes_twice = np.isin(codes[0], below), np.bincount(below.ravel(), minlength=1)[below] > 1
+        # A title may come again by chance, as "left" does. Where nearly all cells do, most of an answer's will.
+        mostly_repeats = (codes[0] > 0) & (comes_twice.sum(axis=0) >= max(0.95 * len(below), 20))
+        if len(first) > 3 and mostly_repeats.sum() > 2:
+            return bool(again[mostly_repeats].mean() > 0.5)
+        again = again[codes[0] > 0]
+        return bool(again.any() and (again.mean() > 0.5 or len(codes) < 200))

@@ -1,0 +1,172 @@
+"""Open a study, in whatever form it was exported."""
+
+import logging
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poe.answers import naming
+from poe.answers.comparisons import Comparisons, describe_left_out, describe_ties
+from poe.studies.filters import FILTERED, RowTest, filtered
+from poe.studies.joining import join_questions, join_ratings
+from poe.studies.layouts import MATRICES, RATED
+from poe.studies.planning import Request
+from poe.studies.questions import AS_CHECKS, read_questions
+from poe.studies.ratings import matrix_pairs, rated_pairs
+from poe.studies.wording import describe_plan, first_answers
+from poe.support.checks import DataWarning, counted, listing
+from poe.tables import cells
+from poe.tables.reading import read_names, read_table
+from poe.tables.sources import sources
+from poe.tables.table import Table, as_text
+
+log = logging.getLogger(__name__)
+_TOP = 500  # Rows, which hold the first few questions whole.
+
+
+def read_comparisons(
+    source: Any,
+    *,
+    kind: str | None = None,
+    columns: Mapping[str, Any] | Sequence[str | None] | None = None,
+    coding: Mapping[Any, str] | str | None = None,
+    names: Any = None,
+    first_id: int | None = None,
+    header: bool | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    where: Mapping[Any, Any] | None = None,
+    where_not: Mapping[Any, Any] | None = None,
+    swap: Mapping[Any, Any] | None = None,
+    differs_more: bool = False,
+) -> Comparisons:
+    """Read answers from a file, a folder, a list of files or a DataFrame.
+
+    The common layouts need no options. Anything ambiguous is an error that gives the options to choose from. The
+    result's ``reading`` says how the input was understood, and its ``left_out`` counts the rows not used.
+
+    Parameters
+    ----------
+    source : path, list of paths, or DataFrame
+        A path may be a file or a folder.
+    kind : str, optional
+        The question that was asked: "triplet", "quadruplet", "odd-one-out", "most-central", "k-of-n" or "ranking";
+        "similarity" or "dissimilarity" for ratings of pairs; "similarity-matrix" or "dissimilarity-matrix".
+    columns : mapping or list, optional
+        A header for each role, or the role of each column in order, with None for those to ignore. The roles are
+        anchor with closer and farther, left and right, or choices; i, j, k, l; first, second, third; first,
+        second, rating; and response, weight, margin, rater, trial, seconds and expected. The choices may be a list of
+        headers.
+    coding : mapping or "item", optional
+        What each response means: a role such as "left", or "undecided" or "unanswered".
+    names : list or path, optional
+        Names for integer ids, in order. A file has one on each line.
+    first_id : int, optional
+        The id of the first name, needed when the ids could start at 0 or 1.
+    header : bool, optional
+        Whether the first row is a header, needed when that cannot be told.
+    sheet : str, optional
+        The worksheet or variable, needed when there are several.
+    encoding : str, optional
+        Of the text, such as "shift_jis". By default it is UTF-8, UTF-16 or Windows-1252.
+    where, where_not : mapping from a column to a value or a list of them, optional
+        Keep only the rows that match every column of ``where``, and none of ``where_not``.
+    swap : mapping from a column to a value, optional
+        In the rows that match, the two sides were shown the other way round.
+    differs_more : bool
+        The response is the side that differs more, and not the one that is more alike.
+
+    Returns
+    -------
+    Comparisons
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"head": ["cat"], "left": ["car"], "right": ["dog"], "answer": ["right"]})
+    >>> read_comparisons(frame).to_frame().iloc[0, :4].tolist()
+    ['cat', 'dog', 'cat', 'car']
+    """
+    source = pd.DataFrame(source) if isinstance(source, np.ndarray) else source
+    request, skipped = Request(kind, columns, coding, header, differs_more), list[str]()
+    keep, drop = RowTest("where= (--where)", where), RowTest("where_not= (--where)", where_not)
+    swapped, left_out = RowTest("swap= (--swap)", swap), Counter[str]()
+    parts: list[Any] = []
+    owners, labels, notes, earlier_rows = [], [], [], set[tuple[str, ...]]()
+    for file in [source] if isinstance(source, pd.DataFrame) else sources(source, skipped, encoding):
+        owners.append(PurePath() if isinstance(file, pd.DataFrame) else file.name)
+        if kind in MATRICES:
+            table = read_table(_with_row_names(file), None, sheet)
+            pairs, cells_used = matrix_pairs(filtered(table, keep, drop, left_out), kind.startswith("similarity"))
+            parts.append(pairs)
+            notes.append("; ".join([f"a {kind.replace('-', ' ')}, from {cells_used}", *table.notes]))
+        else:
+            table, plan = request.plan(read_table(file, request.recognise, sheet))
+            table = filtered(table, keep, drop, left_out)
+            if {"purpose", "seconds", "rater"} <= set(plan.places):
+                table = _without_earlier_rows(table, earlier_rows, left_out)
+            is_rated = kind in RATED
+            parts.append(
+                rated_pairs(table, plan, left_out)
+                if is_rated
+                else read_questions(table, plan, swapped.matches(table), differs_more)
+            )
+            notes.append(describe_plan(table, plan) if is_rated else parts[-1].reading)
+        labels.append(table.label)
+        del file, table
+    if not parts:
+        raise ValueError("There are no comparisons: the list of files is empty.")
+    label, notes = labels[0] if len(parts) == 1 else counted(parts, "file"), list(dict.fromkeys(notes))
+    for test in (keep, drop, swapped):
+        test.require_all_met(label)
+    if len(parts) > 1 and any("rater" not in getattr(part, "details", part) for part in parts):
+        notes.append("each file without a rater column is one rater")
+    if skipped:
+        notes.append(f"not read, as they are not tables: {listing(skipped)}")
+    listed = None if names is None else read_names(names, encoding)
+    if kind in (*RATED, *MATRICES):
+        answers = join_ratings(parts, owners, kind.startswith("similarity"), listed, first_id, label)
+        left_out, used = left_out + Counter(answers.left_out), answers.n_questions
+    else:
+        left_out, used = sum((part.left_out for part in parts), left_out), sum(part.used for part in parts)
+        if not used:
+            raise ValueError(
+                f"{label} has no usable comparisons: {describe_left_out(left_out) or 'its rows are empty'}."
+                + " If the answers are in other columns, name them with columns= (--columns)."
+                * ("unanswered" in left_out)
+            )
+        answers = join_questions(parts, owners, labels, listed, first_id, label)
+    cells.warn_about_names(label, answers.items)
+    return _accounted(answers, label, notes, used, dict(left_out))
+
+
+def _accounted(answers: Comparisons, label: str, notes: list[str], used: int, left_out: dict[str, int]) -> Comparisons:
+    """With the reading, and a warning if rows were left out that the user did not ask to have left out."""
+    account = f"{used:,} of {counted(used + sum(left_out.values()), 'row')} used"
+    account += f"; left out: {describe_left_out(left_out)}." if left_out else "."
+    ties = describe_ties(answers) if "undecided" in left_out else ""
+    if set(left_out) - {AS_CHECKS, FILTERED}:
+        warnings.warn(f"{label}: {account}{ties}", DataWarning, stacklevel=3)
+    made = f"{counted(answers, 'comparison')} on {counted(answers.items, 'item')}"
+    reading = f"{label}: read as {'; '.join(notes)}. {account} That gives {made}.{ties}{first_answers(answers[:_TOP])}"
+    log.debug(reading)
+    return answers.annotated(left_out=left_out, reading=reading)
+
+
+def _with_row_names(file: Any) -> Any:
+    has_names = isinstance(file, pd.DataFrame) and not isinstance(file.index, pd.RangeIndex)
+    return file.reset_index(names="", allow_duplicates=True) if has_names else file
+
+
+def _without_earlier_rows(table: Table, earlier_rows: set[tuple[str, ...]], left_out: Counter[str]) -> Table:
+    """The task page can be saved many times. A row with the same rater, question, answer and time is the same row."""
+    rows = [tuple(map(naming.key, map(as_text, row))) for row in table.cells.to_numpy(object)]
+    is_new = np.array([row not in earlier_rows or not any(row) for row in rows], dtype=bool)
+    earlier_rows.update(rows)
+    left_out += Counter({"saved in another file too": int(np.sum(~is_new))})
+    return replace(table, cells=table.cells[is_new])

@@ -1,0 +1,83 @@
+"""The files of NumPy, MATLAB and R."""
+
+import io
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.io
+from scipy import sparse
+
+from poe.support.checks import listing
+from poe.tables.sources import OPENERS, Source, opening, require_small, unpacked
+
+_MOST_DENSE_CELLS = 20_000_000
+_PACKED = {b"\x1f\x8b": ".gz", b"BZ": ".bz2", b"\xfd7": ".xz"}  # How R's files may start.
+
+
+def read_array(source: Source, variable: str | None = None) -> pd.DataFrame:
+    """The matrix in a .npy file, or the one in a MATLAB file."""
+    with opening(source.label):
+        found = {"": np.load(io.BytesIO(source.content))} if source.suffix == ".npy" else _matlab(source, variable)
+    tables = {name: value for name, value in found.items() if np.ndim(value) == 2 and value.dtype.kind in "biufU"}
+    wide = [name for name, value in tables.items() if value.shape[1] > 1 or not name]
+    values = _chosen(source, tables, ["triplets"] if "triplets" in tables else wide, None if "" in tables else variable)
+    with opening(source.label):
+        return as_frame(values) if sparse.issparse(values) else pd.DataFrame(values)
+
+
+def read_r(source: Source, variable: str | None) -> pd.DataFrame:
+    """The data frame or matrix in an .rds file, or the one in an .rda file."""
+    import rdata
+
+    packing = _PACKED.get(source.content[:2])
+    content = unpacked(source.content, OPENERS[packing], source.label) if packing else source.content
+    with opening(source.label), warnings.catch_warnings(action="ignore"):  # It warns of classes such as MLDS's own.
+        found = rdata.conversion.convert(rdata.parser.parse_data(content, extension=None))
+        named = found if isinstance(found, dict) else {"": found}
+        tables = {
+            str(name): pd.DataFrame(value.to_pandas() if hasattr(value, "to_pandas") else value)
+            for name, value in named.items()
+            if getattr(value, "ndim", 0) == 2
+        }
+    frame = _chosen(source, tables, list(tables), None if "" in tables else variable)
+    return frame if pd.api.types.is_integer_dtype(frame.index) else frame.reset_index(names="", allow_duplicates=True)
+
+
+def as_frame(values: Any) -> pd.DataFrame:
+    """A sparse matrix, which stays sparse if it is large."""
+    if math.prod(values.shape) <= _MOST_DENSE_CELLS:
+        return pd.DataFrame(values.toarray())
+    values = sparse.csc_array(values)
+    return pd.DataFrame(
+        {place: pd.arrays.SparseArray.from_spmatrix(values[:, [place]]) for place in range(values.shape[1])}
+    )
+
+
+def _matlab(source: Source, variable: str | None) -> dict[str, Any]:
+    """Only the plain matrices are unpacked, and only the one asked for if it is there."""
+    try:
+        listed = scipy.io.whosmat(io.BytesIO(source.content))
+    except (NotImplementedError, IndexError, scipy.io.matlab.MatReadError):
+        raise ValueError("it is not a MATLAB file of version 7 or older (save with '-v7')") from None
+    listed = [each for each in listed if len(each[1]) == 2 and each[2] not in ("cell", "struct", "object", "opaque")]
+    listed = [each for each in listed if each[0] == (variable or "triplets")] or listed
+    sizes = [8 * (sum(shape) if kind == "sparse" else math.prod(shape)) for _, shape, kind in listed]
+    require_small(sum(sizes), source.label)
+    found = scipy.io.loadmat(io.BytesIO(source.content), variable_names=[name for name, _, _ in listed])
+    for value in filter(sparse.issparse, found.values()):
+        value.tocsc().check_format()
+    return found
+
+
+def _chosen(source: Source, tables: dict[str, Any], likely: list[str], variable: str | None) -> Any:
+    name = variable or (likely[0] if len(likely) == 1 else None)
+    if name is None or name not in tables:
+        remedy = f"Choose among {listing(tables)} with sheet= (--sheet)."
+        raise ValueError(
+            f"{source.label} does not hold one plain matrix or table. "
+            f"{remedy if tables else 'It needs one row for each answer or item.'}"
+        )
+    return tables[name]
