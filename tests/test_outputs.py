@@ -18,6 +18,7 @@ import poe
 from poe.cli import inputs, records, terminal
 from poe.cli.advice import in_flags
 from poe.cli.options import Study
+from poe.support.advice import advice, worded
 from poe.support.files import staged
 from tests.test_cli import COMMAND, contents, facts, folder, run  # noqa: F401
 
@@ -303,17 +304,27 @@ def test_the_progress_line_has_no_control_characters(monkeypatch):
 @pytest.mark.parametrize(
     ("command", "message", "shown"),
     [
-        ("check", "Choose one with sheet= (--sheet).", "Choose one with --sheet."),
-        ("check", "Or pass header=False (--no-header).", "Or pass --no-header."),
-        ("fit", "Go on with missing='drop' (--missing drop).", "Go on with --missing drop."),
-        ("check", "Add:\n  --coding=1=left   or   coding={'1': 'left'}", "Add:\n  --coding=1=left"),
-        ("fit", "Raise max_iter or alpha.", "Raise max_iter (--set max_iter=...) or alpha (--set alpha=...)."),
-        ("compare", "Raise max_iter.", "Raise max_iter (--set METHOD.max_iter=...)."),
-        ("check", "Raise max_iter.", "Raise max_iter (fit --set max_iter=...)."),
-        ("fit", "Lower n_components, or use fewer answers.", "Lower --dim, or use fewer answers."),
-        ("fit", "Use solver='auto', or use OrdinalEmbedding.", "Use --set solver=auto, or use --method ordinal."),
-        ("fit", "cap=8 works, as does cap='tight'.", "--set cap=8 works, as does --set cap=tight."),
-        ("score", "Give it kernels.", "Fit it with --features."),
+        ("check", advice("Choose one with {sheet=}."), "Choose one with --sheet."),
+        ("check", advice("Or pass {header=False}."), "Or pass --no-header."),
+        ("fit", advice("Go on with {missing=drop}."), "Go on with --missing drop."),
+        ("check", "Add:\n  --coding=1=left" + worded("   or   coding={'1': 'left'}", ""), "Add:\n  --coding=1=left"),
+        (
+            "fit",
+            advice("Raise {max_iter} or {alpha}."),
+            "Raise max_iter (--set max_iter=...) or alpha (--set alpha=...).",
+        ),
+        ("compare", advice("Raise {max_iter}."), "Raise max_iter (--set METHOD.max_iter=...)."),
+        ("check", advice("Raise {max_iter}."), "Raise max_iter (fit --set max_iter=...)."),
+        ("fit", advice("Lower {n_components}, or use fewer answers."), "Lower --dim, or use fewer answers."),
+        ("score", advice("Lower {n_components}."), "Lower fit --dim."),
+        (
+            "fit",
+            advice("Use {solver=auto}, or use {method=ordinal}."),
+            "Use --set solver=auto, or use --method ordinal.",
+        ),
+        ("fit", advice("{cap} works, as does {cap=tight}.", cap=8), "--set cap=8 works, as does --set cap=tight."),
+        ("score", advice("Fit it with {kernels}."), "Fit it with --features."),
+        ("fit", advice("Lower {n_draws}, as in {n_draws=5}."), "Lower n_draws, as in n_draws=5."),
     ],
 )
 def test_advice_names_flags(command, message, shown):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, RATING, TWO_WAY, Block, Questions, number_labels
+from poe.support.advice import worded
 from poe.support.checks import require_memory
 
 MOST_RATING_ROWS = 1_000_000
@@ -67,7 +68,11 @@ def names_an_item_twice(quadruplets: np.ndarray) -> np.ndarray:
 def require_sample_fits(total: int, limit: int | None) -> None:
     """Refuse to make more rows than memory holds."""
     size = total if limit is None else min(total, limit)
-    require_memory(150.0 * size, f"Making {size:,} comparisons", "Draw a sample of them with max_rows=.")
+    require_memory(
+        150.0 * size,
+        f"Making {size:,} comparisons",
+        worded("Draw a sample of them with max_rows=.", "Use fewer of them."),
+    )
 
 
 def _flatten_block(block: Block) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from poe.answers import naming
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances
 from poe.answers.series import are_apart
+from poe.support.advice import worded
 from poe.support.checks import counted, listing
 
 
@@ -60,7 +61,7 @@ def _from_ids(answers: Comparisons) -> np.ndarray:
             return place + 1.0
     raise ValueError(
         f"The physical order of the stimuli cannot be told from names such as {listing(answers.items, 3)}. "
-        "Give each one's level with levels= (--levels FILE)."
+        "Give each one's level with " + worded("levels= (--levels FILE).", "--levels FILE.")
     )
 
 

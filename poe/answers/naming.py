@@ -100,7 +100,7 @@ def locate(names: np.ndarray, among: np.ndarray, where: str, remedy: str = "") -
             folded[text] for text in difflib.get_close_matches(key(unknown[0]).casefold(), folded, n=3, cutoff=0.7)
         ]
         hint = f" For {listing(unknown[:1])}, did you mean {' or '.join(map(repr, close))}?" if close else ""
-        raise ValueError(f"Not {where}: {listing(unknown)}.{hint} {remedy}".strip())
+        raise ValueError(f"Not {where}: {listing(unknown)}.{hint}" + (remedy and " " + remedy))
     return position
 
 

@@ -46,7 +46,7 @@ def read_kernels(
         try:
             kernels[name] = poe.Kernel(table, kind)
         except ValueError as error:
-            raise ValueError(f"{path or name}: {error}") from None
+            raise ValueError(f"{path or name}: " + str(error)) from None
         terminal.say(f"{path or name}: read as {repr(kernels[name]).strip('<>').replace('Kernel:', 'the kernel')}.")
     return kernels
 

@@ -104,7 +104,6 @@ def fit(
     from poe.plots.maps import colour_classes
     from poe.support.checks import require_choice
 
-    terminal.advise_for("fit")
     require_choice("--method", method, ("auto", *METHODS))
     require_choice("--missing", missing, ("error", "drop"))
     if features and method != "auto" and not METHODS[method].accepts_features:

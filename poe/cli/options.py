@@ -129,7 +129,7 @@ def with_shared_options(command: Callable[..., Result]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(as_json: bool, **given: Any) -> None:
-        with terminal.session():
+        with terminal.session(command.__name__):
             if shared:
                 given["study"] = study(**{each.name: given.pop(each.name) for each in shared})
             facts, text = command(**given)

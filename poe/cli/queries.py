@@ -27,7 +27,6 @@ def check(
     study: Study, dim: Dimension = None, seed: Seed = 0, jobs: Jobs = None, scheduler: Scheduler = None
 ) -> Result:
     """Say how good the answers are: dimension, coverage, noise and raters, and what more would buy."""
-    terminal.advise_for("check")
     answers = inputs.read_study(study)
     with options.cluster(scheduler):
         audit = poe.audit(answers, n_components=dim, n_jobs=jobs, random_state=seed)
@@ -60,7 +59,6 @@ def compare(
     scheduler: Scheduler = None,
 ) -> Result:
     """Run several methods on the same folds, and compare their errors and maps."""
-    terminal.advise_for("compare")
     by_method: dict[str, dict[str, Any]] = {}
     for name, value in map(options.setting, settings or []):
         method, dot, parameter = name.partition(".")

@@ -17,7 +17,6 @@ from poe.cli.advice import in_flags
 from poe.support.files import NO_ROOM, write_error
 
 warned: list[str] = []  # What this run has warned of, for the report.
-_command = ""  # The one that is running, if it has flags for an estimator's parameters.
 
 # All control characters but tab and new line, and those that break a line or turn the direction of what follows.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -30,12 +29,6 @@ def harmless(text: str) -> str:
 
 def say(message: str) -> None:
     print(harmless(message), file=sys.stderr, flush=True)
-
-
-def advise_for(command: str) -> None:
-    """From now on, advice names the flags that this command has."""
-    global _command
-    _command = command
 
 
 class _Results:
@@ -77,14 +70,14 @@ class _Progress(logging.Handler):
             say(f"{step}...")
 
 
-def _explained(error: Exception) -> str:
+def _explained(error: Exception, command: str) -> str:
     if isinstance(error, OSError) and error.strerror and error.errno in NO_ROOM:  # Not about a result: those are named.
         return str(write_error(error.filename or "a cache or temporary folder", error))
-    return in_flags(str(error), _command) or "there is not enough memory."
+    return in_flags(str(error), command) or "there is not enough memory."
 
 
 @contextmanager
-def session() -> Iterator[None]:
+def session(command: str = "") -> Iterator[None]:
     """Show progress and warnings, and turn a user's mistake into one message and exit status 2."""
     from numba.core import event
 
@@ -100,12 +93,11 @@ def session() -> Iterator[None]:
             pass
 
     def warn(message: Any, *_: Any, **__: Any) -> None:
-        if (text := in_flags(str(message), _command)) not in warned:
+        if (text := in_flags(str(message), command)) not in warned:
             warned.append(text)
             say(f"Warning: {text}")
 
     warned.clear()
-    advise_for("")
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     if not isinstance(sys.stdout, _Results):
@@ -121,7 +113,7 @@ def session() -> Iterator[None]:
             warnings.filterwarnings("ignore", ".* rows used; left out")  # The account of each read says so.
             yield
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        say(f"Error: {_explained(error)}")
+        say(f"Error: {_explained(error, command)}")
         raise typer.Exit(2) from None
     except KeyboardInterrupt:
         say("Stopped. Earlier results are unchanged.")

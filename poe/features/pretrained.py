@@ -13,6 +13,7 @@ import transformers
 
 from poe.solvers.device_memory import explain_out_of_memory, require_gpu_memory
 from poe.solvers.devices import choose_device
+from poe.support.advice import advice
 from poe.support.files import PathLike
 
 
@@ -44,7 +45,7 @@ class Network:
             )
         else:
             batch = self._reader(images=inputs, return_tensors="pt")
-        job, remedy = f"The model {self.name!r}", "Lower batch_size, or use device='cpu'."
+        job, remedy = f"The model {self.name!r}", advice("Lower {batch_size}, or use {device=cpu}.")
         with explain_out_of_memory(self.device, job, remedy), _deterministic_convolutions(), torch.inference_mode():
             batch = batch.to(self.device)
             # A model of both pictures and text, such as CLIP, has a method for each.
@@ -73,7 +74,7 @@ class Network:
         if untrained:
             raise ValueError(f"The model {self.name!r} lacks some of its weights, such as {min(untrained)}.")
         model = model.get_encoder() if getattr(self.config, "is_encoder_decoder", False) else model
-        job, remedy = f"The model {self.name!r}", "Use a smaller model, or device='cpu'."
+        job, remedy = f"The model {self.name!r}", advice("Use a smaller model, or {device=cpu}.")
         require_gpu_memory(self.device, sum(weights.nbytes for weights in model.parameters()), job, remedy)
         with explain_out_of_memory(self.device, job, remedy):
             return model.to(self.device).eval(), not report["missing_keys"]

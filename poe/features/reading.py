@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from poe.features.properties import ITEM_HEADERS
+from poe.support.advice import advice
 from poe.support.checks import DataWarning, listing
 from poe.support.files import PathLike
 from poe.tables import cells
@@ -59,7 +60,9 @@ def read_features(
     if source.suffix in (".npy", ".mat"):
         beside = Path(path).with_name("names.txt")
         if names is None and not beside.exists():
-            raise ValueError(f"{path} has no names for its rows. Give names= (--names), or put names.txt beside it.")
+            raise ValueError(
+                f"{path} has no names for its rows. " + advice("Give {names=}, or put names.txt beside it.")
+            )
         values, items = read_array(source, sheet), read_names(beside if names is None else names, encoding)
         if len(items) != len(values):
             raise ValueError(f"{path} has {len(values):,} rows, but there are {len(items):,} names.")

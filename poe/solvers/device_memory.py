@@ -16,10 +16,8 @@ def require_gpu_memory(device: "torch.device", size: float, job: str, remedy: st
     """Refuse a job that needs about ``size`` bytes on a CUDA device, unless that much is free."""
     free = free_gpu_memory(device)
     if free is not None and size > free:
-        raise TooLargeError(
-            f"{job} needs about {size / 1e9:,.1f} GB of GPU memory, and {free / 1e9:,.1f} GB is free on {device}. "
-            f"{remedy}"
-        )
+        lack = f" needs about {size / 1e9:,.1f} GB of GPU memory, and {free / 1e9:,.1f} GB is free on {device}. "
+        raise TooLargeError(job + lack + remedy)
 
 
 @contextmanager
@@ -32,4 +30,4 @@ def explain_out_of_memory(device: "torch.device", job: str, remedy: str) -> Iter
             raise
         # A notebook keeps the last traceback, whose frames would hold the memory that a second try needs.
         traceback.clear_frames(error.__traceback__)
-        raise TooLargeError(f"{job} ran out of memory on {device}. {remedy}") from None
+        raise TooLargeError(job + f" ran out of memory on {device}. " + remedy) from None

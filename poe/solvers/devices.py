@@ -3,10 +3,14 @@
 import warnings
 from typing import TYPE_CHECKING, Any
 
+from poe.support.advice import advice
+from poe.support.checks import refuse
+
 if TYPE_CHECKING:
     import torch
 
-_INSTALL = "install a build of torch for this GPU from pytorch.org"
+_INSTALL = "install a build of torch for this GPU from pytorch.org."
+_CPU_OR_DRIVER = advice("Use {device=cpu}, or check the driver and ") + _INSTALL
 
 
 def choose_device(name: Any) -> "torch.device":
@@ -17,15 +21,15 @@ def choose_device(name: Any) -> "torch.device":
         if not torch.cuda.is_available():
             return torch.device("cpu")
         if problem := _find_problem(torch.device("cuda")):
-            warnings.warn(f"The GPU cannot be used, so this runs on the CPU. {problem}", stacklevel=2)
+            warnings.warn("The GPU cannot be used, so this runs on the CPU. " + problem, stacklevel=2)
             return torch.device("cpu")
         return torch.device("cuda")
     try:
         device = torch.device(name)
     except (RuntimeError, TypeError):
-        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or another torch device, not {name!r}.") from None
+        refuse("device", name, "'auto', 'cpu', 'cuda' or another torch device")
     if problem := _find_problem(device):
-        raise ValueError(f"device must be one that torch can use here, not {name!r}. {problem}")
+        raise ValueError(advice("{device} must be one that torch can use here, not ") + f"{name!r}. " + problem)
     return device
 
 
@@ -50,20 +54,22 @@ def _find_problem(device: "torch.device") -> str | None:
 
     if device.type == "cuda":
         if not torch.cuda.is_available():
-            return f"torch finds no CUDA device. Use device='cpu', or check the driver and {_INSTALL}."
+            return "torch finds no CUDA device. " + _CPU_OR_DRIVER
         if (device.index or 0) >= (count := torch.cuda.device_count()):
-            return f"The last CUDA device is 'cuda:{count - 1}'. Use that one, or device='cpu'."
+            return f"The last CUDA device is 'cuda:{count - 1}'. " + advice("Use that one, or {device=cpu}.")
     try:
         _try_arithmetic(device)
     except Exception as error:  # Each backend fails with a type of its own.
         if is_out_of_memory(error):
-            return "Its memory is full. Stop the other programs that use it, or use device='cpu'."
+            return advice("Its memory is full. Stop the other programs that use it, or use {device=cpu}.")
         if "no kernel image" in str(error):
-            return f"torch {torch.__version__} has no kernels for this GPU. Use device='cpu', or {_INSTALL}."
+            return (
+                f"torch {torch.__version__} has no kernels for this GPU. " + advice("Use {device=cpu}, or ") + _INSTALL
+            )
         if device.type != "cuda":
-            return f"torch cannot compute on {device.type!r} on this machine. Use device='auto' or 'cpu'."
+            return f"torch cannot compute on {device.type!r} on this machine. " + advice("Use {device=auto} or 'cpu'.")
         reason = str(error).strip().partition("\n")[0].rstrip(".")
-        return f"torch reports: {reason}. Use device='cpu', or check the driver and {_INSTALL}."
+        return f"torch reports: {reason}. " + _CPU_OR_DRIVER
     return None
 
 

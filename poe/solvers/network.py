@@ -18,6 +18,7 @@ import torch
 
 from poe.solvers.network_design import OUTPUT_BLOCK
 from poe.solvers.report import SolveReport
+from poe.support.advice import advice
 
 log = logging.getLogger(__name__)
 _STEPS, _GAIN = 50, 0.03  # Training has stalled when this many steps lower the loss by less than this share.
@@ -72,7 +73,7 @@ def train(
         best = min(best, loss)
     points = _points(layers, inputs)
     if not np.isfinite(points).all():
-        raise ValueError("The network diverged. Lower learning_rate.")
+        raise ValueError(advice("The network diverged. Lower {learning_rate}."))
     return points, SolveReport(f"adam on {device.type}", status, loss, None, None, epochs, time.perf_counter() - began)
 
 

@@ -26,7 +26,7 @@ class RowTest:
 
     def __post_init__(self) -> None:
         if not isinstance(self.wanted, Mapping | None):
-            raise ValueError(f"{self.option} takes a mapping from a column to its values, not {self.wanted!r}.")
+            raise ValueError(self.option + f" takes a mapping from a column to its values, not {self.wanted!r}.")
 
     def matches(self, table: Table) -> list[np.ndarray]:
         """For each column, a mask of the rows that hold one of its values. Case does not matter."""
@@ -45,8 +45,9 @@ class RowTest:
             folded = _folded(values, Vocabulary(Table("", None, pd.DataFrame())))
             if title in self.met and not set(folded) & self.met[title]:
                 raise ValueError(
-                    f"{label}: no row has {listing(folded)} in the column {title!r}, as {self.option} expects. "
-                    f"It holds {listing(sorted(self.met[title]), 8)}."
+                    f"{label}: no row has {listing(folded)} in the column {title!r}, as "
+                    + self.option
+                    + f" expects. It holds {listing(sorted(self.met[title]), 8)}."
                 )
 
 
@@ -76,5 +77,7 @@ def _place(table: Table, title: Any, option: str) -> int:
     if str(title) in titles:
         return titles.index(str(title))
     if word(title) not in (words := [word(each) for each in titles]):
-        raise ValueError(f"{table.label} has no column {title!r}, which {option} names. It has {listing(titles, 30)}.")
+        raise ValueError(
+            f"{table.label} has no column {title!r}, which " + option + f" names. It has {listing(titles, 30)}."
+        )
     return words.index(word(title))

@@ -8,6 +8,7 @@ from poe.studies.layouts import Plan
 from poe.studies.lists import listed, without_markup
 from poe.studies.responses import NO_CHOICE, UNANSWERED
 from poe.studies.rows import RowsInPlay
+from poe.support.advice import advice
 from poe.tables import cells
 from poe.tables.cells import Vocabulary
 from poe.tables.table import Table, as_text, word
@@ -72,7 +73,7 @@ def _ranks(
     )
     problem = f"should name {wanted}, with semicolons between them. Correct it"
     if has_numbers:
-        problem += ". If these are positions, say so with coding= (--coding), as in 1=choice1,2=choice2"
+        problem += advice(". If these are positions, say so with {coding=}, as in 1=choice1,2=choice2")
     cells.refuse(table, place, rows, is_bad, problem)
     if plan.task == RANKING:
         state[state < 0] = UNANSWERED

@@ -15,6 +15,7 @@ from poe.answers.comparisons import Comparisons
 from poe.answers.inputs import Asked
 from poe.answers.questions import Block, number_acts, number_labels
 from poe.studies.questions import TableQuestions
+from poe.support.advice import advice
 from poe.support.checks import DataWarning, listing
 from poe.tables import cells
 
@@ -65,7 +66,7 @@ def join_ratings(
                 pairs, table["rating"], higher_is_closer=higher_is_closer, raters=raters, random_state=0
             )
     except ValueError as error:
-        raise type(error)(f"{label}: {error}") from None
+        raise type(error)(f"{label}: " + str(error)) from None
     return answers.annotated(items=answers.items.astype(str).astype(object))  # As from any other file.
 
 
@@ -151,7 +152,7 @@ def _names_by_id(texts: np.ndarray, names: np.ndarray, first_id: int | None) -> 
     if not fitting:
         raise ValueError(f"{span}, so some id has no name. Give one name for every id, in order.")
     if len(fitting) > 1:
-        raise ValueError(f"{span}, so the first name could be id 0 or 1. Say which with first_id= (--first-id).")
+        raise ValueError(f"{span}, so the first name could be id 0 or 1. " + advice("Say which with {first_id=}."))
     return np.array([naming.key(name) for name in names], dtype=object)[ids - fitting[0]]
 
 

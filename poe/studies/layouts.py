@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from poe.studies.quirks import admit_stray_winners
+from poe.support.advice import advice
 from poe.support.checks import listing, require_choice
 from poe.tables.table import word
 
@@ -297,9 +298,8 @@ def _plan_of(name: str, places: dict[str, int], choices: list[int], kind: str | 
         wanted = dict.fromkeys(", ".join(shape) for each in kinds for shape in SHAPES[each])
         raise ValueError(f"The columns must include {'; or '.join(wanted)}. Got {listing(roles, 20)}.")
     if len(fitting) > 1 or (len(choices) > 1 and kind is None):
-        raise ValueError(
-            f"Say which question was asked, with kind= (--kind): {' or '.join(_TASKS if choices else fitting)}."
-        )
+        possible = " or ".join(_TASKS if choices else fitting)
+        raise ValueError(advice("Say which question was asked, with {kind=}: ") + f"{possible}.")
     if {"left", "choices"} & set(roles) and not {"response", "closer"} & set(roles) and kind != "ranking":
         raise ValueError("The columns show what was offered but not what was chosen. Name a 'response' column too.")
     return Plan(name, "", places, {}, options=tuple(choices) if len(choices) > 1 else ()).as_kind(fitting[0])

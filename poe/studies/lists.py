@@ -12,6 +12,7 @@ from bs4 import BeautifulSoup, ParserRejectedMarkup
 
 from poe.studies.layouts import TRIAD, Plan
 from poe.studies.rows import RowsInPlay
+from poe.support.advice import advice
 from poe.support.checks import listing
 from poe.tables import cells
 from poe.tables.cells import Vocabulary
@@ -94,7 +95,7 @@ def choice_rows(table: Table, anchor: int, choices: int, vocabulary: Vocabulary)
         labels = listing([name for name in vocabulary.names[questions[0]] if name])
         raise ValueError(
             f"{table.label}: the choices are {labels} in every row, so they are keys or buttons. "
-            "Name the columns that hold the items with columns= (--columns)."
+            + advice("Name the columns that hold the items with {columns=}.")
         )
     if buttons.size and buttons.mean() < 0.5:
         rows.drop(buttons, "not a trial")

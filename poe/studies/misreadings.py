@@ -7,11 +7,12 @@ import pandas as pd
 
 from poe.studies.columns import Columns
 from poe.studies.layouts import RATED, TRIAD_KINDS, Plan
+from poe.support.advice import advice
 from poe.support.checks import DataWarning, counted, listing
 from poe.tables.table import Table, word
 
 _FEWEST_TO_JUDGE = 30  # Rows.
-_COLUMNS = "columns= (--columns)"
+_WITH_COLUMNS = advice("with {columns=}.")
 
 
 def warn_of_columns(table: Table, plan: Plan, *, are_given: bool) -> None:
@@ -34,14 +35,14 @@ def warn_of_columns(table: Table, plan: Plan, *, are_given: bool) -> None:
             _warn(
                 f"{table.label}: the column {listing([titles[place] for place in unused])} looks like a response, but "
                 "is not used, so the order of the items is taken for the answer. If that is wrong, give it the role "
-                f"'response' with {_COLUMNS}."
+                "'response' " + _WITH_COLUMNS
             )
         elif rivals := [
             titles[place] for place in unused if columns.is_coded(place) and "corr" not in word(titles[place])
         ]:
             _warn(
                 f"{table.label}: {titles[places['response']]!r} is read as the response, but {listing(rivals)} looks "
-                f"like one too. Name the right one with {_COLUMNS}."
+                "like one too. Name the right one " + _WITH_COLUMNS
             )
     for first, second in (("left", "right"), ("closer", "farther")):
         if {first, second} <= set(places) and columns.are_reversed(places[first], places[second], first):
@@ -70,7 +71,7 @@ def warn_of_choices(table: Table, plan: Plan, choice: np.ndarray) -> None:
             _warn(
                 f"{table.label} is read as {plan.kind} questions, but the item in column "
                 f"{listing([table.header[place] if table.header else place + 1])} is never chosen. If it is an anchor, "
-                f"give the roles anchor, left, right and response with {_COLUMNS}."
+                "give the roles anchor, left, right and response " + _WITH_COLUMNS
             )
 
 
@@ -104,7 +105,7 @@ def _stray_weights(table: Table, plan: Plan, sign: str) -> str:
     title = table.header[plan.places["weight"]] if table.header else plan.places["weight"] + 1
     return (
         f"{table.label}: the column {title!r} is read as how often each answer was given, but it {sign}. To ignore "
-        f"it, give the role 'weight' an empty title with {_COLUMNS}."
+        "it, give the role 'weight' an empty title " + _WITH_COLUMNS
     )
 
 

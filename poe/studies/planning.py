@@ -12,7 +12,8 @@ from poe.studies.layouts import Plan
 from poe.studies.lists import as_triads
 from poe.studies.misreadings import warn_of_columns
 from poe.studies.unknown_layout import unknown_layout
-from poe.support.checks import listing, require_choice
+from poe.support.advice import advice, worded
+from poe.support.checks import listing, refuse, require_choice
 from poe.tables.cells import is_number
 from poe.tables.table import Table, word
 
@@ -33,7 +34,7 @@ class Request:
         if self.kind is not None:
             require_choice("kind", self.kind, layouts.KINDS)
         if isinstance(self.columns, str):
-            raise ValueError("columns must be a mapping from role to header, or a list of roles in the file's order.")
+            refuse("columns", self.columns, "a mapping from role to header, or a list of roles in the file's order")
         layouts.require_roles([role for role in self.columns or [] if role])
 
     def recognise(self, row: list[str]) -> set[int] | None:
@@ -52,7 +53,7 @@ class Request:
             plan = plan.as_kind(self.kind)
         if plan.task == "k-of-n" and "response" not in plan.places:
             raise ValueError(
-                f"{table.label} does not say which were chosen. Name a 'response' with columns= (--columns)."
+                f"{table.label} does not say which were chosen. " + advice("Name a 'response' with {columns=}.")
             )
         if plan.task and len(plan.options) == 1:
             raise ValueError(f"{table.label} has one column of options. It needs at least two.")
@@ -62,11 +63,11 @@ class Request:
                 raise ValueError(f"{table.label} has two columns called {words[place]!r}. Keep one as the {role}.")
         if self.coding is not None and "response" not in plan.places:
             raise ValueError(
-                f"A coding was given, but {table.label} has no response column. Name one with columns= (--columns)."
+                f"A coding was given, but {table.label} has no response column. " + advice("Name one with {columns=}.")
             )
         if self.differs_more and (not plan.has_two_sides or (plan.is_series and self.coding is None)):
             reason = "its responses are taken so already" if plan.is_series else "it has no response between two sides"
-            raise ValueError(f"Leave out differs_more= (--differs-more) for {table.label}: {reason}.")
+            raise ValueError(advice("Leave out {differs_more=}") + f" for {table.label}: {reason}.")
         if not plan.is_series and ("choices" not in plan.shape or plan.options):
             warn_of_columns(table, plan, are_given=bool(self.columns))
         return table, plan if self.coding is None else replace(plan, coding=self.coding, layout=None)
@@ -89,7 +90,8 @@ class Request:
             if self.columns and self.header is None:
                 raise ValueError(
                     f"{table.label} starts with {listing(table.header or [], 8)}, which may be a header or an answer. "
-                    "Say which with header=True (--header) or header=False (--no-header)."
+                    "Say which with "
+                    + worded("header=True (--header) or header=False (--no-header).", "--header or --no-header.")
                 )
         in_order = layouts.roles_in_order(self.kind or "triplet", width)
         may_be_titled = self.kind and (self.header or "rating" in in_order)
@@ -110,7 +112,7 @@ class Request:
         try:
             return table, layouts.listed_plan(name, roles, self.kind)
         except ValueError as error:
-            raise ValueError(f"{table.label}: {error}") from None
+            raise ValueError(f"{table.label}: " + str(error)) from None
 
     def _starts_with_data(self, table: Table) -> bool:
         """A header's words do not come again in other rows. An answer's names do, or are numbers."""

@@ -20,6 +20,7 @@ from poe.studies.planning import Request
 from poe.studies.questions import AS_CHECKS, read_questions
 from poe.studies.ratings import matrix_pairs, rated_pairs
 from poe.studies.wording import describe_plan, first_answers
+from poe.support.advice import advice
 from poe.support.checks import DataWarning, counted, listing
 from poe.tables import cells
 from poe.tables.reading import read_names, read_table
@@ -94,8 +95,8 @@ def read_comparisons(
     """
     source = pd.DataFrame(source) if isinstance(source, np.ndarray) else source
     request, skipped = Request(kind, columns, coding, header, differs_more), list[str]()
-    keep, drop = RowTest("where= (--where)", where), RowTest("where_not= (--where)", where_not)
-    swapped, left_out = RowTest("swap= (--swap)", swap), Counter[str]()
+    keep, drop = RowTest(advice("{where=}"), where), RowTest(advice("{where_not=}"), where_not)
+    swapped, left_out = RowTest(advice("{swap=}"), swap), Counter[str]()
     parts: list[Any] = []
     owners, labels, notes, earlier_rows = [], [], [], set[tuple[str, ...]]()
     for file in [source] if isinstance(source, pd.DataFrame) else sources(source, skipped, encoding):
@@ -135,11 +136,9 @@ def read_comparisons(
     else:
         left_out, used = sum((part.left_out for part in parts), left_out), sum(part.used for part in parts)
         if not used:
-            raise ValueError(
-                f"{label} has no usable comparisons: {describe_left_out(left_out) or 'its rows are empty'}."
-                + " If the answers are in other columns, name them with columns= (--columns)."
-                * ("unanswered" in left_out)
-            )
+            problem = f"{label} has no usable comparisons: {describe_left_out(left_out) or 'its rows are empty'}."
+            remedy = advice(" If the answers are in other columns, name them with {columns=}.")
+            raise ValueError(problem + remedy if "unanswered" in left_out else problem)
         answers = join_questions(parts, owners, labels, listed, first_id, label)
     cells.warn_about_names(label, answers.items)
     return _accounted(answers, label, notes, used, dict(left_out))

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from poe.answers.naming import key
+from poe.support.advice import advice, worded
 from poe.support.checks import listing, require_choice
 from poe.tables.cells import refuse
 from poe.tables.table import Table, word
@@ -70,7 +71,9 @@ def choose(
     meaning[used] = [NO_CHOICE.get(word(name), _UNKNOWN) for name in names[used]]
     if coding and coding != "item":
         if not isinstance(coding, Mapping):
-            raise ValueError(f"coding must be 'item' or a mapping from each response to its meaning, not {coding!r}.")
+            raise ValueError(
+                advice("{coding} must be 'item' or a mapping from each response to its meaning, ") + f"not {coding!r}."
+            )
         known = {name: number for number, each in enumerate(meanings) for name in (each, each.replace(" ", ""))} | {
             "undecided": UNDECIDED,
             "unanswered": UNANSWERED,
@@ -81,13 +84,8 @@ def choose(
         meaning[used] = [stated_for.get(name.casefold(), default) for name, default in zip(names[used], meaning[used])]
         choice = meaning[response]
         choice[(choice >= 0) & _absent(options, choice)] = _UNKNOWN
-        refuse(
-            table,
-            place,
-            rows,
-            choice == _UNKNOWN,
-            f"is not among the codes {listing(coding, 8)}. Say what it means with coding= (--coding)",
-        )
+        problem = f"is not among the codes {listing(coding, 8)}. " + advice("Say what it means with {coding=}")
+        refuse(table, place, rows, choice == _UNKNOWN, problem)
         met = {name.casefold() for name in names[used]}
         return choice, ", ".join(f"{code} = {stated}" for code, stated in coding.items() if key(code).casefold() in met)
 
@@ -105,7 +103,9 @@ def choose(
         raise ValueError(
             f"{table.label}: the responses {listing(sorted(given))} in column "
             f"{repr(table.header[place]) if table.header else place + 1} "
-            f"are ambiguous. Give the one that applies (coding= in Python):{readings(given, meanings)}\n"
+            "are ambiguous. Give the one that applies"
+            + worded(" (coding= in Python)", "")
+            + f":{readings(given, meanings)}\n"
             "If they are the names of the items chosen, the coding is 'item'."
         )
     if named:
@@ -117,7 +117,7 @@ def choose(
         ]
         by_side = meaning[response]
         choice = np.where(by_side >= 0, by_side, choice)
-    problem = "is neither one of the items offered nor a side. Correct it, or say what it means with coding= (--coding)"
+    problem = advice("is neither one of the items offered nor a side. Correct it, or say what it means with {coding=}")
     refuse(table, place, rows, choice == _UNKNOWN, problem)
     return choice, "naming the side chosen"
 

@@ -5,58 +5,59 @@ import shlex
 from poe.studies.columns import Columns
 from poe.studies.layouts import A_RATER_A_ROW, ANCHOR_WORDS, LACKING, TRIAD
 from poe.studies.responses import readings
+from poe.support.advice import advice, worded
 from poe.support.checks import counted, listing
 from poe.tables.cells import is_number
 from poe.tables.table import Table, word
 
 _EITHER = "--kind similarity if a higher number means more alike, or --kind dissimilarity"
-_COLUMNS = "columns= (--columns)"
+_KIND_IN_PYTHON = worded(" (kind= in Python).", ".")
 
 
 def unknown_layout(table: Table) -> str:
     """Say what was found, and give the options for each way in which it could be read."""
     columns, titles, width = Columns(table), table.header, table.cells.shape[1]
     found = f"the header {listing(titles, 12)}" if titles else f"{counted(width, 'column')} and no header"
-    start = (
-        "\nIf the first row is an answer, give header=False (--no-header)."
-        if titles and width <= 5 and not columns.responses(columns.items) and len(table.cells) < 200
-        else ""
-    )
-    return f"{table.label} has {found}, which is not a known layout. {_advice(columns)}{start}"
+    message = f"{table.label} has {found}, which is not a known layout. " + _remedy(columns)
+    if titles and width <= 5 and not columns.responses(columns.items) and len(table.cells) < 200:
+        message += "\nIf the first row is an answer, give " + worded("header=False (--no-header).", "--no-header.")
+    return message
 
 
-def _advice(columns: Columns) -> str:
+def _remedy(columns: Columns) -> str:
     table, items = columns.table, columns.items
     words, width = {word(title) for title in table.header or []}, table.cells.shape[1]
     for signs, remedy in A_RATER_A_ROW.items():
         if set(signs) <= words and not columns.responses(items):
             return remedy
     if _is_square(columns):
-        return "It looks like a matrix. Add --kind dissimilarity-matrix, or similarity-matrix (kind= in Python)."
+        return "It looks like a matrix. Add --kind dissimilarity-matrix, or similarity-matrix" + _KIND_IN_PYTHON
     if width == 3 and (columns.ends_in_ratings() or (len(items) == 2 and items == [0, 1])):
-        return f"It looks like pairs with a rating. Add {_EITHER} (kind= in Python)."
+        return f"It looks like pairs with a rating. Add {_EITHER}" + _KIND_IN_PYTHON
     for shape in (("anchor", "closer", "farther"), ("i", "j", "k", "l"), ("anchor", "left", "right", "response")):
         if len(lacking := set(shape) - words) == 1 and not (len(items) >= 3 and columns.responses(items)):
-            return f"The column {listing(lacking)} is missing. Add it, or name the columns with {_COLUMNS}."
+            return f"The column {listing(lacking)} is missing. " + advice(
+                "Add it, or name the columns with {columns=}."
+            )
     if not table.header and width >= 12 and width % 3 == 0 and (len(items) != 3 or len(table.cells) < 3 * width):
-        return (
+        return advice(
             "If each line holds many answers, reshape it so that each answer has a line: rater, anchor, closer, "
-            "farther. If each line is an anchor and its ranking, add kind= (--kind) ranking."
+            "farther. If each line is an anchor and its ranking, add {kind=ranking}."
         )
     if not items and width >= 4 and len(table.cells) < 10:  # Too few rows to share anything.
         items = [place for place in columns.places if not columns.is_coded(place)]
         items = items if len(items) in (3, 4) and len(items) < width else []
     if len(items) >= 3:
         return _of_items(columns, items)
-    for marks, advice in LACKING.items():
+    for marks, remedy in LACKING.items():
         if set(marks) <= words:
-            return advice
+            return remedy
     if len(items) == 2 and (rated := [place for place in columns.places if _are_ratings(columns, place, items)]):
         option = _option(columns, dict(zip([*items, rated[-1]], ("first", "second", "rating"))))
         return f"If these are pairs with a rating, give {option} and {_EITHER}."
-    return (
+    return advice(
         "No three columns share their values, as columns of items do. Known headers include anchor, closer, farther "
-        "and i, j, k, l. Name the columns with columns= (--columns), as in anchor=A,closer=B,farther=C."
+        "and i, j, k, l. Name the columns with {columns=}, as in anchor=A,closer=B,farther=C."
     )
 
 

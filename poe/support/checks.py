@@ -12,6 +12,8 @@ from typing import Any, NoReturn
 import numpy as np
 import psutil
 
+from poe.support.advice import advice
+
 _OWN_CGROUPS, _CGROUP_MOUNT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # By the controller that names it (v2 has none): the files of a cgroup's limit and usage, and its counters' prefix.
 _CGROUP_FILES = {
@@ -70,7 +72,8 @@ def describe_chance(level: float) -> str:
 
 def refuse(name: str, value: Any, expected: str) -> NoReturn:
     """Say what a setting must be, on one line even if its value is a whole table."""
-    raise ValueError(f"{name} must be {expected}, not {' '.join(_brief.repr(value).splitlines())}.") from None
+    subject = advice("{" + name + "}") if name.isidentifier() else name
+    raise ValueError(subject + " must be " + expected + f", not {' '.join(_brief.repr(value).splitlines())}.") from None
 
 
 def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
@@ -116,7 +119,7 @@ def require_memory(size: float, job: str, remedy: str) -> None:
     free = free_memory()
     if size > free:
         raise TooLargeError(
-            f"{job} needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {remedy}"
+            job + f" needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. " + remedy
         )
 
 

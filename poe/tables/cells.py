@@ -97,7 +97,7 @@ def refuse(table: Table, place: int, rows: np.ndarray | slice, bad: np.ndarray, 
         cell = table.cells[place].iloc[row]
         shown = repr(as_text(cell)) if as_text(cell) else "an empty cell" if isinstance(cell, str) else "NaN"
         others = f" {bad.sum() - 1:,} more rows have the same fault." if bad.sum() > 1 else ""
-        raise ValueError(f"{table.where(row, place)}: {shown} {problem}.{others}")
+        raise ValueError(f"{table.where(row, place)}: {shown} " + problem + f".{others}")
 
 
 def non_names(names: np.ndarray) -> np.ndarray:

@@ -14,12 +14,14 @@ from poe.solvers.convex.certificate import certify
 from poe.solvers.convex.kernel_problem import KernelProblem, Solution
 from poe.solvers.geometry import factor_gram
 from poe.solvers.report import SolveReport
+from poe.support.advice import advice
 from poe.support.checks import TooLargeError, require_memory
 
 SOLVERS = ("scs", "clarabel", "mosek")
 _MOST_ITEMS = 1000
 _SCS_INTERRUPTED = -5  # scs.SIGINT
 _NUMERICAL = "numerical trouble"
+_USE_AUTO = advice("Use {solver=auto}.")
 
 
 class SolverFailure(Exception):
@@ -31,7 +33,7 @@ class Infeasible(SolverFailure):
 
 
 def describe_failure(solver: str, failure: SolverFailure, remedy: str) -> str:
-    return f"The solver {solver!r} failed ({failure}). {remedy}"
+    return f"The solver {solver!r} failed ({failure}). " + remedy
 
 
 def solve_poe(
@@ -46,7 +48,8 @@ def solve_poe(
 
     where d(i, j) = A[i, i] + A[j, j] - 2 A[i, j].
     """
-    require_size(solver, n_items, [n_items], "Use solver='auto' with cap='tight' or more, which has a closed form.")
+    remedy = advice("Use {solver=auto} with {cap=tight} or more, which has a closed form.")
+    require_size(solver, n_items, [n_items], remedy)
     import cvxpy as cp
 
     # Beside a large cap, a solver's tolerance would swallow the margins. So A is measured in units of the smallest
@@ -75,12 +78,12 @@ def solve_mkpoe(
     """Either of the problems that :mod:`poe.solvers.convex.kernel_problem` states."""
     n_items = problem.n_items
     sides = [] if problem.diagonal else [F.shape[1] if _in_eigenbasis(F) else n_items for F in problem.factors]
-    require_size(solver, n_items, sides, "Use solver='auto'.")
+    require_size(solver, n_items, sides, _USE_AUTO)
     everyone = np.column_stack(np.triu_indices(n_items if problem.cap else 0, 1))
     pairs = np.vstack([problem.pairs, everyone])
     if problem.diagonal:
         entries = (2 * len(problem.edges) + len(pairs)) * len(problem.basis) * len(problem.factors)
-        require_memory(100.0 * entries, f"The whole linear program, with {entries:,} entries,", "Use solver='auto'.")
+        require_memory(100.0 * entries, f"The whole linear program, with {entries:,} entries,", _USE_AUTO)
     import cvxpy as cp
 
     unit = problem.cap or float(problem.margins.mean())
@@ -102,7 +105,9 @@ def solve_mkpoe(
     try:
         report = run(program, solver, accuracy, options)
     except SolverFailure as failure:  # Even a claim of infeasibility is one, since the slacks can meet any constraint.
-        remedy = "This problem always has a solution. Use solver='auto', or bring beta and gamma closer together."
+        remedy = advice(
+            "This problem always has a solution. Use {solver=auto}, or bring beta and gamma closer together."
+        )
         raise ValueError(describe_failure(solver, failure, remedy)) from failure
     blocks = [np.sqrt(unit) * block for view in views for block in view.blocks()]
     caps = constraints[1].dual_value if problem.cap else np.empty(0)
@@ -163,7 +168,7 @@ def distance(A: Any, first: np.ndarray, second: np.ndarray) -> Any:
 def require_size(solver: str, n_items: int, blocks: list[int], remedy: str) -> None:
     job = f"The solver {solver!r} on {n_items:,} items"
     if n_items > _MOST_ITEMS:
-        raise TooLargeError(f"{job} is past its limit of {_MOST_ITEMS:,}. {remedy}")
+        raise TooLargeError(f"{job} is past its limit of {_MOST_ITEMS:,}. " + remedy)
     entries = sum(side * (side + 1) / 2 for side in blocks)
     # An interior-point method holds a dense block with that many rows and columns, and its factors.
     require_memory(5000 * entries + (0 if solver == "scs" else 40 * entries**2), job, remedy)
@@ -174,16 +179,16 @@ def run(problem: Any, solver: str, accuracy: float, options: dict[str, Any] | No
     import cvxpy as cp
 
     if solver == "mosek" and importlib.util.find_spec("mosek") is None:
-        raise ValueError("MOSEK is not installed. Run: pip install 'poe-embed[mosek]', or use solver='clarabel'.")
+        remedy = advice("Run: pip install 'poe-embed[mosek]', or use {solver=clarabel}.")
+        raise ValueError("MOSEK is not installed. " + remedy)
     settings = {"eps_abs": accuracy, "eps_rel": accuracy, "max_iters": 200_000} if solver == "scs" else {}
     start = time.perf_counter()
     try:
         _solve(problem, solver, settings | (options or {}))
     except BaseException as error:
         if solver == "mosek" and "licen" in f"{error} {error.__cause__}".lower():
-            raise ValueError(
-                "MOSEK is installed but has no valid licence. Put one in ~/mosek/mosek.lic, or use solver='clarabel'."
-            ) from error
+            remedy = advice("Put one in ~/mosek/mosek.lic, or use {solver=clarabel}.")
+            raise ValueError("MOSEK is installed but has no valid licence. " + remedy) from error
         # Clarabel's panics, as when an eigendecomposition fails, are no Exception and have no class to import.
         if isinstance(error, cp.SolverError) or type(error).__module__ in ("pyo3_runtime", "mosek"):
             raise SolverFailure(_NUMERICAL) from error

@@ -10,6 +10,7 @@ import pandas as pd
 import scipy.io
 from scipy import sparse
 
+from poe.support.advice import advice
 from poe.support.checks import listing
 from poe.tables.sources import OPENERS, Source, opening, require_small, unpacked
 
@@ -75,9 +76,7 @@ def _matlab(source: Source, variable: str | None) -> dict[str, Any]:
 def _chosen(source: Source, tables: dict[str, Any], likely: list[str], variable: str | None) -> Any:
     name = variable or (likely[0] if len(likely) == 1 else None)
     if name is None or name not in tables:
-        remedy = f"Choose among {listing(tables)} with sheet= (--sheet)."
-        raise ValueError(
-            f"{source.label} does not hold one plain matrix or table. "
-            f"{remedy if tables else 'It needs one row for each answer or item.'}"
-        )
+        choice = f"Choose among {listing(tables)} " + advice("with {sheet=}.")
+        remedy = choice if tables else "It needs one row for each answer or item."
+        raise ValueError(f"{source.label} does not hold one plain matrix or table. " + remedy)
     return tables[name]

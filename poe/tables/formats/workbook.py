@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poe.support.advice import advice
 from poe.support.checks import listing, require_memory
 from poe.tables.sources import Source, opening, require_small
 from poe.tables.table import TOP, Recogniser, Table, as_text, first_full, skipped_above
@@ -41,7 +42,7 @@ def read_workbook(source: Source, recognise: Recogniser, sheet: str | None) -> T
             tables[name] = Table(source.label, header, cells.iloc[start + (found is not None) :], "", notes)
     usable = [name for name, table in tables.items() if table.header] or list(tables)
     if len(usable) > 1 or sheet not in (None, *names):
-        raise ValueError(f"{source.label} has the sheets {listing(names, 20)}. Choose one with sheet= (--sheet).")
+        raise ValueError(f"{source.label} has the sheets {listing(names, 20)}. " + advice("Choose one with {sheet=}."))
     if not usable:
         raise ValueError(f"{source.label} is empty.")
     return tables[usable[0]]
