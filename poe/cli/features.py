@@ -51,6 +51,14 @@ def read_kernels(
     return kernels
 
 
+def picture_folder(specifications: list[str] | None, kernels: dict[str, Any]) -> Path | None:
+    """The first folder of pictures that a kernel was made from."""
+    for name, (path, _) in feature_files(specifications).items():
+        if kernels[name].encoder and kernels[name].encoder["input"] == "images" and path and path.is_dir():
+            return path
+    return None
+
+
 def read_new(
     specifications: list[str] | None,
     fitted: Any,

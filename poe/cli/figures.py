@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Option
 
 import poe
 from poe.cli import inputs, outputs, records
@@ -33,34 +35,49 @@ class Look:
             figure.set_layout_engine(None)  # Names were placed for this layout, and working it out again takes time.
         return figure
 
-    def for_print(
-        self, model: Any, regions: Any, paths: list[Path], width: str, axes: tuple[int, int], names: bool
-    ) -> dict[Path, bytes]:
-        """What each of these files is to hold. ``axes`` count from 1."""
+
+@dataclass(frozen=True)
+class PaperFigure:
+    """The options for a figure to print."""
+
+    figure: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Also write the map for a paper, as .pdf, .svg or .png. It can be repeated."),
+    ] = None
+    figure_width: Annotated[
+        str, Option(metavar="WIDTH", help="Of --figure: column (89 mm), page (183 mm), or so many millimetres.")
+    ] = "column"
+    figure_axes: Annotated[
+        tuple[int, int], Option(metavar="ACROSS UP", min=1, help="Which axes --figure shows, counting from 1.")
+    ] = (1, 2)
+    figure_names: Annotated[bool, Option(help="Whether --figure shows the names of the items.")] = True
+    figure_regions: Annotated[bool, Option(help="Whether --figure shows the confidence regions.")] = True
+
+    def prepare(self, output: Path, read: list[Path]) -> None:
+        """Before the fit, refuse a figure that could not be written after it."""
+        from poe.plots.files import format_of, inches_of
+
+        inches_of(self.figure_width)
+        results = {(output / name).resolve() for names in records.FIT_FILES.values() for name in names}
+        for path in self.figure or []:
+            format_of(path)
+            if path.resolve() in results:
+                raise ValueError(f"{path} is the name of one of the fit's own results. Give --figure another.")
+            outputs.require_safe(path.parent, [path.name], read)
+
+    def contents(self, look: Look, model: Any, regions: Any) -> dict[Path, bytes]:
+        """What each of the files is to hold."""
         from poe.plots.files import as_bytes, format_of, in_print, inches_of
 
-        if not paths:
+        if not self.figure:
             return {}
-        if max(axes) > max(dimension := model.embedding_.shape[1], 2):
-            raise ValueError(
-                f"--figure-axes names axis {max(axes)}, but the map has {dimension}. Ask for more with --dim."
-            )
+        across, up = self.figure_axes
+        if (last := max(across, up)) > max(dimension := model.embedding_.shape[1], 2):
+            raise ValueError(f"--figure-axes names axis {last}, but the map has {dimension}. Ask for more with --dim.")
+        regions = regions if self.figure_regions else None
         with in_print():
-            figure = self.drawn(model, regions, inches_of(width), (axes[0] - 1, axes[1] - 1), names)
-            return {path: as_bytes(figure, format_of(path), _DPI) for path in paths}
-
-
-def prepare(paths: list[Path], width: str, output: Path, read: list[Path]) -> None:
-    """Before the fit, refuse a figure that could not be written after it."""
-    from poe.plots.files import format_of, inches_of
-
-    inches_of(width)
-    results = {(output / name).resolve() for names in records.FIT_FILES.values() for name in names}
-    for path in paths:
-        format_of(path)
-        if path.resolve() in results:
-            raise ValueError(f"{path} is the name of one of the fit's own results. Give --figure another.")
-        outputs.require_safe(path.parent, [path.name], read)
+            figure = look.drawn(model, regions, inches_of(self.figure_width), (across - 1, up - 1), self.figure_names)
+            return {path: as_bytes(figure, format_of(path), _DPI) for path in self.figure}
 
 
 def earlier_files(path: Path | None) -> list[Path]:

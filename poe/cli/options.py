@@ -6,7 +6,7 @@ import inspect
 import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -122,21 +122,25 @@ class StudySoFar(Study):
 
 
 def with_shared_options(command: Callable[..., Result]) -> Callable[..., None]:
-    """Spell out a ``study`` parameter as its options, add --json, and print the result."""
-    own = list(inspect.signature(command).parameters.values())
-    study: Any = next((each.annotation for each in own if each.name == "study"), None)
-    shared = list(inspect.signature(study).parameters.values()) if study else []
+    """Spell out each parameter that is a dataclass as a group of options, add --json, and print the result."""
+    # In the help, the options for reading a study come after the command's own.
+    own = sorted(inspect.signature(command).parameters.values(), key=lambda each: each.name == "study")
+    groups: dict[str, Any] = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
 
     @functools.wraps(command)
     def run(as_json: bool, **given: Any) -> None:
         with terminal.session(command.__name__):
-            if shared:
-                given["study"] = study(**{each.name: given.pop(each.name) for each in shared})
-            facts, text = command(**given)
+            filled = {
+                name: group(**{each.name: given.pop(each.name) for each in fields(group)})
+                for name, group in groups.items()
+            }
+            facts, text = command(**filled, **given)
         print(as_json_text(facts) if as_json else text)
 
     flag = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-    listed = [part for each in own for part in (shared[:1] if each.name == "study" else [each])] + shared[1:]
+    listed: list[inspect.Parameter] = []
+    for each in own:
+        listed += inspect.signature(each.annotation).parameters.values() if each.name in groups else [each]
     listed.append(inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=flag))
     vars(run)["__signature__"] = inspect.Signature(
         [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in listed]
