@@ -21,6 +21,8 @@ BENCHMARKS = {
     "sizes": ("direct.sizes", False),
     "direct": ("direct.speed", False),
     "calibration": ("calibration.calibration", False),
+    "shared-questions": ("held_out.shared_questions", False),
+    "threshold": ("held_out.threshold", False),
     "chosen": ("asking.chosen", True),
     "salmon": ("asking.against_salmon", False),
     "forecast": ("asking.forecast", True),

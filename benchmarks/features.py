@@ -9,6 +9,7 @@ from joblib import Parallel, delayed
 import poe
 from benchmarks import studies
 from benchmarks.harness import table, timed
+from poe.estimators.recipes import map_of
 from poe.solvers.geometry import accuracy
 
 # Pass marks.
@@ -33,10 +34,10 @@ def sample(answers, size, seed):
 
 def _unseen(model, train, test, listeners):
     """Accuracy by row from both views and from listeners alone, and the seconds of the fit."""
-    model, seconds = timed(model.fit_quietly, train)
+    model, seconds = timed(model.fit, train)
     warnings.simplefilter("ignore")
     new = np.setdiff1d(test.items[test.quadruplets[:, 0]], train.items[np.unique(train.quadruplets)])
-    points = model.points_of(test).copy()
+    points = map_of(model).over(test).points.copy()
     points[pd.Index(test.items).get_indexer(new)] = model.transform({"listeners": listeners.loc[new]})
     return model.score(test), accuracy(points, test.quadruplets, test.weights), seconds
 
@@ -68,7 +69,7 @@ def new_artists():
 
 def _with_and_without(kernels, train, test, seed):
     models = [poe.OrdinalEmbedding(kernels=each, random_state=seed, n_jobs=1) for each in (None, kernels)]
-    return [model.fit_quietly(train).evaluate(test).accuracy for model in models]
+    return [model.fit(train).evaluate(test).accuracy for model in models]
 
 
 def _by_budget(kernels, train, test, sizes, n_seeds):

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:  # For editors and type checkers, which do not run __getattr__.
     from poe import datasets
     from poe.analysis.alignment import Alignment, align
-    from poe.analysis.auditing import Audit, audit
+    from poe.analysis.audit_result import Audit
+    from poe.analysis.auditing import audit
     from poe.analysis.ceiling import NoiseCeiling
     from poe.analysis.comparison import MethodComparison, compare
     from poe.analysis.groups import GroupComparison, compare_groups
@@ -55,7 +56,8 @@ __version__ = "0.2.0"
 _HOMES = {
     "poe.support.checks": ["DataWarning", "TooLargeError"],
     "poe.analysis.alignment": ["Alignment", "align"],
-    "poe.analysis.auditing": ["Audit", "audit"],
+    "poe.analysis.audit_result": ["Audit"],
+    "poe.analysis.auditing": ["audit"],
     "poe.analysis.ceiling": ["NoiseCeiling"],
     "poe.analysis.comparison": ["MethodComparison", "compare"],
     "poe.analysis.probing": ["compare_kernels"],

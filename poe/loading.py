@@ -8,6 +8,7 @@ from poe.analysis.groups import GroupComparison
 from poe.estimators.base import Estimator
 from poe.estimators.methods import METHODS
 from poe.estimators.rater_fit import RaterFit
+from poe.estimators.recipes import coverage_of
 from poe.saving import archive
 from poe.solvers.report import SolveReport
 from poe.support.files import PathLike
@@ -16,7 +17,7 @@ from poe.uncertainty.posterior import Posterior
 from poe_graphs import ConstraintGraph, CycleReport
 from poe_kernels import FeatureMap, Features, Kernel, Similarity
 
-_WHOLES = (*METHODS.values(), Bootstrap, Posterior, GroupComparison)
+_WHOLES = (*{method.estimator for method in METHODS.values()}, Bootstrap, Posterior, GroupComparison)
 _PARTS = (SolveReport, RaterFit, ConstraintGraph, CycleReport, Kernel, Features, FeatureMap, Similarity)
 
 
@@ -52,9 +53,7 @@ def _is_sound(part: Any) -> bool:
     """Whether the main arrays agree in shape. Compiled loops index one by another, and do not check."""
     if isinstance(part, Estimator):
         is_map = part.embedding_.ndim == 2 and part.embedding_.dtype.kind == "f"
-        is_map = is_map and all(
-            each is None or each.shape == part.items_.shape for each in (part.answer_counts, part.has_few_answers())
-        )
+        is_map = is_map and all(each is None or each.shape == part.items_.shape for each in coverage_of(part))
         return is_map and part.items_.shape == part.embedding_.shape[:1] and isinstance(part.solve_report_, SolveReport)
     if isinstance(part, Bootstrap | Posterior):
         return part.replicates.shape[1:] == (len(part.items), part.model.embedding_.shape[1])

@@ -1,6 +1,7 @@
 """One study, written in other forms."""
 
 import numpy as np
+import pandas as pd
 
 from poe import Comparisons
 
@@ -14,3 +15,20 @@ def expanded(answers):
 def counted(answers):
     rows, counts = np.unique(answers.quadruplets, axis=0, return_counts=True)
     return Comparisons.from_quadruplets(answers.items[rows], weights=counts, items=answers.items)
+
+
+def shown_items(answers):
+    """For each question, the set of the pairs that it shows. It is the same whatever the side or the answer."""
+    return [
+        frozenset(frozenset(shown[pair].tolist()) for pair in block.pairs)
+        for block in answers.questions.blocks
+        if not block.undecided
+        for shown in block.shown
+    ]
+
+
+def standard_error(values, questions):
+    """Of a mean: if every answer is independent, or if those to one question are not, whichever is larger."""
+    residuals = pd.Series(np.asarray(values, dtype=float) - np.mean(values))
+    by_question = residuals.groupby(pd.factorize(pd.Series(questions))[0]).sum()
+    return max(np.linalg.norm(residuals), np.linalg.norm(by_question)) / len(residuals)

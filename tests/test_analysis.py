@@ -46,7 +46,8 @@ def test_compare_uses_the_same_folds_as_scikit_learn_would(plane):
     from sklearn.model_selection import cross_val_score
 
     result = poe.compare(plane[1], ["ordinal", "poe"], n_components=2, n_splits=3)
-    expected = 1 - cross_val_score(poe.POE(2, random_state=0), plane[1], cv=poe.AnswerKFold(3)).mean()
+    scores = cross_val_score(poe.POE(2, random_state=0), plane[1], cv=poe.AnswerKFold(3))
+    expected = 1 - np.average(scores, weights=[len(test) for _, test in poe.AnswerKFold(3).split(plane[1])])
     assert result.table.test_error["poe"] == pytest.approx(expected)
     assert (result.table.test_low < result.table.test_error).all() and (result.table.dimension == 2).all()
     assert result.distances.loc["poe", "ordinal"] == poe.align(*list(result.models.values())[::-1]).distance
@@ -114,4 +115,4 @@ def test_a_neighbours_support_is_its_share_of_the_replicates():
 @pytest.mark.filterwarnings("ignore::poe.DataWarning")
 def test_the_audit_does_not_round_away_a_fractional_weight():
     answers = poe.Comparisons.from_triplets([list("abc"), list("acb"), list("bad")], weights=[0.3, 0.4, 0.5])
-    assert "drops 0.3 answers of 1.2 (25.0%)" in poe.audit(answers).findings()["Consistency"][1]
+    assert "drops 0.3 answers of 1.2 (25.0%)" in str(poe.audit(answers))

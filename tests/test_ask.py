@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 import poe
+from poe.estimators.recipes import fit_without_warnings
 from poe.tables.cells import write_csv
 from tests.test_cli import facts, run
 
@@ -57,7 +58,7 @@ def test_a_filled_in_batch_is_read_with_no_options_and_leads_to_the_next(kind, n
     answers = poe.read_comparisons("one/questions.csv")
     assert answers.n_questions == 490 and answers.left_out == {"for checking attention": 10}
     assert sorted(answers.items) == sorted(NAMES) and answers.attention["passed"].tolist() == [True] * 10
-    model = poe.OrdinalEmbedding(1, random_state=0).fit_quietly(answers)
+    model = fit_without_warnings(poe.OrdinalEmbedding(1, random_state=0), answers)
     assert poe.align(model, pd.Series(PLACE).to_frame()).distance < 0.05
     second = facts("ask", "one/questions.csv", "--items", "items.txt", "--count", 100, "-o", "two")
     assert second["kind"] == kind and second["purposes"] == {"chosen": 78, "random": 10, "repeat": 10, "check": 2}

@@ -9,6 +9,7 @@ import poe
 from benchmarks import studies
 from benchmarks.designs import KINDS, simulate
 from benchmarks.meanings import matched_correlations, planted
+from poe.estimators.recipes import held_out_figures
 from poe.model.noise import PowerLaw
 from poe.model.objective import Objective, Observations
 from poe.model.observers import DotObserver
@@ -43,7 +44,7 @@ def test_predictions_neighbours_and_distances_agree_and_are_saved(fitted, tmp_pa
     assert model.neighbors(7, 3)["distance"].tolist() == pytest.approx(distances[7].drop(7).nsmallest(3).tolist())
     assert model.evaluate(test) == original.evaluate(test) and model.reproducibility_.equals(original.reproducibility_)
     assert model.predict_proba(test).max(axis=1).mean() == pytest.approx(model.score(test), abs=0.03)
-    assert model.evaluate(test).accuracy == pytest.approx(model.own_figures().question_accuracy, abs=0.04)
+    assert model.evaluate(test).accuracy == pytest.approx(held_out_figures(model, test).question_accuracy, abs=0.04)
     with pytest.raises(ValueError, match="reproducibility_"):
         poe.bootstrap(model, answers)
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import joblib
@@ -11,17 +12,26 @@ from typer.testing import CliRunner
 
 import poe
 from poe.cli import app
+from poe.estimators.direct_recipe import DirectRecipe
 
 distributed = pytest.importorskip("distributed")
 
 
-class DiesOnce(poe.OrdinalEmbedding):
-    def replicate(self, answers, seed):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DyingRecipe(DirectRecipe):
+    marker: str
+
+    def fit(self, *arguments, **options):
         try:
             Path(self.marker).touch(exist_ok=False)
         except FileExistsError:
-            return super().replicate(answers, seed)
+            return super().fit(*arguments, **options)
         os._exit(1)
+
+
+class DiesOnce(poe.OrdinalEmbedding):
+    def _recipe(self):
+        return DyingRecipe(**vars(super()._recipe()), marker=self.marker)
 
 
 @pytest.fixture(scope="module")

@@ -126,3 +126,9 @@ def test_labels():
     ]
     with pytest.raises(poe.TooLargeError, match="max_rows"):
         Comparisons.from_labels(np.arange(100_000) % 10, max_rows=None)
+
+
+def test_a_sample_of_rows_loses_no_rating_of_a_repeated_pair():
+    pairs = [(first, second) for first in range(7) for second in range(first)] * 6
+    answers = Comparisons.from_ratings(pairs, np.arange(126), higher_is_closer=True, max_rows=100, random_state=0)
+    assert answers.n_questions == 126

@@ -8,8 +8,9 @@ from scipy.spatial import distance
 
 import poe
 from benchmarks.designs import KINDS, simulate
+from poe.model.observers import SHARED
 from poe.selection.scoring import Scorer
-from tests.designs import counted
+from tests.designs import counted, shown_items, standard_error
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
 POINTS = np.random.default_rng(0).normal(size=(20, 2))
@@ -41,7 +42,7 @@ def test_a_question_is_right_when_all_its_rows_are(model, kind):
         trials = np.arange(len(holds)) if answers.trials is None else answers.trials
         whole = [holds[trials == trial].all() for trial in np.unique(trials)]
         assert result.accuracy == pytest.approx(np.mean(whole)) and result.n_questions == len(whole)
-        assert result.standard_error == pytest.approx(np.std(whole) / len(whole) ** 0.5)
+        assert result.standard_error == pytest.approx(standard_error(whole, shown_items(answers)))
 
 
 def test_the_odd_one_is_the_one_outside_the_closest_pair(model):
@@ -53,12 +54,12 @@ def test_the_odd_one_is_the_one_outside_the_closest_pair(model):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_map_with_every_item_at_one_point_scores_chance(kind):
     scorer = Scorer(simulate(kind, POINTS, 100, 0.3, 1).questions)
-    assert scorer.correct(np.zeros((20, 2))).mean() == pytest.approx(scorer.chance_level)
+    assert scorer.correct(np.zeros((20, 2)), SHARED) == pytest.approx(scorer.chances)
 
 
 def test_equal_distances_share_the_credit():
     scorer = Scorer(poe.Comparisons.from_rankings([0, 0], [[1, 2, 3, 4], [4, 1, 2, 3]]).questions)
-    assert scorer.correct(np.array([[0.0], [1], [-1], [1], [5]])) == pytest.approx([1 / 6, 0])
+    assert scorer.correct(np.array([[0.0], [1], [-1], [1], [5]]), SHARED) == pytest.approx([1 / 6, 0])
 
 
 @pytest.mark.parametrize("kind", ["triplet", "rating", "ranking"])
@@ -80,12 +81,11 @@ def test_counts_change_nothing(model):
     assert vars(model.evaluate(counted(answers))) == pytest.approx(vars(model.evaluate(answers)))
 
 
-def test_the_log_loss_is_that_of_the_probabilities_or_none(model):
+def test_the_log_loss_is_that_of_the_probabilities(model):
     answers = simulate("triplet", POINTS, 500, 0.3, 1)
     assert model.evaluate(answers).log_loss == pytest.approx(
         -np.log(model.predict_proba(answers)[:, 1]).mean(), rel=1e-5
     )
-    assert poe.POE().fit(answers).evaluate(answers).log_loss is None
     every = [poe.Comparisons.from_odd_one_out([np.roll([3, 8, 11], shift)]) for shift in range(3)]
     assert sum(np.exp(-model.evaluate(each).log_loss) for each in every) == pytest.approx(1, abs=1e-5)
 

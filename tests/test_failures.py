@@ -28,10 +28,10 @@ def make(method, **settings):
     if method == "oenn":
         pytest.importorskip("torch")
     usual = {"kernels": KERNELS, "beta": 1.0} if method == "mkpoe" else {}
-    return METHODS[method](**{"random_state": 0} | usual | settings)
+    return METHODS[method].estimator(**{"random_state": 0} | usual | settings)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if "-" not in name])
 @pytest.mark.parametrize(
     "value", ["abc", "", -1.5, np.nan, np.inf, 1j, {1, 2}, np.ones((3, 3)), pd.DataFrame(POINTS), object], ids=type
 )

@@ -8,7 +8,9 @@ from sklearn.linear_model import RidgeCV
 
 import poe
 from poe.datasets import simulate_answers
+from poe.estimators.recipes import fit_without_warnings
 from poe.solvers.geometry import accuracy
+from tests.designs import shown_items, standard_error
 from tests.test_cli import facts, run
 
 RNG = np.random.default_rng(0)
@@ -152,7 +154,7 @@ def test_swapped_files_and_wrong_units_get_a_warning(make, no_warnings):
     sample = poe.datasets.simulate_artists()
     words = {"tags": sample.features["tags"], "size": sample.truth}
     model = make(kernels={name: poe.Kernel(values) for name, values in words.items()}, random_state=0)
-    model.fit_quietly(sample.answers[:3000]).transform(words)
+    fit_without_warnings(model, sample.answers[:3000]).transform(words)
     with pytest.warns(poe.DataWarning, match="'tags'.*next to nothing of 3 items: 'artist001'"):
         model.transform({"tags": words["tags"].iloc[:3].add_prefix("listener ").rename_axis(columns="feature")})
     with pytest.warns(poe.DataWarning, match="'size'.*next to nothing of 412 items"):
@@ -201,14 +203,17 @@ def test_compare_takes_settings_and_gives_paired_differences():
     result = poe.compare(asked(1500), methods, kernels=kernels("sharp"), n_splits=3, settings={"poe": {"cap": "tight"}})
     table, pair = result.table, result.differences.loc["poe", "ordinal"]
     assert result.models["poe"].cap == "tight" and result.models["mkpoe-diagonal"].diagonal
-    wins = []
+    wins, questions = [], []
     for train, test in poe.AnswerKFold(3).split_answers(asked(1500)):
         first, second = (
             np.sign(clone(result.models[name]).fit(train).decision_function(test)) for name in ("poe", "ordinal")
         )
         wins += ((first - second) / 2).tolist()
+        questions += shown_items(test)
     # The folds train on each other's answers, which can double the variance.
-    assert (pair.difference, pair.standard_error) == pytest.approx((np.mean(wins), np.std(wins) * (2 / 1500) ** 0.5))
+    assert (pair.difference, pair.standard_error) == pytest.approx(
+        (np.mean(wins), standard_error(wins, questions) * 2**0.5)
+    )
     assert table.behind_best.min() == 0 and "Accuracy against" in str(result)
 
 

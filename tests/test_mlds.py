@@ -12,9 +12,9 @@ from scipy import optimize, stats
 import poe
 from benchmarks import studies
 from benchmarks.meanings import scale_covered
-from poe.analysis.meaning_text import of_scale
 from poe.datasets import simulate_scaling
 from poe.features.properties import read_levels
+from poe.report.meaning_text import of_scale
 
 TRUTH = np.array([0, 0.2, 0.1, 1, 2, 2.5, 4, 4.2])
 

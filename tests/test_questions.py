@@ -142,10 +142,9 @@ def test_no_question_is_on_both_sides_of_a_split(kind):
     assert tested == answers.n_questions
 
 
-def test_a_count_is_dealt_at_random_but_a_fraction_or_a_larger_trial_is_not():
+def test_a_count_stays_whole_as_do_a_fraction_and_a_larger_trial():
     votes = Comparisons.from_triplets([(0, 1, item) for item in range(2, 402)], weights=50)
-    shares = np.array([test.weights for _, test in poe.AnswerKFold(2).split_answers(votes)])
-    assert np.all(shares.sum(axis=0) == 50) and shares[0].var() == pytest.approx(12.5, rel=0.2)
+    assert [test.weights.tolist() for _, test in poe.AnswerKFold(2).split_answers(votes)] == [[50] * 200] * 2
     rows = [(item, item + 1, item + 2) for item in range(20)]
     for details in ({"weights": 2.5}, {"weights": 3, "trials": np.arange(20) // 2}):
         splits = poe.AnswerKFold(2).split_answers(Comparisons.from_triplets(rows, **details))

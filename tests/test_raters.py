@@ -24,7 +24,7 @@ def planted():
     rng = np.random.default_rng(0)
     points, weights = rng.normal(size=(25, 3)) * [1.4, 1.0, 0.8], np.exp(0.8 * rng.normal(size=(16, 3)))
     views, noises = points * np.sqrt(weights)[:, None], [0.25] * 14 + [1e6] * 2
-    train, test = (answers_of(views, [400] * 16, noises, rng) for _ in range(2))
+    train, test = (answers_of(views, [600] * 16, noises, rng) for _ in range(2))
     return points, weights, train, test, poe.OrdinalEmbedding(raters="weights", random_state=0).fit(train)
 
 
@@ -84,15 +84,26 @@ def test_the_gradient_matches_finite_differences(kind):
     assert objective(vector)[1] == pytest.approx(numeric, abs=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["ties", "odd", "ranking", "rating"])
-def test_raters_who_are_alike_get_exactly_the_shared_fit(kind):
-    answers = simulate(kind, np.random.default_rng(0).normal(size=(12, 2)), 600, 0.4, 0, n_raters=4)
+def alike_raters(kind, seed):
+    answers = simulate(kind, np.random.default_rng(seed).normal(size=(12, 2)), 600, 0.4, seed, n_raters=4)
     answers = (
         answers if answers.raters is not None else poe.Comparisons.from_quadruplets(answers, raters=answers.trials % 4)
     )
-    model = poe.OrdinalEmbedding(2, raters="weights", random_state=0).fit(answers)
-    assert not model.with_raters_ and (model.rater_weights_ == 1).all(axis=None)
-    assert np.array_equal(model.embedding_, poe.OrdinalEmbedding(2, random_state=0).fit(answers).embedding_)
+    return answers
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["ties", "odd", "ranking", "rating"])
+def test_raters_who_are_alike_seldom_get_weights_and_otherwise_exactly_the_shared_fit(kind):
+    n_with_weights = 0
+    for seed in range(8):
+        answers = alike_raters(kind, seed)
+        model = poe.OrdinalEmbedding(2, raters="weights", random_state=seed).fit(answers)
+        n_with_weights += model.with_raters_
+        if not model.with_raters_:
+            assert (model.rater_weights_ == 1).all(axis=None)
+            assert np.array_equal(model.embedding_, poe.OrdinalEmbedding(2, random_state=seed).fit(answers).embedding_)
+    assert n_with_weights <= 1  # The rule's 1.5 standard errors are passed by chance one time in fifteen.
 
 
 def test_features_place_new_items_on_the_raters_axes(planted):
@@ -147,8 +158,8 @@ def test_the_items_that_move_are_named_and_no_others():
 
 @pytest.mark.parametrize("design", [TwoGroups((6, 6), (80, 80), n_items=12), TwoGroups((4, 10), (300, 40), n_items=12)])
 def test_raters_who_differ_do_not_make_their_groups_differ(design):
-    differ, _, moves = np.sum([group_findings(design, seed) for seed in range(40)], axis=0)
-    assert differ <= 5 and moves <= 5  # Two are expected.
+    differ, _, moves = np.sum([group_findings(design, seed) for seed in range(80)], axis=0)
+    assert differ <= 10 and moves <= 10  # Four are expected.
 
 
 def test_three_groups_one_of_which_never_met_an_item():

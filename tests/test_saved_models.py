@@ -47,6 +47,8 @@ def test_a_model_of_every_version_opens_whole(version, name):
     if name == "ordinal":
         assert np.allclose(model.predict_proba(expected["rows"]), expected["predict_proba"]) and len(model.validation_)
         assert np.allclose(poe.load(FIXTURES / f"v{version}/bootstrap.poe").intervals(), expected["intervals"])
+    if version >= 3:
+        assert np.allclose(model.predict_proba(expected["rows"]), expected["probabilities"][name])
     if name in ("poe", "mkpoe"):
         assert len(model.graph_.to_networkx().edges) == len(model.graph_)
 
@@ -119,7 +121,7 @@ def test_the_format_outlives_a_new_parameter_and_a_renamed_attribute(saved, monk
 
     cap = poe.load(saved).cap_
     monkeypatch.setattr(poe.POE, "__init__", with_another)
-    monkeypatch.setattr(poe.POE, "saved_state", poe.POE.saved_state | {"cap": "renamed_"})
+    monkeypatch.setattr(poe.POE, "_saved_state", poe.POE._saved_state | {"cap": "renamed_"})
     assert poe.load(saved).get_params()["new"] == 7 and poe.load(saved).renamed_ == cap
 
 

@@ -57,6 +57,6 @@ def test_turning_a_question_keeps_its_loss():
 def test_padding_adds_only_zeros(shape, dtype):
     points = np.asfortranarray(np.random.default_rng(0).normal(size=shape).astype(dtype))
     points.flags.writeable = False
-    seen = SharedObserver().view(points)
+    seen = SharedObserver().pack(points)
     assert seen.dtype == dtype and np.array_equal(seen[:, : shape[1]], points) and not seen[:, shape[1] :].any()
     assert not len(seen) or loops.aligned_zeros(seen, 16).ctypes.data % 64 == 0

@@ -118,13 +118,8 @@ def test_a_tie_is_a_difference_of_scores_within_the_band():
     assert value == pytest.approx(-np.log(with_guesses(chances, 1 / 3)).sum())
 
 
-GUESSES_AMONG_ALL = pytest.mark.xfail(
-    strict=True, reason="Without ties, each rank's guess is among all the candidates, and not among those left."
-)
-
-
 @pytest.mark.parametrize("n_ranked", [2, 4])
-@pytest.mark.parametrize("lapse", [0.0, pytest.param(LAPSE, marks=GUESSES_AMONG_ALL)])
+@pytest.mark.parametrize("lapse", [0.0, LAPSE])
 def test_a_ranking_is_a_run_of_choices_each_with_its_own_guesses(n_ranked, lapse):
     shown = draw_items(6, 5)
     answers = poe.Comparisons.from_rankings(
@@ -186,7 +181,7 @@ def test_a_slider_keeps_a_level_for_every_four_ratings_from_11_to_100(n_ratings,
 def test_a_dot_observer_chooses_by_the_softmax_of_dot_products():
     axes, shown = np.abs(POINTS), draw_items(10, 3)
     observations = Observations(poe.Comparisons.from_odd_one_out(shown, items=ITEMS).questions, N, "logistic")
-    objective = Objective(observations, 2, FreeSpace(0.0, np.ones(N)), DotObserver(0.0, 20.0), PowerLaw(2.0))
+    objective = Objective(observations, 2, FreeSpace(0.0, np.ones(N)), DotObserver(0.0, top=20.0), PowerLaw(2.0))
     dots, (i, j, k) = axes @ axes.T, shown.T
     chances = softmax([dots[i, j], dots[i, k], dots[j, k]], axis=0)[0]
     assert objective(axes.ravel())[0] == pytest.approx(-np.log(chances).sum())
@@ -317,7 +312,7 @@ def test_the_true_variance_is_the_one_that_shrinks_to_the_maps():
     """Every item is in 12 pairs, and for a row loss each pair gives the information 0.1, shared among the axes."""
     rows = (np.arange(N)[:, None] + [0, 1, 2]) % N
     objective = objective_of(poe.Comparisons.from_triplets(rows, weights=np.full(N, 3), items=ITEMS), loss="ste")
-    true, information = spread_of(objective, POINTS).variances, 12 * 0.1 / 2
+    true, information = spread_of(objective, POINTS).axis_variances, 12 * 0.1 / 2
     assert true**2 * information / (1 + true * information) == pytest.approx(np.mean(POINTS**2, axis=0))
 
 

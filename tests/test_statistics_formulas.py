@@ -133,7 +133,7 @@ def calibrated_scores(squares, slope=3.0, power=0.6):
 
 def test_a_calibrated_chance_is_a_logistic_of_the_scores_mixed_with_guesses():
     expected = 0.1 / 2 + 0.9 * softmax(calibrated_scores(SQUARES[:2]), axis=0)[0]
-    assert CALIBRATION.chances(*SQUARES[:2]) == pytest.approx(expected)
+    assert CALIBRATION.row_chances(np.zeros((SQUARES.shape[1], 4), dtype=int), SQUARES[:2]) == pytest.approx(expected)
 
 
 def test_a_rows_scores_shrink_with_the_variance_of_its_four_ends():

@@ -116,7 +116,7 @@ def _insert(
     searches meet, it closes a cycle. If one runs dry, its nodes move as a block to just beyond the other end.
     """
     n_nodes = len(position)
-    seen = np.full(n_nodes, -1, np.int64)
+    visited = np.full(n_nodes, -1, np.int64)
     queue = np.empty((2, n_nodes), np.int32)
     done, found, barrier = np.zeros(2, np.int64), np.zeros(2, np.int64), np.zeros(2)
     for turn in range(len(candidates)):
@@ -126,7 +126,7 @@ def _insert(
             continue
         for side in range(2):
             queue[side, 0] = tail[e] if side else head[e]
-            seen[queue[side, 0]] = 2 * turn + side
+            visited[queue[side, 0]] = 2 * turn + side
             done[side], found[side], barrier[side] = 0, 1, 1.0 * n_nodes
         met, side, sign, end = False, 0, 1.0, 0.0
         while not met:
@@ -138,16 +138,16 @@ def _insert(
             done[side] += 1
             for slot in range(start[side, u], start[side, u + 1]):
                 v = other[side, slot]
-                if not kept[edge[side, slot]] or seen[v] == 2 * turn + side:
+                if not kept[edge[side, slot]] or visited[v] == 2 * turn + side:
                     continue
-                if seen[v] == 2 * turn + 1 - side:
+                if visited[v] == 2 * turn + 1 - side:
                     met = True
                     break
                 beyond = sign * (position[v] - end)
                 if beyond > 0:
                     barrier[side] = min(barrier[side], beyond)
                 else:
-                    seen[v] = 2 * turn + side
+                    visited[v] = 2 * turn + side
                     queue[side, found[side]] = v
                     found[side] += 1
         if met:
@@ -174,19 +174,19 @@ def _close_cycles(
     usable: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     n_nodes = len(start) - 1
-    seen, arrival, queue = np.full(n_nodes, -1, np.int32), np.empty(n_nodes, np.int64), np.empty(n_nodes, np.int32)
+    visited, arrival, queue = np.full(n_nodes, -1, np.int32), np.empty(n_nodes, np.int64), np.empty(n_nodes, np.int32)
     flat, ends = [np.int64(0)][:0], np.empty(len(through), np.int64)
     for turn in range(len(through)):
         source, target = head[through[turn]], tail[through[turn]]
-        queue[0], seen[source], done, found = source, turn, 0, 1
-        while done < found and seen[target] != turn:
+        queue[0], visited[source], done, found = source, turn, 0, 1
+        while done < found and visited[target] != turn:
             for slot in range(start[queue[done]], start[queue[done] + 1]):
                 v = other[slot]
-                if usable[edge[slot]] and seen[v] != turn:
-                    seen[v], arrival[v], queue[found] = turn, edge[slot], v
+                if usable[edge[slot]] and visited[v] != turn:
+                    visited[v], arrival[v], queue[found] = turn, edge[slot], v
                     found += 1
             done += 1
-        if seen[target] == turn:
+        if visited[target] == turn:
             flat.append(through[turn])
             while target != source:
                 flat.append(arrival[target])

@@ -44,7 +44,7 @@ class CycleReport:
     bound: float
     proved: bool
 
-    saved_state: ClassVar = {"method": "method", "dropped": "dropped", "bound": "bound", "proved": "proved"}
+    _saved_state: ClassVar = {"method": "method", "dropped": "dropped", "bound": "bound", "proved": "proved"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,7 +81,7 @@ class ConstraintGraph:
     _edge_of_row: np.ndarray
     cycle_report: CycleReport | None = None
 
-    saved_state: ClassVar = {
+    _saved_state: ClassVar = {
         "items": "items",
         "pairs": "pairs",
         "edges": "edges",

@@ -22,7 +22,7 @@ class Features:
     columns: np.ndarray | None
     counted: bool = False  # Words or tags: a column that is absent is a count of 0.
 
-    saved_state: ClassVar = {"values": "values", "items": "items", "columns": "columns", "counted": "counted"}
+    _saved_state: ClassVar = {"values": "values", "items": "items", "columns": "columns", "counted": "counted"}
 
     def like(self, training: "Features", needed: np.ndarray) -> Any:
         """The values in the columns of ``training``, of which only those ``needed`` have to be present."""

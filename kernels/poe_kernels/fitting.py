@@ -23,7 +23,7 @@ class FeatureMap:
     offset: np.ndarray
     projection: np.ndarray
 
-    saved_state: ClassVar = {"terms": "terms", "offset": "offset", "projection": "projection"}
+    _saved_state: ClassVar = {"terms": "terms", "offset": "offset", "projection": "projection"}
 
     def __call__(self, values: Mapping[str, Any]) -> np.ndarray:
         blocks = []

@@ -30,7 +30,7 @@ class Similarity:
     width: float = 1.0
     smoothing: np.ndarray | None = None
 
-    saved_state: ClassVar = {
+    _saved_state: ClassVar = {
         "kind": "kind",
         "columns": "columns",
         "shift": "shift",

@@ -45,7 +45,7 @@ class Kernel:
     _terms: dict[str, tuple[float, "Kernel"]]
     encoder: dict[str, str] | None = None  # The pretrained model that made the features, if one did.
 
-    saved_state: ClassVar = {
+    _saved_state: ClassVar = {
         "kind": "kind",
         "bandwidth": "bandwidth",
         "standardize": "standardize",

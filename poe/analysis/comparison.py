@@ -13,26 +13,20 @@ from scipy import stats
 from sklearn.base import clone
 
 from poe.analysis.alignment import align
-from poe.analysis.cross_validation import Accuracy, FoldScores, paired, pool, score_fold
-from poe.analysis.splitters import AnswerKFold, ItemKFold
+from poe.analysis.splitters import AnswerKFold, ItemKFold, splits_of
+from poe.answers import splitting
 from poe.answers.comparisons import Comparisons, as_comparisons
-from poe.answers.purposes import (
-    describe_sample,
-    to_score,
-)
+from poe.answers.purposes import describe_sample
 from poe.estimators.base import Estimator
-from poe.estimators.methods import VARIANTS, make_variant
+from poe.estimators.methods import METHODS, method_called, method_of, placeable, takes_features
+from poe.estimators.recipes import fit_without_warnings, map_of
+from poe.selection.fitted_map import FittedMap
+from poe.selection.held_out import Folds, Scores
 from poe.support.checks import TooLargeError, counted, require_choice
 from poe.support.jobs import run_jobs
 from poe_kernels import Kernel
 
 log = logging.getLogger(__name__)
-_PROTOCOLS = {
-    "trial": "whole trials are held out",
-    "rater": "whole raters are held out",
-    "row": "single rows are held out",
-    "item": "items are held out, and only undisputed rows with an unseen anchor are tested",
-}
 _COLUMNS = [
     "train_error",
     "train_low",
@@ -118,11 +112,10 @@ class MethodComparison:
 
 
 class _Outcome(NamedTuple):
-    model: Estimator | None  # Kept only for the fit on all the answers.
+    model: Estimator
+    fitted: FittedMap  # Over all the study's items.
     train_error: float
-    scores: FoldScores | None
     seconds: float
-    stopped: bool
 
 
 def compare(
@@ -143,15 +136,16 @@ def compare(
     ----------
     answers : Comparisons
     methods : list of names, or mapping from name to estimator
-        Among ``ordinal``, ``poe`` and ``oenn``, and with ``kernels`` also ``ordinal-features``, ``mkpoe``,
-        ``mkpoe-sum`` and ``mkpoe-diagonal``. By default, all that can run.
+        Among ``ordinal``, ``poe``, ``oenn``, ``sparse`` and ``mlds``, and with ``kernels`` also ``ordinal-features``,
+        ``mkpoe``, ``mkpoe-sum`` and ``mkpoe-diagonal``. By default, all that can run but ``sparse`` and ``mlds``.
     kernels : mapping, optional
         If MKPOE runs, answers that name an item without features are left out for every method, with a count.
     n_components : int, optional
         For the methods given by name. By default each has the dimension that suits it: ``ordinal`` and MKPOE choose
         their own, ``poe`` needs all n - 1 axes, and ``oenn``, which cannot choose, gets the one that ``ordinal`` does.
     by : {"trial", "rater", "item", "row"}
-        What a fold keeps together. Only a method with features can place held-out items.
+        What a fold keeps together. ``trial`` also keeps all the answers to one question together. Only a method with
+        features can place held-out items.
     n_splits : int
         The number of folds.
     n_jobs : int or None
@@ -174,55 +168,39 @@ def compare(
     require_choice("by", by, ("trial", "rater", "item", "row"))
     answers, settings, by_name = as_comparisons(answers), settings or {}, not isinstance(methods, Mapping)
     if not isinstance(methods, Mapping):
-        names = (
-            [name for name, variant in VARIANTS.items() if kernels or not variant.with_features]
-            if methods is None
-            else methods
-        )
-        if methods is None and kernels and len(kernels) == 1:  # A sum of one is that one.
-            names = [name for name in names if name != "mkpoe-sum"]
-        methods = {name: make_variant(name, n_components, kernels, random_state) for name in names}
+        names = _usual_methods(kernels) if methods is None else methods
+        methods = {name: _entrant(name, n_components, kernels, random_state) for name in names}
     for name in settings:
         require_choice("A method in the settings", name, methods)
     methods = {name: clone(estimator).set_params(**settings.get(name, {})) for name, estimator in methods.items()}
     for estimator in methods.values():
-        if estimator.needs_features or by == "item":
-            answers = estimator.placeable(answers, warn=True)
+        if method_of(estimator).is_from_features or by == "item":
+            answers = placeable(estimator, answers, warn=True)
     if by_name and n_components is None and by != "item":
         open_ended = [
             name
             for name in methods
-            if not VARIANTS[name].chooses_dimension and "n_components" not in settings.get(name, {})
+            if not METHODS[name].chooses_dimension and "n_components" not in settings.get(name, {})
         ]
         if open_ended:
-            dimension = make_variant("ordinal", None, None, random_state).fit_quietly(answers).embedding_.shape[1]
+            dimension = fit_without_warnings(_entrant("ordinal", None, None, random_state), answers).n_components_
             methods |= {name: methods[name].set_params(n_components=dimension) for name in open_ended}
-    splitter = (
-        ItemKFold(n_splits, random_state=random_state)
-        if by == "item"
-        else AnswerKFold(n_splits, by=by, random_state=random_state)
-    )
-    splits = [(train, to_score(answers, test)) for train, test in splitter.split_answers(answers)]
-    splits = [(train, test) for train, test in splits if len(train) and len(test)]
-    if len(splits) < 2:
-        raise ValueError(f"There are too few answers to fill {n_splits} folds. Use fewer folds.")
+    folds, protocol = _folds(answers, by, n_splits, random_state)
 
     rows: dict[str, dict[str, Any]] = {}
     models, scores = {}, {}
     for name, estimator in methods.items():
         log.info("Comparing: %s", name)
-        if by == "item" and not estimator.takes_features:
+        if by == "item" and not takes_features(estimator):
             rows[name] = {"note": "Not run. It cannot place items that it has not seen, as it has no features."}
             continue
         try:
-            whole, *folds = run_jobs(_attempt, [(estimator, *split) for split in [(answers, None), *splits]], n_jobs)
+            whole, *parts = run_jobs(_attempt, [(estimator, train) for train in [answers, *folds.training]], n_jobs)
         except (TooLargeError, ImportError) as reason:
             rows[name] = {"note": f"Not run. {reason}"}
             continue
-        assert whole.model is not None
-        models[name] = whole.model
-        scores[name] = [fold.scores for fold in folds if fold.scores]
-        rows[name] = _figures(whole, folds, pool(scores[name], by))
+        models[name], scores[name] = whole.model, Scores(folds, [part.fitted for part in parts])
+        rows[name] = _figures(whole, parts, scores[name])
         if by == "row" and answers.questions.n_acts < answers.weights.sum():
             rows[name]["note"] = (
                 f"Trials were split, so the accuracy is by row, and too high. {rows[name]['note']}".strip()
@@ -234,47 +212,74 @@ def compare(
     )
     table, differences = (
         pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="method"), _COLUMNS),
-        _differences(scores, by),
+        _differences(scores),
     )
     table["behind_best"] = table["question_accuracy"].max() - table["question_accuracy"]
     table["behind_best_error"] = table["behind_best"] * 0
     if len(models) > 1:
         errors = differences.xs(table["question_accuracy"].idxmax(), level="against")["standard_error"]
         table.loc[errors.index, "behind_best_error"] = errors
-    size = f"{counted(answers.n_questions, 'answer')} on {counted(answers.items, 'item')}"
-    protocol = f"{size}. In {len(splits)} folds, {_PROTOCOLS[by]}. {describe_sample(answers)}".strip()
     return MethodComparison(table, distances, models, differences, protocol)
 
 
-def _attempt(estimator: Estimator, train: Comparisons, test: Comparisons | None) -> _Outcome:
+def _usual_methods(kernels: Mapping[str, Kernel] | None) -> list[str]:
+    names = [
+        name for name, method in METHODS.items() if method.is_compared and (kernels or method.features != "needed")
+    ]
+    return [name for name in names if name != "mkpoe-sum" or len(kernels or ()) > 1]  # A sum of one is that one.
+
+
+def _entrant(name: str, n_components: int | None, kernels: Mapping[str, Kernel] | None, random_state: Any) -> Estimator:
+    """A method that has another name for its use of features runs without them."""
+    return method_called(name).make(n_components, None if f"{name}-features" in METHODS else kernels, random_state)
+
+
+def _folds(answers: Comparisons, by: str, n_splits: int, random_state: Any) -> tuple[Folds, str]:
+    """The folds, and how they were made in words."""
+    if by == "item":
+        splits = list(ItemKFold(n_splits, random_state=random_state).split_answers(answers))
+    else:
+        splits = splits_of(AnswerKFold(n_splits, by=by, random_state=random_state), answers)
+    protocol = splitting.protocol_of(answers.questions) if by == "trial" else by
+    folds = Folds.from_splits(splits, n_splits, protocol).on_random_questions(answers)
+    if len(folds.tests) < 2:
+        raise ValueError(f"There are too few answers to fill {n_splits} folds. Use fewer folds.")
+    sentences = [
+        f"{counted(answers.n_questions, 'answer')} on {counted(answers.items, 'item')}.",
+        f"In {len(folds.tests)} folds, {splitting.PROTOCOLS[protocol]}.",
+        splitting.describe_overlap(splits) if by in ("rater", "row") else "",
+        describe_sample(answers),
+    ]
+    return folds, " ".join(filter(None, sentences))
+
+
+def _attempt(estimator: Estimator, train: Comparisons) -> _Outcome:
     start = time.perf_counter()
-    model = clone(estimator).fit_quietly(train)
-    seconds, stopped = time.perf_counter() - start, model.solve_report_.status == "stopped"
-    if test is None:
-        return _Outcome(model, np.nan, None, seconds, stopped)
-    return _Outcome(None, 1 - model.score(train), score_fold(model, test), seconds, stopped)
+    model = fit_without_warnings(clone(estimator), train)
+    seconds, fitted = time.perf_counter() - start, map_of(model).of_items(train.items)
+    return _Outcome(model, fitted, 1 - fitted.row_accuracy(train), seconds)
 
 
-def _figures(whole: _Outcome, folds: list[_Outcome], held_out: Accuracy) -> dict[str, Any]:
+def _figures(whole: _Outcome, folds: list[_Outcome], scores: Scores) -> dict[str, Any]:
     """One method's row of the table."""
-    assert whole.model is not None
-    trains = [fold.train_error for fold in folds]
+    trains, held_out = [fold.train_error for fold in folds], scores.summary()
+    stopped = any(each.model.solve_report_.status == "stopped" for each in [whole, *folds])
     figures = [
         *_interval(float(np.mean(trains)), stats.t.ppf(0.975, len(folds) - 1) * stats.sem(trains)),
-        *_interval(1 - held_out.row, 1.96 * held_out.row_error),
+        *_interval(1 - held_out.accuracy, 1.96 * held_out.standard_error),
         float(np.median([fold.seconds for fold in folds])),
-        whole.model.embedding_.shape[1],
-        "Some fits stopped short of their tolerance." if any(each.stopped for each in [whole, *folds]) else "",
-        *_interval(held_out.question, 1.96 * held_out.question_error),
+        whole.model.n_components_,
+        "Some fits stopped short of their tolerance." if stopped else "",
+        *_interval(held_out.question_accuracy, 1.96 * held_out.question_standard_error),
         held_out.chance,
     ]
     return dict(zip(_COLUMNS, figures))
 
 
-def _differences(scores: dict[str, list[FoldScores]], by: str) -> pd.DataFrame:
+def _differences(scores: dict[str, Scores]) -> pd.DataFrame:
     rows = []
     for first, second in itertools.permutations(scores, 2):
-        mean, error = paired(scores[first], scores[second], by)
+        mean, error = scores[first].lead_over(scores[second])
         rows.append((first, second, mean, error, mean - 1.96 * error, mean + 1.96 * error))
     columns = ["method", "against", "difference", "standard_error", "low", "high"]
     return pd.DataFrame(rows, columns=columns).set_index(columns[:2])

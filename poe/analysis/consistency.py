@@ -30,7 +30,7 @@ class Consistency:
 
     def __init__(self, objective: Objective, points: np.ndarray, rater: np.ndarray) -> None:
         self._objective, self._rater, self._n_raters = objective, rater, int(rater.max()) + 1
-        self._seen, self._dimension = objective.observer.view(points.astype(float)), points.shape[1]
+        self._packed, self._dimension = objective.observer.pack(points.astype(float)), points.shape[1]
         self._parameters = objective.fitted_parameters(points)
         grid = np.array(list(itertools.product(_SHARPNESS, _LAPSES)))
         losses = [self._losses(*np.tile(each, (self._n_raters, 1)).T) for each in grid]
@@ -46,13 +46,13 @@ class Consistency:
 
     def gradients(self) -> np.ndarray:
         """(raters, items, dimension), of each rater's loss."""
-        gradients = np.zeros((self._n_raters, len(self._seen), self._dimension), dtype=np.float32)
+        gradients = np.zeros((self._n_raters, len(self._packed), self._dimension), dtype=np.float32)
         for block, own, slopes in self._slopes:
             order = np.argsort(own, kind="stable")
             for places in np.split(order, np.flatnonzero(np.diff(own[order])) + 1):
-                total = aligned_zeros(self._seen, self._seen.shape[1])
+                total = aligned_zeros(self._packed, self._packed.shape[1])
                 pulls = np.ascontiguousarray(slopes[:, places])
-                self._objective.observer.add_gradient(self._seen, block.shown[places], block.pairs, pulls, total)
+                self._objective.observer.add_gradient(self._packed, block.shown[places], block.pairs, pulls, total)
                 gradients[own[places[0]]] += total[:, : self._dimension]
         return gradients
 
@@ -70,7 +70,7 @@ class Consistency:
         objective, observations = self._objective, self._objective.observations
         for (block, counts, _), (_, span) in zip(observations.blocks, observations.questions.spans()):
             (likelihood, place), own, counts = objective.likelihoods[block.kind], self._rater[span], counts * 1.0
-            squares = objective.observer.squared_distances(self._seen, block.shown, block.pairs)
+            squares = objective.observer.squared_distances(self._packed, block.shown, block.pairs)
             scores, by_squares = objective.noise_law.scores(squares)
             usual = scores.mean()  # Ratings have thresholds, around which the scores must stay.
             sharpened = usual + sharpness[own] * (scores - usual)

@@ -17,10 +17,14 @@ from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.coverage import appearances, require_raters
 from poe.answers.questions import Questions
 from poe.estimators.base import Estimator, coordinate_frame
+from poe.estimators.direct_recipe import direct_recipe_of
 from poe.estimators.map_warnings import structure_warnings
+from poe.estimators.methods import has_posterior
 from poe.estimators.ordinal import OrdinalEmbedding
+from poe.estimators.recipes import fit_without_warnings, recipe_of
 from poe.saving import archive
 from poe.solvers import geometry
+from poe.support.advice import advice
 from poe.support.checks import DataWarning, counted, listing, require_count, require_memory
 from poe.support.files import PathLike
 from poe.support.jobs import one_blas_thread, run_jobs
@@ -76,7 +80,7 @@ class GroupComparison:
     _points: np.ndarray  # (groups, items, dimension)
     _item_p_values: np.ndarray
 
-    saved_state: ClassVar = {
+    _saved_state: ClassVar = {
         name.lstrip("_"): name
         for name in (
             *("p_value", "distance", "chance_distance", "models", "sizes", "level", "n_permutations"),
@@ -212,21 +216,25 @@ def compare_groups(
     require_count("n_permutations", n_permutations)
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, as in 0.05, not {level!r}.")
-    if model is not None and not model.has_posterior:
-        raise ValueError("Groups are compared with an OrdinalEmbedding that has the default loss. Leave model out.")
+    if model is not None and not has_posterior(model):
+        raise ValueError(
+            advice("Groups are compared by {method=ordinal} with its default loss, and by no other model.")
+        )
     answers, raters, group, labels = match_groups(as_comparisons(answers), groups)
     if (least := least_p_value(group)) > level:
         _warn(f"With so few raters the p-value cannot be below {least:.2g}, however much the groups differ.")
     rng = np.random.default_rng(random_state)
     shared = clone(model or OrdinalEmbedding())
-    shared.set_params(raters="shared", random_state=int(rng.integers(2**31)), n_jobs=n_jobs).fit_quietly(answers)
+    fit_without_warnings(
+        shared.set_params(raters="shared", random_state=int(rng.integers(2**31)), n_jobs=n_jobs), answers
+    )
     for message in structure_warnings(shared.has_structure_):
         _warn(message)
     size = 40.0 * len(raters) * shared.embedding_.size + 30.0 * n_permutations * (len(shared.items_) + len(raters))
     require_memory(size, f"Permuting {len(raters):,} raters", "Give a model with fewer dimensions, or permute less.")
 
     outcome = permute_raters(shared, answers, raters, group, n_permutations, level, n_jobs, rng)
-    for message in _doubts(outcome, group, labels, shared.items_):
+    for message in _cautions(outcome, group, labels, shared.items_):
         _warn(message)
 
     log.info("Fitting each group")
@@ -288,7 +296,8 @@ def permute_raters(
     """The test alone, with a p-value for each item of the shared model."""
     log.info("Permuting the raters")
     with one_blas_thread():
-        moved, objective = shared.objective_of(answers)
+        recipe = direct_recipe_of(shared)
+        moved, objective = recipe.moved, recipe.objective(answers)
         rater = _numbered(objective.observations.questions.raters, raters)
         outcome = Pulls(objective, shared.embedding_[moved], rater, n_jobs).test(group, n_permutations, level, rng)
     item_p_values = np.full(len(shared.items_), np.nan)
@@ -296,7 +305,7 @@ def permute_raters(
     return outcome._replace(item_p_values=item_p_values)
 
 
-def _doubts(outcome: Outcome, group: np.ndarray, labels: list[Any], items: np.ndarray) -> list[str]:
+def _cautions(outcome: Outcome, group: np.ndarray, labels: list[Any], items: np.ndarray) -> list[str]:
     messages, by_group = [], [outcome.information[group == number] for number in range(len(labels))]
     usual = np.array([np.median(own) for own in by_group])
     if usual.max() > _FAR_NOISIER * usual.min() and stats.kruskal(*by_group).pvalue < 0.01:
@@ -336,8 +345,8 @@ def _fit_group(
     """The model of these counts of the questions, and its map, aligned to ``target``."""
     own, share = answers.with_counts(counts), float(counts.sum() / answers.questions.counts.sum())
     met, points = appearances(own) > 0, np.full(shared.embedding_.shape, np.nan)
-    model = shared.settled(seed).set_params(alpha=shared.alpha_ * share**0.5, n_init="auto")
-    model.fit_quietly(own)
+    model = recipe_of(shared).estimator.set_params(alpha=shared.alpha_ * share**0.5, n_init="auto", random_state=seed)
+    fit_without_warnings(model, own)
     points[met] = geometry.aligned(model.embedding_[met], target[met], appearances(own)[met])
     return model, points
 

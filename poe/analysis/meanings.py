@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from poe.analysis import meaning_text
 from poe.analysis.groups import GroupComparison, compare_groups
 from poe.analysis.properties import explain_axes
 from poe.answers.comparisons import Comparisons
+from poe.estimators.methods import has_posterior, method_of
 
 _TOP_ITEMS = 20
 
@@ -27,30 +27,19 @@ class Meanings:
     ) -> "Meanings":
         """``groups`` may be a comparison that was made already."""
         if groups is not None and not isinstance(groups, GroupComparison):
-            template = model if model.has_posterior else None
+            template = model if has_posterior(model) else None
             groups = compare_groups(answers, groups, model=template, n_jobs=n_jobs, random_state=seed)
         return cls(model, groups, None if properties is None else explain_axes(model, properties, random_state=seed))
 
     @property
     def topics(self) -> list[str]:
         applies = {
-            "scale": hasattr(self.model, "scale_"),
-            "axes": hasattr(self.model, "reproducibility_"),
-            "raters": hasattr(self.model, "rater_weights_"),
+            "raters": getattr(self.model, "raters", None) == "weights",
             "groups": self.groups is not None,
             "properties": self.explained is not None,
         }
-        return [topic for topic, is_there in applies.items() if is_there]
-
-    def sentences(self) -> dict[str, str]:
-        said: dict[str, Any] = {
-            "scale": (meaning_text.of_scale, self.model),
-            "axes": (meaning_text.of_axes, self.model),
-            "raters": (meaning_text.of_raters, self.model),
-            "groups": (str, self.groups),
-            "properties": (meaning_text.of_properties, self.explained),
-        }
-        return {topic: say(subject) for topic, (say, subject) in said.items() if topic in self.topics}
+        own = method_of(self.model).topic
+        return [own] * bool(own) + [topic for topic, is_there in applies.items() if is_there]
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """By the name of its file."""
@@ -77,7 +66,7 @@ class Meanings:
             names = ("sigma", "sigma_interval", "log_likelihood", "fit_p_value", "is_separated")
             facts["scale"] = {name: getattr(model, f"{name}_") for name in names} | {
                 "levels": model.intervals_.reset_index().to_dict("records"),
-                "by_rater": meaning_text.scales_by_rater(model).to_dict("records"),
+                "by_rater": scales_by_rater(model).to_dict("records"),
             }
         if "axes" in self.topics:
             facts["axes"] = {
@@ -92,6 +81,16 @@ class Meanings:
         if self.explained is not None:
             facts["properties"] = self.explained.reset_index().to_dict("records")
         return facts
+
+
+def scales_by_rater(model: Any) -> pd.DataFrame:
+    """For a DifferenceScale, a row for each observer who has a scale of their own."""
+    rows = [
+        (rater, own.sigma_, *own.sigma_interval_, own.log_likelihood_, own.fit_p_value_, own.is_separated_)
+        for rater, own in model.by_rater_.items()
+    ]
+    columns = ["rater", "sigma", "sigma_low", "sigma_high", "log_likelihood", "fit_p_value", "is_separated"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def _top_items(model: Any) -> pd.DataFrame:

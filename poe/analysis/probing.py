@@ -16,6 +16,7 @@ from poe.answers.coverage import appearances, compact
 from poe.estimators.featured import FeatureEstimator
 from poe.estimators.mkpoe import MKPOE
 from poe.estimators.ordinal import OrdinalEmbedding
+from poe.estimators.recipes import fit_without_warnings, map_of
 from poe.estimators.views import Views, mapped
 from poe.solvers import geometry
 from poe.support.jobs import run_jobs
@@ -65,7 +66,7 @@ def compare_kernels(
             raise ValueError("The table has its own rows called 'sum' and 'all'. Give the kernels other names.")
         choices |= {"sum": {"sum": Kernel.sum(model.kernels)}, "all": dict(model.kernels)}
     splits = cv.split(answers) if hasattr(cv, "split") else cv
-    usable = views.usable_rows(answers, warn=True)
+    usable = views.usable_rows(answers, views.has_all(answers.items), warn=True)
     folds = [
         (answers[train[usable[train]]], answers[test[usable[test]]])
         for train, test in (map(np.asarray, split) for split in splits)
@@ -76,9 +77,10 @@ def compare_kernels(
 
     named = appearances(answers) * views.has_all(answers.items)
     items = answers.items[np.sort(np.argsort(-named, kind="stable")[: min(np.count_nonzero(named), _MOST_ITEMS)])]
-    seen = pdist(OrdinalEmbedding(n_init=1, random_state=0, n_jobs=n_jobs).fit_quietly(answers).coordinates(items))
+    plain = fit_without_warnings(OrdinalEmbedding(n_init=1, random_state=0, n_jobs=n_jobs), answers)
+    judged = pdist(map_of(plain).coordinates(items))
     return table.assign(
-        rsa=[_rank_correlation(pdist(_native(kernels, items, items)), seen) for kernels in choices.values()]
+        rsa=[_rank_correlation(pdist(_native(kernels, items, items)), judged) for kernels in choices.values()]
     )
 
 
@@ -91,9 +93,11 @@ def _native(kernels: Mapping[str, Kernel], training: np.ndarray, items: np.ndarr
 def _native_and_learned(model: FeatureEstimator, train: Comparisons, test: Comparisons) -> tuple[float, float]:
     test = compact(test)
     points = _native(model.kernels, compact(train).items, test.items)
-    return geometry.accuracy(points, test.quadruplets, test.weights), model.fit_quietly(train).score(test)
+    return geometry.accuracy(points, test.quadruplets, test.weights), fit_without_warnings(model, train).score(test)
 
 
-def _rank_correlation(native: np.ndarray, seen: np.ndarray) -> float:
+def _rank_correlation(native: np.ndarray, judged: np.ndarray) -> float:
     """NaN if all the distances are equal, as the identity kernel's are."""
-    return float(stats.spearmanr(native, seen)[0]) if np.ptp(native) > 1e-9 * native.max() and np.ptp(seen) else np.nan
+    return (
+        float(stats.spearmanr(native, judged)[0]) if np.ptp(native) > 1e-9 * native.max() and np.ptp(judged) else np.nan
+    )

@@ -8,9 +8,10 @@ from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
 from poe.answers.questions import TWO_WAY, Block
 from poe.estimators.ordinal import OrdinalEmbedding
+from poe.estimators.recipes import recipe_of
 from poe.selection.calibration import calibrate
+from poe.selection.held_out import held_out_squares
 from poe.solvers import geometry
-from poe.support.jobs import run_jobs
 
 _FALSE_ALARM = 0.05  # The chance, for each kind of flag, that it falls on any of a study's careful raters.
 _POOR = 0.6  # A flag needs evidence that a rater is nearer to guessing than this share of the usual lead over it.
@@ -34,7 +35,9 @@ def review_raters(
     if len(names) > 1:
         squares = _distances_without_own_answers(answers, model, n_jobs, rng)
         rows = [Block.of_choices(TWO_WAY, answers.quadruplets)]
-        as_given = calibrate(rows, [squares], answers.weights, power=model.noise_power_).chances(*squares)
+        as_given = calibrate(rows, [squares], answers.weights, power=model.noise_power_).row_chances(
+            answers.quadruplets, squares
+        )
         chance, correct = np.maximum(as_given, 1 - as_given), geometry.correct(squares[1] - squares[0])
         table["agreement"], table["expected_agreement"] = total(correct) / count, total(chance) / count
         # Plain questions tell more about a rater than close ones. Skill is 1 for the usual rater and 0 for a guesser.
@@ -92,20 +95,6 @@ def _distances_without_own_answers(
     n_folds = min(len(pd.unique(answers.raters)), 5 if len(answers) < 1_000_000 else 2)
     fold = np.full(len(answers.questions), -1)
     # A rater who gave only ties has no row to review, and always helps to train.
-    origin = answers.question_of_rows()[0]
     with_rows = pd.Index(answers.questions.raters).isin(answers.raters)
-    fold[with_rows] = splitting.deal(answers.questions.where(with_rows), n_folds, rng, "rater").fold
-    jobs = [
-        (answers.with_counts(answers.questions.counts * (fold != number)), int(rng.integers(2**31)))
-        for number in range(n_folds)
-    ]
-    squares = np.empty((2, len(answers)))
-    for number, points in enumerate(run_jobs(model.map_afresh, jobs, n_jobs)):
-        points, rows = (
-            points / geometry.radius_of(points),
-            fold[origin] == number,
-        )
-        squares[:, rows] = [
-            geometry.squared_distances(points, pairs) for pairs in np.hsplit(answers.quadruplets[rows], 2)
-        ]
-    return squares
+    fold[with_rows] = splitting.deal_raters(answers.questions.where(with_rows), n_folds, rng).fold
+    return held_out_squares(recipe_of(model), answers, fold, int(rng.integers(2**31)), n_jobs)

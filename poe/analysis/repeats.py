@@ -9,17 +9,14 @@ from poe.analysis.ceiling import FEWEST_QUESTIONS, FEWEST_REPEATS, MOST_OUTCOMES
 from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
 from poe.answers.flattening import is_flat
-from poe.answers.purposes import (
-    CHOSEN,
-    has_chosen,
-    without,
-)
+from poe.answers.purposes import CHOSEN, has_chosen, without
 from poe.answers.questions import RATING, TWO_WAY, number_labels
 from poe.estimators.ordinal import OrdinalEmbedding
+from poe.estimators.recipes import recipe_of
+from poe.selection.held_out import held_out_squares
 from poe.selection.scoring import Sampling, chances_of_guessing
 from poe.solvers import geometry
 from poe.support.checks import counted
-from poe.support.jobs import run_jobs
 
 _FOLDS = 3
 _CLEAR = 2.6  # Standard errors, which chance passes one time in a hundred.
@@ -119,17 +116,15 @@ def _unfairness(
     start = f"The {counted(ceiling.n_questions, f'repeated {noun}')} are not a fair sample: "
     if share < 1 - 10 * _HARMLESS and not answers.has_ratings:
         question = splitting.number_questions(answers.questions)
-        fold, origin = (
-            splitting.deal_units(question, _FOLDS, np.random.default_rng(seed)),
-            answers.question_of_rows()[0],
+        fold = splitting.deal_units(question, _FOLDS, np.random.default_rng(seed))
+        closer, farther = held_out_squares(recipe_of(model), answers, fold, seed, n_jobs)
+        correct, weights, units = (
+            geometry.correct(farther - closer),
+            answers.weights,
+            question[answers.question_of_rows()[0]],
         )
-        jobs = [(answers.with_counts(answers.questions.counts * (fold != number)), seed) for number in range(_FOLDS)]
-        correct = np.empty(len(answers))
-        for number, points in enumerate(run_jobs(model.map_afresh, jobs, n_jobs)):
-            held = fold[origin] == number
-            correct[held] = geometry.correct(geometry.separations(points, answers.quadruplets[held]))
         (repeated, error), (others, other_error) = (
-            Sampling(answers.weights[part], question[origin[part]], answers.weights[part]).mean(correct[part])
+            Sampling(weights[part], [(units[part], weights[part])], 0).mean(correct[part])
             for part in (is_repeated, ~is_repeated)
         )
         if abs(repeated - others) > max(_CLEAR * np.hypot(error, other_error), _HARMLESS / (1 - share)):

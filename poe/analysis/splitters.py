@@ -1,7 +1,7 @@
 """Cross-validation for comparisons, in scikit-learn's form."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+import warnings
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,21 +11,23 @@ from sklearn.model_selection import BaseCrossValidator
 from poe.answers import naming, splitting
 from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.questions import number_labels
-from poe.support.checks import require_choice, require_count
+from poe.support.checks import DataWarning, require_choice, require_count
 
 Split = tuple[np.ndarray, np.ndarray]
 
 
 class AnswerKFold(BaseCrossValidator):
-    """Folds of answers that keep each act of judging, or each rater, together.
+    """Folds of answers that keep each trial and all the answers to each question together, or each rater.
 
-    The rows of one question or trial say nearly the same thing, so splitting them (``by="row"``) flatters a model.
+    The rows of one question or trial say nearly the same thing, so splitting them (``by="row"``) flatters a model. With
+    ``by="rater"`` or ``by="row"``, a DataWarning says if many test answers are to questions that training asked too.
 
     Parameters
     ----------
     n_splits : int
     by : {"trial", "rater", "row"}
-        What stays together in one fold. If the answers have no trials, each question counts as one trial.
+        What stays together in one fold. ``trial`` tests on questions that training never asked, unless the design asks
+        every possible one.
     random_state : int or None
 
     Examples
@@ -48,8 +50,8 @@ class AnswerKFold(BaseCrossValidator):
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         """Split the rows by position, as scikit-learn expects.
 
-        A row with a count goes to one fold whole. To divide its count among the folds, use :meth:`split_answers`. A row
-        that compares two ratings is used only where both ratings are on the same side of the split.
+        A row with a count goes to one fold whole. A row that compares two ratings is used only where both ratings are
+        on the same side of the split.
 
         Parameters
         ----------
@@ -70,19 +72,12 @@ class AnswerKFold(BaseCrossValidator):
         [400, 400]
         """
         answers = as_comparisons(X, row_for_row=True)
-        if self.by == "row":
-            first = second = _dealt(np.arange(len(answers)), self.n_splits, "row", self.random_state)
-        else:
-            fold = self._folds(answers, whole=True).fold
-            first, second = (fold[question] for question in answers.question_of_rows())
-        for number in range(self.n_splits):
-            yield (
-                np.flatnonzero((first != number) & (second != number)),
-                np.flatnonzero((first == number) & (second == number)),
-            )
+        splits = list(_positions(self, answers))
+        self._warn_of_overlap((answers[train], answers[test]) for train, test in splits)
+        yield from splits
 
     def split_answers(self, X: Any) -> Iterator[tuple[Comparisons, Comparisons]]:
-        """Split the answers themselves. A row with a count of c is c answers, which are divided among the folds.
+        """Split the answers themselves. Unlike positions, these keep the ties, and the ratings behind the rows.
 
         Parameters
         ----------
@@ -94,29 +89,17 @@ class AnswerKFold(BaseCrossValidator):
 
         Examples
         --------
-        >>> votes = Comparisons.from_triplets([("a", "b", "c"), ("a", "c", "b")], weights=[70, 30])
-        >>> [train.n_questions + test.n_questions for train, test in AnswerKFold(2).split_answers(votes)]
-        [100, 100]
+        >>> votes = Comparisons.from_triplets([("a", "b", "c"), ("a", "c", "b"), ("b", "a", "d")], weights=[70, 30, 5])
+        >>> sorted(test.n_questions for _, test in AnswerKFold(2).split_answers(votes))
+        [5, 100]
         """
-        answers = as_comparisons(X)
-        if self.by == "row":
-            yield from ((answers[train], _rows_alone(answers[test])) for train, test in self.split(answers))
-        else:
-            folds = self._folds(answers, whole=False)
-            yield from (folds.split_answers(answers, number) for number in range(self.n_splits))
+        splits = splits_of(self, as_comparisons(X))
+        self._warn_of_overlap(splits)
+        yield from splits
 
-    def _folds(self, answers: Comparisons, *, whole: bool) -> splitting.Folds:
-        questions = answers.questions
-        if self.by == "rater":
-            if questions.raters is None:
-                raise ValueError("These answers name no raters, so folds cannot be made by rater. Make them by trial.")
-            n_units = number_labels(questions.raters).max(initial=-1) + 1
-        elif whole:
-            n_units = len(questions) if questions.acts is None else questions.acts.max() + 1
-        else:
-            n_units = questions.n_acts
-        _require_units(n_units, self.n_splits, self.by)
-        return splitting.deal(questions, self.n_splits, np.random.default_rng(self.random_state), self.by, whole=whole)
+    def _warn_of_overlap(self, splits: Iterable[tuple[Comparisons, Comparisons]]) -> None:
+        if self.by != "trial" and (overlap := splitting.describe_overlap(list(splits))):
+            warnings.warn(overlap, DataWarning, stacklevel=3)
 
 
 class ItemKFold(BaseCrossValidator):
@@ -203,7 +186,7 @@ class ItemKFold(BaseCrossValidator):
         """
         answers = as_comparisons(X)
         for train, test in self.split(answers):
-            yield answers[train], _rows_alone(answers[test])
+            yield answers[train], splitting.rows_alone(answers[test])
 
     def _fold_of_items(self, answers: Comparisons) -> np.ndarray:
         if self.folds is not None:
@@ -211,22 +194,45 @@ class ItemKFold(BaseCrossValidator):
             return np.append(pd.factorize(given, sort=True)[0], -1)[
                 naming.find(answers.items, naming.distinct(given.index))
             ]
-        named = np.unique(answers.quadruplets)
-        fold = np.full(len(answers.items), -1)
-        fold[named] = _dealt(np.arange(len(named)), self.n_splits, "item", self.random_state)
-        return fold
+        _require_units(len(np.unique(answers.quadruplets)), self.n_splits, "item")
+        return splitting.deal_items(answers, self.n_splits, np.random.default_rng(self.random_state))
 
 
-def _rows_alone(answers: Comparisons) -> Comparisons:
-    """What is left of a question is not that question, so each row is tested as a two-way choice."""
-    return replace(answers, trials=None)
+def splits_of(splitter: AnswerKFold, answers: Comparisons) -> list[tuple[Comparisons, Comparisons]]:
+    """As ``split_answers``, with no warning."""
+    if splitter.by == "row":
+        return [(answers[train], splitting.rows_alone(answers[test])) for train, test in _positions(splitter, answers)]
+    dealt = _deal(splitter, answers, divide_counts=True)
+    return [dealt.split(answers, number) for number in range(splitter.n_splits)]
 
 
-def _dealt(units: np.ndarray, n_splits: int, noun: str, random_state: Any) -> np.ndarray:
-    _require_units(len(units), n_splits, noun)
-    return splitting.deal_units(units, n_splits, np.random.default_rng(random_state))
+def _positions(splitter: AnswerKFold, answers: Comparisons) -> Iterator[Split]:
+    if splitter.by == "row":
+        _require_units(len(answers), splitter.n_splits, "row")
+        fold = splitting.deal_units(
+            np.arange(len(answers)), splitter.n_splits, np.random.default_rng(splitter.random_state)
+        )
+        yield from ((np.flatnonzero(fold != each), np.flatnonzero(fold == each)) for each in range(splitter.n_splits))
+        return
+    dealt, ends = _deal(splitter, answers, divide_counts=False), np.array(answers.question_of_rows())
+    for number in range(splitter.n_splits):
+        train, test = dealt.fold != number, dealt.scored(number)
+        yield np.flatnonzero(train[ends].all(axis=0)), np.flatnonzero(test[ends].all(axis=0))
 
 
-def _require_units(n_units: int, n_splits: int, noun: str) -> None:
+def _deal(splitter: AnswerKFold, answers: Comparisons, *, divide_counts: bool) -> splitting.Deal:
+    questions, rng = answers.questions, np.random.default_rng(splitter.random_state)
+    if splitter.by == "rater":
+        if questions.raters is None:
+            raise ValueError("These answers name no raters, so folds cannot be made by rater. Make them by trial.")
+        _require_units(number_labels(questions.raters).max(initial=-1) + 1, splitter.n_splits, "rater")
+        return splitting.deal_raters(questions, splitter.n_splits, rng)
+    dealt = splitting.deal(questions, splitter.n_splits, rng, divide_counts=divide_counts)
+    n_units = len(np.unique(dealt.fold)) if dealt.shares is None else questions.n_acts
+    _require_units(n_units, splitter.n_splits, "trial", " on different questions")
+    return dealt
+
+
+def _require_units(n_units: int, n_splits: int, noun: str, which: str = "") -> None:
     if n_units < n_splits:
-        raise ValueError(f"{n_splits} folds need as many {noun}s, but there are {n_units}. Use fewer folds.")
+        raise ValueError(f"{n_splits} folds need as many {noun}s{which}, but there are {n_units}. Use fewer folds.")

@@ -1,4 +1,4 @@
-"""Answers that are copies of others. They land on both sides of every split, and make noise look like structure."""
+"""Answers that are copies of others. They make a map look more certain, and raters more alike, than they are."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ _ENOUGH, _FEWEST_DISTINCT = 5000, 30
 _PROBES, _MOST_MATCHES, _REACH = 40, 20, 1000
 _FEWEST_IN_A_RUN = 30
 _ODDS = 12.0  # The log of the odds against people agreeing on a whole run, past which it is a copy.
-_HARM = "copies of an answer are on both sides of each split, and every figure is too good"
+_HARM = "the confidence regions are too small and the noise ceiling is too high"
 
 
 def describe_copies(answers: Comparisons) -> str | None:

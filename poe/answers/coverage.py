@@ -7,7 +7,9 @@ from poe.answers.comparisons import Comparisons
 from poe.answers.questions import is_constant
 from poe_graphs import compiled
 
-_UNPLACED = 0.5  # The doubt past which answers have said less about an item than the prior does.
+_UNPLACED = (
+    0.5  # The variance, as a share of the map's, past which answers have said less about an item than the prior does.
+)
 
 
 def appearances(answers: Comparisons) -> np.ndarray:
@@ -15,9 +17,9 @@ def appearances(answers: Comparisons) -> np.ndarray:
     return _appearances(_for_loops(answers.quadruplets), _as_numbers(answers.weights), len(answers.items))
 
 
-def are_thin(counts: np.ndarray, dimension: int, doubts: np.ndarray | None) -> np.ndarray:
-    """A mask of the items in fewer than d log2 n rows, or whose place is in doubt by half the map's variance."""
-    return (counts < dimension * np.log2(len(counts))) | (False if doubts is None else doubts > _UNPLACED)
+def are_thin(counts: np.ndarray, dimension: int, variances: np.ndarray | None) -> np.ndarray:
+    """A mask of the items in fewer than d log2 n rows, or whose own variance is over half the map's."""
+    return (counts < dimension * np.log2(len(counts))) | (False if variances is None else variances > _UNPLACED)
 
 
 def count_raters(answers: Comparisons) -> int | None:

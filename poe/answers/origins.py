@@ -33,7 +33,12 @@ class Origins:
         """``asked`` is each question's place in the input, and only ``usable`` rows may be hosts."""
         own_row = np.full(len(questions), np.nan)
         own_row[rows.partner[usable]] = own_row[rows.origin[usable]] = np.flatnonzero(usable)
-        host, rowless = np.full(len(questions), NONE), ~_touched(rows.origin, rows.partner, len(questions))
+        # A row from two ratings of one pair is about to be dropped, and must not take them with it.
+        stays = usable | (rows.origin == rows.partner)
+        host, rowless = (
+            np.full(len(questions), NONE),
+            ~_touched(rows.origin[stays], rows.partner[stays], len(questions)),
+        )
         if rowless.any():
             order = np.argsort(asked)
             rater = np.zeros(len(order)) if questions.raters is None else number_labels(questions.raters)[order]

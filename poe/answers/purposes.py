@@ -3,10 +3,10 @@
 import numpy as np
 
 from poe.answers.comparisons import Comparisons
+from poe.answers.splitting import FEWEST_QUESTIONS
 from poe.support.checks import counted
 
 CHOSEN, RANDOM, REPEAT, CHECK = "chosen", "random", "repeat", "check"
-_FEWEST_TO_TEST = 30
 
 
 def has_chosen(answers: Comparisons) -> bool:
@@ -15,8 +15,8 @@ def has_chosen(answers: Comparisons) -> bool:
 
 
 def has_random_share(answers: Comparisons) -> bool:
-    """Whether beside those there are enough random ones to measure accuracy on."""
-    return has_chosen(answers) and without(answers, CHOSEN, REPEAT).n_questions >= _FEWEST_TO_TEST
+    """Whether beside those there are enough different random ones to measure accuracy on."""
+    return has_chosen(answers) and len(set(without(answers, CHOSEN, REPEAT).questions.codes())) >= FEWEST_QUESTIONS
 
 
 def without(answers: Comparisons, *purposes: str) -> Comparisons:

@@ -21,6 +21,7 @@ RANKING = "ranking"  # The anchor, then the candidates from the most like it.
 RATING = "rating"  # The pair. Its rank is among the ratings of its rater.
 
 _FEW_RATINGS, _MANY_RATERS = 20, 30
+_CHUNK = 100_000  # Questions at a time.
 PASSED_OVER = np.iinfo(np.int32).max  # The rank of a candidate that was not chosen.
 
 # Which of the items shown make each pair. Where one pair is singled out, it comes first.
@@ -147,6 +148,21 @@ class Questions:
             return int(self.counts.sum())
         together = np.sum(~self.separable) if self.acts is None else len(np.unique(self.acts[~self.separable]))
         return int(self.counts[self.separable].sum() + together)
+
+    def codes(self) -> np.ndarray:
+        """A code that questions share if they show the same items in the same roles, whatever the side or the answer.
+
+        Such questions have the same pairs. So each item gets 64 random bits, and the code is the sum of the pairs'
+        products. Two other questions share one about once in 2^62 times.
+        """
+        bits = np.random.PCG64(0).random_raw(max((block.shown.max(initial=0) for block in self.blocks), default=0) + 1)
+        codes = np.zeros(len(self), dtype=np.uint64)
+        for block, span in self.spans():
+            for start in range(0, len(block), _CHUNK):
+                shown = bits.take(block.shown[start : start + _CHUNK].T) | np.uint64(1)
+                for first, second in block.pairs:
+                    codes[span][start : start + _CHUNK] += shown[first] * shown[second]
+        return codes
 
     def where(self, kept: np.ndarray) -> "Questions":
         """The questions under a mask."""

@@ -1,9 +1,13 @@
-"""The one splitter. What came from one act of judging stays together, and a count is dealt among the folds."""
+"""The one splitter. A map is for questions that nobody has asked, so all the answers to one question stay together."""
 
+import math
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from poe.answers.comparisons import Comparisons
 from poe.answers.questions import (
@@ -17,69 +21,149 @@ from poe.answers.questions import (
     Questions,
     number_labels,
 )
+from poe.answers.series import are_apart
 from poe_graphs import number_pairs
 
+FEWEST_QUESTIONS = 30  # With fewer different ones, held-out answers cannot choose or test anything.
 _EVEN_BY_CHANCE = 2_000_000  # Questions. Past this, folds that are drawn one by one are as good as equal, and quicker.
+_GIANT = 0.2  # The share of the answers past which a group is too large for one fold of five.
+_WORTH_SAYING = 0.05  # The share of test answers to questions that training asked. Chance alone gives a few.
+
+# The ways to hold answers out, and how each is described.
+PROTOCOLS = {
+    "question": "whole trials are held out, and all the answers to one question stay together",
+    "new question": "whole trials are held out, and only the questions that training never asked are scored",
+    "split trial": "whole questions are held out, which splits the trials, as those share nearly all their questions",
+    "repeat": "repeats are held out, as the design asks every possible question",
+    "rater": "whole raters are held out",
+    "row": "single rows are held out",
+    "item": "items are held out, and only undisputed rows with an unseen anchor are tested",
+}
+
+Study = TypeVar("Study", Questions, Comparisons)
 
 
 @dataclass(frozen=True, eq=False)
-class Folds:
-    """Questions, dealt.
+class Deal:
+    """Questions, dealt into folds.
 
     Attributes
     ----------
+    protocol : one of PROTOCOLS
     fold : (q,)
         Each question's fold, or -1 if its count is shared among them.
-    shares : (shared questions, folds)
+    shares : (shared questions, folds), or None
     """
 
     questions: Questions
+    protocol: str
     fold: np.ndarray
-    shares: np.ndarray
+    shares: np.ndarray | None = None
 
-    def test_counts(self, number: int) -> np.ndarray:
-        """How much of each question's count one fold holds."""
-        return self.counts_in(np.array([number]))
-
-    def counts_in(self, numbers: np.ndarray) -> np.ndarray:
-        """The same for several folds together."""
+    def counts_in(self, numbers: np.ndarray | list[int]) -> np.ndarray:
+        """How much of each question's count these folds hold."""
         counts = self.questions.counts * np.isin(self.fold, numbers)
-        counts[self.fold < 0] = self.shares[:, numbers].sum(axis=1)
+        if self.shares is not None:
+            counts[self.fold < 0] = self.shares[:, numbers].sum(axis=1)
         return counts
 
-    def split(self, number: int) -> tuple[Questions, Questions]:
-        """The questions to train on, and those of one fold."""
-        if not len(self.shares):
-            return self.questions.where(self.fold != number), self.questions.where(self.fold == number)
-        test = self.test_counts(number)
-        return self.questions.with_counts(self.questions.counts - test), self.questions.with_counts(test)
+    def scored(self, number: int) -> np.ndarray:
+        """A mask of the questions that may be scored when this fold is held out."""
+        if self.protocol != "new question":
+            return (self.fold == number) | (self.fold < 0)
+        codes = self.questions.codes()
+        return ~pd.Index(codes).isin(codes[self.fold != number])
 
-    def split_answers(self, answers: Comparisons, number: int) -> tuple[Comparisons, Comparisons]:
-        """The same, with the rows of the answers whose questions these are."""
-        test = self.test_counts(number)
-        return answers.with_counts(self.questions.counts - test), answers.with_counts(test)
+    def split(self, study: Study, number: int) -> tuple[Study, Study]:
+        """What to train on and what to test, of its own questions or of the answers whose questions they are."""
+        if isinstance(study, Questions) and self.shares is None:  # Masks take far less memory than counts.
+            return study.where(self.fold != number), study.where(self.scored(number))
+        held = self.counts_in([number])
+        return study.with_counts(self.questions.counts - held), study.with_counts(held * self.scored(number))
 
 
-def deal(
-    questions: Questions, n_folds: int, rng: np.random.Generator, by: str = "trial", *, whole: bool = False
-) -> Folds:
-    """Deal the acts of judging, or with ``by="rater"`` the raters, at random. With ``whole`` no count is shared out."""
-    if by == "rater" and questions.raters is not None:
-        return Folds(questions, deal_units(number_labels(questions.raters), n_folds, rng), np.empty((0, n_folds)))
-    if questions.acts is None:
-        fold = _shuffled_folds(len(questions), n_folds, rng)
-    else:
-        fold = deal_units(questions.acts, n_folds, rng)
-    shared = np.zeros(len(questions), dtype=bool) if whole else questions.separable & (questions.counts > 1)
+def deal(questions: Questions, n_folds: int, rng: np.random.Generator, *, divide_counts: bool = True) -> Deal:
+    """Deal the questions at random. Only a design that holds out repeats has any counts to divide."""
+    if len(questions) > _EVEN_BY_CHANCE and questions.acts is None:
+        codes = questions.codes()
+        codes *= rng.integers(2**63, dtype=np.uint64) | np.uint64(1)
+        codes >>= np.uint64(32)
+        codes %= np.uint64(n_folds)
+        return Deal(questions, "question", codes.astype(np.min_scalar_type(-n_folds)))
+    protocol, units = units_of(questions)
+    fold = deal_units(units, n_folds, rng)
+    if protocol != "repeat" or not divide_counts:
+        return Deal(questions, protocol, fold)
+    shared = questions.separable & (questions.counts > 1)
     fold[shared] = -1
     # Each answer falls on its own. Equal shares would make a fold's votes mirror those that it is tested against.
     shares = rng.multinomial(questions.counts[shared].astype(np.int64), np.full(n_folds, 1 / n_folds))
-    return Folds(questions, fold, shares)
+    return Deal(questions, protocol, fold, shares)
+
+
+def deal_raters(questions: Questions, n_folds: int, rng: np.random.Generator) -> Deal:
+    return Deal(questions, "rater", deal_units(number_labels(np.asarray(questions.raters)), n_folds, rng))
+
+
+def deal_items(answers: Comparisons, n_folds: int, rng: np.random.Generator) -> np.ndarray:
+    """A fold for each item that a row names, and -1 for the others."""
+    named, fold = np.unique(answers.quadruplets), np.full(len(answers.items), -1)
+    fold[named] = deal_units(np.arange(len(named)), n_folds, rng)
+    return fold
+
+
+def units_of(questions: Questions) -> tuple[str, np.ndarray]:
+    """The protocol that suits a design, and for each question the number of what must stay in one fold with it."""
+    question, acts = number_questions(questions), questions.acts
+    n_distinct = int(question.max(initial=-1)) + 1
+    trial = np.arange(len(questions)) if acts is None else acts
+    if n_distinct == questions.n_asked:
+        return "question", trial
+    groups = question if acts is None else _linked(question, acts)
+    is_chained = acts is not None and np.bincount(groups).max() > _GIANT * len(groups)
+    if _needs_repeats(questions, n_distinct, is_chained or n_distinct < FEWEST_QUESTIONS):
+        return "repeat", trial
+    if not is_chained:
+        return "question", groups
+    in_one_trial = pd.Series(trial).groupby(question).nunique() == 1
+    return ("new question", trial) if in_one_trial.sum() >= FEWEST_QUESTIONS else ("split trial", question)
+
+
+def protocol_of(questions: Questions) -> str:
+    """How :func:`deal` holds these questions out."""
+    is_large = len(questions) > _EVEN_BY_CHANCE and questions.acts is None
+    return "question" if is_large else units_of(questions)[0]
+
+
+def describe_overlap(splits: list[tuple[Comparisons, Comparisons]]) -> str:
+    """A sentence if many of the test rows compare pairs that the training rows compare too, or else nothing."""
+
+    def codes(answers: Comparisons) -> np.ndarray:
+        return Questions((Block.of_choices(TWO_WAY, answers.quadruplets),), answers.weights).codes()
+
+    asked = sum(test.weights @ pd.Index(codes(test)).isin(codes(train)) for train, test in splits)
+    share = asked / (sum(test.weights.sum() for _, test in splits) or 1.0)
+    if share < _WORTH_SAYING:
+        return ""
+    return (
+        f"Of the tested answers, {share:.0%} are to questions that training asked too, so the accuracy on new "
+        "questions may be lower."
+    )
+
+
+def effective_size(questions: Questions) -> int:
+    """About how many independent answers a test on these is worth. Repeats add little once a question has a few."""
+    some = (
+        questions.where(np.arange(len(questions)) < _EVEN_BY_CHANCE) if len(questions) > _EVEN_BY_CHANCE else questions
+    )
+    return min(questions.n_asked, 4 * len(pd.unique(some.codes())))
 
 
 def deal_units(units: np.ndarray, n_folds: int, rng: np.random.Generator) -> np.ndarray:
     """A fold for each entry, at random and in equal shares, keeping the entries of a unit together."""
-    return _shuffled_folds(units.max(initial=-1) + 1, n_folds, rng)[units]
+    fold = np.resize(np.arange(n_folds, dtype=np.min_scalar_type(-n_folds)), units.max(initial=-1) + 1)
+    rng.shuffle(fold)
+    return fold[units]
 
 
 def error_factor(n_tested: int, n_folds: int) -> float:
@@ -123,7 +207,7 @@ def tallied(questions: Questions) -> Questions:
 
 def number_questions(questions: Questions) -> np.ndarray:
     """The same number for questions that show the same items in the same roles, whatever the answer."""
-    return _across_blocks([_numbered(block, _as_shown(block)) for block in questions.blocks])
+    return number_labels(questions.codes())
 
 
 def number_answers(questions: Questions) -> np.ndarray:
@@ -156,12 +240,32 @@ def split_by_item(answers: Comparisons, held: np.ndarray) -> tuple[np.ndarray, n
     return count == 0, np.where(has_anchor, held[anchor] & (count == 2), count == 1)
 
 
-def _shuffled_folds(size: int, n_folds: int, rng: np.random.Generator) -> np.ndarray:
-    if size > _EVEN_BY_CHANCE:
-        return rng.integers(n_folds, size=size, dtype=np.int8 if n_folds < 128 else np.int64)
-    fold = np.resize(np.arange(n_folds, dtype=np.int8 if n_folds < 128 else np.int64), size)
-    rng.shuffle(fold)
-    return fold
+def rows_alone(answers: Comparisons) -> Comparisons:
+    """What is left of a question is not that question, so each row is tested as a two-way choice."""
+    return replace(answers, trials=None)
+
+
+def _linked(question: np.ndarray, trial: np.ndarray) -> np.ndarray:
+    """Number the groups of answers that a chain of shared questions and trials joins."""
+    size = len(question)
+    links = sparse.coo_array((np.ones(size, dtype=bool), (question, size + trial)), shape=(2 * size, 2 * size))
+    return number_labels(connected_components(links, directed=False)[1][question])
+
+
+def _needs_repeats(questions: Questions, n_distinct: int, has_no_other_way: bool) -> bool:
+    """Whether the design asks every possible question, and is MLDS's or cannot be tested on whole questions."""
+    block, n_items = (
+        questions.blocks[0],
+        len(pd.unique(np.concatenate([each.shown.ravel() for each in questions.blocks]))),
+    )
+    n_shown = len(set(block.shown[0].tolist()))
+    n_sets = math.comb(n_items, n_shown)
+    if n_distinct < n_sets:
+        return False
+    if all(each.kind == TWO_WAY and are_apart(each.shown.reshape(-1, 2, 2)).all() for each in questions.blocks):
+        return True
+    n_roles = {TWO_WAY: 3, ODD_ONE_OUT: 1, MOST_CENTRAL: 1, RATING: 1}.get(block.kind, n_shown)
+    return has_no_other_way and n_distinct >= n_sets * n_roles
 
 
 def _numbered(block: Block, shown: np.ndarray) -> np.ndarray:
@@ -172,16 +276,6 @@ def _numbered(block: Block, shown: np.ndarray) -> np.ndarray:
 def _across_blocks(numbers: list[np.ndarray]) -> np.ndarray:
     starts = np.cumsum([0, *(each.max(initial=-1) + 1 for each in numbers)])
     return np.concatenate([start + each for start, each in zip(starts, numbers)])
-
-
-def _as_shown(block: Block) -> np.ndarray:
-    """The items shown, in an order that does not give the answer away."""
-    if block.kind == TWO_WAY:
-        pairs = np.sort(block.shown.reshape(-1, 2, 2), axis=2).astype(np.int64)
-        return np.sort(pairs[:, :, 0] * 2**31 + pairs[:, :, 1], axis=1)
-    if block.kind in (ODD_ONE_OUT, MOST_CENTRAL, RATING):
-        return np.sort(block.shown, axis=1)
-    return np.column_stack([block.shown[:, 0], np.sort(block.shown[:, 1:], axis=1)])
 
 
 def _in_fixed_order(block: Block) -> np.ndarray:

@@ -15,9 +15,13 @@ from poe.answers.coverage import appearances
 from poe.answers.series import find_series
 from poe.asking import designs
 from poe.asking.gains import Gains, best_batch, gains_of
-from poe.asking.roomy import roomy_fit
 from poe.asking.tasks import Task, columns_of, task_for
+from poe.asking.working_map import fit_working_map
+from poe.estimators.base import Estimator
 from poe.estimators.ordinal import OrdinalEmbedding
+from poe.estimators.recipes import fit_without_warnings, held_out_figures
+from poe.selection.held_out import shows_structure
+from poe.support.advice import advice
 from poe.support.checks import DataWarning, listing, require_count, require_memory
 from poe.support.jobs import one_blas_thread
 from poe_kernels import Kernel
@@ -38,7 +42,7 @@ def next_questions(
     n_chosen: int | None = None,
     candidates: Any = None,
     kernels: Mapping[str, Kernel] | None = None,
-    model: OrdinalEmbedding | None = None,
+    model: Estimator | None = None,
     ordered: bool = False,
     n_jobs: int | None = None,
     random_state: Any = None,
@@ -64,8 +68,8 @@ def next_questions(
         The only questions that may be asked, in the columns that this function returns. Other columns are kept.
     kernels : mapping from name to Kernel, optional
         Features of the items. Little is asked that they can tell.
-    model : OrdinalEmbedding, optional
-        One that was fitted to these answers, with any kernels. It saves fitting one.
+    model : a fitted estimator, optional
+        Any that was fitted to these answers, with any kernels. Its map and its noise law are the starting point.
     ordered : bool
         Whether ``items`` are levels of one property, in order. The questions then have MLDS's design.
     n_jobs : int or None
@@ -116,7 +120,8 @@ def next_questions(
         picked = np.arange(count)
     else:
         answers = None if answers is None else answers.over(names)
-        gains = _gains(answers, task, pool, len(names), _fitted(answers, model, kernels, n_jobs, rng), n_jobs, rng)
+        model = _fitted(answers, model, kernels, n_jobs, rng)
+        gains = _gains(answers, task, pool, len(names), model, n_jobs, rng)
         # A second answer to a question says less than the first.
         picked = best_batch(
             pool, gains._replace(gain=gains.gain / (1 + designs.times_seen(task, pool)) ** 2), count, len(names)
@@ -140,7 +145,7 @@ def all_items(answers: Comparisons | None, items: Any, offered: np.ndarray | Non
         elif (new := naming.find(more, names) < 0).any():
             names = naming.as_array([*names.tolist(), *more[new].tolist()])
     if names is None:
-        raise ValueError("With no answers yet, give the names of the items: items= (--items).")
+        raise ValueError(advice("With no answers yet, give the names of the items with {items}."))
     return names
 
 
@@ -150,7 +155,7 @@ def series_order(names: np.ndarray, answers: Comparisons | None, items: Any, ord
         return naming.find(naming.distinct(items), names)
     series = find_series(answers) if answers is not None and len(answers.items) == len(names) else None
     if ordered and not (series and series.is_given):
-        raise ValueError("For an ordered series, give the levels in their order: items= (--items).")
+        raise ValueError(advice("For an ordered series, give the levels in their order with {items}."))
     return np.argsort(series.place) if series and series.is_given else None
 
 
@@ -168,13 +173,11 @@ def _fitted(answers: Comparisons | None, model: Any, kernels: Any, n_jobs: int |
     seed = int(rng.integers(2**31))
     if model is not None:
         check_is_fitted(model)
-        if not model.has_posterior or kernels:
-            raise ValueError(
-                "model must be an OrdinalEmbedding with loss='logistic', which has its own kernels if any."
-            )
+        if kernels:
+            raise ValueError("A model has its own kernels, if any. Give model or kernels, and not both.")
     if model is not None or answers is None:
         return model
-    return OrdinalEmbedding(n_init=1, kernels=kernels, random_state=seed, n_jobs=n_jobs).fit_quietly(answers)
+    return fit_without_warnings(OrdinalEmbedding(n_init=1, kernels=kernels, random_state=seed, n_jobs=n_jobs), answers)
 
 
 def _gains(
@@ -186,11 +189,13 @@ def _gains(
     n_jobs: int | None,
     rng: np.random.Generator,
 ) -> Gains:
-    if answers is None or not model.has_structure_:  # With no map to go by, the least asked items come first.
-        doubts = 1 / (1 + (np.zeros(n_items) if answers is None else appearances(answers)))[pool].mean(axis=1)
-        return Gains(doubts * rng.uniform(1, 1.01, len(pool)), doubts)
+    figures = None if answers is None else held_out_figures(model, answers)
+    if answers is None or figures is None or not shows_structure(figures.accuracy, figures.standard_error):
+        # With no map to go by, the least asked items come first.
+        needs = 1 / (1 + (np.zeros(n_items) if answers is None else appearances(answers)))[pool].mean(axis=1)
+        return Gains(needs * rng.uniform(1, 1.01, len(pool)), needs)
     log.info("Weighing %d candidate questions", len(pool))
     usual = designs.at_random(task, n_items, max(_USUAL_EACH * n_items, _LEAST_USUAL) * 3 // task.width, rng)
     with one_blas_thread():
-        gains = gains_of(task.block(pool), task.block(usual), *roomy_fit(model, answers, rng), rng, n_jobs)
+        gains = gains_of(task.block(pool), task.block(usual), *fit_working_map(model, answers, rng), rng, n_jobs)
     return gains._replace(gain=gains.gain * np.exp(_JITTER * rng.gumbel(size=len(pool))))

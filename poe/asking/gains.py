@@ -48,7 +48,7 @@ def gains_of(
     pulls = [precision.information.noise(rng) + precision.prior_pull(rng) for _ in range(n_draws)]
     pulls += [future.noise(rng) for _ in range(n_draws)]
     solved = precision.solve(np.array(pulls, dtype=np.float32), n_jobs).transpose(1, 2, 0)
-    doubts, effects = (np.ascontiguousarray(half) for half in np.split(solved, 2, axis=2))
+    shifts, effects = (np.ascontiguousarray(half) for half in np.split(solved, 2, axis=2))
 
     likelihood, points = (
         _observations(candidates[:1], len(points)).likelihoods[candidates.kind],
@@ -62,8 +62,8 @@ def gains_of(
         gradients = objective.observer.gradients(points, ends)
         scores, slopes = objective.noise_law.scores(np.einsum("qpd,qpd->pq", gradients, gradients, order="C") / 4)
         gradients *= slopes.T[:, :, None]
-        variances, benefits = (_covariances(ends, gradients, draws) for draws in (doubts, effects))
-        # Where the scores are in doubt, the answer is less sure than the map makes it.
+        variances, benefits = (_covariances(ends, gradients, draws) for draws in (shifts, effects))
+        # Where the scores are uncertain, the answer is less sure than the map makes it.
         of_difference = 2 * (np.einsum("qpp->q", variances) - variances.sum(axis=(1, 2)) / n_pairs) / (n_pairs - 1)
         moderated = scores / np.sqrt(1 + np.pi / 8 * of_difference.clip(0))
         curvatures = curvatures_of(likelihood, block, moderated, 0.0, np.empty(0)).transpose(2, 0, 1)

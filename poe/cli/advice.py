@@ -56,4 +56,4 @@ def _flag(name: str, value: str | None, command: str) -> str:
 def _is_parameter(name: str) -> bool:
     from poe.estimators.methods import METHODS
 
-    return any(name in inspect.signature(kind).parameters for kind in METHODS.values())
+    return any(name in inspect.signature(method.estimator).parameters for method in METHODS.values())

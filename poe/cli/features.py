@@ -68,9 +68,10 @@ def read_new(
     encoding: str | None = None,
 ) -> dict[str, Any]:
     """Tables for a saved model, whose own encoders read any pictures or texts."""
+    from poe.estimators.methods import takes_features
     from poe.estimators.views import Views
 
-    if not fitted.takes_features:
+    if not takes_features(fitted):
         raise ValueError(f"{label} was fitted without features, so it cannot place items by them. Fit with --features.")
     files, views = (
         {name: path for name, (path, _) in feature_files(specifications).items() if path},

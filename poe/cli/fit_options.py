@@ -50,7 +50,7 @@ class ModelOptions:
 
         require_choice("--method", self.method, ("auto", *METHODS))
         require_choice("--missing", self.missing, ("error", "drop"))
-        if self.features and self.method != "auto" and not METHODS[self.method].accepts_features:
+        if self.features and self.method != "auto" and METHODS[self.method].features == "none":
             raise ValueError(
                 f"The method {self.method!r} cannot use features. "
                 "Use --method ordinal, sparse or mkpoe, or leave out --features."
@@ -69,24 +69,24 @@ class ModelOptions:
         self, answers: Any, kernels: dict[str, Any], encoding: str | None, jobs: int | None, seed: int
     ) -> tuple[Any, int | None]:
         """The model to fit, and the replicates to run after the fit, unless the model runs them itself."""
-        from poe.estimators.methods import make_estimator
+        from poe.estimators.methods import METHODS, method_of
         from poe.features.properties import read_levels
         from poe.support.checks import require_choice
 
         method = self._usual_method(answers, kernels) if self.method == "auto" else self.method
+        model = METHODS[method].make(self.dim, kernels, seed)
         require_choice("--raters", self.raters, _RATERS)
-        if self.raters != "shared" and method != _RATERS[self.raters]:
+        if self.raters != "shared" and method_of(model).name != _RATERS[self.raters]:
             raise ValueError(f"--raters {self.raters} needs --method {_RATERS[self.raters]}.")
-        if self.levels and method != "mlds":
+        if self.levels and "levels" not in model.get_params():
             raise ValueError("--levels needs --method mlds.")
-        model = make_estimator(method, self.dim, kernels, seed)
         levels = self.levels and read_levels(self.levels, encoding)
         flags = {"n_jobs": jobs, "missing": self.missing, "raters": self.raters, "levels": levels}
         model.set_params(**{name: value for name, value in flags.items() if name in model.get_params()} | self.changes)
         if self.replicates is not None and "n_replicates" in model.get_params():
             return model.set_params(n_replicates=self.replicates), None
-        if self.replicates and model.why_no_regions:
-            raise ValueError(f"The method {method!r} takes no --replicates. {model.why_no_regions}")
+        if self.replicates and (instead := METHODS[method].without_regions):
+            raise ValueError(f"The method {method!r} takes no --replicates. {instead}")
         return model, self.replicates
 
     def _usual_method(self, answers: Any, kernels: dict[str, Any]) -> str:

@@ -42,8 +42,12 @@ def fit(
     scheduler: Scheduler = None,
 ) -> Result:
     """Fit a map, and write embedding.csv, model.poe, map.png, summary.json and report.html."""
-    from poe.analysis.findings import describe, investigate
+    from poe.analysis.findings import investigate
     from poe.analysis.meanings import Meanings
+    from poe.estimators.methods import method_of
+    from poe.estimators.recipes import mark_thin_items
+    from poe.report.summary import describe, summarise
+    from poe.report.terminal_text import in_words
 
     # Check that the results can be written, and will replace no input.
     tables = [*study.answers, study.names, extras.groups, extras.properties, chosen.levels]
@@ -60,7 +64,7 @@ def fit(
     # Read the extras.
     look = extras.look(answers.items, picture_folder(chosen.features, kernels), study.encoding)
     groups, properties = extras.groups_and_properties(answers, study.encoding)
-    can_turn = not model.why_no_regions and chosen.rater_model != "weights"
+    can_turn = not method_of(model).without_regions and chosen.rater_model != "weights"
     earlier = extras.earlier_map(answers.items, can_turn, study.encoding)
 
     # Fit the map, and investigate it.
@@ -72,11 +76,11 @@ def fit(
         meanings = Meanings.find(model, answers, groups, properties, jobs, seed)
         findings = investigate(meanings, answers, replicates, jobs, seed) if report else None
     if findings:
-        model.take_as_thin(findings.audit.thin_items)
+        mark_thin_items(model, findings.audit.thin_items)
 
     # Write the results.
     sources = [*tables, *(path for path, _ in feature_files(chosen.features).values())]
-    summary = (findings.summary() if findings else describe(meanings, answers)) | {
+    summary = (summarise(findings) if findings else describe(meanings, answers)) | {
         "command": shlex.join(["poe-embed", *sys.argv[1:]]),
         "inputs": {str(path): records.checksum(inputs.tables(path)) for path in sources if path},
         "warnings": list(terminal.warned),
@@ -86,18 +90,21 @@ def fit(
     table = model.distances() if distances else None
     for_paper = paper.contents(look, model, findings.regions if findings else None)
     written = results.write_results(output, read, meanings, findings, summary, look, table, for_paper)
-    lines = [results.in_words(meanings, summary, findings), f"Wrote to {output}: {', '.join(written)}"]
+    lines = [in_words(meanings, summary, findings), f"Wrote to {output}: {', '.join(written)}"]
     return summary, "\n".join([*lines, *(f"Wrote {path}" for path in for_paper)])
 
 
 def _optional_files(chosen: ModelOptions, extras: Extras, report: bool, distances: bool) -> dict[str, bool]:
     """Which parts of ``records.FIT_FILES`` will be written."""
+    from poe.estimators.methods import METHODS
+
+    topic = METHODS[chosen.method].topic if chosen.method in METHODS else ""
     return {
         "report": report,
         "regions": report and chosen.replicates != 0,
-        "scale": chosen.method == "mlds",
+        "scale": topic == "scale",
         "scale by rater": chosen.rater_model == "separate",
-        "axes": chosen.method == "sparse",
+        "axes": topic == "axes",
         "raters": chosen.rater_model == "weights",
         "groups": extras.groups is not None,
         "properties": extras.properties is not None,
@@ -107,7 +114,7 @@ def _optional_files(chosen: ModelOptions, extras: Extras, report: bool, distance
 
 def _without_flagged(answers: Any, jobs: int | None, seed: int) -> tuple[Any, dict[str, Any]]:
     """The other raters' answers, and why each of the flagged was."""
-    from poe.analysis import audit_text
+    from poe.analysis import audit_result
     from poe.analysis.auditing import without_raters
 
     if answers.raters is None:
@@ -116,4 +123,4 @@ def _without_flagged(answers: Any, jobs: int | None, seed: int) -> tuple[Any, di
     flagged = audit.flagged_raters
     kept, note = without_raters(answers, flagged) if flagged else (answers, "No rater is flagged.")
     terminal.say(note)
-    return kept, audit_text.flagged(audit)
+    return kept, audit_result.flagged(audit)

@@ -155,10 +155,6 @@ def as_json_text(facts: Any) -> str:
     return json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=2)
 
 
-def as_table(frame: Any) -> str:
-    return str(frame.to_string(index=False, float_format="{:.3f}".format))
-
-
 def setting(text: str) -> tuple[str, Any]:
     """NAME=VALUE, where the value is a number, true, false, none or a word."""
     name, equals, value = text.partition("=")

@@ -42,8 +42,8 @@ def compare(
         list[str] | None,
         Option(
             "--method",
-            help="ordinal, poe or oenn; with features, ordinal-features, mkpoe, mkpoe-sum or "
-            "mkpoe-diagonal. Repeat it for each. All by default.",
+            help="ordinal, poe, oenn, sparse or mlds; with features, ordinal-features, mkpoe, mkpoe-sum or "
+            "mkpoe-diagonal. Repeat it for each. By default, all but sparse and mlds.",
         ),
     ] = None,
     dim: Dimension = None,
@@ -115,21 +115,25 @@ def score(
 ) -> Result:
     """Say what share of some answers a saved model predicts. With --features they may name new items."""
     from poe.answers.purposes import describe_sample, to_score
+    from poe.estimators.featured import placed_frame
+    from poe.estimators.recipes import map_of
+    from poe.selection import evaluation
     from poe.support.checks import counted, listing, require_choice
 
     require_choice("--missing", missing, ("error", "drop"))
-    fitted, answers = _load(model), inputs.read_study(study)
+    saved, answers = _load(model), inputs.read_study(study)
+    fitted = map_of(saved)
     if features:
-        tables = read_new(features, fitted, model, study.names, answers.items, study.encoding)
-        fitted = fitted.knowing(tables)
-    if missing == "drop" and (unknown := ~fitted.can_place(answers.items)).any():
+        placed = placed_frame(saved, read_new(features, saved, model, study.names, answers.items, study.encoding))
+        fitted = fitted.with_items(placed.index.to_numpy(), placed.to_numpy())
+    if "drop" in (missing, getattr(saved, "missing", None)) and (unknown := ~fitted.can_place(answers.items)).any():
         rows = unknown[answers.quadruplets].any(axis=1)
         terminal.say(f"Left out {counted(rows.sum(), 'row')} naming {listing(answers.items[unknown])}.")
         answers = answers[~rows].annotated(left_out={**answers.left_out, "naming an unknown item": int(rows.sum())})
     if note := describe_sample(answers):
         terminal.say(note)
     answers = to_score(answers, answers)
-    result = fitted.evaluate(answers)
+    result = evaluation.evaluate(fitted, answers)
     facts = {
         "question_accuracy": result.accuracy,
         "chance": result.chance,
@@ -137,12 +141,12 @@ def score(
         "n_questions": result.n_questions,
         "log_loss": result.log_loss,
         "accuracy": result.row_accuracy,
-        "n_rows": len(fitted.usable(answers)),
+        "n_rows": len(answers),
         "left_out": dict(answers.left_out),
     }
     text = str(result)
     if contradicted:
-        worst = fitted.contradicted(answers, contradicted)
+        worst = evaluation.contradicted(fitted, answers, contradicted)
         facts["contradicted"] = worst.to_dict("records")
         if len(worst):
             key = "i and j were judged closer than k and l, but in the map they are farther apart by the excess:"
@@ -169,6 +173,7 @@ def transform(
     import warnings
 
     from poe.answers import naming
+    from poe.estimators.featured import placed_frame
     from poe.support.checks import counted, listing, require_choice
     from poe.support.files import replacing
     from poe.tables.cells import write_csv
@@ -190,7 +195,7 @@ def transform(
             )
         warnings.warn(f"{problem} They are left out.", poe.DataWarning, stacklevel=1)
         tables = {name: table.drop(index=partial, errors="ignore") for name, table in tables.items()}
-    frame = fitted.placed_frame(tables)
+    frame = placed_frame(fitted, tables)
     facts = {"items": frame.index.tolist(), "coordinates": frame.to_numpy()}
     if intervals:
         if (regions := _regions_of(fitted, model)) is None:
@@ -228,22 +233,25 @@ def neighbors(
 
     The support comes from the regions in bootstrap.poe, if that is beside the model.
     """
+    from poe.estimators.featured import neighbors_by_tables
+    from poe.estimators.methods import method_of
+    from poe.estimators.recipes import coverage_of
+    from poe.report.terminal_text import as_table
+
     fitted = _load(model)
     regions = _regions_of(fitted, model)
     if features:
         tables = read_new(features, fitted, model, names, encoding=encoding)
-        table = fitted.neighbors_by_tables(tables, item, count)
-        if regions and not fitted.needs_features:
+        table = neighbors_by_tables(fitted, tables, item, count)
+        if regions and not method_of(fitted).is_from_features:
             table = _with_support_from(regions, tables, table, count)
     elif item is None:
         raise ValueError("Name an item, or give new ones with --features.")
     else:
         table = (regions or fitted).neighbors(item, count)
-    thin = fitted.items_[fitted.has_few_answers()]
+    thin = fitted.items_[coverage_of(fitted)[0]]
     is_thin = table["neighbor" if features else "item"].isin(thin)
-    text = options.as_table(
-        table.assign(note=is_thin.map({True: "few answers", False: ""})) if is_thin.any() else table
-    )
+    text = as_table(table.assign(note=is_thin.map({True: "few answers", False: ""})) if is_thin.any() else table)
     if item is not None and item in map(str, thin):
         terminal.say(f"Warning: too few answers name {item!r} to trust its neighbours.")
     return {"item": item, "neighbors": table.to_dict("records"), "few_answers": is_thin.tolist()}, text
@@ -258,14 +266,13 @@ def explain(
     encoding: Encoding = None,
 ) -> Result:
     """Say which known properties a saved map follows, and in which direction."""
-    from poe.analysis.meaning_text import of_properties
     from poe.features.properties import read_properties
+    from poe.report.meaning_text import of_properties
+    from poe.report.terminal_text import as_table
 
     explained = poe.explain_axes(_load(model), read_properties(properties, encoding), random_state=seed)
     table = explained.reset_index()
-    return {
-        "properties": table.to_dict("records")
-    }, f"{options.as_table(table.iloc[:, :11])}\n{of_properties(explained)}"
+    return {"properties": table.to_dict("records")}, f"{as_table(table.iloc[:, :11])}\n{of_properties(explained)}"
 
 
 def _with_support_from(regions: Any, tables: dict[str, Any], table: Any, count: int) -> Any:

@@ -133,8 +133,8 @@ def simulate_answers(
         rows[:, 0] = rows[:, 2] = anchor
         rows[:, 1], rows[:, 3] = (anchor + 1 + first) % len(items), (anchor + 1 + second) % len(items)
         rater = (start + np.arange(len(rows))) * (n_raters or 1) // n_answers
-        seen = rows + len(items) * rater[:, None] if raters_differ else rows
-        near, far = (np.sqrt(squared_distances(points, pairs)) for pairs in (seen[:, :2], seen[:, 2:]))
+        own_rows = rows + len(items) * rater[:, None] if raters_differ else rows
+        near, far = (np.sqrt(squared_distances(points, pairs)) for pairs in (own_rows[:, :2], own_rows[:, 2:]))
         reverse = far - near + noise * rng.logistic(size=len(rows)) < 0
         rows[reverse] = rows[reverse][:, [2, 3, 0, 1]]
     ones = np.broadcast_to(1.0, n_answers)

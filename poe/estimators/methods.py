@@ -1,8 +1,10 @@
-"""The estimators by the names that the command and ``compare`` use."""
+"""The one table of methods: their names in the command and in ``compare``, and what the rest must know of each."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from poe.answers.comparisons import Comparisons
 from poe.estimators.base import Estimator
 from poe.estimators.mkpoe import MKPOE
 from poe.estimators.mlds import DifferenceScale
@@ -10,62 +12,128 @@ from poe.estimators.oenn import OENN
 from poe.estimators.ordinal import OrdinalEmbedding
 from poe.estimators.poe import POE
 from poe.estimators.sparse import SparseEmbedding
+from poe.estimators.views import Views
+from poe.support.advice import worded
 from poe.support.checks import require_choice, require_count
 from poe_kernels import Kernel
 
-METHODS: dict[str, Any] = {
-    kind.method: kind for kind in (OrdinalEmbedding, POE, MKPOE, OENN, SparseEmbedding, DifferenceScale)
-}
 
+@dataclass(frozen=True)
+class Method:
+    """An estimator with some of its settings, under a name.
 
-def make_estimator(
-    method: str, n_components: int | None, kernels: Mapping[str, Kernel] | None, random_state: Any
-) -> Estimator:
-    """With its own default dimension if ``n_components`` is None."""
-    require_choice("method", method, METHODS)
-    require_count("n_components", n_components, None)
-    kind = METHODS[method]
-    if kind.needs_features and not kernels:
-        raise ValueError(f"The method {method!r} needs features: give kernels= (--features NAME=FILE).")
-    estimator = (
-        kind(kernels=kernels, random_state=random_state)
-        if kernels and kind.accepts_features
-        else kind(random_state=random_state)
-    )
-    if "n_components" in estimator.get_params():
-        return estimator if n_components is None else estimator.set_params(n_components=n_components)
-    if n_components not in (None, 1):
-        raise ValueError(f"The method {method!r} gives one dimension, not {n_components}.")
-    return estimator
+    Attributes
+    ----------
+    features : {"none", "optional", "needed"}
+        Whether it takes kernels.
+    is_direct : bool
+        Whether it fits the questions by likelihood, and chooses its dimension and penalty on held-out ones.
+    is_from_features : bool
+        Whether its map is a function of the features alone, so that every item needs all of them.
+    is_compared : bool
+        Whether ``compare`` runs it unless told which to run.
+    topic : str
+        A part of the report that is its own, and comes first.
+    without_regions : str
+        If aligned refits would not suit it, what to use instead.
+    on_spectrum : str
+        What the report adds to the caption of its axes' variances.
+    """
 
-
-class Variant(NamedTuple):
-    """One entrant in a comparison of methods."""
-
-    method: str
-    settings: dict[str, Any]
-    with_features: bool
+    name: str
+    title: str
+    estimator: Any
+    settings: dict[str, Any] = field(default_factory=dict)
+    features: str = "none"
+    is_direct: bool = False
+    is_from_features: bool = False
     chooses_dimension: bool = True
+    is_compared: bool = True
+    topic: str = ""
+    without_regions: str = ""
+    on_spectrum: str = ""
+
+    def make(self, n_components: int | None, kernels: Mapping[str, Kernel] | None, random_state: Any) -> Estimator:
+        """With its own default dimension if ``n_components`` is None."""
+        require_count("n_components", n_components, None)
+        if self.features == "needed" and not kernels:
+            raise ValueError(
+                f"The method {self.name!r} "
+                + worded("needs features: give kernels=.", "needs features: give --features NAME=FILE.")
+            )
+        given = {"kernels": kernels} if kernels and self.features != "none" else {}
+        estimator = self.estimator(random_state=random_state, **self.settings, **given)
+        if "n_components" in estimator.get_params():
+            return estimator if n_components is None else estimator.set_params(n_components=n_components)
+        if n_components not in (None, 1):
+            raise ValueError(f"The method {self.name!r} gives one dimension, not {n_components}.")
+        return estimator
 
 
-VARIANTS = {
-    "ordinal": Variant("ordinal", {}, False),
-    "poe": Variant("poe", {}, False),  # Its margins hold only with all its axes, and it predicts best so.
-    "ordinal-features": Variant("ordinal", {}, True),
-    "mkpoe": Variant("mkpoe", {}, True),
-    "mkpoe-sum": Variant("mkpoe", {"combine": "sum"}, True),
-    "mkpoe-diagonal": Variant("mkpoe", {"diagonal": True}, True),
-    "oenn": Variant("oenn", {}, False, chooses_dimension=False),
+_ORDINAL = Method("ordinal", "ordinal embedding", OrdinalEmbedding, features="optional", is_direct=True)
+_MKPOE = Method(
+    "mkpoe", "multiple-kernel partial order embedding (MK-POE)", MKPOE, features="needed", is_from_features=True
+)
+METHODS = {
+    method.name: method
+    for method in (
+        _ORDINAL,
+        Method(
+            "poe",
+            "partial order embedding (POE)",
+            POE,
+            on_spectrum="POE's axes are nearly equal by design: the structure is in their order.",
+        ),
+        replace(_ORDINAL, name="ordinal-features", features="needed"),
+        _MKPOE,
+        replace(_MKPOE, name="mkpoe-sum", settings={"combine": "sum"}),
+        replace(_MKPOE, name="mkpoe-diagonal", settings={"diagonal": True}),
+        Method("oenn", "an ordinal embedding neural network (OENN)", OENN, chooses_dimension=False),
+        Method(
+            "sparse",
+            "sparse non-negative embedding",
+            SparseEmbedding,
+            features="optional",
+            is_compared=False,
+            topic="axes",
+            without_regions="Sparse axes are not aligned as a map is. How far to trust each is in reproducibility_.",
+        ),
+        Method(
+            "mlds",
+            "maximum likelihood difference scaling (MLDS)",
+            DifferenceScale,
+            is_compared=False,
+            topic="scale",
+            without_regions="A difference scale has intervals of its own, in intervals_.",
+        ),
+    )
 }
 
 
-def make_variant(
-    name: str, n_components: int | None, kernels: Mapping[str, Kernel] | None, random_state: Any
-) -> Estimator:
-    """The estimator that ``compare`` knows by this name."""
-    require_choice("method", name, VARIANTS)
-    variant = VARIANTS[name]
-    if variant.with_features and not kernels:
-        raise ValueError(f"The method {name!r} needs features: give kernels= (--features NAME=FILE).")
-    own = kernels if variant.with_features else None
-    return make_estimator(variant.method, n_components, own, random_state).set_params(**variant.settings)
+def method_called(name: str) -> Method:
+    require_choice("method", name, METHODS)
+    return METHODS[name]
+
+
+def method_of(model: Estimator) -> Method:
+    """The first in the table that has its class."""
+    return next(method for method in METHODS.values() if isinstance(model, method.estimator))
+
+
+def has_posterior(model: Any) -> bool:
+    """Whether its map is the mode of a posterior."""
+    return method_of(model).is_direct and model.loss == "logistic"
+
+
+def takes_features(model: Estimator) -> bool:
+    """Whether it has kernels, and so can place items that it was not fitted on."""
+    return bool(getattr(model, "kernels", None))
+
+
+def placeable(model: Any, answers: Comparisons, *, warn: bool = False) -> Comparisons:
+    """The rows whose items the model could place by their features, if it takes any."""
+    if not takes_features(model):
+        return answers
+    views = Views(model.kernels)
+    has_enough = views.has_all if method_of(model).is_from_features else views.has_any
+    return answers[views.usable_rows(answers, has_enough(answers.items), warn=warn)]

@@ -2,14 +2,14 @@
 
 import copy
 import logging
-import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from poe.answers import naming
@@ -17,19 +17,19 @@ from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import compact
 from poe.estimators.base import Estimator
 from poe.estimators.featured import FeatureEstimator
-from poe.estimators.placing import Placer, fit_views
-from poe.estimators.views import Views, mapped, terms_of
-from poe.selection.beta import UNTUNED_MULTIPLE, Fold, choose_multiple, least_beta, splits
+from poe.estimators.placing import Placer
+from poe.estimators.recipes import Recipe
+from poe.estimators.regression import fit_views
+from poe.estimators.views import Views, mapped, usable
+from poe.selection.beta import UNTUNED_MULTIPLE, FoldProblem, choose_multiple, folds_for, least_beta
 from poe.selection.features import kernel_shares
 from poe.solvers import geometry
 from poe.solvers.convex import conic, diagonal, fixed_rank, low_rank
 from poe.solvers.convex.kernel_problem import KernelProblem, Solution
 from poe.solvers.report import SolveReport
+from poe.support.advice import advice
 from poe.support.checks import (
-    DataWarning,
     TooLargeError,
-    counted,
-    listing,
     require_choice,
     require_count,
     require_flag,
@@ -107,18 +107,16 @@ class MKPOE(FeatureEstimator):
     ([True], (1, 1))
     """
 
-    saved_state = Estimator.saved_state | {
+    _saved_state = Estimator._saved_state | {
         "maps": "_maps",
         "kernel_weights": "kernel_weights_",
         "graph": "graph_",
         "beta": "beta_",
         "total_variance": "_total_variance",
     }
-    method, needs_features = "mkpoe", True
     kernel_weights_: dict[str, float]
     _maps: dict[str, FeatureMap]
-    _total_variance = 0.0
-    _when_stopped = "Raise max_iter or tol, or lower beta."
+    _when_stopped = "Raise {max_iter} or {tol}, or lower {beta}."
 
     def __init__(
         self,
@@ -173,67 +171,38 @@ class MKPOE(FeatureEstimator):
                     ).rename_axis("feature")
         return found
 
-    def _terms(self, tables: frozenset[str]) -> dict[str, Any]:
-        return terms_of(self._maps)
-
-    def _from_features(self, values: Mapping[str, Any], items: np.ndarray | None, own: np.ndarray) -> np.ndarray:
-        if len(values) < len(Views(self.kernels).tables):
-            return self._by_regression(values)
-        positions = own if items is None else naming.find(items, self.items_)
-        return np.sum(mapped(self._maps, values, positions), axis=0)
-
-    def _from_stored_features(self, names: np.ndarray) -> np.ndarray:
-        views = Views(self.kernels)
-        _require_features(views, names, "Leave out the answers that name them, or give their features (--features).")
-        return np.sum(mapped(self._maps, views.stored(names), np.full(len(names), -1)), axis=0)
-
     def _make_placer(self) -> Placer:
         named = np.bincount(self.graph_.quadruplets.ravel(), self.graph_.weights.repeat(4), len(self.items_))
         order = np.argsort(-named, kind="stable")
-        return Placer(self.kernels, self.items_[order], self.embedding_[order])
+        return Placer(self.kernels, self.items_, self.embedding_, order, feature_maps=self._maps)
 
-    def turn(self, rotation: np.ndarray) -> Self:
+    def _turn(self, rotation: np.ndarray) -> None:
         self._maps = {name: own.followed_by(rotation) for name, own in self._maps.items()}
-        return super().turn(rotation)
+        super()._turn(rotation)
 
-    def _whole_variance(self) -> float:
-        return self._total_variance
-
-    def settled(self, seed: int) -> Self:
-        return (
-            super().settled(seed).set_params(n_components=self.n_components, beta=self.beta_, tol=max(self.tol, 1e-2))
-        )
-
-    def refit_seconds(self, n_rows: int) -> float:
+    def _recipe(self) -> Recipe:
+        estimator = clone(self).set_params(beta=self.beta_, tol=max(self.tol, 1e-2))
         if self.solver != "auto" or self.diagonal:
-            return np.inf
-        return (n_rows / 3e4 + len(self.items_) ** 2 / 1e6) * (1 if self.objective == "margin" else 10)
+            return Recipe(estimator)
+        cost = 1 if self.objective == "margin" else 10
+        return Recipe(estimator, cost / 3e4, cost * len(self.items_) ** 2 / 1e6)
 
-    def placeable(self, answers: Comparisons, *, warn: bool = False) -> Comparisons:
-        return answers[Views(self.kernels).usable_rows(answers, warn=warn, known=self._is_newcomer(answers.items))]
-
-    def usable(self, answers: Comparisons, *, warn: bool = False) -> Comparisons:
-        return self.placeable(answers, warn=warn) if self.missing == "drop" else answers
-
-    def _warn_about(self, answers: Comparisons) -> None:
-        self.usable(answers, warn=True)  # Features connect what answers do not, so groups need no warning.
+    def _warnings(self, answers: Comparisons) -> list[str]:
+        usable(self, answers, warn=True)  # Features connect what answers do not, so groups need no warning.
+        messages: list[str] = []
         if _UNTUNED in self.solve_report_.notes:
-            warnings.warn(f"{_UNTUNED} Set it yourself, or collect more.", DataWarning, stacklevel=3)
+            messages.append(_UNTUNED + advice(" Set {beta} yourself, or collect more."))
         if not self.embedding_.any():
-            message = (
-                "Every item is at one point: beta is too small beside gamma, "
-                "or the features say nothing about the answers."
-            )
-            warnings.warn(message, DataWarning, stacklevel=3)
+            cause = advice("{beta} is too small beside {gamma}, or the features say nothing about the answers.")
+            messages.append("Every item is at one point: " + cause)
+        return messages
 
     def _fit(self, answers: Comparisons) -> None:
         views, rng = self._checked_views(), np.random.default_rng(self.random_state)
-        whole = self.usable(answers)
+        whole = usable(self, answers)
         answers = compact(whole)
-        remedy = (
-            "Add their features, leave their answers out with missing='drop' (--missing drop), or use OrdinalEmbedding."
-        )
-        _require_features(views, answers.items, remedy)
+        remedy = advice("Add their features, leave their answers out with {missing=drop}, or use {method=ordinal}.")
+        views.require_all(answers.items, remedy)
         self._require_size(views, len(answers.items), len(answers))
 
         shares = None
@@ -284,14 +253,9 @@ class MKPOE(FeatureEstimator):
     def _require_size(self, views: Views, n_items: int, n_rows: int) -> None:
         identity = views.has_identity
         if n_items > LANDMARKS_FROM and (identity or self.objective == "variance"):
-            what, remedy = (
-                ("The identity kernel", "OrdinalEmbedding")
-                if identity
-                else ("objective='variance'", "objective='margin'")
-            )
-            raise TooLargeError(
-                f"{what} is limited to {LANDMARKS_FROM:,} items, and there are {n_items:,}. Use {remedy}."
-            )
+            what = "The identity kernel" if identity else advice("{objective=variance}")
+            remedy = advice("Use {method=ordinal}." if identity else "Use {objective=margin}.")
+            raise TooLargeError(what + f" is limited to {LANDMARKS_FROM:,} items, and there are {n_items:,}. " + remedy)
         width = n_items if n_items <= LANDMARKS_FROM else min(self._landmarks(n_items) or _FEWEST_LANDMARKS, n_items)
         size = 8.0 * n_items * width * (4 * len(views.terms) + 4 + 12 * (self.objective == "variance")) + 250.0 * n_rows
         require_memory(
@@ -358,13 +322,16 @@ class MKPOE(FeatureEstimator):
     def _choose_multiple(
         self, views: Views, answers: Comparisons, items: np.ndarray, rng: np.random.Generator
     ) -> float | None:
-        place, folds = naming.find(answers.items, items).astype(np.int32), []
-        for train, test in splits(answers, bool(views.tables) and len(items) >= _FEWEST_ITEMS_TO_HOLD_OUT, rng):
-            seen = compact(train)
-            maps, problem, _ = self._problem(views, seen, rng, is_fold=True)
-            factors = mapped(maps, views.stored(items), naming.find(items, seen.items))
-            folds.append(Fold(problem, factors, replace(test, items=items, quadruplets=place[test.quadruplets])))
-        return choose_multiple(folds, self._solve_roughly)
+        """None if too few answers can be held out."""
+        folds = folds_for(answers, bool(views.tables) and len(items) >= _FEWEST_ITEMS_TO_HOLD_OUT, rng)
+        if folds is None:
+            return None
+        problems, place = [], naming.find(answers.items, items)
+        for train in map(compact, folds.training):
+            maps, problem, _ = self._problem(views, train, rng, is_fold=True)
+            factors = mapped(maps, views.stored(items), naming.find(items, train.items))
+            problems.append(FoldProblem(problem, [factor[place] for factor in factors]))
+        return choose_multiple(folds, problems, self._solve_roughly)
 
     def _keep(self, maps: dict[str, FeatureMap], problem: KernelProblem, solution: Solution) -> None:
         points = problem.points(solution.blocks)
@@ -380,12 +347,3 @@ class MKPOE(FeatureEstimator):
             name: maps[name].followed_by(block @ turn) for name, block, turn in zip(maps, solution.blocks, turns)
         }
         self.embedding_, self.kernel_weights_ = points @ rotation, dict(zip(maps, shares.tolist()))
-
-
-def _require_features(views: Views, items: np.ndarray, remedy: str) -> None:
-    faults = [
-        f"{name!r} has none for {counted(mask.sum(), 'item')}: {listing(items[mask])}"
-        for name, mask in views.lacking(items).items()
-    ]
-    if faults:
-        raise ValueError(f"Some items have no features. {'; '.join(faults)}. {remedy}")

@@ -1,12 +1,11 @@
 """Maximum likelihood difference scaling (MLDS): how a series of physical levels is perceived."""
 
 import time
-import warnings
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_ndtr, ndtr
 from sklearn.base import clone
 
 from poe.answers import naming
@@ -15,12 +14,16 @@ from poe.answers.coverage import appearances, require_raters
 from poe.answers.levels import overlapping_share, physical_levels
 from poe.answers.questions import TWO_WAY
 from poe.estimators.base import Estimator
+from poe.estimators.recipes import Recipe, fit_without_warnings, map_of
 from poe.model.observers import SignedObserver
 from poe.selection import scaling
-from poe.selection.scoring import Scorer
+from poe.selection.calibration import Calibrations, Probit
+from poe.selection.fitted_map import FittedMap
+from poe.solvers import geometry
 from poe.solvers.probit import Design
 from poe.solvers.report import SolveReport
-from poe.support.checks import DataWarning, TooLargeError, counted, listing, require_choice, require_count
+from poe.support.advice import advice
+from poe.support.checks import TooLargeError, counted, listing, refuse, require_choice, require_count
 from poe.support.jobs import one_blas_thread
 
 _MOST_LEVELS = 200
@@ -76,9 +79,8 @@ class DifferenceScale(Estimator):
     [0.0, 0.5, 0.8, 0.9, 1.0]
     """
 
-    method = "mlds"
-    why_no_regions = "A DifferenceScale has intervals of its own, in intervals_."
-    saved_state = Estimator.saved_state | {
+    _has_fixed_axes = True
+    _saved_state = Estimator._saved_state | {
         "levels": "_levels",
         "replicates": "_replicates",
         "confidence": "_confidence",
@@ -168,48 +170,21 @@ class DifferenceScale(Estimator):
         [True, False]
         """
         answers = as_comparisons(X, row_for_row=True)
-        return self._probits(answers, answers.quadruplets)
+        fitted, rows = map_of(self).over(answers), answers.quadruplets
+        first, second = (fitted.observer.differences(fitted.points[:, 0], pairs) for pairs in np.hsplit(rows, 2))  # type: ignore[attr-defined]
+        return second - first
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each answer to each row, under the probit model.
+    @property
+    def _observer(self) -> SignedObserver:
+        return SignedObserver(place=np.arange(len(self.items_)), offset=float(np.ptp(self.embedding_)))
 
-        Parameters
-        ----------
-        X : Comparisons, or an (m, 3) or (m, 4) array of names
+    @property
+    def _map(self) -> FittedMap:
+        probit = Probit.of(geometry.radius_of(self.embedding_))
+        return replace(super()._map, calibration=Calibrations(probit, probit))
 
-        Returns
-        -------
-        (m, 2) array
-            Column 0 is the probability that the row is answered the other way, and column 1 that it holds as written.
-
-        Examples
-        --------
-        >>> import poe
-        >>> answers = poe.datasets.simulate_scaling([0, 2, 3, 3.5], n_repeats=50, random_state=0)
-        >>> model = poe.DifferenceScale(n_replicates=0).fit(answers)
-        >>> (model.predict_proba([(3, 4, 1, 2)]) > 0.5).tolist()
-        [[False, True]]
-        """
-        return ndtr(np.outer(self.decision_function(X), [-1, 1]))
-
-    def observer_of(self, answers: Comparisons) -> SignedObserver:
-        return SignedObserver(place=naming.find(answers.items, self.items_))
-
-    def settled(self, seed: int) -> Self:
-        levels = self.levels_.to_dict()
-        return clone(self).set_params(levels=levels, raters="shared", n_replicates=0, random_state=seed)
-
-    def refit_seconds(self, n_rows: int) -> float:
-        return n_rows / 1e6
-
-    def _probits(self, answers: Comparisons, rows: np.ndarray) -> np.ndarray:
-        points, observer = self.points_of(answers)[:, 0], self.observer_of(answers)
-        return observer.differences(points, rows[:, 2:]) - observer.differences(points, rows[:, :2])
-
-    def _log_losses(self, scorer: Scorer, points: np.ndarray, answers: Comparisons) -> np.ndarray | None:
-        if any(block.kind != TWO_WAY for block in scorer.questions.blocks):
-            return None
-        return scorer.by_question([-log_ndtr(self._probits(answers, block.shown)) for block in scorer.blocks])
+    def _recipe(self) -> Recipe:
+        return Recipe(clone(self).set_params(levels=self.levels_.to_dict(), raters="shared", n_replicates=0), 1e-6)
 
     def _require_enough(self, answers: Comparisons) -> None:
         if answers.weights.any() and self._tallied(answers)[1].n_unknowns_left:
@@ -255,15 +230,20 @@ class DifferenceScale(Estimator):
             own = answers[number == place]
             rows = naming.find(own.items, self.items_)[own.quadruplets]
             if not scaling.tally(rows, own.weights, len(self.items_))[0].n_unknowns_left:
-                model = self.settled(int(rng.integers(2**31))).set_params(n_replicates=self.n_replicates)
-                models[name] = model.fit_quietly(own)
+                model = self._recipe().estimator.set_params(
+                    n_replicates=self.n_replicates, random_state=int(rng.integers(2**31))
+                )
+                models[name] = fit_without_warnings(model, own)
         return models
 
     def _check_settings(self, answers: Comparisons) -> None:
         require_choice("raters", self.raters, ("shared", "separate"))
         require_count("n_replicates", self.n_replicates, least=0)
         if not isinstance(self.confidence, float) or not 0 < self.confidence < 1:
-            raise ValueError(f"confidence must be between 0 and 1, as in 0.95, not {self.confidence!r}.")
+            refuse("confidence", self.confidence, "between 0 and 1, as in 0.95")
+        is_series = pd.api.types.is_list_like(self.levels, allow_sets=False) and getattr(self.levels, "ndim", 1) == 1
+        if self.levels is not None and not is_series:
+            refuse("levels", self.levels, "a list of numbers, a mapping or Series of them by item, or None")
         if self.raters == "separate":
             require_raters(answers, "Separate scales")
         if others := {block.kind for block in answers.questions.blocks} - {TWO_WAY}:
@@ -274,11 +254,7 @@ class DifferenceScale(Estimator):
         if not answers.questions.are_counts:
             raise ValueError("Difference scaling counts answers, so the weights must be whole numbers.")
 
-    def _warn_about(self, answers: Comparisons) -> None:
-        for message in self._doubts_about(answers):
-            warnings.warn(message, DataWarning, stacklevel=3)
-
-    def _doubts_about(self, answers: Comparisons) -> list[str]:
+    def _warnings(self, answers: Comparisons) -> list[str]:
         messages = []
         separated = [name for name, own in self.by_rater_.items() if own.is_separated_]
         if self.is_separated_ or separated:
@@ -297,7 +273,8 @@ class DifferenceScale(Estimator):
         if self.levels is None and (share := overlapping_share(answers, naming.find(answers.items, self.items_))):
             messages.append(
                 f"The order of the ids was taken for the physical order, but in {share:.0%} of the questions the two "
-                "pairs overlap in it, which MLDS's design avoids. If it is the right order, give it as the levels."
+                "pairs overlap in it, which MLDS's design avoids. "
+                + advice("If it is the right order, give it with {levels}.")
             )
         if n_ties := sum(len(block) for block in answers.questions.blocks if block.undecided):
             messages.append(f"Difference scaling leaves out {counted(n_ties, 'undecided answer')}.")

@@ -12,6 +12,7 @@ from poe.solvers import geometry
 from poe.solvers.device_memory import explain_out_of_memory, require_gpu_memory
 from poe.solvers.devices import choose_device
 from poe.solvers.network_design import LEARNING_RATE, MAX_EPOCHS, NetworkDesign
+from poe.support.advice import advice
 from poe.support.checks import refuse, require_choice, require_count, require_memory, require_positive
 
 
@@ -66,8 +67,7 @@ class OENN(Estimator):
     True
     """
 
-    method = "oenn"
-    _when_stopped = "Raise max_iter."
+    _when_stopped = "Raise {max_iter}."
 
     def __init__(
         self,
@@ -111,9 +111,9 @@ class OENN(Estimator):
             len(answers.items), self.n_components, self.codes, self.code_length, self.width, self.batch_size
         )
         job = f"OENN of width {design.width:,} on {design.n_items:,} items"
-        remedy = "Lower batch_size or width, or use device='cpu'."
+        remedy = advice("Lower {batch_size} or {width}, or use {device=cpu}.")
         host_bytes = design.host_bytes(len(answers), on_gpu=device.type == "cuda")
-        require_memory(host_bytes, job, "Lower batch_size or width, or use OrdinalEmbedding.")
+        require_memory(host_bytes, job, advice("Lower {batch_size} or {width}, or use {method=ordinal}."))
         require_gpu_memory(device, design.gpu_bytes(len(answers)), job, remedy)
         rng = np.random.default_rng(self.random_state)
         with explain_out_of_memory(device, job, remedy):

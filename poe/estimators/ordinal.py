@@ -1,51 +1,38 @@
 """Direct embedding: the coordinates themselves are fitted to the answers."""
 
 import time
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import clone
 
-from poe.answers import naming
-from poe.answers.comparisons import Comparisons, as_comparisons
-from poe.answers.coverage import appearances, compact, connected_groups, require_raters
+from poe.answers.comparisons import Comparisons
+from poe.answers.coverage import compact, require_raters
 from poe.answers.series import find_series
 from poe.estimators.base import Estimator, coordinate_frame
+from poe.estimators.direct_recipe import DirectRecipe, with_numbered_raters
 from poe.estimators.featured import FeatureEstimator
-from poe.estimators.map_warnings import map_warnings
-from poe.estimators.placing import Placer, fit_views
+from poe.estimators.map_warnings import group_warnings, map_warnings
+from poe.estimators.placing import Placer
 from poe.estimators.prior_fit import feature_warnings, fit_with_features
 from poe.estimators.rater_fit import RaterFit
 from poe.estimators.views import Views
 from poe.model.noise import PowerLaw
-from poe.model.objective import LOSSES, Objective, Observations, Setting
-from poe.model.observers import SHARED, SharedObserver
-from poe.model.priors import Prior, Weights
-from poe.model.spread import unseen_by_resampling
-from poe.selection.calibration import Calibration
+from poe.model.objective import LOSSES, Setting
+from poe.model.observers import SharedObserver
+from poe.selection.calibration import Calibrations
+from poe.selection.fitted_map import FittedMap
 from poe.selection.held_out import Summary
 from poe.selection.ordinal import Request, fit_ordinal
 from poe.selection.raters import fit_raters
-from poe.selection.scoring import Scorer, squares_of_rows
 from poe.solvers import geometry
-from poe.solvers.direct import lbfgs, restarts, starts
-from poe.support.checks import (
-    DataWarning,
-    listing,
-    require_choice,
-    require_count,
-    require_memory,
-    require_positive,
-)
-from poe.support.jobs import one_blas_thread, thread_count
+from poe.support.advice import advice
+from poe.support.checks import refuse, require_choice, require_count, require_memory, require_positive
+from poe.support.jobs import one_blas_thread
 from poe_kernels import Kernel
-
-# Few answers cannot show that features explain more than nine tenths of a map, so regions never take that on trust.
-_DOUBTFUL_FREE = 0.1
 
 
 class OrdinalEmbedding(FeatureEstimator):
@@ -139,30 +126,24 @@ class OrdinalEmbedding(FeatureEstimator):
     """
 
     has_structure_: bool | None
-    method, validates_itself = "ordinal", True
     # With kernels: the ``order`` of the items that answers name, the most named first; the ``prior``'s weights, if the
     # map was fitted under one; and the ``shares`` and ``free`` share that users see.
     _feature_fit: dict[str, Any] | None = None
-    _doubts: np.ndarray | None = None
     _rater_fit: RaterFit | None = None
     dimension_range_: tuple[int, int] | None = None
-    saved_state = Estimator.saved_state | {
-        "dimension": "n_components_",
+    _saved_state = Estimator._saved_state | {
         "alpha": "alpha_",
         "validation": "_validation",
         "has_structure": "has_structure_",
         "restart_distance": "restart_distance_",
-        "calibration": "_calibration",
-        "row_calibration": "_row_calibration",
         "noise_power": "noise_power_",
         "noise_pivot": "_noise_pivot",
         "lapse": "lapse_",
         "feature_fit": "_feature_fit",
-        "doubts": "_doubts",
         "dimension_range": "dimension_range_",
         "rater_fit": "_rater_fit",
     }
-    _when_stopped = "Raise max_iter or alpha."
+    _when_stopped = "Raise {max_iter} or {alpha}."
 
     def __init__(
         self,
@@ -222,182 +203,34 @@ class OrdinalEmbedding(FeatureEstimator):
     def rater_validation_(self) -> pd.DataFrame:
         return self._of_raters().validation()
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each answer to each row.
-
-        The probabilities average over the places where the items could be, so rows about new or seldom-asked items are
-        nearer a half. They are calibrated on held-out answers.
-
-        Parameters
-        ----------
-        X : Comparisons, or an (m, 3) or (m, 4) array of names
-
-        Returns
-        -------
-        (m, 2) array
-            Column 0 is the probability that the row is answered the other way, and column 1 that it holds as written.
-
-        Examples
-        --------
-        >>> import poe
-        >>> answers = poe.datasets.simulate_answers(range(8), 400, noise=0.5, random_state=0)
-        >>> model = poe.OrdinalEmbedding(1, random_state=0).fit(answers)
-        >>> (model.predict_proba([(0, 1, 7)]) > 0.9).tolist()
-        [[False, True]]
-        """
-        answers = as_comparisons(X, row_for_row=True)
-        points, observer = self.points_of(answers) / geometry.radius_of(self.embedding_), self.observer_of(answers)
-        rows, doubts = answers.quadruplets, self.doubts_of(answers.items)
-        squares = squares_of_rows(observer, points, rows, answers.raters)
-        holds = Calibration(*self._row_calibration).row_chances(rows, squares, doubts)
-        if self._rater_fit and self._rater_fit.calibrations and answers.raters is not None:
-            own = Calibration(*self._rater_fit.calibrations[1])
-            by_own = own.row_chances(rows, squares, doubts, observer.lapse_of(answers.raters))
-            holds = np.where(self._rater_fit.knows(answers.raters), by_own, holds)
-        return np.column_stack([1 - holds, holds])
-
-    def place(self, X: Any) -> pd.DataFrame:
-        """Place new items on the map, from answers that compare them with known items.
-
-        The model does not change, and the known items do not move.
-
-        Parameters
-        ----------
-        X : Comparisons, or an (m, 3) or (m, 4) array of names
-            Answers that name the new items.
-
-        Returns
-        -------
-        DataFrame
-            The coordinates of the new items, in the columns x1, x2 and so on.
-
-        Examples
-        --------
-        >>> import poe
-        >>> answers = poe.datasets.simulate_answers(range(8), 400, noise=0.5, random_state=0)
-        >>> model = poe.OrdinalEmbedding(1, random_state=0).fit(answers)
-        >>> model.place([(8, 7, 5), (6, 5, 8), (7, 8, 4)]).index.tolist()
-        [8]
-        """
-        check_is_fitted(self)
-        answers = as_comparisons(X)
-        (objective, new), known = self.placing_objective(answers), naming.find(answers.items, self.items_)
-        # Two spare axes let a new item pass round the old ones, rather than stick on the wrong side of them.
-        points = geometry.with_width(self.embedding_[known], self.n_components_ + 2)
-        cloud = starts.at_random(points[known < 0].shape, np.random.default_rng(0))
-        points[known < 0] = cloud * geometry.radius_of(self.embedding_)
-        tolerance = 0.1 * lbfgs.fine_tolerance(objective.observations) * new.mean()
-        for width in (points.shape[1], self.n_components_):
-            points = lbfgs.minimise(replace(objective, dimension=width), points[:, :width], tolerance, self.max_iter)[0]
-        return coordinate_frame(answers.items[new], points[new].astype(float))
-
-    def placing_objective(self, answers: Comparisons) -> tuple[Objective, np.ndarray]:
-        """What :meth:`place` minimises, over ``answers.items``, and a mask of those that are new."""
-        known = naming.find(answers.items, self.items_)
-        about_new = answers[(known < 0)[answers.quadruplets].any(axis=1) & (answers.weights > 0)]
-        new = (known < 0) & (appearances(about_new) > 0)
-        if not new.any():
-            raise ValueError("These answers name no new item. The model's own are in embedding_.")
-        for group in connected_groups(about_new):
-            if len(group) > 1 and (naming.find(group, self.items_) < 0).all():
-                raise ValueError(f"No answer links {listing(group)} to an item of the model, so they cannot be placed.")
-        questions = answers.questions
-        # Ratings of old pairs say where a rater's thresholds are.
-        wanted = questions.naming_only(new | (known >= 0)) & (answers.has_ratings | ~questions.naming_only(~new))
-        observations = Observations(questions.where(wanted & (questions.counts > 0)), len(known), self.loss)
-        return self._setting().objective(observations, thread_count(self.n_jobs), new), new
-
     @property
-    def has_posterior(self) -> bool:
-        return self.loss == "logistic"
-
-    @property
-    def has_fixed_axes(self) -> bool:
+    def _has_fixed_axes(self) -> bool:  # type: ignore[override]
         return bool(self._rater_fit and np.any(self._rater_fit.weights != 1))
 
-    def observer_of(self, answers: Comparisons) -> SharedObserver:
-        return self._rater_fit.observer_of(answers.questions.raters) if self._rater_fit else SHARED
+    @property
+    def _observer(self) -> SharedObserver:
+        raters = self._rater_fit
+        return raters.observer(self.lapse_) if raters and raters.is_used else SharedObserver(self.lapse_)
 
-    def own_figures(self) -> Summary | None:
-        if self._rater_fit and self._rater_fit.is_used:
-            return Summary(*self._rater_fit.figures[1])
-        # A model from format version 1 has figures by row alone.
-        return None if self.validation_.dropna().empty else Summary(*self.validation_.loc[self.n_components_])
+    @property
+    def _map(self) -> FittedMap:
+        of_raters = self._rater_fit.calibrations if self._rater_fit else None
+        return replace(super()._map, rater_calibration=Calibrations.from_numbers(of_raters))
 
-    def objective_of(self, answers: Comparisons) -> tuple[np.ndarray, Objective]:
-        moved, setting, observations = self._problem(answers, _DOUBTFUL_FREE)
-        return moved, setting.objective(observations)
-
-    def _problem(self, answers: Comparisons, least_free: float) -> tuple[np.ndarray, Setting, Observations]:
-        naming.locate(answers.items, self.items_, "among this model's items")
-        moved, setting = np.arange(len(self.items_)), self._setting()
-        if self.takes_features:
-            moved = self._of_features("order")
-            if self.with_prior_ and (prior := self.placer().prior()[1]):
-                setting = replace(setting, prior=prior.with_free_share_from(least_free))
-        place, questions = naming.find(answers.items, self.items_[moved]), answers.questions
-        questions = questions.where(questions.naming_only(place >= 0) & (questions.counts > 0))
-        if not np.array_equal(place, np.arange(len(moved))):
-            questions = questions.renumbered(place)
-        return moved, setting, Observations(questions, len(moved), self.loss)
-
-    def prior_over(self, names: np.ndarray) -> Prior | None:
-        """The prior that the map was fitted under, for any items, or None if it had none."""
-        if not (self.takes_features and self.with_prior_):
-            return None
-        views, (weights, free) = fit_views(self.kernels, names).views, self._of_features("prior")
-        names_used = [name for name in views if name in weights]
-        prior = Prior(
-            [views[name] for name in names_used], Weights(np.array([weights[name] for name in names_used]), free)
+    def _recipe(self) -> DirectRecipe:
+        chosen = {"n_components": self.n_components_, "alpha": self.alpha_, "noise_power": self.noise_power_}
+        per_row, raters = (self.n_components_ + 10) / 1e7, self._rater_fit
+        return DirectRecipe(
+            clone(self).set_params(**chosen, n_init=1),
+            per_row,
+            per_row * 40 * len(self.items_) * bool(self.kernels),
+            fitted=self._map,
+            setting=Setting(
+                self.n_components_, self.alpha_, PowerLaw(self.noise_power_, self._noise_pivot), self.lapse_
+            ),
+            moved=self._of_features("order") if self.kernels else np.arange(len(self.items_)),
+            spreads=raters.spreads if raters and raters.is_used else None,
         )
-        return prior.with_free_share_from(_DOUBTFUL_FREE)
-
-    def doubts_of(self, names: np.ndarray) -> np.ndarray | None:
-        if self._doubts is None:
-            return None
-        place = naming.find(names, self.items_)
-        return np.where(
-            place >= 0,
-            self._doubts[place],
-            self.placer().unexplained_share() if (place < 0).any() and self.takes_features else 1.0,
-        )
-
-    def placed_by_features(self) -> np.ndarray:
-        if not self.takes_features:
-            return super().placed_by_features()
-        return np.setdiff1d(np.arange(len(self.items_)), self._of_features("order"))
-
-    def refit(self, answers: Comparisons, seed: int) -> np.ndarray:
-        """Warm-started from the fitted coordinates."""
-        moved, setting, observations = self._problem(answers, 0.0)
-        points, tolerance = self.embedding_.copy(), 10 * lbfgs.fine_tolerance(observations)
-        points[moved] = lbfgs.minimise(setting.objective(observations), points[moved], tolerance, 300)[0]
-        return points
-
-    def map_afresh(self, answers: Comparisons, seed: int, share: float = 1.0) -> np.ndarray:
-        """From a random start. The whole study's penalty could draw a small share of it into a point."""
-        moved, setting, observations = self._problem(answers, 0.0)
-        setting, rng = replace(setting, alpha=self.alpha_ * share**0.5), np.random.default_rng(seed)
-        if self.n_components_ == 1 and (series := find_series(answers)):
-            start = starts.in_order(series.place[moved], rng)
-        else:
-            start = starts.at_random((len(moved), self.n_components_ + 2), rng, setting.prior)
-        points = self.embedding_.copy()
-        points[moved] = restarts.roughly(observations, setting, start)
-        return points[naming.find(answers.items, self.items_)]
-
-    def replicate(self, answers: Comparisons, seed: int) -> np.ndarray:
-        """The penalty holds a seldom-asked item near the centre of every refit, as if that were certain."""
-        moved, objective = self.objective_of(answers)
-        points = self.refit(answers, seed)
-        points[moved] += unseen_by_resampling(objective, self.embedding_[moved], np.random.default_rng([seed, 1]))
-        return points
-
-    def settled(self, seed: int) -> Self:
-        return super().settled(seed).set_params(alpha=self.alpha_, noise_power=self.noise_power_, n_init=1)
-
-    def refit_seconds(self, n_rows: int) -> float:
-        return (n_rows + 40 * len(self.items_) * self.takes_features) * (self.n_components_ + 10) / 1e7
 
     def _of_features(self, name: str) -> Any:
         if self._feature_fit is None:
@@ -410,49 +243,30 @@ class OrdinalEmbedding(FeatureEstimator):
         return self._rater_fit
 
     def _make_placer(self) -> Placer:
-        order = self._of_features("order")
-        return Placer(self.kernels, self.items_[order], self.embedding_[order], self._of_features("prior"))
-
-    def _from_features(self, values: Mapping[str, Any], items: np.ndarray | None, own: np.ndarray) -> np.ndarray:
-        points, asked = self._by_regression(values), np.isin(own, self._of_features("order"))
-        points[asked] = self.embedding_[own[asked]]  # Answers have placed these, which features can only approximate.
-        return points
-
-    def _setting(self) -> Setting:
-        return Setting(self.n_components_, self.alpha_, PowerLaw(self.noise_power_, self._noise_pivot), self.lapse_)
-
-    def _log_losses(self, scorer: Scorer, points: np.ndarray, answers: Comparisons) -> np.ndarray:
-        observer, doubts = self.observer_of(answers), self.doubts_of(answers.items)
-        squares = scorer.squared_distances(points / geometry.radius_of(self.embedding_), observer)
-        losses = scorer.by_question(Calibration(*self._calibration).log_losses(scorer.blocks, squares, doubts))
-        if self._rater_fit and self._rater_fit.calibrations and scorer.questions.raters is not None:
-            own = Calibration(*self._rater_fit.calibrations[0])
-            by_own = scorer.by_question(own.log_losses(scorer.blocks, squares, doubts, scorer.lapses(observer)))
-            return np.where(self._rater_fit.knows(scorer.questions.raters), by_own, losses)
-        return losses
+        return Placer(
+            self.kernels, self.items_, self.embedding_, self._of_features("order"), self._of_features("prior")
+        )
 
     def _fit(self, answers: Comparisons) -> None:
         self._check_settings(answers)
         began, rng = time.perf_counter(), np.random.default_rng(self.random_state)
         with one_blas_thread():
-            if self.takes_features:
+            if self.kernels:
                 result, points, self._feature_fit = fit_with_features(answers, self.kernels, self._request(), rng)
             else:
                 result = fit_ordinal(answers.questions, len(answers.items), find_series(answers), self._request(), rng)
                 points, self._feature_fit = result.fit.points, None
             self.embedding_ = geometry.principal_axes(points)
-        setting = result.setting
-        self.items_, self.n_components_, self.alpha_ = answers.items, setting.dimension, float(setting.alpha)
-        self.noise_power_, self._noise_pivot, self.lapse_ = (
-            setting.noise_law.power,
-            setting.noise_law.pivot,
-            setting.lapse,
-        )
-        self._calibration, self._row_calibration = tuple(result.calibration), tuple(result.row_calibration)
+        setting, law = result.setting, result.setting.noise_law
+        self.items_, self.alpha_, self.lapse_ = answers.items, float(setting.alpha), setting.lapse
+        self.noise_power_, self._noise_pivot = law.power, law.pivot
+        self._calibrations, self._variances = result.calibrations.numbers(), result.variances
         self._validation, self.has_structure_ = result.validation, result.has_structure
-        self._doubts, self.dimension_range_ = result.doubts, result.dimension_range
+        self._figures = next(
+            (tuple(row[1:]) for row in result.validation.tolist() if row[0] == setting.dimension), None
+        )
         self.restart_distance_, self.solve_report_ = result.fit.restart_distance, result.fit.report
-        self._rater_fit = None
+        self.dimension_range_, self._rater_fit = result.dimension_range, None
         if self.raters == "weights":
             with one_blas_thread():
                 self._fit_raters(answers, rng)
@@ -460,19 +274,17 @@ class OrdinalEmbedding(FeatureEstimator):
 
     def _fit_raters(self, answers: Comparisons, rng: np.random.Generator) -> None:
         """Go on from the shared fit."""
-        moved, setting, observations = self._problem(answers, 0.0)
-        assert observations.questions.raters is not None
-        names, numbers = naming.encode(naming.as_array(observations.questions.raters))
-        questions, free = replace(observations.questions, raters=numbers.astype(np.intp)), self._request().freedom
-        free = replace(free, dimension=free.dimension and not find_series(answers))
-        found = fit_raters(questions, len(moved), setting, free, self.max_iter, self.n_jobs, rng)
+        shared, may_widen = self._recipe(), self.n_components == "auto" and not find_series(answers)
+        setting, observations = shared.problem(answers)
+        names, numbered = with_numbered_raters(observations)
+        found = fit_raters(numbered.questions, numbered.n_items, setting, may_widen, self.max_iter, self.n_jobs, rng)
         self._rater_fit = RaterFit.of(names, found, self.n_components_, self.lapse_)
         if found and found.views and found.report:
-            self.n_components_, self.solve_report_ = found.views.points.shape[1], found.report
-            self.embedding_ = np.zeros((len(self.items_), self.n_components_))
-            self.embedding_[moved] = found.views.points
-            if len(unasked := self.placed_by_features()):
-                self.embedding_[unasked] = self.placer().place_stored(self.items_[unasked])
+            self._figures, self.solve_report_ = tuple(found.own), found.report
+            self.embedding_ = np.zeros((len(self.items_), found.views.points.shape[1]))
+            self.embedding_[shared.moved] = found.views.points
+            if len(shared.unasked):
+                self.embedding_[shared.unasked] = self._map.placer.regression.place_stored(self.items_[shared.unasked])
             if self.dimension_range_:
                 self.dimension_range_ = self.n_components_, max(self.n_components_, self.dimension_range_[1])
 
@@ -484,10 +296,11 @@ class OrdinalEmbedding(FeatureEstimator):
         require_count("max_iter", self.max_iter)
         require_positive("noise_power", self.noise_power, "auto")
         if self.noise_power != "auto" and float(self.noise_power) > 2:
-            raise ValueError(f"noise_power must be 'auto' or a positive number up to 2, not {self.noise_power!r}.")
+            refuse("noise_power", self.noise_power, "'auto' or a positive number up to 2")
         if self.loss != "logistic" and self.noise_power not in ("auto", 1):
             raise ValueError(
-                f"The loss {self.loss!r} has a noise law of its own. Leave noise_power out, or use 'logistic'."
+                f"The loss {self.loss!r} has a noise law of its own. "
+                + advice("Leave {noise_power} out, or use 'logistic'.")
             )
         require_choice("raters", self.raters, ("shared", "weights"))
         if self.raters == "weights" and self.loss != "logistic":
@@ -502,7 +315,7 @@ class OrdinalEmbedding(FeatureEstimator):
         require_memory(
             (130.0 * n_items + 24.0 * width) * width + 40.0 * len(answers) + of_kernels,
             job,
-            "Lower n_components, or use fewer answers.",
+            advice("Lower {n_components}, or use fewer answers."),
         )
 
     def _request(self) -> Request:
@@ -516,13 +329,9 @@ class OrdinalEmbedding(FeatureEstimator):
             self.n_jobs,
         )
 
-    def _warn_about(self, answers: Comparisons) -> None:
-        messages = (
-            feature_warnings(answers, self.kernels, self.free_share_ == 1 and bool(self.has_structure_))
-            if self.takes_features
-            else []
-        )
-        if not (self.takes_features and self.with_prior_):  # Features connect what answers do not.
-            super()._warn_about(answers if self._feature_fit is None else compact(answers))
-        for message in [*messages, *map_warnings(self, answers)]:
-            warnings.warn(message, DataWarning, stacklevel=3)
+    def _warnings(self, answers: Comparisons) -> list[str]:
+        if not self.kernels:
+            return group_warnings(answers) + map_warnings(self, answers)
+        groups = [] if self.with_prior_ else group_warnings(compact(answers))  # Features connect what answers do not.
+        are_useless = self.free_share_ == 1 and bool(self.has_structure_)
+        return groups + feature_warnings(answers, self.kernels, are_useless) + map_warnings(self, answers)

@@ -1,192 +1,132 @@
-"""Place items on a fitted map by whichever features they have."""
+"""Give any item a place on a map, from the features that the kernels hold for it or that a user brings."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from poe.estimators.views import Views, terms_of
-from poe.model.priors import Prior, View, Weights
-from poe.selection.evidence import weights_from_map
-from poe.selection.features import MOST_FREE
-from poe_kernels import FeatureMap, Kernel, Similarity
+from poe.answers import naming
+from poe.estimators.regression import Regression, fit_views
+from poe.estimators.views import Views, mapped, terms_of
+from poe.model.priors import Prior, Weights
+from poe.support.advice import advice
+from poe.support.checks import DataWarning, counted, listing
+from poe_kernels import FeatureMap, Kernel
 
-_MOST_COLUMNS = 500  # Of each kernel's factor. The rest of a kernel is much like the free part.
-_FEWEST_ITEMS, _FEWEST_TO_JUDGE = 3, 15
-_LEAST_EXPLAINED = 0.05  # Of the variance.
-_MOST_UNSETTLED = 0.03  # A larger free part shows in the map itself.
-
-
-class FittedViews(NamedTuple):
-    """Views of some items, and the maps that give a new item's row of each factor. Both are by the kernel's name."""
-
-    views: dict[str, View]
-    maps: dict[str, FeatureMap]
-    scales: dict[str, float]  # What each kernel was multiplied by.
-
-    def rows(self, values: Mapping[str, Any]) -> np.ndarray:
-        """New items' rows of every factor, side by side, from their features by table."""
-        return np.hstack([each({name: values[name] for name in each.terms}) for each in self.maps.values()])
+NO_FEATURES = advice("This model was fitted without features, so it cannot place items by them. Fit it with {kernels}.")
 
 
-def fit_views(kernels: Mapping[str, Kernel], items: np.ndarray) -> FittedViews:
-    """Learn each kernel from those of the items that have its features. One that tells none apart is left out."""
-    views, maps, scales = {}, {}, {}
-    for name, kernel in kernels.items():
-        if kernel.kind == "sum" and Views({name: kernel}).has_identity:  # The free part does the identity's job.
-            terms = {part: term for part, term in kernel.named_terms(name).items() if term[1].table is not None}
-            if terms:
-                kernel = Kernel.sum(
-                    {part: each for part, (_, each) in terms.items()},
-                    {part: weight for part, (weight, _) in terms.items()},
-                )
-        own = Views({name: kernel})
-        has = own.has_all(items)
-        if has.sum() < _FEWEST_ITEMS or own.has_identity:
-            continue
-        fitted, [factor], _ = own.fit(items[has])
-        variances = np.mean(factor**2, axis=0)
-        if kept := np.argsort(-variances, kind="stable")[:_MOST_COLUMNS].tolist():
-            scale = variances[kept].sum() ** -0.5
-            whole = np.zeros((len(items), len(kept)))
-            whole[has] = scale * factor[:, kept]
-            views[name] = View(whole, variances[kept] * scale**2, 1.0 * ~has)
-            scales[name] = scale**2
-            maps[name] = fitted[name].followed_by(scale * np.eye(len(variances))[:, kept])
-    return FittedViews({name: _completed(view, list(views.values())) for name, view in views.items()}, maps, scales)
+class Placed(NamedTuple):
+    """Items that came with their features."""
+
+    names: Any  # None if they have none.
+    points: np.ndarray
+    values: dict[str, Any]  # Their features, by table.
+    own: np.ndarray  # Their places among the map's items. It is -1 for a new item, or a known name with other features.
 
 
+@dataclass(frozen=True, eq=False)
 class Placer:
-    """The mean of an item's place given its features and the map, by Gaussian-process regression.
+    """By regression of the map on its features or, for MK-POE, by the feature maps that it learnt.
 
-    Parameters
+    Attributes
     ----------
-    kernels : by name
-    items, points
-        The items that answers placed, the best placed first, and their coordinates.
-    weights : by kernel, and the free share, optional
-        Of the prior that the map was fitted under. Without them, or without some of its views, they are learnt here.
-    fitted : optional
-        All the views of these items, if they are at hand.
+    order : the places among ``items`` of those that answers name, the most named first
+    weights : by kernel, and the free share, if the map was fitted under a prior
     """
 
-    def __init__(
-        self,
-        kernels: Mapping[str, Kernel],
-        items: np.ndarray,
-        points: np.ndarray,
-        weights: tuple[dict[str, Any], float] | None = None,
-        fitted: FittedViews | None = None,
-    ) -> None:
-        self.kernels, self.items, self.weights, self.fitted = kernels, items, weights, fitted
-        self.centre = points.mean(axis=0)
-        self.points = points - self.centre
-        self._regressions: dict[frozenset[str], _Regression] = {}
+    kernels: Mapping[str, Kernel]
+    items: np.ndarray
+    points: np.ndarray
+    order: np.ndarray
+    weights: tuple[dict[str, Any], float] | None = None
+    feature_maps: dict[str, FeatureMap] = field(default_factory=dict)
+    non_negative: bool = False
 
-    def place(self, values: Mapping[str, Any]) -> np.ndarray:
-        """From the features of some items in some of the tables."""
-        fitted, _, coefficients, _ = self._regression(frozenset(values))
-        count = next(iter(values.values())).shape[0]
-        return self.centre + (fitted.rows(values) @ coefficients if fitted.views else np.zeros((count, 1)))
+    @cached_property
+    def views(self) -> Views:
+        return Views(self.kernels)
 
-    def place_stored(self, items: np.ndarray) -> np.ndarray:
-        """From whatever features the kernels hold for each item. One without any goes to the centre."""
-        views, points = Views(self.kernels), np.tile(self.centre, (len(items), 1))
-        for group, tables in views.by_tables(items):
-            points[group] = self.place(views.stored(items[group], tables))
-        return points
+    @cached_property
+    def regression(self) -> Regression:
+        return Regression(self.kernels, self.items[self.order], self.points[self.order], self.weights)
 
-    def terms(self, tables: frozenset[str]) -> dict[str, Similarity]:
-        """By table, the fitted kernel function that reads it."""
-        return terms_of(self._regression(tables).fitted.maps)
+    def prior_of_fit(self, names: np.ndarray | None = None) -> Prior | None:
+        """The prior that the map was fitted under, if any: over the items of ``order``, or over these."""
+        if self.weights is None or names is None:
+            return self.weights and self.regression.prior()[1]
+        views, (weights, free) = fit_views(self.kernels, names).views, self.weights
+        used = [name for name in views if name in weights]
+        return Prior([views[name] for name in used], Weights(np.array([weights[name] for name in used]), free))
 
-    def prior(self) -> tuple[list[str], Prior | None]:
-        """The names of the views that count, and the prior that they make together."""
-        regression = self._regression(frozenset(Views(self.kernels).tables))
-        return list(regression.fitted.views), regression.prior
+    def can_place(self, names: np.ndarray) -> np.ndarray:
+        """A mask of the items that :meth:`place_stored` takes."""
+        return self.views.has_all(names) if self.feature_maps else self.views.has_any(names)
 
-    def are_telling(self, tables: frozenset[str]) -> bool:
-        """Whether these tables predict the place of an item that was left out, by more than chance could."""
-        prior = self._regression(tables).prior
-        if prior is None or len(self.points) < _FEWEST_TO_JUDGE:
-            return prior is not None
-        errors = np.mean(prior.left_out_errors(self.points) ** 2)
-        return bool(prior.weights.free < MOST_FREE and errors < (1 - _LEAST_EXPLAINED) * np.mean(self.points**2))
+    def place_stored(self, names: np.ndarray) -> np.ndarray:
+        """Coordinates of items that the kernels hold, but the fit did not."""
+        if self.feature_maps:
+            remedy = "Leave out the answers that name them, or give their features (--features)."
+            self.views.require_all(names, remedy)
+            return np.sum(mapped(self.feature_maps, self.views.stored(names), np.full(len(names), -1)), axis=0)
+        remedy = "Give their features (--features), or leave out the answers that name them (--missing drop)."
+        naming.locate(names[~self.can_place(names)], self.items, "among this model's items or features", remedy)
+        return self._bounded(self.regression.place_stored(names))
 
-    def unexplained_share(self) -> float:
-        """How much of the map's variance all the features together miss, for an item that was left out."""
-        _, prior, _, telling = self._regression(frozenset(Views(self.kernels).tables))
-        if prior is None or not self.points.any():
-            return 1.0
-        return min(float(np.mean(prior.left_out_errors(self.points)[telling] ** 2) / np.mean(self.points**2)), 1.0)
+    def place(self, features: Mapping[str, Any]) -> Placed:
+        """From some of the tables, which all describe the same items."""
+        tables = self.views.named_in(features)
+        terms = terms_of(self.feature_maps) if self.feature_maps else self.regression.terms(tables)
+        names, values, unfamiliar = self.views.given(features, terms)
+        for name, mask in unfamiliar.items():
+            strangers = np.flatnonzero(mask) if names is None else names[mask]
+            _warn(
+                f"In the features {name!r}, the model knows next to nothing of {counted(strangers, 'item')}: "
+                f"{listing(strangers)}. That view cannot tell them apart. Is it the right file, "
+                "spelt and scaled as before?"
+            )
+        own = place = np.full(next(iter(values.values())).shape[0], -1)
+        if names is not None:
+            place = naming.find(names, self.items)
+            own = np.where(self.views.are_stored(names, values), place, -1)
+        if self.feature_maps and len(values) == len(self.views.tables):
+            return Placed(names, np.sum(mapped(self.feature_maps, values, place), axis=0), values, own)
+        if not self.regression.is_informative(tables):
+            _warn(f"The features {listing(values)} say next to nothing about the map, so these places mean little.")
+        points = self._bounded(self.regression.place(values))
+        if not self.feature_maps:  # Answers have placed these, which features can only approximate.
+            points = np.where(np.isin(own, self.order)[:, None], self.points[own], points)
+        return Placed(names, points, values, own)
 
-    def likely_errors(self, tables: frozenset[str], count: int) -> np.ndarray:
-        """Draws of the error in a new item's place beside the known ones.
+    def place_in_groups(self, features: Mapping[str, Any]) -> Iterator[Placed]:
+        """From tables that need not hold the same items. Each item is placed by those that it is in."""
+        return map(self.place, alike_groups(features))
 
-        A fitted map follows its features more closely than the truth does, so the errors that it shows are too small.
-        The free part is drawn on top of them, for what the answers have not settled about either item.
-        """
-        rng, regression = np.random.default_rng(0), self._regression(tables)
-        whole = self.prior()[1]
-        unsettled = min(whole.weights.free, _MOST_UNSETTLED) if whole else 0.0
-        errors = regression.prior.left_out_errors(self.points)[regression.telling] if regression.prior else self.points
-        shown = errors[rng.integers(len(errors), size=count)] * rng.choice([-1, 1], (count, 1))
-        return shown + rng.standard_normal(shown.shape) * np.sqrt(2 * unsettled * self.points.var(axis=0))
-
-    def errors_given(
-        self, values: Mapping[str, Any], maps: np.ndarray, count: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        """(count, items, dimension) draws of the error in :meth:`place`, if the true map is any one of ``maps``."""
-        fitted, prior, coefficients, telling = self._regression(frozenset(values))
-        size, errors = next(iter(values.values())).shape[0], []
-        rows = fitted.rows(values) if prior else None
-        for points, times in zip(maps - self.centre, map(len, np.array_split(range(count), len(maps)))):
-            shown = prior.left_out_errors(points)[telling] if prior else points
-            own = shown[rng.integers(len(shown), size=(times, size))] * rng.choice([-1, 1], (times, size, 1))
-            errors.append(own + (rows @ (prior.coefficients(points) - coefficients) if prior else 0))
-        # The first of each come first, so that draw r of a new item goes with map r.
-        return np.concatenate([[each[0] for each in errors], *(each[1:] for each in errors)])
-
-    def _regression(self, tables: frozenset[str]) -> "_Regression":
-        if tables not in self._regressions:
-            self._regressions[tables] = self._regress(tables)
-        return self._regressions[tables]
-
-    def _regress(self, tables: frozenset[str]) -> "_Regression":
-        leaves = Views(self.kernels).leaves
-        whole = tables == set(leaves)
-        if whole and self.fitted is not None:
-            fitted = self.fitted
-        else:
-            fitted = fit_views(self.kernels if whole else {name: leaves[name] for name in sorted(tables)}, self.items)
-        if not (views := list(fitted.views.values())):
-            return _Regression(fitted, None, np.empty(0), np.empty(0))
-        if whole and self.weights:
-            weights = Weights(np.array([self.weights[0][name] for name in fitted.views]), self.weights[1])
-        else:
-            weights = weights_from_map(views, self.points)
-        prior = Prior(views, weights)
-        # A seldom-asked item sits where its features put it, and would make them look better than they are.
-        unknown = np.sum([view.unknown for view in views], axis=0)
-        telling = np.argsort(unknown, kind="stable")[: max(np.sum(unknown == 0) // 2, min(np.sum(unknown == 0), 50), 3)]
-        return _Regression(fitted, prior, prior.coefficients(self.points), telling)
+    def _bounded(self, points: np.ndarray) -> np.ndarray:
+        return points.clip(0) if self.non_negative else points
 
 
-class _Regression(NamedTuple):
-    fitted: FittedViews
-    prior: Prior | None
-    coefficients: np.ndarray
-    telling: np.ndarray  # The known items whose errors, each when it is left out, are like those of a new item.
+def alike_groups(features: Any) -> list[Any]:
+    """Split tables by item into groups in which every table holds the same items. Other features stay as they are."""
+    tables = features.values() if isinstance(features, Mapping) else ()
+    if not tables or not all(isinstance(table, pd.DataFrame | pd.Series) for table in tables):
+        return [features]
+    names = {name: naming.distinct(table.index) for name, table in features.items()}
+    everyone = naming.encode(np.concatenate([each.astype(object) for each in names.values()]))[0]
+    rows = np.array([naming.find(everyone, each) for each in names.values()]).T
+    return [
+        {
+            name: features[name].iloc[own]
+            for name, own in zip(names, rows[((rows >= 0) == pattern).all(axis=1)].T)
+            if own[0] >= 0
+        }
+        for pattern in np.unique(rows >= 0, axis=0)
+    ]
 
 
-def _completed(view: View, views: list[View]) -> View:
-    """Guess the rows of the items that lack a view, by regression on the views that each has."""
-    factor, unknown, has = view.factor.copy(), view.unknown.copy(), view.unknown == 0
-    patterns = np.array([other.unknown == 0 for other in views]).T
-    for pattern in np.unique(patterns[~has], axis=0):
-        if pattern.any():
-            others, items = [other for other, used in zip(views, pattern) if used], (patterns == pattern).all(axis=1)
-            prior = Prior([other[has] for other in others], Weights.even(len(others), 0.3))
-            factor[items] = np.hstack([other.factor[items] for other in others]) @ prior.coefficients(factor[has])
-            unknown[items] = np.maximum(1 - np.sum(factor[items] ** 2, axis=1), 0.1)
-    return View(factor, view.spectrum, unknown)
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=4)

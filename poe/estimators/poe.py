@@ -10,9 +10,11 @@ import numpy as np
 
 from poe.answers.comparisons import Comparisons
 from poe.estimators.base import Estimator
+from poe.estimators.recipes import Recipe
 from poe.solvers import geometry
 from poe.solvers.convex import closed_form, conic
 from poe.solvers.report import SolveReport, relative_gap
+from poe.support.advice import advice
 from poe.support.checks import require_choice, require_count, require_memory, require_positive
 from poe_graphs import ConstraintGraph
 
@@ -54,9 +56,8 @@ class POE(Estimator):
     (1.0, [True])
     """
 
-    saved_state = Estimator.saved_state | {"graph": "graph_", "cap": "cap_", "margins_met": "margins_met_"}
-    method = "poe"
-    _when_stopped = "Use cap='tight' or more with solver='auto', which is exact, or try solver='clarabel'."
+    _saved_state = Estimator._saved_state | {"graph": "graph_", "cap": "cap_", "margins_met": "margins_met_"}
+    _when_stopped = "Use {cap=tight} or more with {solver=auto}, which is exact, or try {solver=clarabel}."
 
     def __init__(
         self,
@@ -73,13 +74,14 @@ class POE(Estimator):
         self.random_state = random_state
         self.cycles = cycles
 
-    def refit_seconds(self, n_rows: int) -> float:
+    def _recipe(self) -> Recipe:
+        recipe = super()._recipe()
         if self.solver != "auto" or self.solve_report_.iterations:  # Only the closed form is cheap.
-            return np.inf
-        n_items, dimension = self.embedding_.shape
-        return n_rows / 1e5 + n_items * dimension**2 / 1e9 + 0.05
+            return recipe
+        return replace(recipe, seconds_per_row=1e-5, overhead=len(self.items_) * self.n_components_**2 / 1e9 + 0.05)
 
-    def _whole_variance(self) -> float:
+    @property
+    def _total_variance(self) -> float:  # type: ignore[override]
         return self.solve_report_.objective / len(self.items_)  # The objective is the trace of the Gram matrix.
 
     def _fit(self, answers: Comparisons) -> None:
@@ -91,7 +93,7 @@ class POE(Estimator):
         width = self.n_components or n_items - 1
         size = 40.0 * n_items * (n_items if closed_form.is_dense_job(n_items, width) else 2 * width)
         size += 16.0 * n_items * width + 300.0 * len(answers)
-        remedy = "Set n_components to a few axes, or use OrdinalEmbedding."
+        remedy = advice("Set {n_components} to a few axes, or use {method=ordinal}.")
         require_memory(size, f"POE on {n_items:,} items with {width:,} axes", remedy)
 
         log.info("Breaking cycles and reducing the graph")
@@ -149,12 +151,14 @@ class POE(Estimator):
 def _explain(failure: conic.SolverFailure, solver: str, cap: float, tight: float) -> str:
     """From the ``tight`` cap up an embedding exists, whatever a solver says."""
     if cap >= tight:
-        return conic.describe_failure(solver, failure, "Use solver='auto', which is exact at this cap.")
-    works = f"cap={math.ceil(tight * 1000 + 1e-6) / 1000} works, as does cap='tight'"
+        return conic.describe_failure(solver, failure, advice("Use {solver=auto}, which is exact at this cap."))
+    works = advice("{cap} works, as does {cap=tight}.", cap=math.ceil(tight * 1000 + 1e-6) / 1000)
     if isinstance(failure, conic.Infeasible):
-        return f"A cap of {cap:g} is infeasible: no embedding meets every margin within that squared distance. {works}."
+        return f"A cap of {cap:g} is infeasible: no embedding meets every margin within that squared distance. " + works
     other = "scs" if solver == "clarabel" else "clarabel"
-    remedy = f"An embedding may still exist at this cap: try solver={other!r}. With solver='auto', {works}."
+    remedy = (
+        advice("An embedding may still exist at this cap: try {solver}. With {solver=auto}, ", solver=other) + works
+    )
     return conic.describe_failure(solver, failure, remedy)
 
 

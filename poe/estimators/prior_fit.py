@@ -9,7 +9,7 @@ import numpy as np
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances
 from poe.answers.series import find_series
-from poe.estimators.placing import Placer, fit_views
+from poe.estimators.regression import Regression, fit_views
 from poe.estimators.views import Views
 from poe.selection.ordinal import Request, Result, fit_ordinal
 from poe.support.checks import counted, listing
@@ -27,7 +27,7 @@ def fit_with_features(
     asked, place = np.flatnonzero(named > 0), np.cumsum(named > 0) - 1
     if not Views(kernels).tables:
         raise ValueError(
-            "The identity kernel adds nothing to OrdinalEmbedding, whose map is free already. Leave it out."
+            "The identity kernel adds nothing to ordinal embedding, whose map is free already. Leave it out."
         )
     if not Views(kernels).has_any(answers.items[asked]).any():
         raise ValueError(
@@ -43,16 +43,20 @@ def fit_with_features(
     prior, points = result.setting.prior, np.empty((len(named), result.setting.dimension))
     weights = (dict(zip(fitted.views, prior.weights.views.tolist())), prior.weights.free) if prior else None
     points[asked] = result.fit.points
-    placer = Placer(kernels, answers.items[order], points[order], weights, fitted)
-    points[named == 0] = placer.place_stored(answers.items[named == 0])
-    names, prior = placer.prior()
+    regression = Regression(kernels, answers.items[order], points[order], weights, fitted)
+    points[named == 0] = regression.place_stored(answers.items[named == 0])
+    names, prior = regression.prior()
     shares, free = dict.fromkeys(kernels, 0.0), 1.0
-    if prior and (weights or placer.are_telling(frozenset(Views(kernels).tables))):
+    if prior and (weights or regression.is_informative(frozenset(Views(kernels).tables))):
         shares |= dict(zip(names, (prior.weights.views.sum(axis=1) / prior.weights.views.sum()).tolist()))
         free = prior.weights.free
-    doubts = np.full(len(named), placer.unexplained_share())
-    doubts[asked] = result.doubts
-    return replace(result, doubts=doubts), points, {"order": order, "prior": weights, "shares": shares, "free": free}
+    variances = np.full(len(named), regression.unexplained_share())
+    variances[asked] = result.variances
+    return (
+        replace(result, variances=variances),
+        points,
+        {"order": order, "prior": weights, "shares": shares, "free": free},
+    )
 
 
 def feature_warnings(answers: Comparisons, kernels: Mapping[str, Kernel], useless: bool) -> list[str]:

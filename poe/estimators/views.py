@@ -9,7 +9,7 @@ import numpy as np
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
-from poe.support.checks import DataWarning, counted, listing
+from poe.support.checks import DataWarning, counted, listing, refuse
 from poe.support.jobs import run_chunks
 from poe_kernels import FeatureMap, Features, Kernel, Similarity, as_features, fit_feature_map
 
@@ -18,12 +18,7 @@ class Views:
     """Every table of features in a set of kernels, by the name under which new items must supply it."""
 
     def __init__(self, kernels: Any) -> None:
-        if (
-            not isinstance(kernels, Mapping)
-            or not kernels
-            or not all(isinstance(each, Kernel) for each in kernels.values())
-        ):
-            raise ValueError("kernels must map names to poe.Kernel objects, as in {'tags': poe.Kernel(features)}.")
+        require_kernels(kernels)
         self.terms = {name: kernel.named_terms(name) for name, kernel in kernels.items()}
         self.tables: dict[str, Features] = {}
         self.items: dict[str, np.ndarray] = {}
@@ -55,9 +50,18 @@ class Views:
             axis=0,
         )
 
-    def usable_rows(self, answers: Comparisons, *, warn: bool = False, known: np.ndarray | None = None) -> np.ndarray:
-        """A mask of the rows whose items have every kind of feature, or are under the mask ``known``."""
-        bare = ~(self.has_all(answers.items) | (False if known is None else known))
+    def require_all(self, items: np.ndarray, remedy: str) -> None:
+        """Refuse items that some table lacks."""
+        faults = [
+            f"{name!r} has none for {counted(mask.sum(), 'item')}: {listing(items[mask])}"
+            for name, mask in self.lacking(items).items()
+        ]
+        if faults:
+            raise ValueError(f"Some items have no features. {'; '.join(faults)}. " + remedy)
+
+    def usable_rows(self, answers: Comparisons, known: np.ndarray, *, warn: bool = False) -> np.ndarray:
+        """A mask of the rows whose items are all under the mask ``known``."""
+        bare = ~known
         usable = ~bare[answers.quadruplets].any(axis=1)
         if not usable.any():
             raise ValueError(
@@ -171,6 +175,19 @@ class Views:
             other = "another version of it" if own["model"] == theirs["model"] else repr(theirs["model"])
             message = f"The model was fitted on features {name!r} from {own['model']!r}, but these are from {other}."
             warnings.warn(message, DataWarning, stacklevel=5)
+
+
+def require_kernels(kernels: Any) -> None:
+    if not (isinstance(kernels, Mapping) and kernels and all(isinstance(each, Kernel) for each in kernels.values())):
+        refuse("kernels", kernels, "a mapping from names to poe.Kernel objects, as in {'tags': poe.Kernel(features)}")
+
+
+def usable(model: Any, answers: Comparisons, *, warn: bool = False) -> Comparisons:
+    """The rows that a model does not leave out. Only ``missing="drop"`` leaves out any."""
+    if getattr(model, "missing", None) != "drop":
+        return answers
+    views = Views(model.kernels)
+    return answers[views.usable_rows(answers, views.has_all(answers.items), warn=warn)]
 
 
 def terms_of(maps: Mapping[str, FeatureMap]) -> dict[str, Similarity]:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poe.answers.questions import Block
-from poe.model.likelihoods.base import Likelihood
+from poe.answers.questions import Block, pick
+from poe.model.likelihoods.base import Lapse, Likelihood
 from poe.model.loops import aligned_zeros
 from poe.model.objective import Objective
+from poe.model.observers import Raters
 from poe_graphs import compiled
 
 _BATCH = 100_000  # Entries of W at a time.
@@ -22,10 +23,11 @@ _ENOUGH_FOR_LAPSE = 50_000  # Questions.
 _LEAST_KEPT = 0.05  # Of the information, whatever the lapse.
 
 
-class Part(NamedTuple):
+class Derivatives(NamedTuple):
     """Some questions of one block. Slopes and curvatures are in their squared distances, and include their counts."""
 
     block: Block
+    raters: Raters
     span: slice  # Where they stand among all the questions.
     slopes: np.ndarray  # (pairs, questions)
     curvatures: np.ndarray  # (pairs, pairs, questions)
@@ -36,18 +38,18 @@ class Information:
 
     def __init__(self, objective: Objective, points: np.ndarray) -> None:
         self.points, self.observer = points.astype(np.float32), objective.observer
-        self.questions, self.seen = objective.observations.questions, self.observer.view(self.points)
+        self.questions, self.packed = objective.observations.questions, self.observer.pack(self.points)
         self.parts = list(self._parts(objective))
 
     def times(self, shift: np.ndarray) -> np.ndarray:
         """F times an (n, dimension) shift of the points."""
         # Squared distances are quadratic, so a central difference is exact. A long step keeps its digits.
         step = float(np.linalg.norm(self.points) / (np.linalg.norm(shift) + 1e-30)) or 1.0
-        ahead, behind = (self.observer.view(self.points + np.float32(sign * step) * shift) for sign in (1, -1))
+        ahead, behind = (self.observer.pack(self.points + np.float32(sign * step) * shift) for sign in (1, -1))
         pulls = []
-        for block, _, _, curvatures in self.parts:
-            change = self.observer.squared_distances(ahead, block.shown, block.pairs)
-            change -= self.observer.squared_distances(behind, block.shown, block.pairs)
+        for block, raters, _, _, curvatures in self.parts:
+            change = self.observer.squared_distances(ahead, block.shown, block.pairs, raters)
+            change -= self.observer.squared_distances(behind, block.shown, block.pairs, raters)
             pulls.append(np.einsum("abq,bq->aq", curvatures, change))
         return self._gradient(pulls) / np.float32(2 * step)
 
@@ -73,56 +75,58 @@ class Information:
     def _summed(self, n_columns: int) -> np.ndarray:
         n_items, dimension = self.points.shape
         total = np.zeros((n_items, n_columns, dimension, dimension))
-        for block, _, _, curvatures in self.parts:
+        for block, raters, _, _, curvatures in self.parts:
             ends = np.ascontiguousarray(block.shown[:, block.pairs], dtype=np.int32)
-            _add_outer_products(ends, self.observer.gradients(self.points, ends), curvatures, total)
+            _add_outer_products(ends, self.observer.gradients(self.points, ends, raters), curvatures, total)
         return total.transpose(0, 2, 1, 3)
 
     def _gradient(self, slopes: list[np.ndarray]) -> np.ndarray:
-        total = aligned_zeros(self.seen, self.seen.shape[1])
-        for part, own in zip(self.parts, slopes):
-            self.observer.add_gradient(self.seen, part.block.shown, part.block.pairs, np.ascontiguousarray(own), total)
-        return total[:, : self.points.shape[1]]
+        total = aligned_zeros(self.packed, self.packed.shape[1])
+        for (block, raters, *_), own in zip(self.parts, slopes):
+            self.observer.add_gradient(self.packed, block.shown, block.pairs, np.ascontiguousarray(own), total, raters)
+        return total[: len(self.points), : self.points.shape[1]]
 
     @cached_property
     def _roots(self) -> list[np.ndarray]:
         return [roots_of(part.curvatures) for part in self.parts]
 
-    def _parts(self, objective: Objective) -> Iterator[Part]:
-        parameters, lapse = objective.fitted_parameters(self.points), self.observer.lapse
-        for (whole, counts, _), (_, span) in zip(objective.observations.blocks, self.questions.spans()):
+    def _parts(self, objective: Objective) -> Iterator[Derivatives]:
+        parameters = objective.fitted_parameters(self.points)
+
+        def scored(block: Block, raters: Raters) -> tuple[np.ndarray, np.ndarray]:
+            squares = self.observer.squared_distances(self.packed, block.shown, block.pairs, raters)
+            return objective.noise_law.scores(squares.astype(float))
+
+        for (whole, counts, everyone), (_, span) in zip(objective.observations.blocks, self.questions.spans()):
             likelihood, own = objective.likelihoods[whole.kind]
-
-            def scored(block: Block) -> tuple[np.ndarray, np.ndarray]:
-                squares = self.observer.squared_distances(self.seen, block.shown, block.pairs)
-                return objective.noise_law.scores(squares.astype(float))
-
             sample = slice(None, None, len(whole) * len(whole.pairs) // (2 * _ENOUGH_FOR_LAPSE) + 1)
-            some = whole[sample]
-            kept = _share_kept(likelihood, some, scored(some)[0], counts[sample], lapse, parameters[own])
+            some, raters = whole[sample], pick(everyone, sample)
+            lapses = objective.lapses(raters)
+            kept = _share_kept(likelihood, some, scored(some, raters)[0], counts[sample], lapses, parameters[own])
+            # What is kept is shared among the raters as the square of the chance that they do not guess.
+            kept /= np.mean((1 - lapses) ** 2)
             size = max(_BATCH // len(whole.pairs) ** 2, 1)
             for start in range(0, len(whole), size):
-                block, weights = whole[start : start + size], counts[start : start + size].astype(float)
-                scores, by_squares = scored(block)
-                slopes = likelihood(block, scores, weights, lapse, parameters[own]).slopes * by_squares
+                batch = slice(start, start + size)
+                block, weights, raters = whole[batch], counts[batch].astype(float), pick(everyone, batch)
+                (scores, by_squares), lapses = scored(block, raters), objective.lapses(raters)
+                slopes = likelihood(block, scores, weights, lapses, parameters[own]).slopes * by_squares
                 curvatures = curvatures_of(likelihood, block, scores, 0.0, parameters[own])
-                curvatures *= kept * weights * by_squares * by_squares[:, None]
+                curvatures *= kept * (1 - lapses) ** 2 * weights * by_squares * by_squares[:, None]
                 place = slice(span.start + start, span.start + start + len(block))
-                yield Part(block, place, slopes.astype(np.float32), curvatures.astype(np.float32))
+                yield Derivatives(block, raters, place, slopes.astype(np.float32), curvatures.astype(np.float32))
 
 
 def curvatures_of(
-    likelihood: Likelihood, block: Block, scores: np.ndarray, lapse: float, parameters: np.ndarray
+    likelihood: Likelihood, block: Block, scores: np.ndarray, lapse: Lapse, parameters: np.ndarray
 ) -> np.ndarray:
     """(pairs, pairs, questions): each loss's second derivatives in its scores. With no lapse, none is negative."""
     ones, steps = np.ones(len(block)), _STEP * np.eye(len(scores))[:, :, None]
     # No answer is quite impossible, so that one which the map flatly contradicts has a finite loss.
-    slopes = [
-        likelihood(block, each, ones, max(lapse, 1e-9), parameters).slopes for each in (scores, *(scores + steps))
-    ]
+    slopes = [likelihood(block, each, ones, lapse + 1e-9, parameters).slopes for each in (scores, *(scores + steps))]
     changes = (np.array(slopes[1:]) - slopes[0]) / _STEP
     both_ways = (changes + changes.transpose(1, 0, 2)) / 2
-    return both_ways if lapse else both_ways * (np.einsum("ppq->q", both_ways) > 0)
+    return both_ways if np.any(lapse) else both_ways * (np.einsum("ppq->q", both_ways) > 0)
 
 
 def roots_of(curvatures: np.ndarray) -> np.ndarray:
@@ -138,7 +142,7 @@ def roots_of(curvatures: np.ndarray) -> np.ndarray:
 
 
 def _share_kept(
-    likelihood: Likelihood, block: Block, scores: np.ndarray, counts: np.ndarray, lapse: float, parameters: np.ndarray
+    likelihood: Likelihood, block: Block, scores: np.ndarray, counts: np.ndarray, lapse: Lapse, parameters: np.ndarray
 ) -> float:
     """How much of the information is left when some answers are guesses."""
     with_lapse, without = (

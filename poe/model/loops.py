@@ -20,31 +20,31 @@ _CACHE_LINE = 64  # Bytes.
 
 # Each width that the compiler is told of becomes one vector operation. It lifts the test of the width out of the loop.
 @compiled()
-def measure(seen: np.ndarray, shown: np.ndarray, pairs: np.ndarray, squares: np.ndarray) -> None:
-    width, is_large = seen.shape[1], seen.size > _IN_CACHE
+def measure(packed: np.ndarray, shown: np.ndarray, pairs: np.ndarray, squares: np.ndarray) -> None:
+    width, is_large = packed.shape[1], packed.size > _IN_CACHE
     for pair in range(len(pairs)):
         first, second = np.uint32(pairs[pair, 0]), np.uint32(pairs[pair, 1])
         for question in range(len(shown)):
             i, j = shown[question, first], shown[question, second]
             if is_large and question + AHEAD < len(shown):
-                prefetch(seen, shown[question + AHEAD, first])
-                prefetch(seen, shown[question + AHEAD, second])
+                prefetch(packed, shown[question + AHEAD, first])
+                prefetch(packed, shown[question + AHEAD, second])
             if width == 2:
-                total = squared_gap(seen, i, j, 0, 2)
+                total = squared_gap(packed, i, j, 0, 2)
             elif width == 4:
-                total = squared_gap(seen, i, j, 0, 4)
+                total = squared_gap(packed, i, j, 0, 4)
             elif width == 8:
-                total = squared_gap(seen, i, j, 0, 8)
+                total = squared_gap(packed, i, j, 0, 8)
             else:
-                total = squared_gap(seen, i, j, 0, 16)
+                total = squared_gap(packed, i, j, 0, 16)
                 for axis in range(16, width, 16):
-                    total += squared_gap(seen, i, j, axis, 16)
+                    total += squared_gap(packed, i, j, axis, 16)
             squares[pair, question] = total
 
 
 @compiled()
-def spread(seen: np.ndarray, shown: np.ndarray, pairs: np.ndarray, slopes: np.ndarray, total: np.ndarray) -> None:
-    width, is_large = seen.shape[1], seen.size > _IN_CACHE
+def spread(packed: np.ndarray, shown: np.ndarray, pairs: np.ndarray, slopes: np.ndarray, total: np.ndarray) -> None:
+    width, is_large = packed.shape[1], packed.size > _IN_CACHE
     for pair in range(len(pairs)):
         first, second = np.uint32(pairs[pair, 0]), np.uint32(pairs[pair, 1])
         for question in range(len(shown)):
@@ -53,47 +53,47 @@ def spread(seen: np.ndarray, shown: np.ndarray, pairs: np.ndarray, slopes: np.nd
             if is_large:
                 if question + AHEAD < len(shown) and slopes[pair, question + AHEAD]:
                     for item in (shown[question + AHEAD, first], shown[question + AHEAD, second]):
-                        prefetch(seen, item)
+                        prefetch(packed, item)
                         prefetch(total, item)
                 if not force:  # As for most rows under a hinge.
                     continue
             if width == 2:
-                add_pull(total, force, seen, i, j, 0, 2)
+                add_pull(total, force, packed, i, j, 0, 2)
             elif width == 4:
-                add_pull(total, force, seen, i, j, 0, 4)
+                add_pull(total, force, packed, i, j, 0, 4)
             elif width == 8:
-                add_pull(total, force, seen, i, j, 0, 8)
+                add_pull(total, force, packed, i, j, 0, 8)
             else:
-                add_pull(total, force, seen, i, j, 0, 16)
+                add_pull(total, force, packed, i, j, 0, 16)
                 for axis in range(16, width, 16):
-                    add_pull(total, force, seen, i, j, axis, 16)
+                    add_pull(total, force, packed, i, j, axis, 16)
 
 
 @compiled()
-def _measure_triads(seen: np.ndarray, shown: np.ndarray, corners: np.ndarray, squares: np.ndarray) -> None:
+def _measure_triads(packed: np.ndarray, shown: np.ndarray, corners: np.ndarray, squares: np.ndarray) -> None:
     """As :func:`measure`, for the sides ab, ac and bc."""
-    width, is_large, (first, second, third) = seen.shape[1], seen.size > _IN_CACHE, corners
+    width, is_large, (first, second, third) = packed.shape[1], packed.size > _IN_CACHE, corners
     for question in range(len(shown)):
         a, b, c = shown[question, first], shown[question, second], shown[question, third]
         if is_large and question + AHEAD < len(shown):
             for corner in (first, second, third):
-                prefetch(seen, shown[question + AHEAD, corner])
+                prefetch(packed, shown[question + AHEAD, corner])
         if width == 2:
-            sides = squared_sides(seen, a, b, c, 2)
+            sides = squared_sides(packed, a, b, c, 2)
         elif width == 4:
-            sides = squared_sides(seen, a, b, c, 4)
+            sides = squared_sides(packed, a, b, c, 4)
         elif width == 8:
-            sides = squared_sides(seen, a, b, c, 8)
+            sides = squared_sides(packed, a, b, c, 8)
         else:
-            sides = squared_sides(seen, a, b, c, 16)
+            sides = squared_sides(packed, a, b, c, 16)
         squares[0, question], squares[1, question], squares[2, question] = sides
 
 
 @compiled()
 def _spread_triads(
-    seen: np.ndarray, shown: np.ndarray, corners: np.ndarray, slopes: np.ndarray, total: np.ndarray
+    packed: np.ndarray, shown: np.ndarray, corners: np.ndarray, slopes: np.ndarray, total: np.ndarray
 ) -> None:
-    width, is_large, (first, second, third) = seen.shape[1], seen.size > _IN_CACHE, corners
+    width, is_large, (first, second, third) = packed.shape[1], packed.size > _IN_CACHE, corners
     for question in range(len(shown)):
         a, b, c = shown[question, first], shown[question, second], shown[question, third]
         if is_large and question + AHEAD < len(shown):
@@ -102,13 +102,13 @@ def _spread_triads(
         ab, ac, bc = slopes[0, question], slopes[1, question], slopes[2, question]
         forces = ab + ab, ac + ac, bc + bc
         if width == 2:
-            add_side_pulls(total, forces, seen, a, b, c, 2)
+            add_side_pulls(total, forces, packed, a, b, c, 2)
         elif width == 4:
-            add_side_pulls(total, forces, seen, a, b, c, 4)
+            add_side_pulls(total, forces, packed, a, b, c, 4)
         elif width == 8:
-            add_side_pulls(total, forces, seen, a, b, c, 8)
+            add_side_pulls(total, forces, packed, a, b, c, 8)
         else:
-            add_side_pulls(total, forces, seen, a, b, c, 16)
+            add_side_pulls(total, forces, packed, a, b, c, 16)
 
 
 @compiled(vectorised=True)
@@ -156,7 +156,7 @@ def chosen(
 
 @compiled(vectorised=True)
 def choices(
-    seen: np.ndarray,
+    packed: np.ndarray,
     shown: np.ndarray,
     pairs: np.ndarray,
     corners: np.ndarray,
@@ -170,17 +170,20 @@ def choices(
     then the sign, odds, lapse and guess of the choice.
     """
     power, factor, sign, odds, lapse, guess = terms
-    size, as_triads = max(TILE // len(pairs), 16), len(corners) > 0 and seen.shape[1] <= _WIDEST_TRIAD
-    spare, lapses = np.empty((4, max(len(pairs), 3) * size), dtype=seen.dtype), np.full(size, lapse, dtype=seen.dtype)
-    losses, value, band_slope = np.empty(size, dtype=seen.dtype), 0.0, 0.0
+    size, as_triads = max(TILE // len(pairs), 16), len(corners) > 0 and packed.shape[1] <= _WIDEST_TRIAD
+    spare, lapses = (
+        np.empty((4, max(len(pairs), 3) * size), dtype=packed.dtype),
+        np.full(size, lapse, dtype=packed.dtype),
+    )
+    losses, value, band_slope = np.empty(size, dtype=packed.dtype), 0.0, 0.0
     for start in range(0, len(shown), size):
         some, weights = shown[start : start + size], counts[start : start + size]
         length, shape = len(pairs) * len(some), (len(pairs), len(some))
         squares, scores, by_squares, slopes = spare[0][:length], spare[1][:length], spare[2][:length], spare[3][:length]
         if as_triads:
-            _measure_triads(seen, some, corners, spare[0][: 3 * len(some)].reshape(3, -1))
+            _measure_triads(packed, some, corners, spare[0][: 3 * len(some)].reshape(3, -1))
         else:
-            measure(seen, some, pairs, squares.reshape(shape))
+            measure(packed, some, pairs, squares.reshape(shape))
         power_scores(squares, power, factor, scores, by_squares)
         by_scores = slopes.reshape(shape)
         band_slope += chosen(scores.reshape(shape), weights, sign, odds, lapses, guess, losses, by_scores)[1]
@@ -188,16 +191,16 @@ def choices(
             slopes[pair] *= by_squares[pair]
         if as_triads:
             spare[3][length : 3 * len(some)] = 0  # A triplet does not ask about its third side.
-            _spread_triads(seen, some, corners, spare[3][: 3 * len(some)].reshape(3, -1), total)
+            _spread_triads(packed, some, corners, spare[3][: 3 * len(some)].reshape(3, -1), total)
         else:
-            spread(seen, some, pairs, by_scores, total)
+            spread(packed, some, pairs, by_scores, total)
         value += _weighted_sum(weights, losses)
     return value, band_slope
 
 
 @compiled(vectorised=True)
 def choices_by_pair(
-    seen: np.ndarray,
+    packed: np.ndarray,
     ends: np.ndarray,
     places: np.ndarray,
     counts: np.ndarray,
@@ -206,15 +209,15 @@ def choices_by_pair(
     total: np.ndarray,
 ) -> float:
     """As :func:`choices`, for the parts of a PairTable, without ties. ``terms`` holds the power, factor and lapse."""
-    real, both_ends = seen.dtype.type, np.arange(2, dtype=np.int32).reshape(1, 2)
+    real, both_ends = packed.dtype.type, np.arange(2, dtype=np.int32).reshape(1, 2)
     power, factor, lapse = terms
-    of_pairs = np.zeros((4, len(ends)), dtype=seen.dtype)
+    of_pairs = np.zeros((4, len(ends)), dtype=packed.dtype)
     squares, all_scores, by_squares, all_slopes = of_pairs[0], of_pairs[1], of_pairs[2], of_pairs[3]
-    measure(seen, ends, both_ends, squares.reshape(1, -1))
+    measure(packed, ends, both_ends, squares.reshape(1, -1))
     power_scores(squares, power, factor, all_scores, by_squares)
 
     room = max(TILE, tiles[:, 0].max())
-    spare, lapses = np.empty((3, room), dtype=seen.dtype), np.full(room, lapse, dtype=seen.dtype)
+    spare, lapses = np.empty((3, room), dtype=packed.dtype), np.full(room, lapse, dtype=packed.dtype)
     value, first_place, first_question = 0.0, 0, 0
     for tile in range(len(tiles)):
         n_pairs, size, sign = tiles[tile]
@@ -240,7 +243,7 @@ def choices_by_pair(
 
     for pair in range(len(ends)):
         all_slopes[pair] *= by_squares[pair]
-    spread(seen, ends, both_ends, all_slopes.reshape(1, -1), total)
+    spread(packed, ends, both_ends, all_slopes.reshape(1, -1), total)
     return value
 
 
@@ -289,8 +292,8 @@ def padded(points: np.ndarray) -> np.ndarray:
     """With axes of zeros added, to fill whole registers."""
     dimension = points.shape[1]
     width = 2 if dimension <= 2 else 4 if dimension <= 4 else 8 if dimension <= 8 else -(-dimension // 16) * 16
-    seen = aligned_zeros(points, width)
+    packed = aligned_zeros(points, width)
     for item in range(len(points)):
         for axis in range(dimension):
-            seen[item, axis] = points[item, axis]
-    return seen
+            packed[item, axis] = points[item, axis]
+    return packed

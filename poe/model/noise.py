@@ -14,6 +14,7 @@ class PowerLaw:
     """s = -R (D / R)^p / p. At p = 1 all distances are judged equally well, and below 1 long ones are judged worse.
 
     R, the ``pivot``, is a typical distance. The slope there is -1 for any p, so the penalty means the same under each.
+    D^2 is raised by SMOOTH first, which keeps the slope finite where two items meet.
     """
 
     power: float = 1.0

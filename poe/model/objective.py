@@ -13,13 +13,13 @@ from scipy import optimize
 from poe.answers.flattening import weighted_rows
 from poe.answers.questions import GRID, RANKING, RATING, TWO_WAY, Block, Questions, is_constant, number_labels, pick
 from poe.model import loops
-from poe.model.likelihoods.base import Likelihood
+from poe.model.likelihoods.base import Lapse, Likelihood
 from poe.model.likelihoods.choice import Choice
 from poe.model.likelihoods.ranking import Ranking
 from poe.model.likelihoods.rating import Rating
 from poe.model.likelihoods.row_losses import ROW_LOSSES, RowLoss
 from poe.model.noise import NoLaw, PowerLaw
-from poe.model.observers import USUAL_LAPSE, SharedObserver, as_read_only
+from poe.model.observers import USUAL_LAPSE, Raters, SharedObserver, as_read_only
 from poe.model.priors import Prior
 from poe.model.shortcuts import PairTable, corners_of, with_anchors_first
 from poe.model.spaces import FeatureSpace, FreeSpace
@@ -115,8 +115,8 @@ class Objective:
     observations: Observations
     dimension: int
     space: FreeSpace | FeatureSpace
-    observer: SharedObserver = field(default_factory=SharedObserver)
-    noise_law: PowerLaw = field(default_factory=PowerLaw)
+    observer: SharedObserver
+    noise_law: PowerLaw
     threads: int = 1
 
     def __call__(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
@@ -124,10 +124,10 @@ class Objective:
         return self.with_observers_gradient(vector)[:2]
 
     def with_observers_gradient(self, vector: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """Also the gradient in any rows that the observer's view has below the points."""
+        """Also the gradient in any rows that the observer packs below the points."""
         points = self.points(vector)
-        seen, parameters = self.observer.view(points), vector[points.size :]
-        parts = run_chunks(partial(self._of_chunk, seen, parameters), len(self.observations.chunks), self.threads)
+        packed, parameters = self.observer.pack(points), vector[points.size :]
+        parts = run_chunks(partial(self._of_chunk, packed, parameters), len(self.observations.chunks), self.threads)
         values, by_points, by_parameters = zip(*parts)
         total = sum(by_points[1:], by_points[0])
         penalty, gradient = self.space.penalised(self._of_space(vector), total[: len(points)])
@@ -145,20 +145,20 @@ class Objective:
         parts = [self.space.parameters(points).ravel()]
         for kind, (likelihood, _) in self.likelihoods.items():
             if len(likelihood.curvature):
-                block = next(block for block, *_ in self.observations.blocks if block.kind == kind)
-                squares = self.observer.squared_distances(self.observer.view(points), block.shown, block.pairs)
+                block, _, raters = next(each for each in self.observations.blocks if each[0].kind == kind)
+                squares = self.observer.squared_distances(self.observer.pack(points), block.shown, block.pairs, raters)
                 parts.append(likelihood.start(self.noise_law.scores(squares)[0]))
         return np.concatenate(parts, dtype=points.dtype)
 
     def fitted_parameters(self, points: np.ndarray) -> np.ndarray:
         """The likelihoods' own parameters, such as a rater's thresholds, that best suit these coordinates."""
-        first, seen = self.start(points)[points.size :].astype(float), self.observer.view(points)
+        first, packed = self.start(points)[points.size :].astype(float), self.observer.pack(points)
         if not len(first):
             return first
         batches, sizes = list(itertools.chain(*self.observations.chunks)), np.sqrt(self.step_sizes()[points.size :])
 
         def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-            value, _, by_parameters = self._sum(batches, seen, first + sizes * scaled)
+            value, _, by_parameters = self._sum(batches, packed, first + sizes * scaled)
             return value, sizes * by_parameters
 
         options = {"maxiter": 30, "ftol": 1e-5}
@@ -174,19 +174,24 @@ class Objective:
 
         A score whose slope is g for one answer carries the information g (1 - g), as in a softmax.
         """
-        seen, parameters = self.observer.view(points), self.start(points)[points.size :]
-        gradient, information = loops.aligned_zeros(seen, seen.shape[1]), np.zeros(len(points))
-        for block, counts, *_ in itertools.chain(*self.observations.chunks):
+        packed, parameters = self.observer.pack(points), self.start(points)[points.size :]
+        gradient, information = loops.aligned_zeros(packed, packed.shape[1]), np.zeros(len(points))
+        for block, counts, raters, _ in itertools.chain(*self.observations.chunks):
             likelihood, own = self.likelihoods[block.kind]
-            squares = self.observer.squared_distances(seen, block.shown, block.pairs)
+            squares = self.observer.squared_distances(packed, block.shown, block.pairs, raters)
             scores, score_slopes = self.noise_law.scores(squares)
-            slopes = likelihood(block, scores, counts, self.observer.lapse, parameters[own]).slopes
-            self.observer.add_gradient(seen, block.shown, block.pairs, slopes * score_slopes, gradient)
+            slopes = likelihood(block, scores, counts, self.lapses(raters), parameters[own]).slopes
+            self.observer.add_gradient(packed, block.shown, block.pairs, slopes * score_slopes, gradient, raters)
             share = np.abs(slopes / counts).clip(0.02, 0.98)
             of_pairs = counts * share * (1 - share) * 4 * squares * score_slopes**2
             for end in block.pairs.T:
                 information += np.bincount(block.shown[:, end].T.ravel(), of_pairs.ravel(), len(points))
-        return gradient[:, : self.dimension], information
+        return gradient[: len(points), : self.dimension], information
+
+    def lapses(self, raters: Raters) -> Lapse:
+        """For each question if its rater has their own, and otherwise the one that all share."""
+        own = self.observer.lapse_of(raters)
+        return self.observer.lapse if own is None else own
 
     def _of_space(self, vector: np.ndarray) -> np.ndarray:
         return vector[: self.observations.n_items * self.dimension].reshape(-1, self.dimension)
@@ -202,39 +207,42 @@ class Objective:
             start += len(likelihood.curvature)
         return placed
 
-    def _of_chunk(self, seen: np.ndarray, parameters: np.ndarray, number: int) -> tuple[float, np.ndarray, np.ndarray]:
+    def _of_chunk(
+        self, packed: np.ndarray, parameters: np.ndarray, number: int
+    ) -> tuple[float, np.ndarray, np.ndarray]:
         table = self.observations.pair_tables[number] if self.observer.is_plain else None
         if table is None:
-            return self._sum(self.observations.chunks[number], seen, parameters)
-        by_points = loops.aligned_zeros(seen, seen.shape[1])
-        terms = np.array([self.noise_law.power, self.noise_law.factor, self.observer.lapse], seen.dtype)
-        counts = table.counts.astype(seen.dtype, copy=False)
-        value = loops.choices_by_pair(seen, table.ends, table.places, counts, table.tiles, terms, by_points)
+            return self._sum(self.observations.chunks[number], packed, parameters)
+        by_points = loops.aligned_zeros(packed, packed.shape[1])
+        terms = np.array([self.noise_law.power, self.noise_law.factor, self.observer.lapse], packed.dtype)
+        counts = table.counts.astype(packed.dtype, copy=False)
+        value = loops.choices_by_pair(packed, table.ends, table.places, counts, table.tiles, terms, by_points)
         return value, by_points, np.empty(0)
 
     def _sum(
-        self, batches: list[Batch], seen: np.ndarray, parameters: np.ndarray
+        self, batches: list[Batch], packed: np.ndarray, parameters: np.ndarray
     ) -> tuple[float, np.ndarray, np.ndarray]:
         law = NoLaw() if self.observations.loss in ROW_LOSSES else self.noise_law
         value, by_parameters = 0.0, np.zeros(len(parameters))
-        by_points = loops.aligned_zeros(seen, seen.shape[1])
+        by_points = loops.aligned_zeros(packed, packed.shape[1])
         for block, counts, raters, corners in batches:
             likelihood, own = self.likelihoods[block.kind]
             if isinstance(likelihood, Choice) and self.observer.is_plain and not block.undecided:
                 # The usual case, which is the same sum as below in one compiled call.
-                sign, band, guess = likelihood.constants(block, parameters[own])
+                sign, band, guess = likelihood.constants(block, len(block.pairs), parameters[own])
                 of_law = self.noise_law.power, self.noise_law.factor
-                constants = np.array([*of_law, sign, math.exp(band), self.observer.lapse, guess], seen.dtype)
-                weights = counts.astype(seen.dtype, copy=False)
-                loss, by_band = loops.choices(seen, block.shown, block.pairs, corners, weights, constants, by_points)
+                constants = np.array([*of_law, sign, math.exp(band), self.observer.lapse, guess], packed.dtype)
+                weights = counts.astype(packed.dtype, copy=False)
+                loss, by_band = loops.choices(packed, block.shown, block.pairs, corners, weights, constants, by_points)
                 value += loss
                 if band:
                     by_parameters[own] += band * by_band
                 continue
-            scores, score_slopes = law.scores(self.observer.squared_distances(seen, block.shown, block.pairs, raters))
-            lapse = self.observer.lapse if (lapses := self.observer.lapse_of(raters)) is None else lapses
-            terms = likelihood(block, scores, counts.astype(seen.dtype, copy=False), lapse, parameters[own])
-            self.observer.add_gradient(seen, block.shown, block.pairs, terms.slopes * score_slopes, by_points, raters)
+            scores, score_slopes = law.scores(self.observer.squared_distances(packed, block.shown, block.pairs, raters))
+            terms = likelihood(
+                block, scores, counts.astype(packed.dtype, copy=False), self.lapses(raters), parameters[own]
+            )
+            self.observer.add_gradient(packed, block.shown, block.pairs, terms.slopes * score_slopes, by_points, raters)
             value += float((counts * terms.losses).sum())
             by_parameters[own] += terms.parameter_slopes
         return value, by_points, by_parameters
@@ -250,13 +258,17 @@ class Setting:
     lapse: float = USUAL_LAPSE
     prior: Prior | None = field(default=None, repr=False)
 
+    @property
+    def observer(self) -> SharedObserver:
+        return SharedObserver(self.lapse)
+
     def objective(self, observations: Observations, threads: int = 1, moving: np.ndarray | None = None) -> Objective:
         """In a free space, items that are not under the mask ``moving`` stay where they are."""
         curvature = USUAL_INFORMATION * (observations.load + 0.05 * observations.load.mean()) / self.dimension**0.5
         space = (
             FeatureSpace(self.alpha, curvature, self.prior) if self.prior else FreeSpace(self.alpha, curvature, moving)
         )
-        return Objective(observations, self.dimension, space, SharedObserver(self.lapse), self.noise_law, threads)
+        return Objective(observations, self.dimension, space, self.observer, self.noise_law, threads)
 
 
 def _likelihood_of(kind: str, questions: Questions) -> Likelihood:

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit, logsumexp, softmax
 
+from poe.answers import naming
 from poe.model.objective import USUAL_INFORMATION, Objective, Observations
 from poe.model.observers import Raters, SharedObserver, as_read_only
 from poe_graphs import compiled
@@ -25,38 +26,59 @@ _LAPSE_ROUNDS, _TURNS = 10, 200
 
 @dataclass(frozen=True, eq=False)
 class RaterObserver(SharedObserver):
-    """Its view holds the points, and below them each rater's weights. A gradient has the same rows."""
+    """It packs the points, and below them each rater's weights. A gradient has the same rows."""
 
     names: pd.Index = field(kw_only=True)
     weights: np.ndarray = field(kw_only=True)  # (raters, dimension)
     lapses: np.ndarray = field(kw_only=True)
 
-    def view(self, points: np.ndarray) -> np.ndarray:
-        return super().view(np.vstack([points, self.weights], dtype=points.dtype))
+    def pack(self, points: np.ndarray) -> np.ndarray:
+        """Spare axes weigh 1."""
+        weights = np.ones((len(self.weights), points.shape[1]), dtype=points.dtype)
+        weights[:, : self.weights.shape[1]] = self.weights
+        return super().pack(np.vstack([points, weights]))
+
+    def facing(self, raters: Raters) -> SharedObserver:
+        """A rater whom it does not know gets the group's view, in which every weight is 1."""
+        if raters is None:
+            return SharedObserver(self.lapse)
+        met = pd.unique(raters)
+        place = naming.find(met, self.names.to_numpy())
+        weights = np.vstack([self.weights, np.ones_like(self.weights[0])])[place]
+        return replace(self, names=pd.Index(met), weights=weights, lapses=np.append(self.lapses, self.lapse)[place])
+
+    def knows(self, raters: np.ndarray) -> np.ndarray:
+        """A mask of the entries that name one of its raters."""
+        number, met = pd.factorize(raters, use_na_sentinel=False)
+        return (naming.find(met, self.names.to_numpy()) >= 0)[number]
+
+    def gradients(self, points: np.ndarray, ends: np.ndarray, raters: Raters = None) -> np.ndarray:
+        weights = self.weights[self.names.get_indexer(raters), None].astype(points.dtype)
+        return super().gradients(points, ends) * weights
 
     def lapse_of(self, raters: Raters) -> np.ndarray:
         return self.lapses[self.names.get_indexer(raters)]
 
     def squared_distances(
-        self, seen: np.ndarray, shown: np.ndarray, pairs: np.ndarray, raters: Raters = None
+        self, packed: np.ndarray, shown: np.ndarray, pairs: np.ndarray, raters: Raters = None
     ) -> np.ndarray:
-        squares = np.empty((len(pairs), len(shown)), dtype=seen.dtype)
-        _measure(seen, as_read_only(shown), pairs, self._rows(seen, raters), squares)
+        squares = np.empty((len(pairs), len(shown)), dtype=packed.dtype)
+        _measure(packed, as_read_only(shown), pairs, self._rows(packed, raters), squares)
         return squares
 
     def add_gradient(
         self,
-        seen: np.ndarray,
+        packed: np.ndarray,
         shown: np.ndarray,
         pairs: np.ndarray,
         slopes: np.ndarray,
         total: np.ndarray,
         raters: Raters = None,
     ) -> None:
-        _spread(seen, as_read_only(shown), pairs, self._rows(seen, raters), slopes, total)
+        _spread(packed, as_read_only(shown), pairs, self._rows(packed, raters), slopes, total)
 
-    def _rows(self, seen: np.ndarray, raters: Raters) -> np.ndarray:
-        return len(seen) - len(self.names) + self.names.get_indexer(raters)
+    def _rows(self, packed: np.ndarray, raters: Raters) -> np.ndarray:
+        return len(packed) - len(self.names) + self.names.get_indexer(raters)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,10 +122,10 @@ class RaterObjective:
         """Each rater's posterior mean, if the lapses' logits are normal with this spread about a learnt centre."""
         own, logs = np.split(points, [self.observations.n_items])
         objective, parameters = self._with(logs), self.shared.fitted_parameters(own).astype(np.float32)
-        seen, losses = objective.observer.view(own), np.zeros((len(_LAPSE_LOGITS), len(logs)))
+        packed, losses = objective.observer.pack(own), np.zeros((len(_LAPSE_LOGITS), len(logs)))
         for block, counts, raters, _ in itertools.chain(*self.observations.chunks):
             likelihood, part = objective.likelihoods[block.kind]
-            squares = objective.observer.squared_distances(seen, block.shown, block.pairs, raters)
+            squares = objective.observer.squared_distances(packed, block.shown, block.pairs, raters)
             scores = objective.noise_law.scores(squares)[0]
             for total, lapse in zip(losses, expit(_LAPSE_LOGITS)):
                 terms = likelihood(block, scores, counts, lapse, parameters[part])
@@ -134,18 +156,18 @@ class RaterObjective:
         return replace(self.shared, observer=observer)
 
 
-def telling_rotation(objective: Objective, points: np.ndarray, n_raters: int) -> np.ndarray:
+def rotation_to_rater_axes(objective: Objective, points: np.ndarray, n_raters: int) -> np.ndarray:
     """The turn of a shared map onto the axes along which its raters differ most. From any other, a fit turns slowly.
 
     Each rater pulls on a full matrix of weights. The axes are those that make all these pulls most nearly diagonal.
     """
-    seen, parameters = objective.observer.view(points), objective.fitted_parameters(points).astype(np.float32)
+    packed, parameters = objective.observer.pack(points), objective.fitted_parameters(points).astype(np.float32)
     dimension = points.shape[1]
     pulls, sizes = np.zeros((n_raters, dimension, dimension)), np.zeros(n_raters)
     for block, counts, raters, _ in itertools.chain(*objective.observations.chunks):
         likelihood, own = objective.likelihoods[block.kind]
         scores, by_squares = objective.noise_law.scores(
-            objective.observer.squared_distances(seen, block.shown, block.pairs)
+            objective.observer.squared_distances(packed, block.shown, block.pairs)
         )
         slopes = likelihood(block, scores, counts, objective.observer.lapse, parameters[own]).slopes * by_squares
         _add_pulls(points, as_read_only(block.shown), block.pairs, np.asarray(raters), slopes, pulls)
@@ -164,29 +186,29 @@ def telling_rotation(objective: Objective, points: np.ndarray, n_raters: int) ->
 
 
 @compiled(vectorised=True)
-def _measure(seen: np.ndarray, shown: np.ndarray, pairs: np.ndarray, rows: np.ndarray, squares: np.ndarray) -> None:
+def _measure(packed: np.ndarray, shown: np.ndarray, pairs: np.ndarray, rows: np.ndarray, squares: np.ndarray) -> None:
     for question in range(len(shown)):
-        weights = seen[rows[question]]
+        weights = packed[rows[question]]
         for pair in range(len(pairs)):
-            first, second = seen[shown[question, pairs[pair, 0]]], seen[shown[question, pairs[pair, 1]]]
-            total = seen.dtype.type(0)
-            for axis in range(seen.shape[1]):
+            first, second = packed[shown[question, pairs[pair, 0]]], packed[shown[question, pairs[pair, 1]]]
+            total = packed.dtype.type(0)
+            for axis in range(packed.shape[1]):
                 total += weights[axis] * (first[axis] - second[axis]) ** 2
             squares[pair, question] = total
 
 
 @compiled(vectorised=True)
 def _spread(
-    seen: np.ndarray, shown: np.ndarray, pairs: np.ndarray, rows: np.ndarray, slopes: np.ndarray, total: np.ndarray
+    packed: np.ndarray, shown: np.ndarray, pairs: np.ndarray, rows: np.ndarray, slopes: np.ndarray, total: np.ndarray
 ) -> None:
     for question in range(len(shown)):
         row = rows[question]
         for pair in range(len(pairs)):
             i, j = shown[question, pairs[pair, 0]], shown[question, pairs[pair, 1]]
-            for axis in range(seen.shape[1]):
-                gap = seen[i, axis] - seen[j, axis]
+            for axis in range(packed.shape[1]):
+                gap = packed[i, axis] - packed[j, axis]
                 pull = slopes[pair, question] * gap
-                force = (pull + pull) * seen[row, axis]
+                force = (pull + pull) * packed[row, axis]
                 total[i, axis] += force
                 total[j, axis] -= force
                 total[row, axis] += pull * gap

@@ -1,4 +1,4 @@
-"""A quick look at the posterior: how widely the items spread, and how much of that is in doubt for each."""
+"""A quick look at the posterior: how widely the items spread, and how uncertain the place of each is."""
 
 from typing import NamedTuple
 
@@ -17,15 +17,15 @@ class Spread(NamedTuple):
 
     Attributes
     ----------
-    variances : (dimension,)
+    axis_variances : (dimension,)
         Of the true places on each axis. They serve as the prior's. The penalty would give others, but it was tuned to
         predict, and with many answers nearly any penalty predicts as well.
-    doubts : (n,)
+    item_variances : (n,)
         Each item's posterior variance as a share of those, if it is the same in all directions.
     """
 
-    variances: np.ndarray
-    doubts: np.ndarray
+    axis_variances: np.ndarray
+    item_variances: np.ndarray
 
 
 def spread_of(objective: Objective, points: np.ndarray) -> Spread:
@@ -59,13 +59,13 @@ def beyond_curvature(left: np.ndarray) -> np.ndarray:
 
 
 def unseen_by_resampling(objective: Objective, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A draw of the part of each item's doubt that refits on resampled answers do not show.
+    """A draw of the part of each item's variance that refits on resampled answers do not show.
 
     That is all of it until the answers say about ten times as much as the prior, and then less and less.
     Centring the penalty on a draw from the prior would do the same for such an item. But where most items are like
     that, it scatters them so that the well-placed ones rearrange too.
     """
-    variances, doubts = spread_of(objective, points)
-    left = doubts * objective.space.inverse_diagonal()
+    axis_variances, item_variances = spread_of(objective, points)
+    left = item_variances * objective.space.inverse_diagonal()
     unseen = (1 - (1 - left) ** _ENOUGH_TO_RESAMPLE) * beyond_curvature(left)
-    return np.sqrt(np.outer(doubts * unseen, variances)) * rng.standard_normal(points.shape)
+    return np.sqrt(np.outer(item_variances * unseen, axis_variances)) * rng.standard_normal(points.shape)

@@ -11,9 +11,11 @@ from scipy.spatial import distance
 
 from poe.analysis.ceiling import NoiseCeiling
 from poe.analysis.comparison import MethodComparison
-from poe.estimators.base import Estimator, coordinates_of, variance_shares_of
+from poe.estimators.base import Estimator, coordinates_of
+from poe.estimators.methods import method_of
 from poe.estimators.mkpoe import MKPOE
 from poe.estimators.ordinal import OrdinalEmbedding
+from poe.estimators.recipes import map_of, variance_shares_of
 from poe.plots.canvas import ACCENT, FAINT, INK, name_ticks, prepared
 
 _MOST_AXES, _MOST_ITEMS = 32, 400
@@ -79,7 +81,7 @@ def plot_distances(model: Estimator | pd.DataFrame, ax: Axes | None = None) -> A
     """
     whole = coordinates_of(model)
     frame = whole.iloc[np.unique(np.linspace(0, len(whole) - 1, _MOST_ITEMS).astype(int))]
-    between = model.distances_between if isinstance(model, Estimator) else distance.cdist
+    between = map_of(model).observer.distances_between if isinstance(model, Estimator) else distance.cdist
     distances = distance.squareform(between(frame.to_numpy(), frame.to_numpy()), checks=False)
     order = hierarchy.leaves_list(hierarchy.linkage(distances, "average", optimal_ordering=True))
     square = distance.squareform(distances)[np.ix_(order, order)]
@@ -123,7 +125,7 @@ def plot_dimensions(
     >>> ax = poe.plot_dimensions(model, ceiling=0.95)
     >>> plt.close()
     """
-    if not model.validates_itself or model.validation_.empty:
+    if not method_of(model).is_direct or model.validation_.empty:
         raise ValueError("This needs an OrdinalEmbedding that was fitted on enough answers to hold some out.")
     curve, ax = model.validation_, prepared(ax)
     places = np.arange(len(curve))

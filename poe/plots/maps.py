@@ -10,7 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
 from poe.answers import naming
-from poe.estimators.base import Estimator, coordinates_of, variance_shares_of
+from poe.estimators.base import Estimator, coordinates_of
+from poe.estimators.methods import method_of
+from poe.estimators.recipes import coverage_of, variance_shares_of
 from poe.features.images import read_thumbnails
 from poe.plots.canvas import FAINT, INK, MUTED, name_ticks, plain_legend, prepared, require_axes
 from poe.plots.difference_scale import draw_difference_scale
@@ -72,7 +74,7 @@ def plot_map(
     require_positive("image_scale", image_scale)
     frame = coordinates_of(model)
     is_scale, items = frame.shape[1] == 1, frame.index.to_numpy()
-    if is_scale and (hasattr(model, "levels_") or (images is None and labels is None)):
+    if is_scale and (_is_difference_scale(model) or (images is None and labels is None)):
         return plot_scale(model, ax, bootstrap=bootstrap)
     ax = prepared(ax, (10, 8))
     if is_scale:
@@ -133,10 +135,14 @@ def map_height(model: Estimator, width: float, axes: tuple[int, int]) -> float:
     return 0.25 + width * float(np.clip(0.9 * up / (across + 1e-30), 0.55, 1.0))
 
 
+def _is_difference_scale(model: Estimator | pd.DataFrame) -> bool:
+    return isinstance(model, Estimator) and method_of(model).topic == "scale"
+
+
 def _coverage(model: Estimator | pd.DataFrame) -> tuple[np.ndarray, np.ndarray | None]:
     """A mask of the items with too few answers, and how many each has, as far as that is known."""
     if isinstance(model, Estimator):
-        return model.has_few_answers(), model.answer_counts
+        return coverage_of(model)
     return np.zeros(len(model), dtype=bool), None
 
 
@@ -209,7 +215,7 @@ def plot_scale(model: Estimator | pd.DataFrame, ax: Axes | None = None, *, boots
     >>> plot_scale(pd.DataFrame([0.0, 2.0, 3.0], index=["dim", "bright", "glaring"])).get_xlabel()
     'Position on the scale'
     """
-    if isinstance(model, Estimator) and hasattr(model, "levels_"):
+    if _is_difference_scale(model):
         return draw_difference_scale(model, ax)
     scale = coordinates_of(model).iloc[:, 0]
     levels = pd.to_numeric(scale.index.to_numpy(), errors="coerce").astype(float)

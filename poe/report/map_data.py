@@ -11,8 +11,9 @@ from PIL import Image
 from poe.analysis.findings import Findings
 from poe.answers import naming
 from poe.answers.coverage import appearances
-from poe.estimators.base import Estimator
+from poe.estimators.recipes import map_of
 from poe.features.images import read_thumbnails
+from poe.model.observers import SharedObserver
 from poe.plots import maps
 from poe.plots.names import naming_order, short_names
 from poe.uncertainty.regions import Regions
@@ -28,7 +29,7 @@ def map_data(findings: Findings, images: Any, labels: Any, image_scale: float) -
     counts = appearances(findings.answers)[naming.find(items, findings.answers.items)]
     digits = 4 - int(np.floor(np.log10(np.abs(points).max() or 1.0)))
     thumbnails = {} if images is None else read_thumbnails(images, items[:_MOST_IMAGES])
-    neighbours, distances = _neighbours(model, points)
+    neighbours, distances = _neighbours(map_of(model).observer, points)
     is_whole, thin = len(shown) == len(model.items_), set(findings.audit.thin_items)
     return {
         "id": hashlib.sha256(points.tobytes()).hexdigest()[:16],
@@ -76,11 +77,11 @@ def _shapes(regions: Regions | None, shown: np.ndarray, digits: int) -> dict[str
     return {"shapes": shapes.astype(float).round(2 * digits - 2).tolist(), "regionAxes": width}
 
 
-def _neighbours(model: Estimator, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _neighbours(observer: SharedObserver, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The places of each item's nearest, in order, and their distances."""
     count, places, gaps = min(_NEIGHBOURS, len(points) - 1), [], []
     for some in np.array_split(np.arange(len(points)), len(points) // 200 + 1):
-        distances = model.distances_between(points[some], points)
+        distances = observer.distances_between(points[some], points)
         distances[np.arange(len(some)), some] = np.inf
         nearest = distances.argpartition(count - 1, axis=1)[:, :count]
         places.append(np.take_along_axis(nearest, np.take_along_axis(distances, nearest, 1).argsort(axis=1), 1))

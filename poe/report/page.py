@@ -9,17 +9,21 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from poe.analysis import audit_text, paper_text
+from poe.analysis import audit_result
 from poe.analysis.findings import Findings, investigate
 from poe.analysis.meanings import Meanings
-from poe.analysis.verdict import leads_by_row, verdict_on
 from poe.answers.comparisons import as_comparisons
 from poe.answers.purposes import has_chosen
 from poe.estimators.base import Estimator
+from poe.estimators.methods import method_of
+from poe.estimators.recipes import warn_about
 from poe.plots import charts, maps
 from poe.plots.files import as_bytes
 from poe.plots.topics import topic_figures
+from poe.report import meaning_text, paper_text
 from poe.report.map_data import data_address, map_data
+from poe.report.summary import summarise
+from poe.report.verdict import leads_by_row, verdict_on
 from poe.support.checks import counted, describe_chance, require_count, require_positive
 from poe.support.files import PathLike, replacing
 
@@ -72,13 +76,13 @@ def write_report(
     require_positive("image_scale", image_scale)
     answers = as_comparisons(answers)
     with warnings.catch_warnings(record=True, action="always") as of_fit:  # The fit has given them once already.
-        model.warn_of_doubts(answers)
+        warn_about(model, answers)
     with warnings.catch_warnings(record=True, action="always") as of_topics:
         meanings = Meanings.find(model, answers, groups, properties, n_jobs, random_state)
     for each in of_topics:
         warnings.warn(each.message, stacklevel=2)
     findings = investigate(meanings, answers, n_replicates, n_jobs, random_state)
-    summary = findings.summary() | {"warnings": [str(each.message) for each in (*of_fit, *of_topics)]}
+    summary = summarise(findings) | {"warnings": [str(each.message) for each in (*of_fit, *of_topics)]}
     page = render(findings, summary, images, labels, image_scale, dict(topic_figures(meanings, images)))
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
@@ -99,7 +103,7 @@ def render(
     return environment.get_template("template.html").render(
         findings=findings,
         summary=summary,
-        method=paper_text.TITLES[summary["method"]],
+        method=method_of(findings.model),
         verdict=verdict_on(findings, summary),
         paper=paper_text.paper_text(findings, summary),
         kernel_weights=paper_text.kernel_weights(summary),
@@ -107,9 +111,9 @@ def render(
         lead_by_row=leads_by_row(findings, summary),
         span=paper_text.dimension_span(findings, summary),
         figures={name: data_address(as_bytes(figure, "svg", _DPI), "svg+xml") for name, figure in figures.items()},
-        sentences=findings.meanings.sentences(),
-        audit=findings.audit.findings(),
-        flagged=audit_text.flagged(findings.audit),
+        sentences=meaning_text.sentences(findings.meanings),
+        audit=audit_result.by_topic(findings.audit),
+        flagged=audit_result.flagged(findings.audit),
         contradicted=findings.model.contradicted(findings.answers[:2_000_000], 8).to_dict("records"),
         data=map_data(findings, images, labels, image_scale),
         plotly=(resources.files("plotly") / "package_data/plotly.min.js").read_text(encoding="utf-8"),

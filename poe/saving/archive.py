@@ -21,7 +21,7 @@ from poe.saving.migration import migrate
 from poe.support.checks import TooLargeError
 from poe.support.files import PathLike, replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _DEEPEST = 128  # Levels of JSON. Groups' models with a sum of kernels, the deepest that is saved, have under half.
 
 
@@ -86,7 +86,7 @@ def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
         with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as file:
             np.lib.format.write_array(file, value, allow_pickle=False)
         return {"array": name}
-    if not hasattr(value, "saved_state"):
+    if not hasattr(value, "_saved_state"):
         return str(value)  # A setting such as a torch device.
     name, saved = state.capture(value)
     return {"object": [name, _encode(saved, archive)]}

@@ -32,7 +32,9 @@ _SETTINGS = {
 
 def migrate(class_name: str, saved: dict[str, Any], version: int) -> dict[str, Any]:
     """The state in the current format. Objects inside it have been migrated already."""
-    return _from_version_1(class_name, saved) if version == 1 else saved
+    for step in (_from_version_1, _from_version_2)[version - 1 :]:
+        saved = step(class_name, saved)
+    return saved
 
 
 def _from_version_1(class_name: str, saved: dict[str, Any]) -> dict[str, Any]:
@@ -47,3 +49,17 @@ def _from_version_1(class_name: str, saved: dict[str, Any]) -> dict[str, Any]:
         migrated["validation"] = np.pad(migrated["validation"], [(0, 0), (0, 4)], constant_values=np.nan)
         migrated |= {"noise_power": 1.0, "noise_pivot": 1.0, "lapse": 0.02}
     return migrated
+
+
+def _from_version_2(class_name: str, saved: dict[str, Any]) -> dict[str, Any]:
+    """Every estimator now keeps its calibrations and held-out figures as SparseEmbedding did."""
+    if class_name != "OrdinalEmbedding":
+        return saved
+    figures = [row[1:] for row in saved["validation"].tolist() if row[0] == saved["dimension"]]
+    if (raters := saved.get("rater_fit")) and raters.is_used:
+        figures = raters.figures[1:].tolist()
+    return saved | {
+        "calibrations": [saved["calibration"], saved["row_calibration"]],
+        "variances": saved.get("doubts"),
+        "figures": tuple(figures[0]) if figures and not np.isnan(figures[0]).any() else None,
+    }

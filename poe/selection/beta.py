@@ -1,7 +1,7 @@
 """Choose MK-POE's beta on held-out items, as a multiple of the least that matters."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,8 +10,9 @@ from scipy.sparse.linalg import eigsh
 
 from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
-from poe.answers.questions import TWO_WAY, Block, Questions
-from poe.selection.held_out import FEWEST_ACTS, HeldOut
+from poe.model.observers import SHARED
+from poe.selection.fitted_map import FittedMap
+from poe.selection.held_out import N_FOLDS, Folds, Scores, simplest, walk
 from poe.solvers.convex.kernel_problem import KernelProblem, Solution
 from poe.solvers.convex.krylov import lowest_eigenpairs
 from poe.support.jobs import one_blas_thread
@@ -20,65 +21,52 @@ log = logging.getLogger(__name__)
 _PATH = 1.5 * 2.0 ** np.arange(12)
 UNTUNED_MULTIPLE = float(_PATH[4])
 _PATH_TOLERANCE = 2e-2
-_N_FOLDS, _ENOUGH_HELD_OUT = 5, 5000
+_ENOUGH_HELD_OUT = 5000
 _KRYLOV_FROM, _BLOCK = 450, 32  # Columns of a factor, and of those the leading ones that start the search.
 
 
-class Fold(NamedTuple):
-    """A problem, each kernel's factor for all the items, and the rows to test as positions among those items."""
+class FoldProblem(NamedTuple):
+    """The problem of a fold's training answers, and each kernel's factor for all the study's items."""
 
     problem: KernelProblem
     factors: list[np.ndarray]
-    test: Comparisons
 
 
-def splits(answers: Comparisons, by_item: bool, rng: np.random.Generator) -> Iterator[tuple[Comparisons, Comparisons]]:
-    """Answers to train on and to test, in as many folds as give enough to test."""
-    named, tested = np.unique(answers.quadruplets[answers.weights > 0]), 0.0
-    if by_item:
-        fold = np.full(len(answers.items), -1)
-        fold[named] = splitting.deal_units(np.arange(len(named)), _N_FOLDS, rng)
-    else:
-        folds = splitting.deal(answers.questions, _N_FOLDS, rng)
-    for number in range(_N_FOLDS):
-        if by_item:
-            train, test = (
-                answers[rows & (answers.weights > 0)] for rows in splitting.split_by_item(answers, fold == number)
-            )
-        else:
-            train, test = folds.split_answers(answers, number)
-        if len(train) and len(test):
-            yield train, test
-            tested += test.weights.sum() if answers.questions.are_counts else len(test)
-            if tested >= _ENOUGH_HELD_OUT:
-                return
+def folds_for(answers: Comparisons, by_item: bool, rng: np.random.Generator) -> Folds | None:
+    """As many as give enough to test, or None if too few answers can be held out."""
+    answers = answers[answers.weights > 0]
+    if not by_item:
+        return Folds.of(answers, rng, _ENOUGH_HELD_OUT, cap=False)
+    fold, splits = splitting.deal_items(answers, N_FOLDS, rng), []
+    for number in range(N_FOLDS):
+        train, test = splitting.split_by_item(answers, fold == number)
+        splits.append((answers[train], splitting.rows_alone(answers[test])))
+        if sum(test.n_questions for _, test in splits) >= _ENOUGH_HELD_OUT:
+            break
+    return Folds.from_splits(splits, N_FOLDS, "item").if_enough()
 
 
 def choose_multiple(
-    folds: list[Fold], solve: Callable[[KernelProblem, float, Solution | None], Solution]
-) -> float | None:
-    """Walk up the path on all the folds at once, until they are predicted no better. None if too few can be tested.
+    folds: Folds, problems: list[FoldProblem], solve: Callable[[KernelProblem, float, Solution | None], Solution]
+) -> float:
+    """Walk up the path on all the folds at once, until they are predicted no better."""
+    least = [least_beta(each.problem) for each in problems]
+    solutions: list[Solution | None] = [None] * len(problems)
 
-    MK-POE fits rows, and so is judged on rows.
-    """
-    if sum(fold.test.n_questions for fold in folds) < FEWEST_ACTS:
-        return None
-    tests = [Questions((Block.of_choices(TWO_WAY, fold.test.quadruplets),), fold.test.weights) for fold in folds]
-    held_out, least = HeldOut(tests, len(folds[0].factors[0])), [least_beta(fold.problem) for fold in folds]
-    solutions: list[Solution | None] = [None] * len(folds)
-    losses: list[float] = []  # Log loss varies smoothly along the path, where accuracy jumps about.
-    for multiple in _PATH:
+    def solved(_: Scores | None, multiple: float) -> Scores:
         maps = []
-        for number, fold in enumerate(folds):
-            log.info("Choosing beta: step %d, fold %d of %d", len(losses) + 1, number + 1, len(folds))
-            solution = solve(replace(fold.problem, beta=multiple * least[number]), _PATH_TOLERANCE, solutions[number])
-            maps.append(np.hstack([factor @ block for factor, block in zip(fold.factors, solution.blocks)]))
+        for number, (problem, factors) in enumerate(problems):
+            log.info("Choosing beta: %g times the least, on fold %d of %d", multiple, number + 1, len(problems))
+            solution = solve(replace(problem, beta=multiple * least[number]), _PATH_TOLERANCE, solutions[number])
+            points = np.hstack([factor @ block for factor, block in zip(factors, solution.blocks)])
+            maps.append(FittedMap.numbered(points, SHARED))
             solutions[number] = solution
-        losses.append(held_out.judge(maps, power=1.0).log_loss)
-        if len(losses) > 2 and losses[-1] > min(losses[:-1]) - 1e-3:
-            break
-    # The final fit has more answers than a fold, and so bears a higher beta: take the last that is level with the best.
-    return float(_PATH[np.flatnonzero(np.array(losses) <= 1.01 * min(losses))[-1]])
+        return Scores(folds, maps, float(multiple), power=1.0)
+
+    first = [solved(None, multiple) for multiple in _PATH[:2]]
+    tried = first[:1] + walk(first[1], solved, _PATH[2:])
+    # The final fit has more answers than a fold, and so bears a higher beta: take the last that predicts as well.
+    return simplest(tried[::-1]).setting
 
 
 def least_beta(problem: KernelProblem) -> float:

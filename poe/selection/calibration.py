@@ -2,17 +2,18 @@
 
 A pair's score is -slope D^power / power, where D is in units of the map's radius.
 
-To average over the posterior of the items' places, a question's scores are divided by sqrt(1 + blur doubt), which is
-MacKay's approximation. An item's doubt is the share of the map's variance by which its place is unknown, and a
-question's is the sum over the ends of two of its pairs.
+To average over the posterior of the items' places, a question's scores are divided by sqrt(1 + blur variance), which is
+MacKay's approximation. The variance of an item's place is a share of the whole map's, and a question's
+is the sum over the ends of two of its pairs.
 """
 
+from dataclasses import astuple, dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
-from scipy.special import expit
+from scipy.special import expit, log_ndtr, ndtr
 
 from poe.answers.questions import GRID, RANKING, TWO_WAY, Block
 from poe.model.likelihoods.base import Lapse, Terms
@@ -23,11 +24,13 @@ _POWERS = (0.25, 2.0)  # From close to Weber's law, to squared distances.
 _POWER_SPREAD = 0.4  # Of the prior around 1, which keeps a few answers from choosing an extreme.
 _MOST_LAPSE = 0.6
 _BLUR_ROUNDS = 3
+_LOGITS_IN_A_PROBIT = 1.702
 # For each block, its raters' own lapses, which stand in for the calibration's. None where they have none.
 OwnLapses = list[np.ndarray | None]
 
 
-class Calibration(NamedTuple):
+@dataclass(frozen=True)
+class Calibration:
     """``lapse`` is the share of answers that are guesses."""
 
     slope: float
@@ -39,32 +42,70 @@ class Calibration(NamedTuple):
         self,
         blocks: list[Block],
         squares: list[np.ndarray],
-        doubts: np.ndarray | None = None,
+        variances: np.ndarray | None = None,
         lapses: OwnLapses | None = None,
     ) -> list[np.ndarray]:
         """Minus the log of each answer's chance, from (pairs, questions) squared distances in units of the radius."""
         found = []
         for block, each, own in zip(blocks, squares, lapses or [None] * len(blocks)):
-            scores = (1 - each ** (self.power / 2)) * (self.slope / self.power) * _sharpness(block, doubts, self.blur)
+            scores = (
+                (1 - each ** (self.power / 2)) * (self.slope / self.power) * _sharpness(block, variances, self.blur)
+            )
             ones, lapse = np.ones(len(block), dtype=np.float32), self.lapse if own is None else own
             found.append(_terms(block, scores.astype(np.float32), ones, lapse).losses.astype(float))
         return found
 
     def row_chances(
-        self, rows: np.ndarray, squares: np.ndarray, doubts: np.ndarray | None = None, lapses: np.ndarray | None = None
+        self,
+        rows: np.ndarray,
+        squares: np.ndarray,
+        variances: np.ndarray | None = None,
+        lapses: np.ndarray | None = None,
     ) -> np.ndarray:
         """The chance that each row holds as written, from its two squared distances in units of the radius."""
-        return self.chances(
-            squares[0], squares[1], _sharpness(Block.of_choices(TWO_WAY, rows), doubts, self.blur), lapses
-        )
-
-    def chances(
-        self, near: np.ndarray, far: np.ndarray, sharpness: np.ndarray | float = 1.0, lapses: np.ndarray | None = None
-    ) -> np.ndarray:
-        """The chance that the first of two pairs is called closer, from squared distances in units of the radius."""
-        logit = sharpness * self.slope * (far ** (self.power / 2) - near ** (self.power / 2)) / self.power
+        sharpness = _sharpness(Block.of_choices(TWO_WAY, rows), variances, self.blur)
+        near, far = squares ** (self.power / 2)
         lapse = self.lapse if lapses is None else lapses
-        return lapse / 2 + (1 - lapse) * expit(logit)
+        return lapse / 2 + (1 - lapse) * expit(sharpness * self.slope * (far - near) / self.power)
+
+
+class Probit(Calibration):
+    """A difference scale's own law for two-way questions. Other kinds get the logistic law that is closest to it."""
+
+    @classmethod
+    def of(cls, radius: float) -> "Probit":
+        """For a scale whose unit is the standard deviation of the noise."""
+        return cls(_LOGITS_IN_A_PROBIT * radius, 0.0)
+
+    def log_losses(self, blocks: list[Block], squares: list[np.ndarray], *_: Any) -> list[np.ndarray]:
+        return [
+            -log_ndtr(self._probits(each)) if block.kind == TWO_WAY else logistic
+            for block, each, logistic in zip(blocks, squares, super().log_losses(blocks, squares))
+        ]
+
+    def row_chances(self, rows: np.ndarray, squares: np.ndarray, *_: Any) -> np.ndarray:
+        return ndtr(self._probits(squares))
+
+    def _probits(self, squares: np.ndarray) -> np.ndarray:
+        return (np.sqrt(squares[1]) - np.sqrt(squares[0])) * self.slope / _LOGITS_IN_A_PROBIT
+
+
+class Calibrations(NamedTuple):
+    """For whole questions, and for single rows. They differ if a question gives several rows."""
+
+    questions: Calibration
+    rows: Calibration
+
+    @classmethod
+    def from_numbers(cls, numbers: list[tuple[float, ...]] | None) -> "Calibrations | None":
+        return None if numbers is None else cls(*(Calibration(*each) for each in numbers))
+
+    def numbers(self) -> list[tuple[float, ...]]:
+        """As a model keeps and saves them."""
+        return [astuple(each) for each in self]
+
+
+UNCALIBRATED = Calibrations(Calibration(1.0, 0.02), Calibration(1.0, 0.02))  # Cautious, for too few answers.
 
 
 def calibrate(
@@ -74,7 +115,7 @@ def calibrate(
     start: Calibration | None = None,
     *,
     power: float | None = None,
-    doubts: np.ndarray | None = None,
+    variances: np.ndarray | None = None,
     blur: float = 0.0,
     lapses: OwnLapses | None = None,
 ) -> Calibration:
@@ -85,7 +126,7 @@ def calibrate(
     n_answers = max(float(weights.sum()), len(weights))
     shares = np.split((weights / weights.sum()).astype(np.float32), np.cumsum([len(block) for block in blocks])[:-1])
     logs = [np.log(each.astype(np.float32) + np.float32(1e-12)) / 2 for each in squares]
-    sharpnesses = [_sharpness(block, doubts, blur) for block in blocks]
+    sharpnesses = [_sharpness(block, variances, blur) for block in blocks]
     precision = 1 / (_POWER_SPREAD**2 * n_answers)
 
     @lru_cache(1)
@@ -110,40 +151,42 @@ def calibrate(
 
     # In the root of the lapse, the curvature is about the same everywhere.
     roots = np.sqrt([min(1 / n_answers, 0.02), _MOST_LAPSE])
-    bounds = np.array([np.log([1e-3, 1e4]), roots, _POWERS if power is None else (power, power)])
-    start = start if start and start.slope > 0.5 else Calibration(3.0, 0.04)
+    # Where all the distances are nearly equal, as POE's are, it takes a steep slope to tell them apart at all.
+    steepness = max(0.1 / (max(float(np.std(each)) for each in logs) + 1e-7), 1.0)
+    bounds = np.array([np.log([1e-3, 1e4 * steepness]), roots, _POWERS if power is None else (power, power)])
+    start = start if start and start.slope > 0.5 else Calibration(3.0 * steepness, 0.04)
     first = np.clip([np.log(start.slope), np.sqrt(start.lapse), start.power], *bounds.T)
     options = {"ftol": 1e-6, "gtol": 3e-4}
     best = optimize.minimize(log_loss, first, jac=True, bounds=bounds, method="L-BFGS-B", options=options)
     return Calibration(float(np.exp(best.x[0])), float(best.x[1] ** 2), float(best.x[2]), blur)
 
 
-def calibrate_with_doubts(
+def calibrate_with_variances(
     blocks: list[Block],
     squares: list[np.ndarray],
     weights: np.ndarray,
     start: Calibration,
-    doubts: np.ndarray,
+    variances: np.ndarray,
     dimension: int,
     lapses: OwnLapses,
 ) -> Calibration:
     """The blur follows from the slope, and the slope is fitted under the blur, so a few rounds settle both."""
     for _ in range(_BLUR_ROUNDS):
         blur = blur_of(start.slope, dimension)
-        start = calibrate(blocks, squares, weights, start, doubts=doubts, blur=blur, lapses=lapses)
+        start = calibrate(blocks, squares, weights, start, variances=variances, blur=blur, lapses=lapses)
     return start
 
 
 def blur_of(slope: float, dimension: int) -> float:
-    """pi / 8 times the variance that a doubt of 1 in one item gives a score."""
+    """pi / 8 times the variance that a variance of 1 in one item's place gives a score."""
     return np.pi / 8 * slope**2 / dimension
 
 
-def _sharpness(block: Block, doubts: np.ndarray | None, blur: float) -> np.ndarray | float:
-    if doubts is None or not blur:
+def _sharpness(block: Block, variances: np.ndarray | None, blur: float) -> np.ndarray | float:
+    if variances is None or not blur:
         return 1.0
     uses = np.bincount(block.pairs.ravel()) * 2 / len(block.pairs)
-    return ((1 + blur * doubts[block.shown] @ uses) ** -0.5).astype(np.float32)
+    return ((1 + blur * variances[block.shown] @ uses) ** -0.5).astype(np.float32)
 
 
 def _terms(block: Block, scores: np.ndarray, counts: np.ndarray, lapse: Lapse) -> Terms:

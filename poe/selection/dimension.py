@@ -6,64 +6,59 @@ Few dimensions trap a random start. So the search widens a map until that no lon
 from dataclasses import replace
 
 from poe.model.objective import Setting
-from poe.selection.held_out import LEVEL
-from poe.selection.search import Candidate, Search
+from poe.selection.held_out import Scores, best_of, simplest
+from poe.selection.search import Search
 
 DIMENSIONS = (*range(1, 13), 16, 24, 32)
 _DOUBLINGS = (4, 8, 16)
-_ANY_GAIN = 0.5  # Standard errors by which a doubling must help for the next to be tried.
 _HOPELESS = 1.25  # No tuning makes up for a log loss that is this many times the best.
-_SLIGHT = 1.015  # A ratio of log losses.
 _BENDS = 3  # Up to this dimension, a wrong noise law can be mistaken for another axis.
 
 
-def at_dimension(search: Search, setting: Setting) -> Candidate:
-    """The best candidate of a dimension that was given."""
-    return search.tuned(search.afresh(setting))
-
-
-def over_dimensions(search: Search, widest: Candidate) -> tuple[Candidate, list[Candidate]]:
+def over_dimensions(search: Search, widest: Scores) -> tuple[Scores, list[Scores]]:
     """The smallest dimension that predicts as well as any, and the best candidate of each that was tried."""
     allowed = [dimension for dimension in DIMENSIONS if dimension < search.n_items]
     found = _project(search, widest)
     # The noise is learnt where the fit is best. With axes to spare, a low power would win just by damping them.
-    best = found.index(min(found, key=lambda candidate: candidate.log_loss))
+    best = found.index(best_of(found))
     found[best] = search.with_best_alpha(found[best])
     if (better := search.with_best_noise(found[best])) is not found[best]:
         first = next(place for place, each in enumerate(found) if each.log_loss < _HOPELESS * found[best].log_loss)
-        again = _project(search, search.with_best_alpha(better), found[first].dimension)
-        found[first : best + 1] = map(Candidate.or_better, again, found[first:])
-    for dimension in [each for each in allowed if each > max(found[-1].dimension, _DOUBLINGS[-1])]:
-        if _least(search, found) == len(found) - 1:
+        again = _project(search, search.with_best_alpha(better), found[first].setting.dimension)
+        found[first : best + 1] = map(Scores.or_better, again, found[first:])
+    for dimension in [each for each in allowed if each > max(found[-1].setting.dimension, _DOUBLINGS[-1])]:
+        if _least(found) == len(found) - 1:
             found.append(search.moved(found[-1], dimension=dimension))
     # Fewer dimensions need less of a penalty, so each gets its own before it is ruled out.
     tuned = {best}
     while True:
-        chosen = _least(search, found)
+        chosen = _least(found)
         hopeful = chosen > 0 and found[chosen - 1].log_loss < _HOPELESS * found[chosen].log_loss
         pending = [place for place in ([chosen, chosen - 1] if hopeful else [chosen]) if place not in tuned]
         if not pending:
             return found[chosen], found
         for place in pending:
-            found[place] = (search.tuned if found[place].dimension <= _BENDS else search.with_best_alpha)(found[place])
+            found[place] = (search.tuned if found[place].setting.dimension <= _BENDS else search.with_best_alpha)(
+                found[place]
+            )
         tuned.update(pending)
 
 
-def level_range(search: Search, chosen: Candidate, tried: list[Candidate]) -> tuple[int, int]:
+def range_of_equals(chosen: Scores, tried: list[Scores]) -> tuple[int, int]:
     """The fewest and the most dimensions that predict as well as the best, or that were chosen."""
-    best = min(tried, key=lambda candidate: candidate.log_loss)
-    level = [each.dimension for each in tried if each is chosen or _is_level(search, each, best)]
-    return min(level), max(level)
+    best = best_of(tried)
+    equals = [each.setting.dimension for each in tried if each is chosen or each.no_worse_than(best)]
+    return min(equals), max(equals)
 
 
-def widen(search: Search, setting: Setting) -> Candidate:
+def widen(search: Search, setting: Setting) -> Scores:
     """Double the dimension until half as many predict as well, or up to 16 if none has shown any structure."""
     most = max(dimension for dimension in DIMENSIONS if dimension < search.n_items)
     wide = search.with_best_alpha(search.first(replace(setting, dimension=min(_DOUBLINGS[0], most))))
     narrow = search.moved(wide, dimension=min(2, most))
     for dimension in _DOUBLINGS[1:]:
-        enough = search.held_out.is_level(narrow.verdict, wide.verdict, _ANY_GAIN)
-        if wide.dimension == most or (enough and search.held_out.finds_structure(narrow.maps)):
+        enough = narrow.no_worse_than(wide)
+        if wide.setting.dimension == most or (enough and narrow.has_structure):
             break
         # New axes are slow to grow in a fitted map, as are those that a strong penalty has flattened. So start afresh.
         wider = replace(wide.setting, dimension=min(dimension, most), alpha=min(wide.setting.alpha, setting.alpha))
@@ -71,29 +66,19 @@ def widen(search: Search, setting: Setting) -> Candidate:
     return wide
 
 
-def _project(search: Search, wide: Candidate, fewest: int = 1) -> list[Candidate]:
+def _project(search: Search, wide: Scores, fewest: int = 1) -> list[Scores]:
     """A candidate of each dimension from ``fewest`` to that of ``wide``, each started from the next one's axes."""
     found = [wide]
-    for dimension in [each for each in DIMENSIONS[::-1] if fewest <= each < wide.dimension]:
+    for dimension in [each for each in DIMENSIONS[::-1] if fewest <= each < wide.setting.dimension]:
         found.insert(0, search.moved(found[0], dimension=dimension))
     return found
 
 
-def _least(search: Search, found: list[Candidate]) -> int:
+def _least(found: list[Scores]) -> int:
     """The place of the first candidate that predicts as well as the best.
 
     Under a prior from features, an axis that the answers cannot vouch for is still right more often than not. With few
     answers, dropping those costs a point of accuracy, so there it takes the best itself.
     """
-    best = min(found, key=lambda candidate: candidate.log_loss)
-    if best.setting.prior:
-        return next(
-            place for place, each in enumerate(found) if search.held_out.is_level(each.verdict, best.verdict, 0)
-        )
-    return next(place for place, each in enumerate(found) if _is_level(search, each, best))
-
-
-def _is_level(search: Search, candidate: Candidate, best: Candidate) -> bool:
-    """Spare axes gain a little by bending a line to suit the noise. So a slight gain over a line has to be clearer."""
-    is_slight = candidate.dimension == 1 and candidate.log_loss < _SLIGHT * best.log_loss
-    return search.held_out.is_level(candidate.verdict, best.verdict, 2 * LEVEL if is_slight else LEVEL)
+    best = best_of(found)
+    return found.index(best if best.setting.prior else simplest(found))

@@ -2,6 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+import pandas as pd
+
+from poe.answers.comparisons import Comparisons
+from poe.selection.fitted_map import NO_CALIBRATION, FittedMap
+from poe.selection.scoring import Sampling, Scorer
 from poe.support.checks import counted
 
 
@@ -17,13 +23,14 @@ class Evaluation:
     chance : float
         The accuracy of guessing: a half for a triplet, a third for an odd-one-out, 1 / 24 for a ranking of four.
     standard_error : float
-        Of ``accuracy``, for these raters. Answers from one trial are not taken to be independent.
+        Of ``accuracy``, for these raters. Answers from one trial, or to one question, are not taken to be independent.
     n_questions : int
         How many were scored. A tie, such as "cannot tell", is not.
     row_accuracy : float
         The share of rows that hold, which is ``model.score(answers)``. Guessing gets a half.
     log_loss : float or None
-        The mean, over questions, of minus the natural log of the answer's probability. None if the model gives none.
+        The mean, over questions, of minus the natural log of the answer's probability. None if the model was saved
+        without a calibration.
 
     Examples
     --------
@@ -42,8 +49,34 @@ class Evaluation:
     log_loss: float | None
 
     def __str__(self) -> str:
-        loss = "" if self.log_loss is None else f" Log loss {self.log_loss:.4f}."
+        loss = (
+            f" There is no log loss. {NO_CALIBRATION}" if self.log_loss is None else f" Log loss {self.log_loss:.4f}."
+        )
         return (
             f"Accuracy {self.accuracy:.4f} on {counted(self.n_questions, 'question')} (standard error "
             f"{self.standard_error:.4f}), where guessing gets {self.chance:.4g}. By row: {self.row_accuracy:.4f}.{loss}"
         )
+
+
+def evaluate(fitted: FittedMap, answers: Comparisons) -> Evaluation:
+    require_answers(answers)
+    own, scorer = fitted.over(answers), Scorer(answers.questions)
+    sampling, log_losses = Sampling.of([scorer.questions]), own.log_losses(scorer)
+    accuracy, error = sampling.mean(scorer.correct(own.points, own.observer))
+    log_loss = None if log_losses is None else sampling.mean(log_losses)[0]
+    chance = float(np.average(scorer.chances, weights=sampling.counts))
+    return Evaluation(accuracy, chance, error, scorer.questions.n_asked, own.row_accuracy(answers), log_loss)
+
+
+def contradicted(fitted: FittedMap, answers: Comparisons, count: int) -> pd.DataFrame:
+    """The rows that the map contradicts most, by name."""
+    own = fitted.over(answers)
+    closer, farther = np.sqrt(own.squares(answers))
+    wrong = np.flatnonzero((own.separations(answers) < 0) & (answers.weights > 0))
+    worst = wrong[np.argsort((farther - closer)[wrong], kind="stable")[:count]]
+    return answers[worst].to_frame().drop(columns="margin").assign(excess=(closer - farther)[worst])
+
+
+def require_answers(answers: Comparisons) -> None:
+    if not answers.weights.any():
+        raise ValueError("There are no comparisons to work with: every row was left out or has a weight of 0.")

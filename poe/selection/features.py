@@ -9,7 +9,8 @@ from poe.answers.questions import Questions
 from poe.model.objective import Observations, Setting
 from poe.model.priors import Prior, View, Weights
 from poe.selection.evidence import LEAST_FREE, weights_from_answers
-from poe.selection.search import Candidate, Search, first_alpha
+from poe.selection.held_out import Scores, best_of, walk
+from poe.selection.search import Search, first_alpha
 from poe.solvers.direct import lbfgs, starts
 from poe.support.jobs import one_blas_thread
 
@@ -20,7 +21,6 @@ _ROUNDS, _SETTLED = 4, 0.03
 _FREE_SHARES = (LEAST_FREE, 0.03, 0.1, 0.3, 0.6)
 _CLEAR_SHARE = 0.05
 _SMOOTHER, _SPARE_SHARE, _SPARE_GAIN = (3.0, 2.0), 0.01, 0.25  # Factors of alpha; shares of the log loss and the gain.
-_CLEAR_GAIN = 1.0  # Standard errors by which features have to help for them to be used.
 
 
 def first_prior(views: list[View]) -> Prior:
@@ -63,7 +63,7 @@ def kernel_shares(
 
 def with_features(
     search: Search, views: list[View], observations: Observations, setting: Setting
-) -> tuple[Candidate, float] | None:
+) -> tuple[Scores, float] | None:
     """The best candidate of the setting's dimension, and the log loss that features save. None if they do not help."""
     even = search.with_best_alpha(search.first(replace(setting, prior=first_prior(views))))
     prior = learn_prior(views, observations, even.setting, search.rng)
@@ -71,12 +71,12 @@ def with_features(
         return None
     best = search.with_best_alpha(search.first(replace(even.setting, prior=prior)))
 
-    def with_free(near: Candidate, free: float) -> Candidate:
+    def with_free(near: Scores, free: float) -> Scores:
         return search.moved(near, prior=Prior(views, prior.weights.with_free(free)))
 
-    other = search.walk(best, with_free, [free for free in _FREE_SHARES if free > 1.5 * prior.weights.free])
+    other = best_of(walk(best, with_free, [free for free in _FREE_SHARES if free > 1.5 * prior.weights.free]))
     if other is best:
-        other = search.walk(best, with_free, [free for free in _FREE_SHARES[::-1] if free < prior.weights.free / 1.5])
+        other = best_of(walk(best, with_free, [free for free in _FREE_SHARES[::-1] if free < prior.weights.free / 1.5]))
     best = best if other is best else search.with_best_alpha(other)
     without = search.with_best_alpha(search.first(setting))
     log.debug(
@@ -85,14 +85,10 @@ def with_features(
         best.log_loss,
         without.log_loss,
     )
-    return (
-        None
-        if search.held_out.is_level(without.verdict, best.verdict, _CLEAR_GAIN)
-        else (best, without.log_loss - best.log_loss)
-    )
+    return None if without.no_worse_than(best) else (best, without.log_loss - best.log_loss)
 
 
-def smoothed(search: Search, chosen: Candidate, gain: float) -> Candidate:
+def smoothed(search: Search, chosen: Scores, gain: float) -> Scores:
     """New items are placed best by a stronger penalty than suits the known ones. Take one if it costs those little."""
     spare = min(_SPARE_SHARE * chosen.log_loss, _SPARE_GAIN * gain)
     for factor in _SMOOTHER if search.free.alpha else ():

@@ -1,4 +1,4 @@
-"""The whole recipe of a direct fit: choose what was left open, then fit all the answers."""
+"""A direct fit from end to end: choose what was left open, then fit all the answers."""
 
 import copy
 import logging
@@ -13,11 +13,11 @@ from poe.model.noise import USUAL_DISTANCE, PowerLaw
 from poe.model.objective import Observations, Setting
 from poe.model.priors import View
 from poe.model.spread import spread_of
-from poe.selection.calibration import Calibration, blur_of
-from poe.selection.dimension import DIMENSIONS, at_dimension, level_range, over_dimensions, widen
+from poe.selection.calibration import Calibration, Calibrations, blur_of
+from poe.selection.dimension import DIMENSIONS, over_dimensions, range_of_equals, widen
 from poe.selection.features import first_prior, smoothed, with_features
-from poe.selection.held_out import FEWEST_ACTS, Summary, shows_structure
-from poe.selection.search import Candidate, Freedom, Search, first_alpha
+from poe.selection.held_out import Scores, Summary, shows_structure
+from poe.selection.search import FIXED, Freedom, Search, first_alpha
 from poe.solvers import geometry
 from poe.solvers.direct import restarts, starts
 from poe.support.jobs import one_blas_thread, run_chunks, thread_count
@@ -27,7 +27,7 @@ _MOST_ITEMS_TO_TALLY = 2000  # Among more, a question is seldom asked twice.
 # A spare axis lets a map mimic a lower power than its law's, but not a higher. So the search starts below 1.
 _FIRST_POWER = 0.75
 _SMALL_JOB = 1_000_000  # Pairs times dimensions, up to which restarts cost little.
-_BEYOND_LUCK, _FRESH_DEALS = 8.0, 2  # Standard errors above chance, and deals for a choice that is not.
+_FRESH_DEALS = 2  # For a choice whose lead over chance could be luck.
 _MANY_QUESTIONS = 75_000  # From here on, tuning takes long enough for a quick layout to be tried first.
 
 
@@ -55,9 +55,8 @@ class Result:
 
     setting: Setting
     fit: restarts.Fit
-    doubts: np.ndarray
-    calibration: Calibration
-    row_calibration: Calibration
+    variances: np.ndarray
+    calibrations: Calibrations
     validation: np.ndarray
     has_structure: bool | None
     dimension_range: tuple[int, int] | None = None
@@ -88,7 +87,7 @@ def fit_ordinal(
                 for _ in range(n_starts - len(begin))
             ]
         fit = restarts.best_of(observations, setting, begin, request.max_iter, request.n_jobs)
-        return fit, spread_of(setting.objective(observations), fit.points).doubts
+        return fit, spread_of(setting.objective(observations), fit.points).item_variances
 
     # Features draw on a copy of the generator, so that a fit which they do not help is exactly the one without them.
     searched = (
@@ -105,41 +104,30 @@ def fit_ordinal(
     summary, has_structure = _confirmed(search, chosen)
     if not has_structure and chosen is not tried[0]:
         summary = _confirmed(search, chosen := tried[0])[0]
-    validation = _validation(search, tried, {chosen: summary}, request.n_jobs)
-    doubts = [
-        spread_of(chosen.setting.objective(each), points).doubts for each, points in zip(search.training, chosen.maps)
-    ]
-    calibrations = search.held_out.final_calibrations(chosen.maps, chosen.verdict, doubts)
-    dimensions = level_range(search, chosen, tried) if request.dimension is None else None
-    del search, searched  # The training folds take as much memory as the study.
-    return Result(
-        chosen.setting, *fit_all(chosen.setting, chosen.maps[0]), *calibrations, validation, has_structure, dimensions
-    )
-
-
-def _validation(
-    search: Search, tried: list[Candidate], known: dict[Candidate, Summary], n_jobs: int | None
-) -> np.ndarray:
-    """A row for each candidate: its dimension, and its held-out figures."""
-
-    def row(number: int) -> tuple[float, ...]:
-        summary = known.get(tried[number]) or search.summary(tried[number])
-        return tried[number].dimension, *summary.widened(search.error_factor)
-
     with one_blas_thread():
-        return np.array(run_chunks(row, len(tried), thread_count(n_jobs)))
+        summaries = run_chunks(
+            lambda place: summary if tried[place] is chosen else tried[place].summary(),
+            len(tried),
+            thread_count(request.n_jobs),
+        )
+    validation = np.array([(each.setting.dimension, *figures) for each, figures in zip(tried, summaries)])
+    dimensions = range_of_equals(chosen, tried) if request.dimension is None else None
+    setting, start, calibrations = chosen.setting, chosen.points[0], chosen.calibrations(search.variances(chosen))
+    search.folds.training.clear()  # They take as much memory as the study.
+    del search, searched
+    return Result(setting, *fit_all(setting, start), calibrations, validation, has_structure, dimensions)
 
 
-def _confirmed(search: Search, chosen: Candidate) -> tuple[Summary, bool]:
+def _confirmed(search: Search, chosen: Scores) -> tuple[Summary, bool]:
     """The held-out figures of a choice, and whether they show structure.
 
     A search keeps its luckiest fit. Where the lead over chance is small enough for that to matter, the choice is fitted
     again on folds that are dealt afresh, and judged by those alone.
     """
-    summary = search.summary(chosen)
-    if summary.accuracy < 0.5 + _BEYOND_LUCK * summary.standard_error:
+    summary = chosen.summary()
+    if not shows_structure(summary.accuracy, 2 * summary.standard_error):
         others = [search.dealt_again() for _ in range(_FRESH_DEALS)]
-        summaries = [each.summary(each.afresh(chosen.setting)) for each in others if each.held_out.n_acts]
+        summaries = [each.afresh(chosen.setting).summary() for each in others if each]
         summary = Summary(*np.mean(summaries or [summary], axis=0))
     return summary, shows_structure(summary.accuracy, summary.standard_error)
 
@@ -151,39 +139,29 @@ def _search(
     setting: Setting,
     request: Request,
     rng: np.random.Generator,
-) -> tuple[Search, Candidate, list[Candidate]] | None:
+) -> tuple[Search, Scores, list[Scores]] | None:
     """The search, the candidate chosen and those tried. None if there are too few answers."""
-    free = request.freedom
-    many = len(questions) > _MANY_QUESTIONS and questions.n_acts >= FEWEST_ACTS
+    free, many = request.freedom, len(questions) > _MANY_QUESTIONS
     if request.loss == "soe" and free.alpha and not free.dimension and not series and many:
-        search = Search(questions, n_items, request.loss, Freedom(False, False, False), None, rng, request.n_jobs)
-        if search.held_out.n_acts >= FEWEST_ACTS and (layout := search.laid_out(setting)):
+        search = Search.open(questions, n_items, request.loss, FIXED, None, rng, request.n_jobs)
+        if search and (layout := search.laid_out(setting)):
             return search, layout, [layout]
         del search  # Its training fold takes as much memory as the study.
-    if (full := _open_search(questions, n_items, series, request, rng)) is None:
+    search = Search.open(questions, n_items, request.loss, free, series and series.place, rng, request.n_jobs)
+    if search is None:
         return None
     if free.dimension:
-        return full, *over_dimensions(full, widen(full, setting))
-    chosen = at_dimension(full, setting)
-    return full, chosen, [chosen]
-
-
-def _open_search(
-    questions: Questions, n_items: int, series: Series | None, request: Request, rng: np.random.Generator
-) -> Search | None:
-    """None if too few answers can be held out. Ties, and ratings with no other of their rater's, cannot be scored."""
-    if questions.n_acts < FEWEST_ACTS:
-        return None
-    order = series.place if series else None
-    search = Search(questions, n_items, request.loss, request.freedom, order, rng, request.n_jobs)
-    return search if search.held_out.n_acts >= FEWEST_ACTS / 2 else None
+        return search, *over_dimensions(search, widen(search, setting))
+    chosen = search.tuned(search.afresh(setting))
+    return search, chosen, [chosen]
 
 
 def _search_with_features(
     questions: Questions, n_items: int, setting: Setting, request: Request, rng: np.random.Generator
-) -> tuple[Search, Candidate, list[Candidate]] | None:
+) -> tuple[Search, Scores, list[Scores]] | None:
     """As :func:`_search`, but None also if the features do not help."""
-    search, free = _open_search(questions, n_items, None, request, rng), request.freedom
+    free = request.freedom
+    search = Search.open(questions, n_items, request.loss, free, None, rng, request.n_jobs)
     if search is None:
         return None
     width = (
@@ -201,16 +179,16 @@ def _search_with_features(
     else:
         tried = [chosen := search.tuned(search.moved(widest, dimension=setting.dimension))]
     chosen = smoothed(search, chosen, gain)
-    return search, chosen, [chosen if each.dimension == chosen.dimension else each for each in tried]
+    return search, chosen, [chosen if each.setting.dimension == chosen.setting.dimension else each for each in tried]
 
 
-def _untuned(setting: Setting, fit: restarts.Fit, doubts: np.ndarray) -> Result:
+def _untuned(setting: Setting, fit: restarts.Fit, variances: np.ndarray) -> Result:
     """The probabilities are then the model's own."""
     law, note = setting.noise_law, "There are too few answers to hold any out, so nothing was tuned or calibrated."
     slope = law.pivot * (geometry.radius_of(fit.points) / law.pivot) ** law.power
     own = Calibration(slope, setting.lapse, law.power, blur_of(slope, setting.dimension))
     fit = fit._replace(report=replace(fit.report, notes=(note,)))
-    return Result(setting, fit, doubts, own, own, np.empty((0, 1 + len(Summary._fields))), None)
+    return Result(setting, fit, variances, Calibrations(own, own), np.empty((0, 1 + len(Summary._fields))), None)
 
 
 def _first_guess(questions: Questions, n_items: int, request: Request) -> Setting:

@@ -1,11 +1,11 @@
 """Score a map on whole questions, with standard errors that allow for answers which belong together."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from poe.answers.flattening import Rows, flatten, names_an_item_twice
+from poe.answers.flattening import Rows, flatten, is_flat, names_an_item_twice
 from poe.answers.questions import (
     CHOICE,
     MOST_CENTRAL,
@@ -15,13 +15,12 @@ from poe.answers.questions import (
     Block,
     Questions,
     number_labels,
-    pairs_of,
     pick,
 )
-from poe.model.observers import SHARED, Raters, SharedObserver
+from poe.model.observers import Raters, SharedObserver
 from poe.solvers import geometry
 
-_MOST_RATING_ROWS = 200_000
+MOST_RATING_ROWS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,34 +30,48 @@ class Sampling:
     Attributes
     ----------
     counts : (q,)
-    units : (q,)
-        Questions of one unit are not independent.
-    influence : (q,)
-        How far each moves a total. That is its count, or the root of it if the count is of independent answers.
+    groupings : list of (units, influence)
+        Ways in which questions go together, each as two (q,) arrays. Those of one unit are not independent. The
+        influence is how far each moves a total: its count, or the root of that if the count is of independent answers.
+    n_units : int
+        How many different questions or trials there are, whichever is fewer.
     """
 
     counts: np.ndarray
-    units: np.ndarray
-    influence: np.ndarray
+    groupings: list[tuple[np.ndarray, np.ndarray]]
+    n_units: int
 
     @classmethod
-    def of(cls, questions: Questions) -> "Sampling":
-        """By act of judging."""
-        counts = questions.counts
-        influence = np.where(questions.separable, np.sqrt(counts), counts)
-        # A rating is scored against the others, and so moves their scores as much again as its own.
-        # That is counted already if its unit holds all of its rater's ratings.
-        units = np.arange(len(counts)) if questions.acts is None else questions.acts
-        if (rated := questions.for_each([block.kind == RATING for block in questions.blocks])).any():
-            rater = np.zeros(len(counts), dtype=int) if questions.raters is None else number_labels(questions.raters)
-            influence *= 1 + (rated & (np.bincount(units)[units] < np.bincount(rater)[rater]))
-        return cls(counts, units, influence)
+    def of(cls, parts: list[Questions], protocol: str = "question") -> "Sampling":
+        """The answers of a trial go together, as do those to one question, and those of a held-out rater or item."""
+        trials, factors = [], []
+        for number, part in enumerate(parts):
+            acts = np.arange(len(part)) if part.acts is None else part.acts
+            rater = np.zeros(len(part), dtype=int) if part.raters is None else number_labels(part.raters)
+            # A rating is scored against the others, and so moves their scores as much again as its own.
+            # That is counted already if its unit holds all of its rater's ratings.
+            rated = part.for_each([block.kind == RATING for block in part.blocks]).astype(bool)
+            factors.append(1 + (rated & (np.bincount(acts)[acts] < np.bincount(rater)[rater])))
+            trials.append(acts * len(parts) + number)
+        whole, factor = sum(parts[1:], parts[0]), np.concatenate(factors)
+        counts, separable = whole.counts, np.concatenate([part.separable for part in parts])
+        groupings = [(np.concatenate(trials), factor * np.where(separable, np.sqrt(counts), counts))]
+        n_units, question = sum(part.n_acts for part in parts), number_labels(whole.codes())
+        if protocol != "repeat" and (n_distinct := int(question.max(initial=-1)) + 1) < whole.n_asked:
+            groupings.append((question, factor * counts))
+            n_units = min(n_units, n_distinct)
+        if protocol == "rater" and whole.raters is not None:
+            groupings.append((number_labels(whole.raters), counts))
+        if protocol == "item":
+            groupings.append((np.concatenate([block.shown[:, 0] for block in whole.blocks]), counts))
+        return cls(counts, groupings, n_units)
 
     def mean(self, values: np.ndarray, sizes: np.ndarray | float = 1.0) -> tuple[float, float]:
-        """The mean and its standard error. With ``sizes``, each question counts as that many rows."""
+        """The mean, and the largest of its standard errors. With ``sizes``, each question counts as that many rows."""
         total = float(np.sum(self.counts * sizes))
         mean = float(np.sum(self.counts * sizes * values)) / total
-        return mean, float(np.linalg.norm(np.bincount(self.units, self.influence * sizes * (values - mean)))) / total
+        sums = [np.bincount(units, influence * sizes * (values - mean)) for units, influence in self.groupings]
+        return mean, max(float(np.linalg.norm(each)) for each in sums) / total
 
 
 class Scorer:
@@ -72,35 +85,29 @@ class Scorer:
     questions : Questions
     blocks : list of Block
         What is scored: the questions, or for ratings the two-way comparisons between them.
-    weights : (all that is scored,)
-    raters : list
-        For each of ``blocks``, who answered.
+    weights, raters : lists
+        For each of ``blocks``, how much each answer counts, and who gave it.
     """
 
-    def __init__(self, questions: Questions) -> None:
+    def __init__(self, questions: Questions, most_rating_rows: int = MOST_RATING_ROWS) -> None:
         decided = ~questions.for_each([block.undecided for block in questions.blocks]).astype(bool)
         questions = questions.where(decided & (questions.counts > 0)).regrouped()
         self._rating_rows: Rows | None = None
         if any(block.kind == RATING for block in questions.blocks):
-            questions = self._with_rating_rows(questions)
-        self.questions, self.blocks, weights = questions, [], [np.empty(0)]
+            questions = self._with_rating_rows(questions, most_rating_rows)
+        self.questions, self.blocks, self.weights = questions, list[Block](), list[np.ndarray]()
         self.raters: list[Raters] = []
         for block, span in questions.spans():
             if block.kind == RATING:
                 rows, share = self.rows, questions.counts / self.n_rows_each / 2
                 own = rows.origin != rows.partner
                 self.blocks.append(Block.of_choices(TWO_WAY, rows.quadruplets[own]))
-                weights.append(share[rows.origin[own]] + share[rows.partner[own]])
+                self.weights.append(share[rows.origin[own]] + share[rows.partner[own]])
                 self.raters.append(pick(questions.raters, rows.origin[own]))
             else:
                 self.blocks.append(block)
-                weights.append(questions.counts[span])
+                self.weights.append(questions.counts[span])
                 self.raters.append(pick(questions.raters, span))
-        self.weights = np.concatenate(weights)
-
-    @cached_property
-    def sampling(self) -> Sampling:
-        return Sampling.of(self.questions)
 
     @cached_property
     def rows(self) -> Rows:
@@ -112,31 +119,37 @@ class Scorer:
         return self._sum_rows(np.ones(len(self.rows.origin)))
 
     @cached_property
-    def raters_of_rows(self) -> Raters:
-        return pick(self.questions.raters, self.rows.origin)
+    def as_rows(self) -> "Scorer":
+        """The same answers, with each of ``rows`` as a two-way question of its own."""
+        if is_flat(self.questions):
+            return self
+        rows, questions = self.rows, self.questions
+        block = Block.of_choices(TWO_WAY, rows.quadruplets)
+        return Scorer(Questions((block,), rows.weights(questions.counts), pick(questions.raters, rows.origin)))
 
-    def squared_distances(self, points: np.ndarray, observer: SharedObserver = SHARED) -> list[np.ndarray]:
+    def squared_distances(self, points: np.ndarray, observer: SharedObserver) -> list[np.ndarray]:
         """For each of ``blocks``, (pairs, questions)."""
-        seen = observer.view(points)
+        observer = observer.facing(self.questions.raters)
+        packed = observer.pack(points)
         return [
-            observer.squared_distances(seen, block.shown, block.pairs, raters)
+            observer.squared_distances(packed, block.shown, block.pairs, raters)
             for block, raters in zip(self.blocks, self.raters)
         ]
 
     def lapses(self, observer: SharedObserver) -> list[np.ndarray | None]:
         """For each of ``blocks``, those of its raters if they have their own."""
+        observer = observer.facing(self.questions.raters)
         return [observer.lapse_of(raters) for raters in self.raters]
 
-    def correct(self, points: np.ndarray, observer: SharedObserver = SHARED) -> np.ndarray:
+    def correct(self, points: np.ndarray, observer: SharedObserver) -> np.ndarray:
         """For each question, 1 if the map gives the whole answer. Where its distances are equal, the map guesses."""
         squares = self.squared_distances(points.astype(float), observer)
         return self.by_question([_correct_in(block, each, points) for block, each in zip(self.blocks, squares)])
 
     @cached_property
-    def chance_level(self) -> float:
-        """How often a guess gives the whole answer."""
-        chances = [chances_of_guessing(block) for block in self.blocks]
-        return float(np.average(self.by_question(chances), weights=self.questions.counts))
+    def chances(self) -> np.ndarray:
+        """For each question, how often a guess gives the whole answer."""
+        return self.by_question([chances_of_guessing(block) for block in self.blocks])
 
     def by_question(self, of_blocks: list[np.ndarray]) -> np.ndarray:
         """One value for each question, from one for everything in ``blocks``."""
@@ -153,25 +166,13 @@ class Scorer:
         """For each question, the mean of a value that each of ``rows`` has."""
         return self._sum_rows(values) / self.n_rows_each
 
-    def row_mean(self, values: np.ndarray) -> tuple[float, float]:
-        """The mean over all ``rows``, and its standard error."""
-        return self.sampling.mean(self.mean_of_rows(values), self.n_rows_each)
-
-    def rows_correct(self, points: np.ndarray, observer: SharedObserver = SHARED) -> np.ndarray:
-        """For each of ``rows``, whether it holds."""
-        return geometry.correct(separations(observer, points, self.rows.quadruplets, self.raters_of_rows))
-
-    def row_accuracy(self, points: np.ndarray, observer: SharedObserver = SHARED) -> tuple[float, float]:
-        """The share of all ``rows`` that hold, and its standard error."""
-        return self.row_mean(self.rows_correct(points, observer))
-
     def _sum_rows(self, values: np.ndarray) -> np.ndarray:
         size = len(self.questions)
         return (np.bincount(self.rows.origin, values, size) + np.bincount(self.rows.partner, values, size)) / 2
 
-    def _with_rating_rows(self, questions: Questions) -> Questions:
+    def _with_rating_rows(self, questions: Questions, most_rows: int) -> Questions:
         """Draw the rows once, and drop any rating that is in none."""
-        rows = flatten(questions, _MOST_RATING_ROWS)
+        rows = flatten(questions, most_rows)
         sound = ~names_an_item_twice(rows.quadruplets)
         kept = np.bincount(np.append(rows.origin[sound], rows.partner[sound]), minlength=len(questions)) > 0
         number = np.cumsum(kept) - 1
@@ -179,35 +180,9 @@ class Scorer:
         return questions.where(kept)
 
 
-def squares_of_rows(observer: SharedObserver, points: np.ndarray, rows: np.ndarray, raters: Raters) -> np.ndarray:
-    """(2, m): the squared distances of each row's first and second pair, as its rater sees them."""
-    return observer.squared_distances(observer.view(points.astype(float)), rows, pairs_of(TWO_WAY, 4), raters)
-
-
-def separations(observer: SharedObserver, points: np.ndarray, rows: np.ndarray, raters: Raters) -> np.ndarray:
-    """For each row, the second of those less the first."""
-    closer, farther = squares_of_rows(observer, points, rows, raters)
-    return geometry.clear_difference(closer, farther, points)
-
-
 def chances_of_guessing(block: Block) -> np.ndarray:
     """For each question, how often a guess gives the whole answer."""
     return _share_of_orders(block.ranks, np.zeros(block.ranks.shape, dtype=np.int8))
-
-
-def side_by_side(tests: list[Questions], n_items: int) -> Questions:
-    """The questions of several folds as one set, about maps that are stacked: fold f's items start at f * n_items.
-
-    Where raters are integers, rater r of fold f becomes r * len(tests) + f.
-    """
-    total = Questions((), np.empty(0))
-    for number, test in enumerate(tests):
-        rater = np.zeros(len(test), dtype=int) if test.raters is None else test.raters
-        rater = rater.astype(np.int64) if rater.dtype.kind in "iu" else number_labels(rater)
-        acts = np.arange(len(test)) if test.acts is None else test.acts
-        moved = test.renumbered(np.arange(n_items) + number * n_items)
-        total += replace(moved, raters=rater * len(tests) + number, trials=acts)
-    return total
 
 
 def _correct_in(block: Block, squares: np.ndarray, points: np.ndarray) -> np.ndarray:

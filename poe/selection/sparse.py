@@ -1,16 +1,16 @@
 """Choose sparse axes on held-out answers: how they make similarity, how many there are, and how far they may move."""
 
 import logging
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize
 
 from poe.model.objective import Observations
-from poe.model.observers import SHARED, DotObserver
-from poe.selection.held_out import HeldOut, Verdict
-from poe.solvers.factorisation import Factoriser, refined, tidied
+from poe.model.observers import SHARED, DotObserver, SharedObserver
+from poe.selection.fitted_map import FittedMap
+from poe.selection.held_out import Folds, Scores, best_of, simplest, walk
+from poe.solvers.factorisation import Factoriser, refined
 
 log = logging.getLogger(__name__)
 COUNTS = (*range(1, 11), 12, 14, 16, 20, 24, 32, 48)
@@ -20,7 +20,7 @@ _PATIENCE = 2  # Counts that bring no gain, after which no more are tried.
 _REFINING_STEPS = 60
 
 
-class Recipe(NamedTuple):
+class AxesSetting(NamedTuple):
     """``strength`` is the stiffness for "dot", and the price of the axes for "distance"."""
 
     similarity: str
@@ -28,95 +28,80 @@ class Recipe(NamedTuple):
     strength: float
 
 
-class Part:
-    """Some of a study's answers, and a map that was fitted to them alone."""
+class AxesFitter:
+    """Finds axes for some of a study's answers, from a map that was fitted to them alone."""
 
     def __init__(self, observations: Observations, points: np.ndarray, max_iter: int, n_starts: int, seed: int) -> None:
         self.observations, self.n_starts, self.rng = observations, n_starts, np.random.default_rng(seed)
         self.factoriser = Factoriser(points, observations.load, max_iter)
         self._factors: dict[int, np.ndarray] = {}
 
-    def axes(self, recipe: Recipe) -> np.ndarray:
+    def axes(self, setting: AxesSetting) -> np.ndarray:
         """They may include empty ones."""
-        if recipe.similarity == "distance":
-            return self.factoriser.by_distance(recipe.n_axes, recipe.strength, self.rng, self.n_starts)
-        if recipe.n_axes not in self._factors:
-            self._factors[recipe.n_axes] = self.factoriser.by_dot(recipe.n_axes, self.rng, self.n_starts)
-        axes = self._factors[recipe.n_axes]
-        return axes if np.isinf(recipe.strength) else refined(axes, self.observations, recipe.strength, _REFINING_STEPS)
+        if setting.similarity == "distance":
+            return self.factoriser.by_distance(setting.n_axes, setting.strength, self.rng, self.n_starts)
+        if setting.n_axes not in self._factors:
+            self._factors[setting.n_axes] = self.factoriser.by_dot(setting.n_axes, self.rng, self.n_starts)
+        axes = self._factors[setting.n_axes]
+        return (
+            axes if np.isinf(setting.strength) else refined(axes, self.observations, setting.strength, _REFINING_STEPS)
+        )
 
 
-@dataclass(frozen=True, eq=False)
-class Attempt:
-    """A recipe, its axes on each fold, and how those predict the held-out questions."""
-
-    recipe: Recipe
-    maps: list[np.ndarray]
-    verdict: Verdict
-
-    @property
-    def log_loss(self) -> float:
-        return self.verdict.log_loss
+def observer_of(similarity: str, axes: np.ndarray) -> SharedObserver:
+    return DotObserver.of(axes) if similarity == "dot" else SHARED
 
 
 class AxesSearch:
-    def __init__(self, folds: list[Part], held_out: HeldOut) -> None:
-        self.folds, self.held_out = folds, held_out
-        self.tried: dict[Recipe, Attempt] = {}
+    """A candidate is the Scores of an AxesSetting."""
 
-    def choose(self, similarity: str, n_axes: int | None, dimension: int) -> Attempt:
+    def __init__(self, folds: Folds, fitters: list[AxesFitter]) -> None:
+        self.folds, self.fitters = folds, fitters
+        self.tried: dict[AxesSetting, Scores] = {}
+
+    def choose(self, similarity: str, n_axes: int | None, dimension: int) -> Scores:
         """Dot products are the field's custom, so distances are taken only if they predict clearly better."""
         if similarity == "dot":
             return self._by_dot(n_axes, dimension)
         by_distance = self._by_distance(n_axes, dimension)
-        if similarity == "distance":
-            return by_distance
-        by_dot = self._by_dot(n_axes, dimension)
-        return by_dot if self.held_out.is_level(by_dot.verdict, by_distance.verdict) else by_distance
+        return by_distance if similarity == "distance" else simplest([self._by_dot(n_axes, dimension), by_distance])
 
-    def judged(self, recipe: Recipe) -> Attempt:
-        if recipe not in self.tried:
-            log.info("Judging %d sparse axes on held-out answers", recipe.n_axes)
-            maps = [fold.axes(recipe) for fold in self.folds]
-            observer, power = (DotObserver(), 2.0) if recipe.similarity == "dot" else (SHARED, None)
-            self.tried[recipe] = Attempt(recipe, maps, self.held_out.judge(maps, power=power, observer=observer))
-            log.debug("%s: log loss %.5f", recipe, self.tried[recipe].log_loss)
-        return self.tried[recipe]
+    def _judged(self, setting: AxesSetting) -> Scores:
+        if setting not in self.tried:
+            log.info("Judging %d sparse axes on held-out answers", setting.n_axes)
+            found = [fitter.axes(setting) for fitter in self.fitters]
+            maps = [FittedMap.numbered(axes, observer_of(setting.similarity, axes)) for axes in found]
+            self.tried[setting] = Scores(self.folds, maps, setting, 2.0 if setting.similarity == "dot" else None)
+        return self.tried[setting]
 
-    def _by_dot(self, n_axes: int | None, dimension: int) -> Attempt:
-        counts = [count for count in COUNTS if count < self.folds[0].observations.n_items]
+    def _by_dot(self, n_axes: int | None, dimension: int) -> Scores:
+        counts = [count for count in COUNTS if count < self.fitters[0].observations.n_items]
         middling = max(count for count in counts if count <= np.clip(dimension, 4, 10))
-        first = self._stiffened(n_axes or middling)
+        best = self._stiffened(n_axes or middling)
         if n_axes:
-            return first
-        # One axis too few merges two meanings, so this takes the count that predicts best, and not the least that may.
-        best = first
-        for further in (counts[counts.index(middling) + 1 :], counts[: counts.index(middling)][::-1]):
-            failures = 0
-            for count in further:
-                other = self.judged(first.recipe._replace(n_axes=count))
-                best, failures = (other, 0) if other.log_loss < best.log_loss else (best, failures + 1)
-                if failures == _PATIENCE:
-                    break
-        return self._stiffened(best.recipe.n_axes)
+            return best
 
-    def _stiffened(self, n_axes: int) -> Attempt:
+        def with_count(near: Scores, count: int) -> Scores:
+            return self._judged(near.setting._replace(n_axes=count))
+
+        # One axis too few merges two meanings, so this takes the count that predicts best, and not the least that may.
+        for further in (counts[counts.index(middling) + 1 :], counts[: counts.index(middling)][::-1]):
+            best = best_of(walk(best, with_count, further, _PATIENCE))
+        return self._stiffened(best.setting.n_axes)
+
+    def _stiffened(self, n_axes: int) -> Scores:
         """Let the answers move the axes further, for as long as that clearly helps."""
-        best = self.judged(Recipe("dot", n_axes, _STIFFNESSES[0]))
+        best = self._judged(AxesSetting("dot", n_axes, _STIFFNESSES[0]))
         for stiffness in _STIFFNESSES[1:]:
-            other = self.judged(Recipe("dot", n_axes, stiffness))
-            if self.held_out.is_level(best.verdict, other.verdict, 1.0):
+            if best.no_worse_than(other := self._judged(AxesSetting("dot", n_axes, stiffness))):
                 break
             best = other
         return best
 
-    def _by_distance(self, n_axes: int | None, dimension: int) -> Attempt:
+    def _by_distance(self, n_axes: int | None, dimension: int) -> Scores:
         """The price empties the axes that are not needed. Take the highest that predicts as well as any."""
         room = n_axes or min(2 * dimension + 2, COUNTS[-1])
-        tried = [self.judged(Recipe("distance", room, sparsity)) for sparsity in _SPARSITIES]
-        best = min(tried, key=lambda attempt: attempt.log_loss)
-        chosen = next(each for each in tried if self.held_out.is_level(each.verdict, best.verdict))
-        return chosen if n_axes else replace(chosen, maps=[tidied(axes) for axes in chosen.maps])
+        return simplest([self._judged(AxesSetting("distance", room, sparsity)) for sparsity in _SPARSITIES])
 
 
 def reproducibility(axes: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:

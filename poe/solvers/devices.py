@@ -4,7 +4,6 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 from poe.support.advice import advice
-from poe.support.checks import refuse
 
 if TYPE_CHECKING:
     import torch
@@ -27,7 +26,9 @@ def choose_device(name: Any) -> "torch.device":
     try:
         device = torch.device(name)
     except (RuntimeError, TypeError):
-        refuse("device", name, "'auto', 'cpu', 'cuda' or another torch device")
+        raise ValueError(
+            advice("{device} must be 'auto', 'cpu', 'cuda' or another torch device, not ") + f"{name!r}."
+        ) from None
     if problem := _find_problem(device):
         raise ValueError(advice("{device} must be one that torch can use here, not ") + f"{name!r}. " + problem)
     return device

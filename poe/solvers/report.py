@@ -38,7 +38,7 @@ class SolveReport:
     seconds: float
     notes: tuple[str, ...] = ()
 
-    saved_state: ClassVar = {
+    _saved_state: ClassVar = {
         "solver": "solver",
         "status": "status",
         "objective": "objective",

@@ -6,12 +6,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy import stats
-from sklearn.utils.validation import check_is_fitted
 
 from poe.answers import splitting
 from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.coverage import count_raters
 from poe.estimators.base import Estimator
+from poe.estimators.direct_recipe import DirectRecipe
+from poe.estimators.methods import method_of
+from poe.estimators.recipes import Recipe, map_of, recipe_of
+from poe.model.spread import unseen_by_resampling
+from poe.selection.fitted_map import FittedMap
 from poe.solvers import geometry
 from poe.support.checks import require_count, require_memory
 from poe.support.jobs import run_jobs
@@ -79,8 +83,9 @@ def bootstrap(
     """Refit a fitted model on resampled answers, to give each item a confidence region.
 
     Whole raters are resampled if there are at least five, otherwise whole trials, otherwise single questions.
-    A count of c is c questions. The dimension, ``alpha`` and ``beta`` stay as fitted. For OrdinalEmbedding each
-    replicate also draws from the prior, so that the penalty does not make a seldom-asked item look certain.
+    A count of c is c questions. The dimension, ``alpha`` and ``beta`` stay as fitted. Raters' weights are fitted again.
+    For OrdinalEmbedding each replicate also draws from the prior, so that the penalty does not make a seldom-asked item
+    look certain.
 
     Parameters
     ----------
@@ -105,9 +110,9 @@ def bootstrap(
     >>> bootstrap(poe.OrdinalEmbedding(1).fit(answers), answers, 30)
     <Bootstrap: 30 replicates of 20 raters, 90% regions>
     """
-    check_is_fitted(model)
-    if model.why_no_regions:
-        raise ValueError(model.why_no_regions)
+    fitted, recipe = map_of(model), recipe_of(model)
+    if instead := method_of(model).without_regions:
+        raise ValueError(instead)
     require_count("n_replicates", n_replicates, least=2)
     require_level(level)
     require_memory(
@@ -116,21 +121,29 @@ def bootstrap(
     answers = as_comparisons(answers)
     by, n_units = independent_units(answers.questions, answers.trials is not None or answers.has_ratings)
     seeds = np.random.default_rng(random_state).integers(2**31, size=n_replicates)
-    jobs = [(model, answers, by, seeds[start : start + 5], start, n_replicates) for start in range(0, n_replicates, 5)]
+    jobs = [
+        (recipe, fitted, answers, by, seeds[start : start + 5], start, n_replicates)
+        for start in range(0, n_replicates, 5)
+    ]
     replicates = np.concatenate(run_jobs(_replicates, jobs, n_jobs))
     replicates = aligned_draws(replicates, model.embedding_, replicates.var(axis=0).sum(axis=1))
-    if len(unasked := model.placed_by_features()):
-        others = newcomers.by_stored_features(model, model.items_[unasked], replicates, np.random.default_rng(seeds))
+    if isinstance(recipe, DirectRecipe) and len(unasked := recipe.unasked):
+        others = newcomers.by_stored_features(fitted, unasked, replicates, np.random.default_rng(seeds))
         replicates[:, unasked] = others.points + others.offsets[:n_replicates]
     return Bootstrap(model, replicates, by, n_units, level, n_raters=count_raters(answers))
 
 
 def _replicates(
-    model: Estimator, answers: Comparisons, by: str, seeds: np.ndarray, done: int, total: int
+    recipe: Recipe, fitted: FittedMap, answers: Comparisons, by: str, seeds: np.ndarray, done: int, total: int
 ) -> np.ndarray:
     log.info("Bootstrap: replicate %d of %d", done + 1, total)
     found = []
     for seed in seeds.tolist():
-        counts = splitting.resample(answers.questions, by, np.random.default_rng(seed))
-        found.append(geometry.aligned(model.replicate(answers.with_counts(counts), seed), model.embedding_))
+        resampled = answers.with_counts(splitting.resample(answers.questions, by, np.random.default_rng(seed)))
+        points = recipe.fit(resampled, seed, start=fitted).coordinates(fitted.items)
+        if isinstance(recipe, DirectRecipe):
+            # The penalty holds a seldom-asked item near the centre of every refit, as if that were certain.
+            rng, own = np.random.default_rng([seed, 1]), fitted.points[recipe.moved]
+            points[recipe.moved] += unseen_by_resampling(recipe.objective(resampled), own, rng)
+        found.append(geometry.aligned(points, fitted.points))
     return np.array(found, dtype=np.float32)

@@ -6,6 +6,12 @@ import numpy as np
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
+from poe.estimators.featured import placer_of
+from poe.estimators.methods import has_posterior
+from poe.estimators.new_items import MapLikelihood
+from poe.estimators.placing import Placer
+from poe.selection.fitted_map import FittedMap
+from poe.support.advice import advice
 from poe.support.jobs import one_blas_thread
 from poe.uncertainty.dependence import Dependence, independent_units
 from poe.uncertainty.precision import Precision
@@ -30,35 +36,37 @@ def second_moments(offsets: np.ndarray) -> np.ndarray:
 
 def by_features(model: Any, features: Any, draws: np.ndarray) -> Newcomers:
     """Each is moved as its regression on the drawn map moves, and by an error that the regression makes there."""
-    if not model.takes_features:
-        raise ValueError("This model was fitted without features, so it cannot place items by them. Give it kernels.")
-    found, rng = [], np.random.default_rng(0)
-    for names, points, values in model.placed_groups(features):
+    found, placer, rng = [], placer_of(model), np.random.default_rng(0)
+    for names, points, values, _ in placer.place_in_groups(features):
         names = np.array([f"new {number}" for number in range(len(points))]) if names is None else names
-        found.append((names.astype(object), points, _feature_errors(model, values, draws, rng)))
+        found.append((names.astype(object), points, _feature_errors(placer, values, draws, rng)))
     names, points, offsets = zip(*found)
     return Newcomers(np.concatenate(names), np.vstack(points), np.concatenate(offsets, axis=1))
 
 
-def by_stored_features(model: Any, names: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> Newcomers:
+def by_stored_features(fitted: FittedMap, places: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> Newcomers:
     """For items of the model that no answer names. One without features could be wherever any item is."""
-    points = model.coordinates(names)
-    offsets = rng.standard_normal((max(len(draws), _DRAWS), *points.shape)) * model.embedding_.std(axis=0)
-    for group, values in model.stored_groups(names):
-        offsets[:, group] = _feature_errors(model, values, draws, rng)
+    names, points, views = fitted.items[places], fitted.points[places], fitted.placer.views
+    offsets = rng.standard_normal((max(len(draws), _DRAWS), *points.shape)) * fitted.points.std(axis=0)
+    for group, tables in views.by_tables(names):
+        offsets[:, group] = _feature_errors(fitted.placer, views.stored(names[group], tables), draws, rng)
     return Newcomers(names, points, offsets)
 
 
 def by_answers(model: Any, answers: Comparisons, draws: np.ndarray) -> Newcomers:
     """From the posterior of the new items, given each draw of the known ones."""
-    if not model.has_posterior:
-        raise ValueError("Only an OrdinalEmbedding with loss='logistic' gives regions to items that answers place.")
+    if not has_posterior(model):
+        raise ValueError(
+            advice("Only {method=ordinal} with {loss=logistic} gives regions to items that answers place.")
+        )
     placed, rng = model.place(answers), np.random.default_rng(0)
     known, new = naming.find(answers.items, model.items_), naming.find(answers.items, placed.index.to_numpy()) >= 0
     points = model.embedding_[known] * (known >= 0)[:, None]
     points[new] = placed.to_numpy()
     with one_blas_thread():
-        precision = Precision(model.placing_objective(answers)[0], points, model.embedding_.var(axis=0) + 1e-12)
+        precision = Precision(
+            MapLikelihood.of(model).objective(answers)[0], points, model.embedding_.var(axis=0) + 1e-12
+        )
         by = independent_units(precision.information.questions, answers.trials is not None)[0]
         dependence, pulls = Dependence.measure(precision, by, rng), []
         for draw in _repeated(draws):
@@ -68,11 +76,9 @@ def by_answers(model: Any, answers: Comparisons, draws: np.ndarray) -> Newcomers
         return Newcomers(answers.items[new], points[new], precision.draws(np.array(pulls), None)[:, new])
 
 
-def _feature_errors(model: Any, values: dict[str, Any], draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    placer = model.placer()
-    order = naming.find(placer.items, model.items_)
+def _feature_errors(placer: Placer, values: dict[str, Any], draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     with one_blas_thread():
-        return placer.errors_given(values, draws[:, order], max(len(draws), _DRAWS), rng)
+        return placer.regression.errors_given(values, draws[:, placer.order], max(len(draws), _DRAWS), rng)
 
 
 def _repeated(draws: np.ndarray) -> list[np.ndarray]:

@@ -11,6 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from poe.answers.comparisons import as_comparisons
 from poe.answers.coverage import count_raters
 from poe.estimators.base import Estimator
+from poe.estimators.direct_recipe import direct_recipe_of
+from poe.estimators.methods import has_posterior, method_of
+from poe.model.observers import SharedObserver
+from poe.model.rater_weights import RaterObserver
+from poe.support.advice import advice
 from poe.support.checks import require_count, require_memory
 from poe.support.jobs import one_blas_thread
 from poe.uncertainty import newcomers
@@ -53,7 +58,9 @@ class Posterior(Bootstrap):
     own_covariances: np.ndarray = field(kw_only=True)  # Of the model's items.
 
     method: ClassVar = "posterior"
-    saved_state: ClassVar = Bootstrap.saved_state | {name: name for name in ("widening", "freedom", "own_covariances")}
+    _saved_state: ClassVar = Bootstrap._saved_state | {
+        name: name for name in ("widening", "freedom", "own_covariances")
+    }
 
     @property
     def draws(self) -> np.ndarray:
@@ -89,7 +96,7 @@ def posterior(
     """Give each item a confidence region, from the posterior of its place in Laplace's approximation.
 
     It needs no refits, and so suits a study of any size. From five raters up, the regions widen by as much as the
-    raters differ. The dimension stays as fitted.
+    raters differ. Raters' weights count as known, but their mean on each axis does not. The dimension stays as fitted.
 
     Parameters
     ----------
@@ -119,12 +126,13 @@ def posterior(
     check_is_fitted(model)
     require_count("n_draws", n_draws, None, least=2)
     require_level(level)
-    if not model.has_posterior:
-        remedy = model.why_no_regions or "For this model, use bootstrap."
-        raise ValueError(f"Only OrdinalEmbedding with loss='logistic' has a posterior. {remedy}")
+    if not has_posterior(model):
+        remedy = method_of(model).without_regions or "For this model, use bootstrap."
+        raise ValueError(advice("Only {method=ordinal} with {loss=logistic} has a posterior. ") + remedy)
     answers, rng, centres = as_comparisons(answers), np.random.default_rng(random_state), model.embedding_
     log.info("Drawing from the posterior")
-    fitted, objective = model.objective_of(answers)
+    recipe = direct_recipe_of(model)
+    fitted, objective = recipe.moved, recipe.objective(answers)
     cost = objective.observations.n_pairs * (centres.shape[1] + 4)
     usual = int(np.clip(_BUDGET // cost, _FEWEST_DRAWS, _MOST_DRAWS))
     size = centres.size * (16.0 * (n_draws or usual) + 40 * centres.shape[1]) + 20 * objective.observations.n_pairs
@@ -137,12 +145,14 @@ def posterior(
         pulls = [dependence.pull(precision, rng) + precision.prior_pull(rng) for _ in range(n_draws)]
         own = centres[fitted].astype(np.float32)
         moved = own + precision.draws(np.array(pulls, dtype=np.float32), n_jobs)
+        if by == "rater":
+            moved *= _stretches(objective.observer, n_draws, rng)
         moved = aligned_draws(moved, own, np.trace(precision.local_covariances, axis1=1, axis2=2))
     draws = np.tile(centres.astype(np.float32), (n_draws, 1, 1))
     covariances = np.empty((*centres.shape, centres.shape[1]), dtype=np.float32)
     draws[:, fitted], covariances[fitted] = moved, _steadied(moved - own, precision.local_covariances)
-    if len(unasked := model.placed_by_features()):
-        others = newcomers.by_stored_features(model, model.items_[unasked], draws, rng)
+    if len(unasked := recipe.unasked):
+        others = newcomers.by_stored_features(recipe.fitted, unasked, draws, rng)
         draws[:, unasked], covariances[unasked] = others.points + others.offsets[:n_draws], others.covariances
     return Posterior(
         model,
@@ -157,10 +167,19 @@ def posterior(
     )
 
 
+def _stretches(observer: SharedObserver, n_draws: int, rng: np.random.Generator) -> np.ndarray | float:
+    """(draws, 1, dimension). These raters' mean weight sets each axis's length, and other raters' would differ."""
+    if not isinstance(observer, RaterObserver):
+        return 1.0
+    n_raters, deviations = len(observer.weights), observer.weights - observer.weights.mean(axis=0)
+    errors = rng.standard_normal((n_draws, n_raters)) @ deviations / np.sqrt(n_raters * (n_raters - 1))
+    return np.exp(errors / 2).astype(np.float32)[:, None]
+
+
 def _steadied(offsets: np.ndarray, local: np.ndarray) -> np.ndarray:
     """Each item's covariance in the draws, averaged with its local one, which is all that few draws have to go by.
 
-    Local covariances leave out the doubt about the other items. One factor for all of them makes up for that.
+    Local covariances leave out the uncertainty of the other items. One factor for all of them makes up for that.
     """
     some = slice(None, None, len(local) // 5000 + 1)
     squares = np.einsum("rna,nab,rnb->", offsets[:, some], np.linalg.inv(local[some]), offsets[:, some], optimize=True)

@@ -27,7 +27,7 @@ class Precision:
 
     def __init__(self, objective: Objective, points: np.ndarray, variances: np.ndarray | None = None) -> None:
         self.information, self.space, self.shape = Information(objective, points), objective.space, points.shape
-        self.variances = spread_of(objective, points).variances if variances is None else variances
+        self.variances = spread_of(objective, points).axis_variances if variances is None else variances
 
     @property
     def is_dense(self) -> bool:

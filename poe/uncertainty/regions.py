@@ -37,7 +37,7 @@ class Regions:
     new_items: tuple[np.ndarray, ...] | None = field(default=None, kw_only=True)
 
     method: ClassVar[str]
-    saved_state: ClassVar = {
+    _saved_state: ClassVar = {
         name: name for name in ("model", "replicates", "by", "n_units", "level", "n_raters", "new_items")
     }
 

@@ -27,15 +27,15 @@ class Choice(Likelihood):
         # Two equal scores tie with the chance tanh(band / 2).
         return np.log([2 * np.arctanh(min(self.share_of_ties, 0.9))]) if self.share_of_ties else np.empty(0)
 
-    def constants(self, block: Block, parameters: np.ndarray) -> tuple[float, float, float]:
-        """The sign of the scores, the band, and the chance of a guess."""
+    def constants(self, block: Block, n_pairs: int, parameters: np.ndarray) -> tuple[float, float, float]:
+        """The sign of the scores, the band, and the chance of a guess among so many of the block's pairs."""
         band = math.exp(min(max(float(parameters[0]), -FAR), math.log(FAR))) if len(parameters) else 0.0
-        return sign_of(block), band, 1 / (len(block.pairs) + len(parameters))
+        return sign_of(block), band, 1 / (n_pairs + len(parameters))
 
     def __call__(
         self, block: Block, scores: np.ndarray, counts: np.ndarray, lapse: Lapse, parameters: np.ndarray
     ) -> Terms:
-        real, (sign, band, guess) = scores.dtype.type, self.constants(block, parameters)
+        real, (sign, band, guess) = scores.dtype.type, self.constants(block, len(scores), parameters)
         if block.undecided:
             return _tied(sign, scores, counts, band, lapse, guess)
         losses, slopes = np.empty_like(counts), np.empty_like(scores)

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from poe.analysis.findings import Findings
-from poe.analysis.meaning_text import careless_raters
 from poe.answers.comparisons import describe_left_out
+from poe.report.meaning_text import careless_raters
 from poe.support.checks import counted, describe_chance, listing
 
 
@@ -22,19 +22,19 @@ def verdict_on(findings: Findings, summary: dict[str, Any]) -> Verdict:
     shape = "scale" if summary["dimension"] == 1 else "map"
     cautions, notes = _cautions(findings, summary), _notes(summary)
     if audit.copies:
-        reason = "Some answers seem to be copies, which makes every figure here too good."
+        reason = "Some answers seem to be copies, which makes the regions too small and the noise ceiling too high."
     elif held is None:
         reason = f"With {counted(summary['n_questions'], 'answer')}, there are too few to test it on any."
-    elif audit.has_structure is False or held.row - 1.96 * held.row_error <= 0.5:
+    elif audit.has_structure is False or held.accuracy - 1.96 * held.standard_error <= 0.5:
         reason = "It does not predict held-out answers clearly better than guessing."
     elif summary.get("scale") and not summary["scale"]["sigma"] > 0:
         reason = "It does not rise from the first level to the last."
     else:
         if leads_by_row(findings, summary):
-            reason = f"It predicts {held.row:.1%} of held-out comparisons, where guessing gets 50%."
+            reason = f"It predicts {held.accuracy:.1%} of held-out comparisons, where guessing gets 50%."
         else:
             guessing = describe_chance(held.chance)
-            reason = f"It predicts {held.question:.1%} of held-out answers, where guessing gets {guessing}."
+            reason = f"It predicts {held.question_accuracy:.1%} of held-out answers, where guessing gets {guessing}."
         if cautions:
             return Verdict("doubtful", f"Use this {shape} with care.", reason, cautions, notes)
         return Verdict("sound", f"The checks found nothing wrong with this {shape}.", reason, [], notes)

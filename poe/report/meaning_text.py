@@ -5,14 +5,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poe.analysis.meanings import Meanings
 from poe.estimators.sparse import REPRODUCED
 from poe.support.checks import counted, listing
 
 _CARELESS, _FOLLOWED, _POOR_FIT = 0.3, 0.1, 0.05
-FOR_SERIES = (
-    "These questions follow MLDS's design. For the probit scale, sigma and intervals that R's MLDS gives, use "
-    "--method mlds, or DifferenceScale in Python."
-)
+
+
+def sentences(meanings: Meanings) -> dict[str, str]:
+    """By topic."""
+    said: dict[str, Any] = {
+        "scale": (of_scale, meanings.model),
+        "axes": (of_axes, meanings.model),
+        "raters": (of_raters, meanings.model),
+        "groups": (str, meanings.groups),
+        "properties": (of_properties, meanings.explained),
+    }
+    return {topic: say(subject) for topic, (say, subject) in said.items() if topic in meanings.topics}
 
 
 def of_raters(model: Any) -> str:
@@ -97,13 +106,3 @@ def of_scale(model: Any) -> str:
         else "there is no evidence against one scale"
     )
     return f"{text} In the test of fit, p = {model.fit_p_value_:.2g}: {verdict}."
-
-
-def scales_by_rater(model: Any) -> pd.DataFrame:
-    """For a DifferenceScale, a row for each observer who has a scale of their own."""
-    rows = [
-        (rater, own.sigma_, *own.sigma_interval_, own.log_likelihood_, own.fit_p_value_, own.is_separated_)
-        for rater, own in model.by_rater_.items()
-    ]
-    columns = ["rater", "sigma", "sigma_low", "sigma_high", "log_likelihood", "fit_p_value", "is_separated"]
-    return pd.DataFrame(rows, columns=columns)

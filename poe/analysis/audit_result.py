@@ -1,17 +1,130 @@
-"""An audit in words, as the command prints it and the report shows it."""
+"""The result of an audit, and how it prints."""
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
 
+import pandas as pd
+
+from poe.analysis.ceiling import NoiseCeiling
 from poe.answers.comparisons import describe_left_out
 from poe.support.checks import counted, listing
-
-if TYPE_CHECKING:
-    from poe.analysis.auditing import Audit
 
 MOST_ROWS = 5_000_000  # For the graph's figures and the learning curve.
 
 
-def by_topic(audit: "Audit") -> dict[str, list[str]]:
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    """The result of :func:`poe.audit`. Printing it gives a summary in words. Counts of answers are sums of weights.
+
+    Attributes
+    ----------
+    n_items, n_rows, n_answers, n_raters
+        ``n_raters`` is None if the answers name none.
+    left_out : dict
+        Rows of the input that were not used, by reason.
+    dimension, dimension_range, has_structure
+        As :class:`OrdinalEmbedding` finds them.
+    learning_curve : DataFrame or None
+        As :func:`poe.learning_curve` gives it. None with too few answers, or past five million rows.
+    needed_answers : int
+        The rule of thumb n d log2 n. Few answers support few dimensions, which lowers it, so go by the curve.
+    thin_items : list
+        Items in fewer than d log2 n answers, or whose place has over half the variance of the whole map.
+    sample_note : str
+        Which questions the curve is measured on, if some were chosen for being hard.
+    copies : str or None
+        A warning, if the study repeats itself.
+    groups : list of lists
+        The groups that no answer connects. Empty if all the items are connected.
+    graph : dict or None
+        ``constraints``, ``contradictions``, ``cyclic_core``, ``dropped_answers``, ``reduced`` and ``diameter``. None
+        past five million rows.
+    cycles : list
+        A few short ones, as in :meth:`ConstraintGraph.cycles`.
+    noise_ceiling : NoiseCeiling or None
+        For accuracy by row. None if the repeats are too few or not a fair sample, and ``ceiling_note`` says which.
+    question_ceilings : dict
+        By kind of question, such as "two-way" or "odd-one-out", the ceiling for accuracy on whole questions.
+    raters : DataFrame or None
+        By rater: ``answers`` (trials); ``agreement`` with a model fitted without them, and the ``expected_agreement``
+        on the same questions; where known, ``left_share``, ``median_time``, ``checks`` and ``failed_checks``;
+        and ``flags``.
+    flagged_raters : list
+    n_questions : int
+        As :class:`Comparisons` counts them. An odd-one-out is one question, two rows and so two of ``n_answers``.
+
+    Examples
+    --------
+    >>> import poe
+    >>> answers = poe.datasets.simulate_answers(range(8), 400, noise=0.5, random_state=0)
+    >>> result = poe.audit(answers, n_components=1)
+    >>> result.n_items, result.has_structure
+    (8, True)
+    """
+
+    n_items: int
+    n_rows: int
+    n_answers: float
+    n_raters: int | None
+    left_out: dict[str, int]
+    dimension: int
+    needed_answers: int
+    thin_items: list[Any]
+    groups: list[list[Any]]
+    graph: dict[str, float] | None
+    cycles: list[list[tuple[Any, Any]]]
+    noise_ceiling: NoiseCeiling | None
+    raters: pd.DataFrame | None
+    flagged_raters: list[Any]
+    n_questions: int = 0
+    dimension_range: tuple[int, int] | None = None
+    has_structure: bool | None = None
+    learning_curve: pd.DataFrame | None = None
+    question_ceilings: dict[str, NoiseCeiling] = field(default_factory=dict)
+    ceiling_note: str = ""
+    copies: str | None = None
+    sample_note: str = ""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The findings as plain lists and dictionaries.
+
+        Returns
+        -------
+        dict
+            It has a key for each attribute.
+
+        Examples
+        --------
+        >>> import poe
+        >>> poe.audit([("a", "b", "c"), ("a", "c", "b"), ("b", "a", "d")]).to_dict()["n_items"]
+        4
+        """
+        raters = (
+            None
+            if self.raters is None
+            else self.raters.astype(object).where(self.raters.notna(), None).reset_index().to_dict("records")
+        )
+        plain = {each.name: getattr(self, each.name) for each in fields(self)}
+        return plain | {
+            "noise_ceiling": self.noise_ceiling and asdict(self.noise_ceiling),
+            "question_ceilings": {kind: asdict(ceiling) for kind, ceiling in self.question_ceilings.items()},
+            "learning_curve": None if self.learning_curve is None else self.learning_curve.to_dict("records"),
+            "raters": raters,
+        }
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            f"{topic + ':':<16}{lines[0]}" + "".join(f"\n{'':<16}{line}" for line in lines[1:])
+            for topic, lines in by_topic(self).items()
+        )
+
+    @property
+    def whole_ceiling(self) -> NoiseCeiling | None:
+        """Internal. The ceiling for whole questions, if only one kind has any."""
+        return next(iter(self.question_ceilings.values())) if len(self.question_ceilings) == 1 else None
+
+
+def by_topic(audit: Audit) -> dict[str, list[str]]:
     """The sentences of the summary."""
     topics = {
         "Study": _study(audit),
@@ -28,11 +141,11 @@ def by_topic(audit: "Audit") -> dict[str, list[str]]:
     return {topic: lines for topic, lines in topics.items() if lines}
 
 
-def _has_several_rows_each(audit: "Audit") -> bool:
+def _has_several_rows_each(audit: Audit) -> bool:
     return (audit.n_questions or audit.n_answers) not in (audit.n_answers, audit.n_rows)
 
 
-def _study(audit: "Audit") -> list[str]:
+def _study(audit: Audit) -> list[str]:
     raters = "" if audit.n_raters is None else f" from {counted(audit.n_raters, 'rater')}"
     lines = [f"{counted(audit.n_questions or audit.n_answers, 'answer')} on {counted(audit.n_items, 'item')}{raters}."]
     if _has_several_rows_each(audit):
@@ -40,11 +153,13 @@ def _study(audit: "Audit") -> list[str]:
     if audit.left_out:
         lines.append(f"Left out: {describe_left_out(audit.left_out)}.")
     return (
-        [*lines, "Some answers seem to be copies, which makes every figure below too good."] if audit.copies else lines
+        [*lines, "Some answers seem to be copies, which makes raters seem to agree more than they do."]
+        if audit.copies
+        else lines
     )
 
 
-def _dimension(audit: "Audit") -> list[str]:
+def _dimension(audit: Audit) -> list[str]:
     if audit.has_structure is None:
         return ["Unknown: there are too few answers to hold any out."]
     if not audit.has_structure:
@@ -57,7 +172,7 @@ def _dimension(audit: "Audit") -> list[str]:
     return [f"{audit.dimension}. Of those tried, from {fewest} to {most} predict held-out answers about equally well."]
 
 
-def _more_answers(audit: "Audit") -> list[str]:
+def _more_answers(audit: Audit) -> list[str]:
     if (curve := audit.learning_curve) is None:
         is_large = audit.n_rows > MOST_ROWS
         return [f"Not examined past {MOST_ROWS:,} rows." if is_large else "There are too few for a learning curve."]
@@ -79,7 +194,7 @@ def _more_answers(audit: "Audit") -> list[str]:
     ]
 
 
-def _coverage(audit: "Audit") -> list[str]:
+def _coverage(audit: Audit) -> list[str]:
     lines = [
         f"No answer connects {counted(audit.groups, 'group')}; the smallest holds {listing(audit.groups[-1])}."
         if audit.groups
@@ -90,7 +205,7 @@ def _coverage(audit: "Audit") -> list[str]:
     return lines
 
 
-def _consistency(audit: "Audit") -> list[str]:
+def _consistency(audit: Audit) -> list[str]:
     if (graph := audit.graph) is None:
         return [f"Not examined past {MOST_ROWS:,} rows."]
     unit = "comparison" if _has_several_rows_each(audit) else "answer"
@@ -103,7 +218,7 @@ def _consistency(audit: "Audit") -> list[str]:
     ]
 
 
-def _ceiling(audit: "Audit") -> list[str]:
+def _ceiling(audit: Audit) -> list[str]:
     if (ceiling := audit.noise_ceiling) is None:
         return [f"Unknown. {audit.ceiling_note}"]
     if not _has_several_rows_each(audit):
@@ -117,7 +232,7 @@ def _ceiling(audit: "Audit") -> list[str]:
     return [*lines, audit.ceiling_note] if audit.ceiling_note else lines
 
 
-def flagged(audit: "Audit") -> dict[str, dict[str, Any]]:
+def flagged(audit: Audit) -> dict[str, dict[str, Any]]:
     """By flagged rater, their number of ``answers``, their ``flags``, and the ``evidence``: each with its figure."""
     if (table := audit.raters) is None:
         return {}
@@ -141,7 +256,7 @@ def flagged(audit: "Audit") -> dict[str, dict[str, Any]]:
     }
 
 
-def _raters(audit: "Audit") -> list[str]:
+def _raters(audit: Audit) -> list[str]:
     if audit.raters is None:
         return []
     lines = [f"{len(audit.flagged_raters):,} of {audit.n_raters:,} flagged."] + [

@@ -3,18 +3,12 @@
 from typing import Any
 
 from poe.analysis.findings import Findings
-from poe.analysis.verdict import leads_by_row
 from poe.answers.comparisons import describe_left_out
+from poe.estimators.methods import has_posterior, method_of
+from poe.report import meaning_text
+from poe.report.verdict import leads_by_row
 from poe.support.checks import counted, describe_chance
 
-TITLES = {
-    "ordinal": "ordinal embedding",
-    "poe": "partial order embedding (POE)",
-    "mkpoe": "multiple-kernel partial order embedding (MK-POE)",
-    "oenn": "an ordinal embedding neural network (OENN)",
-    "sparse": "sparse non-negative embedding",
-    "mlds": "maximum likelihood difference scaling (MLDS)",
-}
 _MOST_NAMED = 20
 
 
@@ -24,8 +18,8 @@ def paper_text(findings: Findings, summary: dict[str, Any]) -> str:
         *_exclusions(findings, summary),
         kernel_weights(summary),
         *_accuracy(findings, summary),
-        *findings.meanings.sentences().values(),
-        *_doubts(findings, summary),
+        *meaning_text.sentences(findings.meanings).values(),
+        *_uncertainty(findings, summary),
     ]
     return " ".join(filter(None, sentences))
 
@@ -55,7 +49,7 @@ def _exclusions(findings: Findings, summary: dict[str, Any]) -> list[str]:
             f"Before that, we left out {len(dropped):,} of {len(dropped) + (audit.n_raters or 0):,} raters{names} "
             f"for {reasons}, with their {counted(left_out.pop('from flagged raters'), 'row')}."
         )
-    if findings.model.has_posterior and (ties := left_out.pop("undecided", 0)):
+    if has_posterior(findings.model) and (ties := left_out.pop("undecided", 0)):
         sentences.append(
             f"{counted(ties, 'undecided answer')} entered the fit as ties, if other answers named their items."
         )
@@ -77,7 +71,7 @@ def _method(findings: Findings, summary: dict[str, Any]) -> str:
     text = (
         f"We embedded {counted(summary['n_items'], 'item')} in {counted(summary['dimension'], 'dimension')} from "
         f"{counted(summary['n_questions'], 'answer')}{raters}, "
-        f"using {TITLES[summary['method']]}"
+        f"using {method_of(findings.model).title}"
     )
     if summary.get("with_prior"):
         kernels = "; ".join(
@@ -85,9 +79,9 @@ def _method(findings: Findings, summary: dict[str, Any]) -> str:
             for name, kernel in settings["kernels"].items()
         )
         text += f" under a Gaussian prior from item features ({kernels}),"
-    if summary["method"] == "ordinal":
+    if method_of(findings.model).is_direct:
         text += f" with the {settings['loss']} loss and an L2 penalty of {summary['alpha']:.3g}"
-    if findings.model.has_posterior:
+    if has_posterior(findings.model):
         lapse = f"a lapse rate of {summary['lapse']:.2f}"
         observer = "weights on the axes and a lapse rate for each rater" if _is_by_rater(summary) else lapse
         text += f", on distances raised to the power {summary['noise_power']:g} and with {observer}"
@@ -100,17 +94,20 @@ def _accuracy(findings: Findings, summary: dict[str, Any]) -> list[str]:
     if held:
         if by_row:
             text = (
-                f"{held.row:.1%} of the comparisons between two pairs that held-out answers imply (standard error "
-                f"{held.row_error:.1%}; chance 50%)"
+                f"{held.accuracy:.1%} of the comparisons between two pairs that held-out answers imply (standard error "
+                f"{held.standard_error:.1%}; chance 50%)"
             )
         else:
             text = (
-                f"{held.question:.1%} of held-out answers (standard error {held.question_error:.1%}; chance "
-                f"{describe_chance(held.chance)})"
+                f"{held.question_accuracy:.1%} of held-out answers (standard error "
+                f"{held.question_standard_error:.1%}; chance {describe_chance(held.chance)})"
             )
-            text += f" and {held.row:.1%} of the comparisons between two pairs that they imply" if several else ""
+            text += f" and {held.accuracy:.1%} of the comparisons between two pairs that they imply" if several else ""
         tuning = "; the same answers served to choose the settings" if _was_tuned(summary) else ""
-        sentences += [f"It predicted {text}, with each trial held out whole{tuning}.", summary["held_out_sample"]]
+        sentences += [
+            f"It predicted {text}. In that test, {summary['held_out_protocol']}{tuning}.",
+            summary["held_out_sample"],
+        ]
     if ceiling := audit.noise_ceiling:
         whole = (
             f"{audit.whole_ceiling} of whole answers, and at " if several and not by_row and audit.whole_ceiling else ""
@@ -120,7 +117,7 @@ def _accuracy(findings: Findings, summary: dict[str, Any]) -> list[str]:
     return sentences
 
 
-def _doubts(findings: Findings, summary: dict[str, Any]) -> list[str]:
+def _uncertainty(findings: Findings, summary: dict[str, Any]) -> list[str]:
     audit, regions, sentences = findings.audit, findings.regions, []
     if summary.get("aligned_to"):
         sentences.append("The map was rotated and reflected to match an earlier one.")
@@ -129,11 +126,11 @@ def _doubts(findings: Findings, summary: dict[str, Any]) -> list[str]:
             "There were too few answers to hold any out, so no setting was tuned and the fit was not tested."
         )
     if audit.copies:
-        sentences.append("Some answers seemed to be copies of others, which makes these figures too good.")
+        sentences.append("Some answers seemed to be copies of others, which makes the regions too small.")
     if audit.has_structure is False:
         sentences.append("The answers showed no structure beyond chance.")
     if (span := dimension_span(findings, summary)) and span[0] < span[1]:
-        method = " under ordinal embedding" if summary["method"] != "ordinal" else ""
+        method = "" if method_of(findings.model).is_direct else " under ordinal embedding"
         sentences.append(
             f"In one random split into folds, from {span[0]} to {span[1]} dimensions predicted held-out answers "
             f"about equally well{method}."
@@ -155,7 +152,9 @@ def _doubts(findings: Findings, summary: dict[str, Any]) -> list[str]:
 
 def dimension_span(findings: Findings, summary: dict[str, Any]) -> tuple[int, int] | None:
     """The dimensions that the answers cannot tell apart, where that bears on this map."""
-    applies = findings.audit.has_structure and not findings.model.why_no_regions and not _is_by_rater(summary)
+    applies = (
+        findings.audit.has_structure and not method_of(findings.model).without_regions and not _is_by_rater(summary)
+    )
     return findings.audit.dimension_range if applies else None
 
 

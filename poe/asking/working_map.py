@@ -9,7 +9,8 @@ import numpy as np
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
-from poe.estimators.ordinal import OrdinalEmbedding
+from poe.estimators.base import Estimator
+from poe.estimators.new_items import MapLikelihood
 from poe.model.noise import USUAL_DISTANCE, PowerLaw
 from poe.model.objective import Objective, Observations, Setting
 from poe.solvers import geometry
@@ -19,14 +20,16 @@ _LEAST_WIDTH, _SPARE_AXES, _MOST_WIDTH = 3, 1, 16
 _ALPHAS, _POWERS = (0.5, 1.0), (0.5, 1.0)  # The ranges that the model's own are held to.
 
 
-def roomy_fit(model: OrdinalEmbedding, answers: Comparisons, rng: np.random.Generator) -> tuple[Objective, np.ndarray]:
+def fit_working_map(model: Estimator, answers: Comparisons, rng: np.random.Generator) -> tuple[Objective, np.ndarray]:
     """The objective over all of ``answers.items``, asked about or not, and the points that minimise it."""
+    likelihood = MapLikelihood.of(model)
+    fitted, own = likelihood.fitted, likelihood.setting
     questions, place = answers.questions, naming.find(answers.items, model.items_)
     observations = Observations(questions.where(questions.counts > 0), len(place), "logistic")
     width = min(int(np.clip(model.n_components_ + _SPARE_AXES, _LEAST_WIDTH, _MOST_WIDTH)), len(place) - 1)
-    alpha = observations.unit * float(np.clip(model.alpha_ / observations.unit, *_ALPHAS))
-    law = PowerLaw(float(np.clip(model.noise_power_, *_POWERS)), USUAL_DISTANCE)
-    setting = Setting(width, alpha, law, model.lapse_, prior=model.prior_over(answers.items))
-    known = model.embedding_[place] * (place >= 0)[:, None]
+    alpha = observations.unit * float(np.clip(own.alpha / observations.unit, *_ALPHAS))
+    law = PowerLaw(float(np.clip(own.noise_law.power, *_POWERS)), USUAL_DISTANCE)
+    setting = Setting(width, alpha, law, own.lapse, prior=fitted.placer and fitted.placer.prior_of_fit(answers.items))
+    known = fitted.points[place] * (place >= 0)[:, None]
     points = restarts.roughly(observations, setting, starts.resized(known, width, rng, setting.prior))
     return setting.objective(observations), geometry.principal_axes(points)

@@ -1,0 +1,103 @@
+"""The recipe of a direct fit, which also has the objective that the fit minimised."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poe.answers import naming
+from poe.answers.comparisons import Comparisons
+from poe.answers.series import find_series
+from poe.estimators.recipes import Recipe, recipe_of
+from poe.model.objective import Objective, Observations, Setting
+from poe.model.priors import Prior
+from poe.model.rater_weights import RaterObserver
+from poe.selection.fitted_map import FittedMap
+from poe.selection.raters import RaterSetting, RaterViews, first_views, fit_weights
+from poe.solvers.direct import lbfgs, restarts, starts
+
+# Few answers cannot show that features explain more than nine tenths of a map, so regions never take that on trust.
+LEAST_FREE_FOR_REGIONS = 0.1
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DirectRecipe(Recipe):
+    """It fits the answers as they are, with no search.
+
+    Attributes
+    ----------
+    fitted : the map of the whole study
+    setting : without any prior, which the map's placer has
+    moved : the places among its items of those that the fit moved. The others are placed by their features.
+    spreads : of raters' weights and lapses, if they have their own
+    """
+
+    fitted: FittedMap
+    setting: Setting
+    moved: np.ndarray
+    spreads: tuple[float, float] | None
+
+    @property
+    def unasked(self) -> np.ndarray:
+        """The places of the items that the fit did not move."""
+        return np.setdiff1d(np.arange(len(self.fitted.items)), self.moved)
+
+    def problem(self, answers: Comparisons, least_free: float = 0.0) -> tuple[Setting, Observations]:
+        """For the items that the fit moved, in that order."""
+        naming.locate(answers.items, self.fitted.items, "among this model's items")
+        place, questions = naming.find(answers.items, self.fitted.items[self.moved]), answers.questions
+        questions = questions.where(questions.naming_only(place >= 0) & (questions.counts > 0))
+        if not np.array_equal(place, np.arange(len(self.moved))):
+            questions = questions.renumbered(place)
+        prior: Prior | None = self.fitted.placer and self.fitted.placer.prior_of_fit()
+        setting = replace(self.setting, prior=prior and prior.with_free_share_from(least_free))
+        return setting, Observations(questions, len(self.moved), self.estimator.loss)
+
+    def objective(self, answers: Comparisons) -> Objective:
+        """The negative log posterior of the items that the fit moved, as each answer's rater sees them."""
+        setting, observations = self.problem(answers, LEAST_FREE_FOR_REGIONS)
+        observer = self.fitted.observer.facing(observations.questions.raters)
+        return replace(setting.objective(observations), observer=observer)
+
+    def _fit(self, answers: Comparisons, seed: int, share: float, start: FittedMap | None) -> FittedMap:
+        (setting, observations), rng = self.problem(answers), np.random.default_rng(seed)
+        # The whole study's penalty could draw a small share of it into a point.
+        setting, observer = replace(setting, alpha=setting.alpha * share**0.5), setting.observer
+        by_rater = self.spreads is not None and observations.questions.raters is not None
+        if start is None:
+            if setting.dimension == 1 and (series := find_series(answers)):
+                first = starts.in_order(series.place[self.moved], rng)
+            else:
+                first = starts.at_random((len(self.moved), setting.dimension + 2), rng, setting.prior)
+            moved, limits = restarts.roughly(observations, setting, first), lbfgs.rough_limits(observations)
+        else:
+            moved, limits = start.points[self.moved], (10 * lbfgs.fine_tolerance(observations), 300)
+            if not by_rater:
+                moved = lbfgs.minimise(setting.objective(observations), moved, *limits)[0]
+        if by_rater:
+            names, observations = with_numbered_raters(observations)
+            views = (
+                first_views(observations, setting, moved, len(names))
+                if start is None
+                else RaterViews.of(moved, start.observer.facing(names))  # type: ignore[arg-type]
+            )
+            moved, weights, lapses = fit_weights(observations, RaterSetting(setting, *self.spreads), views, limits)[0]  # type: ignore[misc]
+            observer = RaterObserver(setting.lapse, names=pd.Index(names), weights=weights, lapses=lapses)
+        points = self.fitted.points.copy()
+        points[self.moved] = moved
+        return FittedMap(self.fitted.items, points, observer)
+
+
+def direct_recipe_of(model: Any) -> DirectRecipe:
+    """For a model that is known to be a direct fit."""
+    recipe = recipe_of(model)
+    assert isinstance(recipe, DirectRecipe)
+    return recipe
+
+
+def with_numbered_raters(observations: Observations) -> tuple[np.ndarray, Observations]:
+    """The raters' names, and the same answers with each rater's place among those."""
+    names, numbers = naming.encode(naming.as_array(observations.questions.raters))
+    questions = replace(observations.questions, raters=numbers.astype(np.intp))
+    return names, Observations(questions, observations.n_items, observations.loss)

@@ -1,0 +1,124 @@
+"""What the rest of the package may have of an estimator: its map, and a recipe for fitting it again.
+
+No other module reaches into an estimator.
+"""
+
+import logging
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_is_fitted
+
+from poe.answers import naming
+from poe.answers.comparisons import Comparisons
+from poe.estimators.views import usable
+from poe.model.observers import SHARED
+from poe.selection.fitted_map import FittedMap
+from poe.selection.held_out import Folds, Summary
+
+log = logging.getLogger(__name__)
+QUICK = 1.0  # Seconds. A method whose fits take longer is tested on only as many folds as it needs.
+_ENOUGH_TO_TEST = 2000  # Questions.
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """A method whose settings are chosen: answers and a seed in, a fitted map out.
+
+    Attributes
+    ----------
+    estimator : unfitted
+    seconds_per_row, overhead : float
+        Roughly what a fit costs on one core. They come from a formula, so that a report does not vary by machine.
+    """
+
+    estimator: Any
+    seconds_per_row: float = np.inf
+    overhead: float = 0.0
+
+    def fit(self, answers: Comparisons, seed: int, share: float = 1.0, start: FittedMap | None = None) -> FittedMap:
+        """A map of ``answers.items``. The answers are this ``share`` of the study that the settings were chosen on.
+
+        A method may use a ``start`` to save time. Without one, the map owes nothing to the rest of the study.
+        """
+        if not answers.weights.any():
+            return FittedMap(answers.items, np.zeros((len(answers.items), 1)), SHARED)
+        return self._fit(answers, seed, share, start).of_items(answers.items)
+
+    def seconds(self, answers: Comparisons) -> float:
+        return self.overhead + self.seconds_per_row * len(answers)
+
+    def _fit(self, answers: Comparisons, seed: int, share: float, start: FittedMap | None) -> FittedMap:
+        return map_of(fit_without_warnings(clone(self.estimator).set_params(random_state=seed), answers))
+
+
+def map_of(model: Any) -> FittedMap:
+    """As it stands. A calibration that has not been needed yet is missing from it."""
+    check_is_fitted(model)
+    return model._map
+
+
+def recipe_of(model: Any) -> Recipe:
+    """With the settings that its fit chose."""
+    check_is_fitted(model)
+    return model._recipe()
+
+
+def calibrated_map_of(model: Any) -> FittedMap:
+    """With a calibration, which is made now if it has waited. Only a model that was saved without one has none."""
+    check_is_fitted(model)
+    if model._answers is not None:
+        held_out_figures(model, model._answers)
+    return model._map
+
+
+def held_out_figures(model: Any, answers: Comparisons) -> Summary | None:
+    """How the model predicts held-out answers, or None if there are too few. These are the answers of its fit.
+
+    If the fit did not measure that, it is measured once, here, and the same maps calibrate the model.
+    """
+    if model._figures is None:
+        seed = int(model.random_state) if isinstance(model.random_state, numbers.Integral) else 0
+        recipe, answers = recipe_of(model), usable(model, answers)
+        folds = folds_for(recipe, answers, seed)
+        log.info("Measuring accuracy on held-out answers")
+        model._keep_scores(folds and folds.test(recipe, seed, getattr(model, "n_jobs", None)))
+    return None if model._figures is None else Summary(*model._figures)
+
+
+def folds_for(recipe: Recipe, answers: Comparisons, seed: int) -> Folds | None:
+    """All five, unless each fit is costly."""
+    enough = None if recipe.seconds(answers) <= QUICK else _ENOUGH_TO_TEST
+    return Folds.of(answers, np.random.default_rng(seed), enough, cap=False)
+
+
+def fit_without_warnings(model: Any, answers: Comparisons) -> Any:
+    """For a fit that the user did not ask for by itself, such as a fold's."""
+    model._fit_and_count(answers)
+    return model
+
+
+def warn_about(model: Any, answers: Comparisons) -> None:
+    """Give the warnings of its fit to these answers again."""
+    model._warn(answers)
+
+
+def coverage_of(model: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """A mask of the items with too few answers, and the weight of the rows that name each, if that was saved."""
+    is_thin = np.zeros(len(model.items_), dtype=bool) if model._is_thin is None else model._is_thin
+    return is_thin, model._answer_counts
+
+
+def mark_thin_items(model: Any, names: list[Any]) -> None:
+    """Adopt an audit's list of the items with too few answers, as it knows the dimension better."""
+    model._is_thin = naming.find(model.items_, naming.as_array(names)) >= 0 if names else None
+
+
+def variance_shares_of(model: Any) -> np.ndarray:
+    """Each axis's share of the variance: of a model's whole solution, which may have more axes, or of coordinates."""
+    is_model = isinstance(model, BaseEstimator)
+    variances = (map_of(model).points if is_model else np.asarray(model).reshape(len(model), -1)).var(axis=0)
+    return variances / (max(model._total_variance if is_model else 0.0, variances.sum()) or 1.0)

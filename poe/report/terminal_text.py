@@ -1,0 +1,100 @@
+"""What ``fit`` prints when it is done."""
+
+from typing import Any
+
+from poe.analysis.audit_result import by_topic
+from poe.analysis.findings import Findings
+from poe.analysis.meanings import Meanings, scales_by_rater
+from poe.answers.splitting import PROTOCOLS
+from poe.estimators.methods import Method, method_of
+from poe.report import meaning_text
+from poe.report.paper_text import kernel_weights
+from poe.support.checks import counted, describe_chance
+
+
+def in_words(meanings: Meanings, summary: dict[str, Any], findings: Findings | None) -> str:
+    model, method = meanings.model, method_of(meanings.model)
+    lines = [
+        f"{counted(summary['n_items'], 'item')} in {counted(summary['dimension'], 'dimension')}, by {method.title}."
+    ]
+    if summary.get("has_structure") and (span := summary.get("dimension_range")) and span[0] < span[1]:
+        lines[0] += f" From {span[0]} to {span[1]} dimensions predict about equally well."
+    lines += _accuracies(summary)
+    if summary.get("held_out_protocol") not in (None, PROTOCOLS["question"]):
+        lines.append(f"For that, {summary['held_out_protocol']}.")
+    if summary.get("held_out_sample"):
+        lines.append(summary["held_out_sample"])
+    if findings:
+        topics = by_topic(findings.audit)
+        lines += [f"Noise ceiling: {' '.join(topics['Noise ceiling'])}"]
+        if summary.get("raters", {}).get("used") and findings.audit.noise_ceiling:
+            lines[-1] += " That is for a model that does not know the rater."
+        if method.is_direct:  # Otherwise the forecast is for another method.
+            lines.append(topics["More answers"][-1])
+    if findings and findings.regions and findings.regions.n_raters and findings.regions.by != "rater":
+        lines.append(f"Regions: {findings.regions.scope}")
+    lines += _features(summary, method)
+    if thin := summary.get("audit", {}).get("thin_items"):
+        lines.append(f"Too few answers name {counted(thin, 'item')}, drawn hollow.")
+    if flagged := summary.get("audit", {}).get("flagged_raters"):
+        lines.append(f"{counted(flagged, 'rater')} flagged: see the report, or leave them out with --drop-flagged.")
+    lines += _topics(meanings)
+    if summary["advice"]:
+        lines.append(summary["advice"])
+    return "\n".join([*lines, f"Solver: {model.solve_report_}"])
+
+
+def _features(summary: dict[str, Any], method: Method) -> list[str]:
+    if "kernel_weights" not in summary:
+        return []
+    if summary.get("with_prior") is False:
+        lines = [kernel_weights(summary)]
+    else:
+        shares = ", ".join(f"{name} {share:.0%}" for name, share in summary["kernel_weights"].items())
+        free = f" Beside them, the free part weighs {summary['free_share']:.0%}." if "free_share" in summary else ""
+        lines = [f"Kernel weights: {shares}.{free}"]
+    if summary.get("new_item_accuracy") is not None:
+        lines.append(
+            f"Accuracy for unseen items, placed by their features: {summary['new_item_accuracy']:.1%} by row. Rows "
+            "that were also answered the other way are not tested, so do not compare it with the figures above."
+        )
+    if method.is_from_features:
+        lines.append(
+            "This map comes from the features alone. With --method ordinal, the answers can also correct them."
+        )
+    return lines
+
+
+def _topics(meanings: Meanings) -> list[str]:
+    lines = []
+    for topic, sentence in meaning_text.sentences(meanings).items():
+        lines.append(f"{topic.capitalize()}: {sentence}")
+        if topic == "axes":
+            lines += meaning_text.top_items_in_lines(meanings.model)
+        if topic == "scale":
+            lines.append(as_table(meanings.model.intervals_.reset_index()))
+            if meanings.model.by_rater_:
+                lines.append(as_table(scales_by_rater(meanings.model)))
+    return lines
+
+
+def _accuracies(summary: dict[str, Any]) -> list[str]:
+    """By whole question, and then by row if that is another thing."""
+
+    def listed(figures: dict[str, float | None]) -> str:
+        return ", ".join(f"{value:.1%} {name}" for name, value in figures.items() if value is not None)
+
+    sources = {"on held-out answers": "held_out", "on the fitted answers": "training"}
+    questions = {name: summary.get(f"{source}_question_accuracy") for name, source in sources.items()}
+    rows = {name: summary.get(f"{source}_accuracy") for name, source in sources.items()}
+    guessing = f"Guessing gets {describe_chance(summary.get('held_out_chance') or summary['chance'])}."
+    if summary["n_questions"] in (summary["n_answers"], summary["n_rows"]):
+        return [f"Accuracy: {listed(rows)}. {guessing}"]
+    return [
+        f"Accuracy on whole questions: {listed(questions)}. {guessing}",
+        f"By row: {listed(rows)}. Guessing gets 50%.",
+    ]
+
+
+def as_table(frame: Any) -> str:
+    return str(frame.to_string(index=False, float_format="{:.3f}".format))

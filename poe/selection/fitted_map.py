@@ -1,0 +1,151 @@
+"""A fitted map as one value. Whatever measures a distance or gives a probability starts from one."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from poe.answers import naming
+from poe.answers.comparisons import Comparisons
+from poe.answers.questions import TWO_WAY, pairs_of
+from poe.model.observers import SharedObserver
+from poe.model.rater_weights import RaterObserver
+from poe.selection.calibration import Calibrations
+from poe.selection.scoring import Scorer
+from poe.solvers import geometry
+
+NO_CALIBRATION = (
+    "This model was saved without a calibration. To get one, fit it again and call predict_proba or evaluate before "
+    "you save it, or let poe-embed fit write its report."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedMap:
+    """Items, their points, and how distances among them are measured and turned into probabilities.
+
+    Attributes
+    ----------
+    calibration : for any rater, or None if there is none yet
+    rater_calibration : for the raters whom the observer knows, if they have weights and lapses of their own
+    variances : (n,), optional
+        The variance of each item's place, as a share of the whole map's.
+    placer : estimators.placing.Placer, optional
+        It gives other items a place by their features.
+    unit : float, optional
+        The distance that calibrations take for 1. By default it is the radius of the points.
+    """
+
+    items: np.ndarray
+    points: np.ndarray
+    observer: SharedObserver
+    calibration: Calibrations | None = None
+    rater_calibration: Calibrations | None = None
+    variances: np.ndarray | None = None
+    placer: Any = None
+    unit: float | None = None
+
+    @classmethod
+    def numbered(cls, points: np.ndarray, observer: SharedObserver) -> "FittedMap":
+        """Of items that are known by their positions alone."""
+        return cls(np.arange(len(points)), points, observer)
+
+    @property
+    def radius(self) -> float:
+        return self.unit or geometry.radius_of(self.points)
+
+    def can_place(self, names: np.ndarray) -> np.ndarray:
+        """A mask of the items that :meth:`coordinates` takes."""
+        return (naming.find(names, self.items) >= 0) | (self.placer.can_place(names) if self.placer else False)
+
+    def coordinates(self, names: np.ndarray) -> np.ndarray:
+        """Of these items, in their order."""
+        if self.placer is None:
+            remedy = "Leave out the answers that name them, or fit again with them."
+            return self.points[naming.locate(names, self.items, "among this model's items", remedy)]
+        place = naming.find(names, self.items)
+        points = self.points[place]
+        if (place < 0).any():
+            points[place < 0] = self.placer.place_stored(names[place < 0])
+        return points
+
+    def variances_of(self, names: np.ndarray) -> np.ndarray | None:
+        """An item that it lacks is as uncertain as its features leave it."""
+        if self.variances is None:
+            return None
+        place = naming.find(names, self.items)
+        of_new = self.placer.regression.unexplained_share() if self.placer and (place < 0).any() else 1.0
+        return np.where(place >= 0, self.variances[place], of_new)
+
+    def of_items(self, names: np.ndarray, needed: np.ndarray | None = None) -> "FittedMap":
+        """The same map over another list of items. Any that are not ``needed``, or cannot be placed, are at 0."""
+        if names is self.items:
+            return self
+        needed = self.can_place(names) if needed is None else needed
+        points = np.zeros((len(names), self.points.shape[1]))
+        points[needed] = self.coordinates(names[needed])
+        observer, variances = self.observer.of_items(naming.find(names, self.items)), self.variances_of(names)
+        return replace(self, items=names, points=points, observer=observer, variances=variances, unit=self.radius)
+
+    def over(self, answers: Comparisons) -> "FittedMap":
+        """The same map over ``answers.items``. It must be able to place every item that a question names."""
+        if answers.items is self.items:
+            return self
+        named = np.zeros(len(answers.items), dtype=bool)
+        for column in answers.quadruplets.T:
+            named[column] = True
+        for block in answers.questions.blocks if answers.has_ratings else ():
+            named[block.shown] = True
+        return self.of_items(answers.items, named)
+
+    def with_items(self, names: np.ndarray, points: np.ndarray) -> "FittedMap":
+        """With more items, at these points. Those that it has already stay where they are."""
+        new = naming.find(names, self.items) < 0
+        items = np.concatenate([self.items.astype(object), names[new].astype(object)])
+        points, variances = np.vstack([self.points, points[new]]), self.variances_of(items)
+        return replace(self, items=items, points=points, variances=variances, unit=self.radius)
+
+    def squares(self, answers: Comparisons) -> np.ndarray:
+        """(2, m): the squared distances of each row's first and second pair, as its rater sees them."""
+        own = self.over(answers)
+        observer = own.observer.facing(answers.raters)
+        packed = observer.pack(own.points.astype(float))
+        return observer.squared_distances(packed, answers.quadruplets, pairs_of(TWO_WAY, 4), answers.raters)
+
+    def separations(self, answers: Comparisons) -> np.ndarray:
+        """For each row, the second of those less the first."""
+        closer, farther = self.squares(answers)
+        return geometry.clear_difference(closer, farther, self.points)
+
+    def row_accuracy(self, answers: Comparisons) -> float:
+        return float(np.average(geometry.correct(self.separations(answers)), weights=answers.weights))
+
+    def probabilities(self, answers: Comparisons) -> np.ndarray:
+        """(m, 2): the chance that each row is answered the other way, and as it is written."""
+        if self.calibration is None:
+            raise ValueError(NO_CALIBRATION)
+        own, rows, raters = self.over(answers), answers.quadruplets, answers.raters
+        closer, farther = own.squares(answers)
+        squares = np.array([closer, closer + geometry.clear_difference(closer, farther, self.points)]) / own.radius**2
+        holds = self.calibration.rows.row_chances(rows, squares, own.variances)
+        if self.rater_calibration and isinstance(self.observer, RaterObserver) and raters is not None:
+            lapses = self.observer.facing(raters).lapse_of(raters)
+            by_rater = self.rater_calibration.rows.row_chances(rows, squares, own.variances, lapses)
+            holds = np.where(self.observer.knows(raters), by_rater, holds)
+        return np.column_stack([1 - holds, holds])
+
+    def unit_squares(self, scorer: Scorer) -> list[np.ndarray]:
+        """The squared distances of questions about its own items, in the unit of a calibration."""
+        radius = self.radius
+        return scorer.squared_distances(self.points / radius, self.observer.scaled(1 / radius))
+
+    def log_losses(self, scorer: Scorer) -> np.ndarray | None:
+        """For each question about its own items, or None without a calibration."""
+        if self.calibration is None:
+            return None
+        given, raters = (scorer.blocks, self.unit_squares(scorer), self.variances), scorer.questions.raters
+        losses = scorer.by_question(self.calibration.questions.log_losses(*given))
+        if self.rater_calibration and isinstance(self.observer, RaterObserver) and raters is not None:
+            by_rater = self.rater_calibration.questions.log_losses(*given, scorer.lapses(self.observer))
+            return np.where(self.observer.knows(raters), scorer.by_question(by_rater), losses)
+        return losses
