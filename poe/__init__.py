@@ -1,9 +1,11 @@
 """Turn answers like "A is more like B than C" into a map of the items."""
 
+import ast
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:  # For editors and type checkers, which do not run __getattr__.
+if TYPE_CHECKING:  # The public names. Each is imported on first use, which keeps `import poe` and --help quick.
     from poe import datasets
     from poe.analysis.alignment import Alignment, align
     from poe.analysis.audit_result import Audit
@@ -52,63 +54,21 @@ if TYPE_CHECKING:  # For editors and type checkers, which do not run __getattr__
 
 __version__ = "0.2.0"
 
-# Each name is imported on first use, which keeps `import poe` and `poe-embed --help` quick.
 _HOMES = {
-    "poe.support.checks": ["DataWarning", "TooLargeError"],
-    "poe.analysis.alignment": ["Alignment", "align"],
-    "poe.analysis.audit_result": ["Audit"],
-    "poe.analysis.auditing": ["audit"],
-    "poe.analysis.ceiling": ["NoiseCeiling"],
-    "poe.analysis.comparison": ["MethodComparison", "compare"],
-    "poe.analysis.probing": ["compare_kernels"],
-    "poe.uncertainty.bootstrap": ["Bootstrap", "bootstrap"],
-    "poe.uncertainty.forecast": ["learning_curve"],
-    "poe.uncertainty.posterior": ["Posterior", "posterior"],
-    "poe.analysis.splitters": ["AnswerKFold", "ItemKFold"],
-    "poe.answers.comparisons": ["Comparisons"],
-    "poe.asking.choosing": ["next_questions"],
-    "poe.estimators.mkpoe": ["MKPOE"],
-    "poe.estimators.mlds": ["DifferenceScale"],
-    "poe.estimators.sparse": ["SparseEmbedding"],
-    "poe.analysis.groups": ["GroupComparison", "compare_groups"],
-    "poe.analysis.properties": ["explain_axes"],
-    "poe.plots.people": ["plot_groups", "plot_raters"],
-    "poe.plots.meanings": ["plot_axes", "plot_properties"],
-    "poe.estimators.oenn": ["OENN"],
-    "poe.estimators.ordinal": ["OrdinalEmbedding"],
-    "poe.estimators.poe": ["POE"],
-    "poe.studies.reading": ["read_comparisons"],
-    "poe.features.encoders": ["encode_images", "encode_text"],
-    "poe.features.reading": ["read_features"],
-    "poe.loading": ["load"],
-    "poe.plots.charts": [
-        "plot_accuracies",
-        "plot_dimensions",
-        "plot_distances",
-        "plot_kernel_weights",
-        "plot_learning_curve",
-        "plot_spectrum",
-    ],
-    "poe.plots.graph": ["plot_graph"],
-    "poe.plots.comparison": ["plot_comparison"],
-    "poe.plots.files": ["save_figure"],
-    "poe.plots.maps": ["plot_map", "plot_scale"],
-    "poe.report.page": ["write_report"],
-    "poe.selection.evaluation": ["Evaluation"],
-    "poe.solvers.report": ["SolveReport"],
-    "poe_graphs": ["ConstraintGraph", "CycleReport"],
-    "poe_kernels": ["Kernel"],
+    alias.name: str(line.module)
+    for line in ast.walk(ast.parse(Path(__file__).read_bytes()))
+    if isinstance(line, ast.ImportFrom) and str(line.module).startswith("poe")
+    for alias in line.names
 }
-__all__ = sorted(["datasets", *(name for names in _HOMES.values() for name in names)])
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name == "datasets":
         return importlib.import_module("poe.datasets")
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(home), name)
-    raise AttributeError(f"module 'poe' has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'poe' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -7,9 +7,9 @@ import numpy as np
 from poe.analysis.groups import GroupComparison
 from poe.estimators.base import Estimator
 from poe.estimators.methods import METHODS
-from poe.estimators.rater_fit import RaterFit
 from poe.estimators.recipes import coverage_of
 from poe.saving import archive
+from poe.selection.raters import RaterFit
 from poe.solvers.report import SolveReport
 from poe.support.files import PathLike
 from poe.uncertainty.bootstrap import Bootstrap

@@ -1,7 +1,7 @@
 """The constraint graph that users see."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -44,8 +44,6 @@ class CycleReport:
     bound: float
     proved: bool
 
-    _saved_state: ClassVar = {"method": "method", "dropped": "dropped", "bound": "bound", "proved": "proved"}
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ConstraintGraph:
@@ -80,16 +78,6 @@ class ConstraintGraph:
     margins: np.ndarray
     _edge_of_row: np.ndarray
     cycle_report: CycleReport | None = None
-
-    _saved_state: ClassVar = {
-        "items": "items",
-        "pairs": "pairs",
-        "edges": "edges",
-        "weights": "weights",
-        "margins": "margins",
-        "cycle_report": "cycle_report",
-        "edge_of_row": "_edge_of_row",
-    }
 
     @classmethod
     def from_rows(

@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,6 @@ class Features:
     items: np.ndarray | None
     columns: np.ndarray | None
     counted: bool = False  # Words or tags: a column that is absent is a count of 0.
-
-    _saved_state: ClassVar = {"values": "values", "items": "items", "columns": "columns", "counted": "counted"}
 
     def like(self, training: "Features", needed: np.ndarray) -> Any:
         """The values in the columns of ``training``, of which only those ``needed`` have to be present."""
@@ -42,11 +40,8 @@ class Features:
 
     def is_numbered(self) -> bool:
         """Whether the columns are just called 0, 1, 2..., as a network's are. Such names match by accident."""
-        return (
-            not self.counted
-            and self.columns is not None
-            and set(self.columns) == set(map(str, range(len(self.columns))))
-        )
+        names = self.columns
+        return not self.counted and names is not None and set(names) == set(map(str, range(len(names))))
 
 
 def as_features(values: Any, items: Any = None) -> Features:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +22,6 @@ class FeatureMap:
     terms: dict[str, tuple[float, Similarity]]
     offset: np.ndarray
     projection: np.ndarray
-
-    _saved_state: ClassVar = {"terms": "terms", "offset": "offset", "projection": "projection"}
 
     def __call__(self, values: Mapping[str, Any]) -> np.ndarray:
         blocks = []

@@ -1,7 +1,7 @@
 """The kernel functions, with the statistics that each learns from the training items."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -29,16 +29,6 @@ class Similarity:
     basis: Any = None
     width: float = 1.0
     smoothing: np.ndarray | None = None
-
-    _saved_state: ClassVar = {
-        "kind": "kind",
-        "columns": "columns",
-        "shift": "shift",
-        "factor": "factor",
-        "basis": "basis",
-        "width": "width",
-        "smoothing": "smoothing",
-    }
 
     @classmethod
     def fit(cls, kernel: Kernel, values: Any, rows: np.ndarray, basis: np.ndarray) -> "Similarity":

@@ -99,17 +99,13 @@ class Audit:
         >>> poe.audit([("a", "b", "c"), ("a", "c", "b"), ("b", "a", "d")]).to_dict()["n_items"]
         4
         """
-        raters = (
-            None
-            if self.raters is None
-            else self.raters.astype(object).where(self.raters.notna(), None).reset_index().to_dict("records")
-        )
+        raters = None if self.raters is None else self.raters.astype(object).where(self.raters.notna(), None)
         plain = {each.name: getattr(self, each.name) for each in fields(self)}
         return plain | {
             "noise_ceiling": self.noise_ceiling and asdict(self.noise_ceiling),
             "question_ceilings": {kind: asdict(ceiling) for kind, ceiling in self.question_ceilings.items()},
             "learning_curve": None if self.learning_curve is None else self.learning_curve.to_dict("records"),
-            "raters": raters,
+            "raters": None if raters is None else raters.reset_index().to_dict("records"),
         }
 
     def __repr__(self) -> str:
@@ -152,11 +148,9 @@ def _study(audit: Audit) -> list[str]:
         lines.append(f"They imply {counted(audit.n_answers, 'comparison')} of two pairs.")
     if audit.left_out:
         lines.append(f"Left out: {describe_left_out(audit.left_out)}.")
-    return (
-        [*lines, "Some answers seem to be copies, which makes raters seem to agree more than they do."]
-        if audit.copies
-        else lines
-    )
+    if audit.copies:
+        lines.append("Some answers seem to be copies, which makes raters seem to agree more than they do.")
+    return lines
 
 
 def _dimension(audit: Audit) -> list[str]:
@@ -195,11 +189,9 @@ def _more_answers(audit: Audit) -> list[str]:
 
 
 def _coverage(audit: Audit) -> list[str]:
-    lines = [
-        f"No answer connects {counted(audit.groups, 'group')}; the smallest holds {listing(audit.groups[-1])}."
-        if audit.groups
-        else "Answers connect all the items."
-    ]
+    lines = ["Answers connect all the items."]
+    if groups := audit.groups:
+        lines = [f"No answer connects {counted(groups, 'group')}; the smallest holds {listing(groups[-1])}."]
     if audit.thin_items:
         lines.append(f"Too few answers name {counted(audit.thin_items, 'item')}: {listing(audit.thin_items)}.")
     return lines

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from poe.answers.purposes import describe_sample, has_random_share
 from poe.estimators.ordinal import OrdinalEmbedding
 from poe.estimators.recipes import fit_without_warnings, held_out_figures, map_of
 from poe.selection.held_out import Summary
-from poe.support.checks import DataWarning, counted, listing, require_count
+from poe.support.checks import counted, listing, require_count, warn
 from poe.uncertainty.forecast import measure_curve
 
 log = logging.getLogger(__name__)
@@ -49,7 +48,7 @@ def audit(answers: Any, *, n_components: int | None = None, n_jobs: int | None =
     answers = as_comparisons(answers)
     model = OrdinalEmbedding(n_components or "auto", n_init=1, random_state=random_state, n_jobs=n_jobs)
     if copies := describe_copies(answers):
-        warnings.warn(copies, DataWarning, stacklevel=2)
+        warn(copies)
     fit_without_warnings(model, answers)
     held_out = None if has_random_share(answers) else held_out_figures(model, answers)
     return audit_with(answers, model, (model, held_out), n_jobs, random_state)

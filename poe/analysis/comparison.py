@@ -27,21 +27,8 @@ from poe.support.jobs import run_jobs
 from poe_kernels import Kernel
 
 log = logging.getLogger(__name__)
-_COLUMNS = [
-    "train_error",
-    "train_low",
-    "train_high",
-    "test_error",
-    "test_low",
-    "test_high",
-    "seconds",
-    "dimension",
-    "note",
-    "question_accuracy",
-    "question_low",
-    "question_high",
-    "chance",
-]
+_COLUMNS = """train_error train_low train_high test_error test_low test_high seconds dimension note
+question_accuracy question_low question_high chance"""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -175,13 +162,10 @@ def compare(
     methods = {name: clone(estimator).set_params(**settings.get(name, {})) for name, estimator in methods.items()}
     for estimator in methods.values():
         if method_of(estimator).is_from_features or by == "item":
-            answers = placeable(estimator, answers, warn=True)
+            answers = placeable(estimator, answers, with_warning=True)
     if by_name and n_components is None and by != "item":
-        open_ended = [
-            name
-            for name in methods
-            if not METHODS[name].chooses_dimension and "n_components" not in settings.get(name, {})
-        ]
+        open_ended = [name for name in methods if not METHODS[name].chooses_dimension]
+        open_ended = [name for name in open_ended if "n_components" not in settings.get(name, {})]
         if open_ended:
             dimension = fit_without_warnings(_entrant("ordinal", None, None, random_state), answers).n_components_
             methods |= {name: methods[name].set_params(n_components=dimension) for name in open_ended}
@@ -205,15 +189,10 @@ def compare(
             rows[name]["note"] = (
                 f"Trials were split, so the accuracy is by row, and too high. {rows[name]['note']}".strip()
             )
-    distances = pd.DataFrame(
-        [[align(first, second).distance for second in models.values()] for first in models.values()],
-        list(models),
-        list(models),
-    )
-    table, differences = (
-        pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="method"), _COLUMNS),
-        _differences(scores),
-    )
+    apart = [[align(first, second).distance for second in models.values()] for first in models.values()]
+    distances = pd.DataFrame(apart, list(models), list(models))
+    table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="method"), _COLUMNS.split())
+    differences = _differences(scores)
     table["behind_best"] = table["question_accuracy"].max() - table["question_accuracy"]
     table["behind_best_error"] = table["behind_best"] * 0
     if len(models) > 1:
@@ -273,7 +252,7 @@ def _figures(whole: _Outcome, folds: list[_Outcome], scores: Scores) -> dict[str
         *_interval(held_out.question_accuracy, 1.96 * held_out.question_standard_error),
         held_out.chance,
     ]
-    return dict(zip(_COLUMNS, figures))
+    return dict(zip(_COLUMNS.split(), figures))
 
 
 def _differences(scores: dict[str, Scores]) -> pd.DataFrame:

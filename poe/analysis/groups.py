@@ -2,9 +2,8 @@
 
 import itertools
 import logging
-import warnings
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +24,7 @@ from poe.estimators.recipes import fit_without_warnings, recipe_of
 from poe.saving import archive
 from poe.solvers import geometry
 from poe.support.advice import advice
-from poe.support.checks import DataWarning, counted, listing, require_count, require_memory
+from poe.support.checks import counted, listing, require_count, require_memory, warn
 from poe.support.files import PathLike
 from poe.support.jobs import one_blas_thread, run_jobs
 
@@ -79,14 +78,6 @@ class GroupComparison:
     _names: np.ndarray
     _points: np.ndarray  # (groups, items, dimension)
     _item_p_values: np.ndarray
-
-    _saved_state: ClassVar = {
-        name.lstrip("_"): name
-        for name in (
-            *("p_value", "distance", "chance_distance", "models", "sizes", "level", "n_permutations"),
-            *("_names", "_points", "_item_p_values"),
-        )
-    }
 
     @property
     def maps(self) -> dict[Any, pd.DataFrame]:
@@ -222,20 +213,20 @@ def compare_groups(
         )
     answers, raters, group, labels = match_groups(as_comparisons(answers), groups)
     if (least := least_p_value(group)) > level:
-        _warn(f"With so few raters the p-value cannot be below {least:.2g}, however much the groups differ.")
+        warn(f"With so few raters the p-value cannot be below {least:.2g}, however much the groups differ.")
     rng = np.random.default_rng(random_state)
     shared = clone(model or OrdinalEmbedding())
     fit_without_warnings(
         shared.set_params(raters="shared", random_state=int(rng.integers(2**31)), n_jobs=n_jobs), answers
     )
     for message in structure_warnings(shared.has_structure_):
-        _warn(message)
+        warn(message)
     size = 40.0 * len(raters) * shared.embedding_.size + 30.0 * n_permutations * (len(shared.items_) + len(raters))
     require_memory(size, f"Permuting {len(raters):,} raters", "Give a model with fewer dimensions, or permute less.")
 
     outcome = permute_raters(shared, answers, raters, group, n_permutations, level, n_jobs, rng)
     for message in _cautions(outcome, group, labels, shared.items_):
-        _warn(message)
+        warn(message)
 
     log.info("Fitting each group")
     questions, rater = answers.questions, _numbered(answers.questions.raters, raters)
@@ -273,7 +264,7 @@ def match_groups(answers: Comparisons, groups: Any) -> tuple[Comparisons, np.nda
             f"The groups name none of the raters, such as {listing(raters, 3)}. They name {listing(given.index, 3)}."
         )
     if (place < 0).any():
-        _warn(f"Left out of the groups: {counted(raters[place < 0], 'rater')} with none, {listing(raters[place < 0])}.")
+        warn(f"Left out of the groups: {counted(raters[place < 0], 'rater')} with none, {listing(raters[place < 0])}.")
         answers = answers.with_counts(questions.counts * (_numbered(questions.raters, raters[place >= 0]) >= 0))
     group, labels = pd.factorize(given.iloc[place[place >= 0]])
     sizes = np.bincount(group)
@@ -358,7 +349,3 @@ def _mean_distance(maps: np.ndarray) -> float:
         both = np.isfinite(one + other).all(axis=1)
         distances.append(geometry.procrustes(one[both], other[both])[1] if both.sum() > 2 else np.nan)
     return float(np.mean(distances))
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=3)

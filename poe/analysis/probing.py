@@ -66,7 +66,7 @@ def compare_kernels(
             raise ValueError("The table has its own rows called 'sum' and 'all'. Give the kernels other names.")
         choices |= {"sum": {"sum": Kernel.sum(model.kernels)}, "all": dict(model.kernels)}
     splits = cv.split(answers) if hasattr(cv, "split") else cv
-    usable = views.usable_rows(answers, views.has_all(answers.items), warn=True)
+    usable = views.usable_rows(answers, views.has_all(answers.items), with_warning=True)
     folds = [
         (answers[train[usable[train]]], answers[test[usable[test]]])
         for train, test in (map(np.asarray, split) for split in splits)

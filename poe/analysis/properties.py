@@ -1,6 +1,5 @@
 """Which known properties of the items a map follows, and in which direction."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 
 from poe.answers import naming
 from poe.estimators.base import Estimator, coordinates_of
-from poe.support.checks import DataWarning, counted, listing
+from poe.support.checks import counted, listing, warn
 from poe.support.jobs import one_blas_thread
 
 _FEWEST_ITEMS, _FOLDS, _MOST_CLASSES = 6, 10, 30
@@ -66,14 +65,14 @@ def match_properties(items: np.ndarray, properties: Any) -> tuple[np.ndarray, pd
             f"They are for {listing(table.index, 3)}."
         )
     if len(lacking := np.delete(items, place[place >= 0])):
-        _warn(f"There are no properties for {counted(lacking, 'item')}: {listing(lacking)}.")
+        warn(f"There are no properties for {counted(lacking, 'item')}: {listing(lacking)}.")
     table = _as_numbers(table[place >= 0])
     is_usable = (table.count() >= _FEWEST_ITEMS) & (table.nunique() > 1)
     reason = f"A property has to vary, over at least {_FEWEST_ITEMS} items of the map."
     if not is_usable.any():
         raise ValueError(f"None of the properties can be used. {reason}")
     if not is_usable.all():
-        _warn(f"Left out: {listing(table.columns[~is_usable])}. {reason}")
+        warn(f"Left out: {listing(table.columns[~is_usable])}. {reason}")
     return place[place >= 0], table.loc[:, is_usable]
 
 
@@ -92,7 +91,7 @@ def _as_numbers(table: pd.DataFrame) -> pd.DataFrame:
                 "Leave a cell empty where the value is unknown."
             )
         elif values.nunique() > min(_MOST_CLASSES, given.sum() / 2):
-            _warn(f"Left out: {name!r}, which is text with too many different values to be classes.")
+            warn(f"Left out: {name!r}, which is text with too many different values to be classes.")
         else:
             columns |= {
                 f"{name}={kind}": (values == kind).astype(float).where(given) for kind in values[given].unique()
@@ -111,7 +110,3 @@ def _regress(points: np.ndarray, table: pd.DataFrame, random_state: Any) -> pd.D
     axes = {f"x{axis + 1}": column for axis, column in enumerate(directions.T)}
     r2 = 1 - np.mean(errors**2, axis=0) / values.var(axis=0)
     return pd.DataFrame({"r2": r2, "n_items": len(points)} | axes, table.columns)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=3)

@@ -43,10 +43,8 @@ def review_raters(
         # Plain questions tell more about a rater than close ones. Skill is 1 for the usual rater and 0 for a guesser.
         edge = chance - 0.5
         size = total(edge**2) + 1e-12
-        skill, error = (
-            total(edge * (correct - 0.5)) / size,
-            np.sqrt(total(edge**2 * chance * (1 - chance)) + 1e-12) / size,
-        )
+        skill = total(edge * (correct - 0.5)) / size
+        error = np.sqrt(total(edge**2 * chance * (1 - chance)) + 1e-12) / size
         # The rater's answers must be far likelier from a guesser than from the usual rater, which few answers cannot
         # be.
         evidence = total(np.log(0.5 / as_given))

@@ -43,12 +43,9 @@ def find_ceilings(
     comparison, votes = _votes_by_comparison(rows) if len(rows) else (np.empty(0, dtype=int), None)
     if votes is None or not votes.are_enough:
         n_repeated, noun = 0 if votes is None else len(votes.counts), _noun(answers)
-        return Ceilings(
-            None,
-            {},
-            f"There are too few repeats: {counted(n_repeated, noun)} came more than once. "
-            f"It takes {FEWEST_REPEATS} repeats, spread over at least {FEWEST_QUESTIONS} {noun}s.",
-        )
+        note = f"There are too few repeats: {counted(n_repeated, noun)} came more than once. "
+        note += f"It takes {FEWEST_REPEATS} repeats, spread over at least {FEWEST_QUESTIONS} {noun}s."
+        return Ceilings(None, {}, note)
     by_row = ceiling_of(votes)
     if model is not None and (doubt := _unfairness(rows, comparison >= 0, by_row, model, n_jobs, seed)):
         return Ceilings(None, {}, doubt)
@@ -118,11 +115,9 @@ def _unfairness(
         question = splitting.number_questions(answers.questions)
         fold = splitting.deal_units(question, _FOLDS, np.random.default_rng(seed))
         closer, farther = held_out_squares(recipe_of(model), answers, fold, seed, n_jobs)
-        correct, weights, units = (
-            geometry.correct(farther - closer),
-            answers.weights,
-            question[answers.question_of_rows()[0]],
-        )
+        correct = geometry.correct(farther - closer)
+        weights = answers.weights
+        units = question[answers.question_of_rows()[0]]
         (repeated, error), (others, other_error) = (
             Sampling(weights[part], [(units[part], weights[part])], 0).mean(correct[part])
             for part in (is_repeated, ~is_repeated)

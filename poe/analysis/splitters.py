@@ -1,6 +1,5 @@
 """Cross-validation for comparisons, in scikit-learn's form."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -11,7 +10,7 @@ from sklearn.model_selection import BaseCrossValidator
 from poe.answers import naming, splitting
 from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.questions import number_labels
-from poe.support.checks import DataWarning, require_choice, require_count
+from poe.support.checks import require_choice, require_count, warn
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -99,7 +98,7 @@ class AnswerKFold(BaseCrossValidator):
 
     def _warn_of_overlap(self, splits: Iterable[tuple[Comparisons, Comparisons]]) -> None:
         if self.by != "trial" and (overlap := splitting.describe_overlap(list(splits))):
-            warnings.warn(overlap, DataWarning, stacklevel=3)
+            warn(overlap)
 
 
 class ItemKFold(BaseCrossValidator):

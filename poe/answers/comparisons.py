@@ -1,6 +1,5 @@
 """The one input type."""
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -16,7 +15,7 @@ from poe.answers.inputs import Asked
 from poe.answers.origins import NONE, Origins
 from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, RATING, TWO_WAY, Block, Questions, pick
 from poe.answers.recognition import recognise
-from poe.support.checks import DataWarning, counted, listing, require_count
+from poe.support.checks import counted, listing, require_count, warn
 from poe_graphs import ConstraintGraph, count_taxonomy_triplets, taxonomy_triplets
 
 ITEM_TWICE = "naming an item twice"
@@ -398,13 +397,8 @@ class Comparisons:
         triplets, levels = taxonomy_triplets(groups, max_rows, np.random.default_rng(random_state))
         if not len(triplets):
             raise ValueError("These labels imply nothing. They need two classes or more, one of them with two items.")
-        items = naming.distinct(paths.index)
-        return cls(
-            items,
-            triplets[:, [0, 1, 0, 2]].astype(np.int32),
-            inputs.numbers("weight", None, len(levels)),
-            by_level[levels],
-        )
+        quadruplets, weights = triplets[:, [0, 1, 0, 2]].astype(np.int32), inputs.numbers("weight", None, len(levels))
+        return cls(naming.distinct(paths.index), quadruplets, weights, by_level[levels])
 
     @classmethod
     def assemble(
@@ -581,7 +575,7 @@ def _without_repeats(answers: Comparisons, left_out: Mapping[str, int] | None = 
     answers = (answers[~repeats] if repeats.any() else answers).annotated(left_out=left_out)
     if left_out:
         ties = describe_ties(answers) if "undecided" in left_out else ""
-        warnings.warn(f"Left out: {describe_left_out(left_out)}.{ties}", DataWarning, stacklevel=3)
+        warn(f"Left out: {describe_left_out(left_out)}.{ties}")
     return answers
 
 

@@ -68,11 +68,8 @@ def names_an_item_twice(quadruplets: np.ndarray) -> np.ndarray:
 def require_sample_fits(total: int, limit: int | None) -> None:
     """Refuse to make more rows than memory holds."""
     size = total if limit is None else min(total, limit)
-    require_memory(
-        150.0 * size,
-        f"Making {size:,} comparisons",
-        worded("Draw a sample of them with max_rows=.", "Use fewer of them."),
-    )
+    remedy = worded("Draw a sample of them with max_rows=.", "Use fewer of them.")
+    require_memory(150.0 * size, f"Making {size:,} comparisons", remedy)
 
 
 def _flatten_block(block: Block) -> tuple[np.ndarray, np.ndarray]:

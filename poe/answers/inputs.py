@@ -1,6 +1,5 @@
 """Check what users pass to the constructors of Comparisons, and sort it into blocks of questions."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ import pandas as pd
 
 from poe.answers import naming
 from poe.answers.questions import CHOICE, GRID, PASSED_OVER, RANKING, RATING, TWO_WAY, Block, number_labels
-from poe.support.checks import DataWarning, listing
+from poe.support.checks import listing, warn
 
 Asked = list[tuple[Block, np.ndarray]]  # Blocks, each with its questions' places in the input.
 EMPTY = "There are no comparisons: the input is empty."
@@ -54,7 +53,7 @@ def refuse_responses(names: np.ndarray) -> None:
         if (own & {"-1", "True", "False"}) - others:
             raise ValueError(message)
         if len(top) >= 20 and len(own) > 1 and len(others) > 5:
-            warnings.warn(message, DataWarning, stacklevel=4)
+            warn(message)
 
 
 def responses(values: Any, size: int) -> np.ndarray:

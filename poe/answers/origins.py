@@ -35,10 +35,8 @@ class Origins:
         own_row[rows.partner[usable]] = own_row[rows.origin[usable]] = np.flatnonzero(usable)
         # A row from two ratings of one pair is about to be dropped, and must not take them with it.
         stays = usable | (rows.origin == rows.partner)
-        host, rowless = (
-            np.full(len(questions), NONE),
-            ~_touched(rows.origin[stays], rows.partner[stays], len(questions)),
-        )
+        host = np.full(len(questions), NONE)
+        rowless = ~_touched(rows.origin[stays], rows.partner[stays], len(questions))
         if rowless.any():
             order = np.argsort(asked)
             rater = np.zeros(len(order)) if questions.raters is None else number_labels(questions.raters)[order]

@@ -254,10 +254,8 @@ def _linked(question: np.ndarray, trial: np.ndarray) -> np.ndarray:
 
 def _needs_repeats(questions: Questions, n_distinct: int, has_no_other_way: bool) -> bool:
     """Whether the design asks every possible question, and is MLDS's or cannot be tested on whole questions."""
-    block, n_items = (
-        questions.blocks[0],
-        len(pd.unique(np.concatenate([each.shown.ravel() for each in questions.blocks]))),
-    )
+    block = questions.blocks[0]
+    n_items = len(pd.unique(np.concatenate([each.shown.ravel() for each in questions.blocks])))
     n_shown = len(set(block.shown[0].tolist()))
     n_sets = math.comb(n_items, n_shown)
     if n_distinct < n_sets:

@@ -1,7 +1,6 @@
 """A batch for raters: chosen questions, and those that say how far to trust the answers."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,16 +8,11 @@ import numpy as np
 import pandas as pd
 
 from poe.answers.comparisons import Comparisons
-from poe.answers.purposes import (
-    CHECK,
-    CHOSEN,
-    RANDOM,
-    REPEAT,
-)
+from poe.answers.purposes import CHECK, CHOSEN, RANDOM, REPEAT
 from poe.asking import designs
 from poe.asking.choosing import all_items, next_questions, series_order
 from poe.asking.tasks import Task
-from poe.support.checks import DataWarning, require_count
+from poe.support.checks import require_count, warn
 
 
 @dataclass(frozen=True)
@@ -79,7 +73,7 @@ def make_batch(
         message = (
             f"It takes {needed:,} questions to connect {len(names):,} items, beside repeats and checks. Ask for more."
         )
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn(message)
 
     batch = pd.DataFrame(
         task.shuffled(np.vstack([shown.astype(object) for _, shown in groups]), rng), columns=task.columns

@@ -1,7 +1,6 @@
 """Choose the next questions of a study."""
 
 import logging
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,7 +21,7 @@ from poe.estimators.ordinal import OrdinalEmbedding
 from poe.estimators.recipes import fit_without_warnings, held_out_figures
 from poe.selection.held_out import shows_structure
 from poe.support.advice import advice
-from poe.support.checks import DataWarning, listing, require_count, require_memory
+from poe.support.checks import listing, require_count, require_memory, warn
 from poe.support.jobs import one_blas_thread
 from poe_kernels import Kernel
 
@@ -103,7 +102,7 @@ def next_questions(
     task.require_items(len(names))
     if answers is not None and len(strangers := names[len(all_items(answers, items)) :]):
         message = f"Only the candidates name {listing(strangers)}. They are taken for new items. Are they misspelt?"
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn(message)
     order = series_order(names, answers, items, ordered) if candidates is None else None
 
     if candidates is not None:

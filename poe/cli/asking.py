@@ -2,14 +2,12 @@
 
 import csv
 import os
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-import poe
 from poe.cli import inputs, outputs
 from poe.cli.features import files_read, read_kernels
 from poe.cli.options import Encoders, FeatureFiles, Jobs, Output, Result, Seed, StudySoFar
@@ -53,7 +51,7 @@ def ask(
     from poe.asking.tasks import task_for
     from poe.features.stimuli import read_items
     from poe.report.task_page import render_task
-    from poe.support.checks import counted
+    from poe.support.checks import counted, warn
     from poe.support.files import staged
     from poe.tables.cells import write_csv
 
@@ -79,14 +77,14 @@ def ask(
     batch = make_batch(answers, count, task, shares, raters, items=names, ordered=ordered, seed=seed, **options)
     page = render_task(batch, task, files, text)
     if ordered and names and naming.encode(naming.as_array(names))[0].tolist() != names:
-        _warn(
+        warn(
             "The names of the levels do not sort in their order, so files of answers will not carry it. Give --ordered "
             "with every batch, or start each name with its rank, as in 01-none."
         )
     if answers is not None and not items:
-        _warn("Raters will see the items' names, and only those answered about. For pictures or sounds, give --items.")
+        warn("Raters will see the items' names, and only those answered about. For pictures or sounds, give --items.")
     if (output / _PAGE).is_file() and (output / _PAGE).read_bytes() != page.encode():
-        _warn(f"This replaces another batch in {output}. Raters who have not finished it need a copy of its page.")
+        warn(f"This replaces another batch in {output}. Raters who have not finished it need a copy of its page.")
     with staged(output) as stage:
         write_csv(batch.assign(response=""), stage / _QUESTIONS)
         (stage / _PAGE).write_bytes(page.encode())
@@ -110,10 +108,6 @@ def ask(
 def _place(file: Path) -> Path:
     """Where the file's own entry is, even if that is a link."""
     return file.parent.resolve() / file.name
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, poe.DataWarning, stacklevel=2)
 
 
 def _text_of(instructions: str | None) -> str | None:

@@ -73,10 +73,8 @@ def read_new(
 
     if not takes_features(fitted):
         raise ValueError(f"{label} was fitted without features, so it cannot place items by them. Fit with --features.")
-    files, views = (
-        {name: path for name, (path, _) in feature_files(specifications).items() if path},
-        Views(fitted.kernels),
-    )
+    files = {name: path for name, (path, _) in feature_files(specifications).items() if path}
+    views = Views(fitted.kernels)
     tables, known = {}, views.named_in(files)
     for name in [name for name in files if name in known]:
         encoder = views.leaves[name].encoder

@@ -89,21 +89,13 @@ class Study:
 
     def read(self) -> "Comparisons":
         where, where_not = _conditions("--where", self.where or [])
-        answers = poe.read_comparisons(
-            self.answers,
-            kind=self.kind,
-            columns=_parsed("--columns", self.columns),
-            coding=self.coding if self.coding == "item" else _parsed("--coding", self.coding),
-            names=self.names,
-            first_id=self.first_id,
-            header=self.header,
-            sheet=self.sheet,
-            encoding=self.encoding,
-            where=where,
-            where_not=where_not,
-            swap=_conditions("--swap", [self.swap])[0] if self.swap else None,
-            differs_more=self.differs_more,
-        )
+        parsed = {
+            "columns": _parsed("--columns", self.columns),
+            "coding": self.coding if self.coding == "item" else _parsed("--coding", self.coding),
+            "swap": _conditions("--swap", [self.swap])[0] if self.swap else None,
+        }
+        given: dict[str, Any] = vars(self) | parsed | {"where": where, "where_not": where_not}
+        answers = poe.read_comparisons(given.pop("answers"), **given)
         terminal.say(answers.reading)
         return answers
 

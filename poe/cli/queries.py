@@ -70,18 +70,9 @@ def compare(
         outputs.require_safe(output, records.COMPARE_FILES, read)
     answers = inputs.read_study(study, output)
     kernels = read_kernels(features, encoders, study.names, answers.items, study.encoding)
+    given: dict[str, Any] = {"n_components": dim, "by": by, "n_splits": folds, "n_jobs": jobs, "random_state": seed}
     with options.cluster(scheduler):
-        result = poe.compare(
-            answers,
-            methods or None,
-            kernels=kernels,
-            n_components=dim,
-            by=by,
-            n_splits=folds,
-            n_jobs=jobs,
-            random_state=seed,
-            settings=by_method,
-        )
+        result = poe.compare(answers, methods or None, kernels=kernels, settings=by_method, **given)
     if output:
         from matplotlib.figure import Figure
 
@@ -170,11 +161,9 @@ def transform(
     encoding: Encoding = None,
 ) -> Result:
     """Place new items from their features, with a model that was fitted with --features."""
-    import warnings
-
     from poe.answers import naming
     from poe.estimators.featured import placed_frame
-    from poe.support.checks import counted, listing, require_choice
+    from poe.support.checks import counted, listing, require_choice, warn
     from poe.support.files import replacing
     from poe.tables.cells import write_csv
 
@@ -193,7 +182,7 @@ def transform(
             raise ValueError(
                 f"{problem} Place them by the others with --missing keep, or leave them out with --missing drop."
             )
-        warnings.warn(f"{problem} They are left out.", poe.DataWarning, stacklevel=1)
+        warn(f"{problem} They are left out.")
         tables = {name: table.drop(index=partial, errors="ignore") for name, table in tables.items()}
     frame = placed_frame(fitted, tables)
     facts = {"items": frame.index.tolist(), "coordinates": frame.to_numpy()}
@@ -209,7 +198,7 @@ def transform(
         text = str(write_csv(frame.reset_index())).rstrip("\n")
         if terminal.harmless(text) != text:
             message = "Some names hold control characters, which are spelt out when printed. -o keeps them whole."
-            warnings.warn(message, poe.DataWarning, stacklevel=1)
+            warn(message)
         return facts, text
     with replacing(output) as temporary:
         write_csv(frame.reset_index(), temporary)

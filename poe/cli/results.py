@@ -1,11 +1,9 @@
 """What ``fit`` writes to its folder."""
 
-import warnings
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import poe
 from poe.cli import options, outputs, records
 from poe.cli.figures import Look
 
@@ -18,17 +16,15 @@ _FIGURE_FILES = {"axes": "top_items", "raters": "rater_weights", "groups": "grou
 
 def prepare(output: Path, parts: dict[str, bool], inputs: list[Path]) -> None:
     """Before the fit, refuse what could not be written after it. ``parts`` says which optional files are wanted."""
-    from poe.support.checks import listing
+    from poe.support.checks import listing, warn
 
     names = [name for part, files in records.FIT_FILES.items() if part == "map" or parts[part] for name in files]
     earlier = records.of_fit(output)
     outputs.require_safe(output, names, inputs, removed=earlier)
     if changed := [name for name in records.listed(output) if name not in (*names, *earlier)]:
-        warnings.warn(
+        warn(
             f"{output} keeps {listing(changed)} from an earlier fit, as someone has changed them since. "
-            "They do not describe this one.",
-            poe.DataWarning,
-            stacklevel=1,
+            "They do not describe this one."
         )
 
 

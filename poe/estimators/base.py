@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -30,7 +29,7 @@ from poe.selection.held_out import Scores
 from poe.solvers import geometry
 from poe.solvers.report import SolveReport
 from poe.support.advice import advice
-from poe.support.checks import DataWarning, require_count, require_memory, require_seed, require_workers
+from poe.support.checks import require_count, require_memory, require_seed, require_workers, warn
 from poe.support.files import PathLike
 
 log = logging.getLogger(__name__)
@@ -143,6 +142,7 @@ class Estimator(BaseEstimator):
         -------
         (m,) array
             The squared distance of the second pair minus that of the first. It is positive where the row holds.
+            A difference scale uses signed differences in place of squared distances.
 
         Examples
         --------
@@ -200,7 +200,7 @@ class Estimator(BaseEstimator):
         """
         fitted = calibrated_map_of(self)
         if fitted.calibration == UNCALIBRATED:
-            warnings.warn(NOT_CALIBRATED, DataWarning, stacklevel=2)
+            warn(NOT_CALIBRATED)
         return fitted.probabilities(as_comparisons(X, row_for_row=True))
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -225,7 +225,7 @@ class Estimator(BaseEstimator):
         >>> model.score([("cat", "dog", "car"), ("cat", "car", "dog")])
         0.5
         """
-        answers = usable(self, as_comparisons(X, y), warn=True)
+        answers = usable(self, as_comparisons(X, y), with_warning=True)
         require_answers(answers)
         return map_of(self).row_accuracy(answers)
 
@@ -251,7 +251,7 @@ class Estimator(BaseEstimator):
         >>> result.accuracy, round(result.chance, 3), result.n_questions
         (1.0, 0.333, 4)
         """
-        answers = usable(self, as_comparisons(X, y), warn=True)
+        answers = usable(self, as_comparisons(X, y), with_warning=True)
         return evaluation.evaluate(calibrated_map_of(self), answers)
 
     def place(self, X: Any) -> pd.DataFrame:
@@ -347,8 +347,7 @@ class Estimator(BaseEstimator):
         require_count("count", count)
         [place] = naming.locate(naming.as_array([item]), self.items_, "an item of this model")
         [distances] = self._observer.distances_between(self.embedding_[[place]], self.embedding_)
-        order = np.argsort(distances, kind="stable")
-        nearest = order[order != place][:count]
+        nearest = geometry.nearest(distances, place, count)
         return pd.DataFrame({"item": self.items_[nearest], "distance": distances[nearest]})
 
     def contradicted(self, X: Any, count: int = 10) -> pd.DataFrame:
@@ -484,9 +483,9 @@ class Estimator(BaseEstimator):
 
     def _warn(self, answers: Comparisons) -> None:
         for message in filter(None, [describe_copies(answers), *self._warnings(answers)]):
-            warnings.warn(message, DataWarning, stacklevel=3)
+            warn(message)
         if self.solve_report_.status == "stopped":
-            warnings.warn(f"{self.solve_report_} " + advice(self._when_stopped), ConvergenceWarning, stacklevel=3)
+            warn(f"{self.solve_report_} " + advice(self._when_stopped), ConvergenceWarning)
 
     def _check_shared_settings(self) -> None:
         """Those that mean the same in every estimator that has them. Each checks its others as it fits."""

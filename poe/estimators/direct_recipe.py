@@ -14,7 +14,7 @@ from poe.model.objective import Objective, Observations, Setting
 from poe.model.priors import Prior
 from poe.model.rater_weights import RaterObserver
 from poe.selection.fitted_map import FittedMap
-from poe.selection.raters import RaterSetting, RaterViews, first_views, fit_weights
+from poe.selection.raters import RaterSetting, RaterViews, first_views, fit_weights, with_numbered_raters
 from poe.solvers.direct import lbfgs, restarts, starts
 
 # Few answers cannot show that features explain more than nine tenths of a map, so regions never take that on trust.
@@ -77,11 +77,10 @@ class DirectRecipe(Recipe):
                 moved = lbfgs.minimise(setting.objective(observations), moved, *limits)[0]
         if by_rater:
             names, observations = with_numbered_raters(observations)
-            views = (
-                first_views(observations, setting, moved, len(names))
-                if start is None
-                else RaterViews.of(moved, start.observer.facing(names))  # type: ignore[arg-type]
-            )
+            if start is None:
+                views = first_views(observations, setting, moved, len(names))
+            else:
+                views = RaterViews.of(moved, start.observer.facing(names))  # type: ignore[arg-type]
             moved, weights, lapses = fit_weights(observations, RaterSetting(setting, *self.spreads), views, limits)[0]  # type: ignore[misc]
             observer = RaterObserver(setting.lapse, names=pd.Index(names), weights=weights, lapses=lapses)
         points = self.fitted.points.copy()
@@ -94,10 +93,3 @@ def direct_recipe_of(model: Any) -> DirectRecipe:
     recipe = recipe_of(model)
     assert isinstance(recipe, DirectRecipe)
     return recipe
-
-
-def with_numbered_raters(observations: Observations) -> tuple[np.ndarray, Observations]:
-    """The raters' names, and the same answers with each rater's place among those."""
-    names, numbers = naming.encode(naming.as_array(observations.questions.raters))
-    questions = replace(observations.questions, raters=numbers.astype(np.intp))
-    return names, Observations(questions, observations.n_items, observations.loss)

@@ -77,17 +77,10 @@ class FeatureEstimator(Estimator):
         require_count("count", count)
         items, points, values, own = placer_of(self).place(features)
         errors = placer_of(self).regression.likely_errors(frozenset(values), _DRAWS)
-        names = np.arange(len(points)) if items is None else items
         found = [_nearest(self._map, point, place, errors, count) for point, place in zip(points, own)]
         places, distances, support = map(np.concatenate, zip(*found))
-        return pd.DataFrame(
-            {
-                "item": names.repeat([len(each[0]) for each in found]),
-                "neighbor": self.items_[places],
-                "distance": distances,
-                "support": support,
-            }
-        )
+        names = (np.arange(len(points)) if items is None else items).repeat([len(each[0]) for each in found])
+        return pd.DataFrame({"item": names, "neighbor": self.items_[places], "distance": distances, "support": support})
 
     @property
     def _map(self) -> FittedMap:
@@ -119,10 +112,8 @@ def neighbors_by_tables(
 ) -> pd.DataFrame:
     """As ``neighbors_of``, for one item or for all, from tables that need not hold the same items."""
     if item is not None:
-        wanted, names = (
-            naming.as_array([item]),
-            {name: naming.distinct(table.index) for name, table in features.items()},
-        )
+        wanted = naming.as_array([item])
+        names = {name: naming.distinct(table.index) for name, table in features.items()}
         rows = {name: naming.find(wanted, own) for name, own in names.items() if naming.find(wanted, own)[0] >= 0}
         if not rows:
             naming.locate(wanted, next(iter(names.values())), "an item of these features")
@@ -134,8 +125,7 @@ def _nearest(
     fitted: FittedMap, point: np.ndarray, own: int, errors: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     [distances] = fitted.observer.distances_between(point[None], fitted.points)
-    order = np.argsort(distances, kind="stable")
-    rivals = order[order != own][: geometry.rivals_for(count)]
+    rivals = geometry.nearest(distances, own, geometry.rivals_for(count))
     places, nearest = fitted.points[rivals], rivals[:count]
     if fitted.variances is None:
         drawn = fitted.observer.distances_between(point + errors, places)

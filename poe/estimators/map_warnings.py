@@ -44,11 +44,9 @@ def map_warnings(model: Any, answers: Comparisons) -> list[str]:
     """For an OrdinalEmbedding and the answers that it was fitted to."""
     messages = structure_warnings(model.has_structure_)
     if model.has_structure_ is not False and (model.restart_distance_ or 0) > _ANOTHER_MAP:
-        remedy = (
-            "The answers leave the order of the items open. Check that it is the one you expect."
-            if model.n_components_ == 1
-            else "Trust neighbours more than the layout, or collect more answers."
-        )
+        remedy = "Trust neighbours more than the layout, or collect more answers."
+        if model.n_components_ == 1:
+            remedy = "The answers leave the order of the items open. Check that it is the one you expect."
         messages.append(
             "Restarts found different maps that fit equally well (Procrustes distance "
             f"{model.restart_distance_:.2f}). {remedy}"

@@ -130,10 +130,10 @@ def takes_features(model: Estimator) -> bool:
     return bool(getattr(model, "kernels", None))
 
 
-def placeable(model: Any, answers: Comparisons, *, warn: bool = False) -> Comparisons:
+def placeable(model: Any, answers: Comparisons, *, with_warning: bool = False) -> Comparisons:
     """The rows whose items the model could place by their features, if it takes any."""
     if not takes_features(model):
         return answers
     views = Views(model.kernels)
     has_enough = views.has_all if method_of(model).is_from_features else views.has_any
-    return answers[views.usable_rows(answers, has_enough(answers.items), warn=warn)]
+    return answers[views.usable_rows(answers, has_enough(answers.items), with_warning=with_warning)]

@@ -4,7 +4,7 @@ import copy
 import logging
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,7 @@ _FEWEST_ITEMS_TO_HOLD_OUT = 15
 _UNTUNED = "There are too few answers to hold any out, so beta was not tuned."
 
 
+@dataclass(eq=False, repr=False)
 class MKPOE(FeatureEstimator):
     """Multiple-kernel partial order embedding (McFee and Lanckriet, 2009 and 2011).
 
@@ -107,6 +108,24 @@ class MKPOE(FeatureEstimator):
     ([True], (1, 1))
     """
 
+    kernels: Mapping[str, Kernel]
+    objective: str = "margin"
+    diagonal: bool = False
+    beta: str | float = "auto"
+    gamma: float = 1.0
+    clean: bool = False
+    solver: str = "auto"
+    tol: float = 1e-3
+    random_state: Any = None
+    _: KW_ONLY
+    n_components: int | None = None
+    cap: str | float = "paper"
+    missing: str = "error"
+    max_iter: int = 20_000
+    combine: str = "separate"
+    n_landmarks: int | str = "auto"
+    n_jobs: int | None = None
+
     _saved_state = Estimator._saved_state | {
         "maps": "_maps",
         "kernel_weights": "kernel_weights_",
@@ -114,46 +133,9 @@ class MKPOE(FeatureEstimator):
         "beta": "beta_",
         "total_variance": "_total_variance",
     }
-    kernel_weights_: dict[str, float]
-    _maps: dict[str, FeatureMap]
+    kernel_weights_: dict[str, float] = field(init=False)
+    _maps: dict[str, FeatureMap] = field(init=False)
     _when_stopped = "Raise {max_iter} or {tol}, or lower {beta}."
-
-    def __init__(
-        self,
-        kernels: Mapping[str, Kernel],
-        objective: str = "margin",
-        diagonal: bool = False,
-        beta: str | float = "auto",
-        gamma: float = 1.0,
-        clean: bool = False,
-        solver: str = "auto",
-        tol: float = 1e-3,
-        random_state: Any = None,
-        *,
-        n_components: int | None = None,
-        cap: str | float = "paper",
-        missing: str = "error",
-        max_iter: int = 20_000,
-        combine: str = "separate",
-        n_landmarks: int | str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.kernels = kernels
-        self.objective = objective
-        self.diagonal = diagonal
-        self.beta = beta
-        self.gamma = gamma
-        self.clean = clean
-        self.solver = solver
-        self.tol = tol
-        self.random_state = random_state
-        self.n_components = n_components
-        self.cap = cap
-        self.missing = missing
-        self.max_iter = max_iter
-        self.combine = combine
-        self.n_landmarks = n_landmarks
-        self.n_jobs = n_jobs
 
     @property
     def feature_weights_(self) -> dict[str, pd.Series]:
@@ -188,7 +170,7 @@ class MKPOE(FeatureEstimator):
         return Recipe(estimator, cost / 3e4, cost * len(self.items_) ** 2 / 1e6)
 
     def _warnings(self, answers: Comparisons) -> list[str]:
-        usable(self, answers, warn=True)  # Features connect what answers do not, so groups need no warning.
+        usable(self, answers, with_warning=True)  # Features connect what answers do not, so groups need no warning.
         messages: list[str] = []
         if _UNTUNED in self.solve_report_.notes:
             messages.append(_UNTUNED + advice(" Set {beta} yourself, or collect more."))

@@ -1,7 +1,7 @@
 """Maximum likelihood difference scaling (MLDS): how a series of physical levels is perceived."""
 
 import time
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,12 @@ import pandas as pd
 from sklearn.base import clone
 
 from poe.answers import naming
-from poe.answers.comparisons import Comparisons, as_comparisons
+from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances, require_raters
 from poe.answers.levels import overlapping_share, physical_levels
 from poe.answers.questions import TWO_WAY
 from poe.estimators.base import Estimator
-from poe.estimators.recipes import Recipe, fit_without_warnings, map_of
+from poe.estimators.recipes import Recipe, fit_without_warnings
 from poe.model.observers import SignedObserver
 from poe.selection import scaling
 from poe.selection.calibration import Calibrations, Probit
@@ -30,6 +30,7 @@ _MOST_LEVELS = 200
 _NO_RISE = 1e-3  # Of a scale, in standard deviations of the noise.
 
 
+@dataclass(eq=False, repr=False)
 class DifferenceScale(Estimator):
     """The perceptual scale of an ordered series of stimuli, by Maloney and Yang's difference scaling.
 
@@ -79,6 +80,13 @@ class DifferenceScale(Estimator):
     [0.0, 0.5, 0.8, 0.9, 1.0]
     """
 
+    levels: Any = None
+    _: KW_ONLY
+    raters: str = "shared"
+    n_replicates: int = 1000
+    confidence: float = 0.95
+    random_state: Any = None
+
     _has_fixed_axes = True
     _saved_state = Estimator._saved_state | {
         "levels": "_levels",
@@ -90,21 +98,6 @@ class DifferenceScale(Estimator):
         "by_rater": "by_rater_",
     }
     _when_stopped = "The answers may be too few for so many levels."
-
-    def __init__(
-        self,
-        levels: Any = None,
-        *,
-        raters: str = "shared",
-        n_replicates: int = 1000,
-        confidence: float = 0.95,
-        random_state: Any = None,
-    ) -> None:
-        self.levels = levels
-        self.raters = raters
-        self.n_replicates = n_replicates
-        self.confidence = confidence
-        self.random_state = random_state
 
     @property
     def scale_(self) -> pd.Series:
@@ -148,31 +141,6 @@ class DifferenceScale(Estimator):
             "standard_high": standard[1],
         }
         return pd.DataFrame(columns)
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """How strongly the scale agrees with each row.
-
-        Parameters
-        ----------
-        X : Comparisons, or an (m, 3) or (m, 4) array of names
-
-        Returns
-        -------
-        (m,) array
-            The signed difference of the second pair minus that of the first. It is positive where the row holds.
-
-        Examples
-        --------
-        >>> import poe
-        >>> answers = poe.datasets.simulate_scaling([0, 2, 3, 3.5], n_repeats=50, random_state=0)
-        >>> model = poe.DifferenceScale(n_replicates=0).fit(answers)
-        >>> (model.decision_function([(3, 4, 1, 2), (1, 2, 3, 4)]) > 0).tolist()
-        [True, False]
-        """
-        answers = as_comparisons(X, row_for_row=True)
-        fitted, rows = map_of(self).over(answers), answers.quadruplets
-        first, second = (fitted.observer.differences(fitted.points[:, 0], pairs) for pairs in np.hsplit(rows, 2))  # type: ignore[attr-defined]
-        return second - first
 
     @property
     def _observer(self) -> SignedObserver:

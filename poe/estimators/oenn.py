@@ -1,6 +1,6 @@
 """The ordinal embedding neural network."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from poe.support.advice import advice
 from poe.support.checks import refuse, require_choice, require_count, require_memory, require_positive
 
 
+@dataclass(eq=False, repr=False)
 class OENN(Estimator):
     """A network that maps a code for each item to its coordinates (Haghiri, Vankadara and von Luxburg, 2019).
 
@@ -67,30 +68,18 @@ class OENN(Estimator):
     True
     """
 
-    _when_stopped = "Raise {max_iter}."
+    n_components: int = 2
+    device: str = "auto"
+    random_state: Any = None
+    _: KW_ONLY
+    codes: str = "random"
+    code_length: int | str = "auto"
+    width: int | str = "auto"
+    batch_size: int | str = "auto"
+    learning_rate: float = LEARNING_RATE
+    max_iter: int = MAX_EPOCHS
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        device: str = "auto",
-        random_state: Any = None,
-        *,
-        codes: str = "random",
-        code_length: int | str = "auto",
-        width: int | str = "auto",
-        batch_size: int | str = "auto",
-        learning_rate: float = LEARNING_RATE,
-        max_iter: int = MAX_EPOCHS,
-    ) -> None:
-        self.n_components = n_components
-        self.device = device
-        self.random_state = random_state
-        self.codes = codes
-        self.code_length = code_length
-        self.width = width
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
+    _when_stopped = "Raise {max_iter}."
 
     def _fit(self, answers: Comparisons) -> None:
         for name in ("n_components", "max_iter"):

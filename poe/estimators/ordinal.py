@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,11 @@ from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import compact, require_raters
 from poe.answers.series import find_series
 from poe.estimators.base import Estimator, coordinate_frame
-from poe.estimators.direct_recipe import DirectRecipe, with_numbered_raters
+from poe.estimators.direct_recipe import DirectRecipe
 from poe.estimators.featured import FeatureEstimator
 from poe.estimators.map_warnings import group_warnings, map_warnings
 from poe.estimators.placing import Placer
 from poe.estimators.prior_fit import feature_warnings, fit_with_features
-from poe.estimators.rater_fit import RaterFit
 from poe.estimators.views import Views
 from poe.model.noise import PowerLaw
 from poe.model.objective import LOSSES, Setting
@@ -27,7 +26,7 @@ from poe.selection.calibration import Calibrations
 from poe.selection.fitted_map import FittedMap
 from poe.selection.held_out import Summary
 from poe.selection.ordinal import Request, fit_ordinal
-from poe.selection.raters import fit_raters
+from poe.selection.raters import RaterFit, fit_raters
 from poe.solvers import geometry
 from poe.support.advice import advice
 from poe.support.checks import refuse, require_choice, require_count, require_memory, require_positive
@@ -35,6 +34,7 @@ from poe.support.jobs import one_blas_thread
 from poe_kernels import Kernel
 
 
+@dataclass(eq=False, repr=False)
 class OrdinalEmbedding(FeatureEstimator):
     """Coordinates that make the answers likely. This is the method for noisy human answers.
 
@@ -125,12 +125,23 @@ class OrdinalEmbedding(FeatureEstimator):
     (1, [1])
     """
 
-    has_structure_: bool | None
+    n_components: int | str = "auto"
+    loss: str = "logistic"
+    alpha: float | str = "auto"
+    n_init: int | str = "auto"
+    random_state: Any = None
+    _: KW_ONLY
+    max_iter: int = 2000
+    n_jobs: int | None = None
+    noise_power: float | str = "auto"
+    kernels: Mapping[str, Kernel] | None = None
+    raters: str = "shared"
+
     # With kernels: the ``order`` of the items that answers name, the most named first; the ``prior``'s weights, if the
     # map was fitted under one; and the ``shares`` and ``free`` share that users see.
-    _feature_fit: dict[str, Any] | None = None
-    _rater_fit: RaterFit | None = None
-    dimension_range_: tuple[int, int] | None = None
+    _feature_fit: dict[str, Any] | None = field(default=None, init=False)
+    _rater_fit: RaterFit | None = field(default=None, init=False)
+    dimension_range_: tuple[int, int] | None = field(default=None, init=False)
     _saved_state = Estimator._saved_state | {
         "alpha": "alpha_",
         "validation": "_validation",
@@ -144,31 +155,6 @@ class OrdinalEmbedding(FeatureEstimator):
         "rater_fit": "_rater_fit",
     }
     _when_stopped = "Raise {max_iter} or {alpha}."
-
-    def __init__(
-        self,
-        n_components: int | str = "auto",
-        loss: str = "logistic",
-        alpha: float | str = "auto",
-        n_init: int | str = "auto",
-        random_state: Any = None,
-        *,
-        max_iter: int = 2000,
-        n_jobs: int | None = None,
-        noise_power: float | str = "auto",
-        kernels: Mapping[str, Kernel] | None = None,
-        raters: str = "shared",
-    ) -> None:
-        self.n_components = n_components
-        self.loss = loss
-        self.alpha = alpha
-        self.n_init = n_init
-        self.random_state = random_state
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.noise_power = noise_power
-        self.kernels = kernels
-        self.raters = raters
 
     @property
     def validation_(self) -> pd.DataFrame:
@@ -220,14 +206,13 @@ class OrdinalEmbedding(FeatureEstimator):
     def _recipe(self) -> DirectRecipe:
         chosen = {"n_components": self.n_components_, "alpha": self.alpha_, "noise_power": self.noise_power_}
         per_row, raters = (self.n_components_ + 10) / 1e7, self._rater_fit
+        law = PowerLaw(self.noise_power_, self._noise_pivot)
         return DirectRecipe(
             clone(self).set_params(**chosen, n_init=1),
             per_row,
             per_row * 40 * len(self.items_) * bool(self.kernels),
             fitted=self._map,
-            setting=Setting(
-                self.n_components_, self.alpha_, PowerLaw(self.noise_power_, self._noise_pivot), self.lapse_
-            ),
+            setting=Setting(self.n_components_, self.alpha_, law, self.lapse_),
             moved=self._of_features("order") if self.kernels else np.arange(len(self.items_)),
             spreads=raters.spreads if raters and raters.is_used else None,
         )
@@ -243,9 +228,8 @@ class OrdinalEmbedding(FeatureEstimator):
         return self._rater_fit
 
     def _make_placer(self) -> Placer:
-        return Placer(
-            self.kernels, self.items_, self.embedding_, self._of_features("order"), self._of_features("prior")
-        )
+        order, prior = self._of_features("order"), self._of_features("prior")
+        return Placer(self.kernels, self.items_, self.embedding_, order, prior)
 
     def _fit(self, answers: Comparisons) -> None:
         self._check_settings(answers)
@@ -274,15 +258,14 @@ class OrdinalEmbedding(FeatureEstimator):
 
     def _fit_raters(self, answers: Comparisons, rng: np.random.Generator) -> None:
         """Go on from the shared fit."""
-        shared, may_widen = self._recipe(), self.n_components == "auto" and not find_series(answers)
+        shared = self._recipe()
         setting, observations = shared.problem(answers)
-        names, numbered = with_numbered_raters(observations)
-        found = fit_raters(numbered.questions, numbered.n_items, setting, may_widen, self.max_iter, self.n_jobs, rng)
-        self._rater_fit = RaterFit.of(names, found, self.n_components_, self.lapse_)
-        if found and found.views and found.report:
-            self._figures, self.solve_report_ = tuple(found.own), found.report
-            self.embedding_ = np.zeros((len(self.items_), found.views.points.shape[1]))
-            self.embedding_[shared.moved] = found.views.points
+        request = replace(self._request(), dimension=1) if find_series(answers) else self._request()
+        self._rater_fit, found = fit_raters(observations, setting, request, rng)
+        if found:
+            (points, self.solve_report_), self._figures = found, tuple(self._rater_fit.figures[1].tolist())
+            self.embedding_ = np.zeros((len(self.items_), points.shape[1]))
+            self.embedding_[shared.moved] = points
             if len(shared.unasked):
                 self.embedding_[shared.unasked] = self._map.placer.regression.place_stored(self.items_[shared.unasked])
             if self.dimension_range_:
@@ -312,11 +295,8 @@ class OrdinalEmbedding(FeatureEstimator):
         of_kernels = (
             8.0 * n_items * (4 * min(n_items, 3000) + 3000 * len(Views(self.kernels).terms)) if self.kernels else 0
         )
-        require_memory(
-            (130.0 * n_items + 24.0 * width) * width + 40.0 * len(answers) + of_kernels,
-            job,
-            advice("Lower {n_components}, or use fewer answers."),
-        )
+        size = (130.0 * n_items + 24.0 * width) * width + 40.0 * len(answers) + of_kernels
+        require_memory(size, job, advice("Lower {n_components}, or use fewer answers."))
 
     def _request(self) -> Request:
         return Request(

@@ -1,6 +1,5 @@
 """Give any item a place on a map, from the features that the kernels hold for it or that a user brings."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,8 +13,8 @@ from poe.estimators.regression import Regression, fit_views
 from poe.estimators.views import Views, mapped, terms_of
 from poe.model.priors import Prior, Weights
 from poe.support.advice import advice
-from poe.support.checks import DataWarning, counted, listing
-from poe_kernels import FeatureMap, Kernel
+from poe.support.checks import counted, listing, warn
+from poe_kernels import FeatureMap
 
 NO_FEATURES = advice("This model was fitted without features, so it cannot place items by them. Fit it with {kernels}.")
 
@@ -39,7 +38,7 @@ class Placer:
     weights : by kernel, and the free share, if the map was fitted under a prior
     """
 
-    kernels: Mapping[str, Kernel]
+    kernels: Any
     items: np.ndarray
     points: np.ndarray
     order: np.ndarray
@@ -84,7 +83,7 @@ class Placer:
         names, values, unfamiliar = self.views.given(features, terms)
         for name, mask in unfamiliar.items():
             strangers = np.flatnonzero(mask) if names is None else names[mask]
-            _warn(
+            warn(
                 f"In the features {name!r}, the model knows next to nothing of {counted(strangers, 'item')}: "
                 f"{listing(strangers)}. That view cannot tell them apart. Is it the right file, "
                 "spelt and scaled as before?"
@@ -96,7 +95,7 @@ class Placer:
         if self.feature_maps and len(values) == len(self.views.tables):
             return Placed(names, np.sum(mapped(self.feature_maps, values, place), axis=0), values, own)
         if not self.regression.is_informative(tables):
-            _warn(f"The features {listing(values)} say next to nothing about the map, so these places mean little.")
+            warn(f"The features {listing(values)} say next to nothing about the map, so these places mean little.")
         points = self._bounded(self.regression.place(values))
         if not self.feature_maps:  # Answers have placed these, which features can only approximate.
             points = np.where(np.isin(own, self.order)[:, None], self.points[own], points)
@@ -118,15 +117,8 @@ def alike_groups(features: Any) -> list[Any]:
     names = {name: naming.distinct(table.index) for name, table in features.items()}
     everyone = naming.encode(np.concatenate([each.astype(object) for each in names.values()]))[0]
     rows = np.array([naming.find(everyone, each) for each in names.values()]).T
-    return [
-        {
-            name: features[name].iloc[own]
-            for name, own in zip(names, rows[((rows >= 0) == pattern).all(axis=1)].T)
-            if own[0] >= 0
-        }
-        for pattern in np.unique(rows >= 0, axis=0)
-    ]
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=4)
+    groups = []
+    for pattern in np.unique(rows >= 0, axis=0):
+        places = rows[((rows >= 0) == pattern).all(axis=1)].T
+        groups.append({name: features[name].iloc[own] for name, own in zip(names, places) if own[0] >= 0})
+    return groups

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _ROUNDING = 1e-6  # The share of a margin by which a constraint may fall short and still count as met.
 
 
+@dataclass(eq=False, repr=False)
 class POE(Estimator):
     """Partial order embedding (McFee and Lanckriet, 2009).
 
@@ -56,23 +57,15 @@ class POE(Estimator):
     (1.0, [True])
     """
 
+    n_components: int | None = None
+    cap: str | float = "paper"
+    solver: str = "auto"
+    random_state: Any = None
+    _: KW_ONLY
+    cycles: Literal["auto", "exact", "random"] = "auto"
+
     _saved_state = Estimator._saved_state | {"graph": "graph_", "cap": "cap_", "margins_met": "margins_met_"}
     _when_stopped = "Use {cap=tight} or more with {solver=auto}, which is exact, or try {solver=clarabel}."
-
-    def __init__(
-        self,
-        n_components: int | None = None,
-        cap: str | float = "paper",
-        solver: str = "auto",
-        random_state: Any = None,
-        *,
-        cycles: Literal["auto", "exact", "random"] = "auto",
-    ) -> None:
-        self.n_components = n_components
-        self.cap = cap
-        self.solver = solver
-        self.random_state = random_state
-        self.cycles = cycles
 
     def _recipe(self) -> Recipe:
         recipe = super()._recipe()

@@ -52,11 +52,8 @@ def fit_with_features(
         free = prior.weights.free
     variances = np.full(len(named), regression.unexplained_share())
     variances[asked] = result.variances
-    return (
-        replace(result, variances=variances),
-        points,
-        {"order": order, "prior": weights, "shares": shares, "free": free},
-    )
+    saved = {"order": order, "prior": weights, "shares": shares, "free": free}
+    return replace(result, variances=variances), points, saved
 
 
 def feature_warnings(answers: Comparisons, kernels: Mapping[str, Kernel], useless: bool) -> list[str]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ _FEW_ITEMS = 300  # Up to this many, several starts cost little.
 REPRODUCED = 0.6  # The correlation between two halves from which an axis is worth a name.
 
 
+@dataclass(eq=False, repr=False)
 class SparseEmbedding(FeatureEstimator):
     """Sparse non-negative axes, which can often be named from the items that are highest on them.
 
@@ -74,6 +76,13 @@ class SparseEmbedding(FeatureEstimator):
     [['bus', 'car', 'van'], ['cat', 'dog', 'fox']]
     """
 
+    n_components: int | str = "auto"
+    _: KW_ONLY
+    similarity: str = "auto"
+    kernels: Mapping[str, Kernel] | None = None
+    random_state: Any = None
+    n_jobs: int | None = None
+
     _has_fixed_axes = _is_non_negative = True
     _saved_state = Estimator._saved_state | {
         "similarity": "similarity_",
@@ -81,21 +90,6 @@ class SparseEmbedding(FeatureEstimator):
         "has_structure": "has_structure_",
         "order": "_order",
     }
-
-    def __init__(
-        self,
-        n_components: int | str = "auto",
-        *,
-        similarity: str = "auto",
-        kernels: Mapping[str, Kernel] | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.similarity = similarity
-        self.kernels = kernels
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
     @property
     def reproducibility_(self) -> pd.Series:
@@ -161,11 +155,9 @@ class SparseEmbedding(FeatureEstimator):
         self.items_, self.similarity_, self.has_structure_ = answers.items, setting.similarity, dense.has_structure_
         self.embedding_ = whole[:, np.argsort(-whole.sum(axis=0), kind="stable")] if n_axes else tidied(whole)
         both = np.all([appearances(half) > 0 for half in halves], axis=0)
-        self._reproducibility = (
-            reproducibility(self.embedding_[both], *(tidied(axes)[both] for axes in others))
-            if both.sum() > 2
-            else np.full(self.n_components_, np.nan)
-        )
+        self._reproducibility = np.full(self.n_components_, np.nan)
+        if both.sum() > 2:
+            self._reproducibility = reproducibility(self.embedding_[both], *(tidied(axes)[both] for axes in others))
         named = appearances(answers)
         self._order = np.argsort(-named, kind="stable")[: np.count_nonzero(named)]
         of_map, seconds = dense.solve_report_, time.perf_counter() - began

@@ -1,7 +1,6 @@
 """Match kernels to items by name."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
-from poe.support.checks import DataWarning, counted, listing, refuse
+from poe.support.checks import counted, listing, refuse, warn
 from poe.support.jobs import run_chunks
 from poe_kernels import FeatureMap, Features, Kernel, Similarity, as_features, fit_feature_map
 
@@ -34,32 +33,28 @@ class Views:
         """Whether some term is the identity kernel, which has no table."""
         return any(kernel.table is None for terms in self.terms.values() for _, kernel in terms.values())
 
-    def has_all(self, items: np.ndarray) -> np.ndarray:
-        """A mask of the items that are in every table."""
-        return ~np.any([np.zeros(len(items), dtype=bool), *self.lacking(items).values()], axis=0)
+    def presence(self, items: np.ndarray) -> np.ndarray:
+        """(items, tables): whether each item is in each table."""
+        found = [naming.find(items, known) >= 0 for known in self.items.values()]
+        return np.array(found, dtype=bool).reshape(len(found), len(items)).T
 
-    def lacking(self, items: np.ndarray) -> dict[str, np.ndarray]:
-        """For each view that lacks some of the items, a mask of them."""
-        masks = {name: naming.find(items, known) < 0 for name, known in self.items.items()}
-        return {name: mask for name, mask in masks.items() if mask.any()}
+    def has_all(self, items: np.ndarray) -> np.ndarray:
+        return np.asarray(self.presence(items).all(axis=1))
 
     def has_any(self, items: np.ndarray) -> np.ndarray:
-        """A mask of the items that are in some table."""
-        return np.any(
-            [np.zeros(len(items), dtype=bool), *(naming.find(items, known) >= 0 for known in self.items.values())],
-            axis=0,
-        )
+        return np.asarray(self.presence(items).any(axis=1))
 
     def require_all(self, items: np.ndarray, remedy: str) -> None:
         """Refuse items that some table lacks."""
         faults = [
-            f"{name!r} has none for {counted(mask.sum(), 'item')}: {listing(items[mask])}"
-            for name, mask in self.lacking(items).items()
+            f"{name!r} has none for {counted(items[lacks], 'item')}: {listing(items[lacks])}"
+            for name, lacks in zip(self.items, ~self.presence(items).T)
+            if lacks.any()
         ]
         if faults:
             raise ValueError(f"Some items have no features. {'; '.join(faults)}. " + remedy)
 
-    def usable_rows(self, answers: Comparisons, known: np.ndarray, *, warn: bool = False) -> np.ndarray:
+    def usable_rows(self, answers: Comparisons, known: np.ndarray, *, with_warning: bool = False) -> np.ndarray:
         """A mask of the rows whose items are all under the mask ``known``."""
         bare = ~known
         usable = ~bare[answers.quadruplets].any(axis=1)
@@ -68,13 +63,13 @@ class Views:
                 f"Every answer names an item without features, such as {listing(answers.items[bare], 3)}. "
                 "Do the names match?"
             )
-        if warn and not usable.all():
+        if with_warning and not usable.all():
             items = answers.items[np.intersect1d(np.flatnonzero(bare), answers.quadruplets)]
             message = (
                 f"Left out: {counted(np.sum(~usable), 'row')} naming {counted(items, 'item')} without features "
                 f"({listing(items)})."
             )
-            warnings.warn(message, DataWarning, stacklevel=4)
+            warn(message)
         return usable
 
     def fit(
@@ -104,7 +99,7 @@ class Views:
 
     def by_tables(self, items: np.ndarray) -> Iterator[tuple[np.ndarray, list[str]]]:
         """Group the items by the tables that they are in. Yield each group's mask and tables, unless it has none."""
-        present = np.array([naming.find(items, known) >= 0 for known in self.items.values()]).T
+        present = self.presence(items)
         for pattern in np.unique(present, axis=0) if present.size else ():
             if pattern.any():
                 yield (present == pattern).all(axis=1), [name for name, used in zip(self.items, pattern) if used]
@@ -114,10 +109,8 @@ class Views:
         if not self.tables:
             raise ValueError("With only the identity kernel there are no features by which to place new items.")
         given = list(features) if isinstance(features, Mapping) else []
-        absent, strange = (
-            [name for name in self.tables if name not in given],
-            [name for name in given if name not in self.tables and name not in self.terms],
-        )
+        absent = [name for name in self.tables if name not in given]
+        strange = [name for name in given if name not in self.tables and name not in self.terms]
         if len(absent) == len(self.tables) or (absent and strange):
             unknown = f", and the model has none called {listing(strange)}" if strange else ""
             raise ValueError(
@@ -174,7 +167,7 @@ class Views:
         if own and theirs and own["version"] != theirs["version"]:
             other = "another version of it" if own["model"] == theirs["model"] else repr(theirs["model"])
             message = f"The model was fitted on features {name!r} from {own['model']!r}, but these are from {other}."
-            warnings.warn(message, DataWarning, stacklevel=5)
+            warn(message)
 
 
 def require_kernels(kernels: Any) -> None:
@@ -182,12 +175,12 @@ def require_kernels(kernels: Any) -> None:
         refuse("kernels", kernels, "a mapping from names to poe.Kernel objects, as in {'tags': poe.Kernel(features)}")
 
 
-def usable(model: Any, answers: Comparisons, *, warn: bool = False) -> Comparisons:
+def usable(model: Any, answers: Comparisons, *, with_warning: bool = False) -> Comparisons:
     """The rows that a model does not leave out. Only ``missing="drop"`` leaves out any."""
     if getattr(model, "missing", None) != "drop":
         return answers
     views = Views(model.kernels)
-    return answers[views.usable_rows(answers, views.has_all(answers.items), warn=warn)]
+    return answers[views.usable_rows(answers, views.has_all(answers.items), with_warning=with_warning)]
 
 
 def terms_of(maps: Mapping[str, FeatureMap]) -> dict[str, Similarity]:

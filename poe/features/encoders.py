@@ -5,7 +5,6 @@ import io
 import logging
 import os
 import sqlite3
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -18,7 +17,7 @@ from PIL import Image
 
 from poe.answers import naming
 from poe.features.images import named_for, on_white, picture_files
-from poe.support.checks import DataWarning, counted, listing, require_count
+from poe.support.checks import counted, listing, require_count, warn
 from poe.support.files import PathLike
 from poe.tables.sources import only_source
 
@@ -70,11 +69,7 @@ def encode_images(
         if others := [
             path.name for path in sorted(Path(pictures).iterdir()) if path not in used and path.name[0] != "."
         ]:
-            warnings.warn(
-                f"Not read from {pictures}, as they are not pictures that Pillow opens: {listing(others)}.",
-                DataWarning,
-                stacklevel=2,
-            )
+            warn(f"Not read from {pictures}, as they are not pictures that Pillow opens: {listing(others)}.")
 
     return _encode("images", _renamed(named, items), _picture_bytes, on_white, model, batch_size, device, cache)
 
@@ -192,7 +187,7 @@ def _encode(
             vectors |= fresh
     if kind == "text" and (cut := items[network.are_too_long(list(named.values()))].tolist()):
         message = f"Only the start of the text fits the model for {counted(cut, 'item')}: {listing(cut)}."
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(message)
     frame = pd.DataFrame([np.frombuffer(vectors[key], np.float32) for key in keys], pd.Index(items, name="item"))
     frame.attrs["encoder"] = {"input": kind, "model": network.name, "version": network.version}
     return frame
@@ -206,6 +201,6 @@ def _open_cache(on_disk: bool) -> sqlite3.Connection:
         store = sqlite3.connect(path if on_disk else ":memory:", timeout=60)
         store.execute("create table if not exists vectors (key blob primary key, vector blob)")
     except (OSError, sqlite3.Error) as error:
-        warnings.warn(f"The cache {path} cannot be used ({error}), so everything is encoded afresh.", stacklevel=4)
+        warn(f"The cache {path} cannot be used ({error}), so everything is encoded afresh.", UserWarning)
         return _open_cache(False)
     return store

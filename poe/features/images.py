@@ -1,7 +1,6 @@
 """Pictures, matched to items by file name."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path, PurePosixPath
@@ -11,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from poe.answers.naming import key
-from poe.support.checks import DataWarning, counted, listing
+from poe.support.checks import counted, listing, warn
 
 _DATA = ("HDF5", "BUFR", "GRIB", "MPEG")  # Pillow recognises these, but cannot draw them.
 
@@ -32,7 +31,7 @@ def read_thumbnails(images: Any, items: np.ndarray) -> dict[int, Image.Image]:
         )
         raise ValueError(f"No image is named for an item. Expected a file such as {example}.")
     if lacking:
-        warnings.warn(f"No image for {counted(lacking, 'item')}: {listing(lacking)}.", DataWarning, stacklevel=2)
+        warn(f"No image for {counted(lacking, 'item')}: {listing(lacking)}.")
     return {place: _thumbnail(image, size) for place, image in found.items() if image is not None}
 
 

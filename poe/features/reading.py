@@ -1,7 +1,6 @@
 """Open a file of features."""
 
 import re
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from scipy import sparse
 
 from poe.features.properties import ITEM_HEADERS
 from poe.support.advice import advice
-from poe.support.checks import DataWarning, listing
+from poe.support.checks import listing, warn
 from poe.support.files import PathLike
 from poe.tables import cells
 from poe.tables.formats.arrays import as_frame, read_array
@@ -116,7 +115,7 @@ def read_features(
         )
     if wordy:
         message = f"{table.label}: the column {listing(wordy)} holds no numbers, and is left out."
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn(message)
         others = [column for column in others if header[column] not in wordy]
     values = np.column_stack([cells.numbers(table, column, rows) for column in others])
     if word(index[-1]) in ("total", "sum") and np.allclose(values[:-1].sum(axis=0), values[-1], rtol=1e-3):

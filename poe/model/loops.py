@@ -171,10 +171,8 @@ def choices(
     """
     power, factor, sign, odds, lapse, guess = terms
     size, as_triads = max(TILE // len(pairs), 16), len(corners) > 0 and packed.shape[1] <= _WIDEST_TRIAD
-    spare, lapses = (
-        np.empty((4, max(len(pairs), 3) * size), dtype=packed.dtype),
-        np.full(size, lapse, dtype=packed.dtype),
-    )
+    spare = np.empty((4, max(len(pairs), 3) * size), dtype=packed.dtype)
+    lapses = np.full(size, lapse, dtype=packed.dtype)
     losses, value, band_slope = np.empty(size, dtype=packed.dtype), 0.0, 0.0
     for start in range(0, len(shown), size):
         some, weights = shown[start : start + size], counts[start : start + size]

@@ -129,15 +129,12 @@ class SignedObserver(SharedObserver):
     def scaled(self, factor: float) -> Self:
         return replace(self, offset=self.offset * factor)
 
-    def differences(self, scale: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """For (m, 2) items."""
-        first, second = pairs.T
-        return (scale[second] - scale[first]) * np.sign(self.place[second] - self.place[first])
-
     def squared_distances(
         self, packed: np.ndarray, shown: np.ndarray, pairs: np.ndarray, raters: Raters = None
     ) -> np.ndarray:
-        return (np.array([self.differences(packed[:, 0], shown[:, pair]) for pair in pairs]) + self.offset) ** 2
+        first, second = shown.T[pairs.T]
+        signs = np.sign(self.place[second] - self.place[first])
+        return ((packed[second, 0] - packed[first, 0]) * signs + self.offset) ** 2
 
 
 def as_read_only(values: np.ndarray) -> np.ndarray:

@@ -62,11 +62,9 @@ def prefetch(_: Any, points: Any, row: Any) -> Any:
     """Start to load a row that will be needed soon. In a large map, loops otherwise wait on memory at every item."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        parts, byte_pointer, whole = (
-            context.make_array(points)(context, builder, arguments[0]),
-            ir.IntType(8).as_pointer(),
-            ir.IntType(32),
-        )
+        parts = context.make_array(points)(context, builder, arguments[0])
+        byte_pointer = ir.IntType(8).as_pointer()
+        whole = ir.IntType(32)
         start = [arguments[1], *[context.get_constant(types.intp, 0)] * (points.ndim - 1)]
         address = builder.bitcast(cgutils.get_item_pointer(context, builder, points, parts, start), byte_pointer)
         kind = ir.FunctionType(ir.VoidType(), [byte_pointer, whole, whole, whole])

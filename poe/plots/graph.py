@@ -1,5 +1,7 @@
 """A small constraint graph, drawn in layers."""
 
+from typing import Any
+
 import networkx
 import numpy as np
 from matplotlib.axes import Axes
@@ -54,18 +56,8 @@ def plot_graph(graph: ConstraintGraph, ax: Axes | None = None) -> Axes:
     items = list({name for node in place for name in node})
     short = dict(zip(items, short_names(items, 12)))
     box = {"boxstyle": "round", "facecolor": "white", "edgecolor": INK}
-    texts = {
-        node: ax.text(
-            *point,
-            ", ".join(short[name] for name in node),
-            ha="center",
-            va="center",
-            size=8,
-            bbox=box,
-            parse_math=False,
-        )
-        for node, point in place.items()
-    }
+    style: dict[str, Any] = {"ha": "center", "va": "center", "size": 8, "bbox": box, "parse_math": False}
+    texts = {node: ax.text(*point, ", ".join(short[name] for name in node), **style) for node, point in place.items()}
     for tail, head in whole.edges:
         needed = lean.has_edge(tail, head)
         arrow = {

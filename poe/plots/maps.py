@@ -1,6 +1,5 @@
 """The items in space: a map, or a scale when there is one dimension."""
 
-import warnings
 from typing import Any
 
 import matplotlib
@@ -19,7 +18,7 @@ from poe.plots.difference_scale import draw_difference_scale
 from poe.plots.labels import Labeller
 from poe.plots.names import naming_order, short_names
 from poe.plots.pictures import Pictures, draw_pictures
-from poe.support.checks import DataWarning, require_positive
+from poe.support.checks import require_positive, warn
 from poe.uncertainty.bootstrap import Bootstrap
 
 _MOST_COLOURS = 19
@@ -149,11 +148,9 @@ def _coverage(model: Estimator | pd.DataFrame) -> tuple[np.ndarray, np.ndarray |
 def _warn_unless_centred(regions: Bootstrap, frame: pd.DataFrame) -> None:
     centres, points = regions.to_frame().to_numpy()[_places_in(regions, frame.index), :2], frame.to_numpy()[:, :2]
     if centres.shape != points.shape or np.abs(centres - points).max() > 0.01 * np.abs(points).max():
-        warnings.warn(
+        warn(
             "The regions belong to another map, so they are not drawn around these points. If the map was aligned or "
-            "fitted again, compute them again from it.",
-            DataWarning,
-            stacklevel=3,
+            "fitted again, compute them again from it."
         )
 
 

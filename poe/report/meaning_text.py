@@ -38,15 +38,11 @@ def of_raters(model: Any) -> str:
     if not model.with_raters_:
         return f"Raters' own weights and lapses do not clearly help, so all have the group's view. They got {figures}."
     lapses, careless = model.rater_lapse_, careless_raters(model)
-    who = (
-        f" It is over {_CARELESS:.0%} for {counted(careless, 'rater')}: {listing(careless, 10)}."
-        if len(careless)
-        else ""
-    )
+    who = f" It is over {_CARELESS:.0%} for {counted(careless, 'rater')}: {listing(careless, 10)}."
     own_view = "weights and lapses" if model.rater_weights_.ne(1).any(axis=None) else "lapses (weights do not help)"
     return (
         f"With their own {own_view}, the {len(lapses):,} raters' views predict {figures}. "
-        f"The median lapse rate is {lapses.median():.0%}.{who}"
+        f"The median lapse rate is {lapses.median():.0%}.{who if len(careless) else ''}"
     )
 
 
@@ -100,9 +96,7 @@ def of_scale(model: Any) -> str:
     )
     if np.isnan(model.fit_p_value_):
         return text
-    verdict = (
-        "the differences do not quite add up along one scale, so the intervals may be too narrow"
-        if model.fit_p_value_ < _POOR_FIT
-        else "there is no evidence against one scale"
-    )
+    verdict = "there is no evidence against one scale"
+    if model.fit_p_value_ < _POOR_FIT:
+        verdict = "the differences do not quite add up along one scale, so the intervals may be too narrow"
     return f"{text} In the test of fit, p = {model.fit_p_value_:.2g}: {verdict}."

@@ -138,11 +138,9 @@ def _uncertainty(findings: Findings, summary: dict[str, Any]) -> list[str]:
     if audit.thin_items:
         sentences.append(f"{counted(audit.thin_items, 'item')} had too few answers to be placed with confidence.")
     if regions:
-        source = (
-            "a Laplace approximation to the posterior"
-            if regions.method == "posterior"
-            else f"{len(regions.replicates)} bootstrap replicates over {regions.by}s"
-        )
+        source = f"{len(regions.replicates)} bootstrap replicates over {regions.by}s"
+        if regions.method == "posterior":
+            source = "a Laplace approximation to the posterior"
         sentences.append(
             f"Confidence regions ({regions.level:.0%}) come from {source}, aligned by Procrustes analysis. "
             f"{regions.scope}"

@@ -19,6 +19,8 @@ from poe.estimators.recipes import map_of
 from poe.estimators.views import usable
 from poe.selection.evaluation import evaluate
 
+_CHOSEN = """dimension_range alpha noise_power lapse beta cap margins_met has_structure restart_distance
+kernel_weights free_share with_prior"""
 FOR_SERIES = (
     "These questions follow MLDS's design. For the probit scale, sigma and intervals that R's MLDS gives, use "
     "--method mlds, or DifferenceScale in Python."
@@ -50,24 +52,7 @@ def describe(meanings: Meanings, answers: Comparisons) -> dict[str, Any]:
     """What can be said of a fit without fitting again."""
     model = meanings.model
     settings = {name: _plain(value) for name, value in model.get_params().items() if name != "n_jobs"}
-    chosen = {
-        name: getattr(model, f"{name}_")
-        for name in (
-            "dimension_range",
-            "alpha",
-            "noise_power",
-            "lapse",
-            "beta",
-            "cap",
-            "margins_met",
-            "has_structure",
-            "restart_distance",
-            "kernel_weights",
-            "free_share",
-            "with_prior",
-        )
-        if hasattr(model, f"{name}_")
-    }
+    chosen = {name: getattr(model, f"{name}_") for name in _CHOSEN.split() if hasattr(model, f"{name}_")}
     if linear := getattr(model, "feature_weights_", None):
         chosen["feature_weights"] = {
             name: weights.rename(str).nlargest(50).to_dict() for name, weights in linear.items()

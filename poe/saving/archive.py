@@ -86,7 +86,7 @@ def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
         with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as file:
             np.lib.format.write_array(file, value, allow_pickle=False)
         return {"array": name}
-    if not hasattr(value, "_saved_state"):
+    if not any(kind.__module__.startswith(("poe.", "poe_")) for kind in type(value).__mro__):
         return str(value)  # A setting such as a torch device.
     name, saved = state.capture(value)
     return {"object": [name, _encode(saved, archive)]}

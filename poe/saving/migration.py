@@ -6,19 +6,12 @@ import numpy as np
 
 # Version 1 held each object's attributes under their own names. By class, these are the ones that version 2 renames.
 _FITTED = {"items_": "items", "embedding_": "embedding", "solve_report_": "report"}
+_ORDINAL = ("alpha_", "_validation", "has_structure_", "restart_distance_", "_calibration")
 _ESTIMATORS = {
     "POE": _FITTED | {"graph_": "graph", "cap_": "cap", "margins_met_": "margins_met"},
     "MKPOE": _FITTED | {"_maps": "maps", "kernel_weights_": "kernel_weights", "graph_": "graph", "beta_": "beta"},
     "OENN": _FITTED,
-    "OrdinalEmbedding": _FITTED
-    | {
-        "n_components_": "dimension",
-        "alpha_": "alpha",
-        "_validation": "validation",
-        "has_structure_": "has_structure",
-        "restart_distance_": "restart_distance",
-        "_calibration": "calibration",
-    },
+    "OrdinalEmbedding": _FITTED | {name: name.strip("_") for name in _ORDINAL} | {"n_components_": "dimension"},
 }
 _PARTS = {"ConstraintGraph": {"_edge_of_row": "edge_of_row"}, "Kernel": {"_features": "features", "_terms": "terms"}}
 # It also held whatever else a program had set on an estimator, so the settings are picked out by name.

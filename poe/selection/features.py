@@ -37,11 +37,8 @@ def learn_prior(views: list[View], observations: Observations, setting: Setting,
         log.info("Weighing the features")
         setting = replace(setting, prior=prior)
         points = lbfgs.minimise(setting.objective(observations), points, *lbfgs.rough_limits(observations))[0]
-        before, prior = (
-            prior.weights,
-            Prior(views, weights_from_answers(views, observations, setting, points, prior.weights)),
-        )
-        log.debug("Weights: %s", prior.weights)
+        before = prior.weights
+        prior = Prior(views, weights_from_answers(views, observations, setting, points, before))
         if np.abs(prior.weights.views - before.views).sum() < _SETTLED:
             break
     return prior
@@ -79,12 +76,6 @@ def with_features(
         other = best_of(walk(best, with_free, [free for free in _FREE_SHARES[::-1] if free < prior.weights.free / 1.5]))
     best = best if other is best else search.with_best_alpha(other)
     without = search.with_best_alpha(search.first(setting))
-    log.debug(
-        "Log loss %.4f with even weights, %.4f with learnt ones and %.4f without features",
-        even.log_loss,
-        best.log_loss,
-        without.log_loss,
-    )
     return None if without.no_worse_than(best) else (best, without.log_loss - best.log_loss)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
 from poe.answers.questions import TWO_WAY, pairs_of
-from poe.model.observers import SharedObserver
+from poe.model.observers import SharedObserver, SignedObserver
 from poe.model.rater_weights import RaterObserver
 from poe.selection.calibration import Calibrations
 from poe.selection.scoring import Scorer
@@ -113,8 +113,9 @@ class FittedMap:
         return observer.squared_distances(packed, answers.quadruplets, pairs_of(TWO_WAY, 4), answers.raters)
 
     def separations(self, answers: Comparisons) -> np.ndarray:
-        """For each row, the second of those less the first."""
-        closer, farther = self.squares(answers)
+        """For each row, the second of those less the first. On a signed scale it is the difference of their roots."""
+        squares = self.squares(answers)
+        closer, farther = np.sqrt(squares) if isinstance(self.observer, SignedObserver) else squares
         return geometry.clear_difference(closer, farther, self.points)
 
     def row_accuracy(self, answers: Comparisons) -> float:

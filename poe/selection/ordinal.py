@@ -90,11 +90,9 @@ def fit_ordinal(
         return fit, spread_of(setting.objective(observations), fit.points).item_variances
 
     # Features draw on a copy of the generator, so that a fit which they do not help is exactly the one without them.
-    searched = (
-        _search_with_features(questions, n_items, setting, request, copy.deepcopy(rng))
-        if request.views and not series
-        else None
-    )
+    searched = None
+    if request.views and not series:
+        searched = _search_with_features(questions, n_items, setting, request, copy.deepcopy(rng))
     searched = searched or _search(questions, n_items, series, setting, request, rng)
     if searched is None:
         if request.views:

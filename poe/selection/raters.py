@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from poe.answers.questions import Questions
+from poe.answers import naming
 from poe.model.objective import Observations, Setting
 from poe.model.rater_weights import RaterObjective, RaterObserver, rotation_to_rater_axes
-from poe.selection.calibration import Calibrations
 from poe.selection.fitted_map import FittedMap
 from poe.selection.held_out import Scores, Summary, best_of, simplest, walk
+from poe.selection.ordinal import Request
 from poe.selection.search import FIXED, Search
 from poe.solvers import geometry
 from poe.solvers.direct import lbfgs, starts
@@ -60,51 +60,76 @@ class RaterViews(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class RaterResult:
-    """``shared`` and ``own`` are held-out figures on the same questions, and ``gain_error`` is that of their gap.
+class RaterFit:
+    """Each rater's weights and lapse, and the held-out figures that decided whether they are used.
 
-    The rest is None if raters' own views predict no better than the shared one.
+    Attributes
+    ----------
+    figures : (2, Summary) or (0, Summary)
+        Of the shared view, and of raters' own. Empty if there were too few answers to hold any out.
+    calibrations : for whole questions and for rows, or None if every rater gets the shared view
+    spreads : the prior standard deviations of a rater's weights and of the logit of their lapse
     """
 
-    shared: Summary
-    own: Summary
+    names: np.ndarray
+    weights: np.ndarray
+    lapses: np.ndarray
+    figures: np.ndarray
     gain_error: float
-    setting: RaterSetting | None = None
-    views: RaterViews | None = None
-    report: SolveReport | None = None
-    calibrations: Calibrations | None = None
+    calibrations: list[tuple[float, ...]] | None
+    spreads: tuple[float, float] = (0.4, 2.0)  # Usual ones, for a model that was saved without its own.
+
+    @property
+    def is_used(self) -> bool:
+        return self.calibrations is not None
+
+    def validation(self) -> pd.DataFrame:
+        """By view, the held-out figures and the gain over the shared one."""
+        views = pd.Index(["shared", "weights"][: len(self.figures)], name="raters")
+        table = pd.DataFrame(self.figures, views, Summary._fields)
+        gains = table["question_accuracy"] - table["question_accuracy"].get("shared", np.nan)
+        return table.assign(gain=gains, gain_standard_error=[0.0, self.gain_error][: len(table)])
+
+    def observer(self, lapse: float) -> RaterObserver:
+        """``lapse`` is for any other rater."""
+        return RaterObserver(lapse, names=pd.Index(self.names), weights=self.weights, lapses=self.lapses)
 
 
 def fit_raters(
-    questions: Questions,
-    n_items: int,
-    setting: Setting,
-    may_widen: bool,
-    max_iter: int,
-    n_jobs: int | None,
-    rng: np.random.Generator,
-) -> RaterResult | None:
-    """From the setting of a shared fit. The raters are numbered from 0. None if too few answers can be held out."""
-    if (search := Search.open(questions, n_items, "logistic", FIXED, None, rng, n_jobs)) is None:
-        return None
+    observations: Observations, setting: Setting, request: Request, rng: np.random.Generator
+) -> tuple[RaterFit, tuple[np.ndarray, SolveReport] | None]:
+    """From the setting of a shared fit. Also a new map and its report, if raters' own views predict better."""
+    names, observations = with_numbered_raters(observations)
+    alike, no_figures = np.ones((len(names), setting.dimension)), np.empty((0, len(Summary._fields)))
+    fit = RaterFit(names, alike, np.full(len(names), setting.lapse), no_figures, np.nan, None)
+    search = Search.open(observations.questions, observations.n_items, "logistic", FIXED, None, rng, request.n_jobs)
+    if search is None:
+        return fit, None
     shared = search.afresh(setting)
-    best = _tuned(search, shared, int(np.max(np.asarray(questions.raters))) + 1, may_widen)
-    result = RaterResult(shared.summary(), best.summary(), best.lead_over(shared)[1])
+    best = _tuned(search, shared, len(names), may_widen=request.dimension is None)
+    fit = replace(fit, figures=np.array([shared.summary(), best.summary()]), gain_error=best.lead_over(shared)[1])
     if shared.no_worse_than(best):
-        return result
-
+        return fit, None
     log.info("Fitting each rater's weights to all the answers")
-    calibrations = best.calibrations(search.variances(replace(best, setting=best.setting.shared)))
-    observations = Observations(questions, n_items, "logistic")
-    limits, begin = (lbfgs.fine_tolerance(observations), max_iter), _views_of(best)
+    calibrations = best.calibrations(search.variances(replace(best, setting=best.setting.shared))).numbers()
+    limits, begin = (lbfgs.fine_tolerance(observations), request.max_iter), _views_of(best)
     fits = [
-        fit_weights(observations, best.setting, start, limits, thread_count(n_jobs))
+        fit_weights(observations, best.setting, start, limits, thread_count(request.n_jobs))
         for start in (begin if observations.n_pairs < _FEW_PAIRS else begin[:1])
     ]
-    views, report = min(fits, key=lambda fit: fit[1].objective)
+    views, report = min(fits, key=lambda each: each[1].objective)
     if best.setting.weight_spread == _WEIGHT_SPREADS[0]:  # Only the lapses differ, so nothing fixes the axes.
         views = RaterViews(geometry.principal_axes(views.points), np.ones_like(views.weights), views.lapses)
-    return replace(result, setting=best.setting, views=views.tidied(), report=report, calibrations=calibrations)
+    points, weights, lapses = views.tidied()
+    fit = replace(fit, weights=weights, lapses=lapses, calibrations=calibrations, spreads=best.setting[1:])
+    return fit, (points, report)
+
+
+def with_numbered_raters(observations: Observations) -> tuple[np.ndarray, Observations]:
+    """The raters' names, and the same answers with each rater's place among those."""
+    names, numbers = naming.encode(naming.as_array(observations.questions.raters))
+    questions = replace(observations.questions, raters=numbers.astype(np.intp))
+    return names, Observations(questions, observations.n_items, observations.loss)
 
 
 def first_views(observations: Observations, setting: Setting, points: np.ndarray, n_raters: int) -> RaterViews:

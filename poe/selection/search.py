@@ -130,11 +130,8 @@ class Search:
         setting = replace(near.setting, **changes)
         if setting.dimension == 1 and self.order is not None:
             return self._judge(setting, [starts.in_order(self.order, self.rng) for _ in self.training], near)
-        return self._judge(
-            setting,
-            [starts.resized(points, setting.dimension, self.rng, setting.prior) for points in near.points],
-            near,
-        )
+        begin = [starts.resized(points, setting.dimension, self.rng, setting.prior) for points in near.points]
+        return self._judge(setting, begin, near)
 
     def tuned(self, candidate: Scores) -> Scores:
         """With the best penalty and noise for its dimension."""

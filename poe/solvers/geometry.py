@@ -110,6 +110,12 @@ def aligned(points: np.ndarray, target: np.ndarray, weights: np.ndarray | None =
     )
 
 
+def nearest(distances: np.ndarray, own: int, count: int) -> np.ndarray:
+    """The places of the smallest distances in order, without the item's ``own``."""
+    order = np.argsort(distances, kind="stable")
+    return order[order != own][:count]
+
+
 def rivals_for(count: int) -> int:
     """How many of the nearest items have any real chance of being among the ``count`` nearest."""
     return 20 * (count + 10)

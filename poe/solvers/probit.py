@@ -73,10 +73,8 @@ class Design:
         for iteration in range(1, _MOST_STEPS + 1):
             now, own = scales[moving], votes[moving]
             slopes, curvatures = self.derivatives(now, own)
-            gradient, hessian = (
-                slopes @ self.matrix - now @ prior,
-                (curvatures @ self._products).reshape(-1, *prior.shape),
-            )
+            gradient = slopes @ self.matrix - now @ prior
+            hessian = (curvatures @ self._products).reshape(-1, *prior.shape)
             step = np.pad(
                 np.linalg.solve((hessian + prior)[:, 1:, 1:], gradient[:, 1:, None])[..., 0], [(0, 0), (1, 0)]
             )

@@ -1,7 +1,6 @@
 """The record that every solver returns."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 
 @dataclass(frozen=True)
@@ -37,17 +36,6 @@ class SolveReport:
     iterations: int
     seconds: float
     notes: tuple[str, ...] = ()
-
-    _saved_state: ClassVar = {
-        "solver": "solver",
-        "status": "status",
-        "objective": "objective",
-        "bound": "bound",
-        "gap": "gap",
-        "iterations": "iterations",
-        "seconds": "seconds",
-        "notes": "notes",
-    }
 
     def __str__(self) -> str:
         proof = "" if self.bound is None else f", bound {self.bound:.8g}, gap {self.gap:.1e}"

@@ -29,13 +29,8 @@ def attention_checks(table: Table, plan: Plan, vocabulary: Vocabulary, rows: Row
     if "expected" in plan.places and plan.kind != "quadruplet":
         stated = vocabulary.column(plan.places["expected"])[rows.places]
         stray = (stated > 0) & (rows.items != stated[:, None]).all(axis=1)
-        cells.refuse(
-            table,
-            plan.places["expected"],
-            rows.places,
-            stray,
-            "is not one of the items offered. It should name the right answer",
-        )
+        problem = "is not one of the items offered. It should name the right answer"
+        cells.refuse(table, plan.places["expected"], rows.places, stray, problem)
         expected = np.where(stated > 0, stated, expected)
     checks = np.flatnonzero(expected)
     choice = rows.choice[checks]

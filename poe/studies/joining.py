@@ -16,7 +16,7 @@ from poe.answers.inputs import Asked
 from poe.answers.questions import Block, number_acts, number_labels
 from poe.studies.questions import TableQuestions
 from poe.support.advice import advice
-from poe.support.checks import DataWarning, listing
+from poe.support.checks import DataWarning, listing, warn
 from poe.tables import cells
 
 _FEWEST_TO_BE_A_COPY = 15  # Two people can well give the same few answers.
@@ -86,7 +86,7 @@ def _warn_of_lone_anchors(answers: Comparisons, label: str) -> None:
             f"{label}: no anchor is ever a choice. The anchors are {listing(answers.items[anchors], 2)}, and the "
             f"choices {listing(answers.items[choices], 2)}. If they are the same things, they need the same names."
         )
-        warnings.warn(message, DataWarning, stacklevel=4)
+        warn(message)
 
 
 def _warn_of_equal_files(parts: list[TableQuestions], labels: list[str]) -> None:
@@ -100,7 +100,7 @@ def _warn_of_equal_files(parts: list[TableQuestions], labels: list[str]) -> None
             f"These files hold exactly the same answers: {listing(group)}. If one is a copy of another, leave it out. "
             "Copies make noise look like structure."
         )
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(message)
 
 
 def _join_items(
@@ -124,12 +124,8 @@ def _join_items(
     for (kind, _, undecided, _), group in alike.items():
         ranks, of_parts, places_of_parts = zip(*group)
         shown = _joined(of_parts)
-        asked.append(
-            (
-                Block(kind, shown, np.broadcast_to(ranks[0], (len(shown), len(ranks[0]))), undecided),
-                _joined(places_of_parts),
-            )
-        )
+        block = Block(kind, shown, np.broadcast_to(ranks[0], (len(shown), len(ranks[0]))), undecided)
+        asked.append((block, _joined(places_of_parts)))
     levels = None
     if all(part.is_series for part in parts) and all(map(cells.is_number, spellings[present])):
         ids = np.empty(len(items))
@@ -143,11 +139,8 @@ def _names_by_id(texts: np.ndarray, names: np.ndarray, first_id: int | None) -> 
     if words:
         raise ValueError(f"A list of names needs ids that are whole numbers, but the answers have {listing(words)}.")
     ids = texts.astype(np.int64)
-    fitting = [
-        first
-        for first in ([0, 1] if first_id is None else [first_id])
-        if first <= ids.min() and ids.max() < first + len(names)
-    ]
+    firsts = [0, 1] if first_id is None else [first_id]
+    fitting = [first for first in firsts if first <= ids.min() and ids.max() < first + len(names)]
     span = f"The ids run from {ids.min()} to {ids.max()} and there are {len(names):,} names"
     if not fitting:
         raise ValueError(f"{span}, so some id has no name. Give one name for every id, in order.")

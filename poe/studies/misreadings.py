@@ -1,14 +1,12 @@
 """Warnings for a table that can be read, but perhaps not as its author meant."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 
 from poe.studies.columns import Columns
 from poe.studies.layouts import RATED, TRIAD_KINDS, Plan
 from poe.support.advice import advice
-from poe.support.checks import DataWarning, counted, listing
+from poe.support.checks import counted, listing, warn
 from poe.tables.table import Table, word
 
 _FEWEST_TO_JUDGE = 30  # Rows.
@@ -22,7 +20,7 @@ def warn_of_columns(table: Table, plan: Plan, *, are_given: bool) -> None:
     if strangers := columns.strangers(items):
         if strangers == [places.get("anchor")] and not columns.is_counter(strangers[0]):
             return  # An anchor that is never a choice is noticed once all the files are read.
-        _warn(
+        warn(
             f"{table.label}: the column {listing([titles[place] for place in strangers])} is read as items, but shares "
             "next to no values with the other items. It may be a counter, a time or a response. Check the columns."
         )
@@ -32,7 +30,7 @@ def warn_of_columns(table: Table, plan: Plan, *, are_given: bool) -> None:
             each for each in columns.responses(items) if each in spare and columns.looks_like_response(each, items)
         ]
         if unused and not is_guessed:
-            _warn(
+            warn(
                 f"{table.label}: the column {listing([titles[place] for place in unused])} looks like a response, but "
                 "is not used, so the order of the items is taken for the answer. If that is wrong, give it the role "
                 "'response' " + _WITH_COLUMNS
@@ -40,13 +38,13 @@ def warn_of_columns(table: Table, plan: Plan, *, are_given: bool) -> None:
         elif rivals := [
             titles[place] for place in unused if columns.is_coded(place) and "corr" not in word(titles[place])
         ]:
-            _warn(
+            warn(
                 f"{table.label}: {titles[places['response']]!r} is read as the response, but {listing(rivals)} looks "
                 "like one too. Name the right one " + _WITH_COLUMNS
             )
     for first, second in (("left", "right"), ("closer", "farther")):
         if {first, second} <= set(places) and columns.are_reversed(places[first], places[second], first):
-            _warn(
+            warn(
                 f"{table.label}: {titles[places[first]]!r} is read as {first}, and {titles[places[second]]!r} as "
                 f"{second}, which their names contradict. That can reverse every answer."
             )
@@ -57,9 +55,9 @@ def warn_of_columns(table: Table, plan: Plan, *, are_given: bool) -> None:
             else "similarity" * ("simil" in title)
         )
         if says and says != plan.kind:
-            _warn(f"{table.label}: the column {titles[places['rating']]!r} is read as a {plan.kind}. Check the kind.")
+            warn(f"{table.label}: the column {titles[places['rating']]!r} is read as a {plan.kind}. Check the kind.")
     if "weight" in places and columns.is_counter(places["weight"]):
-        _warn(_stray_weights(table, plan, "counts the rows"))
+        warn(_stray_weights(table, plan, "counts the rows"))
 
 
 def warn_of_choices(table: Table, plan: Plan, choice: np.ndarray) -> None:
@@ -68,7 +66,7 @@ def warn_of_choices(table: Table, plan: Plan, choice: np.ndarray) -> None:
         shares = np.bincount(choice[choice >= 0], minlength=3) / len(choice)
         if shares.min() == 0 and np.median(shares) > 0.15:
             place = plan.item_columns[shares.argmin()]
-            _warn(
+            warn(
                 f"{table.label} is read as {plan.kind} questions, but the item in column "
                 f"{listing([table.header[place] if table.header else place + 1])} is never chosen. If it is an anchor, "
                 "give the roles anchor, left, right and response " + _WITH_COLUMNS
@@ -80,14 +78,14 @@ def warn_of_details(table: Table, plan: Plan, details: dict[str, np.ndarray]) ->
     if (raters := details.get("rater")) is None:
         return
     if 0 < (n_blank := int(np.sum(raters == ""))) < len(raters):
-        _warn(
+        warn(
             f"{table.label}: no rater is named for {counted(n_blank, 'answer')}, which count as one rater's. If a "
             "name stands only on its first row, fill it down."
         )
     if (weights := details.get("weight")) is not None and len(raters) >= _FEWEST_TO_JUDGE and weights.min() > 5:
         by_rater = pd.Series(weights).groupby(raters).nunique()
         if len(by_rater) < len(raters) / 2 and by_rater.max() == 1 and np.ptp(weights):
-            _warn(_stray_weights(table, plan, "seems to describe the raters"))
+            warn(_stray_weights(table, plan, "seems to describe the raters"))
 
 
 def warn_of_diagonal(table: Table, values: np.ndarray, higher_is_closer: bool) -> None:
@@ -96,9 +94,9 @@ def warn_of_diagonal(table: Table, values: np.ndarray, higher_is_closer: bool) -
     others = others[np.isfinite(others)]
     if np.isfinite(own).all() and len(others):
         if higher_is_closer and own.max() < others.min():
-            _warn(f"{table.label} is read as similarities, but its diagonal is lowest, as with dissimilarities.")
+            warn(f"{table.label} is read as similarities, but its diagonal is lowest, as with dissimilarities.")
         elif not higher_is_closer and own.min() >= others.max() > others.min():
-            _warn(f"{table.label} is read as dissimilarities, but its diagonal is highest, as with similarities.")
+            warn(f"{table.label} is read as dissimilarities, but its diagonal is highest, as with similarities.")
 
 
 def _stray_weights(table: Table, plan: Plan, sign: str) -> str:
@@ -107,7 +105,3 @@ def _stray_weights(table: Table, plan: Plan, sign: str) -> str:
         f"{table.label}: the column {title!r} is read as how often each answer was given, but it {sign}. To ignore "
         "it, give the role 'weight' an empty title " + _WITH_COLUMNS
     )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=5)

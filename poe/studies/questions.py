@@ -1,6 +1,5 @@
 """One table of a study, read by its plan, with every row accounted for."""
 
-import warnings
 from collections import Counter
 from dataclasses import dataclass
 
@@ -21,7 +20,7 @@ from poe.studies.responses import NO_CHOICE, UNANSWERED, UNDECIDED, choose, name
 from poe.studies.rows import ORDERS, RowsInPlay, labels_in
 from poe.studies.trials import is_counter
 from poe.studies.wording import describe_plan
-from poe.support.checks import DataWarning, counted, listing
+from poe.support.checks import counted, listing, warn
 from poe.tables import cells
 from poe.tables.cells import Vocabulary
 from poe.tables.table import Table, as_text, word
@@ -60,10 +59,8 @@ def read_questions(table: Table, plan: Plan, swapped: list[np.ndarray], differs_
         table.notes.append(f"sides swapped in {counted(int(mask.sum()), 'row')}")
     how, n_chosen = "", None
     if plan.task:
-        how, n_chosen = (
-            "listing the items chosen" * ("response" in plan.places),
-            put_chosen_first(table, plan, vocabulary, rows),
-        )
+        how = "listing the items chosen" * ("response" in plan.places)
+        n_chosen = put_chosen_first(table, plan, vocabulary, rows)
     elif "response" in plan.places:
         rows.choice, how = _responses(table, plan, vocabulary, rows, renamed)
         if differs_more:
@@ -264,7 +261,7 @@ def _times(table: Table, place: int, rows: np.ndarray) -> np.ndarray:
     ]:
         note = f"{counted(unread, 'time')} such as {listing(unread[:1])} could not be read, but the answers are kept"
         table.notes.append(note)
-        warnings.warn(f"{table.label}: {note}.", DataWarning, stacklevel=5)
+        warn(f"{table.label}: {note}.")
     return times
 
 

@@ -1,11 +1,9 @@
 """What one tool alone does, which its layout cannot say as data."""
 
-import warnings
-
 import numpy as np
 
 from poe.studies.rows import RowsInPlay
-from poe.support.checks import DataWarning, listing
+from poe.support.checks import listing, warn
 from poe.tables.cells import Vocabulary
 from poe.tables.table import Table, word
 
@@ -23,4 +21,4 @@ def admit_stray_winners(table: Table, vocabulary: Vocabulary, rows: RowsInPlay, 
             f"and is read as beating {'the loser that Salmon names' if 'loser' in titles else 'the right item'}"
         )
         table.notes.append(note)
-        warnings.warn(f"{table.label}: {note}.", DataWarning, stacklevel=5)
+        warn(f"{table.label}: {note}.")

@@ -1,7 +1,6 @@
 """Open a study, in whatever form it was exported."""
 
 import logging
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +20,7 @@ from poe.studies.questions import AS_CHECKS, read_questions
 from poe.studies.ratings import matrix_pairs, rated_pairs
 from poe.studies.wording import describe_plan, first_answers
 from poe.support.advice import advice
-from poe.support.checks import DataWarning, counted, listing
+from poe.support.checks import counted, listing, warn
 from poe.tables import cells
 from poe.tables.reading import read_names, read_table
 from poe.tables.sources import sources
@@ -111,13 +110,12 @@ def read_comparisons(
             table = filtered(table, keep, drop, left_out)
             if {"purpose", "seconds", "rater"} <= set(plan.places):
                 table = _without_earlier_rows(table, earlier_rows, left_out)
-            is_rated = kind in RATED
-            parts.append(
-                rated_pairs(table, plan, left_out)
-                if is_rated
-                else read_questions(table, plan, swapped.matches(table), differs_more)
-            )
-            notes.append(describe_plan(table, plan) if is_rated else parts[-1].reading)
+            if kind in RATED:
+                parts.append(rated_pairs(table, plan, left_out))
+                notes.append(describe_plan(table, plan))
+            else:
+                parts.append(read_questions(table, plan, swapped.matches(table), differs_more))
+                notes.append(parts[-1].reading)
         labels.append(table.label)
         del file, table
     if not parts:
@@ -150,7 +148,7 @@ def _accounted(answers: Comparisons, label: str, notes: list[str], used: int, le
     account += f"; left out: {describe_left_out(left_out)}." if left_out else "."
     ties = describe_ties(answers) if "undecided" in left_out else ""
     if set(left_out) - {AS_CHECKS, FILTERED}:
-        warnings.warn(f"{label}: {account}{ties}", DataWarning, stacklevel=3)
+        warn(f"{label}: {account}{ties}")
     made = f"{counted(answers, 'comparison')} on {counted(answers.items, 'item')}"
     reading = f"{label}: read as {'; '.join(notes)}. {account} That gives {made}.{ties}{first_answers(answers[:_TOP])}"
     log.debug(reading)

@@ -13,28 +13,10 @@ from poe.tables.table import Table, word
 
 UNDECIDED, UNANSWERED, _UNKNOWN = -1, -2, -3
 CODES = {"-1", "0", "1", "2", "3", "True", "False", "TRUE", "FALSE", "true", "false"}
-NO_CHOICE = dict.fromkeys(
-    ["", "na", "nan", "null", "none", "timeout", "timedout", "noresponse", "noanswer", "skip", "skipped"], UNANSWERED
-)
-NO_CHOICE |= dict.fromkeys(
-    [
-        "undecided",
-        "cannottell",
-        "canttell",
-        "cannotdecide",
-        "cantdecide",
-        "dontknow",
-        "idontknow",
-        "notsure",
-        "unsure",
-        "tie",
-        "equal",
-        "same",
-        "neither",
-        "both",
-    ],
-    UNDECIDED,
-)
+_NO_ANSWER = "na nan null none timeout timedout noresponse noanswer skip skipped"
+_NO_DECISION = """undecided cannottell canttell cannotdecide cantdecide dontknow idontknow notsure unsure tie equal
+same neither both"""
+NO_CHOICE = dict.fromkeys(["", *_NO_ANSWER.split()], UNANSWERED) | dict.fromkeys(_NO_DECISION.split(), UNDECIDED)
 SIDES = {"left": "left", "l": "left", "arrowleft": "left", "right": "right", "r": "right", "arrowright": "right"}
 
 

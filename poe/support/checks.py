@@ -2,6 +2,8 @@
 
 import numbers
 import reprlib
+import sys
+import warnings
 from collections.abc import Collection, Sized
 from contextlib import suppress
 from functools import cache
@@ -51,6 +53,14 @@ class TooLargeError(ValueError):
     ...     print("Too many pairs to draw.")
     Too many pairs to draw.
     """
+
+
+def warn(message: str, category: type[Warning] = DataWarning) -> None:
+    """The warning points at the user's own line, however deep in the package it arises."""
+    frame, level = sys._getframe(), 1  # noqa: SLF001
+    while frame.f_back and frame.f_globals["__name__"].partition(".")[0] == "poe":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def listing(values: Collection[Any], most: int = 5) -> str:

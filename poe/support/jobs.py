@@ -52,11 +52,8 @@ def run_jobs(
             return [job(*each) for each in arguments]
         on_cluster = type(joblib.parallel.get_active_backend()[0]).__name__ == "DaskDistributedBackend"
         if brief and not on_cluster:
-            return run_chunks(
-                lambda number: _as_job(partial(job, *arguments[number]), nullcontext),
-                len(arguments),
-                thread_count(n_jobs),
-            )
+            jobs = [partial(job, *each) for each in arguments]
+            return run_chunks(lambda number: _as_job(jobs[number], nullcontext), len(jobs), thread_count(n_jobs))
         parallel = joblib.Parallel(-1 if on_cluster else thread_count(n_jobs), prefer="threads")
         # As arguments, arrays would be parked on one Dask worker and lost with it. Bound to the job, they travel with
         # it.

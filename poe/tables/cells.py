@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from poe.answers.naming import key
-from poe.support.checks import DataWarning, listing
+from poe.support.checks import listing, warn
 from poe.support.files import PathLike
 from poe.tables.formats.workbook import UNCALCULATED
 from poe.tables.table import Table, as_text
@@ -119,16 +118,16 @@ def warn_about_names(label: str, names: Iterable[str], noun: str = "items") -> N
             f"{label}: names that differ only in case, width or a final stop are kept as different {noun}: "
             f"{listing(alike)}."
         )
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(message)
     if dates := [name for group in spellings.values() for name in group if _DATE.fullmatch(name)]:
         message = f"{label}: a spreadsheet may have turned a name into the date {listing(dates)}. Format it as text."
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(message)
     words = [name for name in spellings if not is_number(name)]
     missing = [name for name in words if name in ("nan", "n/a", "null") or (name == "na" and len(words) == 1)]
     if missing:
         shown = listing([spellings[name][0] for name in missing])
         message = f"{label}: {shown} is kept as an item's name. If it marks a missing value, remove those rows."
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(message)
 
 
 def write_csv(frame: pd.DataFrame, path: PathLike | None = None) -> str | None:

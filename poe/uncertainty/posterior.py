@@ -58,9 +58,6 @@ class Posterior(Bootstrap):
     own_covariances: np.ndarray = field(kw_only=True)  # Of the model's items.
 
     method: ClassVar = "posterior"
-    _saved_state: ClassVar = Bootstrap._saved_state | {
-        name: name for name in ("widening", "freedom", "own_covariances")
-    }
 
     @property
     def draws(self) -> np.ndarray:

@@ -37,9 +37,6 @@ class Regions:
     new_items: tuple[np.ndarray, ...] | None = field(default=None, kw_only=True)
 
     method: ClassVar[str]
-    _saved_state: ClassVar = {
-        name: name for name in ("model", "replicates", "by", "n_units", "level", "n_raters", "new_items")
-    }
 
     @property
     def items(self) -> np.ndarray:
@@ -191,8 +188,7 @@ class Regions:
         items, centres = self.items, self._centres
         [place] = naming.locate(naming.as_array([item]), items, "an item of this model")
         distances = np.linalg.norm(self.model.embedding_ - centres[place], axis=1)
-        order = np.argsort(distances, kind="stable")
-        rivals = order[order != place][: geometry.rivals_for(count)]
+        rivals = geometry.nearest(distances, place, geometry.rivals_for(count))
         draws, nearest = self._draws_of(np.append(place, rivals)), rivals[:count]
         support = geometry.share_among_nearest(np.linalg.norm(draws[:, 1:] - draws[:, :1], axis=2), len(nearest))
         return pd.DataFrame({"item": self.model.items_[nearest], "distance": distances[nearest], "support": support})

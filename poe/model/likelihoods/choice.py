@@ -39,16 +39,8 @@ class Choice(Likelihood):
         if block.undecided:
             return _tied(sign, scores, counts, band, lapse, guess)
         losses, slopes = np.empty_like(counts), np.empty_like(scores)
-        lapse_slope, band_slope = chosen(
-            scores,
-            counts,
-            real(sign),
-            real(np.exp(band)),
-            np.full(len(counts), lapse, real),
-            real(guess),
-            losses,
-            slopes,
-        )
+        law = real(sign), real(np.exp(band)), np.full(len(counts), lapse, real), real(guess)
+        lapse_slope, band_slope = chosen(scores, counts, *law, losses, slopes)
         return Terms(losses, slopes, lapse_slope, band * band_slope)
 
 

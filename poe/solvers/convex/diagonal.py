@@ -45,10 +45,8 @@ def solve(
         missing = problem.beta * problem.weights @ waiting.clip(0) * dual.unit
         error = relative_gap(dual.value + missing, dual.value) + excess - min(prices.min(), 0.0)
         log.info("Solving the linear program: round %d, %d columns, gap about %.1e", rounds, len(dual.columns), error)
-        columns, constraints = (
-            _most(-prices, max(20, len(dual.columns) // 3)),
-            _most(waiting, max(500, len(dual.rows) // 2)),
-        )
+        columns = _most(-prices, max(20, len(dual.columns) // 3))
+        constraints = _most(waiting, max(500, len(dual.rows) // 2))
         columns = columns[~np.isin(columns, dual.columns)]
         if error <= tol / 2 or not (len(columns) or len(constraints) or len(crossing)):
             break

@@ -37,13 +37,10 @@ def solve(
         f"The rank is held to {rank}, which makes the problem non-convex. The bound is that of the problem at any "
         "rank, so the gap is mostly the price of the missing axes."
     )
+    status = "converged" if settled and report.status != "stopped" else "stopped"
     return solution, replace(
         report,
-        status="optimal"
-        if gap is not None and gap <= tol
-        else "converged"
-        if settled and report.status != "stopped"
-        else "stopped",
+        status="optimal" if gap is not None and gap <= tol else status,
         objective=proof.objective,
         gap=gap,
         iterations=report.iterations + steps,

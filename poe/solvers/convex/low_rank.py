@@ -223,16 +223,7 @@ class Run:
             move(unpack(direction))
             self._quadratics(X, V)
             priced = cost * direction
-            t = penalties.advance(
-                self.edges,
-                self.state,
-                self.stiffness,
-                self.ceiling,
-                self.linear,
-                self.square,
-                2 * float(priced @ point),
-                float(priced @ direction),
-            )
+            t = self._advance(self.linear, self.square, 2 * float(priced @ point), float(priced @ direction))
             if t == 0:
                 return step
             direction *= t
@@ -264,19 +255,13 @@ class Run:
         V /= size
         self._quadratics(V, V)
         price = sum(cost @ np.sum(block**2, axis=1) for cost, block in zip(self.costs, additions)) / size**2
-        t = penalties.advance(
-            self.edges,
-            self.state,
-            self.stiffness,
-            self.ceiling,
-            self.square,
-            np.zeros_like(self.square),
-            float(price),
-            0.0,
-        )
+        t = self._advance(self.square, np.zeros_like(self.square), float(price), 0.0)
         stretch = self.real(np.sqrt(max(t, 1e-4)) / size)
         self.blocks = [np.hstack([block, stretch * more]) for block, more in zip(self.blocks, additions)]
         self._measure()
+
+    def _advance(self, *along_line: Any) -> float:
+        return penalties.advance(self.edges, self.state, self.stiffness, self.ceiling, *along_line)
 
     def _measure(self) -> None:
         """Work out the distances afresh, so that rounding does not build up."""

@@ -10,7 +10,7 @@ from itertools import islice, product
 
 import pandas as pd
 
-from poe.support.checks import DataWarning, TooLargeError, counted, require_memory
+from poe.support.checks import TooLargeError, counted, require_memory, warn
 from poe.tables.sources import Source
 from poe.tables.table import TOP, Recogniser, Table, first_full, require_narrow, skipped_above
 
@@ -66,12 +66,10 @@ def _warn_of_swallowed_rows(cells: pd.DataFrame, separator: str, label: str) -> 
         for cell in [cell for cell in column.unique() if "\n" in str(cell)]:
             lines = cell.split("\n")[1:]
             if sum(line.count(separator) == cells.shape[1] - 1 for line in lines) >= 0.8 * len(lines):
-                warnings.warn(
+                warn(
                     f"{label}, row {column.index[column == cell][0]}: a cell in quotation marks holds "
                     f"{counted(lines, 'more line')}, which look like rows but are not read as such. If the mark is a "
-                    "stray one, remove it.",
-                    DataWarning,
-                    stacklevel=2,
+                    "stray one, remove it."
                 )
                 return
 
