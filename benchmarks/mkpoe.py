@@ -55,7 +55,7 @@ def problem_of(model, answers):
 def whole_lp(problem):
     columns, diagonal_entries = problem.columns()
     spread = columns.std(axis=0)
-    i, j, k, l = (columns / spread)[problem.quadruplets.T]
+    i, j, k, l = (columns / spread)[problem.pairs[problem.edges].reshape(-1, 4).T]
     rows = sparse.hstack([sparse.csr_array((i - j) ** 2 - (k - l) ** 2), -sparse.eye_array(len(i))])
     costs = np.append(problem.gamma * diagonal_entries / spread**2, problem.beta * problem.weights)
     return optimize.linprog(costs, rows, -problem.margins, method="highs").fun

@@ -17,6 +17,13 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """Whatever needs the real studies, a pretrained model or a browser is slow."""
+    for item in items:
+        if {"data", "pretrained", "open_page"} & set(getattr(item, "fixturenames", ())):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def data():
     if not studies.DATA.is_dir():

@@ -12,7 +12,6 @@ import poe
 from poe.answers import naming
 from poe.cli.advice import in_flags
 from poe.solvers.convex import conic
-from poe.solvers.device_memory import explain_out_of_memory
 from poe.support import checks
 from poe.support.advice import advice
 from tests.test_cli import run
@@ -51,7 +50,7 @@ def test_a_warning_keeps_its_advice():
 
 
 def run_out_of_memory():
-    with explain_out_of_memory("cuda", "The job", REMEDY):
+    with pytest.importorskip("poe.solvers.devices").explain_out_of_memory("cuda", "The job", REMEDY):
         raise RuntimeError("CUDA out of memory")
 
 

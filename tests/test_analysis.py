@@ -42,6 +42,7 @@ def test_alignment_is_by_name_and_matches_scipy(plane):
     assert np.abs(result.coordinates.loc[target.index].to_numpy() - target.to_numpy()).max() < 0.2
 
 
+@pytest.mark.slow
 def test_compare_uses_the_same_folds_as_scikit_learn_would(plane):
     from sklearn.model_selection import cross_val_score
 
@@ -70,6 +71,7 @@ def test_a_method_that_cannot_run_is_listed_with_the_reason(plane):
 
 
 @pytest.mark.parametrize(("dimension", "n_raters"), [(1, None), (2, 40)])
+@pytest.mark.slow
 def test_regions_cover_the_truth_nine_times_in_ten(dimension, n_raters):
     inside = []
     for seed in range(10):

@@ -142,6 +142,7 @@ def test_a_mistake_is_one_message_and_status_2(folder, words, cause):
     assert cause in result.stderr and not result.stdout and not (folder / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_earlier_results_whole(folder):
     run("fit", "answers.csv", "--no-report")
     before = contents(folder / "out")
@@ -159,6 +160,7 @@ def test_a_full_disk_leaves_earlier_results_whole(folder):
     assert contents(folder / "out") == before and len(list((folder / "out").iterdir())) == 4
 
 
+@pytest.mark.slow
 def test_a_run_killed_while_it_writes_leaves_earlier_results_whole(folder):
     run("fit", "answers.csv", "--no-report")
     before = contents(folder / "out")
@@ -169,6 +171,7 @@ def test_a_run_killed_while_it_writes_leaves_earlier_results_whole(folder):
     assert process.returncode == -signal.SIGKILL and contents(folder / "out") == before
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_a_long_run(folder):
     command = [*COMMAND, "fit", "answers.csv", "--replicates", "200000"]
     with subprocess.Popen(

@@ -41,6 +41,7 @@ def cluster():
         yield started
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_changes_nothing(cluster, plane, tmp_path):
     model = DiesOnce(2, random_state=0).fit(plane[1])
     model.marker = str(tmp_path / "died")
@@ -50,6 +51,7 @@ def test_a_worker_that_dies_changes_nothing(cluster, plane, tmp_path):
     assert np.array_equal(spread.replicates, poe.bootstrap(model, plane[1], 30, n_jobs=1, random_state=0).replicates)
 
 
+@pytest.mark.slow
 def test_the_command_takes_a_scheduler(cluster, plane, tmp_path):
     plane[1].to_frame().to_csv(tmp_path / "answers.csv")
     command = ["check", str(tmp_path / "answers.csv"), "--dim", "2", "--json"]

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
@@ -114,6 +114,18 @@ def test_it_has_the_members_that_the_reference_lists(case, fitted):
     ]
     assert "embedding_" in members
     assert [member for member in members if not hasattr(fitted, member)] == []
+
+
+def test_it_shows_its_settings_and_the_references_members_and_nothing_else(fitted):
+    listed = {member for _, _, members in surface.reference_rows() for member in members}
+    shown = {name for name in dir(fitted) if not name.startswith("_")}
+    assert shown - listed - set(fitted.get_params()) - set(dir(BaseEstimator)) == set()
+
+
+def test_a_warning_points_at_the_line_that_called():
+    with pytest.warns(poe.DataWarning, match="no answer connects") as caught:
+        poe.POE().fit([("a", "b", "c"), ("x", "y", "z")])
+    assert caught[0].filename == __file__
 
 
 def test_axes_are_centred_principal_and_in_order_or_else_as_the_reference_says(case, fitted):
@@ -233,6 +245,7 @@ def test_poe_with_fewer_axes_keeps_the_leading_ones(cap, plane):
     assert np.allclose(leading, whole[:, :3], atol=1e-5 * np.abs(whole).max())
 
 
+@pytest.mark.slow
 def test_scikit_learn_carries_the_answers_whole(case, estimator, study):
     answers = study[::2] if case in SCALES else study[:700]  # The triads come in the order of their levels.
     assert cross_val_score(estimator, answers, cv=poe.AnswerKFold(2, by="rater"), error_score="raise").min() > 0.7

@@ -5,10 +5,9 @@ import weakref
 import pytest
 
 import poe
-from poe.solvers import devices
 from poe.solvers.network_design import NetworkDesign
 
-torch = pytest.importorskip("torch")
+torch, devices = pytest.importorskip("torch"), pytest.importorskip("poe.solvers.devices")
 GB = 10**9
 ANSWERS = [(1, 2, 3)]
 NO_KERNELS = RuntimeError("CUDA error: no kernel image is available for execution on the device\nCUDA kernel errors")

@@ -113,6 +113,7 @@ def test_a_damaged_picture_is_named(sample, tmp_path):
     ],
     ids=["no extra", "no network"],
 )
+@pytest.mark.slow
 def test_what_is_missing_is_named(setup, cause, tmp_path):
     script = f"import os, sys; {setup}; import poe; poe.encode_text(['cat'])"
     result = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)

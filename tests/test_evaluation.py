@@ -63,6 +63,7 @@ def test_equal_distances_share_the_credit():
 
 
 @pytest.mark.parametrize("kind", ["triplet", "rating", "ranking"])
+@pytest.mark.slow
 def test_the_standard_error_is_the_spread_between_studies(model, kind):
     rng, results = np.random.default_rng(0), []
     for seed in range(150):

@@ -194,6 +194,7 @@ except KeyboardInterrupt:
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It sends a POSIX signal.")
+@pytest.mark.slow
 def test_a_real_ctrl_c_stops_scs():
     with subprocess.Popen([sys.executable, "-c", ENDLESS_SOLVE], stdout=subprocess.PIPE, text=True) as process:
         try:

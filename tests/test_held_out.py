@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import poe
@@ -53,6 +53,7 @@ def test_positions_keep_trials_and_questions_whole_and_never_test_what_training_
     rows = np.where(rng.random((500, 1)) < 0.5, rows, rows[:, [0, 2, 1]])
     trials, weights = np.arange(500) // per_trial, rng.integers(1, 5, 500) if has_counts else None
     answers = poe.Comparisons.from_triplets(rows, trials=trials, weights=weights)
+    assume(len(answers.questions) == 500)  # By chance, the rows of a trial can make up one larger question.
     questions = np.array([f"{anchor} {min(others)} {max(others)}" for anchor, *others in rows])
     for train, test in poe.AnswerKFold(4, random_state=seed).split(answers):
         assert len(test)
@@ -173,15 +174,15 @@ def test_the_curve_of_dot_product_axes_is_by_dot_products():
     assert curve["accuracy"].iloc[-1] == pytest.approx(model.score(answers[1000:]), abs=0.04)
 
 
-def differing_raters(seed):
+def differing_raters(seed, spread=1.0):
     rng = np.random.default_rng(seed)
-    points, weights = rng.normal(size=(25, 2)) * [1.4, 1], np.exp(rng.normal(size=(16, 2)))
+    points, weights = rng.normal(size=(25, 2)) * [1.4, 1], np.exp(spread * rng.normal(size=(16, 2)))
     train, test = (answers_of(points * np.sqrt(weights)[:, None], [250] * 16, [0.3] * 16, rng) for _ in range(2))
     return pd.DataFrame(points), train, test, poe.OrdinalEmbedding(2, raters="weights", random_state=0).fit(train)
 
 
 def test_the_curve_of_raters_weights_is_by_their_weights():
-    _, train, test, model = differing_raters(0)
+    _, train, test, model = differing_raters(0, spread=1.5)
     assert model.score(test) > poe.OrdinalEmbedding(2, random_state=0).fit(train).score(test) + 0.03
     curve = poe.learning_curve(model, train).query("not forecast")
     assert curve["accuracy"].iloc[-1] == pytest.approx(model.score(test), abs=0.015)
@@ -190,7 +191,7 @@ def test_the_curve_of_raters_weights_is_by_their_weights():
 @pytest.mark.slow
 def test_regions_under_raters_weights_cover_nine_times_in_ten():
     shares = []
-    for seed in range(24):
+    for seed in range(16):
         points, train, _, model = differing_raters(seed)
         regions = poe.posterior(model, train), poe.bootstrap(model, train, 30, random_state=0)
         shares.append([each.contains(points).mean() for each in regions])

@@ -51,6 +51,7 @@ def test_it_matches_a_plain_optimiser_however_the_rows_are_written(seed, kind):
     assert model.score(answers) == model.evaluate(answers).accuracy == model.predict(answers).mean()
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_the_test_of_fit_keeps_its_level():
     scale, standard, sigma, rejects = np.mean([scale_covered("triads", 1, 6, seed) for seed in range(40)], axis=0)
     assert min(scale, standard) > 0.9 and sigma >= 0.85 and rejects <= 0.125

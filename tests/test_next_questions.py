@@ -95,6 +95,7 @@ def test_gains_follow_the_formula_with_the_matrices_written_out(study, monkeypat
     assert spearmanr(found, expected)[0] > 0.99 and found == pytest.approx(expected, rel=0.15)
 
 
+@pytest.mark.slow
 def test_chosen_questions_beat_twice_as_many_random_ones_on_a_line():
     chosen, at_random = (
         np.mean([asking.accuracies(asking.line, *way, seed) for seed in range(3)])

@@ -40,6 +40,7 @@ def test_a_check_passes_on_cuda(name):
     assert passed, found
 
 
+@pytest.mark.slow
 def test_the_gpu_command_passes_on_the_cpu_with_only_torch_and_numpy():
     command = [sys.executable, "-c", BARE_HOST, "--device", "cpu", "--items", "50"]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
@@ -135,6 +136,7 @@ def test_stopping_short_gives_a_warning(plane):
         poe.OENN(max_iter=2).fit(plane[1])
 
 
+@pytest.mark.slow
 def test_without_torch_a_model_scores_and_a_fit_names_the_extra(tmp_path):
     poe.OENN(random_state=0).fit([(1, 2, 3)]).save(tmp_path / "model.poe")
     script = """

@@ -259,6 +259,7 @@ def test_a_full_disk_is_one_message_that_names_the_place(monkeypatch, line, name
     assert said.count("Error") == 1 and everything() == before
 
 
+@pytest.mark.slow
 def test_no_room_for_what_is_printed_is_one_message():
     run("fit", "answers.csv", *QUICK)
     with open("printed.txt", "w") as file:

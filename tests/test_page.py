@@ -195,6 +195,7 @@ def test_it_fits_a_phone(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
+@pytest.mark.slow
 def test_it_works_in_firefox(report, tmp_path):
     marionette = pytest.importorskip("marionette_driver.marionette")
     if not (program := shutil.which("firefox-esr")):

@@ -66,6 +66,7 @@ def coverage(design, n_seeds):
 
 
 @pytest.mark.filterwarnings("ignore::poe.DataWarning")
+@pytest.mark.slow
 def test_regions_cover_seldom_asked_items_and_the_rest():
     inside, is_rare = coverage(calibration.UNEVEN, 12), calibration.UNEVEN.is_rare
     assert (inside[:, is_rare].mean(axis=1) >= 0.8).all()
@@ -73,6 +74,7 @@ def test_regions_cover_seldom_asked_items_and_the_rest():
 
 
 @pytest.mark.parametrize("difference", [{"stretch": 0.35}, {"shift": 0.35}])
+@pytest.mark.slow
 def test_regions_cover_with_five_raters_who_differ(difference):
     assert (coverage(calibration.Design(size=3000, n_raters=5, **difference), 6).mean(axis=1) >= 0.82).all()
 

@@ -114,6 +114,7 @@ def test_the_samples_are_what_the_simulators_write(name, tmp_path):
 
 @pytest.mark.filterwarnings("ignore::poe.DataWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.slow
 def test_the_manuals_code_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
     text = page.read_text(encoding="utf-8")
     assert all((page.parent / target).exists() for target in re.findall(r"\]\(([^)#:]+)[)#]", text))
@@ -127,6 +128,7 @@ def test_the_manuals_code_runs_and_its_links_lead_somewhere(page, tmp_path, monk
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_the_examples_run(example, tmp_path, monkeypatch, capsys, request):
     if "encode_" in example.read_text(encoding="utf-8"):
         request.getfixturevalue("pretrained")
@@ -143,6 +145,7 @@ def reproduced(paper):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_the_poe_papers_pipeline_reproduces_in_quick_mode():
     rows = {row[0]: row[1:] for row in reproduced("poe_paper")}
     at_random, by_votes = (
@@ -157,6 +160,7 @@ def test_the_poe_papers_pipeline_reproduces_in_quick_mode():
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_the_oenn_papers_shapes_are_learnt_in_quick_mode():
     pytest.importorskip("torch")
     rows = {row[0]: row[1] for row in reproduced("oenn_paper")}

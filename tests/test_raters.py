@@ -94,6 +94,7 @@ def alike_raters(kind, seed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ties", "odd", "ranking", "rating"])
+@pytest.mark.slow
 def test_raters_who_are_alike_seldom_get_weights_and_otherwise_exactly_the_shared_fit(kind):
     n_with_weights = 0
     for seed in range(8):
@@ -157,6 +158,7 @@ def test_the_items_that_move_are_named_and_no_others():
 
 
 @pytest.mark.parametrize("design", [TwoGroups((6, 6), (80, 80), n_items=12), TwoGroups((4, 10), (300, 40), n_items=12)])
+@pytest.mark.slow
 def test_raters_who_differ_do_not_make_their_groups_differ(design):
     differ, _, moves = np.sum([group_findings(design, seed) for seed in range(80)], axis=0)
     assert differ <= 10 and moves <= 10  # Four are expected.

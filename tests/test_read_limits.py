@@ -70,6 +70,7 @@ def survives(path, readers):
 
 @pytest.mark.filterwarnings("ignore::poe.DataWarning")
 @pytest.mark.parametrize("seed", range(len(TEXTS)))
+@pytest.mark.slow
 def test_damaged_text_gives_a_result_or_names_the_file(tmp_path, seed, rounds=25):
     rng, results = np.random.default_rng(seed), 0
     for _ in range(rounds):

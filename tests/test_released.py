@@ -55,6 +55,7 @@ def test_every_flag_keeps_its_default(released):
     assert [flag for flag in added if now[flag][1]] == []
 
 
+@pytest.mark.slow
 def test_every_json_key_file_and_column_is_still_written(released, outputs):
     assert set(released["outputs"]) - outputs == set()
 

@@ -68,6 +68,7 @@ def test_the_page_works_offline_and_names_stay_text(results, open_page):
 
 
 @pytest.mark.parametrize(("n_items", "dimension"), [(10, 1), (10_000, 2)])
+@pytest.mark.slow
 def test_a_scale_and_a_crowd(n_items, dimension, tmp_path, open_page):
     answers = poe.datasets.simulate_answers(
         np.random.default_rng(0).random((n_items, dimension)), 25 * n_items, random_state=0

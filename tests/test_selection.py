@@ -28,6 +28,7 @@ def fit_and_warnings(answers, **settings):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_every_kind_of_question_recovers_a_plane_and_reports_its_accuracy_truly(kind):
     points = planted(25, 2)
     model = poe.OrdinalEmbedding(random_state=0).fit(simulate(kind, points, 900, 0.25, 1))
@@ -39,6 +40,7 @@ def test_every_kind_of_question_recovers_a_plane_and_reports_its_accuracy_truly(
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", ["rating", "ranking", "grid", "odd"])
+@pytest.mark.slow
 def test_random_answers_are_called_noise(kind, seed):
     with pytest.warns(poe.DataWarning, match="no structure"):
         model = poe.OrdinalEmbedding(random_state=seed).fit(
@@ -82,6 +84,7 @@ def test_ties_are_evidence():
     assert np.mean(gains) > 1.2
 
 
+@pytest.mark.slow
 def test_accuracy_does_not_drop_with_the_number_of_items():
     scores = []
     for n_items in (2900, 3100, 12_000):

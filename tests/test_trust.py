@@ -31,6 +31,7 @@ def test_the_lower_bound_is_leave_one_out_accuracy(votes):
 
 @pytest.mark.parametrize("kind", ["two-way", "odd-one-out"])
 @pytest.mark.parametrize(("n_questions", "repeats"), [(60, 2), (30, 20)])
+@pytest.mark.slow
 def test_the_ceiling_covers_in_small_studies_and_does_not_run_low(kind, n_questions, repeats):
     inside, _, error = np.mean(
         [calibration.ceiling_covered(kind, n_questions, repeats, 0.1, seed) for seed in range(25)], 0
@@ -39,6 +40,7 @@ def test_the_ceiling_covers_in_small_studies_and_does_not_run_low(kind, n_questi
 
 
 @pytest.mark.parametrize("kind", ["central", "choice", "grid"])
+@pytest.mark.slow
 def test_each_kind_has_a_ceiling_that_the_true_map_stays_under(kind):
     audit = poe.audit(simulate(kind, POINTS, 150, 0.4, 0, repeats=6), n_components=2)
     [ceiling], truth = audit.question_ceilings.values(), poe.POE(2).fit(simulate("triplet", POINTS, 300, 0, 0))

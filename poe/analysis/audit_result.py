@@ -182,10 +182,7 @@ def _more_answers(audit: Audit) -> list[str]:
     twice, four_times = (
         f"{row.accuracy:.1%} ({row.low:.1%} to {row.high:.1%})" for row in ahead.loc[[2 * now, 4 * now]].itertuples()
     )
-    return [
-        *lines,
-        f"Forecast, with 95% intervals: twice the answers would give {twice}, and four times {four_times}.",
-    ]
+    return [*lines, f"Forecast, with 95% intervals: twice the answers would give {twice}, and four times {four_times}."]
 
 
 def _coverage(audit: Audit) -> list[str]:

@@ -16,7 +16,6 @@ from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.coverage import appearances, require_raters
 from poe.answers.questions import Questions
 from poe.estimators.base import Estimator, coordinate_frame
-from poe.estimators.direct_recipe import direct_recipe_of
 from poe.estimators.map_warnings import structure_warnings
 from poe.estimators.methods import has_posterior
 from poe.estimators.ordinal import OrdinalEmbedding
@@ -287,7 +286,7 @@ def permute_raters(
     """The test alone, with a p-value for each item of the shared model."""
     log.info("Permuting the raters")
     with one_blas_thread():
-        recipe = direct_recipe_of(shared)
+        recipe: Any = recipe_of(shared)
         moved, objective = recipe.moved, recipe.objective(answers)
         rater = _numbered(objective.observations.questions.raters, raters)
         outcome = Pulls(objective, shared.embedding_[moved], rater, n_jobs).test(group, n_permutations, level, rng)

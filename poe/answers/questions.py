@@ -19,6 +19,7 @@ CHOICE = "one-of-n"  # The anchor, the candidate chosen, then the rest.
 GRID = "k-of-n"  # The anchor, the candidates chosen, then the rest.
 RANKING = "ranking"  # The anchor, then the candidates from the most like it.
 RATING = "rating"  # The pair. Its rank is among the ratings of its rater.
+SINGLE_PAIR = (TWO_WAY, ODD_ONE_OUT, MOST_CENTRAL, CHOICE)  # The kinds whose answer singles out one pair.
 
 _FEW_RATINGS, _MANY_RATERS = 20, 30
 _CHUNK = 100_000  # Questions at a time.

@@ -153,9 +153,8 @@ def describe_overlap(splits: list[tuple[Comparisons, Comparisons]]) -> str:
 
 def effective_size(questions: Questions) -> int:
     """About how many independent answers a test on these is worth. Repeats add little once a question has a few."""
-    some = (
-        questions.where(np.arange(len(questions)) < _EVEN_BY_CHANCE) if len(questions) > _EVEN_BY_CHANCE else questions
-    )
+    is_large = len(questions) > _EVEN_BY_CHANCE
+    some = questions.where(np.arange(len(questions)) < _EVEN_BY_CHANCE) if is_large else questions
     return min(questions.n_asked, 4 * len(pd.unique(some.codes())))
 
 
@@ -212,7 +211,9 @@ def number_questions(questions: Questions) -> np.ndarray:
 
 def number_answers(questions: Questions) -> np.ndarray:
     """The same number for the same answer to the same question."""
-    return _across_blocks([_numbered(block, _in_fixed_order(block)) for block in questions.blocks])
+    numbers = [_numbered(block, _in_fixed_order(block)) for block in questions.blocks]
+    starts = np.cumsum([0, *(each.max(initial=-1) + 1 for each in numbers)])
+    return np.concatenate([start + each for start, each in zip(starts, numbers)])
 
 
 def number_comparisons(answers: Comparisons) -> tuple[np.ndarray, np.ndarray]:
@@ -269,11 +270,6 @@ def _needs_repeats(questions: Questions, n_distinct: int, has_no_other_way: bool
 def _numbered(block: Block, shown: np.ndarray) -> np.ndarray:
     key = pd.DataFrame(np.hstack([shown, block.ranks]) if block.kind in (GRID, RANKING) else shown)
     return key.groupby(list(key)).ngroup().to_numpy()
-
-
-def _across_blocks(numbers: list[np.ndarray]) -> np.ndarray:
-    starts = np.cumsum([0, *(each.max(initial=-1) + 1 for each in numbers)])
-    return np.concatenate([start + each for start, each in zip(starts, numbers)])
 
 
 def _in_fixed_order(block: Block) -> np.ndarray:

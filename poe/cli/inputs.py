@@ -44,7 +44,8 @@ def read_study(study: Study, output: Path | None = None) -> "Comparisons":
     files: list[Path] = []
     skipped: list[str] = []
     for path in study.answers:
-        has_results = path.is_dir() and (_lies_in(output, path) or _results_under(path))
+        gets_results = output is not None and output.resolve().is_relative_to(path.resolve())
+        has_results = path.is_dir() and (gets_results or _results_under(path))
         files += _answer_files(path, skipped) if has_results else [path]
     if len(study.answers) == 1 and len({file.name.partition(".")[0] for file in files}) < len(files):
         # Files with one stem name their raters by path, which must start inside the folder that was given.
@@ -57,10 +58,6 @@ def read_study(study: Study, output: Path | None = None) -> "Comparisons":
         return answers
     terminal.say(note := f"Not read, as they are not tables: {listing(skipped)}.")
     return answers.annotated(reading=f"{answers.reading} {note}")
-
-
-def _lies_in(output: Path | None, folder: Path) -> bool:
-    return output is not None and output.resolve().is_relative_to(folder.resolve())
 
 
 def _answer_files(folder: Path, skipped: list[str]) -> list[Path]:

@@ -8,19 +8,7 @@ from typer import Argument, Option
 import poe
 from poe.cli import inputs, options, outputs, records, terminal
 from poe.cli.features import files_read, read_kernels, read_new
-from poe.cli.options import (
-    Dimension,
-    Encoders,
-    Encoding,
-    FeatureFiles,
-    Jobs,
-    Model,
-    Names,
-    Result,
-    Scheduler,
-    Seed,
-    Study,
-)
+from poe.cli.options import Dimension, Encoding, FeatureFiles, Jobs, Model, Names, Result, Scheduler, Seed, Study
 
 
 def check(
@@ -48,7 +36,7 @@ def compare(
     ] = None,
     dim: Dimension = None,
     features: FeatureFiles = None,
-    encoders: Encoders = None,
+    encoders: options.Encoders = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="METHOD.NAME=VALUE", help="A parameter, as in oenn.max_iter=200.")
     ] = None,

@@ -1,7 +1,6 @@
 """The recipe of a direct fit, which also has the objective that the fit minimised."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ import pandas as pd
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
 from poe.answers.series import find_series
-from poe.estimators.recipes import Recipe, recipe_of
+from poe.estimators.recipes import Recipe
 from poe.model.objective import Objective, Observations, Setting
 from poe.model.priors import Prior
 from poe.model.rater_weights import RaterObserver
@@ -86,10 +85,3 @@ class DirectRecipe(Recipe):
         points = self.fitted.points.copy()
         points[self.moved] = moved
         return FittedMap(self.fitted.items, points, observer)
-
-
-def direct_recipe_of(model: Any) -> DirectRecipe:
-    """For a model that is known to be a direct fit."""
-    recipe = recipe_of(model)
-    assert isinstance(recipe, DirectRecipe)
-    return recipe

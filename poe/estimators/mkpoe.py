@@ -196,13 +196,13 @@ class MKPOE(FeatureEstimator):
         maps, problem, graph = self._problem(views, answers, rng)
         price = (multiple or UNTUNED_MULTIPLE) * least_beta(problem) if self.beta == "auto" else self.beta
         problem = replace(problem, beta=float(price))
-        solution, report = self._solve_as_asked(problem)
+        solution, report = self._solve(problem)
         if self.n_components and not self.diagonal:
             width = sum(block.shape[1] for block in solution.blocks)
             if self.beta == "auto" and width > self.n_components:
                 # Few axes restrain the map by themselves, so each may be that much more complex.
                 problem = replace(problem, beta=problem.beta * (width / self.n_components) ** 0.5)
-                solution, report = self._solve_as_asked(problem)
+                solution, report = self._solve(problem)
             solution, report = fixed_rank.solve(problem, solution, report, self.n_components, self.tol, self.max_iter)
         if len(problem.basis) < problem.n_items:
             note = (
@@ -268,17 +268,16 @@ class MKPOE(FeatureEstimator):
             return int(self.n_landmarks)
         return _FOR_FOLDS if is_fold else int(np.clip(_FACTOR_SIZE // n_items, _FEWEST_LANDMARKS, _MOST_LANDMARKS))
 
-    def _solve_as_asked(self, problem: KernelProblem) -> tuple[Solution, SolveReport]:
-        if self.solver == "auto":
-            return self._solve(problem, 0.0 if self.diagonal else self.tol, None)
-        return conic.solve_mkpoe(problem, self.solver, self.tol / 100)
-
-    def _solve(self, problem: KernelProblem, tol: float, start: Solution | None) -> tuple[Solution, SolveReport]:
-        return (diagonal if self.diagonal else low_rank).solve(problem, tol, self.max_iter, start)
+    def _solve(self, problem: KernelProblem) -> tuple[Solution, SolveReport]:
+        if self.solver != "auto":
+            return conic.solve_mkpoe(problem, self.solver, self.tol / 100)
+        if self.diagonal:
+            return diagonal.solve(problem, 0.0, self.max_iter)
+        return low_rank.solve(problem, self.tol, self.max_iter)
 
     def _solve_roughly(self, problem: KernelProblem, tol: float, start: Solution | None) -> Solution:
         if self.diagonal:
-            return self._solve(problem, tol, start)[0]
+            return diagonal.solve(problem, tol, self.max_iter, start)[0]
         return low_rank.solve(problem, tol, self.max_iter, start, proved=False)[0]
 
     def _learn_sum(

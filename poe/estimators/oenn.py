@@ -9,8 +9,6 @@ from pandas.api.types import is_list_like
 from poe.answers.comparisons import Comparisons
 from poe.estimators.base import Estimator
 from poe.solvers import geometry
-from poe.solvers.device_memory import explain_out_of_memory, require_gpu_memory
-from poe.solvers.devices import choose_device
 from poe.solvers.network_design import LEARNING_RATE, MAX_EPOCHS, NetworkDesign
 from poe.support.advice import advice
 from poe.support.checks import refuse, require_choice, require_count, require_memory, require_positive
@@ -89,13 +87,13 @@ class OENN(Estimator):
         require_choice("codes", self.codes, ("random", "binary"))
         require_positive("learning_rate", self.learning_rate)
         try:
-            from poe.solvers import network
+            from poe.solvers import devices, network
         except ImportError as error:
             raise ImportError("OENN needs torch. Run: pip install 'poe-embed[neural]'") from error
 
         if is_list_like(self.device):
             refuse("device", self.device, "'auto', 'cpu', 'cuda' or another torch device")
-        device = choose_device(self.device)
+        device = devices.choose_device(self.device)
         design = NetworkDesign.choose(
             len(answers.items), self.n_components, self.codes, self.code_length, self.width, self.batch_size
         )
@@ -103,9 +101,9 @@ class OENN(Estimator):
         remedy = advice("Lower {batch_size} or {width}, or use {device=cpu}.")
         host_bytes = design.host_bytes(len(answers), on_gpu=device.type == "cuda")
         require_memory(host_bytes, job, advice("Lower {batch_size} or {width}, or use {method=ordinal}."))
-        require_gpu_memory(device, design.gpu_bytes(len(answers)), job, remedy)
+        devices.require_gpu_memory(device, design.gpu_bytes(len(answers)), job, remedy)
         rng = np.random.default_rng(self.random_state)
-        with explain_out_of_memory(device, job, remedy):
+        with devices.explain_out_of_memory(device, job, remedy):
             points, report = network.train(
                 design.draw_codes(rng),
                 answers.quadruplets,

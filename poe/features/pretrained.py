@@ -11,8 +11,7 @@ import numpy as np
 import torch
 import transformers
 
-from poe.solvers.device_memory import explain_out_of_memory, require_gpu_memory
-from poe.solvers.devices import choose_device
+from poe.solvers.devices import choose_device, explain_out_of_memory, require_gpu_memory
 from poe.support.advice import advice
 from poe.support.files import PathLike
 

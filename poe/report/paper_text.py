@@ -24,7 +24,7 @@ def paper_text(findings: Findings, summary: dict[str, Any]) -> str:
     return " ".join(filter(None, sentences))
 
 
-def kernel_weights(summary: dict[str, Any]) -> str:
+def kernel_weights(summary: dict[str, Any], lead: str = "The kernel weights were") -> str:
     """Empty without features."""
     if "kernel_weights" not in summary:
         return ""
@@ -32,7 +32,7 @@ def kernel_weights(summary: dict[str, Any]) -> str:
         return "The features did not improve held-out predictions, so the map does not use them."
     shares = ", ".join(f"{name} {share:.0%}" for name, share in summary["kernel_weights"].items())
     free = f" Beside them, the free part weighed {summary['free_share']:.0%}." if "free_share" in summary else ""
-    return f"The kernel weights were: {shares}.{free}"
+    return f"{lead}: {shares}.{free}"
 
 
 def has_several_rows_each(summary: dict[str, Any]) -> bool:

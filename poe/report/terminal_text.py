@@ -8,7 +8,7 @@ from poe.analysis.meanings import Meanings, scales_by_rater
 from poe.answers.splitting import PROTOCOLS
 from poe.estimators.methods import Method, method_of
 from poe.report import meaning_text
-from poe.report.paper_text import kernel_weights
+from poe.report.paper_text import has_several_rows_each, kernel_weights
 from poe.support.checks import counted, describe_chance
 
 
@@ -47,12 +47,7 @@ def in_words(meanings: Meanings, summary: dict[str, Any], findings: Findings | N
 def _features(summary: dict[str, Any], method: Method) -> list[str]:
     if "kernel_weights" not in summary:
         return []
-    if summary.get("with_prior") is False:
-        lines = [kernel_weights(summary)]
-    else:
-        shares = ", ".join(f"{name} {share:.0%}" for name, share in summary["kernel_weights"].items())
-        free = f" Beside them, the free part weighs {summary['free_share']:.0%}." if "free_share" in summary else ""
-        lines = [f"Kernel weights: {shares}.{free}"]
+    lines = [kernel_weights(summary, "Kernel weights")]
     if summary.get("new_item_accuracy") is not None:
         lines.append(
             f"Accuracy for unseen items, placed by their features: {summary['new_item_accuracy']:.1%} by row. Rows "
@@ -88,7 +83,7 @@ def _accuracies(summary: dict[str, Any]) -> list[str]:
     questions = {name: summary.get(f"{source}_question_accuracy") for name, source in sources.items()}
     rows = {name: summary.get(f"{source}_accuracy") for name, source in sources.items()}
     guessing = f"Guessing gets {describe_chance(summary.get('held_out_chance') or summary['chance'])}."
-    if summary["n_questions"] in (summary["n_answers"], summary["n_rows"]):
+    if not has_several_rows_each(summary):
         return [f"Accuracy: {listed(rows)}. {guessing}"]
     return [
         f"Accuracy on whole questions: {listed(questions)}. {guessing}",

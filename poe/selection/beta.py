@@ -80,9 +80,8 @@ def least_beta(problem: KernelProblem) -> float:
         factor = problem.factors[number]
         if factor.shape[1] > _KRYLOV_FROM and not problem.diagonal:
             start = factor.T @ (laplacian @ factor[:, np.argsort(-np.einsum("ij,ij->j", factor, factor))[:_BLOCK]])
-            return -float(
-                lowest_eigenpairs(lambda some: factor.T @ (laplacian @ (factor @ some)), start, 1)[0].min(initial=0)
-            )
+            lowest = lowest_eigenpairs(lambda some: factor.T @ (laplacian @ (factor @ some)), start, 1)[0]
+            return -float(lowest.min(initial=0))
         dual, rows = factor.T @ (laplacian @ factor), factor[problem.basis]
         ratios = (
             np.sum(rows @ dual * rows, axis=1) / (np.sum(rows**2, axis=1) + 1e-300)

@@ -38,9 +38,8 @@ def over_dimensions(search: Search, widest: Scores) -> tuple[Scores, list[Scores
         if not pending:
             return found[chosen], found
         for place in pending:
-            found[place] = (search.tuned if found[place].setting.dimension <= _BENDS else search.with_best_alpha)(
-                found[place]
-            )
+            tune = search.tuned if found[place].setting.dimension <= _BENDS else search.with_best_alpha
+            found[place] = tune(found[place])
         tuned.update(pending)
 
 

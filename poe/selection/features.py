@@ -82,7 +82,7 @@ def with_features(
 def smoothed(search: Search, chosen: Scores, gain: float) -> Scores:
     """New items are placed best by a stronger penalty than suits the known ones. Take one if it costs those little."""
     spare = min(_SPARE_SHARE * chosen.log_loss, _SPARE_GAIN * gain)
-    for factor in _SMOOTHER if search.free.alpha else ():
+    for factor in _SMOOTHER if "alpha" in search.free else ():
         other = search.moved(chosen, alpha=factor * chosen.setting.alpha)
         if other.log_loss - chosen.log_loss < spare:
             return other

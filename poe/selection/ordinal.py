@@ -17,7 +17,7 @@ from poe.selection.calibration import Calibration, Calibrations, blur_of
 from poe.selection.dimension import DIMENSIONS, over_dimensions, range_of_equals, widen
 from poe.selection.features import first_prior, smoothed, with_features
 from poe.selection.held_out import Scores, Summary, shows_structure
-from poe.selection.search import FIXED, Freedom, Search, first_alpha
+from poe.selection.search import FIXED, Search, first_alpha
 from poe.solvers import geometry
 from poe.solvers.direct import restarts, starts
 from poe.support.jobs import one_blas_thread, run_chunks, thread_count
@@ -45,8 +45,8 @@ class Request:
     views: list[View] = field(default_factory=list)  # Empty without features.
 
     @property
-    def freedom(self) -> Freedom:
-        return Freedom(self.dimension is None, self.alpha is None, self.noise_power is None)
+    def free(self) -> frozenset[str]:
+        return frozenset(name for name in ("dimension", "alpha", "noise_power") if getattr(self, name) is None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ def fit_ordinal(
     def fit_all(setting: Setting, start: np.ndarray | None) -> tuple[restarts.Fit, np.ndarray]:
         log.info("Fitting %d dimensions to all the answers", setting.dimension)
         observations = Observations(questions, n_items, request.loss)
-        n_starts = request.n_starts or _usual_starts(observations, setting)
+        n_starts = request.n_starts or (4 if observations.n_pairs * setting.dimension <= _SMALL_JOB else 1)
         if series:  # A start in any other order could only find a fold.
             begin = [starts.in_order(series.place, rng) for _ in range(n_starts)]
         else:
@@ -139,16 +139,16 @@ def _search(
     rng: np.random.Generator,
 ) -> tuple[Search, Scores, list[Scores]] | None:
     """The search, the candidate chosen and those tried. None if there are too few answers."""
-    free, many = request.freedom, len(questions) > _MANY_QUESTIONS
-    if request.loss == "soe" and free.alpha and not free.dimension and not series and many:
+    is_large = len(questions) > _MANY_QUESTIONS
+    if request.loss == "soe" and request.alpha is None and request.dimension and not series and is_large:
         search = Search.open(questions, n_items, request.loss, FIXED, None, rng, request.n_jobs)
         if search and (layout := search.laid_out(setting)):
             return search, layout, [layout]
         del search  # Its training fold takes as much memory as the study.
-    search = Search.open(questions, n_items, request.loss, free, series and series.place, rng, request.n_jobs)
+    search = Search.open(questions, n_items, request.loss, request.free, series and series.place, rng, request.n_jobs)
     if search is None:
         return None
-    if free.dimension:
+    if request.dimension is None:
         return search, *over_dimensions(search, widen(search, setting))
     chosen = search.tuned(search.afresh(setting))
     return search, chosen, [chosen]
@@ -158,21 +158,17 @@ def _search_with_features(
     questions: Questions, n_items: int, setting: Setting, request: Request, rng: np.random.Generator
 ) -> tuple[Search, Scores, list[Scores]] | None:
     """As :func:`_search`, but None also if the features do not help."""
-    free = request.freedom
-    search = Search.open(questions, n_items, request.loss, free, None, rng, request.n_jobs)
+    search = Search.open(questions, n_items, request.loss, request.free, None, rng, request.n_jobs)
     if search is None:
         return None
-    width = (
-        max(each for each in DIMENSIONS if each <= min(16, n_items - 1)) if free.dimension else setting.dimension + 2
-    )
+    most = max(each for each in DIMENSIONS if each <= min(16, n_items - 1))
+    wide = replace(setting, dimension=request.dimension + 2 if request.dimension else most)
     # The evidence needs a likelihood, whatever the loss.
-    found = with_features(
-        search, request.views, Observations(questions, n_items, "logistic"), replace(setting, dimension=width)
-    )
+    found = with_features(search, request.views, Observations(questions, n_items, "logistic"), wide)
     if found is None:
         return None
     widest, gain = found
-    if free.dimension:
+    if request.dimension is None:
         chosen, tried = over_dimensions(search, widest)
     else:
         tried = [chosen := search.tuned(search.moved(widest, dimension=setting.dimension))]
@@ -194,7 +190,3 @@ def _first_guess(questions: Questions, n_items: int, request: Request) -> Settin
     return Setting(
         request.dimension or min(2, n_items - 1), alpha, PowerLaw(request.noise_power or _FIRST_POWER, USUAL_DISTANCE)
     )
-
-
-def _usual_starts(observations: Observations, setting: Setting) -> int:
-    return 4 if observations.n_pairs * setting.dimension <= _SMALL_JOB else 1

@@ -6,17 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from poe.answers.flattening import Rows, flatten, is_flat, names_an_item_twice
-from poe.answers.questions import (
-    CHOICE,
-    MOST_CENTRAL,
-    ODD_ONE_OUT,
-    RATING,
-    TWO_WAY,
-    Block,
-    Questions,
-    number_labels,
-    pick,
-)
+from poe.answers.questions import MOST_CENTRAL, RATING, SINGLE_PAIR, TWO_WAY, Block, Questions, number_labels, pick
 from poe.model.observers import Raters, SharedObserver
 from poe.solvers import geometry
 
@@ -187,7 +177,7 @@ def chances_of_guessing(block: Block) -> np.ndarray:
 
 def _correct_in(block: Block, squares: np.ndarray, points: np.ndarray) -> np.ndarray:
     """For (pairs, questions) squares. Where the first pair is singled out, only near ties need to be sorted."""
-    if block.kind not in (TWO_WAY, CHOICE, ODD_ONE_OUT, MOST_CENTRAL):
+    if block.kind not in SINGLE_PAIR:
         return _correct(block.ranks, squares.T, points)
     rival = squares[1:].max(axis=0) if block.kind == MOST_CENTRAL else squares[1:].min(axis=0)
     correct = (squares[0] > rival if block.kind == MOST_CENTRAL else squares[0] < rival).astype(float)

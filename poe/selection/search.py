@@ -26,18 +26,7 @@ _CONSISTENT, _PLENTIFUL = 0.999, 0.95  # Accuracy in training, and held out.
 _LEAST_HOLD, _NOISY = 1.0, 0.9  # The variance of a map over that of its prior; accuracy by row.
 _SHRUNKEN = 2.0  # The radius under which a map is small because its penalty is strong.
 _COLLAPSED = 0.1  # The radius of a map that the penalty has drawn into a point.
-
-
-@dataclass(frozen=True)
-class Freedom:
-    """Which settings are left to the search."""
-
-    dimension: bool
-    alpha: bool
-    noise: bool
-
-
-FIXED = Freedom(False, False, False)
+FIXED = frozenset[str]()
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +35,7 @@ class Search:
 
     Attributes
     ----------
+    free : which of "dimension", "alpha" and "noise_power" are left to the search
     training : for each of the folds, its training questions made ready
     order : (n,), optional
         Each item's place in a series, from which a line starts.
@@ -54,7 +44,7 @@ class Search:
     questions: Questions
     folds: Folds
     training: list[Observations]
-    free: Freedom
+    free: frozenset[str]
     order: np.ndarray | None
     rng: np.random.Generator
     n_jobs: int | None
@@ -65,7 +55,7 @@ class Search:
         questions: Questions,
         n_items: int,
         loss: str,
-        free: Freedom,
+        free: frozenset[str],
         order: np.ndarray | None,
         rng: np.random.Generator,
         n_jobs: int | None,
@@ -103,7 +93,7 @@ class Search:
         """
         shape = self.n_items, setting.dimension
         best = self._judge(setting, [starts.at_random(shape, self.rng, setting.prior) for _ in self.training], None)
-        if self.free.alpha and not best.has_structure:
+        if "alpha" in self.free and not best.has_structure:
             last = best
             for _ in range(3):
                 best = best.or_better(last := self.moved(last, alpha=4 * last.setting.alpha))
@@ -141,7 +131,7 @@ class Search:
 
     def with_best_alpha(self, candidate: Scores) -> Scores:
         """Halve or double alpha for as long as that helps, and then try the lowest point between the last steps."""
-        if not self.free.alpha:
+        if "alpha" not in self.free:
             return candidate
         best, log_losses = candidate, {candidate.setting.alpha: candidate.log_loss}
         for factor in (0.5, 2.0):
@@ -153,10 +143,8 @@ class Search:
                 log_losses[last.setting.alpha] = last.log_loss
                 if best.or_better(last) is last:
                     best, stride = last, 2 if last.log_loss < (1 - _FAR_FROM_BEST) * best.log_loss else 1
-                elif (
-                    factor > 1 or geometry.radius_of(last.points[0]) > _COLLAPSED
-                ):  # A collapsed map tells nothing yet.
-                    break
+                elif factor > 1 or geometry.radius_of(last.points[0]) > _COLLAPSED:
+                    break  # A collapsed map tells nothing yet.
             if best is not candidate:
                 break
         between = _vertex(log_losses, best.setting.alpha)
@@ -164,7 +152,7 @@ class Search:
 
     def with_best_noise(self, candidate: Scores) -> Scores:
         """Learn the power, and then the lapse. A map bends to suit its law, so each power needs a fit of its own."""
-        if not self.free.noise:
+        if "noise_power" not in self.free:
             return candidate
 
         def with_power(near: Scores, power: float) -> Scores:
@@ -189,13 +177,8 @@ class Search:
         if candidate.setting.prior:
             return False
         width = 2 * candidate.setting.alpha * float(np.mean(candidate.points[0] ** 2)) / self.training[0].unit
-        if (
-            self.training[0].loss != "logistic"
-            or width >= _LEAST_HOLD
-            or geometry.radius_of(candidate.points[0]) < _SHRUNKEN
-        ):
-            return False
-        return candidate.row_accuracy()[0] < _NOISY
+        is_held = width >= _LEAST_HOLD or geometry.radius_of(candidate.points[0]) < _SHRUNKEN
+        return self.training[0].loss == "logistic" and not is_held and candidate.row_accuracy()[0] < _NOISY
 
     def _judge(self, setting: Setting, begin: list[np.ndarray], near: Scores | None) -> Scores:
         log.info("Judging dimension %d with alpha %.3g on held-out answers", setting.dimension, setting.alpha)

@@ -1,26 +1,26 @@
-"""Choose a torch device that works, and ask it about its memory. torch is imported on first use."""
+"""Choose a torch device that works, and refuse a job that does not fit in it. Importing this file loads torch."""
 
-import warnings
-from typing import TYPE_CHECKING, Any
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
 
 from poe.support.advice import advice
-
-if TYPE_CHECKING:
-    import torch
+from poe.support.checks import TooLargeError, warn
 
 _INSTALL = "install a build of torch for this GPU from pytorch.org."
 _CPU_OR_DRIVER = advice("Use {device=cpu}, or check the driver and ") + _INSTALL
 
 
-def choose_device(name: Any) -> "torch.device":
+def choose_device(name: Any) -> torch.device:
     """``auto`` is CUDA if there is a GPU that works, and otherwise the CPU. Any other device must work."""
-    import torch
-
     if isinstance(name, str) and name == "auto":
         if not torch.cuda.is_available():
             return torch.device("cpu")
         if problem := _find_problem(torch.device("cuda")):
-            warnings.warn("The GPU cannot be used, so this runs on the CPU. " + problem, stacklevel=2)
+            warn("The GPU cannot be used, so this runs on the CPU. " + problem, UserWarning)
             return torch.device("cpu")
         return torch.device("cuda")
     try:
@@ -34,14 +34,33 @@ def choose_device(name: Any) -> "torch.device":
     return device
 
 
-def free_gpu_memory(device: "torch.device") -> int | None:
+def free_gpu_memory(device: torch.device) -> int | None:
     """The bytes that torch can still take on a CUDA device, with those in its own cache. None for other devices."""
-    import torch
-
     if device.type != "cuda":
         return None
     cached = torch.cuda.memory_reserved(device.index) - torch.cuda.memory_allocated(device.index)
     return torch.cuda.mem_get_info(device.index)[0] + cached
+
+
+def require_gpu_memory(device: torch.device, size: float, job: str, remedy: str) -> None:
+    """Refuse a job that needs about ``size`` bytes on a CUDA device, unless that much is free."""
+    free = free_gpu_memory(device)
+    if free is not None and size > free:
+        lack = f" needs about {size / 1e9:,.1f} GB of GPU memory, and {free / 1e9:,.1f} GB is free on {device}. "
+        raise TooLargeError(job + lack + remedy)
+
+
+@contextmanager
+def explain_out_of_memory(device: torch.device, job: str, remedy: str) -> Iterator[None]:
+    """Turn the device's ways of running out of memory into one TooLargeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        # A notebook keeps the last traceback, whose frames would hold the memory that a second try needs.
+        traceback.clear_frames(error.__traceback__)
+        raise TooLargeError(job + f" ran out of memory on {device}. " + remedy) from None
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -49,10 +68,8 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, RuntimeError) and any(sign in str(error) for sign in ("out of memory", "ALLOC_FAILED"))
 
 
-def _find_problem(device: "torch.device") -> str | None:
+def _find_problem(device: torch.device) -> str | None:
     """Why the device cannot be used and what to do about it, or None if it works."""
-    import torch
-
     if device.type == "cuda":
         if not torch.cuda.is_available():
             return "torch finds no CUDA device. " + _CPU_OR_DRIVER
@@ -74,9 +91,7 @@ def _find_problem(device: "torch.device") -> str | None:
     return None
 
 
-def _try_arithmetic(device: "torch.device") -> None:
+def _try_arithmetic(device: torch.device) -> None:
     """Allocating is not enough: missing kernels show only when one is run and its result is read."""
-    import torch
-
     matrix = torch.ones((2, 2), dtype=torch.float32, device=device)
     (matrix @ matrix).relu().cpu()

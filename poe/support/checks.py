@@ -58,7 +58,7 @@ class TooLargeError(ValueError):
 def warn(message: str, category: type[Warning] = DataWarning) -> None:
     """The warning points at the user's own line, however deep in the package it arises."""
     frame, level = sys._getframe(), 1  # noqa: SLF001
-    while frame.f_back and frame.f_globals["__name__"].partition(".")[0] == "poe":
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "poe":
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

@@ -67,11 +67,7 @@ def learning_curve(model: Estimator, answers: Any, *, n_jobs: int | None = None,
 
 
 def measure_curve(
-    model: Estimator,
-    answers: Comparisons,
-    n_jobs: int | None,
-    rng: np.random.Generator,
-    reached: Summary | None = None,
+    model: Estimator, answers: Comparisons, n_jobs: int | None, rng: np.random.Generator, reached: Summary | None = None
 ) -> pd.DataFrame | None:
     """None if there are too few answers to hold any out.
 

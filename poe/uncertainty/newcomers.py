@@ -1,5 +1,6 @@
 """Where items that a fit did not place could be, given draws of those that it did."""
 
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +70,7 @@ def by_answers(model: Any, answers: Comparisons, draws: np.ndarray) -> Newcomers
         )
         by = independent_units(precision.information.questions, answers.trials is not None)[0]
         dependence, pulls = Dependence.measure(precision, by, rng), []
-        for draw in _repeated(draws):
+        for draw in islice(cycle(draws), max(len(draws), _DRAWS)):
             shift = ((draw - model.embedding_)[known] * (known >= 0)[:, None]).astype(np.float32)
             pull = dependence.pull(precision, rng) + precision.prior_pull(rng) - precision.information.times(shift)
             pulls.append(pull * new[:, None])
@@ -79,7 +80,3 @@ def by_answers(model: Any, answers: Comparisons, draws: np.ndarray) -> Newcomers
 def _feature_errors(placer: Placer, values: dict[str, Any], draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     with one_blas_thread():
         return placer.regression.errors_given(values, draws[:, placer.order], max(len(draws), _DRAWS), rng)
-
-
-def _repeated(draws: np.ndarray) -> list[np.ndarray]:
-    return [draws[number % len(draws)] for number in range(max(len(draws), _DRAWS))]

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from poe.answers.comparisons import as_comparisons
 from poe.answers.coverage import count_raters
 from poe.estimators.base import Estimator
-from poe.estimators.direct_recipe import direct_recipe_of
 from poe.estimators.methods import has_posterior, method_of
+from poe.estimators.recipes import recipe_of
 from poe.model.observers import SharedObserver
 from poe.model.rater_weights import RaterObserver
 from poe.support.advice import advice
@@ -128,7 +128,7 @@ def posterior(
         raise ValueError(advice("Only {method=ordinal} with {loss=logistic} has a posterior. ") + remedy)
     answers, rng, centres = as_comparisons(answers), np.random.default_rng(random_state), model.embedding_
     log.info("Drawing from the posterior")
-    recipe = direct_recipe_of(model)
+    recipe: Any = recipe_of(model)
     fitted, objective = recipe.moved, recipe.objective(answers)
     cost = objective.observations.n_pairs * (centres.shape[1] + 4)
     usual = int(np.clip(_BUDGET // cost, _FEWEST_DRAWS, _MOST_DRAWS))

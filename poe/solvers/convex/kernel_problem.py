@@ -57,10 +57,6 @@ class KernelProblem:
         return len(self.factors[0])
 
     @property
-    def quadruplets(self) -> np.ndarray:
-        return self.pairs[self.edges].reshape(-1, 4)
-
-    @property
     def negligible(self) -> float:
         """The variance objective can be 0 at its optimum. A gap is relative to no less than this."""
         return 1e-4 * (self.cap or 0.0) * (self.n_items - 1) / 2
