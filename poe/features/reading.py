@@ -76,7 +76,9 @@ def read_features(
     rows = np.setdiff1d(np.arange(len(codes)), unnamed[table.blank(unnamed)], assume_unique=True)
     cells.refuse(table, place, rows, codes[rows] == 0, "is where an item should be. Fill it in, or remove the row")
     others = [
-        column for column in range(len(header)) if column != place and (header[column] or not _is_empty(table, column))
+        column
+        for column in range(len(header))
+        if column != place and (header[column] or any(map(as_text, table.cells[column])))
     ]
     if not others or not len(rows):
         raise ValueError(f"{table.label} has no features: it needs a column of items and at least one more, with rows.")
@@ -149,10 +151,6 @@ def _with_plain_header(table: Table) -> Table:
 def _item_column(table: Table) -> int:
     words = [word(title) for title in table.header or []]
     return next((words.index(title) for title in ITEM_HEADERS if title in words), 0)
-
-
-def _is_empty(table: Table, column: int) -> bool:
-    return not any(map(as_text, table.cells[column]))
 
 
 def _long(table: Table, rows: np.ndarray, items: np.ndarray, feature: int, count: int | None) -> pd.DataFrame:
