@@ -71,7 +71,7 @@ def speed():
         # SCS gets the loosest tolerance at which its objective is within 1e-3 of the bound, and is timed on that run.
         for tolerance in (1e-3, 1e-4, 1e-5):
             (_, theirs), their_time = timed(
-                conic.solve_mkpoe, problem, "scs", tolerance, {"time_limit_secs": SCS_SECONDS}
+                conic.solve_soft, problem, "scs", tolerance, {"time_limit_secs": SCS_SECONDS}
             )
             if (close := abs(theirs.objective / ours.bound - 1) <= 1e-3) or their_time > SCS_SECONDS:
                 break

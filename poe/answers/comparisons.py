@@ -19,7 +19,7 @@ from poe.support.checks import counted, listing, require_count, warn
 from poe_graphs import ConstraintGraph, count_taxonomy_triplets, taxonomy_triplets
 
 ITEM_TWICE = "naming an item twice"
-_PER_ROW = ("quadruplets", "weights", "margins", "raters", "trials", "sides", "seconds", "purposes")
+_PER_ROW = ("quadruplets", "weights", "margins", "raters", "trials", "sides", "seconds", "purposes", "lines", "files")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +67,8 @@ class Comparisons:
     attention: pd.DataFrame | None = None  # One row for each attention check: rater, passed.
     levels: np.ndarray | None = None  # Each item's place in a series of stimuli, where the file implies one.
     purposes: np.ndarray | None = None
+    lines: np.ndarray | None = None  # Each row's number in its file, as a spreadsheet shows it.
+    files: np.ndarray | None = None  # Each row's file, if there were several.
     # No argument, so that dataclasses.replace cannot leave it out of step with the rows.
     _origins: Origins | None = field(default=None, init=False)
 
@@ -550,7 +552,9 @@ def describe_ties(answers: Comparisons) -> str:
 
 
 def as_comparisons(X: Any, y: Any = None, *, row_for_row: bool = False) -> Comparisons:
-    """What estimators accept: Comparisons, or an (m, 3) or (m, 4) array of names, with or without responses."""
+    """What estimators accept: Comparisons, a graph, or an (m, 3) or (m, 4) array of names with any responses."""
+    if isinstance(X, ConstraintGraph):  # Each edge is a row. Copies, as Comparisons lock their arrays.
+        X = Comparisons(X.items.copy(), inputs.anchor_first(X.quadruplets), X.weights.copy(), X.margins.copy())
     if y is not None and isinstance(X, Comparisons):
         signs = inputs.responses(y, len(X))
         return replace(X, quadruplets=inputs.as_answered(X.quadruplets, signs))[signs != 0]

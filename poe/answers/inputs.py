@@ -72,6 +72,13 @@ def responses(values: Any, size: int) -> np.ndarray:
     return given.astype(int)
 
 
+def anchor_first(quadruplets: np.ndarray) -> np.ndarray:
+    """Where the two pairs share an item, with that item first in both, as a triplet is held."""
+    pairs = quadruplets.reshape(-1, 2, 2)
+    is_second = (pairs[:, :, [1]] == pairs[:, ::-1]).any(axis=2, keepdims=True)
+    return np.where(is_second, pairs[:, :, ::-1], pairs).reshape(-1, 4)
+
+
 def as_answered(quadruplets: np.ndarray, signs: np.ndarray) -> np.ndarray:
     """The rows with their two pairs swapped wherever the response is -1."""
     return np.where((signs < 0)[:, None], quadruplets[:, [2, 3, 0, 1]], quadruplets)

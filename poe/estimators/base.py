@@ -31,6 +31,7 @@ from poe.solvers.report import SolveReport
 from poe.support.advice import advice
 from poe.support.checks import require_count, require_memory, require_seed, require_workers, warn
 from poe.support.files import PathLike
+from poe_graphs import ConstraintGraph
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ class Estimator(BaseEstimator):
     embedding_: np.ndarray
     items_: np.ndarray
     solve_report_: SolveReport
-    _when_stopped: ClassVar[str] = ""  # What to change when a solve stops short.
+    _when_stopped = ""  # What to change when a solve stops short.
     _has_fixed_axes = _is_non_negative = False
     _total_variance = 0.0  # Of the whole solution, if that has more axes than were kept.
     # For each item: the weight of the fitted rows that name it, whether those are too few, and its place's variance.
@@ -82,8 +83,9 @@ class Estimator(BaseEstimator):
 
         Parameters
         ----------
-        X : Comparisons, or an (m, 3) or (m, 4) array of names
+        X : Comparisons, ConstraintGraph, or an (m, 3) or (m, 4) array of names
             A row of three names is (anchor, closer, farther). In a row of four, the first pair is the closer one.
+            A graph has no trials or raters, so settings are chosen on held-out edges.
         y : (m,), optional
             The responses, for an array whose rows are not in order. True or 1 keeps a row as written, False or -1
             reverses it, and 0 is a tie.
@@ -99,8 +101,10 @@ class Estimator(BaseEstimator):
         >>> model.items_.tolist(), model.embedding_.shape
         (['car', 'cat', 'dog'], (3, 2))
         """
-        if y is not None and isinstance(X, Comparisons):
-            raise ValueError("There is no y for Comparisons, which hold their answers. Give y with an array of names.")
+        if y is not None and isinstance(X, Comparisons | ConstraintGraph):
+            raise ValueError(
+                f"There is no y for {type(X).__name__}, as the answers are in it. Give y with an array of names."
+            )
         self._check_shared_settings()
         answers = as_comparisons(X, y)
         self._require_enough(answers)

@@ -32,6 +32,10 @@ class Method:
         Whether its map is a function of the features alone, so that every item needs all of them.
     is_compared : bool
         Whether ``compare`` runs it unless told which to run.
+    marked_by : str
+        A setting that a model must have to count as this method, and not as a plainer one with the same class.
+    uses_graph : bool
+        Whether it solves a constraint graph, which it keeps as ``graph_``.
     topic : str
         A part of the report that is its own, and comes first.
     without_regions : str
@@ -49,6 +53,8 @@ class Method:
     is_from_features: bool = False
     chooses_dimension: bool = True
     is_compared: bool = True
+    marked_by: str = ""
+    uses_graph: bool = False
     topic: str = ""
     without_regions: str = ""
     on_spectrum: str = ""
@@ -72,7 +78,12 @@ class Method:
 
 _ORDINAL = Method("ordinal", "ordinal embedding", OrdinalEmbedding, features="optional", is_direct=True)
 _MKPOE = Method(
-    "mkpoe", "multiple-kernel partial order embedding (MK-POE)", MKPOE, features="needed", is_from_features=True
+    "mkpoe",
+    "multiple-kernel partial order embedding (MK-POE)",
+    MKPOE,
+    features="needed",
+    is_from_features=True,
+    uses_graph=True,
 )
 METHODS = {
     method.name: method
@@ -82,7 +93,17 @@ METHODS = {
             "poe",
             "partial order embedding (POE)",
             POE,
+            uses_graph=True,
             on_spectrum="POE's axes are nearly equal by design: the structure is in their order.",
+        ),
+        Method(
+            "soft-poe",
+            "partial order embedding with soft margins (soft POE)",
+            POE,
+            {"beta": "auto"},
+            is_compared=False,
+            marked_by="beta",
+            uses_graph=True,
         ),
         replace(_ORDINAL, name="ordinal-features", features="needed"),
         _MKPOE,
@@ -116,8 +137,9 @@ def method_called(name: str) -> Method:
 
 
 def method_of(model: Estimator) -> Method:
-    """The first in the table that has its class."""
-    return next(method for method in METHODS.values() if isinstance(model, method.estimator))
+    """The one that its settings mark, or else the first in the table that has its class."""
+    own = [method for method in METHODS.values() if isinstance(model, method.estimator)]
+    return next((method for method in own if getattr(model, method.marked_by, None) is not None), own[0])
 
 
 def has_posterior(model: Any) -> bool:

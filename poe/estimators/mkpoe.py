@@ -9,24 +9,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import compact
+from poe.estimators import soft_margins
 from poe.estimators.base import Estimator
 from poe.estimators.featured import FeatureEstimator
 from poe.estimators.placing import Placer
 from poe.estimators.recipes import Recipe
 from poe.estimators.regression import fit_views
 from poe.estimators.views import Views, mapped, usable
-from poe.selection.beta import UNTUNED_MULTIPLE, FoldProblem, choose_multiple, folds_for, least_beta
+from poe.selection.beta import Choice, FoldProblem, choose_beta, folds_for
 from poe.selection.features import kernel_shares
-from poe.solvers import geometry
-from poe.solvers.convex import conic, diagonal, fixed_rank, low_rank
+from poe.solvers.convex import conic
 from poe.solvers.convex.kernel_problem import KernelProblem, Solution
-from poe.solvers.report import SolveReport
 from poe.support.advice import advice
 from poe.support.checks import (
     TooLargeError,
@@ -44,7 +42,6 @@ log = logging.getLogger(__name__)
 # Landmarks: for choosing beta; at most; and at least, which a large study gets so that its factors stay this size.
 _FOR_FOLDS, _MOST_LANDMARKS, _FEWEST_LANDMARKS, _FACTOR_SIZE = 500, 2000, 1000, 12_000_000
 _FEWEST_ITEMS_TO_HOLD_OUT = 15
-_UNTUNED = "There are too few answers to hold any out, so beta was not tuned."
 
 
 @dataclass(eq=False, repr=False)
@@ -87,6 +84,9 @@ class MKPOE(FeatureEstimator):
         poorly stays exact.
     n_jobs : int or None
         How many kernels are worked on at once. None uses every core.
+    loss : {"hinge", "logistic"}
+        What a constraint costs: the papers' slack, or ln(1 + exp(-z)), where z is the difference between its squared
+        distances in margins. ``logistic`` is for the ``margin`` objective with full matrices.
 
     Attributes
     ----------
@@ -94,6 +94,9 @@ class MKPOE(FeatureEstimator):
         Each kernel's share of the embedding's variance or, with ``combine="sum"``, of the sum.
     feature_weights_ : dict
         For each linear kernel, a Series by feature: its share of what that kernel adds to squared distances.
+    diagonal_weights_ : DataFrame
+        With ``diagonal``, the diagonals of the learnt matrices: a row for each of ``items_``, and a column for each
+        kernel. Most are 0. An item with a weight in a kernel gives the map an axis: the similarity to that item.
     beta_ : float
     graph_ : ConstraintGraph
         The constraints that were solved.
@@ -125,6 +128,7 @@ class MKPOE(FeatureEstimator):
     combine: str = "separate"
     n_landmarks: int | str = "auto"
     n_jobs: int | None = None
+    loss: str = "hinge"
 
     _saved_state = Estimator._saved_state | {
         "maps": "_maps",
@@ -132,10 +136,19 @@ class MKPOE(FeatureEstimator):
         "graph": "graph_",
         "beta": "beta_",
         "total_variance": "_total_variance",
+        "diagonal": "_diagonal",
     }
     kernel_weights_: dict[str, float] = field(init=False)
     _maps: dict[str, FeatureMap] = field(init=False)
-    _when_stopped = "Raise {max_iter} or {tol}, or lower {beta}."
+    _diagonal: np.ndarray | None = field(default=None, init=False)
+    _when_stopped = soft_margins.WHEN_STOPPED
+
+    @property
+    def diagonal_weights_(self) -> pd.DataFrame:
+        check_is_fitted(self)
+        if self._diagonal is None:
+            raise AttributeError("Only an MKPOE that was fitted with diagonal=True, since release 0.3.0, has this.")
+        return pd.DataFrame(self._diagonal, pd.Index(self.items_, name="item"), pd.Index(self._maps, name="kernel"))
 
     @property
     def feature_weights_(self) -> dict[str, pd.Series]:
@@ -163,21 +176,15 @@ class MKPOE(FeatureEstimator):
         super()._turn(rotation)
 
     def _recipe(self) -> Recipe:
-        estimator = clone(self).set_params(beta=self.beta_, tol=max(self.tol, 1e-2))
         if self.solver != "auto" or self.diagonal:
-            return Recipe(estimator)
+            return soft_margins.BetaRecipe.of(self)
         cost = 1 if self.objective == "margin" else 10
-        return Recipe(estimator, cost / 3e4, cost * len(self.items_) ** 2 / 1e6)
+        return soft_margins.BetaRecipe.of(self, cost / 3e4, cost * len(self.items_) ** 2 / 1e6)
 
     def _warnings(self, answers: Comparisons) -> list[str]:
         usable(self, answers, with_warning=True)  # Features connect what answers do not, so groups need no warning.
-        messages: list[str] = []
-        if _UNTUNED in self.solve_report_.notes:
-            messages.append(_UNTUNED + advice(" Set {beta} yourself, or collect more."))
-        if not self.embedding_.any():
-            cause = advice("{beta} is too small beside {gamma}, or the features say nothing about the answers.")
-            messages.append("Every item is at one point: " + cause)
-        return messages
+        cause = "{beta} is too small beside {gamma}, or the features say nothing about the answers."
+        return soft_margins.beta_warnings(self, cause)
 
     def _fit(self, answers: Comparisons) -> None:
         views, rng = self._checked_views(), np.random.default_rng(self.random_state)
@@ -191,27 +198,16 @@ class MKPOE(FeatureEstimator):
         if self.combine == "sum":
             shares, weights = self._learn_sum(whole, answers.items, copy.deepcopy(rng))
             views = Views({"sum": Kernel.sum(self.kernels, weights)})
-        multiple = self._choose_multiple(views, whole, answers.items, rng) if self.beta == "auto" else None
+        choice = self._choose_beta(views, whole, answers.items, rng) if self.beta == "auto" else Choice()
         log.info("Fitting the kernels")
         maps, problem, graph = self._problem(views, answers, rng)
-        price = (multiple or UNTUNED_MULTIPLE) * least_beta(problem) if self.beta == "auto" else self.beta
-        problem = replace(problem, beta=float(price))
-        solution, report = self._solve(problem)
-        if self.n_components and not self.diagonal:
-            width = sum(block.shape[1] for block in solution.blocks)
-            if self.beta == "auto" and width > self.n_components:
-                # Few axes restrain the map by themselves, so each may be that much more complex.
-                problem = replace(problem, beta=problem.beta * (width / self.n_components) ** 0.5)
-                solution, report = self._solve(problem)
-            solution, report = fixed_rank.solve(problem, solution, report, self.n_components, self.tol, self.max_iter)
+        problem, solution, report = soft_margins.solve(self, problem, choice)
         if len(problem.basis) < problem.n_items:
             note = (
                 f"The kernels are approximated through {len(problem.basis):,} landmark items; "
                 "the bound is for that approximation."
             )
             report = replace(report, notes=(*report.notes, note))
-        if self.beta == "auto" and multiple is None:
-            report = replace(report, notes=(*report.notes, _UNTUNED))
         self._keep(maps, problem, solution)
         self.kernel_weights_ = shares or self.kernel_weights_
         self.items_, self.graph_, self.beta_, self.solve_report_ = answers.items, graph, problem.beta, report
@@ -225,11 +221,12 @@ class MKPOE(FeatureEstimator):
         require_flag("clean", self.clean)
         require_positive("beta", self.beta, "auto")
         require_positive("gamma", self.gamma, zero=self.objective == "variance")
-        require_positive("tol", self.tol)
         require_positive("cap", self.cap, "paper")
-        require_count("n_components", self.n_components, None)
-        require_count("max_iter", self.max_iter)
         require_count("n_landmarks", self.n_landmarks, "auto", least=2)
+        soft_margins.require_settings(self)
+        if self.loss == "logistic" and (self.diagonal or self.objective == "variance"):
+            other = advice("{diagonal=True}" if self.diagonal else "{objective=variance}")
+            raise ValueError(other + advice(" has only the hinge loss. Leave it out, or use {loss=hinge}."))
         return Views(self.kernels)
 
     def _require_size(self, views: Views, n_items: int, n_rows: int) -> None:
@@ -256,9 +253,12 @@ class MKPOE(FeatureEstimator):
         if self.objective == "variance":
             cap = acyclic.paper_cap() if self.cap == "paper" else float(self.cap)
         graph = acyclic.reduce() if self.clean else graph
-        arrays = graph.pairs, graph.edges, graph.weights, graph.margins
-        problem = KernelProblem(factors, basis, *arrays, bool(self.diagonal), float(self.gamma), 1.0, cap, threads)
-        return maps, problem, graph
+        problem = KernelProblem.of(graph, factors, self.loss, threads, self.loss == "logistic")
+        return (
+            maps,
+            replace(problem, basis=basis, diagonal=bool(self.diagonal), gamma=float(self.gamma), cap=cap),
+            graph,
+        )
 
     def _landmarks(self, n_items: int, is_fold: bool = False) -> int | None:
         """None where the problem needs every item for as long as that is possible."""
@@ -267,18 +267,6 @@ class MKPOE(FeatureEstimator):
         if self.n_landmarks != "auto":
             return int(self.n_landmarks)
         return _FOR_FOLDS if is_fold else int(np.clip(_FACTOR_SIZE // n_items, _FEWEST_LANDMARKS, _MOST_LANDMARKS))
-
-    def _solve(self, problem: KernelProblem) -> tuple[Solution, SolveReport]:
-        if self.solver != "auto":
-            return conic.solve_mkpoe(problem, self.solver, self.tol / 100)
-        if self.diagonal:
-            return diagonal.solve(problem, 0.0, self.max_iter)
-        return low_rank.solve(problem, self.tol, self.max_iter)
-
-    def _solve_roughly(self, problem: KernelProblem, tol: float, start: Solution | None) -> Solution:
-        if self.diagonal:
-            return diagonal.solve(problem, tol, self.max_iter, start)[0]
-        return low_rank.solve(problem, tol, self.max_iter, start, proved=False)[0]
 
     def _learn_sum(
         self, answers: Comparisons, items: np.ndarray, rng: np.random.Generator
@@ -300,27 +288,24 @@ class MKPOE(FeatureEstimator):
         shares = {name: share / sum(shares.values()) for name, share in shares.items()}
         return shares, {name: share * fitted.scales.get(name, 1.0) for name, share in shares.items()}
 
-    def _choose_multiple(
-        self, views: Views, answers: Comparisons, items: np.ndarray, rng: np.random.Generator
-    ) -> float | None:
-        """None if too few answers can be held out."""
+    def _choose_beta(self, views: Views, answers: Comparisons, items: np.ndarray, rng: np.random.Generator) -> Choice:
         folds = folds_for(answers, bool(views.tables) and len(items) >= _FEWEST_ITEMS_TO_HOLD_OUT, rng)
         if folds is None:
-            return None
+            return Choice()
         problems, place = [], naming.find(answers.items, items)
         for train in map(compact, folds.training):
             maps, problem, _ = self._problem(views, train, rng, is_fold=True)
             factors = mapped(maps, views.stored(items), naming.find(items, train.items))
             problems.append(FoldProblem(problem, [factor[place] for factor in factors]))
-        return choose_multiple(folds, problems, self._solve_roughly)
+        return choose_beta(folds, problems, self.max_iter)
 
     def _keep(self, maps: dict[str, FeatureMap], problem: KernelProblem, solution: Solution) -> None:
         points = problem.points(solution.blocks)
-        rotation = geometry.principal_rotation(points) if points.size else np.zeros((0, 0))
-        variance = np.sum((points @ rotation) ** 2, axis=0)
-        self._total_variance = float(variance.sum()) / len(points)
-        width = self.n_components or max(int(np.sum(variance > 1e-9 * variance.sum())), 1)
-        rotation = geometry.with_width(rotation, width)
+        rotation = soft_margins.principal_rotation(points, self.n_components)
+        self._total_variance, self._diagonal = float(np.sum(points**2)) / len(points), None
+        if self.diagonal:
+            self._diagonal = np.zeros((len(points), len(maps)))
+            self._diagonal[problem.basis] = solution.diagonal.reshape(len(maps), -1).T
         shares = np.array([np.sum((factor @ block) ** 2) for factor, block in zip(problem.factors, solution.blocks)])
         shares = shares / shares.sum() if shares.any() else np.full(len(shares), 1 / len(shares))
         turns = np.split(rotation, np.cumsum([block.shape[1] for block in solution.blocks])[:-1])

@@ -1,52 +1,75 @@
-"""Partial order embedding: every consistent answer is honoured exactly."""
+"""Partial order embedding: with hard margins that every consistent answer meets, or with soft ones."""
 
 import logging
 import math
 import time
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from poe.answers.comparisons import Comparisons
+from poe.estimators import soft_margins
 from poe.estimators.base import Estimator
+from poe.estimators.map_warnings import structure_warnings
 from poe.estimators.recipes import Recipe
+from poe.selection.beta import Choice, FoldProblem, choose_beta, folds_for
 from poe.solvers import geometry
-from poe.solvers.convex import closed_form, conic
+from poe.solvers.convex import closed_form, conic, low_rank
+from poe.solvers.convex.kernel_problem import Identity, KernelProblem
 from poe.solvers.report import SolveReport, relative_gap
 from poe.support.advice import advice
-from poe.support.checks import require_choice, require_count, require_memory, require_positive
+from poe.support.checks import TooLargeError, require_choice, require_memory, require_positive
+from poe.support.jobs import thread_count
 from poe_graphs import ConstraintGraph
 
 log = logging.getLogger(__name__)
 _ROUNDING = 1e-6  # The share of a margin by which a constraint may fall short and still count as met.
+_MOST_SOFT_ITEMS, _USUAL_RANK = 200_000, 64
 
 
 @dataclass(eq=False, repr=False)
 class POE(Estimator):
     """Partial order embedding (McFee and Lanckriet, 2009).
 
-    Contradictory answers are dropped, and the items are spread as far as the remaining ones and a cap on distances
-    allow. Hard constraints fit noise: to predict human answers, use :class:`OrdinalEmbedding`.
+    Without a ``beta``, this is the paper's hard problem. Contradictory answers are dropped, and the items are spread
+    as far as the remaining ones and a cap on distances allow. That fits noise, and so predicts human answers poorly.
+
+    With a ``beta``, it is soft POE, which suits noisy answers. Over centred PSD Gram matrices A, it minimises
+    Tr(A) + beta sum w loss((d(k, l) - d(i, j)) / e), where d is a squared distance, w a weight and e a margin.
+    Nothing is dropped, there is no cap, and the dimension is the rank of A. ``solve_report_`` bounds the optimum.
 
     Parameters
     ----------
     n_components : int or None
-        How many leading axes to keep. The margins are guaranteed only with all n - 1, which None keeps.
+        For the hard problem, how many leading axes to keep. The margins are guaranteed only with all n - 1, which None
+        keeps. With a ``beta``, the most axes that the map may have. The problem is then solved at that rank, which is
+        not convex: the bound still holds, but the gap need not close.
     cap : "paper", "tight" or float
         The largest squared distance. ``tight`` is the smallest cap that has a closed form.
     solver : {"auto", "scs", "clarabel", "mosek", "constant_shift"}
         ``auto`` uses the closed form wherever it holds. ``constant_shift`` is the construction with which McFee and
         Lanckriet (2009) show that an embedding exists. It meets every margin, optimises nothing and ignores ``cap``.
+        With a ``beta``, ``auto`` is the low-rank solver, and the three general ones are slow references.
     random_state : int or None
     cycles : {"auto", "exact", "random"}
-        How to break cycles; see :meth:`ConstraintGraph.break_cycles`.
+        How the hard problem breaks cycles; see :meth:`ConstraintGraph.break_cycles`.
+    beta : None, "auto" or float
+        The price of a violated constraint. ``auto`` chooses it on held-out questions.
+    loss : {"logistic", "hinge"}
+        With a ``beta``: ln(1 + exp(-z)), or max(0, 1 - z).
+    tol : float
+        With a ``beta``, the relative gap between objective and bound at which to stop.
+    max_iter : int
+    n_jobs : int or None
+        The number of threads. None uses every core.
 
     Attributes
     ----------
     graph_ : ConstraintGraph
-        The constraints that were solved: acyclic and reduced.
-    cap_ : float
+        The constraints that were solved: acyclic and reduced or, with a ``beta``, all of them.
+    cap_, beta_ : float or None
+        The hard problem has only the first, and the soft one only the second.
     margins_met_ : float
         The share of ``graph_`` that ``embedding_`` meets, measured on its coordinates.
 
@@ -55,6 +78,10 @@ class POE(Estimator):
     >>> model = POE().fit([("cat", "dog", "car"), ("car", "bus", "cat")])
     >>> model.margins_met_, model.predict([("cat", "dog", "car")]).tolist()
     (1.0, [True])
+    >>> import poe
+    >>> answers = poe.datasets.simulate_answers(range(8), 400, noise=0.5, random_state=0)
+    >>> POE(beta="auto", random_state=0).fit(answers).solve_report_.status
+    'optimal'
     """
 
     n_components: int | None = None
@@ -63,25 +90,99 @@ class POE(Estimator):
     random_state: Any = None
     _: KW_ONLY
     cycles: Literal["auto", "exact", "random"] = "auto"
+    beta: str | float | None = None
+    loss: str = "logistic"
+    tol: float = 1e-3
+    max_iter: int = 20_000
+    n_jobs: int | None = None
 
-    _saved_state = Estimator._saved_state | {"graph": "graph_", "cap": "cap_", "margins_met": "margins_met_"}
-    _when_stopped = "Use {cap=tight} or more with {solver=auto}, which is exact, or try {solver=clarabel}."
+    beta_: float | None = field(default=None, init=False)
+    cap_: float | None = field(init=False)
+    _has_structure: bool | None = field(default=None, init=False)
+    _saved_state = Estimator._saved_state | {
+        "graph": "graph_",
+        "cap": "cap_",
+        "margins_met": "margins_met_",
+        "beta": "beta_",
+        "has_structure": "_has_structure",
+    }
+
+    @property
+    def _when_stopped(self) -> str:  # type: ignore[override]
+        hard = "Use {cap=tight} or more with {solver=auto}, which is exact, or try {solver=clarabel}."
+        return soft_margins.WHEN_STOPPED if self.beta_ else hard
+
+    @property
+    def _total_variance(self) -> float:  # type: ignore[override]
+        """The hard problem's objective is the trace of the Gram matrix. The soft problem keeps all its axes."""
+        return 0.0 if self.beta_ else self.solve_report_.objective / len(self.items_)
 
     def _recipe(self) -> Recipe:
+        if self.beta_:
+            per_row = (self.n_components_ + 10) / (1e7 if self.loss == "logistic" else 2e6)
+            return soft_margins.BetaRecipe.of(self, per_row if self.solver == "auto" else np.inf, 0.05)
         recipe = super()._recipe()
         if self.solver != "auto" or self.solve_report_.iterations:  # Only the closed form is cheap.
             return recipe
         return replace(recipe, seconds_per_row=1e-5, overhead=len(self.items_) * self.n_components_**2 / 1e9 + 0.05)
 
-    @property
-    def _total_variance(self) -> float:  # type: ignore[override]
-        return self.solve_report_.objective / len(self.items_)  # The objective is the trace of the Gram matrix.
+    def _warnings(self, answers: Comparisons) -> list[str]:
+        messages = super()._warnings(answers)
+        if self.beta_:
+            messages += soft_margins.beta_warnings(self, "{beta} is too small, or the answers cancel out.")
+        return messages + structure_warnings(self._has_structure is not False)
 
     def _fit(self, answers: Comparisons) -> None:
-        require_count("n_components", self.n_components, None)
+        require_positive("beta", self.beta, "auto", None)
         require_positive("cap", self.cap, "paper", "tight")
         require_choice("solver", self.solver, ("auto", *conic.SOLVERS, "constant_shift"))
         require_choice("cycles", self.cycles, ("auto", "exact", "random"))
+        soft_margins.require_settings(self)
+        self.cap_ = self.beta_ = self._has_structure = None
+        if self.beta is None:
+            self._fit_hard(answers)
+        else:
+            self._fit_soft(answers)
+
+    def _fit_soft(self, answers: Comparisons) -> None:
+        self._require_soft_job(len(answers.items), len(answers))
+        factors, choice, threads = [Identity(len(answers.items))], Choice(), thread_count(self.n_jobs)
+
+        def problem_of(graph: ConstraintGraph) -> KernelProblem:
+            return KernelProblem.of(graph, factors, self.loss, threads, in_margins=True)
+
+        if self.beta == "auto" and (folds := folds_for(answers, False, np.random.default_rng(self.random_state))):
+            problems = [FoldProblem(problem_of(train.graph()), factors) for train in folds.training]
+            choice = choose_beta(folds, problems, self.max_iter)
+            del folds, problems  # They take as much memory as the study.
+        graph = answers.graph()
+        problem, solution, self.solve_report_ = soft_margins.solve(self, problem_of(graph), choice)
+        [points] = solution.blocks
+        self.embedding_ = points @ soft_margins.principal_rotation(points, self.n_components)
+        self.items_, self.graph_, self.beta_ = answers.items, graph, problem.beta
+        self.margins_met_, self._has_structure = _share_met(self.embedding_, graph), choice.has_structure
+
+    def _require_soft_job(self, n_items: int, n_rows: int) -> None:
+        of_hard = {
+            "cap": self.cap != "paper",
+            "cycles": self.cycles != "auto",
+            "solver": self.solver == "constant_shift",
+        }
+        for name in (name for name, is_given in of_hard.items() if is_given):
+            raise ValueError(
+                advice("{" + name + "}", **{name: getattr(self, name)})
+                + advice(
+                    " is for the hard problem. With a {beta}, no cycle is broken and there is no cap. Leave one out."
+                )
+            )
+        job, remedy = f"Soft POE on {n_items:,} items", advice("Use {method=ordinal}.")
+        if n_items > _MOST_SOFT_ITEMS:
+            raise TooLargeError(f"{job} is past its limit of {_MOST_SOFT_ITEMS:,}. " + remedy)
+        require_memory(low_rank.memory_for(n_items, _USUAL_RANK) + 400.0 * n_rows, job, remedy)
+        if self.solver != "auto":  # Now, and not after the search for beta.
+            conic.require_size(self.solver, n_items, [n_items], advice("Use {solver=auto}."))
+
+    def _fit_hard(self, answers: Comparisons) -> None:
         n_items = len(answers.items)
         width = self.n_components or n_items - 1
         size = 40.0 * n_items * (n_items if closed_form.is_dense_job(n_items, width) else 2 * width)

@@ -101,12 +101,15 @@ def _whole_row(context: Any, builder: Any, array_type: Any, array: Any, row: Any
     return address, builder.load(address, align=4)
 
 
-def _squared_length(builder: Any, vector: Any) -> Any:
-    squares = builder.fmul(vector, vector)
-    while (size := squares.type.count) > 1:
+def _total(builder: Any, vector: Any) -> Any:
+    while (size := vector.type.count) > 1:
         halves = range(size // 2), range(size // 2, size)
-        squares = builder.fadd(*(_shuffled(builder, squares, half) for half in halves))
-    return builder.extract_element(squares, ir.IntType(32)(0))
+        vector = builder.fadd(*(_shuffled(builder, vector, half) for half in halves))
+    return builder.extract_element(vector, ir.IntType(32)(0))
+
+
+def _squared_length(builder: Any, vector: Any) -> Any:
+    return _total(builder, builder.fmul(vector, vector))
 
 
 def _scaled(builder: Any, vector: Any, factor: Any) -> Any:
@@ -129,6 +132,28 @@ def squared_gap(_: Any, points: Any, i: Any, j: Any, first_axis: Any, width: Any
         return _squared_length(builder, gap)
 
     return points.dtype(points, types.intp, types.intp, types.intp, width), generate
+
+
+@intrinsic(prefer_literal=True)
+def gap_products(_: Any, X: Any, V: Any, i: Any, j: Any, width: Any) -> Any:
+    """x'v and v'v, for x = X[i] - X[j] and v = V[i] - V[j]. The axes must be a multiple of the literal ``width``."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        zeros = ir.VectorType(context.get_value_type(X.dtype), width.literal_value)(None)
+        sums = [cgutils.alloca_once_value(builder, zeros) for _ in range(2)]
+        n_axes = builder.extract_value(context.make_array(X)(context, builder, arguments[0]).shape, 1)
+        with cgutils.for_range_slice(builder, n_axes.type(0), n_axes, n_axes.type(width.literal_value)) as (axis, _):
+            x, v = (
+                builder.fsub(
+                    *(_row(context, builder, X, array, row, axis, zeros.type.count)[1] for row in arguments[2:4])
+                )
+                for array in arguments[:2]
+            )
+            for total, gap in zip(sums, (x, v)):
+                builder.store(builder.fadd(builder.load(total), builder.fmul(gap, v)), total)
+        return context.make_tuple(builder, signature.return_type, [_total(builder, builder.load(s)) for s in sums])
+
+    return types.UniTuple(X.dtype, 2)(X, X, types.intp, types.intp, width), generate
 
 
 @intrinsic(prefer_literal=True)

@@ -1,9 +1,8 @@
-"""Choose MK-POE's beta on held-out items, as a multiple of the least that matters."""
+"""Choose the beta of MK-POE or soft POE, among multiples of the least at which the constraints matter."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import eigsh
@@ -12,14 +11,16 @@ from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
 from poe.model.observers import SHARED
 from poe.selection.fitted_map import FittedMap
-from poe.selection.held_out import N_FOLDS, Folds, Scores, simplest, walk
-from poe.solvers.convex.kernel_problem import KernelProblem, Solution
+from poe.selection.held_out import N_FOLDS, NO_WORSE, Folds, Scores, vertex
+from poe.solvers import geometry
+from poe.solvers.convex import diagonal, low_rank
+from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution
 from poe.solvers.convex.krylov import lowest_eigenpairs
 from poe.support.jobs import one_blas_thread
 
 log = logging.getLogger(__name__)
-_PATH = 1.5 * 2.0 ** np.arange(12)
-UNTUNED_MULTIPLE = float(_PATH[4])
+_PATH = 1.5 * 2.0 ** np.arange(14)
+_UNTUNED = 24.0
 _PATH_TOLERANCE = 2e-2
 _ENOUGH_HELD_OUT = 5000
 _KRYLOV_FROM, _BLOCK = 450, 32  # Columns of a factor, and of those the leading ones that start the search.
@@ -29,7 +30,7 @@ class FoldProblem(NamedTuple):
     """The problem of a fold's training answers, and each kernel's factor for all the study's items."""
 
     problem: KernelProblem
-    factors: list[np.ndarray]
+    factors: list[Any]
 
 
 def folds_for(answers: Comparisons, by_item: bool, rng: np.random.Generator) -> Folds | None:
@@ -46,38 +47,77 @@ def folds_for(answers: Comparisons, by_item: bool, rng: np.random.Generator) -> 
     return Folds.from_splits(splits, N_FOLDS, "item").if_enough()
 
 
-def choose_multiple(
-    folds: Folds, problems: list[FoldProblem], solve: Callable[[KernelProblem, float, Solution | None], Solution]
-) -> float:
-    """Walk up the path on all the folds at once, until they are predicted no better."""
+class Choice(NamedTuple):
+    """The best beta for a fold of so many answers, and whether they showed structure. Empty if nothing was tuned."""
+
+    beta: float | None = None
+    n_answers: float = 0.0
+    has_structure: bool | None = None
+
+    def beta_for(self, problem: KernelProblem) -> float:
+        """The best beta keeps out the noise in the answers' pull, which grows as the root of their number."""
+        if self.beta is None:
+            return _UNTUNED * least_beta(problem)
+        return self.beta * float(np.sqrt(self.n_answers / problem.weights.sum()))
+
+
+def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int) -> Choice:
+    """Double beta on all the folds at once, until it has begun to fit their noise.
+
+    A step that predicts no better does not end the search, since a plateau or a dip can come before the next axis
+    enters. Only a step that also fits the training answers better counts as a failure.
+    """
     least = [least_beta(each.problem) for each in problems]
     solutions: list[Solution | None] = [None] * len(problems)
 
-    def solved(_: Scores | None, multiple: float) -> Scores:
-        maps = []
+    def solved(multiple: float) -> tuple[Scores, float]:
+        """The held-out scores, and the accuracy in training."""
+        maps, fitted = [], []
         for number, (problem, factors) in enumerate(problems):
             log.info("Choosing beta: %g times the least, on fold %d of %d", multiple, number + 1, len(problems))
-            solution = solve(replace(problem, beta=multiple * least[number]), _PATH_TOLERANCE, solutions[number])
+            given = replace(problem, beta=multiple * least[number]), _PATH_TOLERANCE, max_iter, solutions[number]
+            solution = (diagonal.solve(*given) if problem.diagonal else low_rank.solve(*given, proved=False))[0]
             points = np.hstack([factor @ block for factor, block in zip(factors, solution.blocks)])
             maps.append(FittedMap.numbered(points, SHARED))
+            fitted.append(_training_accuracy(problem, solution))
             solutions[number] = solution
-        return Scores(folds, maps, float(multiple), power=1.0)
+        return Scores(folds, maps, multiple, power=1.0), float(np.mean(fitted))
 
-    first = [solved(None, multiple) for multiple in _PATH[:2]]
-    tried = first[:1] + walk(first[1], solved, _PATH[2:])
-    # The final fit has more answers than a fold, and so bears a higher beta: take the last that predicts as well.
-    return simplest(tried[::-1]).setting
+    best, best_fitted = solved(float(_PATH[0]))
+    log_losses, failures = {best.setting: best.log_loss}, 0
+    for multiple in _PATH[1:].tolist():
+        scores, fitted = solved(multiple)
+        log_losses[multiple] = scores.log_loss
+        if best.or_better(scores) is scores:
+            best, best_fitted, failures = scores, fitted, 0
+        elif fitted > min(best_fitted + NO_WORSE * best.row_accuracy()[1], 1 - _PATH_TOLERANCE):
+            failures += 1
+            if failures == 2 or not scores.no_worse_than(best):
+                break
+    n_answers = float(np.mean([each.problem.weights.sum() for each in problems]))
+    multiple = vertex(log_losses, best.setting) or best.setting
+    return Choice(multiple * float(np.median(least)), n_answers, best.has_structure)
+
+
+def _training_accuracy(problem: KernelProblem, solution: Solution) -> float:
+    some = slice(None, None, len(problem.edges) // (10 * _ENOUGH_HELD_OUT) + 1)
+    quadruplets = problem.pairs[problem.edges[some]].reshape(-1, 4)
+    return geometry.accuracy(problem.points(solution.blocks), quadruplets, problem.weights[some])
 
 
 def least_beta(problem: KernelProblem) -> float:
     """Where the constraints start to matter. For the margin objective, any smaller beta gives W = 0."""
-    laplacian = problem.laplacian(Solution([], problem.weights))
+    laplacian = problem.laplacian(Solution([], problem.weights * (1.0 if problem.loss == "hinge" else 0.5)))
+    if not laplacian.count_nonzero():
+        return 1.0
+    guess = np.random.default_rng(0).normal(size=problem.n_items)
     if problem.cap is not None:  # Here the constraints' pull is weighed against that of the variance, which is 1.
-        guess = np.random.default_rng(0).normal(size=problem.n_items)
-        return 1 / abs(eigsh(laplacian, 1, v0=guess, tol=1e-3)[0][0]) if laplacian.count_nonzero() else 1.0
+        return 1 / abs(eigsh(laplacian, 1, v0=guess, tol=1e-3)[0][0])
 
     def strongest_pull(number: int) -> float:
         factor = problem.factors[number]
+        if isinstance(factor, Identity):
+            return -float(eigsh(laplacian, 1, which="SA", v0=guess, tol=1e-3)[0][0])
         if factor.shape[1] > _KRYLOV_FROM and not problem.diagonal:
             start = factor.T @ (laplacian @ factor[:, np.argsort(-np.einsum("ij,ij->j", factor, factor))[:_BLOCK]])
             lowest = lowest_eigenpairs(lambda some: factor.T @ (laplacian @ (factor @ some)), start, 1)[0]

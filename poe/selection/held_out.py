@@ -263,6 +263,18 @@ def walk(
     return tried
 
 
+def vertex(log_losses: dict[float, float], best: float) -> float | None:
+    """The value at the foot of a parabola through the best and its neighbours on a log scale, if that gains."""
+    values = sorted(log_losses)
+    near = values[max(values.index(best) - 1, 0) : values.index(best) + 2]
+    if len(near) < 3:
+        return None
+    bend, slope, _ = np.polyfit(np.log(near) - np.log(best), [log_losses[value] for value in near], 2)
+    if bend <= 0 or slope**2 / (4 * bend) < NEGLIGIBLE:
+        return None
+    return float(np.clip(best * np.exp(-slope / (2 * bend)), near[0], near[-1]))
+
+
 class _Joined:
     """The folds' blocks, with those of one kind joined, so that one calibration is quickly fitted to all of them.
 

@@ -12,7 +12,7 @@ from poe.model.objective import Observations, Setting
 from poe.model.observers import USUAL_LAPSE
 from poe.model.spread import spread_of
 from poe.selection.fitted_map import FittedMap
-from poe.selection.held_out import NEGLIGIBLE, Folds, Scores, best_of, walk
+from poe.selection.held_out import Folds, Scores, best_of, vertex, walk
 from poe.solvers import geometry
 from poe.solvers.direct import lbfgs, starts, stochastic
 from poe.support.jobs import run_jobs, thread_count
@@ -147,7 +147,7 @@ class Search:
                     break  # A collapsed map tells nothing yet.
             if best is not candidate:
                 break
-        between = _vertex(log_losses, best.setting.alpha)
+        between = vertex(log_losses, best.setting.alpha)
         return best if between is None else best.or_better(self.moved(best, alpha=between))
 
     def with_best_noise(self, candidate: Scores) -> Scores:
@@ -202,15 +202,3 @@ def first_alpha(questions: Questions, n_items: int) -> float:
     """Well below the penalty at which noise alone would draw the map into a point."""
     unit = 1.0 if questions.are_counts else float(questions.counts.mean())
     return 0.03 * unit * float(np.sqrt(questions.n_asked / n_items))
-
-
-def _vertex(log_losses: dict[float, float], best: float) -> float | None:
-    """The alpha at the foot of a parabola through the best and its neighbours, if that promises a gain."""
-    alphas = sorted(log_losses)
-    near = alphas[max(alphas.index(best) - 1, 0) : alphas.index(best) + 2]
-    if len(near) < 3:
-        return None
-    bend, slope, _ = np.polyfit(np.log(near) - np.log(best), [log_losses[alpha] for alpha in near], 2)
-    if bend <= 0 or slope**2 / (4 * bend) < NEGLIGIBLE:
-        return None
-    return float(np.clip(best * np.exp(-slope / (2 * bend)), near[0], near[-1]))

@@ -38,7 +38,7 @@ def join_questions(
             part.details["rater"], part.attention["rater"] = np.full(part.size, owner, dtype=object), owner
     items, asked, levels = _join_items(parts, names, first_id)
     _number_trials(parts)
-    answers = Comparisons.assemble(items, asked, _join_details(parts))
+    answers = Comparisons.assemble(items, asked, _join_details(parts, labels))
     _warn_of_lone_anchors(answers, label)
     attention = pd.concat([part.attention for part in parts], ignore_index=True)
     return answers.annotated(attention=attention if len(attention) else None, levels=levels)
@@ -178,7 +178,7 @@ def _keep_files_apart(parts: list[TableQuestions]) -> None:
             part.details["trial"] = np.where(own == "", "", np.char.add(f"file {number}, ", own)).astype(object)
 
 
-def _join_details(parts: list[TableQuestions]) -> dict[str, np.ndarray | None]:
+def _join_details(parts: list[TableQuestions], labels: list[str]) -> dict[str, np.ndarray | None]:
     ones = np.broadcast_to(1.0, sum(part.size for part in parts))
     weights, margins = _join(parts, "weight", 1.0), _join(parts, "margin", 1.0)
     return {
@@ -189,6 +189,8 @@ def _join_details(parts: list[TableQuestions]) -> dict[str, np.ndarray | None]:
         "sides": _join(parts, "side", -1),
         "seconds": _join(parts, "seconds", np.nan),
         "purposes": _join(parts, "purpose", ""),
+        "lines": _join(parts, "line", 0),
+        "files": np.array(labels, dtype=object).repeat([part.size for part in parts]) if len(parts) > 1 else None,
     }
 
 

@@ -88,6 +88,7 @@ def read_questions(table: Table, plan: Plan, swapped: list[np.ndarray], differs_
     rows.restore(ties)
     details = _details(table, plan, rows, differs_more)
     warn_of_details(table, plan, details)
+    details["line"] = np.asarray(table.cells.index[rows.places], dtype=np.int32)
     if "trial" in details and is_counter(details["trial"], details.get("rater"), rows.items, "response" in plan.places):
         del details["trial"]
         table.notes.append("the trial numbers come again for other questions, so each row is a trial of its own")

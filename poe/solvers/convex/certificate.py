@@ -1,14 +1,18 @@
-"""The objective and a true bound for any proposed solution of MK-POE. Nothing here trusts the solver."""
+"""The objective and a true bound for any proposed solution of a KernelProblem. Nothing here trusts the solver."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics.pairwise import euclidean_distances
 
-from poe.solvers.convex.kernel_problem import KernelProblem, Solution
+from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution, spectrum_of
+from poe.solvers.convex.lanczos import RISK, lowest_eigenvalue_limit
 from poe.solvers.geometry import squared_distances
 from poe.solvers.report import relative_gap
+
+_NOTHING = 1e-7  # As a share of the objective.
+MOST_TO_DECOMPOSE = 2000  # Items. With more, the identity kernel's dual matrix is never formed.
 
 
 class Certificate(NamedTuple):
@@ -18,12 +22,20 @@ class Certificate(NamedTuple):
     gap: float
 
 
-def certify(problem: KernelProblem, solution: Solution, *, with_bound: bool = True) -> Certificate:
-    """Scale the point to fit the cap, or to its best size; clip the multipliers to their range; and value both."""
+def certify(
+    problem: KernelProblem, solution: Solution, *, with_bound: bool = True, leeway: float = 1e-4
+) -> Certificate:
+    """Scale the point to fit the cap, or to its best size; clip the multipliers to their range; and value both.
+
+    Where an eigenvalue is only estimated, allowing for its error may add ``leeway`` to the gap.
+    """
+    solution = replace(solution, blocks=problem.centred(solution.blocks))
     points, prices = problem.points(solution.blocks), problem.beta * problem.weights
     complexity = problem.gamma * sum(np.sum(block**2) for block in solution.blocks)
     closer, farther = squared_distances(points, problem.pairs)[problem.edges].T
-    if problem.cap is None:
+    if problem.loss == "logistic":
+        scale = 1.0
+    elif problem.cap is None:
         scale = best_stretch(complexity, farther - closer, problem.margins, prices)
     else:
         scale = problem.cap / max(euclidean_distances(points, squared=True).max() if points.size else 0, problem.cap)
@@ -32,17 +44,52 @@ def certify(problem: KernelProblem, solution: Solution, *, with_bound: bool = Tr
         blocks=[np.sqrt(scale) * block for block in solution.blocks],
         multipliers=solution.multipliers.clip(0, prices),
         cap_multipliers=solution.cap_multipliers.clip(0),
+        diagonal=scale * solution.diagonal,
     )
-    cost = scale * complexity + prices @ np.maximum(problem.margins - scale * (farther - closer), 0)
+    cost = scale * complexity + prices @ problem.slacks(scale * (farther - closer))
     objective = cost if problem.cap is None else scale * np.sum(points**2) - cost
-    bound = _bound(problem, solution) if with_bound else np.nan
+    bound = _bound(problem, solution, leeway) if with_bound else np.nan
     return Certificate(solution, float(objective), bound, relative_gap(objective, bound, problem.negligible))
 
 
-def _bound(problem: KernelProblem, solution: Solution) -> float:
+def without_idle_axes(problem: KernelProblem, solution: Solution) -> Solution:
+    """Drop the shortest axes for as long as that costs nothing. A solver stops before those have shrunk to zero."""
+    if problem.cap is not None or problem.diagonal:
+        return solution
+    points, prices = problem.points(solution.blocks), problem.beta * problem.weights
+    sizes = problem.gamma * np.concatenate([np.sum(block**2, axis=0) for block in solution.blocks])
+
+    def separations(axes: np.ndarray) -> np.ndarray:
+        closer, farther = squared_distances(np.ascontiguousarray(axes), problem.pairs)[problem.edges].T
+        return farther - closer
+
+    kept, left = np.ones(len(sizes), dtype=bool), separations(points)
+    least = sizes.sum() + prices @ problem.slacks(left)
+    for axis in np.argsort(sizes):
+        left -= separations(points[:, [axis]])
+        cost = sizes[kept].sum() - sizes[axis] + prices @ problem.slacks(left)
+        if cost > least * (1 + _NOTHING):
+            break
+        kept[axis], least = False, min(least, cost)
+    by_kernel = np.split(kept, np.cumsum([block.shape[1] for block in solution.blocks])[:-1])
+    return replace(solution, blocks=[block[:, own] for block, own in zip(solution.blocks, by_kernel)])
+
+
+def describe_bound(problem: KernelProblem) -> tuple[str, ...]:
+    """A note for the report, if the bound rests on a random start."""
+    note = f"The bound rests on a Lanczos run from a random start, and fails with a probability under {RISK:g}."
+    return (note,) if any(map(_is_too_large, problem.factors)) else ()
+
+
+def _is_too_large(factor: Any) -> bool:
+    return isinstance(factor, Identity) and factor.n_items > MOST_TO_DECOMPOSE
+
+
+def _bound(problem: KernelProblem, solution: Solution, leeway: float) -> float:
     """Weak duality, with multipliers a for the constraints and mu for the cap.
 
-    margin: once a is scaled so that gamma I + F' Lap F is PSD for every kernel, no objective is below a'e.
+    margin: once a is scaled so that gamma I + F' Lap F is PSD for every kernel, no objective is below a'e. For the
+    logistic loss that is beta sum w e H(a / beta w), where H is the binary entropy.
 
     variance: no objective is above cap sum(mu) - a'e + t (n - 1) cap / 2. Here (n - 1) cap / 2 is the most variance
     that the cap allows, and t >= 0 is the least for which gamma I + F' Lap F - (1 - t) F'F is PSD for every kernel.
@@ -50,14 +97,19 @@ def _bound(problem: KernelProblem, solution: Solution) -> float:
     With diagonal W, those matrices need be positive only along the basis items' rows of F.
     """
     laplacian = problem.laplacian(solution)
-    operator = laplacian.toarray() if laplacian.nnz > problem.n_items**2 / 20 else laplacian
+    gain = problem.gain(solution.multipliers)
 
     def least_ratio(number: int) -> float:
         factor = problem.factors[number]
         if not factor.shape[1]:
             return np.inf
-        spectrum = np.einsum("ij,ij->j", factor, factor)
-        dual = factor.T @ (operator @ factor)
+        if _is_too_large(factor):
+            loss = 1 - problem.gain(solution.multipliers / (1 + leeway)) / (gain or 1.0)  # From an error of that size.
+            return lowest_eigenvalue_limit(laplacian, problem.gamma * leeway / max(loss / leeway, 0.01))
+        if isinstance(factor, Identity):
+            return float(np.linalg.eigvalsh(laplacian.toarray())[0])
+        operator = laplacian.toarray() if laplacian.nnz > problem.n_items**2 / 20 else laplacian
+        spectrum, dual = spectrum_of(factor), factor.T @ (operator @ factor)
         metric = np.ones(len(spectrum))
         if problem.cap is not None:
             dual, metric = dual + np.diag(problem.gamma - spectrum), spectrum
@@ -70,9 +122,8 @@ def _bound(problem: KernelProblem, solution: Solution) -> float:
         return float(ratios.min(initial=np.inf))
 
     least = min(problem.for_each_kernel(least_ratio))
-    gain = float(solution.multipliers @ problem.margins)
     if problem.cap is None:
-        return gain / max(1.0, -least / problem.gamma)
+        return problem.gain(solution.multipliers / max(1.0, -least / problem.gamma))
     return float(problem.cap * (solution.cap_multipliers.sum() + max(0.0, -least) * (problem.n_items - 1) / 2) - gain)
 
 

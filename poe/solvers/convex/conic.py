@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from poe.solvers.convex.certificate import certify
-from poe.solvers.convex.kernel_problem import KernelProblem, Solution
+from poe.solvers.convex.certificate import certify, without_idle_axes
+from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution
 from poe.solvers.geometry import factor_gram
 from poe.solvers.report import SolveReport
 from poe.support.advice import advice
@@ -72,10 +72,10 @@ def solve_poe(
     return factor_gram(unit * A.value)[:, :-1], report
 
 
-def solve_mkpoe(
+def solve_soft(
     problem: KernelProblem, solver: str, accuracy: float, options: dict[str, Any] | None = None
 ) -> tuple[Solution, SolveReport]:
-    """Either of the problems that :mod:`poe.solvers.convex.kernel_problem` states."""
+    """Any of the problems that :mod:`poe.solvers.convex.kernel_problem` states."""
     n_items = problem.n_items
     sides = [] if problem.diagonal else [F.shape[1] if _in_eigenbasis(F) else n_items for F in problem.factors]
     require_size(solver, n_items, sides, _USE_AUTO)
@@ -91,9 +91,14 @@ def solve_mkpoe(
     d: Any = sum(view.distances for view in views)
     variance = sum(view.variance for view in views)  # sum_p Tr(K_p W_p K_p)
     complexity = sum(view.complexity for view in views)  # sum_p Tr(W_p K_p)
-    xi = cp.Variable(len(problem.edges), nonneg=True)
-    closer, farther = problem.edges.T
-    constraints = [d[closer] + problem.margins / unit <= d[farther] + xi]
+    (closer, farther), e = problem.edges.T, problem.margins / unit
+    if problem.loss == "hinge":
+        xi: Any = cp.Variable(len(e), nonneg=True)
+        constraints = [d[closer] + e <= d[farther] + xi]
+    else:
+        separations = cp.Variable(len(e))
+        xi = cp.multiply(e, cp.logistic(-separations / e))
+        constraints = [d[closer] + separations <= d[farther]]
     cost = problem.gamma * complexity + problem.beta * problem.weights @ xi
     if problem.cap is None:
         objective = cp.Minimize(cost)
@@ -105,13 +110,13 @@ def solve_mkpoe(
     try:
         report = run(program, solver, accuracy, options)
     except SolverFailure as failure:  # Even a claim of infeasibility is one, since the slacks can meet any constraint.
-        remedy = advice(
-            "This problem always has a solution. Use {solver=auto}, or bring beta and gamma closer together."
-        )
+        remedy = advice("This problem always has a solution. Use {solver=auto}, or a less extreme {beta}.")
         raise ValueError(describe_failure(solver, failure, remedy)) from failure
     blocks = [np.sqrt(unit) * block for view in views for block in view.blocks()]
     caps = constraints[1].dual_value if problem.cap else np.empty(0)
-    proof = certify(problem, Solution(blocks, constraints[0].dual_value, everyone, caps))
+    diagonal = unit * views[0].diagonal.value.clip(0) if problem.diagonal else np.empty(0)
+    solution = Solution(blocks, constraints[0].dual_value, everyone, caps, diagonal)
+    proof = certify(problem, without_idle_axes(problem, solution))
     status = "optimal" if report.status == "optimal" or proof.gap <= 100 * accuracy else "stopped"
     return proof.solution, replace(report, status=status, objective=proof.objective, bound=proof.bound, gap=proof.gap)
 
@@ -124,16 +129,20 @@ class _View(NamedTuple):
     complexity: Any
     rules: list[Any]
     blocks: Callable[[], list[np.ndarray]]
+    diagonal: Any = None
 
 
-def _in_eigenbasis(F: np.ndarray) -> bool:
-    return F.size**2 <= 4e6
+def _in_eigenbasis(F: Any) -> bool:
+    return not isinstance(F, Identity) and F.size**2 <= 4e6
 
 
-def _full_view(F: np.ndarray, pairs: np.ndarray) -> _View:
+def _full_view(F: Any, pairs: np.ndarray) -> _View:
     """In W_p every constraint is dense. A small kernel is written in M = F' W F, and a large one in A = K W K."""
     import cvxpy as cp
 
+    if isinstance(F, Identity):  # Only the trace tells a centred A from another, so the optimum is centred.
+        A = cp.Variable(F.shape, PSD=True)
+        return _View(distance(A, *pairs.T), cp.trace(A), cp.trace(A), [], lambda: [factor_gram(A.value)])
     spectrum, (first, second) = np.sum(F**2, axis=0), pairs.T
     if not len(spectrum):
         return _View(cp.Constant(np.zeros(len(pairs))), 0, 0, [], lambda: [np.zeros((0, 0))])
@@ -157,7 +166,8 @@ def _diagonal_view(problem: KernelProblem, pairs: np.ndarray) -> _View:
     columns, diagonal = problem.columns()
     x = cp.Variable(len(diagonal), nonneg=True)
     distances = (columns[pairs[:, 0]] - columns[pairs[:, 1]]) ** 2 @ x
-    return _View(distances, np.sum(columns**2, axis=0) @ x, diagonal @ x, [], lambda: problem.diagonal_blocks(x.value))
+    variance = np.sum(columns**2, axis=0) @ x
+    return _View(distances, variance, diagonal @ x, [], lambda: problem.diagonal_blocks(x.value), x)
 
 
 def distance(A: Any, first: np.ndarray, second: np.ndarray) -> Any:

@@ -58,7 +58,7 @@ def solve(
         solution = dual.solve()
     proof = certify(problem, solution)
     status = "optimal" if proof.gap <= max(tol, 1e-6) else "stopped"
-    note = f"{sum(block.shape[1] for block in solution.blocks):,} of {dual.n_columns:,} diagonal weights are not zero."
+    note = f"{solution.rank:,} of {dual.n_columns:,} diagonal weights are not zero."
     report = SolveReport(
         "highs", status, proof.objective, proof.bound, proof.gap, rounds, time.perf_counter() - began, (note,)
     )
@@ -107,9 +107,8 @@ class _Dual:
         diagonal[self.usable[self.columns]] = self.amounts / self.variance[self.columns]
         multipliers[self.rows[~caps]] = forces[~caps]
         pressed = caps & (forces > 0)
-        return Solution(
-            self.problem.diagonal_blocks(diagonal), multipliers, self.quadruplets[pressed, :2], forces[pressed]
-        )
+        blocks = self.problem.diagonal_blocks(diagonal)
+        return Solution(blocks, multipliers, self.quadruplets[pressed, :2], forces[pressed], diagonal)
 
     def points(self) -> np.ndarray:
         return self.features[:, self.columns[self.amounts > 0]] * np.sqrt(self.amounts[self.amounts > 0])

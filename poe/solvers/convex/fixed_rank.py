@@ -1,4 +1,4 @@
-"""MK-POE with the ranks of the W_p adding up to a given number. It is not convex, so the optimum is local."""
+"""A KernelProblem with the ranks of the W_p adding up to a given number. It is not convex, so the optimum is local."""
 
 import time
 from dataclasses import replace
@@ -24,7 +24,7 @@ def solve(
     """
     began, solution, steps = time.perf_counter(), full, 0
     with one_blas_thread():
-        while (width := sum(block.shape[1] for block in solution.blocks)) > rank:
+        while (width := solution.rank) > rank:
             width = max(2 * width // 3, rank)
             proof, taken, settled = _descend(
                 problem, _leading(problem, solution, width), tol if width == rank else _ROUGH, max_iter

@@ -1,10 +1,13 @@
-"""MK-POE's two problems, as arrays.
+"""The problems of MK-POE and soft POE, as arrays.
 
-With centred kernels K_p and W_p PSD, d(i, j) = sum_p (K_p[i] - K_p[j])' W_p (K_p[i] - K_p[j]), and a constraint of
-weight w and margin e has the slack xi = max(0, d(i, j) + e - d(k, l)).
+With centred kernels K_p and W_p PSD, d(i, j) = sum_p (K_p[i] - K_p[j])' W_p (K_p[i] - K_p[j]). A constraint of weight w
+and margin e has z = (d(k, l) - d(i, j)) / e, and the slack xi = e max(0, 1 - z). The logistic loss has
+xi = e ln(1 + exp(-z)) in its place.
 
     margin:    minimise  gamma sum_p Tr(W_p K_p) + beta sum w xi
     variance:  maximise  sum_p [Tr(K_p W_p K_p) - gamma Tr(W_p K_p)] - beta sum w xi,   with every d <= cap
+
+Soft POE is the margin problem on the identity kernel, with gamma = 1 and the weights w / e.
 
 Here K_p = F_p F_p', where F_p has orthogonal columns, and F_p' W_p F_p = L_p L_p'. So the items' coordinates are the
 blocks F_p L_p side by side, Tr(W_p K_p) = |L_p|^2 and Tr(K_p W_p K_p) = |F_p L_p|^2.
@@ -12,15 +15,38 @@ blocks F_p L_p side by side, Tr(W_p K_p) = |L_p|^2 and Tr(K_p W_p K_p) = |F_p L_
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from poe.support.jobs import run_chunks
 
 Result = TypeVar("Result")
 _WORTH_A_THREAD = 500_000  # Entries of the factors.
+
+
+@dataclass(frozen=True)
+class Identity:
+    """The factor of the identity kernel, which is never formed. Its block is the items' coordinates."""
+
+    n_items: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_items, self.n_items
+
+    @property
+    def T(self) -> "Identity":
+        return self
+
+    def __matmul__(self, block: np.ndarray) -> np.ndarray:
+        return block
+
+
+def spectrum_of(factor: Any) -> np.ndarray:
+    """The eigenvalues of its kernel."""
+    return np.ones(factor.n_items) if isinstance(factor, Identity) else np.einsum("ij,ij->j", factor, factor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +57,16 @@ class Solution:
     multipliers: np.ndarray  # One for each constraint, from 0 to beta w.
     capped_pairs: np.ndarray = field(default_factory=lambda: np.empty((0, 2), dtype=np.int32))
     cap_multipliers: np.ndarray = field(default_factory=lambda: np.empty(0))
+    diagonal: np.ndarray = field(default_factory=lambda: np.empty(0))  # Of the W_p, if they are diagonal.
+
+    @property
+    def rank(self) -> int:
+        return sum(block.shape[1] for block in self.blocks)
 
 
 @dataclass(frozen=True, eq=False)
 class KernelProblem:
-    factors: list[np.ndarray]  # F_p
+    factors: list[Any]  # F_p, each an array or Identity.
     basis: np.ndarray  # With a diagonal W_p, the items that have an entry on it.
     pairs: np.ndarray
     edges: np.ndarray  # Each constraint's closer and farther pair, as positions in ``pairs``.
@@ -45,16 +76,24 @@ class KernelProblem:
     gamma: float
     beta: float
     cap: float | None  # None for the margin objective.
-    threads: int = 1  # Each takes whole kernels.
+    threads: int = 1
+    loss: str = "hinge"
+
+    @classmethod
+    def of(cls, graph: Any, factors: list[Any], loss: str, threads: int, in_margins: bool) -> "KernelProblem":
+        """The margin problem of a ConstraintGraph, with gamma and beta 1. ``in_margins`` prices xi / e, and not xi."""
+        weights = graph.weights / graph.margins if in_margins else graph.weights
+        arrays = np.arange(len(graph.items)), graph.pairs, graph.edges, weights, graph.margins
+        return cls(factors, *arrays, False, 1.0, 1.0, None, threads, loss)
 
     def for_each_kernel(self, work: Callable[[int], Result]) -> list[Result]:
         """``work`` gets the kernel's number."""
-        is_worthwhile = sum(factor.size for factor in self.factors) > _WORTH_A_THREAD
+        is_worthwhile = sum(factor.shape[0] * factor.shape[1] for factor in self.factors) > _WORTH_A_THREAD
         return run_chunks(work, len(self.factors), self.threads if is_worthwhile else 1)
 
     @property
     def n_items(self) -> int:
-        return len(self.factors[0])
+        return int(self.factors[0].shape[0])
 
     @property
     def negligible(self) -> float:
@@ -63,6 +102,25 @@ class KernelProblem:
 
     def points(self, blocks: list[np.ndarray]) -> np.ndarray:
         return np.hstack([factor @ block for factor, block in zip(self.factors, blocks)])
+
+    def centred(self, blocks: list[np.ndarray]) -> list[np.ndarray]:
+        """The other factors are centred already."""
+        pairs = zip(self.factors, blocks)
+        return [block - block.mean(axis=0) if isinstance(factor, Identity) else block for factor, block in pairs]
+
+    def slacks(self, separations: np.ndarray) -> np.ndarray:
+        """xi, from each constraint's d(k, l) - d(i, j)."""
+        if self.loss == "hinge":
+            return np.maximum(self.margins - separations, 0)
+        return -self.margins * special.log_expit(separations / self.margins)
+
+    def gain(self, multipliers: np.ndarray) -> float:
+        """The least that beta sum w xi + sum a (d(k, l) - d(i, j)) can be, for multipliers a from 0 to beta w."""
+        if self.loss == "hinge":
+            return float(multipliers @ self.margins)
+        prices = self.beta * self.weights
+        shares = np.minimum(multipliers / prices, 1)
+        return float((prices * self.margins) @ (special.entr(shares) + special.entr(1 - shares)))
 
     def columns(self) -> tuple[np.ndarray, np.ndarray]:
         """For diagonal W: the basis columns of every K_p side by side, and their entries on its diagonal."""
@@ -77,7 +135,7 @@ class KernelProblem:
     def laplacian(self, solution: Solution) -> sparse.csr_array:
         """Lap, such that Tr(X' Lap X) is the multipliers' sum of d(i, j) - d(k, l) and of the capped distances."""
         closer, farther = (np.bincount(ends, solution.multipliers, len(self.pairs)) for ends in self.edges.T)
-        first, second = np.vstack([self.pairs, solution.capped_pairs]).T
+        first, second = np.vstack([self.pairs, solution.capped_pairs], dtype=np.int32).T
         pulls = np.concatenate([closer - farther, solution.cap_multipliers])
         used = pulls != 0
         links = sparse.csr_array((pulls[used], (first[used], second[used])), shape=(self.n_items,) * 2)

@@ -1,25 +1,28 @@
-"""The augmented Lagrangian of MK-POE's constraints, along a line and at a point.
+"""The inner loops of the low-rank solver: the penalties on the constraints, along a line and at a point.
 
-Row r asks that g_r = d(closer) - d(farther) + e_r <= 0. A cap is a row whose farther pair has distance 0 and whose e
-is -cap. With multiplier a, stiffness rho and ceiling beta w, its penalty has the slope clip(a + rho g, 0, ceiling).
-``state`` holds a + rho g. Along a line X + t V, every g is quadratic in t, so the line search is exact and cheap.
+Row r has g_r = d(closer) - d(farther) + e_r. With multiplier a, stiffness rho and ceiling beta w, the augmented
+Lagrangian of its hinge has the slope clip(state, 0, ceiling), where state = a + rho g. A cap is a row whose farther
+pair has distance 0 and whose e is -cap. A ``smooth`` penalty is the logistic loss, whose slope is
+ceiling / (1 + exp(-state)), where state = g / e - 1 and rho = 1 / e.
+
+Along a line X + t V, every g is quadratic in t, so the line search is exact and cheap.
 """
+
+from typing import Any
 
 import numpy as np
 
+from poe.model.primitives import add_pull, exp, gap_products
 from poe_graphs import compiled
+
+LANES = 8  # The loops over pairs take so many axes at a time, and need a multiple of that.
 
 
 @compiled(vectorised=True)
 def pair_quadratics(X: np.ndarray, V: np.ndarray, pairs: np.ndarray, linear: np.ndarray, square: np.ndarray) -> None:
     """The coefficients of t and t^2 in each pair's squared distance."""
     for pair in range(len(pairs)):
-        i, j = np.uint32(pairs[pair, 0]), np.uint32(pairs[pair, 1])
-        cross = own = X.dtype.type(0)
-        for axis in range(X.shape[1]):
-            move = V[i, axis] - V[j, axis]
-            cross += (X[i, axis] - X[j, axis]) * move
-            own += move * move
+        cross, own = gap_products(X, V, pairs[pair, 0], pairs[pair, 1], LANES)
         linear[pair], square[pair] = 2 * cross, own
 
 
@@ -35,16 +38,13 @@ def gram_quadratics(XV: np.ndarray, VV: np.ndarray, pairs: np.ndarray, linear: n
 
 @compiled(vectorised=True)
 def pull_pairs(X: np.ndarray, pairs: np.ndarray, pulls: np.ndarray, out: np.ndarray) -> None:
-    """out = Lap X, for the Laplacian whose weights are ``pulls``."""
-    out[:] = 0
+    """Add Lap X to ``out``, for the Laplacian whose weights are ``pulls``."""
     for pair in range(len(pairs)):
         pull = pulls[pair]
         if pull != 0:
-            i, j = np.uint32(pairs[pair, 0]), np.uint32(pairs[pair, 1])
-            for axis in range(X.shape[1]):
-                out[i, axis] += pull * (X[i, axis] - X[j, axis])
-            for axis in range(X.shape[1]):
-                out[j, axis] += pull * (X[j, axis] - X[i, axis])
+            i, j = pairs[pair, 0], pairs[pair, 1]
+            for axis in range(0, X.shape[1], LANES):
+                add_pull(out, pull, X, i, j, axis, LANES)
 
 
 @compiled()
@@ -59,14 +59,31 @@ def fill_laplacian(pairs: np.ndarray, pulls: np.ndarray, out: np.ndarray) -> Non
         out[item, item] = degree[item]
 
 
+@compiled(vectorised=True, inline=True)
+def _slope_and_bend(state: Any, ceiling: Any, smooth: bool, real: Any) -> tuple[Any, Any]:
+    """A penalty's slope, and the slope's derivative by the state."""
+    if smooth:
+        share = real(1) / (real(1) + exp(min(max(-state, real(-40)), real(40))))
+        return ceiling * share, ceiling * share * (real(1) - share)
+    slope = min(max(state, real(0)), ceiling)
+    return slope, real(1) if slope == state else real(0)
+
+
+@compiled(vectorised=True)
+def slopes_and_bends(state: np.ndarray, ceiling: np.ndarray, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
+    slopes, bends = np.empty_like(state), np.empty_like(state)
+    for row in range(len(state)):
+        slopes[row], bends[row] = _slope_and_bend(state[row], ceiling[row], smooth, state.dtype.type)
+    return slopes, bends
+
+
 @compiled()
-def gather_pulls(edges: np.ndarray, state: np.ndarray, ceiling: np.ndarray, pulls: np.ndarray) -> None:
+def gather_pulls(edges: np.ndarray, slopes: np.ndarray, pulls: np.ndarray) -> None:
     """Each pair's share of the rows' slopes."""
     pulls[:] = 0
     for row in range(len(edges)):
-        slope = min(max(state[row], 0), ceiling[row])
-        pulls[np.uint32(edges[row, 0])] += slope
-        pulls[np.uint32(edges[row, 1])] -= slope
+        pulls[np.uint32(edges[row, 0])] += slopes[row]
+        pulls[np.uint32(edges[row, 1])] -= slopes[row]
 
 
 @compiled(vectorised=True)
@@ -75,6 +92,7 @@ def advance(
     state: np.ndarray,
     stiffness: np.ndarray,
     ceiling: np.ndarray,
+    smooth: bool,
     linear: np.ndarray,
     square: np.ndarray,
     cost_linear: float,
@@ -91,9 +109,10 @@ def advance(
         at, slope, bend = real(t), real(0), real(0)
         for row in range(len(state)):
             moved = state[row] + stiffness[row] * at * (g1[row] + at * g2[row])
-            force, rate = min(max(moved, real(0)), ceiling[row]), g1[row] + (at + at) * g2[row]
+            force, growth = _slope_and_bend(moved, ceiling[row], smooth, real)
+            rate = g1[row] + (at + at) * g2[row]
             slope += force * rate
-            bend += (force + force) * g2[row] + (stiffness[row] * rate * rate if force == moved else real(0))
+            bend += (force + force) * g2[row] + growth * stiffness[row] * rate * rate
         derivative, second = cost_linear + 2 * t * cost_square + slope, 2 * cost_square + bend
         if turn == 0:
             first = derivative
