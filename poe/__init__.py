@@ -29,6 +29,7 @@ if TYPE_CHECKING:  # The public names. Each is imported on first use, which keep
     from poe.loading import load
     from poe.plots.charts import (
         plot_accuracies,
+        plot_diagonal_weights,
         plot_dimensions,
         plot_distances,
         plot_kernel_weights,

@@ -74,6 +74,16 @@ class Edges(NamedTuple):
         return opposite
 
 
+def among_most_compared(ends: np.ndarray, weights: np.ndarray, n_nodes: int) -> np.ndarray:
+    """A mask of the edges among at most so many nodes. They are taken edge by edge, from the busiest nodes down."""
+    ends = np.unique(ends, return_inverse=True)[1].reshape(-1, 2)
+    load, taken = np.bincount(ends.ravel(), weights.repeat(2)), set[int]()
+    for edge in ends[np.argsort(-load[ends].min(axis=1), kind="stable")].tolist():
+        if len(taken.union(edge)) <= n_nodes:
+            taken.update(edge)
+    return np.asarray(np.isin(ends, list(taken)).all(axis=1))
+
+
 @compiled()
 def _group(node: np.ndarray, n_nodes: int) -> tuple[np.ndarray, np.ndarray]:
     """Counting sort of the edges by one of their ends."""

@@ -1,15 +1,16 @@
 """The constraint graph that users see."""
 
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from poe_graphs.cycles import keep_by_votes, keep_in_random_order, shortest_cycles
-from poe_graphs.edges import Edges
+from poe_graphs.edges import Edges, among_most_compared
 from poe_graphs.exact import keep_optimally
 from poe_graphs.numbering import number_edges, number_pairs
-from poe_graphs.paths import longest_paths, redundant_edges
+from poe_graphs.paths import edges_of_longest_path, longest_paths, redundant_edges
 
 if TYPE_CHECKING:
     import networkx
@@ -102,6 +103,11 @@ class ConstraintGraph:
     def quadruplets(self) -> np.ndarray:
         """(c, 4) positions in ``items``: the first two are closer than the last two."""
         return self.pairs[self.edges].reshape(-1, 4)
+
+    @property
+    def n_rows(self) -> int:
+        """Internal. Of the original comparisons."""
+        return len(self._edge_of_row)
 
     @property
     def dropped_rows(self) -> np.ndarray:
@@ -248,6 +254,56 @@ class ConstraintGraph:
         """
         return self._keep(~redundant_edges(self._arrays(), self.margins), _REDUNDANT)
 
+    def around(self, item: Any, max_pairs: int | None = 60) -> "ConstraintGraph":
+        """One item's part of the graph: the constraints that say which others are nearer to it.
+
+        Parameters
+        ----------
+        item : name
+            If no constraint has it in both pairs, as in a study of quadruplets, any that names it is taken.
+        max_pairs : int or None
+            If the part has more pairs than this, only the most compared are kept, so that it can be drawn.
+
+        Returns
+        -------
+        ConstraintGraph
+
+        Examples
+        --------
+        >>> import poe
+        >>> graph = poe.Comparisons.from_triplets([("a", "b", "c"), ("a", "c", "d"), ("b", "a", "d")]).graph()
+        >>> graph.around("a")
+        <ConstraintGraph: 2 constraints on 3 pairs of 4 items>
+        """
+        names = [str(name) for name in self.items.tolist()]
+        if str(item) not in names:
+            similar = "".join(f" Did you mean {name!r}?" for name in get_close_matches(str(item), names, 1))
+            raise ValueError(f"{item!r} is not an item of this graph.{similar}")
+        if max_pairs is not None and not (isinstance(max_pairs, int | np.integer) and max_pairs >= 2):
+            raise ValueError(f"max_pairs must be a whole number of at least 2 or None, not {max_pairs!r}.")
+        has_item = (self.pairs == names.index(str(item))).any(axis=1)[self.edges]
+        chosen = has_item.all(axis=1) if has_item.all(axis=1).any() else has_item.any(axis=1)
+        if max_pairs is not None:
+            chosen[chosen] = among_most_compared(self.edges[chosen], self.weights[chosen], max_pairs)
+        return self._part(chosen)
+
+    def longest_path(self) -> "ConstraintGraph":
+        """A chain of constraints whose margins add up to the diameter. The graph must be acyclic.
+
+        Returns
+        -------
+        ConstraintGraph
+            Each of its pairs is closer than the next. It is why POE's cap cannot be below the diameter.
+
+        Examples
+        --------
+        >>> import poe
+        >>> graph = poe.Comparisons.from_triplets([("a", "b", "c"), ("a", "c", "d"), ("a", "b", "d")]).graph()
+        >>> len(graph.longest_path()), graph.longest_path().diameter()
+        (2, 2.0)
+        """
+        return self._part(np.isin(np.arange(len(self)), edges_of_longest_path(self._arrays(), self.margins)))
+
     def heights(self) -> np.ndarray:
         """For each of ``pairs``, the longest margin-weighted path that starts there."""
         return longest_paths(self._arrays(), self.margins)
@@ -318,6 +374,12 @@ class ConstraintGraph:
 
     def _arrays(self) -> Edges:
         return Edges(len(self.pairs), self.edges[:, 0].copy(), self.edges[:, 1].copy())
+
+    def _part(self, chosen: np.ndarray) -> "ConstraintGraph":
+        """The edges under a mask, and only their pairs."""
+        nodes, edges = np.unique(self.edges[chosen], return_inverse=True)
+        part = replace(self, _edge_of_row=self._edge_of_row.clip(_NO_VOTE), cycle_report=None)._keep(chosen, _NO_VOTE)  # noqa: SLF001
+        return replace(part, pairs=self.pairs[nodes], edges=edges.reshape(-1, 2).astype(np.int32))
 
     def _keep(self, kept: np.ndarray, fate: int) -> "ConstraintGraph":
         if kept.all():

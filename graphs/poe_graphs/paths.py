@@ -31,6 +31,18 @@ def longest_paths(edges: Edges, margins: np.ndarray) -> np.ndarray:
     return height
 
 
+def edges_of_longest_path(edges: Edges, margins: np.ndarray) -> list[int]:
+    """In order, from the highest node down."""
+    height, (start, edge, other), path = longest_paths(edges, margins), edges.outgoing(), []
+    node = int(height.argmax()) if len(margins) else None
+    while node is not None and start[node] < start[node + 1]:
+        own = slice(start[node], start[node + 1])
+        best = np.argmax(margins[edge[own]] + height[other[own]])
+        path.append(int(edge[own][best]))
+        node = int(other[own][best])
+    return path
+
+
 def redundant_edges(edges: Edges, margins: np.ndarray) -> np.ndarray:
     """Mark each edge for which another path has at least the same margin in total."""
     redundant = np.zeros(len(margins), dtype=bool)

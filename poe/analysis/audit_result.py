@@ -128,9 +128,6 @@ def by_topic(audit: Audit) -> dict[str, list[str]]:
         "More answers": _more_answers(audit),
         "Coverage": _coverage(audit),
         "Consistency": _consistency(audit),
-        "Short cycles": [
-            " < ".join(f"({first}, {second})" for first, second in [*cycle, cycle[0]]) for cycle in audit.cycles
-        ],
         "Noise ceiling": _ceiling(audit),
         "Raters": _raters(audit),
     }
@@ -204,6 +201,7 @@ def _consistency(audit: Audit) -> list[str]:
         f"Breaking the cycles drops {counted(graph['dropped_answers'], unit)} of {audit.n_answers:,.10g} "
         f"({graph['dropped_answers'] / audit.n_answers:.1%}). "
         f"Reduced, the graph has {counted(graph['reduced'], 'constraint')} and diameter {graph['diameter']:g}.",
+        "The command poe-embed graph lists some cycles, and the answers that are dropped.",
     ]
 
 

@@ -37,6 +37,7 @@ class Findings:
     regions: Bootstrap | None
     held_out: Summary | None
     new_items: Summary | None
+    without_features: Summary | None  # For a map from features alone, the reference on the same folds.
     reductions: list[str]  # What was scaled down to save time.
 
     @property
@@ -51,9 +52,11 @@ def investigate(
     reductions: list[str] = []
     model, method = meanings.model, method_of(meanings.model)
     recipe, held_out = recipe_of(model), held_out_figures(model, answers)
-    if held_out and has_random_share(answers):
+    folds = None
+    if held_out and (has_random_share(answers) or method.is_from_features):
         folds = folds_for(recipe, usable(model, answers), seed)
-        held_out = _figures(folds and folds.on_random_questions(answers), recipe, seed, n_jobs)
+        folds = folds and folds.on_random_questions(answers)
+        held_out = _figures(folds, recipe, seed, n_jobs) if has_random_share(answers) else held_out
     new_items = _on_new_items(model, answers, seed, n_jobs) if takes_features(model) else None
 
     reference: Any = model
@@ -61,6 +64,7 @@ def investigate(
         reference = fit_without_warnings(OrdinalEmbedding(n_init=1, random_state=seed, n_jobs=n_jobs), answers)
     elif "raters" in meanings.topics and model.with_raters_:
         reference = fit_without_warnings(clone(model).set_params(raters="shared"), answers)
+    without_features = _figures(folds, recipe_of(reference), seed, n_jobs) if method.is_from_features else None
     audit = audit_with(answers, reference, (model, held_out) if method.is_direct else (reference, None), n_jobs, seed)
 
     regions: Bootstrap | None
@@ -72,7 +76,7 @@ def investigate(
         refits = int(min(_BUDGET / recipe.seconds(answers), 200) // 10 * 10)
         count = _affordable(refits if held_out else None, reductions) if n_replicates is None else n_replicates
         regions = bootstrap(model, answers, count, n_jobs=n_jobs, random_state=seed) if count else None
-    return Findings(meanings, answers, reference, audit, regions, held_out, new_items, reductions)
+    return Findings(meanings, answers, reference, audit, regions, held_out, new_items, without_features, reductions)
 
 
 def _affordable(refits: int | None, reductions: list[str]) -> int:

@@ -1,10 +1,12 @@
-"""What a fit says beyond its map: about raters, groups, axes, properties or a scale."""
+"""What a fit says beyond its map: about raters, groups, axes, properties, a scale or its constraint graph."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
+from poe.analysis.audit_result import MOST_ROWS
+from poe.analysis.graph_steps import steps_of_fit
 from poe.analysis.groups import GroupComparison, compare_groups
 from poe.analysis.properties import explain_axes
 from poe.answers.comparisons import Comparisons
@@ -15,11 +17,12 @@ _TOP_ITEMS = 20
 
 @dataclass(frozen=True, eq=False)
 class Meanings:
-    """Each method gives an entry for each topic that applies: "scale", "axes", "raters", "groups" or "properties"."""
+    """Each method gives an entry for each topic that applies: scale, axes, diagonal, raters, groups or properties."""
 
     model: Any
     groups: GroupComparison | None
     explained: pd.DataFrame | None
+    graph_steps: dict[str, Any] | None
 
     @classmethod
     def find(
@@ -29,11 +32,14 @@ class Meanings:
         if groups is not None and not isinstance(groups, GroupComparison):
             template = model if has_posterior(model) else None
             groups = compare_groups(answers, groups, model=template, n_jobs=n_jobs, random_state=seed)
-        return cls(model, groups, None if properties is None else explain_axes(model, properties, random_state=seed))
+        explained = None if properties is None else explain_axes(model, properties, random_state=seed)
+        has_steps = method_of(model).uses_graph and len(answers) <= MOST_ROWS
+        return cls(model, groups, explained, steps_of_fit(model, answers, seed) if has_steps else None)
 
     @property
     def topics(self) -> list[str]:
         applies = {
+            "diagonal": hasattr(self.model, "diagonal_weights_"),
             "raters": getattr(self.model, "raters", None) == "weights",
             "groups": self.groups is not None,
             "properties": self.explained is not None,
@@ -50,6 +56,8 @@ class Meanings:
                 tables["scale_by_rater"] = pd.concat(own, names=["rater"]).reset_index()
         if "axes" in self.topics:
             tables["top_items"] = _top_items(model)
+        if "diagonal" in self.topics:
+            tables["diagonal_weights"] = model.diagonal_weights_.reset_index(allow_duplicates=True)
         if "raters" in self.topics:
             tables["rater_weights"] = model.rater_weights_.assign(lapse=model.rater_lapse_).reset_index()
         if self.groups:
@@ -61,7 +69,7 @@ class Meanings:
 
     def summary(self) -> dict[str, Any]:
         """As summary.json holds it."""
-        model, facts = self.model, {}
+        model, facts = self.model, {"graph": self.graph_steps} if self.graph_steps else dict[str, Any]()
         if "scale" in self.topics:
             names = ("sigma", "sigma_interval", "log_likelihood", "fit_p_value", "is_separated")
             facts["scale"] = {name: getattr(model, f"{name}_") for name in names} | {

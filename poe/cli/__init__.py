@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from poe import __version__
-from poe.cli import asking, fitting, queries
+from poe.cli import asking, fitting, graphing, queries
 from poe.cli.options import with_shared_options
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -15,6 +15,7 @@ for command in (
     asking.ask,
     fitting.fit,
     queries.check,
+    graphing.graph,
     queries.compare,
     queries.score,
     queries.transform,

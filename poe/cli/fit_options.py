@@ -12,8 +12,8 @@ from poe.cli.options import Dimension, Encoders, FeatureFiles
 Method = Annotated[
     str,
     Option(
-        help="auto, ordinal, sparse, mlds, poe, mkpoe or oenn. auto is mkpoe if tables of features cover the items, "
-        "else ordinal."
+        help="auto, ordinal, soft-poe, poe, mkpoe, oenn, sparse or mlds. auto is mkpoe if tables of features cover the "
+        "items, else ordinal."
     ),
 ]
 _RATERS = {"shared": None, "weights": "ordinal", "separate": "mlds"}  # The method that each needs.

@@ -99,7 +99,9 @@ def _optional_files(chosen: ModelOptions, extras: Extras, report: bool, distance
     from poe.estimators.methods import METHODS
 
     topic = METHODS[chosen.method].topic if chosen.method in METHODS else ""
+    of_method = METHODS[chosen.method].settings if chosen.method in METHODS else {}
     return {
+        "diagonal": bool((of_method | chosen.changes).get("diagonal")),
         "report": report,
         "regions": report and chosen.replicates != 0,
         "scale": topic == "scale",

@@ -13,6 +13,15 @@ def require_safe(folder: Path, names: Collection[str], inputs: list[Path], remov
     require_writable(folder, names)
 
 
+def require_ours(folder: Path, names: Iterable[str], ours: Collection[str]) -> None:
+    """Refuse to replace a file that is not as an earlier run left it."""
+    for path in (folder / name for name in names if name not in ours and (folder / name).exists()):
+        raise ValueError(
+            f"{path} would be replaced, but this command did not write it, or it has been changed since. "
+            "Write elsewhere with -o, or move it."
+        )
+
+
 def require_no_input(folder: Path, names: Iterable[str], inputs: list[Path]) -> None:
     """Files are told apart as the system does it, so that no link or other spelling hides one."""
     targets = {identity: folder / name for name in names if (identity := _identity(folder / name))}

@@ -30,8 +30,8 @@ def compare(
         list[str] | None,
         Option(
             "--method",
-            help="ordinal, poe, oenn, sparse or mlds; with features, ordinal-features, mkpoe, mkpoe-sum or "
-            "mkpoe-diagonal. Repeat it for each. By default, all but sparse and mlds.",
+            help="ordinal, soft-poe, poe, oenn, sparse or mlds; with features, ordinal-features, mkpoe, mkpoe-sum or "
+            "mkpoe-diagonal. Repeat it for each. By default, all but soft-poe, sparse and mlds.",
         ),
     ] = None,
     dim: Dimension = None,

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 SUMMARY = "summary.json"
 FIT_FILES = {
@@ -15,10 +16,13 @@ FIT_FILES = {
     "axes": ("top_items.csv", "top_items.png"),
     "raters": ("rater_weights.csv", "rater_weights.png"),
     "groups": ("group_shifts.csv", "group_maps.csv", "group_maps.png", "group_comparison.poe"),
+    "diagonal": ("diagonal_weights.csv", "diagonal_weights.png"),
     "properties": ("explained.csv", "explained.png"),
     "distances": ("distances.csv",),
 }
 COMPARE_FILES = ("comparison.csv", "comparison.png")
+GRAPH_RECORD = "graph.json"
+GRAPH_FILES = ("graph.csv", "graph.graphml", "dropped.csv", "graph.png", GRAPH_RECORD)
 _IN_EVERY_SUMMARY = {"version", "method", "dimension", "command", "inputs"}
 
 
@@ -33,11 +37,7 @@ def checksum(files: Iterable[Path]) -> str:
 
 def listed(folder: Path) -> dict[str, str | None]:
     """The files that the folder's summary claims and that are still there, each with its checksum if it has one."""
-    try:
-        summary = json.loads((folder / SUMMARY).read_bytes())
-    except (OSError, ValueError):
-        return {}
-    if not isinstance(summary, dict) or not _IN_EVERY_SUMMARY.issubset(summary):
+    if not (summary := _record(folder / SUMMARY, _IN_EVERY_SUMMARY)):
         return {}
     if isinstance(summary.get("outputs"), dict):
         files = summary["outputs"] | {SUMMARY: None}
@@ -65,6 +65,24 @@ def of_compare(folder: Path) -> list[str]:
     return [name for name in COMPARE_FILES if is_ours and (folder / name).is_file()]
 
 
+def of_graph(folder: Path) -> list[str]:
+    """The names of the files that are as ``graph`` left them."""
+    digests = _record(folder / GRAPH_RECORD, {"version", "reduced", "diameter"}).get("outputs")
+    if not isinstance(digests, dict):
+        return []
+    present = [name for name in GRAPH_FILES if (folder / name).is_file()]
+    return [name for name in present if name == GRAPH_RECORD or digests.get(name) == checksum([folder / name])]
+
+
 def written_in(folder: Path) -> list[str]:
-    """The names of the files that either command wrote."""
-    return of_fit(folder) + of_compare(folder)
+    """The names of the files that any of those commands wrote."""
+    return of_fit(folder) + of_compare(folder) + of_graph(folder)
+
+
+def _record(path: Path, keys: set[str]) -> dict[str, Any]:
+    """What a JSON file holds if it has these keys, and otherwise nothing."""
+    try:
+        record = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return record if isinstance(record, dict) and keys.issubset(record) else {}

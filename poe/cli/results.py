@@ -11,7 +11,13 @@ if TYPE_CHECKING:
     from poe.analysis.findings import Findings
     from poe.analysis.meanings import Meanings
 
-_FIGURE_FILES = {"axes": "top_items", "raters": "rater_weights", "groups": "group_maps", "properties": "explained"}
+_FIGURE_FILES = {
+    "diagonal": "diagonal_weights",
+    "axes": "top_items",
+    "raters": "rater_weights",
+    "groups": "group_maps",
+    "properties": "explained",
+}
 
 
 def prepare(output: Path, parts: dict[str, bool], inputs: list[Path]) -> None:

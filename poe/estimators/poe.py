@@ -128,6 +128,8 @@ class POE(Estimator):
 
     def _warnings(self, answers: Comparisons) -> list[str]:
         messages = super()._warnings(answers)
+        if self.beta is None and self.loss == "hinge":
+            messages.append(advice("Without a {beta}, this is the hard problem, and {loss} has no effect."))
         if self.beta_:
             messages += soft_margins.beta_warnings(self, "{beta} is too small, or the answers cancel out.")
         return messages + structure_warnings(self._has_structure is not False)

@@ -4,6 +4,7 @@ import textwrap
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 from scipy.cluster import hierarchy
@@ -18,7 +19,7 @@ from poe.estimators.ordinal import OrdinalEmbedding
 from poe.estimators.recipes import map_of, variance_shares_of
 from poe.plots.canvas import ACCENT, FAINT, INK, name_ticks, prepared
 
-_MOST_AXES, _MOST_ITEMS = 32, 400
+_MOST_AXES, _MOST_ITEMS, _MOST_NAMED = 32, 400, 70
 
 
 def plot_spectrum(model: Estimator | pd.DataFrame, ax: Axes | None = None) -> Axes:
@@ -228,6 +229,47 @@ def plot_kernel_weights(model: MKPOE | OrdinalEmbedding, ax: Axes | None = None)
     name_ticks(ax.yaxis, weights.index)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.set(xlabel="Share of what the features give the map", xlim=(0, 1.1))
+    return ax
+
+
+def plot_diagonal_weights(model: MKPOE, ax: Axes | None = None) -> Axes:
+    """Draw which items carry which kernel: a row for each kernel, and a column for each item that has any weight.
+
+    Parameters
+    ----------
+    model : MKPOE
+        Fitted with ``diagonal=True``. Of more than 70 such items, those with the largest weights are drawn.
+    ax : Axes, optional
+        Where to draw. By default, a new figure is made.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import poe
+    >>> sizes = poe.Kernel([[1.0], [2.0], [4.0], [9.0]], items=["ant", "bee", "cat", "elk"])
+    >>> model = poe.MKPOE({"size": sizes}, diagonal=True, beta=10.0).fit([("ant", "bee", "cat"), ("bee", "ant", "elk")])
+    >>> ax = poe.plot_diagonal_weights(model)
+    >>> plt.close()
+    """
+    if not hasattr(model, "diagonal_weights_"):
+        raise ValueError("This needs an MKPOE that was fitted with diagonal=True. If it was, fit it again.")
+    weights = model.diagonal_weights_
+    largest = weights.max(axis=1).to_numpy()
+    n_used = np.count_nonzero(largest)
+    shown = weights.iloc[np.sort(np.argsort(-largest, kind="stable")[: np.clip(n_used, 1, _MOST_NAMED)])]
+    ax = prepared(ax, (10, 2.4 + 0.35 * weights.shape[1]))
+    colours = colormaps["viridis_r"].with_extremes(bad="#f1f3f5")
+    mesh = ax.pcolormesh(shown.where(shown > 0).T, cmap=colours, vmin=0, vmax=largest.max() or 1, ec="white", lw=0.5)
+    ax.figure.colorbar(mesh, ax=ax, label="Weight", aspect=8, pad=0.01)
+    name_ticks(ax.xaxis, shown.index, np.arange(len(shown)) + 0.5, size=7, rotation=90)
+    name_ticks(ax.yaxis, weights.columns, np.arange(weights.shape[1]) + 0.5)
+    which = f" The {len(shown)} with the largest are shown." if len(shown) < n_used else ""
+    ax.set_title(f"{n_used:,} of {len(weights):,} items have a weight.{which} Grey is zero.", size=10, loc="left")
+    ax.invert_yaxis()
     return ax
 
 

@@ -17,11 +17,23 @@ def sentences(meanings: Meanings) -> dict[str, str]:
     said: dict[str, Any] = {
         "scale": (of_scale, meanings.model),
         "axes": (of_axes, meanings.model),
+        "diagonal": (of_diagonal, meanings.model),
         "raters": (of_raters, meanings.model),
         "groups": (str, meanings.groups),
         "properties": (of_properties, meanings.explained),
     }
     return {topic: say(subject) for topic, (say, subject) in said.items() if topic in meanings.topics}
+
+
+def of_diagonal(model: Any) -> str:
+    """For an MKPOE with diagonal weights."""
+    weights = model.diagonal_weights_
+    carriers = [
+        f"{name} rests on {counted(used, 'item')}, most on {listing(used.nlargest(3).index, 3)}"
+        for name, own in weights.items()
+        if len(used := own[own > 0])
+    ]
+    return "; ".join([f"{(weights > 0).sum(axis=None):,} of {weights.size:,} weights are not zero", *carriers]) + "."
 
 
 def of_raters(model: Any) -> str:

@@ -21,6 +21,7 @@ from poe.plots import charts, maps
 from poe.plots.files import as_bytes
 from poe.plots.topics import topic_figures
 from poe.report import meaning_text, paper_text
+from poe.report.graph_text import steps_in_a_sentence
 from poe.report.map_data import data_address, map_data
 from poe.report.summary import summarise
 from poe.report.verdict import leads_by_row, verdict_on
@@ -107,6 +108,8 @@ def render(
         verdict=verdict_on(findings, summary),
         paper=paper_text.paper_text(findings, summary),
         kernel_weights=paper_text.kernel_weights(summary),
+        alternative=paper_text.without_features(summary),
+        graph_steps="graph" in summary and steps_in_a_sentence(summary["graph"]),
         by_row=paper_text.has_several_rows_each(summary),
         lead_by_row=leads_by_row(findings, summary),
         span=paper_text.dimension_span(findings, summary),

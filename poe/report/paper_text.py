@@ -35,6 +35,17 @@ def kernel_weights(summary: dict[str, Any], lead: str = "The kernel weights were
     return f"{lead}: {shares}.{free}"
 
 
+def without_features(summary: dict[str, Any]) -> str:
+    """What the default method scores, beside a map from features alone. Empty if that was not measured."""
+    if (other := summary.get("accuracy_without_features")) is None:
+        return ""
+    unit = "comparisons" if has_several_rows_each(summary) else "answers"
+    return (
+        f"Without the features, --method ordinal predicts {other:.1%} of the same held-out {unit}, where this map "
+        f"predicts {summary['held_out_accuracy']:.1%}."
+    )
+
+
 def has_several_rows_each(summary: dict[str, Any]) -> bool:
     return summary["n_questions"] not in (summary["n_answers"], summary["n_rows"])
 
@@ -81,6 +92,10 @@ def _method(findings: Findings, summary: dict[str, Any]) -> str:
         text += f" under a Gaussian prior from item features ({kernels}),"
     if method_of(findings.model).is_direct:
         text += f" with the {settings['loss']} loss and an L2 penalty of {summary['alpha']:.3g}"
+    if summary.get("beta"):
+        text += f" with the {settings['loss']} loss and beta = {summary['beta']:.3g}"
+        if (solve := summary["solve_report"])["status"] == "optimal":
+            text += f", solved to a relative duality gap of {solve['gap']:.1e}"
     if has_posterior(findings.model):
         lapse = f"a lapse rate of {summary['lapse']:.2f}"
         observer = "weights on the axes and a lapse rate for each rater" if _is_by_rater(summary) else lapse

@@ -39,6 +39,7 @@ def summarise(findings: Findings) -> dict[str, Any]:
         "held_out_accuracy": held_out and held_out.accuracy,
         "held_out_standard_error": held_out and held_out.standard_error,
         "new_item_accuracy": new_items and new_items.accuracy,
+        "accuracy_without_features": findings.without_features and findings.without_features.accuracy,
         "accuracy_by_dimension": findings.reference.validation_.reset_index().to_dict("records"),
         "bootstrap": regions
         and {"replicates": len(regions.replicates)}

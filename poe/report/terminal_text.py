@@ -8,7 +8,8 @@ from poe.analysis.meanings import Meanings, scales_by_rater
 from poe.answers.splitting import PROTOCOLS
 from poe.estimators.methods import Method, method_of
 from poe.report import meaning_text
-from poe.report.paper_text import has_several_rows_each, kernel_weights
+from poe.report.graph_text import steps_in_a_sentence
+from poe.report.paper_text import has_several_rows_each, kernel_weights, without_features
 from poe.support.checks import counted, describe_chance
 
 
@@ -41,6 +42,10 @@ def in_words(meanings: Meanings, summary: dict[str, Any], findings: Findings | N
     lines += _topics(meanings)
     if summary["advice"]:
         lines.append(summary["advice"])
+    if "graph" in summary:
+        lines.append(f"Graph: {steps_in_a_sentence(summary['graph'])}")
+    if summary.get("beta"):
+        lines.append(f"Beta: {summary['beta']:.3g}, with the {summary['settings']['loss']} loss.")
     return "\n".join([*lines, f"Solver: {model.solve_report_}"])
 
 
@@ -54,9 +59,8 @@ def _features(summary: dict[str, Any], method: Method) -> list[str]:
             "that were also answered the other way are not tested, so do not compare it with the figures above."
         )
     if method.is_from_features:
-        lines.append(
-            "This map comes from the features alone. With --method ordinal, the answers can also correct them."
-        )
+        alone = "This map comes from the features alone. With --method ordinal, the answers can also correct them."
+        lines.append(f"{alone} {without_features(summary)}".strip())
     return lines
 
 

@@ -11,7 +11,7 @@ from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
 from poe.model.observers import SHARED
 from poe.selection.fitted_map import FittedMap
-from poe.selection.held_out import N_FOLDS, NO_WORSE, Folds, Scores, vertex
+from poe.selection.held_out import N_FOLDS, STRUCTURE, Folds, Scores, vertex
 from poe.solvers import geometry
 from poe.solvers.convex import diagonal, low_rank
 from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution
@@ -19,8 +19,8 @@ from poe.solvers.convex.krylov import lowest_eigenpairs
 from poe.support.jobs import one_blas_thread
 
 log = logging.getLogger(__name__)
-_PATH = 1.5 * 2.0 ** np.arange(14)
-_UNTUNED = 24.0
+_PATH = 1.5 * 2.0 ** np.arange(18)
+_UNTUNED, _LONGEST_PLATEAU = 24.0, 32
 _PATH_TOLERANCE = 2e-2
 _ENOUGH_HELD_OUT = 5000
 _KRYLOV_FROM, _BLOCK = 450, 32  # Columns of a factor, and of those the leading ones that start the search.
@@ -64,8 +64,9 @@ class Choice(NamedTuple):
 def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int) -> Choice:
     """Double beta on all the folds at once, until it has begun to fit their noise.
 
-    A step that predicts no better does not end the search, since a plateau or a dip can come before the next axis
-    enters. Only a step that also fits the training answers better counts as a failure.
+    A step that predicts no better does not show that, since a plateau or a dip can come before the next axis enters.
+    The sign is that the accuracy in training has run clearly further ahead of the held-out one, or that training has
+    under half the errors. Without either, the search ends five doublings after the best.
     """
     least = [least_beta(each.problem) for each in problems]
     solutions: list[Solution | None] = [None] * len(problems)
@@ -83,17 +84,16 @@ def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int) -> Cho
             solutions[number] = solution
         return Scores(folds, maps, multiple, power=1.0), float(np.mean(fitted))
 
-    best, best_fitted = solved(float(_PATH[0]))
-    log_losses, failures = {best.setting: best.log_loss}, 0
+    best, fitted = solved(float(_PATH[0]))
+    best_lead, log_losses = fitted - best.row_accuracy()[0], {best.setting: best.log_loss}
     for multiple in _PATH[1:].tolist():
         scores, fitted = solved(multiple)
-        log_losses[multiple] = scores.log_loss
+        log_losses[multiple], (held_out, error) = scores.log_loss, scores.row_accuracy()
+        fits_noise = fitted - held_out > best_lead + STRUCTURE * error or 1 - fitted < (1 - held_out) / 2
         if best.or_better(scores) is scores:
-            best, best_fitted, failures = scores, fitted, 0
-        elif fitted > min(best_fitted + NO_WORSE * best.row_accuracy()[1], 1 - _PATH_TOLERANCE):
-            failures += 1
-            if failures == 2 or not scores.no_worse_than(best):
-                break
+            best, best_lead = scores, fitted - held_out
+        elif fits_noise or multiple >= _LONGEST_PLATEAU * best.setting:
+            break
     n_answers = float(np.mean([each.problem.weights.sum() for each in problems]))
     multiple = vertex(log_losses, best.setting) or best.setting
     return Choice(multiple * float(np.median(least)), n_answers, best.has_structure)

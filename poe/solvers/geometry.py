@@ -5,7 +5,7 @@ from scipy import linalg
 
 
 def squared_distances(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    distances = np.empty(len(pairs))
+    distances, points = np.empty(len(pairs)), np.ascontiguousarray(points)  # Or each take would copy them.
     step = max(200_000 // max(points.shape[1], 1), 1)  # The differences stay in the cache.
     for start in range(0, len(pairs), step):
         chunk = pairs[start : start + step]

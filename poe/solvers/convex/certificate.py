@@ -60,7 +60,7 @@ def without_idle_axes(problem: KernelProblem, solution: Solution) -> Solution:
     sizes = problem.gamma * np.concatenate([np.sum(block**2, axis=0) for block in solution.blocks])
 
     def separations(axes: np.ndarray) -> np.ndarray:
-        closer, farther = squared_distances(np.ascontiguousarray(axes), problem.pairs)[problem.edges].T
+        closer, farther = squared_distances(axes, problem.pairs)[problem.edges].T
         return farther - closer
 
     kept, left = np.ones(len(sizes), dtype=bool), separations(points)

@@ -12,16 +12,28 @@ from typing import Any
 
 import numpy as np
 
-from poe.model.primitives import add_pull, exp, gap_products
+from poe.model.primitives import add_pull, exp, gap_products, prefetch
 from poe_graphs import compiled
 
 LANES = 8  # The loops over pairs take so many axes at a time, and need a multiple of that.
+_AHEAD, _LINE = 8, 16  # Pairs by which a prefetch leads its use, and the entries that it loads.
+
+
+@compiled(inline=True)
+def _fetch(first: np.ndarray, second: np.ndarray, width: int, pairs: np.ndarray, pair: int) -> None:
+    """Pairs are sorted by their first item, so only the rows of the second are far apart in memory."""
+    start = pairs[min(pair + _AHEAD, len(pairs) - 1), 1] * np.int64(width)
+    for place in range(start, start + width, _LINE):
+        prefetch(first, place)
+        prefetch(second, place)
 
 
 @compiled(vectorised=True)
 def pair_quadratics(X: np.ndarray, V: np.ndarray, pairs: np.ndarray, linear: np.ndarray, square: np.ndarray) -> None:
     """The coefficients of t and t^2 in each pair's squared distance."""
+    flat_X, flat_V, width = X.reshape(-1), V.reshape(-1), X.shape[1]
     for pair in range(len(pairs)):
+        _fetch(flat_X, flat_V, width, pairs, pair)
         cross, own = gap_products(X, V, pairs[pair, 0], pairs[pair, 1], LANES)
         linear[pair], square[pair] = 2 * cross, own
 
@@ -39,7 +51,9 @@ def gram_quadratics(XV: np.ndarray, VV: np.ndarray, pairs: np.ndarray, linear: n
 @compiled(vectorised=True)
 def pull_pairs(X: np.ndarray, pairs: np.ndarray, pulls: np.ndarray, out: np.ndarray) -> None:
     """Add Lap X to ``out``, for the Laplacian whose weights are ``pulls``."""
+    flat_X, flat_out, width = X.reshape(-1), out.reshape(-1), X.shape[1]
     for pair in range(len(pairs)):
+        _fetch(flat_X, flat_out, width, pairs, pair)
         pull = pulls[pair]
         if pull != 0:
             i, j = pairs[pair, 0], pairs[pair, 1]

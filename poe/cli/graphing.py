@@ -1,0 +1,83 @@
+"""The command that shows a study as a constraint graph."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from poe import __version__
+from poe.cli import inputs, options, outputs, records, terminal
+from poe.cli.options import Output, Result, Seed, Study
+
+_PAIRS_DRAWN, _CYCLES_LISTED = 24, 5
+_MOST_FOR_GRAPHML = 500_000  # Constraints. networkx takes over a kilobyte for each.
+
+
+def graph(
+    study: Study,
+    output: Output = Path("out"),
+    cycles: Annotated[
+        str, Option(help="How to break cycles: auto; exact, which searches for up to a minute; or the paper's random.")
+    ] = "auto",
+    around: Annotated[
+        str | None, Option(metavar="ITEM", help="The item whose part to draw. By default, the most compared.")
+    ] = None,
+    seed: Seed = 0,
+) -> Result:
+    """Break the constraint graph's cycles and reduce it. Write graph.csv, graph.graphml, dropped.csv and graph.png."""
+    from poe.analysis.graph_steps import count_steps, dropped_answers
+    from poe.answers.comparisons import as_comparisons
+    from poe.plots.graph import cleaning_figure, most_compared_item
+    from poe.report.graph_text import cycle_in_words, steps_in_lines
+    from poe.selection.evaluation import require_answers
+    from poe.support.checks import require_choice, warn
+    from poe.support.files import staged
+    from poe.tables.cells import write_csv
+
+    require_choice("--cycles", cycles, ("auto", "exact", "random"))
+    outputs.require_safe(output, records.GRAPH_FILES, inputs.tables(*study.answers, study.names))
+    outputs.require_ours(output, records.GRAPH_FILES, records.of_graph(output))
+
+    answers = inputs.read_study(study, output)
+    require_answers(answers)
+    whole = answers.graph()
+    around = most_compared_item(whole) if around is None else around
+    part = whole.around(around, _PAIRS_DRAWN)
+    acyclic = whole.break_cycles(cycles, random_state=seed)  # type: ignore[arg-type]
+    reduced = acyclic.reduce()
+    short = whole.cycles(_CYCLES_LISTED, direct=False) or whole.cycles(_CYCLES_LISTED)
+    facts = {"version": __version__, "reading": answers.reading, **count_steps(answers, reduced)}
+    facts |= {"contradictions": len(whole.contradictions()), "cycles": short, "around": around}
+
+    with staged(output, remove=records.of_graph(output)) as stage:
+        write_csv(as_comparisons(reduced).to_frame(), stage / "graph.csv")
+        write_csv(dropped_answers(answers, reduced), stage / "dropped.csv")
+        cleaning_figure(part, acyclic, reduced).savefig(stage / "graph.png")
+        if len(reduced) <= _MOST_FOR_GRAPHML:
+            _write_graphml(reduced, stage / "graph.graphml")
+        else:
+            warn(f"There is no graph.graphml past {_MOST_FOR_GRAPHML:,} constraints. graph.csv has them all.")
+        facts["outputs"] = {path.name: records.checksum([path]) for path in sorted(stage.iterdir())}
+        (stage / records.GRAPH_RECORD).write_text(options.as_json_text(facts) + "\n", encoding="utf-8")
+
+    lines = steps_in_lines(facts)
+    if short:
+        lines.append("Short cycles. Each pair was judged closer than the next, which no map can satisfy:")
+        lines += [f"  {cycle_in_words(cycle)}" for cycle in short]
+    if (n_pairs := len(whole.around(around, None).pairs)) > len(part.pairs):
+        lines.append(
+            f"The figure shows the {len(part.pairs)} most compared of the {n_pairs:,} pairs around {around!r}."
+        )
+    lines.append(f"Wrote to {output}: {', '.join(sorted([*facts['outputs'], records.GRAPH_RECORD]))}")
+    return facts, "\n".join(lines)
+
+
+def _write_graphml(reduced: Any, path: Path) -> None:
+    """Its nodes are numbered, and hold their two names as text that XML allows."""
+    import networkx
+
+    graph = networkx.convert_node_labels_to_integers(reduced.to_networkx(), label_attribute="pair")
+    for _, node in graph.nodes(data=True):
+        first, second = (terminal.harmless(str(name)) for name in node.pop("pair"))
+        node.update(first=first, second=second, label=f"{first}, {second}")
+    networkx.write_graphml_xml(graph, path)
