@@ -49,6 +49,8 @@ def new_artists():
         "`MKPOE`": poe.MKPOE(kernels, random_state=0),
         '`MKPOE(combine="sum")`': poe.MKPOE(kernels, combine="sum", random_state=0),
         "`OrdinalEmbedding(kernels=...)`": poe.OrdinalEmbedding(kernels=kernels, random_state=0, n_jobs=1),
+        '`MKPOE(loss="logistic")`': poe.MKPOE(kernels, loss="logistic", random_state=0),
+        '`MKPOE(combine="sum", loss="logistic")`': poe.MKPOE(kernels, combine="sum", loss="logistic", random_state=0),
     }
     rows, means = [], []
     for name, model in models.items():

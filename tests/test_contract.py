@@ -26,10 +26,13 @@ POE_OPTIONS = {
     "clarabel": {"solver": "clarabel"},
     "shift": {"solver": "constant_shift"},
     "cycles": {"cycles": "random"},
+    "soft": {"beta": "auto"},
+    "soft-hinge": {"beta": 0.3, "loss": "hinge"},
+    "soft-rank": {"beta": 0.3, "n_components": 2},
 }
 SPARSE = ["sparse-dot", "sparse-distance", "sparse-kernels"]
 SCALES = ["scale", "scale-separate"]
-MKPOES = ["mkpoe", "sum", "diagonal", "variance", "rank"]
+MKPOES = ["mkpoe", "sum", "diagonal", "variance", "rank", "logistic"]
 CASES = ["poe", *POE_OPTIONS, "ordinal", "prior", "weights", *LOSSES, *MKPOES, *SPARSE, *SCALES, "oenn"]
 SCALE = np.linspace(0, 1, 20) ** 0.7
 
@@ -54,6 +57,7 @@ def estimator(case, plane):
         "mkpoe": poe.MKPOE(kernels, beta=0.3),
         "diagonal": poe.MKPOE(kernels, diagonal=True, beta=0.3),
         "variance": poe.MKPOE(kernels, "variance", beta=3),
+        "logistic": poe.MKPOE(kernels, beta=0.3, loss="logistic"),
         "rank": poe.MKPOE(kernels, beta=0.3, n_components=2),
         "sparse-dot": poe.SparseEmbedding(4, similarity="dot", n_jobs=1),
         "sparse-distance": poe.SparseEmbedding(3, similarity="distance", n_jobs=1),
@@ -105,6 +109,7 @@ def test_it_learns_the_planted_order(case, fitted, plane):
 
 def test_it_has_the_members_that_the_reference_lists(case, fitted):
     options = {"kernels": case in ("prior", "sparse-kernels"), "raters' weights": case == "weights"}
+    options["diagonal"] = case == "diagonal"
     members = [
         member
         for owners, title, members in surface.reference_rows()

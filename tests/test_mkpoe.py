@@ -219,7 +219,7 @@ def test_the_solver_proves_the_same_optimum_without_forming_the_dual(monkeypatch
     answers = poe.datasets.simulate_answers(features[:, :, 0].T, 4000, noise=0.3, random_state=0)
     model = poe.MKPOE({name: poe.Kernel(each, "rbf") for name, each in zip("ab", features)}, beta=0.1)
     formed = model.fit(answers).solve_report_
-    monkeypatch.setattr(low_rank, "_KRYLOV_FROM", 0)
+    monkeypatch.setattr("poe.solvers.convex.new_axes._KRYLOV_FROM", 0)
     unformed = model.fit(answers).solve_report_
     assert unformed.status == "optimal" and unformed.objective == pytest.approx(formed.objective, rel=2e-3)
     assert unformed.iterations < 6 * formed.iterations

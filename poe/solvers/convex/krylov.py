@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 Product = Callable[[np.ndarray], np.ndarray]
-_DEGREE, _MOST_GROWTH = 24, 10
+_DEGREE, _MOST_GROWTH = 20, 300
 _DEPTH = 4  # Blocks in the Krylov space.
 
 

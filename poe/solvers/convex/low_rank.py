@@ -7,12 +7,11 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
-from poe.solvers.convex.certificate import MOST_TO_DECOMPOSE, certify, describe_bound, without_idle_axes
+from poe.solvers.convex.certificate import certify, describe_bound, without_idle_axes
 from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution, spectrum_of
-from poe.solvers.convex.krylov import filtered, lowest_eigenpairs
 from poe.solvers.convex.lagrangian import Hinges, Logistic, side_by_side
+from poe.solvers.convex.new_axes import AxisSearch
 from poe.solvers.quasi_newton import Memory
 from poe.solvers.report import SolveReport
 from poe.support.advice import advice
@@ -20,11 +19,8 @@ from poe.support.checks import require_memory
 from poe.support.jobs import one_blas_thread
 
 log = logging.getLogger(__name__)
-_NEW_AXES = 16  # For each kernel in a round, or half as many as it has if that is more.
+_FIRST_STEPS = {"hinge": 20, "logistic": 12}  # In the first round. Each later round takes one more.
 _MOST_ROUGH_STEPS = 300  # A solve that takes longer may be missing an axis, so from then on the dual is formed.
-# Columns of a factor for each new axis, from which the dual matrix is not formed; and the same for the identity.
-_KRYLOV_FROM, _FILTER_FROM = 28, 12
-_EDGE = 0.03  # The filter damps the dual's eigenvalues from here up.
 _ARRAYS = 32  # Of the size of the coordinates, that the descent and the search for new axes hold between them.
 
 
@@ -39,13 +35,13 @@ def solve(
     with one_blas_thread() if problem.n_items < 1000 or problem.threads > 1 else nullcontext():
         run = Run(problem, np.float32 if tol >= 1e-4 else np.float64, start)
         iterations, notes = 0, describe_bound(problem)
-        aim = tol / 2 if notes and proved else tol  # Such a bound is a little looser than the estimate.
-        for steps in itertools.count(20):
+        aim = 0.7 * tol if notes and proved else tol  # Such a bound is a little looser than the estimate.
+        for steps in itertools.count(_FIRST_STEPS[problem.loss]):
             run.is_rough &= iterations < _MOST_ROUGH_STEPS
             estimate, additions = run.review(tol)
             if estimate <= aim or iterations >= max_iter:
                 solution = without_idle_axes(problem, run.solution()) if proved else run.solution()
-                proof = certify(problem, solution, with_bound=proved, leeway=max(tol - estimate, tol / 2) / 2)
+                proof = certify(problem, solution, with_bound=proved, leeway=0.6 * max(tol - estimate, 0.3 * tol))
                 if not proved or proof.gap <= tol or iterations >= max_iter:
                     break
                 if run.is_rough:  # Its search for new axes has missed one, and might go on missing it.
@@ -72,8 +68,6 @@ class Run:
         self.problem, self.real, self.capped = problem, real, problem.cap is not None
         self.rows = rows = (Hinges if problem.loss == "hinge" else Logistic)(problem, real, start)
         self.is_rough = not self.capped and real is np.float32  # Whether new axes may be sought by Krylov's method.
-        self.lowest = [np.empty((factor.shape[1], 0), dtype=real) for factor in problem.factors]
-        self.rng = [np.random.default_rng(number) for number in range(len(problem.factors))]
         spectra = list(map(spectrum_of, problem.factors))
         # Dividing by this makes the largest eigenvalue 1, whatever the scale of a precomputed kernel.
         self.scales = [np.sqrt(spectrum.max(initial=1e-300)) for spectrum in spectra]
@@ -86,6 +80,10 @@ class Run:
             for spectrum, scale in zip(spectra, self.scales)
         ]
         self.spectra = [spectrum / scale**2 for spectrum, scale in zip(spectra, self.scales)]
+        self.searches = [
+            AxisSearch(factor, spectrum, cost, np.sqrt(spectrum / rows.force if self.capped else cost), number)
+            for number, (factor, spectrum, cost) in enumerate(zip(self.factors, self.spectra, self.costs))
+        ]
         self.blocks = [np.zeros((factor.shape[1], 0), dtype=real) for factor in self.factors]
         if start is not None:
             self.blocks = [
@@ -116,57 +114,13 @@ class Run:
     def review(self, tol: float) -> tuple[float, list[np.ndarray]]:
         """Estimate the gap, and find new axes along which the Lagrangian still falls."""
         self.rows.pull_by(self.rows.multipliers)
-
-        def new_axes(number: int) -> tuple[float, np.ndarray]:
-            block, spectrum, cost = self.blocks[number], self.spectra[number], self.costs[number]
-            if not len(cost):
-                return 0.0, block[:, :0]
-            metric = np.sqrt(spectrum / self.rows.force if self.capped else cost)
-            values, vectors = self._lowest(number, metric, min(max(_NEW_AXES, block.shape[1] // 2), len(cost)))
-            vectors = vectors[:, values < -tol / 2]
-            # Where the present axes already span a direction, the descent will deal with it.
-            span = linalg.orth(block * metric[:, None], rcond=3e-2) if block.size else block
-            vectors = vectors[:, np.sum((span.T @ vectors) ** 2, axis=0) < 0.5][:, : len(cost) - block.shape[1]]
-            return min(float(values[0]), 0.0), (vectors / metric[:, None]).astype(self.real)
-
-        lowest, additions = zip(*self.problem.for_each_kernel(new_axes))
+        real = np.float64 if self.capped else self.real  # Under a cap the dual is too ill conditioned for less.
+        given = self.rows.pull, tol, self.is_rough, real
+        lowest, additions = zip(*self.problem.for_each_kernel(lambda p: self.searches[p].find(self.blocks[p], *given)))
         return self.rows.gap(self._price(self.blocks), min(lowest), tol), list(additions)
 
-    def _lowest(self, number: int, metric: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The lowest eigenvalues of one kernel's dual matrix, and their vectors."""
-        factor, cost = self.factors[number], self.costs[number]
-        is_free = isinstance(factor, Identity)
-        is_rough = self.is_rough or (is_free and len(cost) > MOST_TO_DECOMPOSE)
-        if not is_rough or len(cost) < (_FILTER_FROM if is_free else _KRYLOV_FROM) * count:
-            factor = np.eye(len(cost), dtype=self.real) if is_free else factor
-            dual = (factor.T @ self.rows.pull(factor) + np.diag(cost)) / np.outer(metric, metric)
-            dual = dual if self.capped else dual.astype(self.real)  # Under a cap it is too ill conditioned for that.
-            values, vectors = linalg.eigh(dual, subset_by_index=[0, count - 1], check_finite=False)
-            if len(values) < count:  # LAPACK can come back short when the range ends among equal eigenvalues.
-                values, vectors = (part[..., :count] for part in np.linalg.eigh(dual))
-            return values, vectors
-        # Without a cap the cost is one number, so the dual is the identity plus a multiple of F' Lap F.
-        earlier, size = self.lowest[number], (len(cost), count if is_free else _NEW_AXES)
-        fresh = self.rng[number].standard_normal(size, np.float32) * self.spectra[number][:, None] ** 0.25
-        block, guesses, depth = self.blocks[number], np.hstack([earlier, fresh], dtype=self.real), None
-        if is_free:  # Its products are cheap, and its lowest eigenvalues lie close together.
-            span = linalg.orth(block) if block.size else block
-            guesses = guesses[:, :count]
-            guesses, depth = (
-                filtered(self.rows.pull, guesses - span @ (span.T @ guesses), (_EDGE - 1) * float(cost[0])),
-                2,
-            )
-        values, vectors = lowest_eigenpairs(
-            lambda some: factor.T @ self.rows.pull(factor @ some),
-            np.hstack([block, guesses]),
-            count + block.shape[1],
-            depth,
-        )
-        self.lowest[number] = _outside(vectors, self.blocks[number])
-        return 1 + values / cost[0], vectors
-
     def descend(self, most: int) -> int:
-        """Take L-BFGS steps on the augmented Lagrangian, and return how many."""
+        """Take L-BFGS steps on the penalised objective, and return how many."""
         shapes = [block.shape for block in self.blocks]
         ends = np.cumsum([block.size for block in self.blocks])[:-1]
         axes = np.cumsum([0] + [shape[1] for shape in shapes])
@@ -196,9 +150,8 @@ class Run:
             self.problem.for_each_kernel(move)
             self.rows.follow(X, V)
             priced = cost * direction
-            t = self.rows.advance(
-                self.rows.linear, self.rows.square, 2 * float(priced @ point), float(priced @ direction)
-            )
+            of_price = 2 * float(priced @ point), float(priced @ direction)
+            t = self.rows.advance(self.rows.linear, self.rows.square, *of_price)
             if t == 0:
                 return step
             direction *= t
@@ -248,9 +201,3 @@ class Run:
 
     def _points(self, blocks: list[np.ndarray]) -> np.ndarray:
         return side_by_side([factor @ block for factor, block in zip(self.factors, blocks)])
-
-
-def _outside(vectors: np.ndarray, block: np.ndarray) -> np.ndarray:
-    """The first few of the vectors that the block's columns do not span. The next search goes on from them."""
-    span = linalg.orth(block, rcond=3e-2) if block.size else block
-    return vectors[:, np.sum((span.T @ vectors) ** 2, axis=0) < 0.5][:, : _NEW_AXES // 2]
