@@ -121,6 +121,8 @@ COMMANDS = {
     "fit": "fit answers.csv --replicates 3 -o fit",
     "quick": "fit answers.csv --no-report -o quick",
     "poe": "fit answers.csv --method poe --dim 2 --replicates 0 -o poe",
+    "soft": "fit answers.csv --method soft-poe --replicates 0 -o soft",
+    "graph": "graph answers.csv -o graph",
     "mkpoe": "fit answers.csv --features place=place.csv --set beta=0.3 --replicates 0 -o mkpoe",
     "linear": "fit answers.csv --features place=place.csv:linear --set beta=0.3 --no-report -o linear",
     "prior": "fit answers.csv --method ordinal --dim 2 --features place=place.csv -o prior",

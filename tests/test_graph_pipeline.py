@@ -40,7 +40,7 @@ def test_a_graph_keeps_its_weights_and_margins(model):
     assert model.fit(answers.graph()).solve_report_.objective == model.fit(answers).solve_report_.objective
 
 
-@pytest.mark.parametrize("name", ["soft", "mkpoe", "ordinal", "oenn"])
+@pytest.mark.parametrize("name", ["soft", "mkpoe", "ordinal", pytest.param("oenn", marks=pytest.mark.slow)])
 def test_settings_are_chosen_on_a_graphs_edges(name):
     if name == "oenn":
         pytest.importorskip("torch")

@@ -164,6 +164,7 @@ def test_twenty_raters_of_the_same_things_say_nothing_about_new_questions(data):
     assert model.validation_.question_accuracy[model.n_components_] < 0.4
 
 
+@pytest.mark.slow
 def test_the_curve_of_dot_product_axes_is_by_dot_products():
     rng = np.random.default_rng(0)
     axes, rows = rng.gamma(0.5, 1.5, (20, 3)), draw(rng, 20, 3000, 3)

@@ -1,5 +1,6 @@
 """The format of saved models. Each released version keeps a folder in fixtures/, which is never rewritten."""
 
+import dataclasses
 import io
 import json
 import random
@@ -114,13 +115,12 @@ def test_a_migrated_model_can_be_evaluated_refitted_and_saved_again(tmp_path):
 
 
 def test_the_format_outlives_a_new_parameter_and_a_renamed_attribute(saved, monkeypatch):
-    def with_another(self, n_components=None, cap="paper", solver="auto", random_state=None, *, cycles="auto", new=7):
-        vars(self).update(
-            n_components=n_components, cap=cap, solver=solver, random_state=random_state, cycles=cycles, new=new
-        )
+    @dataclasses.dataclass(eq=False, repr=False)
+    class WithAnother(poe.POE):
+        new: int = 7
 
     cap = poe.load(saved).cap_
-    monkeypatch.setattr(poe.POE, "__init__", with_another)
+    monkeypatch.setattr(poe.POE, "__init__", WithAnother.__init__)
     monkeypatch.setattr(poe.POE, "_saved_state", poe.POE._saved_state | {"cap": "renamed_"})
     assert poe.load(saved).get_params()["new"] == 7 and poe.load(saved).renamed_ == cap
 

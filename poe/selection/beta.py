@@ -85,18 +85,29 @@ def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int) -> Cho
         return Scores(folds, maps, multiple, power=1.0), float(np.mean(fitted))
 
     best, fitted = solved(float(_PATH[0]))
-    best_lead, log_losses = fitted - best.row_accuracy()[0], {best.setting: best.log_loss}
+    best_lead, tried = fitted - best.row_accuracy()[0], [best]
     for multiple in _PATH[1:].tolist():
         scores, fitted = solved(multiple)
-        log_losses[multiple], (held_out, error) = scores.log_loss, scores.row_accuracy()
+        held_out, error = scores.row_accuracy()
+        tried.append(scores)
         fits_noise = fitted - held_out > best_lead + STRUCTURE * error or 1 - fitted < (1 - held_out) / 2
         if best.or_better(scores) is scores:
             best, best_lead = scores, fitted - held_out
         elif fits_noise or multiple >= _LONGEST_PLATEAU * best.setting:
             break
     n_answers = float(np.mean([each.problem.weights.sum() for each in problems]))
-    multiple = vertex(log_losses, best.setting) or best.setting
-    return Choice(multiple * float(np.median(least)), n_answers, best.has_structure)
+    return Choice(
+        _between_steps(tried, best, problems[0].problem.loss) * float(np.median(least)), n_answers, best.has_structure
+    )
+
+
+def _between_steps(tried: list[Scores], best: Scores, loss: str) -> float:
+    """The best multiple, from a parabola through the best step and its neighbours.
+
+    The hinge keeps all clear answers at one margin, so its log loss favours a lower beta than its accuracy does.
+    """
+    errors = {each.setting: 1 - each.row_accuracy()[0] if loss == "hinge" else each.log_loss for each in tried}
+    return float(vertex(errors, best.setting) or best.setting)
 
 
 def _training_accuracy(problem: KernelProblem, solution: Solution) -> float:

@@ -147,7 +147,9 @@ class Hinges:
         gain = self.multipliers @ self.offsets
         bound = gain + least * (self.problem.n_items - 1) / 2 / self.force if self.capped else gain / (1 - least)
         if self.distances.any():
-            for rows, cost, favour in ((hinges, paid, 10 if self.capped else 3), (caps, 0.0, 20)):
+            # What the hinges lose when the map is shrunk to fit the cap is the cap's doing.
+            shrinking = max(paid - self.ceiling[hinges] @ self.violations[hinges].clip(0), 0.0) * self.capped
+            for rows, cost, favour in ((hinges, paid - shrinking, 10 if self.capped else 3), (caps, shrinking, 20)):
                 error = max(cost - self.multipliers[rows] @ violations[rows], 0.0)
                 if self.capped:  # A huge error says only that the descent is behind, and stiffening would not help.
                     error = min(error, 0.02 * (self.problem.n_items / self.force + abs(gain)))

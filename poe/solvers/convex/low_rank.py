@@ -40,7 +40,7 @@ def solve(
             run.is_rough &= iterations < _MOST_ROUGH_STEPS
             estimate, additions = run.review(tol)
             if estimate <= aim or iterations >= max_iter:
-                solution = without_idle_axes(problem, run.solution()) if proved else run.solution()
+                solution = without_idle_axes(problem, run.solution())
                 proof = certify(problem, solution, with_bound=proved, leeway=0.6 * max(tol - estimate, 0.3 * tol))
                 if not proved or proof.gap <= tol or iterations >= max_iter:
                     break
