@@ -113,6 +113,12 @@ def test_the_hint_for_a_large_graph_draws_a_part_with_depth():
     assert sum(not text.get_text() for text in poe.plot_graph(part).texts) == len(part)
 
 
+def test_an_arrow_is_led_round_a_box_in_its_way():
+    graph = poe.Comparisons.from_triplets([("a", "b", "c"), ("a", "c", "d"), ("a", "b", "d")]).graph()
+    bends = [text.arrow_patch.get_connectionstyle().rad for text in poe.plot_graph(graph).texts if not text.get_text()]
+    assert np.count_nonzero(bends) == 1
+
+
 def test_a_long_chain_is_drawn_by_its_ends():
     chain = poe.Comparisons.from_triplets([(0, item, item + 1) for item in range(1, 200)]).graph()
     labels = [text.get_text() for text in poe.plot_graph(chain.longest_path()).texts if text.get_text()]
@@ -122,7 +128,7 @@ def test_a_long_chain_is_drawn_by_its_ends():
 def test_every_artists_part_of_the_real_survey_is_small_enough_to_draw(data):
     graph = studies.read("aset400/answers.csv").graph()
     assert max(len(graph.around(item).pairs) for item in graph.items) <= 60
-    assert poe.plot_graph(graph.around("oasis")).get_title().startswith("Pairs with oasis")
+    assert poe.plot_graph(graph.around("oasis")).get_title().startswith("Each box is a pair with oasis")
 
 
 def test_the_command_counts_each_step_as_networkx_does(folder, plane):  # noqa: F811
@@ -148,7 +154,7 @@ def test_a_dropped_answer_has_its_file_its_row_there_and_its_rater(tmp_path, mon
     monkeypatch.chdir(tmp_path)
     (tmp_path / "ann.csv").write_text("anchor,closer,farther\na,b,c\na,b,c\n")
     (tmp_path / "bo.csv").write_text("anchor,closer,farther\na,a,b\n\nb,a,d\na,c,b\n")
-    assert "1 of the answers (25.0%), which is the least possible" in run("graph", "ann.csv", "bo.csv").stdout
+    assert "1 of the comparisons (25.0%), which is the least possible" in run("graph", "ann.csv", "bo.csv").stdout
     assert pd.read_csv("out/dropped.csv")[["file", "row", "j", "rater"]].to_numpy().tolist() == [
         ["bo.csv", 5, "c", "bo"]
     ]
@@ -200,8 +206,9 @@ def test_fit_prints_the_same_counts(folder, words, solved):  # noqa: F811
         facts("graph", "answers.csv", "-o", "graph"),
         run("fit", "answers.csv", *words, "--no-report").stdout,
     )
-    counts = ", ".join(f"{steps[name]:,.0f} {name}" for name in ("answers", "distinct", "acyclic", "reduced"))
-    assert f"{counts}, diameter {steps['diameter']:.0f}. This fit solved the {solved}" in printed
+    counts = ", ".join(f"{steps[name]:,.0f} {name}" for name in ("distinct", "acyclic", "reduced"))
+    assert f"1,500 comparisons, {counts}, diameter {steps['diameter']:.0f}. " in printed
+    assert f"the {solved} constraints" in printed
     assert len(poe.load("out/model.poe").graph_) == steps[solved]
 
 
@@ -209,6 +216,34 @@ def test_short_cycles_are_listed_by_graph_and_stay_in_the_json_of_check(folder):
     assert ") < (" in run("graph", "answers.csv").stdout
     assert ") < (" not in run("check", "answers.csv").stdout
     assert facts("check", "answers.csv")["cycles"]
+
+
+def test_with_items_left_out_every_figure_is_for_the_part_that_was_fitted(folder, plane):  # noqa: F811
+    plane[0][2:].rename_axis("item").to_csv("most.csv")
+    summary = facts("fit", "answers.csv", "--features", "most=most.csv", "--missing", "drop", "--replicates", 0)
+    n_lost, audit = int((plane[1].quadruplets < 2).any(axis=1).sum()), summary["audit"]
+    assert summary["left_out"] == {"naming an item without features": n_lost}
+    assert (audit["n_items"], audit["n_rows"], audit["thin_items"], audit["groups"]) == (18, 1500 - n_lost, [], [])
+    assert (audit["graph"]["reduced"], audit["graph"]["diameter"]) == (
+        summary["graph"]["reduced"],
+        summary["graph"]["diameter"],
+    )
+    assert f"We left out {n_lost} rows naming an item without" in (folder / "out/report.html").read_text(
+        encoding="utf-8"
+    )
+
+
+def test_the_text_for_a_paper_says_what_hard_poe_dropped(folder):  # noqa: F811
+    dropped = facts("fit", "answers.csv", "--method", "poe", "--replicates", 0)["graph"]["dropped_answers"]
+    assert f"we dropped {dropped:.0f} of the 1,500 comparisons" in (folder / "out/report.html").read_text(
+        encoding="utf-8"
+    )
+
+
+def test_a_costly_method_says_how_many_folds_it_was_tested_on(folder, plane, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("poe.estimators.recipes.QUICK", 0)
+    monkeypatch.setattr("poe.estimators.recipes._ENOUGH_TO_TEST", 500)
+    assert "from 2 of the 5 folds" in run("fit", "answers.csv", "--method", "poe", "--replicates", 0).stdout
 
 
 def test_a_map_from_weak_features_says_what_the_default_scores(folder, plane):  # noqa: F811

@@ -265,6 +265,7 @@ def test_a_solve_that_stops_short_warns_and_still_has_a_bound():
         ({"beta": 1, "cycles": "exact"}, "cycles='exact' is for the hard problem"),
         ({"beta": 1, "solver": "constant_shift"}, "solver='constant_shift' is for the hard problem"),
         ({"beta": 0}, "beta must be"),
+        ({"beta": 1e300}, "beta must be at most"),
         ({"beta": "best"}, "beta must be"),
         ({"beta": 1, "loss": "soe"}, "loss must be"),
         ({"beta": 1, "tol": -1}, "tol must be"),

@@ -159,7 +159,7 @@ def _dimension(audit: Audit) -> list[str]:
         return [f"{audit.dimension}, which was not chosen from the answers."]
     fewest, most = audit.dimension_range
     if fewest == most:
-        return [f"{audit.dimension}. No other that was tried predicts held-out answers as well."]
+        return [f"{audit.dimension}. No other that was tried predicts held-out answers as well, by log loss."]
     return [f"{audit.dimension}. Of those tried, from {fewest} to {most} predict held-out answers about equally well."]
 
 
@@ -179,7 +179,8 @@ def _more_answers(audit: Audit) -> list[str]:
     twice, four_times = (
         f"{row.accuracy:.1%} ({row.low:.1%} to {row.high:.1%})" for row in ahead.loc[[2 * now, 4 * now]].itertuples()
     )
-    return [*lines, f"Forecast, with 95% intervals: twice the answers would give {twice}, and four times {four_times}."]
+    forecast = f"Forecast, with 95% intervals: twice the answers would give {twice}, and four times {four_times}."
+    return [*lines, f"{forecast} That takes new questions, and not the same ones again."]
 
 
 def _coverage(audit: Audit) -> list[str]:
@@ -201,7 +202,7 @@ def _consistency(audit: Audit) -> list[str]:
         f"Breaking the cycles drops {counted(graph['dropped_answers'], unit)} of {audit.n_answers:,.10g} "
         f"({graph['dropped_answers'] / audit.n_answers:.1%}). "
         f"Reduced, the graph has {counted(graph['reduced'], 'constraint')} and diameter {graph['diameter']:g}.",
-        "The command poe-embed graph lists some cycles, and the answers that are dropped.",
+        "Only hard POE must do that. The command poe-embed graph lists some cycles, and what is dropped.",
     ]
 
 

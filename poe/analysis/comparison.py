@@ -123,8 +123,9 @@ def compare(
     ----------
     answers : Comparisons
     methods : list of names, or mapping from name to estimator
-        Among ``ordinal``, ``poe``, ``oenn``, ``sparse`` and ``mlds``, and with ``kernels`` also ``ordinal-features``,
-        ``mkpoe``, ``mkpoe-sum`` and ``mkpoe-diagonal``. By default, all that can run but ``sparse`` and ``mlds``.
+        Among ``ordinal``, ``soft-poe``, ``poe``, ``oenn``, ``sparse`` and ``mlds``, and with ``kernels`` also
+        ``ordinal-features``, ``mkpoe``, ``mkpoe-sum`` and ``mkpoe-diagonal``. By default, all that can run but
+        ``soft-poe``, ``sparse`` and ``mlds``.
     kernels : mapping, optional
         If MKPOE runs, answers that name an item without features are left out for every method, with a count.
     n_components : int, optional

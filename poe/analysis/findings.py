@@ -12,7 +12,7 @@ from poe.analysis.auditing import audit_with
 from poe.analysis.meanings import Meanings
 from poe.analysis.splitters import ItemKFold
 from poe.answers.comparisons import Comparisons
-from poe.answers.purposes import has_random_share
+from poe.answers.purposes import describe_sample, has_random_share
 from poe.estimators.base import Estimator
 from poe.estimators.methods import has_posterior, method_of, placeable, takes_features
 from poe.estimators.ordinal import OrdinalEmbedding
@@ -36,6 +36,7 @@ class Findings:
     audit: Audit
     regions: Bootstrap | None
     held_out: Summary | None
+    held_out_sample: str  # Which questions that is measured on, if not on all.
     new_items: Summary | None
     without_features: Summary | None  # For a map from features alone, the reference on the same folds.
     reductions: list[str]  # What was scaled down to save time.
@@ -52,11 +53,16 @@ def investigate(
     reductions: list[str] = []
     model, method = meanings.model, method_of(meanings.model)
     recipe, held_out = recipe_of(model), held_out_figures(model, answers)
+    whole, answers = answers, usable(model, answers)
+    answers = whole if answers is whole else answers.on_named_items()  # Every figure is for the part that was fitted.
     folds = None
-    if held_out and (has_random_share(answers) or method.is_from_features):
-        folds = folds_for(recipe, usable(model, answers), seed)
+    if held_out and (has_random_share(answers) or not (method.is_direct or method.without_regions)):
+        folds = folds_for(recipe, answers, seed)
         folds = folds and folds.on_random_questions(answers)
         held_out = _figures(folds, recipe, seed, n_jobs) if has_random_share(answers) else held_out
+    sample = describe_sample(answers)
+    if folds and len(folds.tests) < folds.n_folds:
+        sample += f" Held-out accuracy is from {len(folds.tests)} of the {folds.n_folds} folds, as each fit is costly."
     new_items = _on_new_items(model, answers, seed, n_jobs) if takes_features(model) else None
 
     reference: Any = model
@@ -76,7 +82,9 @@ def investigate(
         refits = int(min(_BUDGET / recipe.seconds(answers), 200) // 10 * 10)
         count = _affordable(refits if held_out else None, reductions) if n_replicates is None else n_replicates
         regions = bootstrap(model, answers, count, n_jobs=n_jobs, random_state=seed) if count else None
-    return Findings(meanings, answers, reference, audit, regions, held_out, new_items, without_features, reductions)
+    return Findings(
+        meanings, whole, reference, audit, regions, held_out, sample.strip(), new_items, without_features, reductions
+    )
 
 
 def _affordable(refits: int | None, reductions: list[str]) -> int:

@@ -5,7 +5,6 @@ from typing import Any
 import pandas as pd
 
 from poe.answers.comparisons import Comparisons
-from poe.answers.coverage import compact
 from poe.estimators.methods import method_of
 from poe.estimators.views import usable
 from poe_graphs import ConstraintGraph
@@ -19,6 +18,8 @@ def count_steps(answers: Comparisons, reduced: ConstraintGraph) -> dict[str, Any
     assert reduced.cycle_report is not None
     whole, n_dropped = answers.graph(), len(answers[reduced.dropped_rows].graph())
     return {
+        "n_questions": answers.n_questions,
+        "n_rows": len(answers),
         "answers": float(answers.weights.sum()),
         "distinct": len(whole),
         "acyclic": len(whole) - n_dropped,
@@ -36,7 +37,8 @@ def steps_of_fit(model: Any, answers: Comparisons, seed: int) -> dict[str, Any] 
 
     None if its graph was made from other rows than these.
     """
-    answers = compact(usable(model, answers)) if method_of(model).is_from_features else answers
+    answers = usable(model, answers)
+    answers = answers[answers.weights > 0] if method_of(model).is_from_features else answers
     if model.graph_.n_rows != len(answers):
         return None
     if model.graph_.cycle_report is None:

@@ -461,6 +461,13 @@ class Comparisons:
         """Internal. The same study with a longer list of items, which starts with its own."""
         return self if len(items) == len(self.items) else self.annotated(items=items, levels=None)
 
+    def on_named_items(self) -> "Comparisons":
+        """Internal. The same rows and questions, without the items that no row names."""
+        named = np.bincount(self.quadruplets.ravel(), minlength=len(self.items)) > 0
+        place, origins = (np.cumsum(named) - 1).astype(np.int32), self._origins
+        answers = replace(self, items=self.items[named], quadruplets=place[self.quadruplets], levels=None)
+        return _linked(answers, origins and replace(origins, questions=origins.questions.renumbered(place)))
+
     def annotated(self, **changes: Any) -> "Comparisons":
         """Internal. The same rows and questions, with another ``reading``, ``left_out`` or the like."""
         return _linked(replace(self, **changes), self._origins)

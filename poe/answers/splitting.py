@@ -147,7 +147,7 @@ def describe_overlap(splits: list[tuple[Comparisons, Comparisons]]) -> str:
         return ""
     return (
         f"Of the tested answers, {share:.0%} are to questions that training asked too, so the accuracy on new "
-        "questions may be lower."
+        "questions may be far lower, or at chance."
     )
 
 

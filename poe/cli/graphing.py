@@ -52,7 +52,7 @@ def graph(
     with staged(output, remove=records.of_graph(output)) as stage:
         write_csv(as_comparisons(reduced).to_frame(), stage / "graph.csv")
         write_csv(dropped_answers(answers, reduced), stage / "dropped.csv")
-        cleaning_figure(part, acyclic, reduced).savefig(stage / "graph.png")
+        cleaning_figure(around, part, acyclic, reduced).savefig(stage / "graph.png")
         if len(reduced) <= _MOST_FOR_GRAPHML:
             _write_graphml(reduced, stage / "graph.graphml")
         else:

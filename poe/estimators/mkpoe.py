@@ -96,7 +96,7 @@ class MKPOE(FeatureEstimator):
         For each linear kernel, a Series by feature: its share of what that kernel adds to squared distances.
     diagonal_weights_ : DataFrame
         With ``diagonal``, the diagonals of the learnt matrices: a row for each of ``items_``, and a column for each
-        kernel. Most are 0. An item with a weight in a kernel gives the map an axis: the similarity to that item.
+        kernel. Most are 0. Each says how much the similarity to that item, in that kernel, counts in distances.
     beta_ : float
     graph_ : ConstraintGraph
         The constraints that were solved.

@@ -46,7 +46,7 @@ class MapLikelihood:
         if isinstance(recipe := recipe_of(model), DirectRecipe):
             return cls(recipe.fitted, recipe.setting, recipe.estimator.loss)
         if (fitted := calibrated_map_of(model)).calibration is None:
-            raise ValueError(NO_CALIBRATION)
+            raise ValueError(f"This takes the probability of each answer. {NO_CALIBRATION}")
         # At this scale, the noise law whose pivot is the usual distance gives the calibration's scores.
         law, centre = fitted.calibration.questions, 0.0 if non_negative else fitted.points.mean(axis=0)
         radius = law.slope * 2 ** ((law.power - 1) / 2)

@@ -131,7 +131,9 @@ class POE(Estimator):
         if self.beta is None and self.loss == "hinge":
             messages.append(advice("Without a {beta}, this is the hard problem, and {loss} has no effect."))
         if self.beta_:
-            messages += soft_margins.beta_warnings(self, "{beta} is too small, or the answers cancel out.")
+            messages += soft_margins.beta_warnings(
+                self, "{beta} is too small or {tol} too large, or the answers cancel out."
+            )
         return messages + structure_warnings(self._has_structure is not False)
 
     def _fit(self, answers: Comparisons) -> None:

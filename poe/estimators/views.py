@@ -180,7 +180,9 @@ def usable(model: Any, answers: Comparisons, *, with_warning: bool = False) -> C
     if getattr(model, "missing", None) != "drop":
         return answers
     views = Views(model.kernels)
-    return answers[views.usable_rows(answers, views.has_all(answers.items), with_warning=with_warning)]
+    rows = views.usable_rows(answers, views.has_all(answers.items), with_warning=with_warning)
+    left_out = {"naming an item without features": int(np.sum(~rows))}
+    return answers if rows.all() else answers[rows].annotated(left_out={**answers.left_out, **left_out})
 
 
 def terms_of(maps: Mapping[str, FeatureMap]) -> dict[str, Similarity]:

@@ -16,15 +16,16 @@ from poe_graphs import ConstraintGraph
 _MOST_PAIRS, _MOST_IN_A_ROW = 60, 6
 _ENDS_OF_A_CHAIN = 10  # The pairs that are drawn at each end of a chain that is too long.
 _INCHES_FOR_A_ROW = 0.5
+_BENDS = np.array([0, *(sign * size for size in np.arange(0.06, 0.55, 0.04) for sign in (1, -1))])
 _STYLES = {"needed": (INK, "-"), "follows from others": (FAINT, "--"), "dropped to break a cycle": (ACCENT, "--")}
 
 
 def plot_graph(graph: ConstraintGraph, ax: Axes | None = None) -> Axes:
     """Draw the pairs in layers, the closest at the top. An arrow runs from the closer pair to the farther.
 
-    Constraints that reduction would remove are dashed and grey, and those that close a cycle are red. A graph and its
-    reduction have the same layers, so the two can be drawn side by side. If every pair has one item in common, the
-    title names that item and the boxes name the others.
+    Constraints that reduction would remove are dashed and grey, and those that close a cycle are red. That is judged
+    within this graph, so cleaning a larger one may drop others. A graph and its reduction have the same layers, so the
+    two can be drawn side by side. If every pair has one item in common, the title names it and the boxes the others.
 
     Parameters
     ----------
@@ -61,6 +62,8 @@ def plot_graph(graph: ConstraintGraph, ax: Axes | None = None) -> Axes:
     place = _layout(whole, lean)
     ax = prepared(ax, (8, _height(place)))
     _draw(ax, place, whole, kept, lean)
+    if len(lean.edges) < len(whole.edges):
+        ax.legend(handles=_key(), loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False, fontsize=8)
     return ax
 
 
@@ -71,27 +74,34 @@ def most_compared_item(graph: ConstraintGraph) -> Any:
     return graph.items[[np.bincount(shared if len(shared) else pairs.ravel()).argmax()]].tolist()[0]
 
 
-def cleaning_figure(part: ConstraintGraph, acyclic: ConstraintGraph, reduced: ConstraintGraph) -> Figure:
-    """A part of a graph, before and after the whole graph was cleaned, beside the longest path that is left."""
-    whole = part.to_networkx()
-    kept, lean = (_among(part, graph) for graph in (acyclic, reduced))
+def cleaning_figure(item: Any, part: ConstraintGraph, acyclic: ConstraintGraph, reduced: ConstraintGraph) -> Figure:
+    """An item's part of a graph, before and after the whole graph's cycles were broken, beside a longest path."""
+    left = _among(part, acyclic)
+    whole, kept, lean = part.to_networkx(), left.to_networkx(), left.reduce().to_networkx()
     place, chain = _layout(whole, kept), _ends_of(reduced.longest_path())
     figure = Figure((18, max(_height(place), _height(_layout(chain, chain))) + 0.8), dpi=110, layout="constrained")
     before, after, path = figure.subplots(1, 3, width_ratios=[3, 3, 1.2])
-    _draw(before, place, whole, kept, lean, f"As answered: {len(whole.edges):,} constraints")
-    _draw(after, place, lean, lean, lean, f"Acyclic and reduced: {len(lean.edges):,} constraints")
+    _draw(
+        before, place, whole, kept, lean, f"Around {shortened(item, 40)}, as answered: {len(whole.edges):,} constraints"
+    )
+    _draw(
+        after, place, lean, lean, lean, f"Without cycles, and reduced within this part: {len(lean.edges):,} constraints"
+    )
     _draw(path, _layout(chain, chain), chain, chain, chain, f"A longest path: diameter {reduced.diameter():,.10g}")
-    handles = [Line2D([], [], color=colour, ls=dashes, label=name) for name, (colour, dashes) in _STYLES.items()]
-    title = "An arrow runs from the closer pair to the farther. It may follow from others that are not shown."
-    figure.legend(handles=handles, loc="outside lower center", ncols=3, frameon=False, title=title)
+    title = "An arrow runs from the closer pair to the farther."
+    figure.legend(handles=_key(), loc="outside lower center", ncols=3, frameon=False, title=title)
     return figure
 
 
-def _among(part: ConstraintGraph, graph: ConstraintGraph) -> networkx.DiGraph:
+def _key() -> list[Line2D]:
+    return [Line2D([], [], color=colour, ls=dashes, label=name) for name, (colour, dashes) in _STYLES.items()]
+
+
+def _among(part: ConstraintGraph, graph: ConstraintGraph) -> ConstraintGraph:
     """The part's edges that the graph has too."""
-    is_near = np.isin(graph.quadruplets, part.pairs).all(axis=1)
-    others = {((i, j), (k, l)) for i, j, k, l in graph.items[graph.quadruplets[is_near]].tolist()}
-    return networkx.DiGraph([edge for edge in part.to_networkx().edges if edge in others])
+    others = set(map(tuple, graph.quadruplets[np.isin(graph.quadruplets, part.pairs).all(axis=1)].tolist()))
+    is_kept = np.array([tuple(row) in others for row in part.quadruplets.tolist()], dtype=bool)
+    return ConstraintGraph.from_rows(part.items, part.quadruplets, part.weights * is_kept, part.margins)
 
 
 def _ends_of(chain: ConstraintGraph) -> networkx.DiGraph:
@@ -132,20 +142,32 @@ def _draw(ax: Axes, place: dict[Any, tuple[float, float]], whole: Any, kept: Any
     style: dict[str, Any] = {"ha": "center", "va": "center", "size": 8, "bbox": box, "parse_math": False, "zorder": 5}
     texts = {node: ax.text(*point, labels.get(node, node), **style) for node, point in place.items()}
     needed, implied, dropped = _STYLES.values()
+    about = [f"Each box is a pair with {shortened(name, 40)}" for name in shared]
+    ax.set_title("\n".join(filter(None, [title, *about])), size=10, parse_math=False)
+    ax.set(xlim=(0, 1), ylim=(min((y for _, y in place.values()), default=0) - 0.4, 0.4))
+    ax.set_axis_off()
+    ax.figure.figure.draw_without_rendering()  # Settle the layout, so that arrows can be led round the boxes.
+    boxes = {node: text.get_window_extent().padded(ax.figure.dpi / 15).get_points() for node, text in texts.items()}
     for tail, head in whole.edges:
         colour, dashes = needed if lean.has_edge(tail, head) else implied if kept.has_edge(tail, head) else dropped
-        is_straight = 0 < place[tail][1] - place[head][1] <= 1.5 and colour != ACCENT  # Others would pass behind boxes.
         arrow = {
             "arrowstyle": "-|>",
             "color": colour,
             "linestyle": dashes,
             "linewidth": 1.0 if colour == INK else 0.6,
-            "connectionstyle": f"arc3,rad={0 if is_straight else 0.2}",
+            "connectionstyle": f"arc3,rad={_clear_bend(boxes, tail, head, may_be_straight=colour != ACCENT)}",
             "patchA": texts[tail].get_bbox_patch(),
             "patchB": texts[head].get_bbox_patch(),
         }
         ax.annotate("", place[head], place[tail], arrowprops=arrow, zorder=4 if colour == INK else 3)
-    about = [f"Pairs with {shortened(name, 40)}, the closest at the top" for name in shared]
-    ax.set_title("\n".join(filter(None, [title, *about])), size=10, parse_math=False)
-    ax.set(xlim=(0, 1), ylim=(min((y for _, y in place.values()), default=0) - 0.4, 0.4))
-    ax.set_axis_off()
+
+
+def _clear_bend(boxes: dict[Any, np.ndarray], tail: Any, head: Any, may_be_straight: bool) -> float:
+    """The least bend at which an arrow passes behind the fewest boxes, where it would seem to end and start again."""
+    start, end = boxes[tail].mean(axis=0), boxes[head].mean(axis=0)
+    others = np.array([box for node, box in boxes.items() if node not in (tail, head)]).reshape(-1, 2, 2)
+    bends, along = _BENDS[not may_be_straight :], np.linspace(0, 1, 80)[:, None]
+    aside = 2 * along * (1 - along) * (end - start)[::-1] * [1, -1]
+    curves = (start + along * (end - start) + bends[:, None, None] * aside)[:, :, None]
+    n_crossed = ((curves >= others[:, 0]) & (curves <= others[:, 1])).all(axis=3).any(axis=1).sum(axis=1)
+    return float(bends[n_crossed.argmin()])

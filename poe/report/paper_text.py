@@ -66,10 +66,10 @@ def _exclusions(findings: Findings, summary: dict[str, Any]) -> list[str]:
         )
     if left_out:
         sentences.append(f"We {'also ' * bool(dropped)}left out {describe_left_out(left_out)}.")
-    if (audit.n_questions, audit.n_items) != (summary["n_questions"], summary["n_items"]):
+    if (steps := summary.get("graph", {})).get("solved") == "reduced" and steps["dropped_answers"]:
         sentences.append(
-            f"Of {counted(audit.n_questions or 0, 'answer')} on {counted(audit.n_items, 'item')}, we used those about "
-            "items that the method could place."
+            f"To break cycles, we dropped {steps['dropped_answers']:,.10g} of the {steps['answers']:,.10g} comparisons "
+            "of two pairs."
         )
     if audit.flagged_raters:
         sentences.append(f"We kept {counted(audit.flagged_raters, 'rater')} flagged as possibly careless.")
@@ -92,15 +92,24 @@ def _method(findings: Findings, summary: dict[str, Any]) -> str:
         text += f" under a Gaussian prior from item features ({kernels}),"
     if method_of(findings.model).is_direct:
         text += f" with the {settings['loss']} loss and an L2 penalty of {summary['alpha']:.3g}"
-    if summary.get("beta"):
-        text += f" with the {settings['loss']} loss and beta = {summary['beta']:.3g}"
-        if (solve := summary["solve_report"])["status"] == "optimal":
-            text += f", solved to a relative duality gap of {solve['gap']:.1e}"
+    if method_of(findings.model).uses_graph:
+        text += _convex_problem(summary)
     if has_posterior(findings.model):
         lapse = f"a lapse rate of {summary['lapse']:.2f}"
         observer = "weights on the axes and a lapse rate for each rater" if _is_by_rater(summary) else lapse
         text += f", on distances raised to the power {summary['noise_power']:g} and with {observer}"
     return f"{text} (poe-embed {summary['version']})."
+
+
+def _convex_problem(summary: dict[str, Any]) -> str:
+    settings, solve = summary["settings"], summary["solve_report"]
+    terms = [f"the {settings['objective']} objective"] if "objective" in settings else []
+    terms += ["diagonal matrices"] * bool(settings.get("diagonal"))
+    terms += ["one matrix on the sum of the kernels"] * (settings.get("combine") == "sum")
+    if not summary["beta"]:
+        return f" with a cap of {summary['cap']:,.6g} on squared distances" * (settings["solver"] != "constant_shift")
+    proof = f", solved to a relative duality gap of {solve['gap']:.1e}" if solve["status"] == "optimal" else ""
+    return f" with {', '.join([*terms, 'the ' + settings['loss']])} loss and beta = {summary['beta']:.3g}{proof}"
 
 
 def _accuracy(findings: Findings, summary: dict[str, Any]) -> list[str]:
@@ -120,7 +129,7 @@ def _accuracy(findings: Findings, summary: dict[str, Any]) -> list[str]:
             text += f" and {held.accuracy:.1%} of the comparisons between two pairs that they imply" if several else ""
         tuning = "; the same answers served to choose the settings" if _was_tuned(summary) else ""
         sentences += [
-            f"It predicted {text}. In that test, {summary['held_out_protocol']}{tuning}.",
+            f"The map predicted {text}. In that test, {summary['held_out_protocol']}{tuning}.",
             summary["held_out_sample"],
         ]
     if ceiling := audit.noise_ceiling:

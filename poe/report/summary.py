@@ -11,7 +11,6 @@ from poe import __version__
 from poe.analysis.findings import Findings
 from poe.analysis.meanings import Meanings
 from poe.answers.comparisons import Comparisons
-from poe.answers.purposes import describe_sample
 from poe.answers.series import find_series
 from poe.answers.splitting import PROTOCOLS, protocol_of
 from poe.estimators.methods import method_of
@@ -33,7 +32,7 @@ def summarise(findings: Findings) -> dict[str, Any]:
     return describe(findings.meanings, findings.answers) | {
         "held_out_question_accuracy": held_out and held_out.question_accuracy,
         "held_out_question_standard_error": held_out and held_out.question_standard_error,
-        "held_out_sample": describe_sample(findings.answers),
+        "held_out_sample": findings.held_out_sample,
         "held_out_protocol": held_out and PROTOCOLS[protocol_of(findings.answers.questions)],
         "held_out_chance": held_out and held_out.chance,
         "held_out_accuracy": held_out and held_out.accuracy,
@@ -71,7 +70,7 @@ def describe(meanings: Meanings, answers: Comparisons) -> dict[str, Any]:
         "n_questions": used.n_questions,
         "n_rows": len(used),
         "n_answers": float(used.weights.sum()),
-        "left_out": dict(answers.left_out),
+        "left_out": dict(used.left_out),
         "reading": answers.reading,
         "answers_sha256": digest.hexdigest(),
         "settings": settings,

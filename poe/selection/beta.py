@@ -75,7 +75,7 @@ def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int) -> Cho
         """The held-out scores, and the accuracy in training."""
         maps, fitted = [], []
         for number, (problem, factors) in enumerate(problems):
-            log.info("Choosing beta: %g times the least, on fold %d of %d", multiple, number + 1, len(problems))
+            log.info("Choosing beta: trying %.3g on fold %d of %d", multiple * least[number], number + 1, len(problems))
             given = replace(problem, beta=multiple * least[number]), _PATH_TOLERANCE, max_iter, solutions[number]
             solution = (diagonal.solve(*given) if problem.diagonal else low_rank.solve(*given, proved=False))[0]
             points = np.hstack([factor @ block for factor, block in zip(factors, solution.blocks)])
