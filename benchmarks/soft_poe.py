@@ -140,7 +140,7 @@ def speed():
         )
         given = problem, model.solve_report_.bound
         ours = loosest(by_low_rank, *given, (1e-1, 3e-2, 1e-2, 3e-3, 1e-3))[1]
-        peers = {"SCS": loosest(by_scs, *given, (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5))}
+        peers = {"SCS": loosest(by_scs, *given, (1e-1, 3e-2, 1e-2, 5e-3, 3e-3, 1e-3, 1e-4))}
         if loss == "hinge" and shutil.which("sdpa"):
             peers["SDPA"] = loosest(by_sdpa, *given, (3e-3, 1e-3))
         cells = dict.fromkeys(["SCS", "SDPA"], "has no such loss" if loss == "logistic" else "not installed")

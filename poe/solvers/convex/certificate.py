@@ -105,7 +105,8 @@ def _bound(problem: KernelProblem, solution: Solution, leeway: float) -> float:
             return np.inf
         if _is_too_large(factor):
             loss = 1 - problem.gain(solution.multipliers / (1 + leeway)) / (gain or 1.0)  # From an error of that size.
-            return lowest_eigenvalue_limit(laplacian, problem.gamma * leeway / max(loss / leeway, 0.01))
+            precision = problem.gamma * leeway / max(loss / leeway, 0.01)
+            return lowest_eigenvalue_limit(laplacian, precision, problem.threads)
         if isinstance(factor, Identity):
             return float(np.linalg.eigvalsh(laplacian.toarray())[0])
         operator = laplacian.toarray() if laplacian.nnz > problem.n_items**2 / 20 else laplacian

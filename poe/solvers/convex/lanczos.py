@@ -8,19 +8,23 @@ likewise at the upper end (Kuczynski and Wozniakowski, 1992). So that much is ta
 import numpy as np
 from scipy import linalg, sparse
 
+from poe.support.jobs import run_chunks
+
 RISK = 1e-6  # The chance that the limit is wrong.
 _STRIDE, _MOST_STRIDES = 50, 200  # The steps between two looks at the estimate, which share the risk.
 
 
-def lowest_eigenvalue_limit(matrix: sparse.csr_array, precision: float) -> float:
+def lowest_eigenvalue_limit(matrix: sparse.csr_array, precision: float, threads: int = 1) -> float:
     """Go on until no more than ``precision`` need be taken off, or for 10,000 steps."""
     size = matrix.shape[0]
+    parts = [matrix[rows[0] : rows[-1] + 1] for rows in np.array_split(np.arange(size), min(threads, size))]
     exponent = np.log(2 * 1.648 * np.sqrt(size) * _MOST_STRIDES / RISK)
     vector, previous = np.random.default_rng(0).normal(size=size), np.zeros(size)
     vector /= np.linalg.norm(vector)
     diagonal, beside, length = list[float](), list[float](), 0.0
     for step in range(1, _STRIDE * _MOST_STRIDES + 1):
-        image = matrix @ vector - length * previous
+        image = np.concatenate(run_chunks(lambda part: parts[part] @ vector, len(parts), threads))  # noqa: B023
+        image -= length * previous
         diagonal.append(vector @ image)
         image -= diagonal[-1] * vector
         length = float(np.linalg.norm(image))

@@ -20,6 +20,7 @@ from poe.support.jobs import one_blas_thread
 
 log = logging.getLogger(__name__)
 _FIRST_STEPS = {"hinge": 20, "logistic": 12}  # In the first round. Each later round takes one more.
+_RANDOM_FROM, _RANDOM_AXES, _RANDOM_VARIANCE = 1000, 16, 0.1  # Items; and the start that so many get, in margins.
 _MOST_ROUGH_STEPS = 300  # A solve that takes longer may be missing an axis, so from then on the dual is formed.
 _ARRAYS = 32  # Of the size of the coordinates, that the descent and the search for new axes hold between them.
 
@@ -35,13 +36,15 @@ def solve(
     with one_blas_thread() if problem.n_items < 1000 or problem.threads > 1 else nullcontext():
         run = Run(problem, np.float32 if tol >= 1e-4 else np.float64, start)
         iterations, notes = 0, describe_bound(problem)
-        aim = 0.7 * tol if notes and proved else tol  # Such a bound is a little looser than the estimate.
+        aim = tol / 2 if notes and proved else tol  # Such a bound is a little looser than the estimate.
+        if start is None and isinstance(problem.factors[0], Identity) and problem.n_items >= _RANDOM_FROM:
+            iterations += run.start_at_random(min(_FIRST_STEPS[problem.loss], max_iter))
         for steps in itertools.count(_FIRST_STEPS[problem.loss]):
             run.is_rough &= iterations < _MOST_ROUGH_STEPS
             estimate, additions = run.review(tol)
             if estimate <= aim or iterations >= max_iter:
                 solution = without_idle_axes(problem, run.solution())
-                proof = certify(problem, solution, with_bound=proved, leeway=0.6 * max(tol - estimate, 0.3 * tol))
+                proof = certify(problem, solution, with_bound=proved, leeway=0.6 * max(tol - estimate, tol / 2))
                 if not proved or proof.gap <= tol or iterations >= max_iter:
                     break
                 if run.is_rough:  # Its search for new axes has missed one, and might go on missing it.
@@ -101,6 +104,15 @@ class Run:
         return self.rows.solution(
             [block.astype(float) * root / scale for block, scale in zip(self.blocks, self.scales)]
         )
+
+    def start_at_random(self, steps: int) -> int:
+        """At zero, the lowest eigenvectors of a large sparse dual each move one item, and so make poor first axes."""
+        block = np.random.default_rng(0).normal(size=(self.problem.n_items, _RANDOM_AXES))
+        self.blocks[0] = (block * np.sqrt(_RANDOM_VARIANCE / _RANDOM_AXES)).astype(self.real)
+        self.rows.measure(self._points(self.blocks))
+        steps = self.descend(steps)
+        self.update_multipliers()
+        return steps
 
     def update_multipliers(self) -> None:
         self.rows.update_multipliers()
@@ -165,17 +177,18 @@ class Run:
     def _inverse_curvature(self, X: np.ndarray, spans: list[slice]) -> np.ndarray:
         """A diagonal guess: the cost, plus the kernel's eigenvalue times the penalties' stiffness along each axis."""
         self.rows.pull_by_bends()
-        along = 4 * np.einsum("ij,ij->j", X, self.rows.pull(X)) / len(X)
-        along += np.sqrt(4 * np.sum(self.rows.multipliers**2) / len(X)) + 1e-6 * self.rows.stiffness.mean()
-        # With the identity kernel each item is a direction of its own, held as firmly as its constraints hold it.
-        sizes = [
-            self.rows.pull_on_items() if isinstance(factor, Identity) else spectrum
-            for factor, spectrum in zip(self.factors, self.spectra)
-        ]
-        parts = [
-            1 / (np.abs(cost)[:, None] + np.outer(size, along[span]))
-            for cost, size, span in zip(self.costs, sizes, spans)
-        ]
+        pulled = self.rows.pull(X)
+        typical = float(np.sqrt(4 * np.sum(self.rows.multipliers**2) / len(X)) + 1e-6 * self.rows.stiffness.mean())
+        along, parts = 4 * np.einsum("ij,ij->j", X, pulled) / len(X) + typical, []
+        for factor, cost, spectrum, span in zip(self.factors, self.costs, self.spectra, spans):
+            if isinstance(
+                factor, Identity
+            ):  # Each item's own: twice the sum of stiffness (x_i - x_j)^2 over its pairs.
+                own = (4 * X * pulled - 2 * self.rows.pull(X * X))[:, span].clip(0)
+                bending = own + typical * self.rows.pull_on_items()[:, None]
+            else:
+                bending = np.outer(spectrum, along[span])
+            parts.append(1 / (np.abs(cost)[:, None] + bending))
         return np.concatenate([part.ravel() for part in parts]).astype(self.real)
 
     def extend(self, additions: list[np.ndarray]) -> None:
