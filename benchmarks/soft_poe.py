@@ -23,7 +23,7 @@ CLOSE, SCS_SECONDS = 1e-3, 180  # How near the optimum an objective must be, and
 def gnmds(peer, train, test):
     """cblearn's, with its dimension and then its trace penalty chosen on a fifth of the training answers."""
     part, validation = next(poe.AnswerKFold(5, random_state=0).split_answers(train))
-    usual = np.sqrt(part.weights.sum() / len(part.items))
+    usual = float(np.sqrt(part.weights.sum() / len(part.items)))
 
     def score(answers, tested, dimension, penalty):
         points = peer.fit("GNMDS", answers, n_components=dimension, lambd=penalty, backend="scipy", max_iter=300)[0]
@@ -111,7 +111,7 @@ def by_sdpa(problem, tolerance):
 
 
 def by_scs(problem, tolerance):
-    """Its seconds include handing it the model, which takes under one."""
+    """Its seconds include those that cvxpy takes to hand it the model."""
     report = conic.solve_soft(problem, "scs", tolerance, {"time_limit_secs": SCS_SECONDS})[1]
     return report.objective, report.seconds
 
