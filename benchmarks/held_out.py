@@ -66,7 +66,7 @@ def choices(seed):
     return found
 
 
-def threshold(n_studies=30, values=(0.5, 1.0, 1.5, 2.0, 3.0)):
+def threshold(n_studies=20, values=(0.5, 1.0, 1.5, 2.0, 3.0)):
     """Each cell is the share of right choices, and then the accuracy."""
     columns = []
     for value in values:
