@@ -48,17 +48,17 @@ def folds_for(answers: Comparisons, by_item: bool, rng: np.random.Generator) -> 
 
 
 class Choice(NamedTuple):
-    """The best beta for a fold of so many answers an item, and whether they showed structure. Empty if nothing was tuned."""
+    """The best beta for a fold of so many answers, and whether they showed structure. Empty if nothing was tuned."""
 
     beta: float | None = None
-    answers_each: float = 0.0
+    n_answers: float = 0.0
     has_structure: bool | None = None
 
     def beta_for(self, problem: KernelProblem) -> float:
-        """The best beta keeps out the noise in the answers' pull on an item, which grows as the root of their number."""
+        """The best beta keeps out the noise in the answers' pull, which grows as the root of their number."""
         if self.beta is None:
             return _UNTUNED * least_beta(problem)
-        return self.beta * float(np.sqrt(self.answers_each * problem.n_items / problem.weights.sum()))
+        return self.beta * float(np.sqrt(self.n_answers / problem.weights.sum()))
 
 
 def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int) -> Choice:
@@ -95,22 +95,20 @@ def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int) -> Cho
             best, best_lead = scores, fitted - held_out
         elif fits_noise or multiple >= _LONGEST_PLATEAU * best.setting:
             break
-    answers_each = float(np.mean([each.problem.weights.sum() / each.problem.n_items for each in problems]))
-    return Choice(
-        _between_steps(tried, best, problems[0].problem.loss) * float(np.median(least)),
-        answers_each,
-        best.has_structure,
-    )
+    n_answers = float(np.mean([each.problem.weights.sum() for each in problems]))
+    multiple = _between_steps(tried, best, problems[0].problem.loss)
+    return Choice(multiple * float(np.median(least)), n_answers, best.has_structure)
 
 
 def _between_steps(tried: list[Scores], best: Scores, loss: str) -> float:
     """The best multiple, from a parabola through the best step and its neighbours.
 
     The hinge keeps all clear answers at one margin, so its log loss can favour too low a beta, at which whole axes
-    vanish. So for the hinge, the parabola in accuracy is taken if that gives a higher one.
+    vanish. So for the hinge, the parabola in accuracy is taken if that gives a higher one. That is not so for unseen
+    items, which favour a higher beta than the known ones already.
     """
     curves = [{each.setting: each.log_loss for each in tried}]
-    if loss == "hinge":
+    if loss == "hinge" and best.folds.protocol != "item":
         curves.append({each.setting: 1 - each.row_accuracy()[0] for each in tried})
     return float(max(vertex(curve, best.setting) or best.setting for curve in curves))
 
