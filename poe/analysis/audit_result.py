@@ -199,7 +199,7 @@ def _consistency(audit: Audit) -> list[str]:
     return [
         f"{counted(graph['constraints'], 'distinct constraint')}, of which {graph['cyclic_core']:,} lie on cycles; "
         f"{counted(graph['contradictions'], 'distinct comparison')} answered both ways.",
-        f"Breaking the cycles drops {counted(graph['dropped_answers'], unit)} of {audit.n_answers:,.10g} "
+        f"Breaking the cycles would drop {counted(graph['dropped_answers'], unit)} of {audit.n_answers:,.10g} "
         f"({graph['dropped_answers'] / audit.n_answers:.1%}). "
         f"Reduced, the graph has {counted(graph['reduced'], 'constraint')} and diameter {graph['diameter']:g}.",
         "Only hard POE must do that. The command poe-embed graph lists some cycles, and what is dropped.",

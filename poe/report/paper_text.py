@@ -66,6 +66,8 @@ def _exclusions(findings: Findings, summary: dict[str, Any]) -> list[str]:
         )
     if left_out:
         sentences.append(f"We {'also ' * bool(dropped)}left out {describe_left_out(left_out)}.")
+        if has_several_rows_each(summary):
+            sentences.append(f"The answers that we used make {counted(summary['n_rows'], 'row')}.")
     if (steps := summary.get("graph", {})).get("solved") == "reduced" and steps["dropped_answers"]:
         sentences.append(
             f"To break cycles, we dropped {steps['dropped_answers']:,.10g} of the {steps['answers']:,.10g} comparisons "
