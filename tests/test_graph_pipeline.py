@@ -212,10 +212,10 @@ def test_fit_prints_the_same_counts(folder, words, solved):  # noqa: F811
     assert len(poe.load("out/model.poe").graph_) == steps[solved]
 
 
-def test_short_cycles_are_listed_by_graph_and_stay_in_the_json_of_check(folder):  # noqa: F811
+def test_short_cycles_are_listed_by_graph_and_not_on_the_page_and_stay_in_the_json(folder):  # noqa: F811
     assert ") < (" in run("graph", "answers.csv").stdout
-    assert ") < (" not in run("check", "answers.csv").stdout
-    assert facts("check", "answers.csv")["cycles"]
+    assert facts("fit", "answers.csv", "--replicates", 0, "-o", "fit")["audit"]["cycles"]
+    assert "Short cycles" not in (folder / "fit/report.html").read_text(encoding="utf-8")
 
 
 def test_with_items_left_out_every_figure_is_for_the_part_that_was_fitted(folder, plane):  # noqa: F811

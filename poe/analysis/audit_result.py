@@ -128,10 +128,15 @@ def by_topic(audit: Audit) -> dict[str, list[str]]:
         "More answers": _more_answers(audit),
         "Coverage": _coverage(audit),
         "Consistency": _consistency(audit),
+        "Short cycles": list(map(cycle_in_words, audit.cycles)),
         "Noise ceiling": _ceiling(audit),
         "Raters": _raters(audit),
     }
     return {topic: lines for topic, lines in topics.items() if lines}
+
+
+def cycle_in_words(cycle: list[tuple[Any, Any]]) -> str:
+    return " < ".join(f"({first}, {second})" for first, second in [*cycle, cycle[0]])
 
 
 def _has_several_rows_each(audit: Audit) -> bool:
@@ -199,10 +204,10 @@ def _consistency(audit: Audit) -> list[str]:
     return [
         f"{counted(graph['constraints'], 'distinct constraint')}, of which {graph['cyclic_core']:,} lie on cycles; "
         f"{counted(graph['contradictions'], 'distinct comparison')} answered both ways.",
-        f"Breaking the cycles would drop {counted(graph['dropped_answers'], unit)} of {audit.n_answers:,.10g} "
+        f"For hard POE, breaking the cycles drops {counted(graph['dropped_answers'], unit)} of {audit.n_answers:,.10g} "
         f"({graph['dropped_answers'] / audit.n_answers:.1%}). "
         f"Reduced, the graph has {counted(graph['reduced'], 'constraint')} and diameter {graph['diameter']:g}.",
-        "Only hard POE must do that. The command poe-embed graph lists some cycles, and what is dropped.",
+        "The command poe-embed graph shows those steps.",
     ]
 
 

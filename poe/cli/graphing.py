@@ -25,10 +25,11 @@ def graph(
     seed: Seed = 0,
 ) -> Result:
     """Break the constraint graph's cycles and reduce it. Write graph.csv, graph.graphml, dropped.csv and graph.png."""
+    from poe.analysis.audit_result import cycle_in_words
     from poe.analysis.graph_steps import count_steps, dropped_answers
     from poe.answers.comparisons import as_comparisons
     from poe.plots.graph import cleaning_figure, most_compared_item
-    from poe.report.graph_text import cycle_in_words, steps_in_lines
+    from poe.report.graph_text import steps_in_lines
     from poe.selection.evaluation import require_answers
     from poe.support.checks import require_choice, warn
     from poe.support.files import staged

@@ -25,10 +25,6 @@ def steps_in_a_sentence(steps: dict[str, Any]) -> str:
     return f"{steps['answers']:,.10g} comparisons, {counts}, diameter {steps['diameter']:,.10g}. {cleaning}."
 
 
-def cycle_in_words(cycle: list[tuple[Any, Any]]) -> str:
-    return " < ".join(f"({first}, {second})" for first, second in [*cycle, cycle[0]])
-
-
 def _dropped(steps: dict[str, Any]) -> str:
     dropped = f"{steps['dropped_answers']:,.10g} of the comparisons ({steps['dropped_answers'] / steps['answers']:.1%})"
     if not steps["dropped_answers"]:
