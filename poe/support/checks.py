@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
-import psutil
 
 from poe.support.advice import advice
 
@@ -135,6 +134,8 @@ def require_memory(size: float, job: str, remedy: str) -> None:
 
 def free_memory() -> int:
     """The bytes that this process can still take: the least that the machine, its container and its ulimit allow."""
+    import psutil  # Not at the top, since the GPU benchmark must run with only torch and numpy.
+
     machine = psutil.virtual_memory()
     rooms = [machine.available]
     for folder, controller in _cgroups():
