@@ -18,9 +18,9 @@ settings.load_profile("quick")
 
 
 def pytest_collection_modifyitems(items):
-    """Whatever needs the real studies, a pretrained model or a browser is slow."""
+    """Whatever needs the real studies, a pretrained model, a browser or a folder to run commands in is slow."""
     for item in items:
-        if {"data", "pretrained", "open_page"} & set(getattr(item, "fixturenames", ())):
+        if {"data", "pretrained", "open_page", "folder"} & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.slow)
 
 

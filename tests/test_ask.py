@@ -15,6 +15,8 @@ from tests.test_cli import facts, run
 NAMES = ["<script>alert(1)</script>", "=1+1", 'a "b", c; d', "Björk", "left", "none", *"ghijklmn"]
 PLACE = dict(zip(NAMES, np.arange(len(NAMES)) ** 1.2))
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):

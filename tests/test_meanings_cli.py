@@ -11,7 +11,7 @@ from benchmarks.people import TwoGroups
 from poe.features.properties import read_groups, read_levels, read_properties
 from tests.test_cli import facts, folder, run  # noqa: F401
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 HOSTILE = "=<b>$x^$"
 
 
