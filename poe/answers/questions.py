@@ -275,4 +275,6 @@ def pick(values: Any, chosen: Any) -> Any:
         # Seen as single entries, whole rows are copied several times faster, and with no list of their positions.
         rows = np.ascontiguousarray(values).view(f"V{values.itemsize * values.shape[1]}")[:, 0]
         return rows[chosen].view(values.dtype).reshape(-1, values.shape[1])
+    if isinstance(chosen, np.ndarray) and chosen.dtype.kind == "i":
+        return values.take(chosen, axis=0)  # Quicker than indexing, for whole rows.
     return values[chosen]

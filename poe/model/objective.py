@@ -21,7 +21,7 @@ from poe.model.likelihoods.row_losses import ROW_LOSSES, RowLoss
 from poe.model.noise import NoLaw, PowerLaw
 from poe.model.observers import USUAL_LAPSE, Raters, SharedObserver, as_read_only
 from poe.model.priors import Prior
-from poe.model.shortcuts import PairTable, corners_of, with_anchors_first
+from poe.model.shortcuts import PairTable, corners_of, in_cache_order, with_anchors_first
 from poe.model.spaces import FeatureSpace, FreeSpace
 from poe.support.jobs import run_chunks
 
@@ -29,7 +29,7 @@ LOSSES = ("logistic", "soe", "ste", "tste", "ckl", "gnmds")  # Those that Ordina
 _BATCH = 40_000  # Pairs whose distances and slopes stay in the cache together.
 USUAL_INFORMATION = 0.1  # About an item, in one pair of one answer.
 _WORTH_A_THREAD = 4000  # Pairs.
-_FEW_ITEMS = 2000
+_FEW_ITEMS, _MANY_ITEMS = 2000, 50_000
 _MOST_CHUNKS = 8  # Each has a gradient of its own, and threads share them out.
 
 
@@ -96,8 +96,11 @@ class Observations:
         for block, counts, raters in self.blocks:
             size = max(_BATCH // len(block.pairs), 1)
             constant = np.full(size, counts[0], dtype=np.float32) if is_constant(counts) else None
+            # The other losses are seldom tuned, and so would gain less than the copy costs.
+            is_sorted = self.n_items > _MANY_ITEMS and self.loss not in ROW_LOSSES
+            order = in_cache_order(block, self.n_items) if is_sorted else None
             for start in range(0, len(block), size):
-                span: Any = slice(start, start + size)
+                span: Any = slice(start, start + size) if order is None else order[start : start + size]
                 if self.n_items <= _FEW_ITEMS:
                     # Questions in a row that share an item wait on each other to add to its gradient. So mix them.
                     span = start + np.random.default_rng(0).permutation(min(size, len(block) - start))

@@ -1,7 +1,7 @@
-"""Two layouts that make the usual model's gradient cheaper, for the questions that allow them.
+"""Layouts that make the usual model's gradient cheaper, for the questions that allow them.
 
 The pairs of a triad share three items, which are then loaded once. And a study that asks about the same pairs many
-times needs each pair's distance and score only once.
+times needs each pair's distance and score only once. A large map is read in an order that the cache can follow.
 """
 
 from dataclasses import replace
@@ -34,6 +34,14 @@ def with_anchors_first(block: Block) -> Block:
     columns = [np.where(turn_first, j, i), np.where(turn_first, i, j)]
     columns += [np.where(turn_second, l, k), np.where(turn_second, k, l)]
     return replace(block, shown=np.column_stack(columns))
+
+
+def in_cache_order(block: Block, n_items: int) -> np.ndarray:
+    """The questions in 16 sweeps along their first item. In each, the second and the last lie in a quarter of the map."""
+    key = np.zeros(len(block), dtype=np.uint16)  # numpy sorts these in linear time.
+    for column, n_parts in ((1, 4), (-1, 4), (0, 4096)):
+        key = n_parts * key + (block.shown[:, column] // (n_items // n_parts + 1)).astype(np.uint16)
+    return np.argsort(key, kind="stable")
 
 
 class PairTable(NamedTuple):

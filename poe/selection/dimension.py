@@ -15,10 +15,10 @@ _HOPELESS = 1.25  # No tuning makes up for a log loss that is this many times th
 _BENDS = 3  # Up to this dimension, a wrong noise law can be mistaken for another axis.
 
 
-def over_dimensions(search: Search, widest: Scores) -> tuple[Scores, list[Scores]]:
+def over_dimensions(search: Search, widest: list[Scores]) -> tuple[Scores, list[Scores]]:
     """The smallest dimension that predicts as well as any, and the best candidate of each that was tried."""
     allowed = [dimension for dimension in DIMENSIONS if dimension < search.n_items]
-    found = _project(search, widest)
+    found = _project(search, widest[0]) + widest[1:]
     # The noise is learnt where the fit is best. With axes to spare, a low power would win just by damping them.
     best = found.index(best_of(found))
     found[best] = search.with_best_alpha(found[best])
@@ -50,24 +50,27 @@ def range_of_equals(chosen: Scores, tried: list[Scores]) -> tuple[int, int]:
     return min(equals), max(equals)
 
 
-def widen(search: Search, setting: Setting) -> Scores:
+def widen(search: Search, setting: Setting) -> list[Scores]:
     """Double the dimension until half as many predict as well, or up to 16 if none has shown any structure.
 
-    A very large study shows a few spare axes so clearly that there three quarters as many will do.
+    A very large study starts wider. It shows a few spare axes so clearly that there three quarters as many will do, and
+    that candidate is then returned too, before the widest.
     """
     most = max(dimension for dimension in DIMENSIONS if dimension < search.n_items)
-    wide = search.with_best_alpha(search.first(replace(setting, dimension=min(_DOUBLINGS[0], most))))
+    first, *others = _DOUBLINGS[1:] if search.is_very_large else _DOUBLINGS
+    wide = search.with_best_alpha(search.first(replace(setting, dimension=min(first, most))))
     narrow = wide if search.is_very_large else search.moved(wide, dimension=min(2, most))
-    for dimension in _DOUBLINGS[1:]:
+    for dimension in others:
         if search.is_very_large:
             narrow = search.moved(wide, dimension=max(3 * wide.setting.dimension // 4, 1))
-        enough = narrow.no_worse_than(wide)
-        if wide.setting.dimension == most or (enough and narrow.has_structure):
+        if wide.setting.dimension == most:
             break
+        if narrow.no_worse_than(wide) and narrow.has_structure:
+            return [narrow, wide] if search.is_very_large else [wide]
         # New axes are slow to grow in a fitted map, as are those that a strong penalty has flattened. So start afresh.
         wider = replace(wide.setting, dimension=min(dimension, most), alpha=min(wide.setting.alpha, setting.alpha))
         narrow, wide = wide, search.with_best_alpha(search.first(wider))
-    return wide
+    return [wide]
 
 
 def _project(search: Search, wide: Scores, fewest: int = 1) -> list[Scores]:

@@ -206,7 +206,7 @@ def _search_with_features(
         return None, False
     widest, gain, is_clear = found
     if request.dimension is None:
-        chosen, tried = over_dimensions(search, widest)
+        chosen, tried = over_dimensions(search, [widest])
     else:
         tried = [chosen := search.tuned(search.moved(widest, dimension=setting.dimension))]
     chosen = smoothed(search, chosen, gain)

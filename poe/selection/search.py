@@ -96,8 +96,13 @@ class Search:
 
         With few answers a weak penalty predicts nothing, and small steps from there only wander. Then leaps are tried.
         """
-        shape = self.n_items, setting.dimension
-        best = self._judge(setting, [starts.at_random(shape, self.rng, setting.prior) for _ in self.training], None)
+        begin = [starts.at_random((self.n_items, setting.dimension), self.rng, setting.prior) for _ in self.training]
+        if self._unfolds(setting):
+            begin = [
+                stochastic.unfold(*weighted_rows(each.questions), start, self.rng, thread_count(self.n_jobs))
+                for each, start in zip(self.training, begin)
+            ]
+        best = self._judge(setting, begin, None)
         if "alpha" in self.free and not best.has_structure:
             last = best
             for _ in range(3):
@@ -185,12 +190,19 @@ class Search:
         is_held = width >= _LEAST_HOLD or geometry.radius_of(candidate.points[0]) < _SHRUNKEN
         return self.training[0].loss == "logistic" and not is_held and candidate.row_accuracy()[0] < _NOISY
 
+    def _unfolds(self, setting: Setting) -> bool:
+        """Whether stochastic passes start each map. They need the rows, of which larger questions have too many."""
+        are_small = all(len(block.pairs) in (2, 3) for block in self.questions.blocks)
+        return self.is_very_large and are_small and not setting.prior and self.training[0].loss == "logistic"
+
     def _judge(self, setting: Setting, begin: list[np.ndarray], near: Scores | None) -> Scores:
         log.info("Judging dimension %d with alpha %.3g on held-out answers", setting.dimension, setting.alpha)
         threads = thread_count(self.n_jobs) if len(begin) == 1 else 1
         patience = lbfgs.WARM_PATIENCE if near and setting.dimension <= near.setting.dimension else lbfgs.PATIENCE
+        is_precise = near and self.is_very_large and near.row_accuracy()[0] >= _NOISY  # Then late steps still gain.
+        brief = lbfgs.BRIEF_LIMITS if self._unfolds(setting) and not is_precise else None
         jobs = [
-            (setting.objective(each, threads), start, *lbfgs.rough_limits(each), patience)
+            (setting.objective(each, threads), start, *(brief or (*lbfgs.rough_limits(each), patience)))
             for each, start in zip(self.training, begin)
         ]
         fits = run_jobs(lbfgs.minimise, jobs, self.n_jobs, serial=not self.training[0].gains_from_threads, brief=True)

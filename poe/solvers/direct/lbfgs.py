@@ -12,6 +12,8 @@ from poe.solvers.report import SolveReport
 from poe_graphs import compiled
 
 PATIENCE, WARM_PATIENCE = 5, 3  # Steps. A start near the optimum has no plateau to cross.
+# The tolerance, most steps and patience after stochastic passes have crossed it. Later steps would mostly fit noise.
+BRIEF_LIMITS = 7e-3, 300, 2
 
 
 # In a large study the last digits take most of the time and move no item visibly, so tolerances loosen with its size.

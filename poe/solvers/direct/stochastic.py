@@ -1,7 +1,8 @@
-"""A quick layout of many nearly consistent rows, by stochastic passes on the soft ordinal loss.
+"""Stochastic passes over many rows. A row pulls by how far it falls short of a margin of 1, up to a limit.
 
-The margin stays at 1 while the coordinates are stretched round by round. Early on every row pulls, which sorts out
-the map as a whole; later only near misses do.
+A few passes unfold a random cloud into the outline of the map, which takes L-BFGS three times as many steps. Where the
+rows are nearly consistent they also finish it: the margin stays at 1 while the coordinates are stretched round by
+round, so that in the end only near misses pull.
 
 Once few rows matter, threads screen all of them for those that do, and the passes visit that shortlist alone. Threads
 that move items at the same time never share one, so the result does not depend on their number.
@@ -11,7 +12,8 @@ import logging
 
 import numpy as np
 
-from poe.model.primitives import AHEAD, prefetch
+from poe.model.loops import padded
+from poe.model.primitives import AHEAD, add_pull, prefetch, squared_gap
 from poe.solvers.direct.waves import Block, Wave, in_waves
 from poe.solvers.geometry import principal_axes
 from poe.support.jobs import run_chunks
@@ -19,9 +21,22 @@ from poe_graphs import compiled
 
 log = logging.getLogger(__name__)
 _RATE, _STRETCH = 0.15, 1.3
+_MOST_RATE = 0.35  # More would overshoot the row's own margin.
+_MOST_SHORTFALL = 2.0  # A row that fails by more pulls no harder, as under the logistic loss.
+_UNFOLDING = 450  # Rows that each item must be in, over all passes, for a map to emerge from a random cloud.
 _REACH = 2.0  # A row that holds by more margins than this is left off the shortlist.
 _REPEATS = 3  # Passes over one shortlist.
 _SAMPLE = 2000  # Rows that tell whether a shortlist would be short.
+
+
+def unfold(
+    rows: np.ndarray, weights: np.ndarray, start: np.ndarray, rng: np.random.Generator, threads: int
+) -> np.ndarray:
+    """From a random start, a rough map of noisy rows, on the scale of the logistic loss."""
+    n_passes = int(np.clip(_UNFOLDING * len(start) / (2 * len(rows)), 2, 8))
+    rate = 0.09 * n_passes**0.5  # An item in many rows is shaken by more of them.
+    rounds = [(1.0, rate)] * n_passes + [(1.0, rate / 2), (1.0, rate / 5)]
+    return 2 * _moved(start, in_waves(rows, weights, len(start), rng, threads), threads, rounds)
 
 
 def lay_out(
@@ -32,22 +47,23 @@ def lay_out(
     The spare axis lets a twisted map turn over, which it could not do in its own dimension.
     """
     waves = in_waves(rows, weights, len(start), rng, threads)
-    _run(waves, X := start.copy(), threads, [(1.0, 0.1)] * 4 + [(_STRETCH, _RATE)] * 4)
-    X = np.ascontiguousarray(principal_axes(X)[:, :-1], dtype=np.float32)
-    _run(waves, X, threads, [(_STRETCH, _RATE)] * 10 + [(1.0, rate) for rate in np.geomspace(_RATE, 0.01, 4)])
-    return X
+    wide = _moved(start, waves, threads, [(1.0, 0.1)] * 4 + [(_STRETCH, _RATE)] * 4)
+    rounds = [(_STRETCH, _RATE)] * 10 + [(1.0, rate) for rate in np.geomspace(_RATE, 0.01, 4)]
+    return _moved(principal_axes(wide)[:, :-1], waves, threads, rounds)
 
 
-def _run(waves: list[Wave], X: np.ndarray, threads: int, rounds: list[tuple[float, float]]) -> None:
+def _moved(start: np.ndarray, waves: list[Wave], threads: int, rounds: list[tuple[float, float]]) -> np.ndarray:
     """Each round stretches the map by a factor, and then passes over the rows at a rate."""
+    X = padded(np.ascontiguousarray(start, dtype=np.float32))
     blocks = [block for wave in waves for block in wave]
     sample = np.concatenate([block.rows[: _SAMPLE // len(blocks) + 1] for block in blocks])
     for stretch, rate in rounds:
-        log.info("Stochastic passes: the map is %.3g margins wide", X[:1000].std())
+        log.info("Stochastic passes: the map is %.3g margins wide", X[:1000, 0].std())
         X *= stretch
         is_sparse = len(_screen(X, sample, _REACH)) < 0.4 * len(sample)
         for wave in _shortlist(X, waves, threads) * _REPEATS if is_sparse else waves:
             _pass_together(X, wave, rate, threads)
+    return X[:, : start.shape[1]].copy()
 
 
 def _pass_together(X: np.ndarray, wave: Wave, rate: float, threads: int) -> None:
@@ -69,58 +85,49 @@ def _look_ahead(X: np.ndarray, rows: np.ndarray, row: int) -> None:
 
 
 @compiled(vectorised=True, inline=True)
-def _lengths(X: np.ndarray, i: int, j: int, k: int, l: int, width: int) -> tuple[float, float]:
-    near = far = np.float32(1e-12)
-    for axis in range(width):
-        near += (X[i, axis] - X[j, axis]) ** 2
-        far += (X[k, axis] - X[l, axis]) ** 2
-    return np.sqrt(near), np.sqrt(far)
+def _length(X: np.ndarray, i: int, j: int) -> float:
+    """X is padded. Each width that the compiler is told of becomes one vector operation."""
+    if X.shape[1] == 2:
+        square = squared_gap(X, i, j, 0, 2)
+    elif X.shape[1] == 4:
+        square = squared_gap(X, i, j, 0, 4)
+    else:
+        square = squared_gap(X, i, j, 0, 8)
+        for axis in range(8, X.shape[1], 8):
+            square += squared_gap(X, i, j, axis, 8)
+    return np.sqrt(square + np.float32(1e-12))
 
 
 @compiled(vectorised=True, inline=True)
-def _screen_at(X: np.ndarray, rows: np.ndarray, reach: float, width: int) -> np.ndarray:
+def _part(X: np.ndarray, i: int, j: int, share: float) -> None:
+    """Move each of two items away from the other, by a share of their distance."""
+    if X.shape[1] == 2:
+        add_pull(X, share, X, i, j, 0, 2)
+    elif X.shape[1] == 4:
+        add_pull(X, share, X, i, j, 0, 4)
+    else:
+        for axis in range(0, X.shape[1], 8):
+            add_pull(X, share, X, i, j, axis, 8)
+
+
+@compiled(vectorised=True)
+def _screen(X: np.ndarray, rows: np.ndarray, reach: float) -> np.ndarray:
     found, count = np.empty(len(rows), dtype=np.int32), 0
     for row in range(len(rows)):
         _look_ahead(X, rows, row)
         i, j, k, l = np.uint32(rows[row, 0]), np.uint32(rows[row, 1]), np.uint32(rows[row, 2]), np.uint32(rows[row, 3])
-        near, far = _lengths(X, i, j, k, l, width)
         found[count] = row  # Written without a branch, so that the loads of many rows overlap.
-        count += far - near < reach
+        count += _length(X, k, l) - _length(X, i, j) < reach
     return found[:count]
-
-
-@compiled(vectorised=True, inline=True)
-def _pass_at(X: np.ndarray, rows: np.ndarray, shares: np.ndarray, rate: float, width: int) -> None:
-    for row in range(len(rows)):
-        _look_ahead(X, rows, row)
-        i, j, k, l = np.uint32(rows[row, 0]), np.uint32(rows[row, 1]), np.uint32(rows[row, 2]), np.uint32(rows[row, 3])
-        near, far = _lengths(X, i, j, k, l, width)
-        # A step of more than a third would overshoot the row's own margin.
-        move = min(rate * shares[min(row, len(shares) - 1)], np.float32(0.35)) * max(
-            near + np.float32(1) - far, np.float32(0)
-        )
-        inward, outward = min(move / near, np.float32(0.5)), move / far
-        for axis in range(width):
-            pull, push = inward * (X[i, axis] - X[j, axis]), outward * (X[k, axis] - X[l, axis])
-            X[i, axis] -= pull
-            X[j, axis] += pull
-            X[k, axis] += push
-            X[l, axis] -= push
-
-
-# In two and three dimensions, a width that the compiler knows makes the loops twice as quick.
-@compiled(vectorised=True)
-def _screen(X: np.ndarray, rows: np.ndarray, reach: float) -> np.ndarray:
-    if X.shape[1] == 2:
-        return _screen_at(X, rows, reach, 2)
-    return _screen_at(X, rows, reach, 3) if X.shape[1] == 3 else _screen_at(X, rows, reach, X.shape[1])
 
 
 @compiled(vectorised=True)
 def _pass(X: np.ndarray, rows: np.ndarray, shares: np.ndarray, rate: float) -> None:
-    if X.shape[1] == 2:
-        _pass_at(X, rows, shares, rate, 2)
-    elif X.shape[1] == 3:
-        _pass_at(X, rows, shares, rate, 3)
-    else:
-        _pass_at(X, rows, shares, rate, X.shape[1])
+    for row in range(len(rows)):
+        _look_ahead(X, rows, row)
+        i, j, k, l = np.uint32(rows[row, 0]), np.uint32(rows[row, 1]), np.uint32(rows[row, 2]), np.uint32(rows[row, 3])
+        near, far = _length(X, i, j), _length(X, k, l)
+        shortfall = min(max(near + np.float32(1) - far, np.float32(0)), np.float32(_MOST_SHORTFALL))
+        move = min(rate * shares[min(row, len(shares) - 1)], np.float32(_MOST_RATE)) * shortfall
+        _part(X, i, j, -min(move / near, np.float32(0.5)))
+        _part(X, k, l, move / far)
