@@ -34,7 +34,7 @@ from poe.support.checks import (
     require_memory,
     require_positive,
 )
-from poe.support.jobs import one_blas_thread, thread_count
+from poe.support.jobs import one_blas_thread, run_chunks, thread_count
 from poe_graphs import ConstraintGraph
 from poe_kernels import LANDMARKS_FROM, FeatureMap, Kernel
 
@@ -239,14 +239,15 @@ class MKPOE(FeatureEstimator):
     def _problem(
         self, views: Views, answers: Comparisons, rng: np.random.Generator, *, is_fold: bool = False
     ) -> tuple[dict[str, FeatureMap], KernelProblem, ConstraintGraph]:
-        # Under a cap, or with one kernel, the matrix products use the cores instead.
-        threads = thread_count(self.n_jobs) if len(views.terms) > 1 and self.objective == "margin" else 1
+        # With one kernel, the matrix products use the cores instead.
+        threads = thread_count(self.n_jobs) if len(views.terms) > 1 else 1
         with one_blas_thread() if threads > 1 else nullcontext():
             maps, factors, basis = views.fit(answers.items, self._landmarks(len(answers.items), is_fold), threads)
         graph, cap = answers.graph(), None
         acyclic = graph.break_cycles(random_state=rng) if self.clean or self.objective == "variance" else graph
         if self.objective == "variance":
             cap = acyclic.paper_cap() if self.cap == "paper" else float(self.cap)
+            threads = 1  # So they do under a cap.
         graph = acyclic.reduce() if self.clean else graph
         problem = KernelProblem.of(graph, factors, self.loss, threads, self.loss == "logistic")
         return (
@@ -287,12 +288,18 @@ class MKPOE(FeatureEstimator):
         folds = folds_for(answers, bool(views.tables), rng)
         if folds is None:
             return Choice()
-        problems, place = [], naming.find(answers.items, items)
-        for train in map(compact, folds.training):
-            maps, problem, _ = self._problem(views, train, rng, is_fold=True)
-            factors = mapped(maps, views.stored(items), naming.find(items, train.items))
-            problems.append(FoldProblem(problem, [factor[place] for factor in factors]))
-        return choose_beta(folds, problems, self.max_iter, thread_count(self.n_jobs))
+        place, stored = naming.find(answers.items, items), views.stored(items)
+        threads, seeds = thread_count(self.n_jobs), rng.integers(2**63, size=len(folds.training))
+
+        def problem_of(number: int) -> FoldProblem:
+            train = compact(folds.training[number])
+            maps, problem, _ = self._problem(views, train, np.random.default_rng(seeds[number]), is_fold=True)
+            factors = mapped(maps, stored, naming.find(items, train.items))
+            return FoldProblem(problem, [factor[place] for factor in factors])
+
+        with one_blas_thread() if len(seeds) > 1 else nullcontext():
+            problems = run_chunks(problem_of, len(seeds), threads)
+        return choose_beta(folds, problems, self.max_iter, threads)
 
     def _keep(self, maps: dict[str, FeatureMap], problem: KernelProblem, solution: Solution) -> None:
         points = problem.points(solution.blocks)

@@ -13,7 +13,7 @@ from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances
 from poe.model.observers import SHARED
 from poe.selection.fitted_map import FittedMap
-from poe.selection.held_out import N_FOLDS, STRUCTURE, Folds, Scores, vertex
+from poe.selection.held_out import N_FOLDS, STRUCTURE, Folds, Scores, best_of, vertex
 from poe.solvers import geometry
 from poe.solvers.convex import diagonal, low_rank
 from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution
@@ -22,6 +22,7 @@ from poe.support.jobs import one_blas_thread, run_chunks
 
 log = logging.getLogger(__name__)
 _PATH = 1.5 * 2.0 ** np.arange(18)
+_FIRST_STEP = 2  # The steps below it are seldom the best, and are tried only if none above it gains.
 _UNTUNED, _LONGEST_PLATEAU, _CAPPED_PLATEAU = 24.0, 32, 4
 _STEPS_UNDER_A_CAP = 40  # For each beta. The map has settled by then, and further steps would only raise its bound.
 _PATH_TOLERANCE = 2e-2
@@ -97,9 +98,9 @@ def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int, thread
             maps, fitted = zip(*run_chunks(lambda number: solve_fold(number, multiple), len(problems), threads))
         return Scores(folds, list(maps), multiple, power=1.0), float(np.mean(fitted))
 
-    best, fitted = solved(float(_PATH[0]))
+    best, fitted = solved(float(_PATH[_FIRST_STEP]))
     best_lead, tried = fitted - best.row_accuracy()[0], [best]
-    for multiple in _PATH[1:].tolist():
+    for multiple in _PATH[_FIRST_STEP + 1 :].tolist():
         scores, fitted = solved(multiple)
         held_out, error = scores.row_accuracy()
         tried.append(scores)
@@ -108,6 +109,10 @@ def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int, thread
             best, best_lead = scores, fitted - held_out
         elif fits_noise or multiple >= (_CAPPED_PLATEAU if is_capped else _LONGEST_PLATEAU) * best.setting:
             break
+    if best is tried[0]:
+        solutions[:] = [None] * len(problems)
+        tried += [solved(multiple)[0] for multiple in _PATH[:_FIRST_STEP].tolist()]
+        best = best_of(sorted(tried, key=lambda each: each.setting))
     n_answers = float(np.mean([each.problem.weights.sum() for each in problems]))
     multiple = _between_steps(tried, best, problems[0].problem.loss)
     return Choice(multiple * float(np.median(least)), n_answers, best.has_structure)

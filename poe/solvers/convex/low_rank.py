@@ -41,7 +41,7 @@ def solve(
             iterations += run.start_at_random(min(_FIRST_STEPS[problem.loss], max_iter))
         for steps in itertools.count(_FIRST_STEPS[problem.loss]):
             run.is_rough &= iterations < _MOST_ROUGH_STEPS
-            estimate, additions = run.review(tol)
+            estimate, additions = run.review(tol) if proved or iterations < max_iter else (tol, [])
             if estimate <= aim or iterations >= max_iter:
                 solution = without_idle_axes(problem, run.solution())
                 proof = certify(problem, solution, with_bound=proved, leeway=0.6 * max(tol - estimate, tol / 2))
