@@ -19,22 +19,14 @@ from tests.test_cli import run
 # Centres of the dots by item, boxes of the names and pictures, and both ends of every line, all in the window's pixels.
 DRAWN = """(() => {
   const box = (element) => { const { left, top, right, bottom } = element.getBoundingClientRect(); return [left, top, right, bottom]; };
-  const [left, top] = box(map.querySelector(".main-svg")), dots = {};
-  const traces = [...map.querySelectorAll(".scatterlayer .trace")].filter((trace) => trace.__data__[0].trace.marker?.symbol instanceof Array);
-  for (const trace of traces) {
-    const { members } = data.classes[trace.__data__[0].trace.meta];
-    for (const point of trace.querySelectorAll(".point")) {
-      const [x, y, right, bottom] = box(point), plot = plotRectangle();
-      const isInView = right > plot.left && x < plot.right && bottom > plot.top && y < plot.bottom;
-      if (isInView) dots[data.labels[members[point.__data__.i]]] = box(point);
-    }
-  }
-  const lines = [...map.querySelectorAll(".layer-above .shapelayer path")].flatMap((path) => path.getAttribute("d").split("M"))
+  const { left, top } = plotRectangle();
+  const dots = Object.fromEntries([...map.querySelectorAll(".dots circle")].map((dot) => [data.labels[dot.dataset.item], box(dot)]));
+  const lines = [...map.querySelectorAll(".leaders")].flatMap((path) => path.getAttribute("d").split("M"))
     .map((line) => line.split(/[L,]/).map(Number)).filter((ends) => ends.length === 4)
     .map(([a, b, c, d]) => [a + left, b + top, c + left, d + top]);
-  const names = [...map.querySelectorAll(".annotation-text")].map((text) => [text.textContent, box(text)]);
+  const names = [...map.querySelectorAll(".names text")].map((text) => [text.textContent, box(text)]);
   const sources = Object.fromEntries(Object.entries(data.images).map(([item, { source }]) => [source, data.names[item]]));
-  const pictures = [...map.querySelectorAll(".imagelayer image")].map((image) => [sources[image.href.baseVal], box(image)]);
+  const pictures = [...map.querySelectorAll("image")].map((image) => [sources[image.href.baseVal], box(image)]);
   return { dots, lines, names: Object.fromEntries(names), pictures: Object.fromEntries(pictures) };
 })()"""
 NAMES = [f"red-paint-{number}" for number in range(1, 121)]
@@ -135,7 +127,8 @@ def test_search_pins_the_exact_name_brings_it_into_view_and_lists_its_support(pa
     assert [int(text[:-1]) for text in cells[:, 2]] == pytest.approx(100 * expected["support"], abs=0.51)
     for name, picture in itertools.product(drawn["names"].values(), drawn["pictures"].values()):
         assert gap(middle(name)[0], picture) > 0
-    assert page.evaluate("map.data.at(-2).x.length") == 10
+    assert page.evaluate("nearPinned().length") == 10
+    assert page.locator("#map .near circle").count() == len({*expected["item"]} & {*drawn["dots"]})
     page.mouse.click(*middle(other)[0])
     assert drawn["pictures"][page.text_content("#details h3")] == other
 
@@ -151,12 +144,53 @@ def test_the_keyboard_pans_and_keeps_its_focus(page):
     assert page.evaluate("details.contains(document.activeElement)")
 
 
+def drag(page, start, end):
+    page.mouse.move(*start)
+    page.mouse.down()
+    page.mouse.move(*end, steps=3)
+    page.mouse.up()
+
+
+def test_the_ticks_give_each_dots_coordinates_at_any_zoom_and_on_one_scale(page, report):
+    truth = poe.load(report.with_name("model.poe")).to_frame()
+    for _ in range(3):
+        dots, slopes = drawn_on(page)["dots"], []
+        for axis, name in enumerate("xy"):
+            ticks = page.locator(f".{name}tick").all()
+            places = [(box := tick.bounding_box())[name] + box[("width", "height")[axis]] / 2 for tick in ticks]
+            line = np.polyfit([float(tick.text_content().replace("−", "-")) for tick in ticks], places, 1)
+            expected = np.polyval(line, truth.loc[list(dots)].iloc[:, axis])
+            assert middle(list(dots.values()))[:, axis] == pytest.approx(expected, abs=1.5)
+            slopes.append(line[0])
+        assert slopes[0] == pytest.approx(-slopes[1], rel=0.01)
+        page.click("#closer")
+
+
+def test_a_drag_zooms_or_pans_without_pinning_and_a_double_click_shows_all(page):
+    whole, plot = drawn_on(page)["dots"], page.locator("#map .plot").bounding_box()
+    centre = np.array([plot["x"] + plot["width"] / 2, plot["y"] + plot["height"] / 2])
+    name = min(whole, key=lambda name: np.linalg.norm(middle(whole[name]) - centre))
+    [own] = middle(whole[name])
+    drag(page, own - 40, own + 40)
+    zoomed = drawn_on(page)["dots"]
+    assert len(zoomed) < len(whole) / 2
+    assert middle(zoomed[name])[0] == pytest.approx(centre, abs=10)
+    page.check("#pan")
+    drag(page, centre, centre + np.array([70, -30]))
+    assert (middle(drawn_on(page)["dots"][name]) - middle(zoomed[name]))[0] == pytest.approx([70, -30], abs=1)
+    assert page.evaluate("state.pinned") is None
+    page.mouse.dblclick(plot["x"] + 2, plot["y"] + 2)
+    assert drawn_on(page)["dots"] == whole
+
+
 def test_a_hidden_class_loses_its_names_pictures_and_regions(page):
-    page.locator(".legend .traces", has_text="one").locator(".legendtoggle").click()
-    page.wait_for_function("state.hidden.length")
+    page.get_by_role("button", name="one", exact=True).click()
+    page.wait_for_function("() => state.hidden.length")
     drawn = drawn_on(page)
     assert not {*drawn["names"], *drawn["pictures"]} & set(NAMES[:40]) and len(drawn["pictures"]) == 80
-    assert page.evaluate("map.data[1].x.filter((x) => x === null).length") == 80
+    assert page.get_attribute("#map .regions", "d").count("M") == 80
+    page.keyboard.press("Enter")  # The entry has kept the focus.
+    assert len(drawn_on(page)["pictures"]) == 120
 
 
 def test_any_axis_can_be_chosen_and_the_controls_match_the_map_after_back(page):
@@ -210,9 +244,9 @@ def test_a_pinned_item_has_its_name_on_a_leader_and_a_region_of_its_own_colour(p
         page.fill("#search", name)
         drawn = drawn_on(page)
         assert any(gap(line[2:], drawn["names"][name]) < 5 for line in drawn["lines"])
-    own, others = page.evaluate("[3, 1].map((trace) => map.data[trace].line)")
-    assert own["width"] > 2 * others["width"]
-    assert own["color"] != others["color"]
+    own, others = page.locator("#map .pinned-region"), page.locator("#map .regions")
+    assert float(own.get_attribute("stroke-width")) > 2 * float(others.get_attribute("stroke-width"))
+    assert own.get_attribute("stroke") != others.get_attribute("stroke")
 
 
 def test_on_a_phone_a_tap_pins_a_swipe_scrolls_and_no_table_is_cut(report, open_page):
@@ -225,7 +259,7 @@ def test_on_a_phone_a_tap_pins_a_swipe_scrolls_and_no_table_is_cut(report, open_
     for kind, rise in [("touchStart", 0), *(("touchMove", 20 * step) for step in range(1, 8))]:
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y - rise}]})
     touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
-    page.wait_for_function(f"scrollY > {top} + 60", timeout=5000)
+    page.wait_for_function(f"() => scrollY > {top} + 60", timeout=5000)
     assert page.evaluate("currentRanges()") == ranges
     page.evaluate("document.querySelectorAll('details').forEach((part) => (part.open = true))")
     hidden = "(boxes) => boxes.filter((box) => box.scrollWidth > box.clientWidth || box.scrollHeight > box.clientHeight).length"
@@ -257,7 +291,9 @@ def test_it_works_in_firefox(report, firefox):
     browser = firefox
 
     def evaluate(expression):
-        script = "const [text, done] = arguments; window.eval(`draw().then(() => ${text})`).then(done);"
+        script = """const tag = document.createElement("script");
+            [tag.text, window.done] = [`draw().then(() => ${arguments[0]}).then(window.done)`, arguments[1]];
+            document.body.append(tag);"""
         return browser.execute_async_script(script, [expression], sandbox=None)
 
     browser.set_window_rect(width=1200, height=1600)
@@ -296,7 +332,7 @@ def test_an_item_that_is_a_sound_can_be_played(given, tmp_path, open_page, monke
     page, trouble = open_page(tmp_path / "report.html")
 
     def require_playing(name):
-        page.wait_for_function("!player.paused && player.currentTime > 0.02")
+        page.wait_for_function("() => !player.paused && player.currentTime > 0.02")
         assert page.evaluate("player.duration") == pytest.approx(seconds[name], abs=0.09)
         assert page.locator('.play[aria-pressed="true"]').get_attribute("aria-label") == f"Play {name}"
 

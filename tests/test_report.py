@@ -46,24 +46,24 @@ def results(tmp_path_factory):
 def test_the_page_works_offline_and_names_stay_text(results, open_page):
     page, trouble = open_page(results / "report.html")
     assert (
-        page.locator(".legendtext").all_text_contents() == sorted(AWKWARD[:3])
-        and page.locator(".imagelayer image").count()
+        page.locator(".legend text").all_text_contents() == sorted(AWKWARD[:3])
+        and page.locator("#map image").count()
     )
     for name in AWKWARD:
         page.fill("#search", name.replace("ö", "o"))
         assert page.text_content("#details h3") == name
-        page.get_by_text(name, exact=True).and_(page.locator(".annotation-text")).wait_for()
+        page.get_by_text(name, exact=True).and_(page.locator(".names text")).wait_for()
     page.fill("#search", "")
     page.select_option("#up", "2")
     page.locator(".ytitle", has_text="Axis 3").wait_for()
     page.evaluate("draw()")  # Wait until the drawing has settled.
-    dot = page.locator(".scatterlayer .point").first.bounding_box()
+    dot = page.locator(".dots [data-item='0']").bounding_box()
     page.mouse.move(dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2)
     page.locator("#details h3", has_text="$x^$").wait_for()
-    assert page.text_content(".hovertext") == "$x^$"
-    before = page.evaluate("map.layout.xaxis.range[1] - map.layout.xaxis.range[0]")
-    page.click("[data-title='Zoom in']")
-    page.wait_for_function(f"map.layout.xaxis.range[1] - map.layout.xaxis.range[0] < {0.9 * before}")
+    assert page.text_content("#tip") == "$x^$"
+    before = np.ptp(page.evaluate("currentRanges()")[0])
+    page.get_by_label("Zoom in").click()
+    assert np.ptp(page.evaluate("draw().then(currentRanges)")[0]) < 0.9 * before
     assert not trouble
 
 

@@ -7,7 +7,7 @@ const make = (tag, properties, ...children) => {
   return element;
 };
 const pictureOf = (item) => (item in data.images ? [make("img", { src: data.images[item].source, alt: "" })] : []);
-const MOST_LISTED = 15;
+const MOST_LISTED = 15, ZOOM = 0.7, SWITCHES = ["names", "images", "regions", "sounds", "pan"];
 
 // One sound at a time. It plays on while the panel is redrawn, so the buttons only show the player's state.
 const player = new Audio();
@@ -73,7 +73,7 @@ function describe(hovered = null) {
 // The controls always show the state, which the browser's history keeps for Back.
 function update() {
   for (const id of ["across", "up", "size"]) byId(id).value = state[id];
-  for (const id of ["names", "images", "regions", "sounds"]) byId(id).checked = state[id];
+  for (const id of SWITCHES) byId(id).checked = state[id];
   if (byId("search").value !== state.search) byId("search").value = state.search;
   history.replaceState(state, "");
   describe();
@@ -106,7 +106,7 @@ function findMatches() {
 }
 
 function moveView(across, up, zoom) {
-  state.ranges = (state.ranges ?? currentRanges()).map(([low, high], axis) => {
+  state.ranges = ((waiting && state.ranges) || currentRanges()).map(([low, high], axis) => {
     const middle = (low + high) / 2 + [across, up][axis] * (high - low);
     return [middle - (zoom * (high - low)) / 2, middle + (zoom * (high - low)) / 2];
   });
@@ -116,6 +116,42 @@ function moveView(across, up, zoom) {
 function showWhole() {
   state.ranges = null;
   return update();
+}
+
+function toggleClass({ dataset }) {
+  const number = Number(dataset.number);
+  state.hidden = state.hidden.includes(number) ? state.hidden.filter((other) => other !== number) : [...state.hidden, number];
+  return update();
+}
+
+// A drag pans the map or draws a box to zoom to. A finger only pans, and only when asked, so that a swipe can scroll the page.
+let hasDragged = false;
+function startDrag(start) {
+  hasDragged = false;
+  if (!start.target.matches(".plot") || start.button || (start.pointerType === "touch" && !state.pan)) return;
+  const plot = plotRectangle(), isPan = state.pan || start.shiftKey, listening = new AbortController();
+  const at = ({ clientX, clientY }) => ({ x: clamp(clientX - plot.left, 0, plot.width), y: clamp(clientY - plot.top, 0, plot.height) });
+  const boxTo = (event) => {
+    const [from, to] = [at(start), at(event)];
+    return { x: (from.x + to.x) / 2, y: (from.y + to.y) / 2, w: Math.abs(to.x - from.x) / 2, h: Math.abs(to.y - from.y) / 2 };
+  };
+  const shift = ({ clientX, clientY }) => [clientX - start.clientX, clientY - start.clientY];
+  const listen = (kind, action) => addEventListener(kind, (event) => event.pointerId === start.pointerId && action(event), { signal: listening.signal });
+  listen("pointermove", (event) => {
+    if (!(hasDragged ||= Math.hypot(...shift(event)) > 5)) return;
+    const layers = sheet.querySelector(".contents");
+    if (isPan) return layers.setAttribute("transform", `translate(${shift(event)})`);
+    sheet.querySelector(".chosen")?.remove();
+    layers.after(svg("rect", { class: "chosen", ...cornerAndSize(boxTo(event)), fill: INK, "fill-opacity": 0.08, stroke: INK }));
+  });
+  listen("pointercancel", () => draw(listening.abort()));
+  listen("pointerup", (event) => {
+    listening.abort();
+    if (!hasDragged) return;
+    const [across, up] = shift(event), { x, y, w, h } = boxTo(event);
+    if (isPan) moveView(-across / plot.width, up / plot.height, 1);
+    else moveView(x / plot.width - 0.5, 0.5 - y / plot.height, Math.max((2 * w) / plot.width, (2 * h) / plot.height, 0.01));
+  });
 }
 
 function listenToControls() {
@@ -128,22 +164,25 @@ function listenToControls() {
   byId("search").onkeydown = ({ key }) => {
     if (key === "Enter" && state.pinned === null && matches.length) pin(matches[0]);
   };
-  for (const id of ["names", "images", "regions", "sounds"]) byId(id).onchange = ({ target }) => update(Object.assign(state, { [id]: target.checked }));
+  for (const id of SWITCHES) byId(id).onchange = ({ target }) => update(Object.assign(state, { [id]: target.checked }));
   for (const id of ["across", "up"]) byId(id).onchange = ({ target }) => update(Object.assign(state, { [id]: Number(target.value), ranges: null }));
   byId("size").oninput = ({ target }) => update(Object.assign(state, { size: Number(target.value) }));
+  byId("closer").onclick = () => moveView(0, 0, ZOOM);
+  byId("farther").onclick = () => moveView(0, 0, 1 / ZOOM);
   byId("whole").onclick = showWhole;
   byId("download").onclick = async () => make("a", { href: await draw().then(mapAsSvg), download: "map.svg" }).click();
 }
 
 function listenToMap() {
-  const moves = { ArrowLeft: [-0.2, 0, 1], ArrowRight: [0.2, 0, 1], ArrowUp: [0, 0.2, 1], ArrowDown: [0, -0.2, 1], "+": [0, 0, 0.7], "=": [0, 0, 0.7], "-": [0, 0, 1 / 0.7] };
+  const moves = { ArrowLeft: [-0.2, 0, 1], ArrowRight: [0.2, 0, 1], ArrowUp: [0, 0.2, 1], ArrowDown: [0, -0.2, 1], "+": [0, 0, ZOOM], "=": [0, 0, ZOOM], "-": [0, 0, 1 / ZOOM] };
   map.addEventListener("keydown", (event) => {
-    const action = event.key in moves ? () => moveView(...moves[event.key]) : { 0: showWhole, Escape: unpin }[event.key];
+    const toggle = event.target.dataset.number && (() => toggleClass(event.target));
+    const action = event.key in moves ? () => moveView(...moves[event.key]) : { 0: showWhole, Escape: unpin, Enter: toggle, " ": toggle }[event.key];
     if (!action || event.ctrlKey || event.altKey || event.metaKey) return;
     event.preventDefault();
     action();
   });
-  const itemUnder = (event) => (event.target.matches(".nsewdrag") ? itemAt(event) : null);
+  const itemUnder = (event) => (event.target.matches(".plot") && !event.buttons ? itemAt(event) : null);
   map.addEventListener("mousemove", (event) => {
     const item = itemUnder(event);
     tip.hidden = item === null;
@@ -155,7 +194,8 @@ function listenToMap() {
   });
   map.addEventListener("mouseleave", () => (tip.hidden = true));
   map.addEventListener("click", (event) => {
-    const item = itemUnder(event);
+    const item = hasDragged ? null : itemUnder(event), entry = event.target.closest("[data-number]");
+    if (entry) return toggleClass(entry);
     map.focus({ preventScroll: true });
     tip.hidden = true; // After a tap, no pointer leaves the map to hide it.
     if (item === null) return;
@@ -163,21 +203,9 @@ function listenToMap() {
     if (state.sounds) play(item);
     pin(item);
   });
-  // Plotly takes every touch for a drag. Kept from it, a swipe scrolls the page and a tap is a click.
-  const isForThePage = ({ target }) => target.matches(".drag") && map.layout.dragmode !== "pan";
-  map.addEventListener("touchstart", (event) => isForThePage(event) && event.stopPropagation(), { capture: true, passive: true });
-  map.on("plotly_doubleclick", showWhole);
-  map.on("plotly_relayout", (change) => {
-    if (Object.keys(change).some((name) => name.includes("range"))) update(Object.assign(state, { ranges: currentRanges() }));
-  });
-  map.on("plotly_legenddoubleclick", () => false);
-  map.on("plotly_legendclick", ({ curveNumber }) => {
-    const number = map.data[curveNumber].meta;
-    state.hidden = state.hidden.includes(number) ? state.hidden.filter((other) => other !== number) : [...state.hidden, number];
-    update();
-    return false;
-  });
-  new ResizeObserver(() => !matchMedia("print").matches && map.clientWidth !== map.layout.width && draw()).observe(map);
+  map.addEventListener("pointerdown", startDrag);
+  map.addEventListener("dblclick", ({ target }) => target.closest(".legend") || showWhole());
+  new ResizeObserver(() => !matchMedia("print").matches && map.clientWidth !== sheet.width.baseVal.value && draw()).observe(map);
 }
 
 for (const id of ["across", "up"]) {

@@ -1,4 +1,4 @@
-// Where pictures and names go, in pixels. It follows plots/pictures.py and plots/labels.py, and knows nothing of Plotly.
+// Where pictures and names go, in pixels. It follows plots/pictures.py and plots/labels.py.
 // A box is {x, y, w, h}: its centre, and half its width and height.
 const MOST_PICTURES = 400, SPACING = 1.12, IN_PLACE = 0.2, DOT = 2.5, CROWD = 600;
 const BESIDE = [[1, 0], [-1, 0], [0, -1], [0, 1], [1, -1], [-1, 1], [1, 1], [-1, -1]];

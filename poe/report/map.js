@@ -1,17 +1,16 @@
-// Draws the map from `state`. Users' text reaches Plotly only through plain().
+// Draws the map from `state`.
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const map = byId("map");
 const everyone = data.names.map((_, item) => item);
 const isScale = data.axes.length === 1, isThin = new Set(data.thin), classOf = [];
-const dots = everyone.length > 2000 && document.createElement("canvas").getContext("webgl") ? "scattergl" : "scatter";
-const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;").replaceAll("$", "&#36;");
+const sheet = map.appendChild(svg("svg", { "font-family": FONT, fill: INK }));
 const [PINNED, NEAR] = data.classes.length > 1 ? ["#000000", "#6a1b9a"] : ["#c0392b", "#d98c00"]; // Unlike any class.
-const FONT = "Arial, Helvetica, sans-serif", NAME_SIZE = 11;
+const NAME_SIZE = 11, LEFT = 58, TOP = 18, BELOW = 44; // The last three are the margins of the plot.
 const PRINT_WIDTH = 660, PRINT_HEIGHT = 780; // In pixels, within the margins of A4 and of Letter.
-const ruler = document.createElement("canvas").getContext("2d");
-const state = { across: 0, up: 1, names: true, images: true, sounds: true, regions: everyone.length <= 150, size: data.imageScale, search: "", pinned: null, hidden: [], ranges: null };
+const state = { across: 0, up: 1, names: true, images: true, sounds: true, pan: false, regions: everyone.length <= 150, size: data.imageScale, search: "", pinned: null, hidden: [], ranges: null };
 let matches = [];
+let view = null; // The plot's width and height, and the ranges that it shows.
 let drawn = { dots: [], pictures: [], names: [] }; // In pixels from the plot's top left corner.
 
 data.classes.forEach(({ members }, number) => members.forEach((item) => (classOf[item] = number)));
@@ -22,8 +21,8 @@ if (isScale) {
 }
 const isShown = (item) => !state.hidden.includes(classOf[item]);
 const coordinates = () => [data.axes[state.across].values, data.axes[state.up].values];
-const plotRectangle = () => map.querySelector(".nsewdrag").getBoundingClientRect();
-const currentRanges = () => [[...map.layout.xaxis.range], [...map.layout.yaxis.range]];
+const plotRectangle = () => map.querySelector(".plot").getBoundingClientRect();
+const currentRanges = () => view.ranges;
 const nearPinned = () => (state.pinned === null ? [] : data.neighbours[state.pinned].filter(isShown));
 const marked = () => (state.pinned === null ? matches.slice(0, 50) : [state.pinned]).filter(isShown);
 const showsPictures = () => state.images && Object.keys(data.images).length > 0;
@@ -37,58 +36,42 @@ function wholeRanges() {
   });
 }
 
-function regionTrace(items, line, fillcolor = null) {
-  const [xs, ys] = coordinates(), x = [], y = [];
-  for (const item of hasRegions() ? items : []) {
-    // The lower triangle of the region's matrix, row by row. Its Cholesky factor maps a circle onto the region.
-    const entry = (a, b) => data.shapes[item][(Math.max(a, b) * (Math.max(a, b) + 1)) / 2 + Math.min(a, b)];
-    const across = Math.sqrt(entry(state.across, state.across));
-    const lean = isScale || !across ? 0 : entry(state.across, state.up) / across;
-    const up = isScale ? 0.3 : Math.sqrt(Math.max(entry(state.up, state.up) - lean ** 2, 0));
-    for (let step = 0; step <= 24; step++) {
-      const cos = Math.cos((step * Math.PI) / 12), sin = Math.sin((step * Math.PI) / 12);
-      x.push(xs[item] + across * cos);
-      y.push(ys[item] + lean * cos + up * sin);
-    }
-    x.push(null);
-    y.push(null);
-  }
-  return { x, y, mode: "lines", fill: fillcolor ? "toself" : "none", fillcolor, line, showlegend: false };
+function inPixels(x, y) {
+  const [[left, right], [bottom, top]] = view.ranges;
+  return { x: ((x - left) / (right - left)) * view.width, y: ((top - y) / (top - bottom)) * view.height };
 }
 
-// Each outline lies on a white one, so that it shows on any picture. Beside a marked item's region, the others fade.
-function regionTraces() {
-  const own = marked().slice(0, 20), others = state.regions ? everyone.filter(isShown) : [], strength = own.length ? 0.35 : 1;
-  const blue = (opacity) => `rgba(43,106,153,${opacity * strength})`;
+function outlineOf(item) {
+  // The lower triangle of the region's matrix, row by row. Its Cholesky factor maps a circle onto the region.
+  const entry = (a, b) => data.shapes[item][(Math.max(a, b) * (Math.max(a, b) + 1)) / 2 + Math.min(a, b)];
+  const [xs, ys] = coordinates(), across = Math.sqrt(entry(state.across, state.across));
+  const lean = isScale || !across ? 0 : entry(state.across, state.up) / across;
+  const up = isScale ? 0.3 : Math.sqrt(Math.max(entry(state.up, state.up) - lean ** 2, 0));
+  return Array.from({ length: 37 }, (_, step) => {
+    const cos = Math.cos((step * Math.PI) / 18), sin = Math.sin((step * Math.PI) / 18);
+    return inPixels(xs[item] + across * cos, ys[item] + lean * cos + up * sin);
+  });
+}
+
+// Over pictures, each outline lies on a white one. Beside a marked item's region, the others fade.
+function regionLayers() {
+  if (!hasRegions()) return [];
+  const own = marked().slice(0, 20).map(outlineOf), others = (state.regions ? everyone.filter(isShown) : []).map(outlineOf);
+  const strength = own.length ? 0.35 : 1;
   return [
-    regionTrace(showsPictures() ? others : [], { width: 2.4, color: `rgba(255,255,255,${0.7 * strength})` }),
-    regionTrace(others, { width: 0.8, color: blue(showsPictures() ? 0.9 : 0.5) }, showsPictures() ? null : blue(0.08)),
-    regionTrace(own, { width: 4.5, color: "white" }),
-    { ...regionTrace(own, { width: 2.2, color: PINNED }, `${PINNED}22`), name: "pinned region" },
+    strokes("halos", showsPictures() ? others : [], "white", 2.4, { opacity: 0.7 * strength }),
+    strokes("regions", others, "#2b6a99", 0.8, { opacity: strength, "stroke-opacity": showsPictures() ? 0.9 : 0.5, fill: "#2b6a99", "fill-opacity": showsPictures() ? 0 : 0.08 }),
+    strokes("halos", own, "white", 4.5),
+    strokes("pinned-region", own, PINNED, 2.2, { fill: PINNED, "fill-opacity": 0.13 }),
   ];
 }
 
-function traces() {
-  const [xs, ys] = coordinates();
-  const at = (items) => ({ x: items.map((item) => xs[item]), y: items.map((item) => ys[item]), type: dots, mode: "markers" });
-  const rings = (items, color, size) => ({ ...at(items), showlegend: false, marker: { symbol: "circle-open", size, color, line: { width: 2 } } });
-  return [
-    ...regionTraces(),
-    ...data.classes.map(({ name, members, colour }, number) => ({
-      ...at(members), meta: number, name: plain(name), showlegend: name !== "", visible: state.hidden.includes(number) ? "legendonly" : true,
-      marker: { color: colour, size: dotSize(), symbol: members.map((item) => (isThin.has(item) ? "circle-open" : "circle")), line: { color: "white", width: showsPictures() ? 0.8 : 0 } },
-    })),
-    rings(nearPinned(), NEAR, 13),
-    rings(marked(), PINNED, 18),
-  ];
-}
-
-function arrange(plot, [[left, right], [bottom, top]]) {
-  const [xs, ys] = coordinates(), urgent = new Set([...marked(), ...nearPinned()]), radius = dotSize() / 2;
+function arrange() {
+  const plot = view, [xs, ys] = coordinates(), urgent = new Set([...marked(), ...nearPinned()]), radius = dotSize() / 2;
   const isWithin = (spare) => ({ x, y }) => x >= -spare && y >= -spare && x <= plot.width + spare && y <= plot.height + spare;
   const visible = [...new Set([...urgent, ...data.order])]
     .filter(isShown)
-    .map((item) => ({ item, x: ((xs[item] - left) / (right - left)) * plot.width, y: ((top - ys[item]) / (top - bottom)) * plot.height }))
+    .map((item) => ({ item, ...inPixels(xs[item], ys[item]) }))
     .filter(isWithin(radius + 1))
     .map((dot) => ({ ...dot, w: urgent.has(dot.item) ? 7 : radius, h: urgent.has(dot.item) ? 7 : radius }));
   const inView = visible.filter(isWithin(0)), onEdge = visible.filter((dot) => !isWithin(0)(dot));
@@ -99,54 +82,61 @@ function arrange(plot, [[left, right], [bottom, top]]) {
   const pictureOf = new Map(pictures.map((picture) => [picture.item, { ...picture, isPicture: true }]));
   const marks = inView.map((dot) => ({ ...(pictureOf.get(dot.item) ?? dot), urgent: urgent.has(dot.item), isPinned: dot.item === state.pinned }));
   const leaders = pictures.map(({ leader }) => leader).filter(Boolean);
-  const sizeOf = (item) => {
-    ruler.font = `${item === state.pinned ? "bold " : ""}${NAME_SIZE}px ${FONT}`;
-    return { w: ruler.measureText(data.labels[item]).width / 2 + 2, h: 7 };
-  };
+  const sizeOf = (item) => ({ w: textWidth(data.labels[item], NAME_SIZE, item === state.pinned ? "bold" : "normal") / 2 + 2, h: 7 });
   const most = !state.names ? 0 : inView.length > CROWD ? 70 : 200;
   const names = placeNames(marks, [...onEdge, ...leaders.map(([dot]) => dot)], leaders, plot, sizeOf, most);
-  return { dots: inView, pictures, names, nPictured: pictured.length };
+  return { dots: inView, onEdge, pictures, names, nPictured: pictured.length };
+}
+
+function dotLayers() {
+  const all = [...drawn.dots, ...drawn.onEdge], r = dotSize() / 2;
+  const dot = ({ item, x, y }) => {
+    const { colour } = data.classes[classOf[item]], rim = showsPictures() ? { stroke: "white", "stroke-width": 0.8 } : {};
+    return svg("circle", { "data-item": item, cx: x.toFixed(2), cy: y.toFixed(2), r, ...(isThin.has(item) ? { fill: "none", stroke: colour } : { fill: colour, ...rim }) });
+  };
+  const rings = (name, items, stroke, r) =>
+    svg("g", { class: name, fill: "none", stroke, "stroke-width": 2 }, all.filter(({ item }) => items.includes(item)).map(({ x, y }) => svg("circle", { cx: x, cy: y, r })));
+  return [svg("g", { class: "dots" }, all.map(dot)), rings("near", nearPinned(), NEAR, 6.5), rings("marked", marked(), PINNED, 9)];
+}
+
+function lineLayers() {
+  const leaders = (boxes) => boxes.map(({ leader }) => leader).filter(Boolean), boxes = [...drawn.pictures, ...drawn.names];
+  const corners = ({ x, y, w, h }) => [[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]].map(([across, up]) => ({ x: x + across * w, y: y + up * h }));
+  const frames = (isChosen, ...look) => strokes("frames", drawn.pictures.filter(({ item }) => isChosen(item)).map(corners), ...look);
+  const [near, found] = [nearPinned(), marked()];
+  return [
+    strokes("halos", leaders(drawn.pictures), "white", 2, { opacity: 0.6 }),
+    strokes("leaders", leaders(boxes), "#333", 0.7),
+    ...data.classes.flatMap(({ name, colour }, number) => [
+      frames((item) => classOf[item] === number && name !== "" && !isThin.has(item), colour, 2),
+      frames((item) => classOf[item] === number && isThin.has(item), colour, 2, { "stroke-dasharray": "1 4" }),
+    ]),
+    strokes("leaders", leaders(boxes.filter(({ item }) => item === state.pinned)), PINNED, 1.8),
+    frames((item) => near.includes(item), NEAR, 2.5),
+    frames((item) => found.includes(item), PINNED, 3),
+  ];
+}
+
+const cornerAndSize = ({ x, y, w, h }) => ({ x: x - w, y: y - h, width: 2 * w, height: 2 * h });
+
+function nameOnMap(box) {
+  const isPinned = box.item === state.pinned, isMuted = isThin.has(box.item);
+  const look = { "font-weight": isPinned ? "bold" : "normal", "font-style": isMuted ? "italic" : "normal", fill: isPinned ? PINNED : isMuted ? MUTED : INK };
+  return [
+    svg("rect", { ...cornerAndSize(box), fill: "white", "fill-opacity": isPinned ? 1 : 0.75 }),
+    svg("text", { x: box.x, y: box.y + 4, ...look }, [data.labels[box.item]]),
+  ];
 }
 
 // The pictures lie below everything else, so that they hide no region, colour or mark.
-function decorations() {
-  const plot = plotRectangle(), ranges = currentRanges(), [[left, right], [bottom, top]] = ranges;
-  const perX = (right - left) / plot.width, perY = (top - bottom) / plot.height;
-  const inData = ({ x, y }) => ({ x: left + x * perX, y: top - y * perY });
-  const shape = (lines, color, width, dash = "solid") => {
-    const path = lines.map((line) => `M${line.map(inData).map(({ x, y }) => `${x},${y}`).join("L")}`).join("");
-    return lines.length ? [{ type: "path", path, xref: "x", yref: "y", line: { color, width, dash } }] : [];
-  };
-  drawn = arrange(plot, ranges);
-  const leaders = (boxes) => boxes.map(({ leader }) => leader).filter(Boolean);
-  const corners = ({ x, y, w, h }) => [[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]].map(([across, up]) => ({ x: x + across * w, y: y + up * h }));
-  const frames = (isChosen, ...look) => shape(drawn.pictures.filter(({ item }) => isChosen(item)).map(corners), ...look);
-  const [near, found] = [nearPinned(), marked()];
-  return {
-    images: drawn.pictures.map((picture) => ({
-      ...inData(picture), source: data.images[picture.item].source, sizex: 2 * picture.w * perX, sizey: 2 * picture.h * perY,
-      xref: "x", yref: "y", xanchor: "center", yanchor: "middle", layer: "below",
-    })),
-    shapes: [
-      ...shape(leaders(drawn.pictures), "rgba(255,255,255,0.6)", 2),
-      ...shape([...leaders(drawn.pictures), ...leaders(drawn.names)], "#333", 0.7),
-      ...data.classes.flatMap(({ name, colour }, number) => [
-        ...frames((item) => classOf[item] === number && name !== "" && !isThin.has(item), colour, 2),
-        ...frames((item) => classOf[item] === number && isThin.has(item), colour, 2, "dot"),
-      ]),
-      ...shape(leaders([...drawn.pictures, ...drawn.names].filter(({ item }) => item === state.pinned)), PINNED, 1.8),
-      ...frames((item) => near.includes(item), NEAR, 2.5),
-      ...frames((item) => found.includes(item), PINNED, 3),
-    ],
-    annotations: drawn.names.map((name) => {
-      const text = plain(data.labels[name.item]), isPinned = name.item === state.pinned, isMuted = isThin.has(name.item);
-      return {
-        ...inData(name), text, showarrow: false, xanchor: "center", yanchor: "middle",
-        bgcolor: isPinned ? "white" : "rgba(255,255,255,0.75)", borderpad: 0, borderwidth: 0,
-        font: { size: NAME_SIZE, weight: isPinned ? "bold" : "normal", style: isMuted ? "italic" : "normal", color: isPinned ? PINNED : isMuted ? "#667079" : "#1d262d" },
-      };
-    }),
-  };
+function contents() {
+  return svg("g", { class: "contents" }, [
+    ...drawn.pictures.map((box) => svg("image", { ...cornerAndSize(box), "xlink:href": data.images[box.item].source })),
+    ...regionLayers(),
+    ...dotLayers(),
+    ...lineLayers(),
+    svg("g", { class: "names", "font-size": NAME_SIZE, "text-anchor": "middle" }, drawn.names.flatMap(nameOnMap)),
+  ]);
 }
 
 function note() {
@@ -159,42 +149,52 @@ function note() {
   return parts.join(" ");
 }
 
-async function paint() {
-  const whole = wholeRanges(), [across, up] = structuredClone(state.ranges ?? whole), width = map.clientWidth;
+// On a map, a unit is as long across as up. So the range that has room to spare is widened.
+function toScale(ranges, lengths) {
+  const perPixel = Math.max(...ranges.map(([low, high], axis) => (high - low) / lengths[axis]));
+  return ranges.map(([low, high], axis) => [-1, 1].map((side) => (low + high + side * perPixel * lengths[axis]) / 2));
+}
+
+function paint() {
+  const whole = wholeRanges(), ranges = state.ranges ?? whole, width = map.clientWidth, isNarrow = width < 600;
   const ratio = isScale ? 0.75 : (whole[1][1] - whole[1][0]) / (whole[0][1] - whole[0][0]);
-  const hasLegend = data.classes[0].name !== "", isNarrow = width < 600;
-  const isLegendBelow = hasLegend && (isNarrow || data.classes.some(({ name }) => name.length > 20));
-  const legendColumns = Math.max(Math.floor((width - 64) / (7 * Math.max(...data.classes.map(({ name }) => name.length)) + 50)), 1);
-  const legendRows = Math.ceil(data.classes.length / legendColumns);
-  const axis = (number, range) => ({ title: { text: data.axes[number].title, standoff: 4 }, range, zeroline: false, showgrid: false, showline: true, linecolor: "#8a949c", ticks: "outside" });
-  const height = Math.round(clamp(ratio * (width - 55), isNarrow ? 340 : 440, Math.min(760, 1.3 * width))), below = 42 + isLegendBelow * (20 + 20 * legendRows);
-  const layout = {
-    width, height: 28 + height + below,
-    xaxis: axis(state.across, across), yaxis: { ...axis(state.up, up), scaleanchor: isScale ? false : "x" },
-    margin: { l: 58, r: 6, t: 28, b: below }, hovermode: false, dragmode: map.layout?.dragmode ?? "zoom", font: { family: FONT },
-    legend: isLegendBelow ? { orientation: "h", y: -48 / height, yanchor: "top", itemsizing: "constant" } : { itemsizing: "constant" },
-  };
-  const modeBarButtons = [["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d"]];
-  await Plotly.react(map, traces(), layout, { displaylogo: false, displayModeBar: true, modeBarButtons, doubleClick: false, showTips: false });
-  await Plotly.relayout(map, decorations());
+  const classes = data.classes[0].name === "" ? [] : data.classes, entry = classes.length && legendWidth(classes);
+  const height = Math.round(clamp(ratio * (width - LEFT), isNarrow ? 340 : 440, Math.min(760, 1.3 * width)));
+  const isLegendBelow = entry > 0 && (isNarrow || entry > width / 4 || classes.length * LEGEND_ROW > height);
+  const columns = isLegendBelow ? Math.max(Math.floor(width / entry), 1) : 1;
+  const plot = { width: width - LEFT - 12 - (isLegendBelow ? 0 : entry), height };
+  const fullHeight = TOP + height + BELOW + (isLegendBelow ? LEGEND_ROW * Math.ceil(classes.length / columns) : 0);
+  const focused = document.activeElement.dataset?.number;
+
+  view = { ...plot, ranges: isScale ? ranges : toScale(ranges, [plot.width, height]) };
+  drawn = arrange();
+  sheet.replaceChildren(
+    svg("rect", { width, height: fullHeight, fill: "white" }),
+    svg("g", { transform: `translate(${LEFT} ${TOP})` }, [
+      svg("clipPath", { id: "within" }, [svg("rect", plot)]),
+      svg("g", { "clip-path": "url(#within)" }, [contents()]),
+      axesOf(plot, view.ranges, [state.across, state.up].map((axis) => data.axes[axis].title), isScale),
+      svg("rect", { class: "plot", ...plot, fill: "none", "pointer-events": "all" }),
+    ]),
+    legendOf(classes, state.hidden, ...(isLegendBelow ? [0, TOP + height + BELOW] : [width - entry, TOP]), columns),
+  );
+  sheet.setAttribute("width", width);
+  sheet.setAttribute("height", fullHeight);
+  sheet.querySelector(`[data-number="${focused}"]`)?.focus({ preventScroll: true });
+  map.classList.toggle("panning", state.pan);
   // A page is narrower than most screens, and printing cannot wait for a new drawing. So the style sheet scales this one.
   map.style.setProperty("--width", `${width}px`);
-  map.style.setProperty("--print-zoom", Math.min(PRINT_WIDTH / width, PRINT_HEIGHT / layout.height, 1));
+  map.style.setProperty("--print-zoom", Math.min(PRINT_WIDTH / width, PRINT_HEIGHT / fullHeight, 1));
   byId("note").textContent = note();
 }
 
-// One drawing at a time, and at most one waiting.
-let painting = Promise.resolve(), isWaiting = false;
+// Changes that come faster than they can be drawn share one drawing.
+let waiting = null;
 function draw() {
-  if (!isWaiting) {
-    isWaiting = true;
-    const next = () => {
-      isWaiting = false;
-      return paint();
-    };
-    painting = painting.then(next, next);
-  }
-  return painting;
+  return (waiting ??= new Promise((resolve) => setTimeout(resolve)).then(() => {
+    waiting = null;
+    paint();
+  }));
 }
 
 // A picture or a name stands for its own item, whatever dot is nearest, unless that dot is all that its item has.
@@ -207,8 +207,7 @@ function itemAt({ clientX, clientY }) {
 }
 
 function mapAsSvg() {
-  const layout = structuredClone(map.layout);
-  layout.annotations = [...(layout.annotations ?? []), { text: note(), xref: "paper", yref: "paper", x: 1, y: 1, yanchor: "bottom", showarrow: false, font: { size: 10, color: "#667079" } }];
-  const figure = { data: map.data.map((trace) => ({ ...trace, type: "scatter" })), layout };
-  return Plotly.toImage(figure, { format: "svg", width: layout.width, height: layout.height });
+  const copy = sheet.cloneNode(true);
+  copy.append(svg("text", { x: LEFT + view.width, y: TOP - 6, "text-anchor": "end", "font-size": 10, fill: MUTED }, [note()]));
+  return URL.createObjectURL(new Blob([new XMLSerializer().serializeToString(copy)], { type: "image/svg+xml" }));
 }

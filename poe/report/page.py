@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from matplotlib.figure import Figure
-from plotly.offline import get_plotlyjs
 
 from poe.analysis import audit_result
 from poe.analysis.findings import Findings, investigate
@@ -122,7 +121,6 @@ def render(
         flagged=audit_result.flagged(findings.audit),
         contradicted=findings.model.contradicted(findings.answers[:2_000_000], 8).to_dict("records"),
         data=map_data(findings, images, labels, image_scale, clips),
-        plotly=get_plotlyjs(),
     )
 
 
