@@ -28,6 +28,7 @@ BENCHMARKS = {
     "mkpoe-scale": ("mkpoe.scale", True),
     "studies": ("direct.held_out_accuracy", True),
     "sizes": ("direct.sizes", False),
+    "million": ("release.million", False),
     "direct": ("direct.speed", False),
     "calibration": ("calibration.calibration", False),
     "verdict": ("verdict.verdicts", False),

@@ -67,7 +67,7 @@ DESIGNS = {
     },
     "nearly no noise": Design(noise=0.05),
     "12 of 60 items asked a fiftieth as often": UNEVEN,
-    "the same, on a line": replace(UNEVEN, dimension=1),
+    "12 of 60 items on a line asked a fiftieth as often": replace(UNEVEN, dimension=1),
     "5 raters who are alike": Design(size=4000, n_raters=5),
     **{
         f"{count} raters who {how}": Design(size=4000, n_raters=count, **difference)
@@ -118,7 +118,9 @@ def regions():
     rows = []
     for name, design in DESIGNS.items():
         inside = over_seeds(covered, 2 if design.n_items > 100 else 12, design)
-        groups = {"": slice(None)} if design.rare == 1 else {": those": design.is_rare, ": the rest": ~design.is_rare}
+        groups = (
+            {"": slice(None)} if design.rare == 1 else {": those 12": design.is_rare, ": the other 48": ~design.is_rare}
+        )
         for label, items in groups.items():
             rows.append([name + label, *(_share(each, 0.85) for each in inside[:, :, items].mean(axis=(0, 2)))])
     return table(["Design", "Posterior: regions", "intervals", "Bootstrap: regions", "intervals"], rows)

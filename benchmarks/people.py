@@ -78,7 +78,7 @@ def groups(n_alike=200, n_different=40):
     }
     different = {
         "an axis squeezed to 0.4": TwoGroups(squeeze=0.4),
-        "the same, 60 answers each": TwoGroups(answers_each=(60, 60), squeeze=0.4),
+        "an axis squeezed to 0.4, 60 answers each": TwoGroups(answers_each=(60, 60), squeeze=0.4),
         "two items moved": TwoGroups(n_moved=2),
     }
     rows = []

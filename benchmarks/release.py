@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -26,6 +27,9 @@ def run(python, *words):
 
 def job(python, name, number):
     """Seconds, accuracy and memory."""
+    if name == "demo":
+        with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
+            return timed(run, python, "-m", "poe", "demo")[1], np.nan, np.nan
     if name != "command":
         return json.loads(run(python, Path(__file__).with_name("release_jobs.py"), name, number))
     words = "-m", "poe", "fit", studies.DATA / "aset400/answers.csv", "--seed", number, "--json"
@@ -45,11 +49,12 @@ def against_release():
         ("Default `MKPOE`, one aset400 fold", "artists", [0] * 3, 2),
         ('That fold with `objective="variance"`', "artists", [1] * 3, 4),
         ("The default fit of 200,000 items with 30 noisy answers each", "noisy", [200_000], 3),
+        ("The first `demo`, which compiles", "demo", [0], 2),
     ]:
         ours, theirs = np.mean([[job(python, name, number) for python in pythons] for number in numbers], axis=0)
         ratio, found = theirs[0] / ours[0], f"{ours[0]:.1f} s against {theirs[0]:.1f} s: {theirs[0] / ours[0]:.1f}×"
         is_met = ratio >= least_ratio
-        if name != "command":  # Each version holds out other answers there.
+        if name not in ("command", "demo"):  # Each version holds out other answers there.
             found += f"; accuracy {ours[1]:.4f} against {theirs[1]:.4f}"
             is_met &= ours[1] >= theirs[1] - MOST_ACCURACY_LOST
         if name == "million":
@@ -61,3 +66,14 @@ def against_release():
     seconds, accuracies, _ = np.transpose([job(sys.executable, "mkpoe", size) for size in sizes])
     growth = [("Seconds", *(f"{each:.1f}" for each in seconds)), ("Accuracy", *(f"{each:.3f}" for each in accuracies))]
     return f"{targets(rows)}\n\n{table(['Default `MKPOE`, by items', *(f'{size:,}' for size in sizes)], growth)}"
+
+
+def million():
+    rows = []
+    for work, name in [
+        ("Five dimensions, 30 million noisy triplets, everything automatic", "noisy"),
+        ('A square, 40 million triplets without noise, `loss="soe"`, the dimension given and one start', "million"),
+    ]:
+        seconds, accuracy, peak = job(sys.executable, name, 1_000_000)
+        rows.append((work, f"{seconds:.0f}", f"{peak:.1f}", f"{accuracy:.3f}"))
+    return table(["A million simulated items", "Seconds", "GB", "Test accuracy"], rows)

@@ -44,7 +44,9 @@ def test_texts(has_modules, tmp_path):
     require_same(poe.encode_text, ["a cat", "a cat sat on a mat"], tmp_path)
 
 
-@pytest.mark.parametrize(("family", "settings"), [("Wav2Vec2", TINY), ("AST", TINY), ("Whisper", {"decoder_layers": 1})])
+@pytest.mark.parametrize(
+    ("family", "settings"), [("Wav2Vec2", TINY), ("AST", TINY), ("Whisper", {"decoder_layers": 1})]
+)
 def test_sounds(family, settings, tmp_path):
     soundfile.write(sound := tmp_path / "sweep.wav", 0.5 * np.sin(np.arange(32_000) ** 1.3 / 100), 16_000)
     reader = getattr(transformers, f"{family}FeatureExtractor")()

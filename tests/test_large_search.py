@@ -4,10 +4,15 @@ import numpy as np
 import pytest
 
 import poe
+from benchmarks.designs import simulate
+from poe.answers.flattening import weighted_rows
+from poe.model import objective
 from poe.selection import beta, search
+from poe.solvers import geometry
+from poe.solvers.direct import starts, stochastic
 
 
-@pytest.mark.parametrize(("dimension", "tried"), [(2, [1, 2, 3, 4]), (5, [4, 5, 6, 7, 8])])
+@pytest.mark.parametrize(("dimension", "tried"), [(2, [1, 2, 3, 4, 5, 6, 8]), (5, [4, 5, 6, 8])])
 def test_a_pruned_search_finds_the_planted_dimension_and_predicts_as_well(dimension, tried, monkeypatch):
     points = np.random.default_rng(0).normal(size=(300, dimension))
     train, test = (poe.datasets.simulate_answers(points, 30_000, noise=0.1, random_state=seed) for seed in (1, 2))
@@ -16,6 +21,50 @@ def test_a_pruned_search_finds_the_planted_dimension_and_predicts_as_well(dimens
     pruned = poe.OrdinalEmbedding(random_state=0).fit(train)
     assert pruned.n_components_ == dimension and pruned.validation_.index.tolist() == tried
     assert pruned.score(test) == pytest.approx(whole.score(test), abs=0.002)
+
+
+@pytest.mark.parametrize("has_hub", [False, True])
+def test_stochastic_passes_unfold_noisy_answers_that_are_sorted_by_item(has_hub):
+    rng = np.random.default_rng(0)
+    points, triplets = rng.normal(size=(2000, 3)), rng.integers(1, 2000, size=(60_000, 3))
+    triplets[: 20_000 * has_hub, 1] = 0
+    triplets = triplets[np.argsort(triplets[:, 0])]
+    gaps = np.linalg.norm(points[triplets[:, :1]] - points[triplets[:, 1:]], axis=2) * rng.lognormal(
+        0, 0.2, (60_000, 2)
+    )
+    rows = np.where(gaps[:, :1] < gaps[:, 1:], triplets[:, [0, 1, 0, 2]], triplets[:, [0, 2, 0, 1]]).astype(np.int32)
+    found = stochastic.unfold(rows, np.ones(len(rows)), starts.at_random((2000, 8), rng), rng, 1)
+    test = weighted_rows(poe.datasets.simulate_answers(points, 20_000, random_state=1).questions)
+    assert geometry.accuracy(geometry.principal_axes(found)[:, :3], *test) > 0.8  # A cloud gets a half.
+
+
+@pytest.mark.parametrize("kind", ["triplet", "odd", "tied ranking", "rating"])
+def test_reading_a_large_map_in_cache_order_changes_no_value_or_gradient(kind, monkeypatch):
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(100, 2))
+    questions = simulate(kind, points, 3000, 0.2, 0).questions
+    questions = questions.with_counts(rng.uniform(0.5, 2, len(questions)))
+
+    def value_and_gradient():
+        function = objective.Setting(2, 0.1).objective(objective.Observations(questions, 100, "logistic"))
+        return function(function.start(points))
+
+    monkeypatch.setattr(objective, "_FEW_ITEMS", 0)
+    value, gradient = value_and_gradient()
+    monkeypatch.setattr(objective, "_MANY_ITEMS", 0)
+    sorted_value, sorted_gradient = value_and_gradient()
+    assert sorted_value == pytest.approx(value, rel=1e-6)
+    assert sorted_gradient == pytest.approx(gradient, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:The answers show no structure")
+def test_the_lowest_betas_are_tried_where_the_first_step_is_too_high(monkeypatch):
+    """Few noisy answers in one dimension, whose every other axis is noise."""
+    points = np.random.default_rng(0).normal(size=(20, 1))
+    answers = poe.datasets.simulate_answers(points, 300, noise=2.0, random_state=0)
+    chosen = poe.POE(beta="auto", random_state=0).fit(answers).beta_
+    monkeypatch.setattr(beta, "_FIRST_STEP", 0)
+    assert chosen == pytest.approx(poe.POE(beta="auto", random_state=0).fit(answers).beta_, rel=0.1)
 
 
 def test_a_very_large_study_of_noise_shows_no_structure(monkeypatch):

@@ -46,8 +46,7 @@ def results(tmp_path_factory):
 def test_the_page_works_offline_and_names_stay_text(results, open_page):
     page, trouble = open_page(results / "report.html")
     assert (
-        page.locator(".legend text").all_text_contents() == sorted(AWKWARD[:3])
-        and page.locator("#map image").count()
+        page.locator(".legend text").all_text_contents() == sorted(AWKWARD[:3]) and page.locator("#map image").count()
     )
     for name in AWKWARD:
         page.fill("#search", name.replace("ö", "o"))

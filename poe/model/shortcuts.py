@@ -37,7 +37,7 @@ def with_anchors_first(block: Block) -> Block:
 
 
 def in_cache_order(block: Block, n_items: int) -> np.ndarray:
-    """The questions in 16 sweeps along their first item. In each, the second and the last lie in a quarter of the map."""
+    """The questions in 16 sweeps along their first item. In one, the second and last each keep to a quarter."""
     key = np.zeros(len(block), dtype=np.uint16)  # numpy sorts these in linear time.
     for column, n_parts in ((1, 4), (-1, 4), (0, 4096)):
         key = n_parts * key + (block.shown[:, column] // (n_items // n_parts + 1)).astype(np.uint16)

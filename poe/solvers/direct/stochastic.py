@@ -25,6 +25,7 @@ _MOST_RATE = 0.35  # More would overshoot the row's own margin.
 _MOST_SHORTFALL = 2.0  # A row that fails by more pulls no harder, as under the logistic loss.
 _UNFOLDING = 450  # Rows that each item must be in, over all passes, for a map to emerge from a random cloud.
 _REACH = 2.0  # A row that holds by more margins than this is left off the shortlist.
+_LANES = 8  # Axes in one vector operation.
 _REPEATS = 3  # Passes over one shortlist.
 _SAMPLE = 2000  # Rows that tell whether a shortlist would be short.
 
@@ -54,7 +55,8 @@ def lay_out(
 
 def _moved(start: np.ndarray, waves: list[Wave], threads: int, rounds: list[tuple[float, float]]) -> np.ndarray:
     """Each round stretches the map by a factor, and then passes over the rows at a rate."""
-    X = padded(np.ascontiguousarray(start, dtype=np.float32))
+    X = np.array(start, dtype=np.float32, order="C")
+    X = padded(X) if X.shape[1] > _LANES // 2 else X
     blocks = [block for wave in waves for block in wave]
     sample = np.concatenate([block.rows[: _SAMPLE // len(blocks) + 1] for block in blocks])
     for stretch, rate in rounds:
@@ -85,49 +87,66 @@ def _look_ahead(X: np.ndarray, rows: np.ndarray, row: int) -> None:
 
 
 @compiled(vectorised=True, inline=True)
-def _length(X: np.ndarray, i: int, j: int) -> float:
-    """X is padded. Each width that the compiler is told of becomes one vector operation."""
-    if X.shape[1] == 2:
-        square = squared_gap(X, i, j, 0, 2)
-    elif X.shape[1] == 4:
-        square = squared_gap(X, i, j, 0, 4)
+def _lengths(X: np.ndarray, i: int, j: int, k: int, l: int, width: int) -> tuple[float, float]:
+    near = far = np.float32(1e-12)
+    if width % _LANES == 0:
+        for axis in range(0, width, _LANES):
+            near += squared_gap(X, i, j, axis, _LANES)
+            far += squared_gap(X, k, l, axis, _LANES)
     else:
-        square = squared_gap(X, i, j, 0, 8)
-        for axis in range(8, X.shape[1], 8):
-            square += squared_gap(X, i, j, axis, 8)
-    return np.sqrt(square + np.float32(1e-12))
+        for axis in range(width):
+            near += (X[i, axis] - X[j, axis]) ** 2
+            far += (X[k, axis] - X[l, axis]) ** 2
+    return np.sqrt(near), np.sqrt(far)
 
 
 @compiled(vectorised=True, inline=True)
-def _part(X: np.ndarray, i: int, j: int, share: float) -> None:
-    """Move each of two items away from the other, by a share of their distance."""
-    if X.shape[1] == 2:
-        add_pull(X, share, X, i, j, 0, 2)
-    elif X.shape[1] == 4:
-        add_pull(X, share, X, i, j, 0, 4)
-    else:
-        for axis in range(0, X.shape[1], 8):
-            add_pull(X, share, X, i, j, axis, 8)
-
-
-@compiled(vectorised=True)
-def _screen(X: np.ndarray, rows: np.ndarray, reach: float) -> np.ndarray:
+def _screen_at(X: np.ndarray, rows: np.ndarray, reach: float, width: int) -> np.ndarray:
     found, count = np.empty(len(rows), dtype=np.int32), 0
     for row in range(len(rows)):
         _look_ahead(X, rows, row)
         i, j, k, l = np.uint32(rows[row, 0]), np.uint32(rows[row, 1]), np.uint32(rows[row, 2]), np.uint32(rows[row, 3])
+        near, far = _lengths(X, i, j, k, l, width)
         found[count] = row  # Written without a branch, so that the loads of many rows overlap.
-        count += _length(X, k, l) - _length(X, i, j) < reach
+        count += far - near < reach
     return found[:count]
+
+
+@compiled(vectorised=True, inline=True)
+def _pass_at(X: np.ndarray, rows: np.ndarray, shares: np.ndarray, rate: float, width: int) -> None:
+    for row in range(len(rows)):
+        _look_ahead(X, rows, row)
+        i, j, k, l = np.uint32(rows[row, 0]), np.uint32(rows[row, 1]), np.uint32(rows[row, 2]), np.uint32(rows[row, 3])
+        near, far = _lengths(X, i, j, k, l, width)
+        shortfall = min(max(near + np.float32(1) - far, np.float32(0)), np.float32(_MOST_SHORTFALL))
+        move = min(rate * shares[min(row, len(shares) - 1)], np.float32(_MOST_RATE)) * shortfall
+        inward, outward = min(move / near, np.float32(0.5)), move / far
+        if width % _LANES == 0:
+            for axis in range(0, width, _LANES):
+                add_pull(X, -inward, X, i, j, axis, _LANES)
+                add_pull(X, outward, X, k, l, axis, _LANES)
+            continue
+        for axis in range(width):
+            pull, push = inward * (X[i, axis] - X[j, axis]), outward * (X[k, axis] - X[l, axis])
+            X[i, axis] -= pull
+            X[j, axis] += pull
+            X[k, axis] += push
+            X[l, axis] -= push
+
+
+# In two and three dimensions, a width that the compiler knows makes the loops twice as quick.
+@compiled(vectorised=True)
+def _screen(X: np.ndarray, rows: np.ndarray, reach: float) -> np.ndarray:
+    if X.shape[1] == 2:
+        return _screen_at(X, rows, reach, 2)
+    return _screen_at(X, rows, reach, 3) if X.shape[1] == 3 else _screen_at(X, rows, reach, X.shape[1])
 
 
 @compiled(vectorised=True)
 def _pass(X: np.ndarray, rows: np.ndarray, shares: np.ndarray, rate: float) -> None:
-    for row in range(len(rows)):
-        _look_ahead(X, rows, row)
-        i, j, k, l = np.uint32(rows[row, 0]), np.uint32(rows[row, 1]), np.uint32(rows[row, 2]), np.uint32(rows[row, 3])
-        near, far = _length(X, i, j), _length(X, k, l)
-        shortfall = min(max(near + np.float32(1) - far, np.float32(0)), np.float32(_MOST_SHORTFALL))
-        move = min(rate * shares[min(row, len(shares) - 1)], np.float32(_MOST_RATE)) * shortfall
-        _part(X, i, j, -min(move / near, np.float32(0.5)))
-        _part(X, k, l, move / far)
+    if X.shape[1] == 2:
+        _pass_at(X, rows, shares, rate, 2)
+    elif X.shape[1] == 3:
+        _pass_at(X, rows, shares, rate, 3)
+    else:
+        _pass_at(X, rows, shares, rate, X.shape[1])
