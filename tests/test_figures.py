@@ -125,6 +125,13 @@ def test_no_dot_lies_on_another_items_picture():
         assert not picture.offsetbox.get_window_extent().count_contains(np.delete(dots, number, axis=0))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_pictures_on_an_uneven_grid_stay_on_their_points(seed):
+    points = np.indices((11, 5)).reshape(2, -1).T * [1, 1.4] + np.random.default_rng(seed).uniform(-0.2, 0.2, (55, 2))
+    ax = drawn(pd.DataFrame(points), images=dict.fromkeys(range(55), Image.new("RGB", (9, 9))), names=False)
+    assert np.array([picture.xy for picture in ax.artists]) == pytest.approx(points, abs=0.2)
+
+
 def test_names_lose_only_what_they_share():
     kin = [f"stimuli/experiment_2/glossy_sphere_{number:02}.png" for number in (7, 8, 17)]
     assert short_names(kin) == ["glossy_sphere_07", "glossy_sphere_08", "glossy_sphere_17"]

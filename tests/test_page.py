@@ -183,6 +183,18 @@ def test_a_drag_zooms_or_pans_without_pinning_and_a_double_click_shows_all(page)
     assert drawn_on(page)["dots"] == whole
 
 
+def test_a_pinned_item_has_its_class_named_and_stays_put_while_the_buttons_zoom(page):
+    page.fill("#search", "red-paint-100")
+    before = drawn_on(page)["dots"]["red-paint-100"]
+    assert page.text_content("#details .class") == "three"
+    page.click("#closer")
+    page.evaluate("draw()")
+    page.keyboard.press("+")
+    assert drawn_on(page)["dots"]["red-paint-100"] == pytest.approx(before, abs=1)
+    page.keyboard.press("Escape")
+    assert page.evaluate("state.pinned") is None
+
+
 def test_a_hidden_class_loses_its_names_pictures_and_regions(page):
     page.get_by_role("button", name="one", exact=True).click()
     page.wait_for_function("() => state.hidden.length")

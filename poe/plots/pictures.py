@@ -16,6 +16,7 @@ from poe.solvers.geometry import spread_out
 
 MOST_PICTURES = 400
 _COVERED, _LARGEST = 0.3, 0.13  # Of the plot's area, by all the pictures; of its mean side, by one.
+_SMALLEST = 0.6  # Of the usual side, for pictures that can then stay in place.
 _SPACING = 1.12  # Between the centres of two pictures, in their sides.
 _DOT = 1.5  # The radius of a dot, in typographic points.
 _IN_PLACE = 0.2  # A picture within this share of its side from its point needs no leader.
@@ -41,17 +42,14 @@ def draw_pictures(
     """``frames`` has a colour for each item. If the pictures cannot all fit, those that cover the map are drawn."""
     page, places = Page(ax), np.array(sorted(images))
     room = page.high - page.low
-    side = scale * np.sqrt(room.prod()) * min(np.sqrt(_COVERED / min(len(places), MOST_PICTURES)), _LARGEST)
+    side = np.sqrt(room.prod()) * min(np.sqrt(_COVERED / min(len(places), MOST_PICTURES)), _LARGEST)
+    side = scale * _side_in_place(page.of(points[places]), side)
     side = min(side, room.min() / _SPACING)
     slots = _grid(page, side * _SPACING)
     if len(places) > (count := min(len(slots), MOST_PICTURES)):
         places = places[spread_out(page.of(points[places]), count)]
     own = page.of(points[places])
-    # A dot on another item's picture would seem to be that item's. So where there is room, pictures keep off them.
-    dots, reach = page.of(points), side / 2 + _DOT
-    is_free = KDTree(dots).query(slots, p=np.inf)[0] >= reach
-    slots, dots = (slots[is_free], dots) if is_free.sum() >= len(places) else (slots, dots[:0])
-    centres = _settled(own, slots[linear_sum_assignment(cdist(own, slots, "sqeuclidean"))[1]], side, page, dots)
+    centres = _arranged(own, slots, side, page, page.of(points))
     halves = np.array([side / 2 * np.divide(images[place].size, max(images[place].size)) for place in places])
     for place, centre in zip(places, page.to_data(centres)):
         picture = OffsetImage(np.asarray(images[place]), zoom=side / max(images[place].size))
@@ -72,6 +70,25 @@ def draw_pictures(
     for colour, width in (("#ffffff99", 1.1), ("#333", 0.45)):
         ax.add_collection(LineCollection(list(leaders), colors=colour, lw=width, zorder=2.5), autolim=False)
     return Pictures(places, page.to_data(centres), halves, moved, leaders)
+
+
+def _side_in_place(own: np.ndarray, side: float) -> float:
+    """A somewhat shorter side, if nearly every picture could then stay on its point."""
+    gap = np.quantile(KDTree(own).query(own, [2], p=np.inf)[0], 0.1, method="lower") / _SPACING
+    return float(gap) if _SMALLEST * side <= gap < side else side
+
+
+def _arranged(own: np.ndarray, slots: np.ndarray, side: float, page: Page, dots: np.ndarray) -> np.ndarray:
+    """A dot on another item's picture would seem to be that item's. So where there is room, pictures keep off them."""
+
+    def from_slots(slots: np.ndarray, avoided: np.ndarray) -> np.ndarray:
+        return _settled(own, slots[linear_sum_assignment(cdist(own, slots, "sqeuclidean"))[1]], side, page, avoided)
+
+    tree, reach = KDTree(dots), side / 2 + _DOT
+    centres, free = from_slots(slots, dots[:0]), slots[tree.query(slots, p=np.inf)[0] >= reach]
+    n_covered = tree.query_ball_point(centres, reach, p=np.inf, return_length=True)
+    covers_others = np.any(n_covered > (np.abs(centres - own).max(axis=1) <= reach))
+    return from_slots(free, dots) if covers_others and len(free) >= len(own) else centres
 
 
 def _grid(page: Page, step: float) -> np.ndarray:

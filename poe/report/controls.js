@@ -47,6 +47,7 @@ function aboutItem(item) {
   return [
     make("h3", { tabIndex: -1 }, ...playButton(item), data.names[item]),
     ...pictureOf(item),
+    ...[data.classes[classOf[item]].fullName].filter(Boolean).map((name) => make("p", { className: "class", textContent: name })),
     make("p", isThin.has(item) ? { className: "caution", textContent: `${answers} That is too few to trust its place.` } : { className: "quiet", textContent: answers }),
     rows.length ? make("table", {}, row("th", "Nearest", "Distance", data.support && "Support"), ...rows) : make("p", { textContent: "No answer links it to another item." }),
   ];
@@ -58,7 +59,7 @@ function describe(hovered = null) {
   const more = others.length > MOST_LISTED ? [make("p", { className: "quiet", textContent: `And ${others.length - MOST_LISTED} more. Type more of the name.` })] : [];
   if (state.pinned !== null) {
     const also = others.length ? [make("p", { className: "quiet", textContent: "Other matches" })] : [];
-    details.replaceChildren(...aboutItem(state.pinned), make("p", {}, make("button", { textContent: "Unpin", onclick: unpin })), ...also, ...list, ...more);
+    details.replaceChildren(...aboutItem(state.pinned), make("p", {}, make("button", { id: "unpin", textContent: "Unpin", onclick: unpin })), ...also, ...list, ...more);
   } else if (state.search.trim()) {
     details.replaceChildren(make("h3", { textContent: `${matches.length || "No"} matches`, tabIndex: -1 }), ...list, ...more);
   } else if (hovered !== null) {
@@ -100,7 +101,7 @@ function unpin() {
 
 function findMatches() {
   const text = folded(state.search);
-  matches = text ? data.order.filter((item) => searchable[item].includes(text)) : [];
+  matches = text ? everyone.filter((item) => searchable[item].includes(text)) : [];
   const exact = data.names.indexOf(state.search.trim());
   return exact >= 0 ? exact : (matches.find((item) => searchable[item] === text) ?? (matches.length === 1 ? matches[0] : null));
 }
@@ -111,6 +112,12 @@ function moveView(across, up, zoom) {
     return [middle - (zoom * (high - low)) / 2, middle + (zoom * (high - low)) / 2];
   });
   return update();
+}
+
+// A pinned item that is in view keeps its place on the screen.
+function zoomBy(factor) {
+  const dot = drawn.dots.find(({ item }) => item === state.pinned) ?? { x: view.width / 2, y: view.height / 2 };
+  return moveView((1 - factor) * (dot.x / view.width - 0.5), (1 - factor) * (0.5 - dot.y / view.height), factor);
 }
 
 function showWhole() {
@@ -167,21 +174,23 @@ function listenToControls() {
   for (const id of SWITCHES) byId(id).onchange = ({ target }) => update(Object.assign(state, { [id]: target.checked }));
   for (const id of ["across", "up"]) byId(id).onchange = ({ target }) => update(Object.assign(state, { [id]: Number(target.value), ranges: null }));
   byId("size").oninput = ({ target }) => update(Object.assign(state, { size: Number(target.value) }));
-  byId("closer").onclick = () => moveView(0, 0, ZOOM);
-  byId("farther").onclick = () => moveView(0, 0, 1 / ZOOM);
+  byId("closer").onclick = () => zoomBy(ZOOM);
+  byId("farther").onclick = () => zoomBy(1 / ZOOM);
   byId("whole").onclick = showWhole;
   byId("download").onclick = async () => make("a", { href: await draw().then(mapAsSvg), download: "map.svg" }).click();
 }
 
 function listenToMap() {
-  const moves = { ArrowLeft: [-0.2, 0, 1], ArrowRight: [0.2, 0, 1], ArrowUp: [0, 0.2, 1], ArrowDown: [0, -0.2, 1], "+": [0, 0, ZOOM], "=": [0, 0, ZOOM], "-": [0, 0, 1 / ZOOM] };
-  map.addEventListener("keydown", (event) => {
-    const toggle = event.target.dataset.number && (() => toggleClass(event.target));
-    const action = event.key in moves ? () => moveView(...moves[event.key]) : { 0: showWhole, Escape: unpin, Enter: toggle, " ": toggle }[event.key];
+  const pan = (across, up) => () => moveView(across, up, 1), zoomIn = () => zoomBy(ZOOM);
+  const actions = { ArrowLeft: pan(-0.2, 0), ArrowRight: pan(0.2, 0), ArrowUp: pan(0, 0.2), ArrowDown: pan(0, -0.2), "+": zoomIn, "=": zoomIn, "-": () => zoomBy(1 / ZOOM), 0: showWhole, Escape: unpin };
+  const onKey = (event) => {
+    const isOnLegend = event.target.dataset.number && ["Enter", " "].includes(event.key);
+    const action = isOnLegend ? () => toggleClass(event.target) : actions[event.key];
     if (!action || event.ctrlKey || event.altKey || event.metaKey) return;
     event.preventDefault();
     action();
-  });
+  };
+  for (const id of ["map", "closer", "farther", "whole"]) byId(id).addEventListener("keydown", onKey);
   const itemUnder = (event) => (event.target.matches(".plot") && !event.buttons ? itemAt(event) : null);
   map.addEventListener("mousemove", (event) => {
     const item = itemUnder(event);

@@ -54,10 +54,11 @@ const legendWidth = (classes) => Math.max(...classes.map(({ name }) => textWidth
 // A button for each class, row by row from the point (x, y).
 function legendOf(classes, hidden, x, y, columns) {
   const width = legendWidth(classes);
-  return svg("g", { class: "legend", "font-size": 12 }, classes.map(({ name, colour }, number) => {
+  return svg("g", { class: "legend", "font-size": 12 }, classes.map(({ name, fullName, colour }, number) => {
     const transform = `translate(${x + (number % columns) * width} ${y + Math.floor(number / columns) * LEGEND_ROW})`;
     const isOn = !hidden.includes(number);
     return svg("g", { transform, role: "button", tabindex: 0, "aria-pressed": isOn, "data-number": number, opacity: isOn ? 1 : 0.4 }, [
+      svg("title", {}, [fullName]),
       svg("rect", { width, height: LEGEND_ROW, fill: "white" }),
       svg("circle", { cx: 12, cy: 10, r: 5, fill: colour }),
       svg("text", { x: 23, y: 14 }, [name]),

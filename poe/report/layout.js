@@ -1,6 +1,6 @@
 // Where pictures and names go, in pixels. It follows plots/pictures.py and plots/labels.py.
 // A box is {x, y, w, h}: its centre, and half its width and height.
-const MOST_PICTURES = 400, SPACING = 1.12, IN_PLACE = 0.2, DOT = 2.5, CROWD = 600;
+const MOST_PICTURES = 400, SPACING = 1.12, SMALLEST = 0.6, IN_PLACE = 0.2, DOT = 2.5, CROWD = 600;
 const BESIDE = [[1, 0], [-1, 0], [0, -1], [0, 1], [1, -1], [-1, 1], [1, 1], [-1, -1]];
 const DIRECTIONS = Array.from({ length: 16 }, (_, turn) => [Math.cos((turn * Math.PI) / 8), Math.sin((turn * Math.PI) / 8)]);
 const LEADER_LENGTHS = [10, 19, 30, 45], GAP = 1.5, CLEARLY = 4;
@@ -24,22 +24,35 @@ function along([from, to]) {
 // Where there is room, no picture covers another item's dot among `allDots`.
 function placePictures(dots, allDots, plot, scale, shapeOf) {
   const share = Math.min(Math.sqrt(0.3 / Math.min(dots.length, MOST_PICTURES)), 0.13);
-  const side = Math.min(scale * share * Math.sqrt(plot.width * plot.height), Math.min(plot.width, plot.height) / SPACING);
+  const side = Math.min(scale * sideInPlace(dots, share * Math.sqrt(plot.width * plot.height)), Math.min(plot.width, plot.height) / SPACING);
   const step = side * SPACING, slots = [];
   const [columns, rows] = [plot.width, plot.height].map((length) => Math.max(Math.floor(length / step), 1));
   for (let slot = 0; slot < columns * rows; slot++) {
     slots.push({ x: ((slot % columns) + 0.5) * (plot.width / columns), y: (Math.floor(slot / columns) + 0.5) * (plot.height / rows) });
   }
   const chosen = spreadOut(dots, Math.min(slots.length, MOST_PICTURES));
-  const free = slots.filter((slot) => !allDots.some((dot) => covers(slot, dot, side))), hasRoom = free.length >= chosen.length;
-  const pictures = assign(chosen, hasRoom ? free : slots).map((slot, number) => ({ ...slot, w: step / 2, h: step / 2, dot: chosen[number] }));
-  settle(pictures, hasRoom ? allDots : [], plot, side);
+  const fromSlots = (slots, avoided) => {
+    const placed = assign(chosen, slots).map((slot, number) => ({ ...slot, w: step / 2, h: step / 2, dot: chosen[number] }));
+    settle(placed, avoided, plot, side);
+    return placed;
+  };
+  const free = slots.filter((slot) => !allDots.some((dot) => covers(slot, dot, side))), nearest = fromSlots(slots, []);
+  const coversOthers = (picture) => allDots.some((dot) => dot.item !== picture.dot.item && covers(picture, dot, side));
+  const pictures = free.length >= chosen.length && nearest.some(coversOthers) ? fromSlots(free, allDots) : nearest;
   return pictures.map(({ x, y, dot }) => {
     const [w, h] = shapeOf(dot.item).map((length) => (length * side) / 2), dx = dot.x - x, dy = dot.y - y;
     const reach = Math.min(0.75 / Math.max(Math.abs(dx) / w, Math.abs(dy) / h), 1);
     const hasMoved = Math.max(Math.abs(dx), Math.abs(dy)) > IN_PLACE * side;
     return { x, y, w, h, item: dot.item, leader: hasMoved ? [dot, { x: x + reach * dx, y: y + reach * dy }] : null };
   });
+}
+
+// A somewhat shorter side, if nearly every picture could then stay on its dot.
+function sideInPlace(dots, side) {
+  if (dots.length > MOST_PICTURES) return side;
+  const gaps = dots.map((dot) => Math.min(...dots.map((other) => (other === dot ? Infinity : Math.max(Math.abs(dot.x - other.x), Math.abs(dot.y - other.y))))));
+  const gap = gaps.sort((a, b) => a - b)[Math.floor(0.1 * (dots.length - 1))] / SPACING;
+  return gap >= SMALLEST * side && gap < side ? gap : side;
 }
 
 // The first dot, and then each time the farthest from those before it.

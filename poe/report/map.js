@@ -29,10 +29,16 @@ const showsPictures = () => state.images && Object.keys(data.images).length > 0;
 const dotSize = () => (everyone.length > 2000 ? 4 : showsPictures() ? 5 : 7);
 const hasRegions = () => data.shapes !== null && (isScale || Math.max(state.across, state.up) < data.regionAxes);
 
+// The lower triangle of a region's matrix is held row by row.
+const entryOf = (item, a, b) => data.shapes[item][(Math.max(a, b) * (Math.max(a, b) + 1)) / 2 + Math.min(a, b)];
+
+// With the regions, except for the far ends of very wide ones.
 function wholeRanges() {
-  return coordinates().map((values) => {
-    const low = Math.min(...values), high = Math.max(...values), spare = 0.06 * (high - low) || 1;
-    return [low - spare, high + spare];
+  return coordinates().map((values, side) => {
+    const axis = [state.across, state.up][side], span = Math.max(...values) - Math.min(...values);
+    const hasReach = state.regions && hasRegions() && !(isScale && axis);
+    const reach = values.map((_, item) => clamp(hasReach ? 1.05 * Math.sqrt(entryOf(item, axis, axis)) : 0, 0.06 * span, 0.3 * span) || 1);
+    return [Math.min(...values.map((value, item) => value - reach[item])), Math.max(...values.map((value, item) => value + reach[item]))];
   });
 }
 
@@ -42,8 +48,7 @@ function inPixels(x, y) {
 }
 
 function outlineOf(item) {
-  // The lower triangle of the region's matrix, row by row. Its Cholesky factor maps a circle onto the region.
-  const entry = (a, b) => data.shapes[item][(Math.max(a, b) * (Math.max(a, b) + 1)) / 2 + Math.min(a, b)];
+  const entry = (a, b) => entryOf(item, a, b); // The matrix's Cholesky factor maps a circle onto the region.
   const [xs, ys] = coordinates(), across = Math.sqrt(entry(state.across, state.across));
   const lean = isScale || !across ? 0 : entry(state.across, state.up) / across;
   const up = isScale ? 0.3 : Math.sqrt(Math.max(entry(state.up, state.up) - lean ** 2, 0));
@@ -208,6 +213,7 @@ function itemAt({ clientX, clientY }) {
 
 function mapAsSvg() {
   const copy = sheet.cloneNode(true);
-  copy.append(svg("text", { x: LEFT + view.width, y: TOP - 6, "text-anchor": "end", "font-size": 10, fill: MUTED }, [note()]));
+  const key = [(state.regions || marked().length > 0) && hasRegions() && `Ellipses:${byId("regions").parentElement.textContent}.`, state.pinned !== null && "Rings: the pinned item and its nearest.", note()];
+  copy.append(svg("text", { x: LEFT + view.width, y: TOP - 6, "text-anchor": "end", "font-size": 10, fill: MUTED }, [key.filter(Boolean).join(" ")]));
   return URL.createObjectURL(new Blob([new XMLSerializer().serializeToString(copy)], { type: "image/svg+xml" }));
 }

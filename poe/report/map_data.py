@@ -17,6 +17,7 @@ from poe.plots import maps
 from poe.plots.names import naming_order, short_names
 from poe.report.html import data_address
 from poe.selection.fitted_map import FittedMap
+from poe.support.text import harmless
 from poe.uncertainty.regions import Regions
 
 _MOST_ITEMS, _MOST_IMAGES, _NEIGHBOURS = 20_000, 3000, 10
@@ -48,8 +49,8 @@ def map_data(findings: Findings, images: Any, labels: Any, image_scale: float, c
             for title, values in zip(maps.axis_titles(model), points.T[: _MOST_COORDINATES // len(items)])
         ],
         "classes": [
-            {"name": name, "members": members.tolist(), "colour": colour}
-            for name, (members, colour) in zip(short_names(classes, 40), classes.values())
+            {"name": name, "fullName": harmless(str(full)), "members": members.tolist(), "colour": colour}
+            for name, (full, (members, colour)) in zip(short_names(classes, 40), classes.items())
         ],
         "neighbours": [own[has].tolist() for own, has in zip(neighbours, np.isfinite(distances))],
         "distances": [own[np.isfinite(own)].tolist() for own in distances.round(digits + 1)],
