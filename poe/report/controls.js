@@ -7,6 +7,7 @@ const make = (tag, properties, ...children) => {
   return element;
 };
 const pictureOf = (item) => (item in data.images ? [make("img", { src: data.images[item].source, alt: "" })] : []);
+const collator = new Intl.Collator("en", { numeric: true }), byName = (one, other) => collator.compare(data.names[one], data.names[other]);
 const MOST_LISTED = 15, ZOOM = 0.7, SWITCHES = ["names", "images", "regions", "sounds", "pan"];
 
 // One sound at a time. It plays on while the panel is redrawn, so the buttons only show the player's state.
@@ -101,7 +102,7 @@ function unpin() {
 
 function findMatches() {
   const text = folded(state.search);
-  matches = text ? everyone.filter((item) => searchable[item].includes(text)) : [];
+  matches = text ? everyone.filter((item) => searchable[item].includes(text)).sort(byName) : [];
   const exact = data.names.indexOf(state.search.trim());
   return exact >= 0 ? exact : (matches.find((item) => searchable[item] === text) ?? (matches.length === 1 ? matches[0] : null));
 }

@@ -6,7 +6,7 @@ const everyone = data.names.map((_, item) => item);
 const isScale = data.axes.length === 1, isThin = new Set(data.thin), classOf = [];
 const sheet = map.appendChild(svg("svg", { "font-family": FONT, fill: INK }));
 const [PINNED, NEAR] = data.classes.length > 1 ? ["#000000", "#6a1b9a"] : ["#c0392b", "#d98c00"]; // Unlike any class.
-const NAME_SIZE = 11, LEFT = 58, TOP = 18, BELOW = 44; // The last three are the margins of the plot.
+const NAME_SIZE = 11, LEFT = 58, TOP = 10, BELOW = 44; // The last three are the margins of the plot.
 const PRINT_WIDTH = 660, PRINT_HEIGHT = 780; // In pixels, within the margins of A4 and of Letter.
 const state = { across: 0, up: 1, names: true, images: true, sounds: true, pan: false, regions: everyone.length <= 150, size: data.imageScale, search: "", pinned: null, hidden: [], ranges: null };
 let matches = [];
@@ -214,6 +214,9 @@ function itemAt({ clientX, clientY }) {
 function mapAsSvg() {
   const copy = sheet.cloneNode(true);
   const key = [(state.regions || marked().length > 0) && hasRegions() && `Ellipses:${byId("regions").parentElement.textContent}.`, state.pinned !== null && "Rings: the pinned item and its nearest.", note()];
-  copy.append(svg("text", { x: LEFT + view.width, y: TOP - 6, "text-anchor": "end", "font-size": 10, fill: MUTED }, [key.filter(Boolean).join(" ")]));
+  const lines = key.filter(Boolean).flatMap((text) => text.split(/(?<=\.) /)), top = sheet.height.baseVal.value;
+  const height = top + 14 * lines.length;
+  for (const element of [copy, copy.firstChild]) element.setAttribute("height", height);
+  copy.append(...lines.map((text, row) => svg("text", { x: LEFT, y: top + 10 + 14 * row, "font-size": 10, fill: MUTED }, [text])));
   return URL.createObjectURL(new Blob([new XMLSerializer().serializeToString(copy)], { type: "image/svg+xml" }));
 }
