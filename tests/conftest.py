@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import socket
@@ -11,6 +12,7 @@ from hypothesis import HealthCheck, settings
 import poe
 from benchmarks import studies
 
+gc.set_threshold(200_000)  # As the commands do. Collecting among so many loaded libraries is slow.
 matplotlib.use("agg")
 settings.register_profile(
     "quick", max_examples=25, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)

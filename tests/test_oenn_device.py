@@ -119,6 +119,24 @@ def test_batches_hold_every_row_once(size, plane):
     assert sorted(found) == sorted(rows.tolist())
 
 
+_LAYOUTS = {}
+
+
+def on_shapes(function, args, kwargs):
+    """The meta device works out each result's shape in Python, slowly. So that of a new tensor is remembered."""
+    given = [
+        (each.shape, each.stride(), each.dtype) if isinstance(each, torch.Tensor) else each
+        for each in tree_leaves((args, kwargs))
+    ]
+    if (key := (function, str(given))) in _LAYOUTS:
+        shape, stride, dtype = _LAYOUTS[key]
+        return torch.empty_strided(shape, stride, dtype=dtype, device="meta")
+    result = function(*args, **kwargs)
+    if isinstance(result, torch.Tensor) and result.is_meta and function._schema.returns[0].alias_info is None:
+        _LAYOUTS[key] = result.shape, result.stride(), result.dtype
+    return result
+
+
 class StrictDevice(TorchDispatchMode):
     """Holds the meta device to a GPU's rules, counts transfers, and follows its memory.
 
@@ -144,7 +162,7 @@ class StrictDevice(TorchDispatchMode):
             return torch.rand(args[0].shape, generator=torch.Generator())
         if places == {"cpu"} and kwargs.get("device") == META:
             self.transfers["arrays sent"] += 1
-        result = function(*args, **kwargs)
+        result = on_shapes(function, args, kwargs) if places == {"meta"} else function(*args, **kwargs)
         for each in [*tensors, *tree_leaves(result)]:
             if isinstance(each, torch.Tensor) and each.is_meta:
                 self.follow(each.untyped_storage())

@@ -25,7 +25,8 @@ def over_dimensions(search: Search, widest: list[Scores]) -> tuple[Scores, list[
     if (better := search.with_best_noise(found[best])) is not found[best]:
         first = next(place for place, each in enumerate(found) if each.log_loss < _HOPELESS * found[best].log_loss)
         again = _project(search, search.with_best_alpha(better), found[first].setting.dimension)
-        found[first : best + 1] = map(Scores.or_better, again, found[first:])
+        by_dimension = {each.setting.dimension: each for each in again}
+        found = [by_dimension.get(each.setting.dimension, each).or_better(each) for each in found]
     for dimension in [each for each in allowed if each > max(found[-1].setting.dimension, _DOUBLINGS[-1])]:
         if _least(found) == len(found) - 1:
             found.append(search.moved(found[-1], dimension=dimension))

@@ -1,6 +1,6 @@
 """Stochastic passes over many rows. A row pulls by how far it falls short of a margin of 1, up to a limit.
 
-A few passes unfold a random cloud into the outline of the map, which takes L-BFGS three times as many steps. Where the
+A few passes unfold a random cloud into the outline of the map, which is most of L-BFGS's work. Where the
 rows are nearly consistent they also finish it: the margin stays at 1 while the coordinates are stretched round by
 round, so that in the end only near misses pull.
 
