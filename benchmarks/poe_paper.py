@@ -36,8 +36,8 @@ def reproduce(quick):
         return parts[0]
     if not quick:  # The materials' renderings may not be passed on, so that map has names alone.
         figure, (left, right) = plt.subplots(1, 2, figsize=(14, 6.5), layout="constrained")
-        left.set_title("Simulated objects")
-        right.set_title("Materials (answers: Lagunas and others, 2019)")
+        left.set_title("Simulated objects", loc="left")
+        right.set_title("Materials (answers: Lagunas and others, 2019)", loc="left")
         poe.plot_map(runs[0][1], left, images=sample.images, names=False)
         poe.plot_map(runs[2][1], right)
         figure.savefig(ROOT / "docs/images/poe-axes.png", dpi=75)

@@ -1,6 +1,7 @@
 """The command, as a user runs it."""
 
 import json
+import os
 import resource
 import signal
 import subprocess
@@ -153,6 +154,7 @@ def test_a_full_disk_leaves_earlier_results_whole(folder):
     result = subprocess.run(
         [*COMMAND, "fit", "answers.csv", "--no-report", "--dim", "3"],
         preexec_fn=small_disk,
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},  # Python would keep a cut-off cache, and fail on it later.
         capture_output=True,
         text=True,
     )
