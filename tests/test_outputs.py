@@ -269,6 +269,7 @@ def test_no_room_for_what_is_printed_is_one_message():
             stderr=subprocess.PIPE,
             text=True,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50)),
+            env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},  # Python would keep a cut-off cache.
         )
     assert result.returncode == 2 and "Exception" not in result.stderr
     assert result.stderr.splitlines()[-1].startswith("Error: Cannot write to standard output")
