@@ -26,15 +26,22 @@ def run(python, *words):
 
 
 def job(python, name, number):
-    """Seconds, accuracy and memory."""
-    if name == "demo":
-        with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
-            return timed(run, python, "-m", "poe", "demo")[1], np.nan, np.nan
-    if name != "command":
-        return json.loads(run(python, Path(__file__).with_name("release_jobs.py"), name, number))
-    words = "-m", "poe", "fit", studies.DATA / "aset400/answers.csv", "--seed", number, "--json"
-    printed, seconds = timed(run, python, *words)
-    return seconds, json.loads(printed)["held_out_accuracy"], np.nan
+    """Seconds, accuracy and memory. A whole command has only seconds: each version holds out other answers."""
+    if name in COMMANDS:
+        return COMMANDS[name](python, number), np.nan, np.nan
+    return json.loads(run(python, Path(__file__).with_name("release_jobs.py"), name, number))
+
+
+def fit_command(python, seed):
+    return timed(run, python, "-m", "poe", "fit", studies.DATA / "aset400/answers.csv", "--seed", seed, "--json")[1]
+
+
+def first_demo(python, _):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
+        return timed(run, python, "-m", "poe", "demo")[1]
+
+
+COMMANDS = {"command": fit_command, "demo": first_demo}
 
 
 def against_release():
@@ -54,7 +61,7 @@ def against_release():
         ours, theirs = np.mean([[job(python, name, number) for python in pythons] for number in numbers], axis=0)
         ratio, found = theirs[0] / ours[0], f"{ours[0]:.1f} s against {theirs[0]:.1f} s: {theirs[0] / ours[0]:.1f}×"
         is_met = ratio >= least_ratio
-        if name not in ("command", "demo"):  # Each version holds out other answers there.
+        if name not in COMMANDS:
             found += f"; accuracy {ours[1]:.4f} against {theirs[1]:.4f}"
             is_met &= ours[1] >= theirs[1] - MOST_ACCURACY_LOST
         if name == "million":

@@ -19,6 +19,7 @@ _LOG_2 = np.float32(math.log(2))
 _SERIES = tuple(np.float32(1 / math.factorial(power)) for power in range(6, -1, -1))
 _ROOT_HALF_BITS = 0x3F3504F3
 AHEAD = 24  # Rows by which a prefetch leads its use.
+LANES = 8  # Axes in one vector operation. A loop that takes so many at a time needs a multiple of that.
 
 
 def exp(x: Any) -> Any:

@@ -3,6 +3,7 @@
 Few dimensions trap a random start. So the search widens a map until that no longer helps, and then projects it down.
 """
 
+import math
 from dataclasses import replace
 
 from poe.model.objective import Setting
@@ -54,24 +55,41 @@ def range_of_equals(chosen: Scores, tried: list[Scores]) -> tuple[int, int]:
 def widen(search: Search, setting: Setting) -> list[Scores]:
     """Double the dimension until half as many predict as well, or up to 16 if none has shown any structure.
 
-    A very large study starts wider. It shows a few spare axes so clearly that there three quarters as many will do, and
-    that candidate is then returned too, before the widest.
+    The widest candidate comes last, after any narrower one that the way down can start from.
     """
     most = max(dimension for dimension in DIMENSIONS if dimension < search.n_items)
-    first, *others = _DOUBLINGS[1:] if search.is_very_large else _DOUBLINGS
-    wide = search.with_best_alpha(search.first(replace(setting, dimension=min(first, most))))
-    narrow = wide if search.is_very_large else search.moved(wide, dimension=min(2, most))
+    if search.is_very_large:
+        return _widen_very_large(search, setting, most)
+    first, *others = _DOUBLINGS
+    wide = _afresh(search, setting, min(first, most))
+    narrow = search.moved(wide, dimension=min(2, most))
     for dimension in others:
-        if search.is_very_large:
-            narrow = search.moved(wide, dimension=max(3 * wide.setting.dimension // 4, 1))
-        if wide.setting.dimension == most:
+        if wide.setting.dimension == most or _suffices(narrow, wide):
             break
-        if narrow.no_worse_than(wide) and narrow.has_structure:
-            return [narrow, wide] if search.is_very_large else [wide]
-        # New axes are slow to grow in a fitted map, as are those that a strong penalty has flattened. So start afresh.
-        wider = replace(wide.setting, dimension=min(dimension, most), alpha=min(wide.setting.alpha, setting.alpha))
-        narrow, wide = wide, search.with_best_alpha(search.first(wider))
+        narrow, wide = wide, _afresh(search, wide.setting, min(dimension, most), setting.alpha)
     return [wide]
+
+
+def _widen_very_large(search: Search, setting: Setting, most: int) -> list[Scores]:
+    """It starts wider, and shows a few spare axes so clearly that three quarters as many will do for the test."""
+    first, last = _DOUBLINGS[-2:]
+    wide = _afresh(search, setting, min(first, most))
+    if wide.setting.dimension == most:
+        return [wide]
+    narrow = search.moved(wide, dimension=3 * first // 4)
+    if _suffices(narrow, wide):
+        return [narrow, wide]
+    return [_afresh(search, wide.setting, min(last, most), setting.alpha)]
+
+
+def _suffices(narrow: Scores, wide: Scores) -> bool:
+    return narrow.no_worse_than(wide) and narrow.has_structure
+
+
+def _afresh(search: Search, setting: Setting, dimension: int, most_alpha: float = math.inf) -> Scores:
+    """New axes are slow to grow in a fitted map, as are those that a strong penalty has flattened."""
+    start = replace(setting, dimension=dimension, alpha=min(setting.alpha, most_alpha))
+    return search.with_best_alpha(search.first(start))
 
 
 def _project(search: Search, wide: Scores, fewest: int = 1) -> list[Scores]:

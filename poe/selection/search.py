@@ -195,14 +195,18 @@ class Search:
         are_small = all(len(block.pairs) in (2, 3) for block in self.questions.blocks)
         return self.is_very_large and are_small and not setting.prior and self.training[0].loss == "logistic"
 
+    def _limits(self, setting: Setting, training: Observations, near: Scores | None) -> tuple[float, int, int]:
+        """The tolerance, most steps and patience of a fold's fit. Only on precise answers do late steps still gain."""
+        if self._unfolds(setting) and (near is None or near.row_accuracy()[0] < _NOISY):
+            return lbfgs.BRIEF_LIMITS
+        is_warm = near is not None and setting.dimension <= near.setting.dimension
+        return *lbfgs.rough_limits(training), lbfgs.WARM_PATIENCE if is_warm else lbfgs.PATIENCE
+
     def _judge(self, setting: Setting, begin: list[np.ndarray], near: Scores | None) -> Scores:
         log.info("Judging dimension %d with alpha %.3g on held-out answers", setting.dimension, setting.alpha)
         threads = thread_count(self.n_jobs) if len(begin) == 1 else 1
-        patience = lbfgs.WARM_PATIENCE if near and setting.dimension <= near.setting.dimension else lbfgs.PATIENCE
-        is_precise = near and self.is_very_large and near.row_accuracy()[0] >= _NOISY  # Then late steps still gain.
-        brief = lbfgs.BRIEF_LIMITS if self._unfolds(setting) and not is_precise else None
         jobs = [
-            (setting.objective(each, threads), start, *(brief or (*lbfgs.rough_limits(each), patience)))
+            (setting.objective(each, threads), start, *self._limits(setting, each, near))
             for each, start in zip(self.training, begin)
         ]
         fits = run_jobs(lbfgs.minimise, jobs, self.n_jobs, serial=not self.training[0].gains_from_threads, brief=True)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from poe.model.loops import aligned_zeros
+from poe.model.primitives import LANES
 from poe.solvers.convex import penalties
 from poe.solvers.convex.certificate import best_stretch
 from poe.solvers.convex.kernel_problem import KernelProblem, Solution
@@ -21,7 +22,7 @@ _PAIRS_IN_A_CHUNK, _MOST_CHUNKS = 50_000, 2
 def side_by_side(parts: list[np.ndarray]) -> np.ndarray:
     """With axes of zeros added to fill the last vector register."""
     width = sum(part.shape[1] for part in parts)
-    wide = aligned_zeros(parts[0], width + -width % penalties.LANES)
+    wide = aligned_zeros(parts[0], width + -width % LANES)
     np.concatenate(parts, axis=1, out=wide[:, :width])
     return wide
 
@@ -98,7 +99,7 @@ class Hinges:
         return sums / (sums.mean() or 1.0)
 
     def pull(self, X: np.ndarray) -> np.ndarray:
-        wide = X if X.flags.c_contiguous and not X.shape[1] % penalties.LANES else side_by_side([X])
+        wide = X if X.flags.c_contiguous and not X.shape[1] % LANES else side_by_side([X])
 
         def of_chunk(number: int) -> np.ndarray:
             chunk, pulled = self.chunks[number], aligned_zeros(wide, wide.shape[1])

@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from poe.model.primitives import add_pull, exp, gap_products, prefetch
+from poe.model.primitives import LANES, add_pull, exp, gap_products, prefetch
 from poe_graphs import compiled
 
-LANES = 8  # The loops over pairs take so many axes at a time, and need a multiple of that.
 _AHEAD, _LINE = 8, 16  # Pairs by which a prefetch leads its use, and the entries that it loads.
 
 

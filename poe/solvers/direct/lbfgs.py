@@ -12,14 +12,15 @@ from poe.solvers.report import SolveReport
 from poe_graphs import compiled
 
 PATIENCE, WARM_PATIENCE = 5, 3  # Steps. A start near the optimum has no plateau to cross.
+_ROUGH_STEPS = 300
 # The tolerance, most steps and patience after stochastic passes have crossed it. Later steps would mostly fit noise.
-BRIEF_LIMITS = 7e-3, 300, 2
+BRIEF_LIMITS = 7e-3, _ROUGH_STEPS, 2
 
 
 # In a large study the last digits take most of the time and move no item visibly, so tolerances loosen with its size.
 def rough_limits(observations: Observations) -> tuple[float, int]:
     """The tolerance and the most steps for a fit that is only compared with others, or leads to another."""
-    return float(np.clip(observations.n_pairs * 1e-8, 3e-4, 2e-3)), 300
+    return float(np.clip(observations.n_pairs * 1e-8, 3e-4, 2e-3)), _ROUGH_STEPS
 
 
 def fine_tolerance(observations: Observations) -> float:

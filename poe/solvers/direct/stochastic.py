@@ -13,7 +13,7 @@ import logging
 import numpy as np
 
 from poe.model.loops import padded
-from poe.model.primitives import AHEAD, add_pull, prefetch, squared_gap
+from poe.model.primitives import AHEAD, LANES, add_pull, prefetch, squared_gap
 from poe.solvers.direct.waves import Block, Wave, in_waves
 from poe.solvers.geometry import principal_axes
 from poe.support.jobs import run_chunks
@@ -25,7 +25,6 @@ _MOST_RATE = 0.35  # More would overshoot the row's own margin.
 _MOST_SHORTFALL = 2.0  # A row that fails by more pulls no harder, as under the logistic loss.
 _UNFOLDING = 450  # Rows that each item must be in, over all passes, for a map to emerge from a random cloud.
 _REACH = 2.0  # A row that holds by more margins than this is left off the shortlist.
-_LANES = 8  # Axes in one vector operation.
 _REPEATS = 3  # Passes over one shortlist.
 _SAMPLE = 2000  # Rows that tell whether a shortlist would be short.
 
@@ -56,7 +55,7 @@ def lay_out(
 def _moved(start: np.ndarray, waves: list[Wave], threads: int, rounds: list[tuple[float, float]]) -> np.ndarray:
     """Each round stretches the map by a factor, and then passes over the rows at a rate."""
     X = np.array(start, dtype=np.float32, order="C")
-    X = padded(X) if X.shape[1] > _LANES // 2 else X
+    X = padded(X) if X.shape[1] > LANES // 2 else X
     blocks = [block for wave in waves for block in wave]
     sample = np.concatenate([block.rows[: _SAMPLE // len(blocks) + 1] for block in blocks])
     for stretch, rate in rounds:
@@ -89,10 +88,10 @@ def _look_ahead(X: np.ndarray, rows: np.ndarray, row: int) -> None:
 @compiled(vectorised=True, inline=True)
 def _lengths(X: np.ndarray, i: int, j: int, k: int, l: int, width: int) -> tuple[float, float]:
     near = far = np.float32(1e-12)
-    if width % _LANES == 0:
-        for axis in range(0, width, _LANES):
-            near += squared_gap(X, i, j, axis, _LANES)
-            far += squared_gap(X, k, l, axis, _LANES)
+    if width % LANES == 0:
+        for axis in range(0, width, LANES):
+            near += squared_gap(X, i, j, axis, LANES)
+            far += squared_gap(X, k, l, axis, LANES)
     else:
         for axis in range(width):
             near += (X[i, axis] - X[j, axis]) ** 2
@@ -121,10 +120,10 @@ def _pass_at(X: np.ndarray, rows: np.ndarray, shares: np.ndarray, rate: float, w
         shortfall = min(max(near + np.float32(1) - far, np.float32(0)), np.float32(_MOST_SHORTFALL))
         move = min(rate * shares[min(row, len(shares) - 1)], np.float32(_MOST_RATE)) * shortfall
         inward, outward = min(move / near, np.float32(0.5)), move / far
-        if width % _LANES == 0:
-            for axis in range(0, width, _LANES):
-                add_pull(X, -inward, X, i, j, axis, _LANES)
-                add_pull(X, outward, X, k, l, axis, _LANES)
+        if width % LANES == 0:
+            for axis in range(0, width, LANES):
+                add_pull(X, -inward, X, i, j, axis, LANES)
+                add_pull(X, outward, X, k, l, axis, LANES)
             continue
         for axis in range(width):
             pull, push = inward * (X[i, axis] - X[j, axis]), outward * (X[k, axis] - X[l, axis])
