@@ -3,15 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import pdist
+from scipy.optimize import minimize
+from scipy.spatial.distance import pdist, squareform
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_score
 
 import poe
 from benchmarks import studies
 from poe.estimators.views import Views
-from poe.solvers.convex import low_rank
+from poe.solvers.convex import lagrangian, low_rank
 from poe.solvers.convex.certificate import certify
+from poe.solvers.convex.lapack import lowest_dense_eigenpairs
 
 variants = pytest.mark.parametrize(
     ("objective", "diagonal"), [("margin", False), ("margin", True), ("variance", False), ("variance", True)]
@@ -223,3 +225,64 @@ def test_the_solver_proves_the_same_optimum_without_forming_the_dual(monkeypatch
     unformed = model.fit(answers).solve_report_
     assert unformed.status == "optimal" and unformed.objective == pytest.approx(formed.objective, rel=2e-3)
     assert unformed.iterations < 6 * formed.iterations
+
+
+@pytest.mark.parametrize(("objective", "beta"), [("margin", 1.0), ("variance", 0.1), ("variance", 1.0)])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_general_optimiser_cannot_improve_on_a_map_of_few_axes(objective, beta, seed):
+    features = np.random.default_rng(seed).normal(size=(16, 6))
+    features -= features.mean(axis=0)
+    answers = poe.datasets.simulate_answers(features, 90, noise=0.5, random_state=seed)
+    kernels, cap = {"k": poe.Kernel(features @ features.T, "precomputed")}, 300.0
+    model = poe.MKPOE(kernels, objective, beta=beta, n_components=2, cap=cap, random_state=0).fit(answers)
+    features, (i, j, k, l), weights = features[model.items_], model.graph_.quadruplets.T, model.graph_.weights
+
+    def shortfalls(axes):
+        distances = squareform(pdist(features @ axes.reshape(6, 2), "sqeuclidean"))
+        return 1 + distances[i, j] - distances[k, l]
+
+    def cost(unknowns):
+        axes, slacks = unknowns[:12], unknowns[12:]
+        variance = np.sum((features @ axes.reshape(6, 2)) ** 2) if objective == "variance" else 0
+        return axes @ axes + beta * weights @ slacks - variance
+
+    def room(unknowns):
+        axes, slacks = unknowns[:12], unknowns[12:]
+        under_cap = cap - pdist(features @ axes.reshape(6, 2), "sqeuclidean") if objective == "variance" else []
+        return np.concatenate([slacks, slacks - shortfalls(axes), under_cap])
+
+    axes = np.linalg.lstsq(features, model.embedding_)[0].ravel()
+    ours = np.append(axes, shortfalls(axes).clip(0))
+    polished = minimize(cost, ours, method="SLSQP", constraints={"type": "ineq", "fun": room}, options={"maxiter": 40})
+    assert abs(cost(ours)) == pytest.approx(abs(model.solve_report_.objective))
+    assert room(ours).min() > -1e-6 and room(polished.x).min() > -1e-2
+    assert polished.fun > cost(ours) - 0.005 * abs(cost(ours))
+
+
+@pytest.mark.parametrize("cap", [3.0, "paper"])
+def test_every_pair_ends_within_the_cap_although_few_are_held_to_it(cap, monkeypatch):
+    held, near_the_cap = [], lagrangian.near_the_cap
+    monkeypatch.setattr(lagrangian, "near_the_cap", lambda *given: held.append(near_the_cap(*given)) or held[-1])
+    features = np.random.default_rng(0).normal(size=(80, 4))
+    answers = poe.datasets.simulate_answers(features, 800, noise=0.3, random_state=0)
+    model = poe.MKPOE({"k": poe.Kernel(features, "linear")}, "variance", beta=0.01, cap=cap, random_state=0)
+    ours, distances = model.fit(answers).solve_report_, pdist(model.embedding_, "sqeuclidean")
+    theirs = model.set_params(solver="clarabel").fit(answers).solve_report_
+    assert len(held[-1][0]) < len(distances) / 10
+    assert distances.max() == pytest.approx(pdist(model.embedding_, "sqeuclidean").max(), rel=1e-3)
+    assert ours.objective <= theirs.objective * (1 + 1e-6) <= ours.bound * (1 + 2e-6) and ours.gap <= 1e-3
+
+
+@pytest.mark.parametrize(("real", "error"), [(np.float32, 1e-4), (np.float64, 1e-12)])
+@pytest.mark.parametrize(("size", "count"), [(0, 1), (1, 1), (2, 1), (5, 5), (40, 16), (130, 3)])
+@pytest.mark.parametrize("has_ties", [False, True])
+def test_the_lowest_eigenpairs_are_numpys(real, error, size, count, has_ties):
+    rng = np.random.default_rng(size)
+    rotation = np.linalg.qr(rng.normal(size=(size, size)))[0]
+    spectrum = rng.integers(-1, 2, size) if has_ties else rng.normal(size=size)
+    matrix = (rotation * spectrum @ rotation.T).astype(real)
+    given, (values, vectors) = matrix.copy(), lowest_dense_eigenpairs(matrix, count)
+    assert values == pytest.approx(np.sort(spectrum)[:count], abs=error)
+    assert matrix @ vectors == pytest.approx(vectors * values, abs=error)
+    assert vectors.T @ vectors == pytest.approx(np.eye(len(values)), abs=error)
+    assert np.array_equal(matrix, given) and vectors.dtype == real

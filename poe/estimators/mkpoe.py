@@ -247,7 +247,6 @@ class MKPOE(FeatureEstimator):
         acyclic = graph.break_cycles(random_state=rng) if self.clean or self.objective == "variance" else graph
         if self.objective == "variance":
             cap = acyclic.paper_cap() if self.cap == "paper" else float(self.cap)
-            threads = 1  # So they do under a cap.
         graph = acyclic.reduce() if self.clean else graph
         problem = KernelProblem.of(graph, factors, self.loss, threads, self.loss == "logistic")
         return (

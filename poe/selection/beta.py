@@ -18,6 +18,7 @@ from poe.solvers import geometry
 from poe.solvers.convex import diagonal, low_rank
 from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution
 from poe.solvers.convex.krylov import lowest_eigenpairs
+from poe.solvers.convex.lapack import lowest_dense_eigenpairs
 from poe.support.jobs import one_blas_thread, run_chunks
 
 log = logging.getLogger(__name__)
@@ -158,10 +159,10 @@ def least_beta(problem: KernelProblem) -> float:
         ratios = (
             np.sum(rows @ dual * rows, axis=1) / (np.sum(rows**2, axis=1) + 1e-300)
             if problem.diagonal
-            else np.linalg.eigvalsh(dual)
+            else lowest_dense_eigenpairs(dual, 1)[0]
         )
         return -float(ratios.min(initial=0.0))
 
     with one_blas_thread():
-        pull = max(problem.for_each_kernel(strongest_pull))
+        pull = max(problem.for_each_kernel(strongest_pull, on_dual=True))
     return problem.gamma / pull if pull > 0 else 1.0

@@ -122,7 +122,7 @@ def _bound(problem: KernelProblem, solution: Solution, leeway: float) -> float:
             ratios = np.linalg.eigvalsh(dual / np.sqrt(np.outer(metric, metric)))
         return float(ratios.min(initial=np.inf))
 
-    least = min(problem.for_each_kernel(least_ratio))
+    least = min(problem.for_each_kernel(least_ratio, on_dual=True))
     if problem.cap is None:
         return problem.gain(solution.multipliers / max(1.0, -least / problem.gamma))
     return float(problem.cap * (solution.cap_multipliers.sum() + max(0.0, -least) * (problem.n_items - 1) / 2) - gain)

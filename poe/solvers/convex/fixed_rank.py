@@ -11,7 +11,8 @@ from poe.solvers.convex.low_rank import Run
 from poe.solvers.report import SolveReport, relative_gap
 from poe.support.jobs import one_blas_thread
 
-_STEPS, _PATIENCE = 30, 4  # In a round; and the rounds without a gain after which to stop.
+_STEPS, _PATIENCE = 30, 6  # In a round; and the rounds without a gain after which to stop.
+_STIFFENING = 2  # After each such round. Without convexity, soft penalties swing about the optimum.
 _ROUGH = 1e-2
 
 
@@ -72,4 +73,6 @@ def _descend(problem: KernelProblem, start: Solution, tol: float, max_iter: int)
         gain = sign * (best.objective - proof.objective)
         idle = 0 if gain > tol * max(abs(best.objective), problem.negligible) / 10 else idle + 1
         best = proof if gain > 0 else best
+        if idle:
+            run.rows.stiffen(_STIFFENING)
     return best, steps, idle == _PATIENCE

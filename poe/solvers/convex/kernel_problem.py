@@ -23,7 +23,7 @@ from scipy import sparse, special
 from poe.support.jobs import run_chunks
 
 Result = TypeVar("Result")
-_WORTH_A_THREAD = 500_000  # Entries of the factors.
+_WORTH_A_THREAD, _DUAL_WORTH_A_THREAD = 500_000, 25_000  # Entries of the factors.
 
 
 @dataclass(frozen=True)
@@ -86,9 +86,10 @@ class KernelProblem:
         arrays = np.arange(len(graph.items)), graph.pairs, graph.edges, weights, graph.margins
         return cls(factors, *arrays, False, 1.0, 1.0, None, threads, loss)
 
-    def for_each_kernel(self, work: Callable[[int], Result]) -> list[Result]:
-        """``work`` gets the kernel's number."""
-        is_worthwhile = sum(factor.shape[0] * factor.shape[1] for factor in self.factors) > _WORTH_A_THREAD
+    def for_each_kernel(self, work: Callable[[int], Result], *, on_dual: bool = False) -> list[Result]:
+        """``work`` gets the kernel's number. It is a product with the factor, or much longer work ``on_dual``."""
+        size = sum(factor.shape[0] * factor.shape[1] for factor in self.factors)
+        is_worthwhile = size > (_DUAL_WORTH_A_THREAD if on_dual else _WORTH_A_THREAD)
         return run_chunks(work, len(self.factors), self.threads if is_worthwhile else 1)
 
     @property

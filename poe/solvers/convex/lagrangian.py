@@ -11,6 +11,7 @@ import numpy as np
 from poe.model.loops import aligned_zeros
 from poe.model.primitives import LANES
 from poe.solvers.convex import penalties
+from poe.solvers.convex.caps import all_distances, near_the_cap, recent_overshoot
 from poe.solvers.convex.certificate import best_stretch
 from poe.solvers.convex.kernel_problem import KernelProblem, Solution
 from poe.solvers.report import relative_gap
@@ -34,44 +35,35 @@ class Hinges:
 
     def __init__(self, problem: KernelProblem, real: Any, start: Solution | None) -> None:
         self.problem, self.real, self.capped = problem, real, problem.cap is not None
-        n_items, self.n_hinges = problem.n_items, len(problem.edges)
+        self.n_hinges, self.overshoot = len(problem.edges), 0.0
         self.unit, self.force = (
             problem.cap or float(problem.margins.mean()),
             problem.beta * float(problem.weights.mean()),
         )
-        self.pairs, self.edges = problem.pairs, problem.edges
         self.offsets, ceiling = problem.margins / self.unit, problem.beta * problem.weights / self.force
         stiffness = 1 / self.offsets if self.is_smooth else ceiling
+        pressure = 1 / problem.n_items / self.force  # How hard the variance pushes each pair apart.
         if self.capped:
-            self.pairs = np.column_stack(np.triu_indices(n_items, 1)).astype(np.int32)
-            n_pairs = len(self.pairs)
-            caps = np.column_stack([np.arange(n_pairs), np.full(n_pairs, n_pairs)])
-            self.edges = np.vstack([self._pair_numbers(problem.pairs)[problem.edges], caps]).astype(np.int32)
-            self.offsets = np.append(self.offsets, np.full(n_pairs, -1.0))
-            pressure = 1 / n_items / self.force  # How hard the variance pushes each pair apart.
-            stiffness = np.append(ceiling * min(3, 1e4 * pressure), np.full(n_pairs, 400 * pressure))
-            ceiling = np.append(ceiling, np.full(n_pairs, np.inf))
-        self.stiffness, self.ceiling = stiffness.astype(real), ceiling.astype(real)
-        self.safety, self.multipliers = np.zeros((2, len(self.edges)))
-        if start is not None:
-            self.multipliers[: self.n_hinges] = start.multipliers / self.force
-            caps = self.n_hinges + self._pair_numbers(start.capped_pairs)
-            self.multipliers[caps] = start.cap_multipliers / self.force
-        # One entry more than there are pairs: the farther "pair" of a cap, whose distance is always 0.
-        self.linear, self.square, self.pulls = np.zeros((3, len(self.pairs) + 1), dtype=real)
-        ends = np.linspace(0, len(self.pairs), np.clip(len(self.pairs) // _PAIRS_IN_A_CHUNK, 1, _MOST_CHUNKS) + 1)
-        self.chunks = [slice(int(first), int(last)) for first, last in pairwise(ends)]
+            stiffness = ceiling * min(3, 1e4 * pressure)
+        self.stiffness, self.ceiling, self.cap_stiffness = stiffness.astype(real), ceiling.astype(real), 400 * pressure
+        self.safety, self.multipliers = np.zeros((2, self.n_hinges))
+        if start is None:
+            self._set_caps(np.empty((0, 2), dtype=np.int32), np.empty(0))
+        else:
+            self.multipliers = start.multipliers / self.force
+            self._set_caps(start.capped_pairs, start.cap_multipliers / self.force)
 
     def solution(self, blocks: list[np.ndarray]) -> Solution:
         hinges, caps = np.split(self.multipliers * self.force, [self.n_hinges])
-        return Solution(blocks, hinges, self.pairs[np.flatnonzero(caps)], caps[caps > 0])
+        return Solution(blocks, hinges, self.capped_pairs[caps > 0], caps[caps > 0])
 
     def measure(self, X: np.ndarray) -> None:
         """Work out the distances afresh, so that rounding does not build up."""
         if self.capped:
-            precise, (spare, self.distances) = X.astype(float), np.zeros((2, len(self.pairs) + 1))
-            gram = precise @ precise.T
-            penalties.gram_quadratics(gram, gram, self.pairs, spare, self.distances)
+            every = all_distances(X)
+            self.overshoot = recent_overshoot(every, self.overshoot)
+            self._set_caps(*near_the_cap(every, self.overshoot, self.capped_pairs, self.multipliers[self.n_hinges :]))
+            self.distances = np.append(every[self.pairs[:, 0], self.pairs[:, 1]], 0.0)
         else:
             self.follow(X, X)
             self.distances = self.square.astype(float)
@@ -83,6 +75,11 @@ class Hinges:
 
     def update_multipliers(self) -> None:
         self.multipliers = self.slopes().astype(float)
+
+    def stiffen(self, factor: float) -> None:
+        self.cap_stiffness *= factor
+        self.stiffness *= factor
+        self._aim()
 
     def pull_by(self, slopes: np.ndarray) -> None:
         """Make :meth:`pull` the product with the Laplacian of these slopes."""
@@ -103,11 +100,7 @@ class Hinges:
 
         def of_chunk(number: int) -> np.ndarray:
             chunk, pulled = self.chunks[number], aligned_zeros(wide, wide.shape[1])
-            pairs, pulls = self.pairs[chunk], self.pulls[chunk]
-            if self.capped:  # Few pairs are at the cap.
-                active = penalties.those_that_pull(pulls)
-                pairs, pulls = pairs.take(active, axis=0), pulls.take(active)
-            penalties.pull_pairs(wide, pairs, pulls, pulled)
+            penalties.pull_pairs(wide, self.pairs[chunk], self.pulls[chunk], pulled)
             return pulled
 
         total, *others = run_chunks(of_chunk, len(self.chunks), self.problem.threads)
@@ -122,10 +115,7 @@ class Hinges:
             chunk = self.chunks[number]
             penalties.pair_quadratics(X, V, self.pairs[chunk], self.linear[chunk], self.square[chunk])
 
-        if self.capped:
-            penalties.gram_quadratics(X @ V.T, V @ V.T, self.pairs, self.linear, self.square)
-        else:
-            run_chunks(of_chunk, len(self.chunks), self.problem.threads)
+        run_chunks(of_chunk, len(self.chunks), self.problem.threads)
 
     def advance(self, *along_line: Any) -> float:
         return penalties.advance(self.edges, self.state, self.stiffness, self.ceiling, self.is_smooth, *along_line)
@@ -160,22 +150,44 @@ class Hinges:
             if self.capped:  # Under a cap nothing can be stretched, so aim past the margins by what tol can afford.
                 spent = self.multipliers[hinges] @ self.offsets[hinges]
                 self.safety[hinges] = self.offsets[hinges] * min(tol / 4 * abs(gain) / (spent + 1e-300), 0.5)
+                self.cap_stiffness = float(self.stiffness[-1])  # For the pairs that are held next.
             self._aim()
         return relative_gap(value, bound, self.problem.negligible / self.unit / self.force)
 
     def _aim(self) -> None:
         self.state = (self.multipliers + self.stiffness * (self.violations + self.safety)).astype(self.real)
 
-    def _pair_numbers(self, pairs: np.ndarray) -> np.ndarray:
-        """Positions in the list of all pairs."""
-        first, second = pairs.astype(np.int64).T
-        return first * (2 * self.problem.n_items - first - 3) // 2 + second - 1
+    def _set_caps(self, capped_pairs: np.ndarray, multipliers: np.ndarray) -> None:
+        """The rows are the hinges, and then a cap on each of these pairs."""
+        problem, n_caps = self.problem, len(capped_pairs)
+
+        def with_caps(values: np.ndarray, of_caps: Any) -> np.ndarray:
+            return np.concatenate([values[: self.n_hinges], np.broadcast_to(of_caps, n_caps)], dtype=values.dtype)
+
+        self.capped_pairs, self.pairs, self.edges = capped_pairs, problem.pairs, problem.edges
+        if n_caps:
+            self.pairs = np.vstack([problem.pairs, capped_pairs])
+            caps = np.column_stack([len(problem.pairs) + np.arange(n_caps), np.full(n_caps, len(self.pairs))])
+            self.edges = np.vstack([problem.edges, caps], dtype=np.int32)
+            self.offsets, self.safety = with_caps(self.offsets, -1.0), with_caps(self.safety, 0.0)
+            self.stiffness, self.ceiling = (
+                with_caps(self.stiffness, self.cap_stiffness),
+                with_caps(self.ceiling, np.inf),
+            )
+            self.multipliers = with_caps(self.multipliers, multipliers)
+        # One entry more than there are pairs: the farther "pair" of a cap, whose distance is always 0.
+        self.linear, self.square, self.pulls = np.zeros((3, len(self.pairs) + 1), dtype=self.real)
+        ends = np.linspace(0, len(self.pairs), np.clip(len(self.pairs) // _PAIRS_IN_A_CHUNK, 1, _MOST_CHUNKS) + 1)
+        self.chunks = [slice(int(first), int(last)) for first, last in pairwise(ends)]
 
 
 class Logistic(Hinges):
     """The logistic loss is smooth, and so is its own penalty. The multipliers are just its slopes."""
 
     is_smooth = True
+
+    def stiffen(self, factor: float) -> None:
+        """Its stiffness is part of the loss."""
 
     def gap(self, price: float, least: float, tol: float) -> float:
         problem = self.problem

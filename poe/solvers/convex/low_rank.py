@@ -128,7 +128,8 @@ class Run:
         self.rows.pull_by(self.rows.multipliers)
         real = np.float64 if self.capped else self.real  # Under a cap the dual is too ill conditioned for less.
         given = self.rows.pull, tol, self.is_rough, real
-        lowest, additions = zip(*self.problem.for_each_kernel(lambda p: self.searches[p].find(self.blocks[p], *given)))
+        found = self.problem.for_each_kernel(lambda p: self.searches[p].find(self.blocks[p], *given), on_dual=True)
+        lowest, additions = zip(*found)
         return self.rows.gap(self._price(self.blocks), min(lowest), tol), list(additions)
 
     def descend(self, most: int) -> int:

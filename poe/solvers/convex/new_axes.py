@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from poe.solvers.convex.certificate import MOST_TO_DECOMPOSE
 from poe.solvers.convex.kernel_problem import Identity
 from poe.solvers.convex.krylov import Product, filtered, lowest_eigenpairs
+from poe.solvers.convex.lapack import lowest_dense_eigenpairs
 
 _NEW_AXES = 16  # In a round, or half as many as the kernel has if that is more.
 # Columns of a factor for each new axis, from which the dual matrix is not formed; and the same for the identity.
@@ -44,10 +44,7 @@ class AxisSearch:
     def _exactly(self, block: np.ndarray, pull: Product, count: int, real: Any) -> tuple[np.ndarray, np.ndarray]:
         factor = np.eye(len(block), dtype=block.dtype) if self.is_free else self.factor
         dual = ((factor.T @ pull(factor) + np.diag(self.cost)) / np.outer(self.metric, self.metric)).astype(real)
-        values, vectors = linalg.eigh(dual, subset_by_index=[0, count - 1], check_finite=False)
-        if len(values) < count:  # LAPACK can come back short when the range ends among equal eigenvalues.
-            values, vectors = (part[..., :count] for part in np.linalg.eigh(dual))
-        return values, vectors
+        return lowest_dense_eigenpairs(dual, count)
 
     def _roughly(self, block: np.ndarray, pull: Product, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Only without a cap. The cost is then one number, so the dual is the identity plus a multiple of F' Lap F."""

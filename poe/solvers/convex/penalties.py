@@ -38,16 +38,6 @@ def pair_quadratics(X: np.ndarray, V: np.ndarray, pairs: np.ndarray, linear: np.
 
 
 @compiled(vectorised=True)
-def gram_quadratics(XV: np.ndarray, VV: np.ndarray, pairs: np.ndarray, linear: np.ndarray, square: np.ndarray) -> None:
-    """The same from X V' and V V', which is quicker when the pairs are all there are."""
-    cross, own = np.diag(XV), np.diag(VV)
-    for pair in range(len(pairs)):
-        i, j = np.uint32(pairs[pair, 0]), np.uint32(pairs[pair, 1])
-        linear[pair] = 2 * (cross[i] + cross[j] - XV[i, j] - XV[j, i])
-        square[pair] = own[i] + own[j] - 2 * VV[i, j]
-
-
-@compiled(vectorised=True)
 def pull_pairs(X: np.ndarray, pairs: np.ndarray, pulls: np.ndarray, out: np.ndarray) -> None:
     """Add Lap X to ``out``, for the Laplacian whose weights are ``pulls``."""
     flat_X, flat_out, width = X.reshape(-1), out.reshape(-1), X.shape[1]
@@ -58,15 +48,6 @@ def pull_pairs(X: np.ndarray, pairs: np.ndarray, pulls: np.ndarray, out: np.ndar
             i, j = pairs[pair, 0], pairs[pair, 1]
             for axis in range(0, X.shape[1], LANES):
                 add_pull(out, pull, X, i, j, axis, LANES)
-
-
-@compiled()
-def those_that_pull(pulls: np.ndarray) -> np.ndarray:
-    found, count = np.empty(len(pulls), dtype=np.int32), 0
-    for pair in range(len(pulls)):
-        found[count] = pair  # Written without a branch, which could not be predicted.
-        count += pulls[pair] != 0
-    return found[:count]
 
 
 @compiled(vectorised=True, inline=True)
@@ -94,9 +75,8 @@ def gather_pulls(edges: np.ndarray, slopes: np.ndarray, n_hinges: int, pulls: np
     for row in range(n_hinges):
         pulls[np.uint32(edges[row, 0])] += slopes[row]
         pulls[np.uint32(edges[row, 1])] -= slopes[row]
-    caps = slopes[n_hinges:]  # One for every pair, in order.
-    for pair in range(len(caps)):
-        pulls[pair] += caps[pair]
+    for row in range(n_hinges, len(edges)):
+        pulls[np.uint32(edges[row, 0])] = slopes[row]
 
 
 @compiled(vectorised=True)
