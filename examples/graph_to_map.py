@@ -40,13 +40,16 @@ panels[0].supxlabel(f"Part of {len(train):,} simulated answers.\nArrows run from
 
 weights, scores = panels[1].subplots(2)
 poe.plot_kernel_weights(model, weights)
-weights.set(xlabel="", title=f"Kernel weights (proved gap {model.solve_report_.gap:.2%})")
+weights.set(xlabel="", title="Kernel weights")
 scores.bar_label(scores.barh(list(accuracies), list(accuracies.values()), color="0.6"), fmt="%.3f", padding=3)
 scores.set(xlim=(0.5, 1), title="Accuracy for unseen artists", xlabel="Guessing gets 0.5")
 scores.invert_yaxis()
 for each in (weights, scores):
     each.title.set_size(10)
     each.spines[["top", "right"]].set_visible(False)
+panels[1].supxlabel(
+    f"For these weights, MK-POE is proved\nwithin {model.solve_report_.gap:.2%} of its optimum.", size=10
+)
 
 # A tag ends with its genre. An artist is coloured by the genre that most of its tags name.
 tags = sample.features["tags"]

@@ -165,10 +165,10 @@ def test_a_figure_has_a_columns_width_and_real_fonts_and_thin_items_stand_out(st
     assert b"/Type3" not in pdf and b"/FontFile2" in pdf
     assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", pdf)[1]) * 25.4 / 72 == pytest.approx(89, abs=0.1)
     texts = {text.text: text.get("style") for text in ET.parse(files[1]).findall(".//{*}text")}
-    assert "1 with too few answers" in " ".join(filter(None, texts)) and "italic" in texts.get("rare", "italic")
+    assert "1 with an uncertain place" in " ".join(filter(None, texts)) and "italic" in texts.get("rare", "italic")
     assert Image.open(files[2]).width == 2102
     listed = run("neighbors", tmp_path / "out", "item 1", "--count", 20).stdout.splitlines()
-    assert ["rare" in line for line in listed] == ["few answers" in line for line in listed]
+    assert ["rare" in line for line in listed] == ["uncertain" in line for line in listed]
 
 
 @pytest.mark.parametrize(
@@ -257,3 +257,9 @@ def test_pictures_are_found_in_subfolders_and_not_outside_the_folder(tmp_path):
 def test_items_at_one_place_are_all_named():
     points = pd.DataFrame(np.repeat([[0, 0], [1, 1]], 3, axis=0) + 1e-3 * np.arange(6)[:, None], list("abcdef"))
     assert len(drawn(points).texts) == 6
+
+
+def test_numbered_classes_are_listed_in_counting_order():
+    labels = {"a": "gloss 10", "b": "gloss 2", "c": "gloss 1.5", "d": "3", "e": "gloss 02"}
+    listed = colour_classes(labels, np.array(list(labels), dtype=object))
+    assert list(listed) == ["3", "gloss 1.5", "gloss 02", "gloss 2", "gloss 10"]

@@ -234,6 +234,42 @@ def test_with_items_left_out_every_figure_is_for_the_part_that_was_fitted(folder
     )
 
 
+def test_the_text_for_a_paper_counts_the_questions_that_were_used_once_for_each_kind(folder):  # noqa: F811
+    rng, rows = np.random.default_rng(0), []
+    for trial in range(600):
+        anchor, *options = rng.choice(25, 3 + trial % 4, replace=False)
+        best, *others = sorted(options, key=lambda item: np.linalg.norm(POINTS[item] - POINTS[anchor]))
+        rows += [(anchor, best, other, trial) for other in others]
+    table = pd.DataFrame(rows, columns=["anchor", "closer", "farther", "trial"])
+    table.to_csv("trials.csv", index=False)
+    pd.DataFrame(POINTS, columns=["x", "y"])[2:].rename_axis("item").to_csv("most.csv")
+    run("fit", "trials.csv", "--features", "most=most.csv", "--missing", "drop", "--replicates", 0)
+    n_rows = table[table.iloc[:, :3].min(axis=1) >= 2].groupby("trial").size()
+    page = (folder / "out/report.html").read_text(encoding="utf-8")
+    assert (
+        f"asked {sum(n_rows > 1)} choice questions (which of 3 to 5 items is the most like a reference) and "
+        f"{sum(n_rows == 1)} triplet questions (which of two items is more like a third)." in page
+    )
+    assert f"from {len(n_rows)} answers" in page
+
+
+def test_a_useful_kernel_that_gets_no_axis_is_not_passed_off_as_useless(folder):  # noqa: F811
+    pd.DataFrame(TRAIN.quadruplets[:, [0, 1, 3]], columns=["anchor", "closer", "farther"]).to_csv(
+        "plane.csv", index=False
+    )
+    for name, values in zip(("across", "up"), POINTS.T):
+        pd.DataFrame({name: values}).rename_axis("item").to_csv(f"{name}.csv")
+    fit = "fit", "plane.csv", "--features", "across=across.csv", "--features", "up=up.csv", "--replicates", 0
+    whole, held = facts(*fit, "--no-report"), facts(*fit, "--dim", 1)
+    assert min(whole["kernel_weights"].values()) > 0.2 and sorted(held["kernel_weights"].values()) == [0, 1]
+    assert not whole["warnings"] and "raise --dim, or use --set combine=sum" in held["warnings"][0]
+    page = (folder / "out/report.html").read_text(encoding="utf-8")
+    assert "solved to a local optimum" in page and "these depend on the number of axes" in page
+    assert f"in {held['default_fit']['dimension']} dimensions, where this map predicts" in page
+    summed = facts(*fit, "--dim", 1, "--set", "combine=sum", "--no-report")
+    assert not summed["warnings"] and "the bound is for that fixed sum" in summed["solve_report"]["notes"][-1]
+
+
 def test_the_text_for_a_paper_says_what_hard_poe_dropped(folder):  # noqa: F811
     dropped = facts("fit", "answers.csv", "--method", "poe", "--replicates", 0)["graph"]["dropped_answers"]
     assert f"we dropped {dropped:.0f} of the 1,500 comparisons" in (folder / "out/report.html").read_text(

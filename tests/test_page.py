@@ -221,7 +221,7 @@ def test_the_top_gives_every_doubt_and_all_the_flagged_raters_are_listed(page):
     rows = page.locator("#flagged-section + div tr").all_text_contents()[1:]
     assert len(rows) == 12 and all("low agreement" in row and "is usual" in row for row in rows)
     page.fill("#search", NAMES[-1])
-    assert "too few to trust" in page.text_content("#details")
+    assert "Its place is uncertain" in page.text_content("#details")
 
 
 def test_every_figure_downloads_as_svg_with_its_text(page):
@@ -233,6 +233,14 @@ def test_every_figure_downloads_as_svg_with_its_text(page):
             link.click()
         assert download.value.suggested_filename.endswith(".svg")
         assert ET.parse(download.value.path()).findall(".//{*}text")
+
+
+def test_a_downloaded_map_explains_its_marks(page):
+    with page.expect_download() as download:
+        page.get_by_text("Download SVG").first.click()
+    texts = [text.text for text in ET.parse(download.value.path()).findall(".//{*}text")]
+    assert "A line joins a picture that had to move to its item's dot." in texts
+    assert "Items with an uncertain place are hollow." in texts
 
 
 def test_it_fits_a_phone(page):

@@ -187,7 +187,7 @@ def test_an_item_whose_region_holds_most_of_the_map_is_drawn_hollow(fitted):
     covariances[7] = 4 * np.cov(model.embedding_.T)
     wide = replace(regions, own_covariances=covariances)
     assert np.flatnonzero(wide.are_vague()).tolist() == [7]
-    assert "1 with too few answers" in poe.plot_map(model, bootstrap=wide).get_title("right")
+    assert "1 with an uncertain place" in poe.plot_map(model, bootstrap=wide).get_title("right")
 
 
 @pytest.mark.slow

@@ -53,6 +53,7 @@ class Findings:
 
     meanings: Meanings
     answers: Comparisons
+    used: Comparisons  # Without the rows that the model leaves out.
     reference: OrdinalEmbedding  # The yardstick for dimension and raters: the model itself, if it is a shared one.
     audit: Audit
     regions: Bootstrap | None
@@ -114,6 +115,7 @@ def investigate(
     return Findings(
         meanings,
         whole,
+        answers,
         reference,
         audit,
         regions,

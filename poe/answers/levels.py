@@ -1,6 +1,5 @@
 """The physical level of each stimulus in a series."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -55,7 +54,7 @@ def _from_ids(answers: Comparisons) -> np.ndarray:
         return numbers if rises else answers.levels.argsort().argsort() + 1.0
     if are_numbers:
         return numbers
-    by_number = sorted(range(len(numbers)), key=lambda place: _natural(str(answers.items[place])))
+    by_number = sorted(range(len(numbers)), key=lambda place: naming.in_counting_order(str(answers.items[place])))
     for place in (np.argsort(by_number), np.arange(len(numbers))):
         if not overlapping_share(answers, place):
             return place + 1.0
@@ -63,8 +62,3 @@ def _from_ids(answers: Comparisons) -> np.ndarray:
         f"The physical order of the stimuli cannot be told from names such as {listing(answers.items, 3)}. "
         "Give each one's level with " + worded("levels= (--levels FILE).", "--levels FILE.")
     )
-
-
-def _natural(name: str) -> list[Any]:
-    """A key that puts s2 before s10."""
-    return [float(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+(?:\.\d+)?)", name))]

@@ -12,8 +12,14 @@ import pandas as pd
 from poe.support.checks import listing
 
 _WHOLE = re.compile(r"(-?\d+)\.0+")
+_NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
 _UNTIDY = re.compile(r"\0(?:[\s\0]|(?<=\s\0)|-?\d+\.0+\0)")  # In names that each stand between two NULs.
 _CHUNK = 2_000_000  # Cells looked up at a time, so that a huge array is never copied whole.
+
+
+def in_counting_order(name: str) -> tuple[list[Any], str]:
+    """A key for sorting that puts s2 before s10."""
+    return [float(part) if place % 2 else part for place, part in enumerate(_NUMBER.split(name))], name
 
 
 def key(name: Any) -> str:

@@ -183,13 +183,13 @@ def neighbors(
         table = (regions or fitted).neighbors(item, count)
     thin = fitted.items_[coverage_of(fitted)[0]]
     is_thin = table["neighbor" if features else "item"].isin(thin)
-    text = as_table(table.assign(note=is_thin.map({True: "few answers", False: ""})) if is_thin.any() else table)
+    text = as_table(table.assign(note=is_thin.map({True: "uncertain", False: ""})) if is_thin.any() else table)
     if not features and groups_of(fitted) is not None and 0 < len(table) < min(count, len(fitted.items_) - 1):
         terminal.say(f"No answer links {item!r} to any item but these.")
     if table.empty:
         text = f"No answer links {item!r} to another item, so it has no neighbours."
     elif item is not None and item in map(str, thin):
-        terminal.say(f"Warning: too few answers name {item!r} to trust its neighbours.")
+        terminal.say(f"Warning: the place of {item!r} is uncertain, so do not trust its neighbours.")
     return {"item": item, "neighbors": table.to_dict("records"), "few_answers": is_thin.tolist()}, text
 
 

@@ -28,6 +28,7 @@ from poe.solvers.convex.kernel_problem import KernelProblem, Solution
 from poe.support.advice import advice
 from poe.support.checks import (
     TooLargeError,
+    listing,
     require_choice,
     require_count,
     require_flag,
@@ -183,7 +184,14 @@ class MKPOE(FeatureEstimator):
     def _warnings(self, answers: Comparisons) -> list[str]:
         usable(self, answers, with_warning=True)  # Features connect what answers do not, so groups need no warning.
         cause = "{beta} is too small beside {gamma}, or the features say nothing about the answers."
-        return soft_margins.beta_warnings(self, cause)
+        messages = soft_margins.beta_warnings(self, cause)
+        unused = [name for name, weight in self.kernel_weights_.items() if not weight]
+        if unused and self.combine == "separate" and self.solve_report_.status == "converged":
+            messages.append(
+                f"Each axis comes from one kernel, and none is left for {listing(unused)}. So a weight of 0 need not "
+                + advice("mean that a kernel is useless: raise {n_components}, or use {combine=sum}.")
+            )
+        return messages
 
     def _fit(self, answers: Comparisons) -> None:
         views, rng = self._checked_views(), np.random.default_rng(self.random_state)
@@ -203,6 +211,9 @@ class MKPOE(FeatureEstimator):
                 f"The kernels are approximated through {len(problem.basis):,} landmark items; "
                 "the bound is for that approximation."
             )
+            report = replace(report, notes=(*report.notes, note))
+        if shares and len(shares) > 1:
+            note = "The kernel weights were learnt first, and the bound is for that fixed sum."
             report = replace(report, notes=(*report.notes, note))
         self._keep(maps, problem, solution)
         self.kernel_weights_ = shares or self.kernel_weights_

@@ -132,7 +132,7 @@ def warn_about(model: Any, answers: Comparisons) -> None:
 
 
 def coverage_of(model: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    """A mask of the items with too few answers, and the weight of the rows that name each, if that was saved."""
+    """A mask of the items with an uncertain place, and the weight of the rows that name each, if that was saved."""
     is_thin = np.zeros(len(model.items_), dtype=bool) if model._is_thin is None else model._is_thin
     return is_thin, model._answer_counts
 

@@ -43,7 +43,7 @@ def plot_map(
 ) -> Axes:
     """Two axes of a fitted model, or of coordinates by item. With one dimension this draws :func:`plot_scale`.
 
-    A name or picture that cannot stand at its point has a line to it. Items with too few answers are hollow.
+    A name or picture that cannot stand at its point has a line to it. Items with an uncertain place are hollow.
 
     Parameters
     ----------
@@ -164,7 +164,7 @@ def labels_or_groups(model: Estimator | pd.DataFrame, labels: Any) -> Any:
 
 
 def _about_hollow(is_thin: np.ndarray) -> str:
-    return f"{is_thin.sum():,} with too few answers {'is' if is_thin.sum() == 1 else 'are'} hollow"
+    return f"{is_thin.sum():,} with an uncertain place {'is' if is_thin.sum() == 1 else 'are'} hollow"
 
 
 def _is_difference_scale(model: Estimator | pd.DataFrame) -> bool:
@@ -316,7 +316,7 @@ def colour_classes(labels: Any, items: np.ndarray) -> dict[str, tuple[np.ndarray
     classes = np.where(place >= 0, labels.astype(str).to_numpy()[place], "")
     # Colours follow the labels given and not the items drawn, so that they stay the same from one map to the next.
     given = labels.astype(str) if labels.nunique() < _MOST_COLOURS else pd.Series(classes)
-    common = sorted(given[given != ""].value_counts().index[: _MOST_COLOURS - 1])
+    common = sorted(given[given != ""].value_counts().index[: _MOST_COLOURS - 1], key=naming.in_counting_order)
     many = [
         matplotlib.colormaps["tab20"](number) for number in [*range(0, 20, 2), *range(1, 20, 2)] if number // 2 != 7
     ]

@@ -35,8 +35,9 @@ function playButton(item) {
 }
 
 function itemButton(item) {
-  const button = make("button", { textContent: data.names[item], className: isThin.has(item) ? "thin" : "", onclick: () => pin(item) });
-  const remark = isThin.has(item) ? [make("small", { textContent: " (few\u00a0answers)" })] : [];
+  const words = data.names[item].split(/(?<=_)/).flatMap((word) => [word, make("wbr")]);
+  const button = make("button", { className: isThin.has(item) ? "thin" : "", onclick: () => pin(item) }, ...words);
+  const remark = isThin.has(item) ? [make("small", { textContent: " (uncertain)" })] : [];
   return make("span", {}, ...playButton(item), button, ...remark);
 }
 
@@ -49,7 +50,7 @@ function aboutItem(item) {
     make("h3", { tabIndex: -1 }, ...playButton(item), data.names[item]),
     ...pictureOf(item),
     ...[data.classes[classOf[item]].fullName].filter(Boolean).map((name) => make("p", { className: "class", textContent: name })),
-    make("p", isThin.has(item) ? { className: "caution", textContent: `${answers} That is too few to trust its place.` } : { className: "quiet", textContent: answers }),
+    make("p", isThin.has(item) ? { className: "caution", textContent: `${answers} Its place is uncertain: they are too few, too noisy or too easy.` } : { className: "quiet", textContent: answers }),
     rows.length ? make("table", {}, row("th", "Nearest", "Distance", data.support && "Support"), ...rows) : make("p", { textContent: "No answer links it to another item." }),
   ];
 }

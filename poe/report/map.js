@@ -149,7 +149,7 @@ function note() {
   if (state.names && drawn.names.length < drawn.dots.length) parts.push(`${count(drawn.names.length)} of the ${count(drawn.dots.length)} names in view fit.`);
   if (leftOut) parts.push(`${count(leftOut)} of ${count(drawn.nPictured)} pictures are left out.`);
   if (data.axes.length > 2) parts.push(`2 of ${data.axes.length} axes.`);
-  if (isThin.size) parts.push("Items with too few answers are hollow.");
+  if (isThin.size) parts.push("Items with an uncertain place are hollow.");
   if (state.regions && data.shapes && !hasRegions()) parts.push(`Only the first ${data.regionAxes} axes have regions here.`);
   return parts.join(" ");
 }
@@ -213,7 +213,12 @@ function itemAt({ clientX, clientY }) {
 
 function mapAsSvg() {
   const copy = sheet.cloneNode(true);
-  const key = [(state.regions || marked().length > 0) && hasRegions() && `Ellipses:${byId("regions").parentElement.textContent}.`, state.pinned !== null && "Rings: the pinned item and its nearest.", note()];
+  const key = [
+    (state.regions || marked().length > 0) && hasRegions() && `Ellipses:${byId("regions").parentElement.textContent}.`,
+    state.pinned !== null && "Rings: the pinned item and its nearest.",
+    drawn.pictures.some(({ leader }) => leader) && "A line joins a picture that had to move to its item's dot.",
+    note(),
+  ];
   const lines = key.filter(Boolean).flatMap((text) => text.split(/(?<=\.) /)), top = sheet.height.baseVal.value;
   const height = top + 14 * lines.length;
   for (const element of [copy, copy.firstChild]) element.setAttribute("height", height);

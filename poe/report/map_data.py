@@ -28,7 +28,7 @@ def map_data(findings: Findings, images: Any, labels: Any, image_scale: float, c
     model, regions = findings.model, findings.regions
     shown = np.unique(np.linspace(0, len(model.items_) - 1, _MOST_ITEMS).astype(int))
     items, points = model.items_[shown], model.embedding_[shown]
-    counts = appearances(findings.answers)[naming.find(items, findings.answers.items)]
+    counts = appearances(findings.used)[naming.find(items, findings.used.items)]
     digits = 4 - int(np.floor(np.log10(np.abs(points).max() or 1.0)))
     thumbnails = {} if images is None else read_thumbnails(images, items[:_MOST_IMAGES])
     neighbours, distances = _neighbours(map_of(model), shown)

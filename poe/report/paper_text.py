@@ -1,6 +1,6 @@
 """The methods and results of a fit, as a paragraph for a paper."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from poe.analysis.audit_result import flagged
 from poe.analysis.findings import Findings
 from poe.answers.comparisons import describe_left_out
 from poe.answers.purposes import CHOSEN, RANDOM, REPEAT, count_batches
-from poe.answers.questions import CHOICE, GRID, MOST_CENTRAL, ODD_ONE_OUT, RANKING, RATING, TWO_WAY, Block
+from poe.answers.questions import CHOICE, GRID, MOST_CENTRAL, ODD_ONE_OUT, RANKING, RATING, TWO_WAY, Block, Questions
 from poe.estimators.methods import has_posterior, method_of
 from poe.report import meaning_text, references
 from poe.report.verdict import halves_disagree, is_behind_default, large_rater_gain, leads_by_row
@@ -23,8 +23,8 @@ _DOUBTS = {
 _KINDS = {
     ODD_ONE_OUT: "odd-one-out questions (which of three items is the least like the others)",
     MOST_CENTRAL: "most-central questions (which of three items lies between the others)",
-    CHOICE: "one-of-{n} questions (which of {n} items is the most like a reference)",
-    GRID: "{k}-of-{n} questions (which {k} of {n} items are the most like a reference)",
+    CHOICE: "choice questions (which of {n} items is the most like a reference)",
+    GRID: "grid questions (which {k} of {n} items are the most like a reference)",
     RANKING: "ranking questions ({n} items, by their likeness to a reference)",
     RATING: "rating questions (how alike two items are)",
 }
@@ -52,6 +52,9 @@ def kernel_weights(summary: dict[str, Any], lead: str = "The kernel weights were
         return "The features did not improve held-out predictions, so the map does not use them."
     shares = ", ".join(f"{name} {share:.0%}" for name, share in summary["kernel_weights"].items())
     free = f" Beside them, the free part weighed {summary['free_share']:.0%}." if "free_share" in summary else ""
+    is_held = summary["solve_report"]["status"] == "converged" and summary["settings"].get("combine") == "separate"
+    if is_held and len(summary["kernel_weights"]) > 1:
+        return f"{lead}: {shares}. Each axis comes from one kernel, so these depend on the number of axes."
     return f"{lead}: {shares}.{free}"
 
 
@@ -61,8 +64,9 @@ def without_features(summary: dict[str, Any]) -> str:
         return ""
     unit = "comparisons" if has_several_rows_each(summary) else "answers"
     return (
-        f"Without the features, --method ordinal predicts {other:.1%} of the same held-out {unit}, where this map "
-        f"predicts {summary['held_out_accuracy']:.1%}."
+        f"Without the features, --method ordinal predicts {other:.1%} of the same held-out {unit} in "
+        f"{counted(summary['default_fit']['dimension'], 'dimension')}, where this map predicts "
+        f"{summary['held_out_accuracy']:.1%} in {summary['dimension']}."
     )
 
 
@@ -72,16 +76,8 @@ def has_several_rows_each(summary: dict[str, Any]) -> bool:
 
 def _study(findings: Findings) -> list[str]:
     """Who was asked what, and how the questions were picked."""
-    answers, audit = findings.answers, findings.audit
-    questions, kinds = answers.questions, Counter[str]()
-    for block, span in questions.spans():
-        counts = questions.counts[span]
-        kinds[_kind_of(block)] += int(counts.sum() if questions.are_counts else np.count_nonzero(counts))
-    asked = (
-        next(iter(kinds))
-        if len(kinds) == 1
-        else " and ".join(f"{kind}, {count:,} times" for kind, count in kinds.items())
-    )
+    answers, audit = findings.used, findings.audit
+    questions, asked = answers.questions, _kinds_asked(answers.questions)
     batches = f" in {n_batches:,} batch{'es' * (n_batches > 1)}" if (n_batches := count_batches(answers)) else ""
     sentences = [f"The study asked {asked}{batches}."]
     if audit.n_raters and (effective := questions.n_effective_raters) < audit.n_raters / 2:
@@ -100,10 +96,28 @@ def _study(findings: Findings) -> list[str]:
     return [*sentences, f"Of the questions, {', '.join(parts)}."] if parts else sentences
 
 
+def _kinds_asked(questions: Questions) -> str:
+    """Questions that differ only in their number of options are one kind. Several kinds are each given a count."""
+    counts, blocks = Counter[str](), defaultdict(list)
+    for block, span in questions.spans():
+        own, kind = questions.counts[span], _kind_of(block)
+        counts[kind] += int(own.sum() if questions.are_counts else np.count_nonzero(own))
+        blocks[kind].append(block)
+    parts = []
+    for kind, count in counts.most_common():
+        n_options = _range([block.shown.shape[1] - 1 for block in blocks[kind]])
+        n_chosen = _range([np.sum(block.ranks[0] == 0) for block in blocks[kind] if block.kind == GRID])
+        parts.append(f"{count:,} " * (len(blocks) > 1) + kind.format(n=n_options, k=n_chosen))
+    return " and ".join(parts)
+
+
+def _range(numbers: list[int]) -> str:
+    return " to ".join(map(str, sorted({min(numbers, default=0), max(numbers, default=0)})))
+
+
 def _kind_of(block: Block) -> str:
-    n_options = block.shown.shape[1] - 1
     if block.kind != TWO_WAY:
-        return _KINDS[block.kind].format(n=n_options, k=np.sum(block.ranks[0] == 0))
+        return _KINDS[block.kind]
     i, j, k, l = block.shown.T
     if np.all((i == k) | (i == l) | (j == k) | (j == l)):
         return "triplet questions (which of two items is more like a third)"
@@ -190,7 +204,12 @@ def _convex_problem(summary: dict[str, Any]) -> str:
     terms += ["one matrix on the sum of the kernels"] * (settings.get("combine") == "sum")
     if not summary["beta"]:
         return f" with a cap of {summary['cap']:,.6g} on squared distances" * (settings["solver"] != "constant_shift")
-    proof = f", solved to a relative duality gap of {solve['gap']:.1e}" if solve["status"] == "optimal" else ""
+    proof = ""
+    if solve["status"] == "optimal":
+        proof = f", solved to a relative duality gap of {solve['gap']:.1e}"
+        proof += " for that fixed sum" * (settings.get("combine") == "sum")
+    elif solve["status"] == "converged":
+        proof = ", solved to a local optimum, as the limit on dimensions makes the problem non-convex"
     return f" with {', '.join([*terms, 'the ' + settings['loss']])} loss and beta = {summary['beta']:.3g}{proof}"
 
 

@@ -35,7 +35,7 @@ def summarise(findings: Findings, warnings: list[str]) -> dict[str, Any]:
         "held_out_question_accuracy": held_out and held_out.question_accuracy,
         "held_out_question_standard_error": held_out and held_out.question_standard_error,
         "held_out_sample": findings.held_out_sample,
-        "held_out_protocol": held_out and PROTOCOLS[protocol_of(findings.answers.questions)],
+        "held_out_protocol": held_out and PROTOCOLS[protocol_of(findings.used.questions)],
         "held_out_chance": held_out and held_out.chance,
         "held_out_accuracy": held_out and held_out.accuracy,
         "held_out_standard_error": held_out and held_out.standard_error,

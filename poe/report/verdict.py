@@ -178,7 +178,7 @@ def _of_items(findings: Findings) -> Iterator[_Finding]:
 
 
 def _of_raters(findings: Findings, summary: dict[str, Any]) -> Iterator[_Finding]:
-    audit, effective = findings.audit, findings.answers.questions.n_effective_raters
+    audit, effective = findings.audit, findings.used.questions.n_effective_raters
     if (table := audit.raters) is None:
         return
     shares, by_rater = table["answers"] / table["answers"].sum(), summary.get("raters", {}).get("used")

@@ -34,9 +34,10 @@ def solve(
     if solution is full:
         return full, report
     gap = None if report.bound is None else relative_gap(proof.objective, report.bound, problem.negligible)
+    side = "lower" if problem.cap is None else "upper"
     note = (
-        f"The rank is held to {rank}, which makes the problem non-convex. The bound is that of the problem at any "
-        "rank, so the gap is mostly the price of the missing axes."
+        f"The rank is held to {rank}, which makes the problem non-convex. The {side} bound is that of the problem at "
+        "any rank, so the gap also holds the price of the missing axes."
     )
     status = "converged" if settled and report.status != "stopped" else "stopped"
     return solution, replace(
