@@ -230,7 +230,7 @@ def behaviour(name, version=1):
     fitted = [key for key in dir(model) if key.endswith("_") and not key.startswith("_")]
     found = {
         "settings": {key: repr(value) for key, value in model.get_params().items()},
-        "fitted": {key: value for key in fitted if isinstance(value := getattr(model, key), int | float | dict)},
+        "fitted": {key: value for key in fitted if isinstance(value := getattr(model, key, None), int | float | dict)},
         "report": str(model.solve_report_),
         "score": model.score(rows),
         "predict": model.predict(rows).tolist(),

@@ -127,6 +127,8 @@ def test_the_manuals_code_runs_and_its_links_lead_somewhere(page, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     for language, code in re.findall(r"(?s)```(python|console)\n(.*?)```", text):
         if language == "python":
+            if "import torch" in code:
+                pytest.importorskip("torch")
             exec(code, {})
         for line in code.splitlines() if language == "console" else []:
             assert run(*shlex.split(line)[1:]).stdout

@@ -34,7 +34,7 @@ def of_diagonal(model: Any) -> str:
         for name, own in weights.items()
         if len(used := own[own > 0])
     ]
-    return "; ".join([f"{(weights > 0).sum(axis=None):,} of {weights.size:,} weights are not zero", *carriers]) + "."
+    return "; ".join([f"{(weights > 0).sum().sum():,} of {weights.size:,} weights are not zero", *carriers]) + "."
 
 
 def of_raters(model: Any) -> str:
