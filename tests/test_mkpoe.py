@@ -167,6 +167,14 @@ def test_a_high_beta_on_consistent_answers_meets_every_margin(plane, objective, 
     assert model.solve_report_.gap <= 1e-3 and model.decision_function(answers).min() > 0.999
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_a_flat_objective_is_solved_once_every_margin_is_met(seed):
+    """With gamma at 1, the identity's price cancels its variance. So the optimum is 0, and the gradient vanishes."""
+    answers = poe.datasets.simulate_answers(np.random.default_rng(seed).random((20, 2)), 500, random_state=0)
+    model = poe.MKPOE({"own": poe.Kernel(kind="identity")}, "variance", beta=1e4, random_state=seed).fit(answers)
+    assert model.solve_report_.status == "optimal" and model.solve_report_.objective == pytest.approx(0, abs=1e-6)
+
+
 def test_stopping_short_gives_one_warning(plane):
     with pytest.warns(ConvergenceWarning, match="max_iter") as caught:
         poe.MKPOE({"place": poe.Kernel(plane[0])}, max_iter=3, random_state=0).fit(plane[1])

@@ -31,11 +31,13 @@ def _keep(
 ) -> bool:
     """Write a step over the oldest, if the function curves upwards along it."""
     curvature, slot = _dot(step, change), count % len(steps)
-    if curvature > 0:
+    # Where the function is flat to rounding, the products of so small a change would underflow, and then divide.
+    is_curved = curvature > np.sqrt(np.finfo(step.dtype).tiny)
+    if is_curved:
         inverse_curvatures[slot] = 1 / curvature
         for place in range(len(step)):
             steps[slot, place], changes[slot, place] = step[place], change[place]
-    return curvature > 0
+    return is_curved
 
 
 @compiled(vectorised=True, brief=True)
