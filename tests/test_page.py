@@ -239,7 +239,7 @@ def test_a_downloaded_map_explains_its_marks(page):
     with page.expect_download() as download:
         page.get_by_text("Download SVG").first.click()
     texts = [text.text for text in ET.parse(download.value.path()).findall(".//{*}text")]
-    assert "A line joins a picture that had to move to its item's dot." in texts
+    assert "Where a picture had to move, a line joins it to its dot." in texts
     assert "Items with an uncertain place are hollow." in texts
 
 

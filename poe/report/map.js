@@ -216,7 +216,7 @@ function mapAsSvg() {
   const key = [
     (state.regions || marked().length > 0) && hasRegions() && `Ellipses:${byId("regions").parentElement.textContent}.`,
     state.pinned !== null && "Rings: the pinned item and its nearest.",
-    drawn.pictures.some(({ leader }) => leader) && "A line joins a picture that had to move to its item's dot.",
+    drawn.pictures.some(({ leader }) => leader) && "Where a picture had to move, a line joins it to its dot.",
     note(),
   ];
   const lines = key.filter(Boolean).flatMap((text) => text.split(/(?<=\.) /)), top = sheet.height.baseVal.value;

@@ -79,9 +79,11 @@ def _study(findings: Findings) -> list[str]:
     answers, audit = findings.used, findings.audit
     questions, asked = answers.questions, _kinds_asked(answers.questions)
     batches = f" in {n_batches:,} batch{'es' * (n_batches > 1)}" if (n_batches := count_batches(answers)) else ""
-    sentences = [f"The study asked {asked}{batches}."]
+    sentences = [f"{'The answers that we used came from' if answers.left_out else 'The study asked'} {asked}{batches}."]
     if audit.n_raters and (effective := questions.n_effective_raters) < audit.n_raters / 2:
-        sentences.append(f"The raters gave such uneven shares of the answers that they count as {effective:.1f}.")
+        sentences.append(
+            f"The {audit.n_raters:,} raters gave such uneven shares that they count as {effective:.1f} equal ones."
+        )
     if not questions.are_counts:
         sentences.append("The answers were weighted by their importance.")
     if answers.purposes is None:
@@ -242,8 +244,8 @@ def _accuracy(findings: Findings, summary: dict[str, Any]) -> list[str]:
         sentences.append(f"Raters differed: a view for each predicted {100 * gain:.1f} points more of the comparisons.")
     if findings.new_items:
         sentences.append(
-            f"With items held out and placed by their features, it predicted {findings.new_items.accuracy:.1%} of the "
-            "comparisons in which the reference was such an item."
+            f"With items held out and placed by their features, the map predicted {findings.new_items.accuracy:.1%} "
+            "of the comparisons in which the reference was such an item."
         )
     if ceiling := audit.noise_ceiling:
         whole = (
