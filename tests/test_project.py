@@ -3,10 +3,12 @@
 import ast
 import graphlib
 import inspect
+import os
 import re
 import runpy
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -60,6 +62,24 @@ def test_nothing_tests_an_estimators_class_or_its_solvers_name():
     assert [
         path.name for path in (ROOT / "poe").rglob("*.py") if pattern.search(path.read_text(encoding="utf-8"))
     ] == []
+
+
+@pytest.mark.slow
+def test_a_seed_gives_one_result_whether_loops_are_compiled_or_cached_and_whatever_ran_before(tmp_path):
+    program = """
+import sys, poe
+for size in map(int, sys.argv[1:]):
+    points = [[item % 7, item % 5, item % 3] for item in range(60)]
+    answers = poe.datasets.simulate_answers(points, size, noise=0.3, random_state=0)
+    model = poe.OrdinalEmbedding(random_state=0).fit(answers)
+print(model.embedding_.tolist())
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    compiling, cached, after_another = (
+        subprocess.check_output([sys.executable, "-c", program, *sizes], env=environment)
+        for sizes in (["6000"], ["6000"], ["200", "6000"])
+    )
+    assert compiling == cached == after_another
 
 
 def test_a_loop_compiles_where_no_cache_can_be_written():

@@ -23,6 +23,9 @@ def compiled(
         "error_model": "numpy",
         "fastmath": _VECTORISED if vectorised else False,
         "inline": "always" if inline else "never",
+        # Otherwise a caller keeps a second copy of each callee, which rounds differently, and whichever copy a process
+        # loads first serves all. A seed's result would then depend on the cache, and on what had run before.
+        "forceinline": True,
     }
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
