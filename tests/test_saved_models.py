@@ -77,9 +77,13 @@ def tolerance(path):
     return {"rel": 1e-4, "abs": 1e-6}
 
 
+def fixture_of(kind):
+    return FIXTURES / f"v{kinds.KINDS[kind]}/{kind}.poe"
+
+
 def assert_answers_as_recorded(opened, kind):
     """Keys and columns may have been added since, but no list may have grown."""
-    recorded = json.loads((FIXTURES / f"v2/{kind}.json").read_text(encoding="utf-8"))
+    recorded = json.loads(fixture_of(kind).with_suffix(".json").read_text(encoding="utf-8"))
     now, then = leaves(kinds.answers_of(opened, recorded["asked"])), leaves(recorded["answered"])
     lists = {path.removesuffix("/0") for path in then if path.endswith("/0")}
     now = {path: leaf for path, leaf in now.items() if path in then or path.rpartition("/")[0] in lists}
@@ -90,23 +94,26 @@ def assert_answers_as_recorded(opened, kind):
 
 @pytest.mark.parametrize("kind", kinds.KINDS)
 def test_a_file_of_every_kind_answers_as_its_fit_did(kind):
-    assert_answers_as_recorded(poe.load(FIXTURES / f"v2/{kind}.poe"), kind)
+    assert_answers_as_recorded(poe.load(fixture_of(kind)), kind)
 
 
 @pytest.mark.parametrize("kind", kinds.KINDS)
 def test_a_file_of_every_kind_can_be_saved_again(kind, tmp_path):
-    poe.load(FIXTURES / f"v2/{kind}.poe").save(tmp_path / "again.poe")
+    poe.load(fixture_of(kind)).save(tmp_path / "again.poe")
     assert_answers_as_recorded(poe.load(tmp_path / "again.poe"), kind)
 
 
 def test_the_fixtures_use_what_they_are_named_for():
-    opened = {kind: poe.load(FIXTURES / f"v2/{kind}.poe") for kind in kinds.KINDS}
+    opened = {kind: poe.load(fixture_of(kind)) for kind in kinds.KINDS}
     assert opened["sparse_dot"].similarity_ == "dot"
     assert opened["sparse_distance"].similarity_ == "distance"
     assert list(opened["scale"].by_rater_) == ["r1", "r2"]
     assert opened["raters"].with_raters_
     assert np.ptp(opened["raters"].rater_weights_.to_numpy()) > 1
     assert opened["prior"].with_prior_
+    assert opened["soft_poe"].beta_ > 0
+    assert opened["diagonal"].diagonal_weights_.to_numpy().any()
+    assert opened["network_on_features"].network_inputs().shape[0] == 12
     assert opened["posterior"].items[-1] == "late"
 
 
