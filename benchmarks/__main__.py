@@ -27,6 +27,8 @@ BENCHMARKS = {
     "mkpoe": ("mkpoe.speed", True),
     "mkpoe-scale": ("mkpoe.scale", True),
     "studies": ("direct.held_out_accuracy", True),
+    "tags": ("recovery.tags", True),
+    "planted": ("recovery.planted_points", False),
     "sizes": ("direct.sizes", False),
     "million": ("release.million", False),
     "direct": ("direct.speed", False),

@@ -51,7 +51,7 @@ def new_artists():
         "`OrdinalEmbedding(kernels=...)`": poe.OrdinalEmbedding(kernels=kernels, random_state=0, n_jobs=1),
         '`MKPOE(loss="logistic")`': poe.MKPOE(kernels, loss="logistic", random_state=0),
         '`MKPOE(combine="sum", loss="logistic")`': poe.MKPOE(kernels, combine="sum", loss="logistic", random_state=0),
-        '`OENN("auto", kernels=...)`': poe.OENN("auto", kernels=kernels, random_state=0),
+        "`OENN(kernels=...)`": poe.OENN(kernels=kernels, random_state=0),
     }
     rows, means = [], []
     for name, model in models.items():

@@ -79,9 +79,9 @@ def floors():
             )
         )
 
-        poe.OENN(max_iter=1).fit(train[:99])
+        poe.OENN(2, max_iter=1).fit(train[:99])
         with mock.patch("poe.solvers.devices.quickest_precision", return_value=torch.float32):
-            seconds = poe.OENN(device="cpu", alpha=0, width=200, max_iter=40).fit(train).solve_report_.seconds
+            seconds = poe.OENN(2, device="cpu", alpha=0, width=200, max_iter=40).fit(train).solve_report_.seconds
         floor = 40 * 10_000 * 16 * 200**2 * per_flop
         rows.append(("Forty OENN steps in float32, 10,000 items", seconds, floor, "its layers' matrix products"))
     cells = [

@@ -39,7 +39,7 @@ def unit_square(n_items):
 
 
 def fit(rows, n_items, device, *, codes="random", callback=None, **settings):
-    """The points and the report of ``poe.OENN(alpha=0, random_state=0)``, without the estimator's libraries."""
+    """The points and the report of ``poe.OENN(2, alpha=0, random_state=0)``, without the estimator's libraries."""
     design = NetworkDesign.choose(n_items, inputs=codes, optimizer=settings.get("optimizer", "muon"))
     rng = np.random.default_rng(0)
     inputs = draw_codes(codes, n_items, design.n_inputs, int(rng.integers(2**63)))
@@ -54,7 +54,8 @@ def small_training(device, inputs="random", batch_size=200, **settings):
     codes = rng.standard_normal((200, 4))
     start = Network.at_random(design.layer_sizes(), rng, with_linear_path=design.has_features)
     rows = simulate(codes, 2000, seed=1)
-    return network.Training(start, design, codes, rows, np.ones(2000), network.Settings(**settings), device, rng)
+    given = network.Settings(stiffness=np.full((2000, 2), 0.025), **settings)
+    return network.Training(start, design, codes, rows, np.ones(2000), given, device, rng)
 
 
 def learns_two_moons(device, **settings):

@@ -18,7 +18,7 @@ import numpy as np
 
 ROOT = Path(__file__).parents[1]
 PEER = Path(os.environ.get("POE_PEER", ROOT / ".venv-cblearn"))
-RELEASE, RELEASED = Path(os.environ.get("POE_RELEASE", ROOT / ".venv-release")), "6d9f957"
+RELEASE, RELEASED = Path(os.environ.get("POE_RELEASE", ROOT / ".venv-release")), "73da642"
 SALMON = Path(os.environ.get("POE_SALMON", ROOT / ".venv-salmon"))
 
 

@@ -11,7 +11,7 @@ import poe
 from benchmarks import gpu, release, studies
 from benchmarks.harness import isolated, release_python, table, targets, timed
 
-LEAST_RATIO, MOST_ERROR_GAINED, MOST_BEHIND = 5, 0.002, 0.007  # Pass marks.
+LEAST_RATIO, MOST_ERROR_GAINED, MOST_BEHIND = release.LEAST_RATIO, 0.002, 0.007  # Pass marks.
 
 
 def on_cpu():
@@ -19,9 +19,9 @@ def on_cpu():
         release.job(python, "oenn", 10_000) for python in (sys.executable, release_python())
     )
     train, test = studies.unit_square(10_000)
-    poe.OENN().fit(studies.unit_square(4000)[0])
+    poe.OENN(2).fit(studies.unit_square(4000)[0])
     with mock.patch("poe.solvers.devices.quickest_precision", return_value=torch.float32):
-        model, exact = timed(poe.OENN(device="cpu", random_state=0).fit, train)
+        model, exact = timed(poe.OENN(2, device="cpu", random_state=0).fit, train)
     return targets(
         (
             work,
@@ -31,14 +31,14 @@ def on_cpu():
             theirs / seconds >= LEAST_RATIO and own >= their_accuracy - MOST_ERROR_GAINED,
         )
         for work, seconds, own in [
-            ("10,000 items, against release 0.2.0", ours, accuracy),
+            ("10,000 items, against the last release", ours, accuracy),
             ("Held to float32, as on a CPU without bfloat16", exact, model.score(test)),
         ]
     )
 
 
 def _fit_square(model, n_items):
-    poe.OENN().fit(studies.unit_square(50)[0])
+    poe.OENN(2).fit(studies.unit_square(50)[0])
     poe.OrdinalEmbedding(2, "soe").fit(studies.unit_square(4000)[0])
     train, test = studies.unit_square(n_items)
     return timed(model.fit, train)[1], 1 - model.score(train), 1 - model.score(test)
@@ -52,7 +52,7 @@ def scale():
         widths = widths if n_items == 20_000 else {f"{ours}, the default": ours}
         later = 120 + 4 * math.ceil(math.log2(n_items))
         widths[f"{later}, 120 + 2 d log2 n"] = later
-        models = {f"OENN of width {name}": poe.OENN(device="cpu", width=width) for name, width in widths.items()}
+        models = {f"OENN of width {name}": poe.OENN(2, device="cpu", width=width) for name, width in widths.items()}
         models['`OrdinalEmbedding(2, "soe")`'] = poe.OrdinalEmbedding(2, "soe")
         for name, model in models.items():
             (seconds, fitted, fresh), peak = isolated(_fit_square, model.set_params(random_state=0), n_items)
@@ -65,7 +65,7 @@ def noisy():
     rows, behind = [], []
     for study in studies.REAL[:4]:
         train, test = studies.held_out(study)
-        models = [poe.OENN("auto"), poe.OrdinalEmbedding(), poe.OENN()]
+        models = [poe.OENN(), poe.OrdinalEmbedding(), poe.OENN(2)]
         scores = [
             np.mean([each.set_params(random_state=seed).fit(train).score(test) for seed in range(3)]) for each in models
         ]
@@ -73,7 +73,7 @@ def noisy():
         behind.append(scores[1] - scores[0])
     if np.mean(behind) > MOST_BEHIND:
         print(f"Missed: the pass mark is {MOST_BEHIND} behind.", file=sys.stderr)
-    header = ["Study", '`OENN("auto")`', "`OrdinalEmbedding()`", "`OENN()`, in two dimensions"]
+    header = ["Study", "`OENN()`", "`OrdinalEmbedding()`", "`OENN(2)`"]
     return f"{table(header, rows)}\n\nOn average, the first is {np.mean(behind):.3f} behind the second."
 
 

@@ -32,7 +32,7 @@ def crowd_study(network):
     points = 2 * np.eye(3, 6)[concept] + 0.4 * rng.normal(size=(15, 6))[category] + 0.25 * rng.normal(size=(7500, 6))
     train = poe.datasets.simulate_answers(points, 120_000, noise=0.3, random_state=1)
     test = poe.datasets.simulate_answers(points, 100_000, noise=0.3, random_state=2)
-    models = {"The paper's method": network(width=400), "`OENN()`": poe.OENN(random_state=0)}
+    models = {"The paper's method": network(width=400), "`OENN(2)`": poe.OENN(2, random_state=0)}
     models["`OrdinalEmbedding(2)`"], rows = poe.OrdinalEmbedding(2, random_state=0), []
     for name, model in models.items():
         cell, seconds = timed(errors, model, (train, test))
@@ -45,7 +45,7 @@ def crowd_study(network):
 def reproduce(quick):
     def network(**settings):
         """The paper's method."""
-        paper = poe.OENN(alpha=0, codes="binary", optimizer="adam", random_state=0, max_iter=100 if quick else 600)
+        paper = poe.OENN(2, alpha=0, codes="binary", optimizer="adam", random_state=0, max_iter=100 if quick else 600)
         return paper.set_params(**settings)
 
     def some(values):

@@ -40,10 +40,10 @@ def million(n_items):
 
 
 def oenn(n_items):
-    poe.OENN().fit(studies.unit_square(50)[0])
+    poe.OENN(2).fit(studies.unit_square(50)[0])
     poe.OrdinalEmbedding(2, "soe").fit(studies.unit_square(4000)[0])
     train, test = studies.unit_square(n_items)
-    return timed_fit(model := poe.OENN(device="cpu", random_state=0), train), model.score(test)
+    return timed_fit(model := poe.OENN(2, device="cpu", random_state=0), train), model.score(test)
 
 
 def mkpoe(n_items):

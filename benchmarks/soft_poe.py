@@ -8,14 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
 import poe
 from benchmarks import studies
 from benchmarks.harness import Cblearn, isolated, table, targets, timed
+from poe.estimators.poe import soft_problem
 from poe.solvers import geometry
 from poe.solvers.convex import conic, low_rank
 from poe.solvers.convex.certificate import certify
-from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution
+from poe.solvers.convex.kernel_problem import Solution
 
 CLOSE, SCS_SECONDS = 1e-3, 180  # How near the optimum an objective must be, and the most that SCS may take.
 
@@ -74,7 +76,8 @@ def by_sdpa(problem, tolerance):
     """The hinge problem in standard form, with A and two slacks for each constraint. Its objective, and its seconds."""
     size, count = problem.n_items, len(problem.edges)
     lines = [count, 2, f"{size} {-2 * count}", " ".join(map(str, problem.margins))]
-    lines += [f"0 1 {item} {item} -1" for item in range(1, size + 1)]
+    penalty = sparse.triu(problem.penalty, format="coo")
+    lines += [f"0 1 {i + 1} {j + 1} {-value}" for i, j, value in zip(penalty.row, penalty.col, penalty.data)]
     lines += [f"0 2 {row} {row} {-price}" for row, price in enumerate(problem.beta * problem.weights, 1)]
     for row, pairs in enumerate((problem.pairs[problem.edges] + 1).tolist(), 1):
         entries = {}
@@ -135,9 +138,7 @@ def speed():
     train, rows = studies.held_out("aset400")[0], []
     for loss in ("logistic", "hinge"):
         model = poe.POE(beta="auto", loss=loss, tol=1e-5, random_state=0).fit(train)
-        problem = replace(
-            KernelProblem.of(model.graph_, [Identity(len(model.items_))], loss, 2, True), beta=model.beta_
-        )
+        problem = replace(soft_problem(train, model.graph_, loss, "pairs", 2), beta=model.beta_)
         given = problem, model.solve_report_.bound
         ours = loosest(by_low_rank, *given, (1e-1, 3e-2, 1e-2, 3e-3, 1e-3))[1]
         peers = {"SCS": loosest(by_scs, *given, (1e-1, 3e-2, 1e-2, 5e-3, 3e-3, 1e-3, 1e-4))}

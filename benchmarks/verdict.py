@@ -13,6 +13,7 @@ from benchmarks.calibration import FIRST_SEED, Design
 from benchmarks.designs import simulate
 from benchmarks.harness import table
 from benchmarks.people import answers_of
+from benchmarks.planted import Planted, by_popularity, hard_negatives, near_neighbours, with_anchors, with_landmarks
 from poe.analysis.findings import investigate
 from poe.analysis.meanings import Meanings
 from poe.report.summary import summarise
@@ -27,6 +28,10 @@ def planted(design, model=None):
         return truth, answers, estimator(kernels) if callable(estimator) else estimator
 
     return study
+
+
+def asked(design, model=None):
+    return lambda seed: (*design.study(seed), model or poe.OrdinalEmbedding())
 
 
 def by_raters(sizes, noises=0.4, shift=0.0, n_others=0, n_items=25):
@@ -97,6 +102,10 @@ GOOD = {
     "1 of 20 raters guesses": by_raters([150] * 20, [1e6] + [0.4] * 19),
     "importances that add up to 1": changed(weighted(lambda rng, size: rng.uniform(0.5, 1.5, size) / size)),
     "the right dimension, given": planted(Design(3, size=3000), poe.OrdinalEmbedding(3)),
+    "popular items are asked more": asked(Planted(by_popularity, 50, answers_each=150, noise=0.3)),
+    "20 anchors among 100 items": asked(Planted(with_anchors(20), noise=0.3)),
+    "near neighbours": asked(Planted(near_neighbours)),
+    "hard negatives": asked(Planted(hard_negatives)),
     "soft POE": planted(Design(size=3000), poe.POE(beta="auto")),
     "MK-POE on good features": planted(Design(feature_noise=0.0), poe.MKPOE),
 }
@@ -110,6 +119,13 @@ POOR = {
     "very noisy answers": planted(Design(3, 60, 2500, noise=3)),
     "a fifth of the items hardly asked about": planted(Design(rare=0.01)),
     "two groups of items that nothing links": changed(in_islands, Design(size=8000)),
+    "1 anchor among 100 items": asked(Planted(with_anchors(1), noise=0.3)),
+    "3 anchors among 100 items": asked(Planted(with_anchors(3), noise=0.3)),
+    "the same 4 choices for every anchor": asked(Planted(with_landmarks(4), noise=0.3)),
+    "near neighbours, 10 answers an item": asked(Planted(near_neighbours, 300, answers_each=10)),
+    "hard negatives, 20 answers an item": asked(Planted(hard_negatives, 300, answers_each=20)),
+    "soft POE on near neighbours": asked(Planted(near_neighbours), poe.POE(beta="auto")),
+    "soft POE on hard negatives": asked(Planted(hard_negatives), poe.POE(beta="auto")),
     "2 of 4 dimensions": planted(Design(4, size=4000), poe.OrdinalEmbedding(2)),
     "3 of 4 dimensions": planted(Design(4, size=4000), poe.OrdinalEmbedding(3)),
     "too strong a penalty": planted(Design(4, size=4000), poe.OrdinalEmbedding(4, alpha=50)),

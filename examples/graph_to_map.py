@@ -23,7 +23,7 @@ unseen = sample.truth.index.difference(model.items_)
 placed = model.transform({name: values.loc[unseen] for name, values in sample.features.items()})
 accuracies = {"MK-POE": model.score(test)}
 if find_spec("torch"):
-    accuracies["network"] = poe.OENN("auto", kernels=kernels, random_state=0).fit(train).score(test)
+    accuracies["network"] = poe.OENN(kernels=kernels, random_state=0).fit(train).score(test)
 for name, accuracy in accuracies.items():
     print(f"Accuracy for {len(unseen)} unseen artists, {name}: {accuracy:.3f}")
 

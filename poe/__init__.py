@@ -57,7 +57,7 @@ if TYPE_CHECKING:  # The public names. Each is imported on first use, which keep
     from poe_graphs import ConstraintGraph, CycleReport
     from poe_kernels import Kernel
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     alias.name: str(line.module)

@@ -32,3 +32,16 @@ def standard_error(values, questions):
     residuals = pd.Series(np.asarray(values, dtype=float) - np.mean(values))
     by_question = residuals.groupby(pd.factorize(pd.Series(questions))[0]).sum()
     return max(np.linalg.norm(residuals), np.linalg.norm(by_question)) / len(residuals)
+
+
+def penalty_matrix(answers, on_pairs, on_items):
+    """P as the manual states it, from dense counts of the pairs that each question shows."""
+    counts = np.zeros((len(answers.items),) * 2)
+    for block, span in answers.questions.spans():
+        for first, second in block.pairs:
+            np.add.at(counts, (block.shown[:, first], block.shown[:, second]), answers.questions.counts[span])
+    counts += counts.T
+    load = counts.sum(axis=1)
+    springs = counts / np.sqrt(np.outer(load, load))
+    laplacian = np.diag(springs.sum(axis=1)) - springs
+    return on_pairs * laplacian / laplacian.diagonal().mean() + on_items * np.eye(len(counts))

@@ -63,7 +63,7 @@ def test_the_lowest_betas_are_tried_where_the_first_step_is_too_high(monkeypatch
     points = np.random.default_rng(0).normal(size=(20, 1))
     answers = poe.datasets.simulate_answers(points, 300, noise=2.0, random_state=0)
     chosen = poe.POE(beta="auto", random_state=0).fit(answers).beta_
-    monkeypatch.setattr(beta, "_FIRST_STEP", 0)
+    monkeypatch.setattr(beta, "_FIRST_MULTIPLE", 1.5)
     assert chosen == pytest.approx(poe.POE(beta="auto", random_state=0).fit(answers).beta_, rel=0.1)
 
 

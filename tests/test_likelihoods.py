@@ -69,7 +69,8 @@ def test_the_prior_from_features_is_the_gaussian_that_it_claims(rank):
     points = rng.normal(size=(8, 3))
     vector = objective.start(points)
     penalty = 0.3 * np.sum(points * np.linalg.solve(covariance, points))
-    assert objective(vector)[0] == pytest.approx(plain(points.ravel())[0] - 0.3 * np.sum(points**2) + penalty, 1e-5)
+    unpenalised = Setting(3, 0.0, plain.noise_law, 0.05).objective(plain.observations)
+    assert objective(vector)[0] == pytest.approx(unpenalised(points.ravel())[0] + penalty, 1e-5)
     assert objective(vector)[1] == pytest.approx(
         optimize.approx_fprime(vector, lambda each: objective(each)[0], 1e-7), rel=1e-3, abs=1e-3
     )

@@ -24,6 +24,7 @@ from poe.solvers import muon, network  # noqa: E402
 from poe.solvers.network_module import EmbeddingNetwork  # noqa: E402
 
 simulate, CPU = poe.datasets.simulate_answers, torch.device("cpu")
+STIFFNESS = np.linspace(0, 0.1, 120).reshape(60, 2)
 
 
 def untrained(inputs, alpha, batch_size=60):
@@ -32,17 +33,19 @@ def untrained(inputs, alpha, batch_size=60):
     codes, rows = 4 * rng.normal(size=(12, 5)), np.array([rng.permutation(12)[:4] for _ in range(60)])
     design = NetworkDesign.choose(12, 2, inputs, 5, 16, batch_size)
     start = Network.at_random(design.layer_sizes(), rng, with_linear_path=design.has_features)
-    training = network.Training(start, design, codes, rows, weights, network.Settings(alpha), CPU, rng)
+    given = network.Settings(alpha, stiffness=STIFFNESS)
+    training = network.Training(start, design, codes, rows, weights, given, CPU, rng)
     distances, (i, j, k, l) = squareform(pdist(start(codes))), rows.T
     return float(training.run_epoch(0.0)), start, start(codes), distances[i, j], distances[k, l], weights
 
 
-@pytest.mark.parametrize(("alpha", "batch_size"), [(0, 60), (0, 7), (0.3, 60)])
-def test_the_loss_on_codes_is_the_papers_mean_hinge_plus_alpha_times_the_variance(alpha, batch_size):
-    objective, _, points, near, far, weights = untrained("random", alpha, batch_size)
+@pytest.mark.parametrize(("alpha", "batch_size"), [(0, 60), (0, 7), (0.3, 60), (0.3, 7)])
+def test_the_loss_on_codes_is_the_papers_mean_hinge_plus_alpha_times_the_springs(alpha, batch_size):
+    objective, _, _, near, far, weights = untrained("random", alpha, batch_size)
     hinges = np.maximum(near - far + 1, 0)
     assert hinges.min() == 0
-    assert objective == pytest.approx(np.average(hinges, weights=weights) + alpha * points.var(axis=0).sum(), rel=1e-5)
+    penalty = np.sum(STIFFNESS * np.column_stack([near, far]) ** 2) / 12
+    assert objective == pytest.approx(np.average(hinges, weights=weights) + alpha * penalty, rel=1e-5)
 
 
 def test_the_loss_on_features_is_logistic_plus_alpha_times_the_squared_weights():
@@ -167,7 +170,7 @@ def curved_study(n_items, n_answers, seed):
 @pytest.fixture(scope="module")
 def featured():
     tables, kernels, train, test = curved_study(100, 2000, 0)
-    return poe.OENN(alpha=5e-4, width=32, kernels=kernels, random_state=0).fit(train), tables, train, test
+    return poe.OENN(2, alpha=5e-4, width=32, kernels=kernels, random_state=0).fit(train), tables, train, test
 
 
 @pytest.mark.slow

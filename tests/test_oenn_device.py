@@ -113,7 +113,9 @@ def test_gradients_are_summed_by_the_operation_that_is_deterministic_on_the_devi
 @pytest.mark.parametrize("size", [3, 500])
 def test_batches_hold_every_row_once(size, plane):
     rows, found = plane[1].quadruplets, []
-    for items, positions, _ in network._batches(rows, np.ones(len(rows)), 20, size, "cpu", np.random.default_rng(0)):
+    for items, positions, *_ in network._batches(
+        rows, np.ones(len(rows)), None, 20, size, "cpu", np.random.default_rng(0)
+    ):
         assert (items is None) == (size == 500)
         found += (positions if items is None else items[positions]).T.tolist()
     assert sorted(found) == sorted(rows.tolist())

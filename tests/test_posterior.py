@@ -69,8 +69,15 @@ def coverage(design, n_seeds):
 @pytest.mark.slow
 def test_regions_cover_seldom_asked_items_and_the_rest():
     inside, is_rare = coverage(calibration.UNEVEN, 12), calibration.UNEVEN.is_rare
-    assert (inside[:, is_rare].mean(axis=1) >= 0.8).all()
+    assert (inside[:, is_rare].mean(axis=1) >= 0.85).all()
     assert inside[:, ~is_rare].mean(axis=1) == pytest.approx([0.9, 0.9], abs=0.05)
+
+
+@pytest.mark.filterwarnings("ignore::poe.DataWarning")
+@pytest.mark.slow
+def test_regions_cover_seldom_asked_items_on_a_line():
+    design = replace(calibration.UNEVEN, dimension=1)
+    assert (coverage(design, 16)[:, design.is_rare].mean(axis=1) >= 0.85).all()
 
 
 @pytest.mark.parametrize("difference", [{"stretch": 0.35}, {"shift": 0.35}])
@@ -79,11 +86,28 @@ def test_regions_cover_with_five_raters_who_differ(difference):
     assert (coverage(calibration.Design(size=3000, n_raters=5, **difference), 6).mean(axis=1) >= 0.82).all()
 
 
-def test_with_few_raters_the_regions_say_whom_they_hold_for(plane):
+@pytest.mark.parametrize("n_raters", [2, 3])
+@pytest.mark.parametrize("difference", [{"stretch": 0.35}, {"shift": 0.35}], ids=str)
+@pytest.mark.slow
+def test_regions_cover_with_very_few_raters_who_differ(difference, n_raters):
+    design = calibration.Design(size=3000, n_raters=n_raters, **difference)
+    assert (coverage(design, 16).mean(axis=1) >= 0.8).all()
+
+
+def test_few_raters_who_are_alike_do_not_widen_the_regions(plane):
+    named = simulate_answers(plane[0], 1500, noise=0.05, n_raters=2, random_state=0)
+    model, widths = calibration.fit(named, 0, 2), []
+    for answers in (named, poe.Comparisons.from_quadruplets(named)):
+        found = poe.posterior(model, answers), poe.bootstrap(model, answers, 40, random_state=0)
+        widths.append([regions.ellipses()["width"].mean() for regions in found])
+    assert widths[0] == pytest.approx(widths[1], rel=0.2)
+
+
+def test_with_few_raters_the_regions_hold_for_others_too(plane):
     answers = simulate_answers(plane[0], 900, noise=0.05, n_raters=3, rater_shift=0.1, random_state=0)
     model = calibration.fit(answers, 0, 2)
     for regions in (poe.posterior(model, answers), poe.bootstrap(model, answers, 5)):
-        assert "these 3 raters only" in regions.scope
+        assert "among the 3 raters, and so hold for others" in regions.scope
 
 
 @pytest.mark.filterwarnings("ignore::poe.DataWarning")

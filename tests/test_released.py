@@ -8,6 +8,7 @@ import pytest
 from tests import surface
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
+NEW_DEFAULTS = {("OENN", "n_components"): "'auto'"}  # Each is in the changelog.
 
 
 @pytest.fixture(params=sorted(surface.FIXTURES.glob("released/*.json")), ids=lambda path: path.stem)
@@ -39,11 +40,18 @@ def test_every_call_is_still_accepted(released):
     assert set(released["signatures"]) <= set(now)
     for name, then in released["signatures"].items():
         if then is not None:
+            then = [[each, kind, NEW_DEFAULTS.get((name, each), default)] for each, kind, default in then]
             positional = [each for each in then if each[1] == "POSITIONAL_OR_KEYWORD"]
             assert now[name][: len(positional)] == positional, name
             assert all(each in now[name] for each in then), name
             added = [each for each in now[name] if each not in then]
             assert all(default is not None or kind.startswith("VAR") for _, kind, default in added), name
+
+
+@pytest.mark.parametrize(("name", "setting"), NEW_DEFAULTS)
+def test_a_new_default_is_in_the_changelog(name, setting):
+    lines = (surface.ROOT / "CHANGELOG.md").read_text(encoding="utf-8").splitlines()
+    assert [line for line in lines if f"`{name}" in line and setting in line]
 
 
 def test_every_flag_keeps_its_default(released):

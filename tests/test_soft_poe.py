@@ -13,7 +13,7 @@ from scipy import sparse, special
 from sklearn.exceptions import ConvergenceWarning
 
 import poe
-from benchmarks import studies
+from benchmarks import planted, studies
 from benchmarks.designs import simulate
 from poe.datasets import simulate_answers
 from poe.estimators.recipes import fit_without_warnings
@@ -22,9 +22,11 @@ from poe.solvers.convex import certificate
 from poe.solvers.convex.certificate import certify
 from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution
 from poe.solvers.convex.lanczos import lowest_eigenvalue_limit
+from tests.designs import penalty_matrix
 from tests.test_cli import facts, run
 
 losses = pytest.mark.parametrize("loss", ["logistic", "hinge"])
+penalties = pytest.mark.parametrize("penalty", ["pairs", "trace"])
 POINTS = np.random.default_rng(0).normal(size=(30, 2))
 TRAIN, FRESH = (simulate_answers(POINTS, size, noise=0.3, random_state=size) for size in (1500, 5000))
 
@@ -40,32 +42,43 @@ def uneven(seed=0, n_items=9):
     return poe.Comparisons.from_quadruplets(rows, weights=weights, margins=margins)
 
 
-def objective_of(points, answers, beta, loss):
+def matrix_of(penalty, answers):
+    return penalty_matrix(answers, 0.99, 0.01) if penalty == "pairs" else np.eye(len(answers.items))
+
+
+def objective_of(points, answers, beta, loss, penalty="pairs"):
     i, j, k, l = points[answers.quadruplets.T]
     z = (np.sum((k - l) ** 2, axis=1) - np.sum((i - j) ** 2, axis=1)) / answers.margins
-    return np.sum(points**2) + beta * answers.weights @ (np.logaddexp(0, -z) if loss == "logistic" else (1 - z).clip(0))
+    losses = np.logaddexp(0, -z) if loss == "logistic" else (1 - z).clip(0)
+    return np.trace(points.T @ matrix_of(penalty, answers) @ points) + beta * answers.weights @ losses
 
 
 @functools.cache
-def clarabel(answers, beta, loss):
+def clarabel(answers, beta, loss, penalty="pairs"):
     """The optimum and the Gram matrix, from the problem as the manual states it."""
     A = cp.Variable((len(answers.items),) * 2, PSD=True)
     i, j, k, l = answers.quadruplets.T
     z = (A[k, k] + A[l, l] - 2 * A[k, l] - A[i, i] - A[j, j] + 2 * A[i, j]) / answers.margins
-    cost = cp.trace(A) + beta * answers.weights @ (cp.logistic(-z) if loss == "logistic" else cp.pos(1 - z))
+    cost = cp.trace(matrix_of(penalty, answers) @ A) + beta * answers.weights @ (
+        cp.logistic(-z) if loss == "logistic" else cp.pos(1 - z)
+    )
     return cp.Problem(cp.Minimize(cost)).solve(solver="CLARABEL"), A.value
 
 
-def problem_of(answers, beta, loss):
-    return replace(KernelProblem.of(answers.graph(), [Identity(len(answers.items))], loss, 1, True), beta=beta)
+def problem_of(answers, beta, loss, penalty="trace"):
+    problem = replace(KernelProblem.of(answers.graph(), [Identity(len(answers.items))], loss, 1, True), beta=beta)
+    if penalty == "trace":
+        return problem
+    return replace(problem, gamma=0.01, springs=-matrix_of(penalty, answers)[*problem.pairs.T])
 
 
 @losses
+@penalties
 @given(seed=st.integers(0, 1000), beta=st.sampled_from([0.01, 0.3, 1.0, 20.0]))
-def test_the_objective_and_the_bound_enclose_clarabels_optimum(loss, seed, beta):
+def test_the_objective_and_the_bound_enclose_clarabels_optimum(loss, penalty, seed, beta):
     answers = uneven(seed)
-    model = fit_without_warnings(poe.POE(beta=beta, loss=loss), answers)
-    report, optimum = model.solve_report_, clarabel(answers, beta, loss)[0]
+    model = fit_without_warnings(poe.POE(beta=beta, loss=loss, penalty=penalty), answers)
+    report, optimum = model.solve_report_, clarabel(answers, beta, loss, penalty)[0]
     assert report.status == "optimal"
     assert report.bound <= optimum * (1 + 1e-6)
     assert optimum * (1 - 1e-6) <= report.objective <= report.bound / (1 - 1e-3)
@@ -73,10 +86,12 @@ def test_the_objective_and_the_bound_enclose_clarabels_optimum(loss, seed, beta)
 
 @losses
 @pytest.mark.parametrize("options", [{}, {"n_components": 1}, {"solver": "scs"}, {"solver": "clarabel"}], ids=str)
-def test_the_objective_is_the_formula_at_the_coordinates(loss, options):
-    model = poe.POE(beta=1.0, loss=loss, **options).fit(uneven())
-    assert model.solve_report_.objective == pytest.approx(objective_of(model.embedding_, uneven(), 1.0, loss), rel=1e-7)
-    assert model.solve_report_.bound == pytest.approx(clarabel(uneven(), 1.0, loss)[0], rel=1e-3)
+@penalties
+def test_the_objective_is_the_formula_at_the_coordinates(loss, options, penalty):
+    model = poe.POE(beta=1.0, loss=loss, penalty=penalty, **options).fit(uneven())
+    expected = objective_of(model.embedding_, uneven(), 1.0, loss, penalty)
+    assert model.solve_report_.objective == pytest.approx(expected, rel=1e-7)
+    assert model.solve_report_.bound == pytest.approx(clarabel(uneven(), 1.0, loss, penalty)[0], rel=1e-3)
 
 
 @losses
@@ -90,12 +105,15 @@ def test_the_dimension_is_the_rank_of_clarabels_solution(loss, solver):
 
 
 @losses
+@penalties
+@pytest.mark.parametrize("most_to_decompose", [2000, 0], ids=["decomposed", "by Lanczos"])
 @given(seed=st.integers(0, 1000))
-def test_no_multipliers_prove_more_than_the_optimum(loss, seed):
-    problem, rng = problem_of(uneven(), 1.0, loss), np.random.default_rng(seed)
+def test_no_multipliers_prove_more_than_the_optimum(loss, penalty, most_to_decompose, seed, monkeypatch):
+    monkeypatch.setattr(certificate, "MOST_TO_DECOMPOSE", most_to_decompose)
+    problem, rng = problem_of(uneven(), 1.0, loss, penalty), np.random.default_rng(seed)
     multipliers = problem.weights * rng.normal(rng.uniform(0, 1), rng.choice([0.01, 0.3, 2]), len(problem.edges))
     proof = certify(problem, Solution([rng.normal(size=(9, 2)) + 5], multipliers))
-    assert proof.bound <= clarabel(uneven(), 1.0, loss)[0] <= proof.objective
+    assert proof.bound <= clarabel(uneven(), 1.0, loss, penalty)[0] <= proof.objective
 
 
 def test_the_logistic_bound_is_the_entropy_of_the_scaled_probabilities():
@@ -112,8 +130,8 @@ def test_the_logistic_bound_is_the_entropy_of_the_scaled_probabilities():
 
 
 @losses
-def test_it_is_mkpoe_on_the_identity_kernel(loss):
-    soft = poe.POE(beta=0.2, loss=loss, tol=1e-5).fit(TRAIN)
+def test_the_plain_problem_is_mkpoe_on_the_identity_kernel(loss):
+    soft = poe.POE(beta=0.2, loss=loss, tol=1e-5, penalty="trace").fit(TRAIN)
     kernel = poe.MKPOE({"own": poe.Kernel(kind="identity")}, beta=0.2, loss=loss, tol=1e-5).fit(TRAIN)
     assert soft.solve_report_.objective == pytest.approx(kernel.solve_report_.objective, rel=2e-5)
 
@@ -140,8 +158,8 @@ def test_mkpoes_logistic_loss_reaches_the_optimum_in_the_papers_w(solver):
 def test_the_map_leaves_zero_at_the_least_beta(loss):
     least = least_beta(problem_of(uneven(), 1.0, loss))
     with pytest.warns(poe.DataWarning, match="Every item is at one point"):
-        assert poe.POE(beta=0.98 * least, loss=loss).fit(uneven()).solve_report_.gap < 1e-6
-    assert poe.POE(beta=1.05 * least, loss=loss, tol=1e-6).fit(uneven()).embedding_.any()
+        assert poe.POE(beta=0.98 * least, loss=loss, penalty="trace").fit(uneven()).solve_report_.gap < 1e-6
+    assert poe.POE(beta=1.05 * least, loss=loss, tol=1e-6, penalty="trace").fit(uneven()).embedding_.any()
 
 
 @given(st.integers(0, 1000), st.sampled_from([1e-1, 1e-3]))
@@ -165,8 +183,9 @@ def test_the_lanczos_limit_of_a_matrix_with_few_eigenvalues(values):
 
 
 @losses
-def test_a_bound_from_lanczos_is_no_higher_than_the_exact_one_and_says_what_it_is(loss, monkeypatch):
-    answers = simulate_answers(np.random.default_rng(0).normal(size=(300, 3)), 6000, noise=0.3, random_state=0)
+@pytest.mark.parametrize("ask", [planted.at_random, planted.near_neighbours])
+def test_a_bound_from_lanczos_is_no_higher_than_the_exact_one_and_says_what_it_is(loss, ask, monkeypatch):
+    answers = planted.Planted(ask, 300, 3, answers_each=20, noise=0.3).study(0)[1]
     exact = poe.POE(beta=0.1, loss=loss, tol=1e-4).fit(answers).solve_report_
     monkeypatch.setattr(certificate, "MOST_TO_DECOMPOSE", 100)
     report = poe.POE(beta=0.1, loss=loss).fit(answers).solve_report_
@@ -268,6 +287,7 @@ def test_a_solve_that_stops_short_warns_and_still_has_a_bound():
         ({"beta": 1e300}, "beta must be at most"),
         ({"beta": "best"}, "beta must be"),
         ({"beta": 1, "loss": "soe"}, "loss must be"),
+        ({"beta": 1, "penalty": "none"}, "penalty must be"),
         ({"beta": 1, "tol": -1}, "tol must be"),
     ],
 )

@@ -55,9 +55,9 @@ def scores_of(squares, power=POWER):
     return -PIVOT * (np.sqrt(squares + 0.1) / PIVOT) ** power / power
 
 
-def objective_of(answers, dimension=2, *, loss="logistic", alpha=0.0, lapse=LAPSE, prior=None):
+def objective_of(answers, dimension=2, *, loss="logistic", alpha=0.0, lapse=LAPSE, prior=None, penalty="pairs"):
     observations = Observations(answers.questions, N, loss)
-    return Setting(dimension, alpha, PowerLaw(POWER, PIVOT), lapse, prior).objective(observations)
+    return Setting(dimension, alpha, PowerLaw(POWER, PIVOT), lapse, prior, penalty).objective(observations)
 
 
 def value_of(answers, points=POINTS, parameters=(), **settings):
@@ -231,9 +231,9 @@ ROWS = draw_items(60, 3)
 TRIPLETS = poe.Comparisons.from_triplets(ROWS, items=ITEMS)
 
 
-def test_the_penalty_is_alpha_times_the_trace_of_the_gram_matrix():
+def test_the_plain_penalty_is_alpha_times_the_trace_of_the_gram_matrix():
     expected = -np.log(triplet_chances(POINTS, ROWS)).sum() + 0.3 * np.trace(POINTS @ POINTS.T)
-    assert value_of(TRIPLETS, alpha=0.3) == pytest.approx(expected)
+    assert value_of(TRIPLETS, alpha=0.3, penalty="trace") == pytest.approx(expected)
 
 
 @pytest.fixture(scope="module")
@@ -317,7 +317,7 @@ def test_the_true_variance_is_the_one_that_shrinks_to_the_maps():
 
 
 def test_only_an_item_with_a_few_answers_has_its_variance_raised_and_by_up_to_a_half():
-    assert beyond_curvature(np.array([0, 0.25, 0.5, 1])) == pytest.approx([1, 1.375, 1.5, 1])
+    assert beyond_curvature(np.array([0, 0.25, 0.5, 1]), 2) == pytest.approx([1, 1.375, 1.5, 1])
 
 
 # POE.

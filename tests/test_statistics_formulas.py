@@ -228,8 +228,22 @@ def test_only_the_excess_variance_rests_on_the_number_of_raters(ratio):
 
 def test_raters_with_unequal_shares_count_as_kishs_effective_number():
     counts = np.array([40, 20, 10, 10, 10, 5, 5])
-    found = Dependence(3.0, np.arange(7).repeat(counts), counts / counts.sum()).freedom
-    assert found == pytest.approx(satterthwaite([1, 2], [np.inf, counts.sum() ** 2 / np.sum(counts**2) - 1]))
+    found = Dependence(3.0, np.arange(7).repeat(counts), counts / counts.sum())
+    effective = counts.sum() ** 2 / np.sum(counts**2)
+    assert found.freedom == pytest.approx(satterthwaite([1, found.ratio - 1], [np.inf, effective - 1]))
+
+
+@pytest.mark.parametrize("counts", [[50, 50], [90, 5, 5], [40, 20, 10, 10, 10, 5, 5]], ids=str)
+def test_the_widening_is_that_of_a_mean_over_raters_with_offsets_of_their_own(counts):
+    """Each answer has noise of variance 1, and each rater an offset of variance 0.1."""
+    counts, rng = np.array(counts), np.random.default_rng(0)
+    shares = counts / counts.sum()
+    totals = counts * rng.normal(0, 0.1**0.5, (200_000, len(counts))) + rng.normal(
+        0, counts**0.5, (200_000, len(counts))
+    )
+    pulls = totals - shares * totals.sum(axis=1, keepdims=True)
+    seen = np.mean(pulls**2, axis=0) @ (1 / (1 - shares)) / counts.sum()
+    assert Dependence(seen, None, shares).ratio == pytest.approx(totals.sum(axis=1).var() / counts.sum(), rel=0.02)
 
 
 def test_a_posterior_interval_is_students(posterior):

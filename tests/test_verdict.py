@@ -29,7 +29,15 @@ def verdict_on(name, seed=0):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["triplets, 2 dimensions", "12 raters who differ", "1 of 20 raters guesses", "soft POE"]
+    "name",
+    [
+        "triplets, 2 dimensions",
+        "12 raters who differ",
+        "1 of 20 raters guesses",
+        "soft POE",
+        "hard negatives",
+        "20 anchors among 100 items",
+    ],
 )
 def test_a_good_map_is_sound(name):
     found = verdict_on(name)
@@ -45,9 +53,13 @@ def test_a_good_map_is_sound(name):
         ("hard POE on noisy answers", "points more", "soft-poe"),
         ("MK-POE on weak features", "too weak", "--method ordinal"),
         ("one rater gives nine tenths", "gave 91% of the answers", "from the others"),
-        ("2 raters who see differently", "two halves of the raters", "--raters weights"),
+        ("2 raters who see differently", "see them too differently", "--raters weights"),
         ("3 of 15 raters judge by another axis", "3 careful raters see", "--raters weights"),
         ("two camps of ten raters", "nobody's view", "--raters weights"),
+        ("3 anchors among 100 items", "only 3 of the 100 items as their anchor", "other items as anchors"),
+        ("the same 4 choices for every anchor", "choices from only 4 of", "other items as choices"),
+        ("a fifth of the items hardly asked about", "cannot fix a map", "Ask more about those"),
+        ("soft POE on hard negatives", "layout is not the default fit's", "--method ordinal"),
         ("two groups of items that nothing links", "2 groups", "span the groups"),
     ],
 )
@@ -129,12 +141,12 @@ def test_the_role_importance_never_gives_counts(weights):
     assert ("are counts" in counted.reading) == (set(weights) != {1})
 
 
-@pytest.mark.parametrize(("sizes", "by"), [([410, 400, 400, 400, 390], "rater"), ([2000, 50, 50, 50, 50], "row")])
-def test_regions_hold_for_others_only_with_five_effective_raters(sizes, by):
+@pytest.mark.parametrize(("sizes", "by"), [([1000, 1000], "rater"), ([2000, 100, 100], "rater"), ([2000, 20], "row")])
+def test_regions_hold_for_others_once_a_second_rater_has_given_some_answers(sizes, by):
     answers = verdict.by_raters(sizes)(0)[1]
     regions = poe.posterior(poe.OrdinalEmbedding(2, random_state=0).fit(answers), answers)
     assert regions.by == by
-    assert ("others like them" if by == "rater" else "the 5 count as 1.2") in regions.scope
+    assert ("others like them" if by == "rater" else "these 2 raters only") in regions.scope
 
 
 @pytest.mark.slow

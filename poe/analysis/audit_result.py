@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from poe.analysis.ceiling import NoiseCeiling
+from poe.analysis.design import Design
 from poe.answers.comparisons import describe_left_out
 from poe.support.checks import counted, listing
 
@@ -36,6 +37,9 @@ class Audit:
         A warning, if the study repeats itself.
     groups : list of lists
         The groups that no answer connects. Empty if all the items are connected.
+    design : Design or None
+        Whether the questions can fix a map: the ``recovery`` of planted points from them, and the
+        ``recovery_at_random`` from as many random ones. None where that was not simulated.
     graph : dict or None
         ``constraints``, ``contradictions``, ``cyclic_core``, ``dropped_answers``, ``reduced`` and ``diameter``. None
         past five million rows.
@@ -85,6 +89,7 @@ class Audit:
     ceiling_note: str = ""
     copies: str | None = None
     sample_note: str = ""
+    design: Design | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain lists and dictionaries.
@@ -103,6 +108,7 @@ class Audit:
         raters = None if self.raters is None else self.raters.astype(object).where(self.raters.notna(), None)
         plain = {each.name: getattr(self, each.name) for each in fields(self)}
         return plain | {
+            "design": self.design and self.design._asdict(),
             "noise_ceiling": self.noise_ceiling and asdict(self.noise_ceiling),
             "question_ceilings": {kind: asdict(ceiling) for kind, ceiling in self.question_ceilings.items()},
             "learning_curve": None if self.learning_curve is None else self.learning_curve.to_dict("records"),
@@ -128,6 +134,7 @@ def by_topic(audit: Audit) -> dict[str, list[str]]:
         "Dimension": _dimension(audit),
         "More answers": _more_answers(audit),
         "Coverage": _coverage(audit),
+        "Design": [audit.design.in_words()] if audit.design else [],
         "Consistency": _consistency(audit),
         "Short cycles": list(map(cycle_in_words, audit.cycles)),
         "Noise ceiling": _ceiling(audit),

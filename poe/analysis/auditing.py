@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from poe.analysis.audit_result import MOST_ROWS, Audit
+from poe.analysis.design import check_design
 from poe.analysis.raters import review_raters
 from poe.analysis.repeats import Ceilings, find_ceilings
 from poe.answers.comparisons import Comparisons, as_comparisons
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def audit(answers: Any, *, n_components: int | None = None, n_jobs: int | None = None, random_state: Any = 0) -> Audit:
-    """Check a study's dimension, coverage, consistency, noise and raters, and whether more answers would help.
+    """Check a study's dimension, design, consistency, noise and raters, and whether more answers would help.
 
     Parameters
     ----------
@@ -88,6 +89,8 @@ def audit_with(
         ceilings = Ceilings(None, {}, "Some repeats seem to be copies.")
     else:
         ceilings = find_ceilings(answers, model, n_jobs, int(rng.integers(2**31)))
+    is_one_map = model.has_structure_ and sum(len(group) > 1 for group in groups) == 1 and not model.kernels
+    design = check_design(answers, model, n_jobs, int(rng.spawn(1)[0].integers(2**31))) if is_one_map else None
     return Audit(
         n_items,
         len(answers),
@@ -111,6 +114,7 @@ def audit_with(
         ceilings.note,
         copies,
         describe_sample(answers),
+        design,
     )
 
 

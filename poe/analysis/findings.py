@@ -9,16 +9,25 @@ from sklearn.base import clone
 
 from poe.analysis.audit_result import Audit
 from poe.analysis.auditing import audit_with
+from poe.analysis.design import layout_agreement
 from poe.analysis.halves import Halves, compare_halves
 from poe.analysis.meanings import Meanings
 from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
-from poe.answers.coverage import share_no_items
+from poe.answers.coverage import appearances, share_no_items
 from poe.answers.purposes import describe_sample, has_random_share
 from poe.estimators.base import Estimator
 from poe.estimators.methods import has_posterior, method_of, placeable, takes_features
 from poe.estimators.ordinal import OrdinalEmbedding
-from poe.estimators.recipes import QUICK, Recipe, fit_without_warnings, held_out_figures, held_out_scores, recipe_of
+from poe.estimators.recipes import (
+    QUICK,
+    Recipe,
+    fit_without_warnings,
+    held_out_figures,
+    held_out_scores,
+    map_of,
+    recipe_of,
+)
 from poe.estimators.views import usable
 from poe.selection.held_out import N_FOLDS, Folds, Scores, Summary
 from poe.uncertainty.bootstrap import Bootstrap, bootstrap
@@ -32,12 +41,13 @@ MOST_FOR_RIVAL = 2_000_000  # Rows. Past this, the default's search would take f
 
 
 class Rival(NamedTuple):
-    """The default fit, on the same folds as a model. Its ``lead`` over that model is by row."""
+    """The default fit, on the same folds as a model. Its ``lead`` is by row, and ``agreement`` is of the layouts."""
 
     dimension: int
     accuracy: float
     lead: float
     lead_error: float
+    agreement: float
 
 
 class NewItems(NamedTuple):
@@ -91,7 +101,7 @@ def investigate(
     sample = describe_sample(answers)
     if scores and not is_direct and (n_tested := len(scores.folds.tests)) < N_FOLDS:
         sample += f" Held-out accuracy is from {n_tested} of the {N_FOLDS} folds, as each fit is costly."
-    rival = _rival(default, scores, seed, n_jobs) if scores and default not in (model, None) else None
+    rival = _rival(default, model, answers, scores, seed, n_jobs) if scores and default not in (model, None) else None
     new_items = None
     if takes_features(model) and share_no_items(answers):
         sample += " The questions share no items, so that is the accuracy for unseen items."
@@ -142,7 +152,8 @@ def has_unlinked_groups(audit: Audit) -> bool:
 
 def _rater_gain(default: Any, regions: Bootstrap, answers: Comparisons) -> float | None:
     """Two camps of equal size agree in every half of a study, and none stands out. Only their own views show them."""
-    may_differ = regions.by == "rater" and getattr(regions, "widening", np.inf) >= _RATERS_DIFFER
+    is_unmeasured = regions.freedom is None  # Resampled raters show their spread and the noise together.
+    may_differ = regions.by == "rater" and (is_unmeasured or regions.widening >= _RATERS_DIFFER)
     if not may_differ or len(answers) > MOST_FOR_RIVAL:
         return None
     log.info("Fitting a view for each rater, to compare with")
@@ -150,9 +161,12 @@ def _rater_gain(default: Any, regions: Bootstrap, answers: Comparisons) -> float
     return float(model.rater_validation_["accuracy"].diff().iloc[-1]) if model.with_raters_ else 0.0
 
 
-def _rival(default: Any, scores: Scores, seed: int, n_jobs: int | None) -> Rival:
+def _rival(default: Any, model: Any, answers: Comparisons, scores: Scores, seed: int, n_jobs: int | None) -> Rival:
     theirs = scores.folds.test(recipe_of(default), seed, n_jobs)
-    return Rival(default.n_components_, theirs.row_accuracy()[0], *theirs.lead_over(scores, by_row=True))
+    lead, lead_error = theirs.lead_over(scores, by_row=True)
+    asked = answers.items[appearances(answers) > 0]
+    agreement = layout_agreement(map_of(model), map_of(default), asked, seed)
+    return Rival(default.n_components_, theirs.row_accuracy()[0], lead, lead_error, agreement)
 
 
 def _regions(

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poe.answers.siblings import infer_trials
+
 # The kinds of question, and the order in which each holds the items shown.
 TWO_WAY = "two-way"  # The closer pair, then the farther.
 ODD_ONE_OUT = "odd-one-out"  # The odd one last.
@@ -22,6 +24,7 @@ RATING = "rating"  # The pair. Its rank is among the ratings of its rater.
 SINGLE_PAIR = (TWO_WAY, ODD_ONE_OUT, MOST_CENTRAL, CHOICE)  # The kinds whose answer singles out one pair.
 
 _FEW_RATINGS, _MANY_RATERS = 20, 30
+_HEAVIEST = 10
 _CHUNK = 100_000  # Questions at a time.
 PASSED_OVER = np.iinfo(np.int32).max  # The rank of a candidate that was not chosen.
 
@@ -121,9 +124,23 @@ class Questions:
     @cached_property
     def acts(self) -> np.ndarray | None:
         """A number for each act of judging: a rater's trial. None if every question is an act of its own."""
-        only_ratings = self.trials is None and [block.kind for block in self.blocks] == [RATING]
-        acts = self._acts_of_ratings() if only_ratings else number_acts(self.raters, self.trials)
+        kinds = [block.kind for block in self.blocks]
+        if self.trials is not None:
+            acts = number_acts(self.raters, self.trials)
+        elif kinds == [RATING]:
+            acts = self._acts_of_ratings()
+        elif set(kinds) == {TWO_WAY}:
+            rows = self.blocks[0].shown if len(kinds) == 1 else np.vstack([block.shown for block in self.blocks])
+            rater = None if self.raters is None else number_labels(self.raters)
+            acts = number_acts(rater, infer_trials(rows, self.counts, rater))
+        else:
+            acts = None
         return None if acts is None or acts.max(initial=-1) + 1 == len(self) else acts
+
+    @property
+    def has_inferred_trials(self) -> bool:
+        """Whether these are rows of larger answers, whose trials were not given."""
+        return self.trials is None and self.acts is not None and self.blocks[0].kind == TWO_WAY
 
     @cached_property
     def separable(self) -> np.ndarray:
@@ -142,6 +159,11 @@ class Questions:
     def unit(self) -> float:
         """What one independent answer weighs. Uneven importances are worth fewer answers than even ones (Kish)."""
         return 1.0 if self.are_counts else float(self.counts @ self.counts / self.counts.sum())
+
+    @cached_property
+    def usual_weight(self) -> float:
+        """As ``unit``, but not swayed by a few heavy importances. Tolerances and first guesses go by it."""
+        return self.unit if self.are_counts else replace(self, counts=capped(self.counts[self.counts > 0])).unit
 
     @property
     def n_effective_raters(self) -> float:
@@ -244,6 +266,11 @@ class Questions:
 def pairs_of(kind: str, n_shown: int) -> np.ndarray:
     """(pairs, 2): which of the items shown make each pair of a question."""
     return np.array(_PAIRS.get(kind) or [[0, candidate] for candidate in range(1, n_shown)], dtype=np.int32)
+
+
+def capped(weights: np.ndarray) -> np.ndarray:
+    """With none above ten times the median, so that a few cannot decide a sum."""
+    return weights if is_constant(weights) else np.minimum(weights, _HEAVIEST * np.median(weights))
 
 
 def number_acts(raters: np.ndarray | None, trials: np.ndarray | None) -> np.ndarray | None:

@@ -32,6 +32,7 @@ _WORTH_SAYING = 0.05  # The share of test answers to questions that training ask
 # The ways to hold answers out, and how each is described.
 PROTOCOLS = {
     "question": "whole trials are held out, and all the answers to one question stay together",
+    "inferred": "no trials are given, so rows that seem to come from one answer are held out together",
     "new question": "whole trials are held out, and only the questions that training never asked are scored",
     "split trial": "whole questions are held out, which splits the trials, as those share nearly all their questions",
     "repeat": "repeats are held out, as the design asks every possible question",
@@ -115,6 +116,8 @@ def deal_items(answers: Comparisons, n_folds: int, rng: np.random.Generator) -> 
 def units_of(questions: Questions) -> tuple[str, np.ndarray]:
     """The protocol that suits a design, and for each question the number of what must stay in one fold with it."""
     question, acts = number_questions(questions), questions.acts
+    if acts is not None and questions.has_inferred_trials:
+        return "inferred", _whole_questions(questions, acts)
     n_distinct = int(question.max(initial=-1)) + 1
     trial = np.arange(len(questions)) if acts is None else acts
     if n_distinct == questions.n_asked:
@@ -244,6 +247,16 @@ def split_by_item(answers: Comparisons, held: np.ndarray) -> tuple[np.ndarray, n
 def rows_alone(answers: Comparisons) -> Comparisons:
     """What is left of a question is not that question, so each row is tested as a two-way choice."""
     return replace(answers, trials=None)
+
+
+def _whole_questions(rows: Questions, trial: np.ndarray) -> np.ndarray:
+    """Number the rows by the items that their trial shows, so that all the answers to one question stay together."""
+    shown = np.vstack([block.shown for block in rows.blocks])
+    seen = pd.unique(((trial.astype(np.int64)[:, None] << 32) + shown).ravel())
+    bits = np.random.PCG64(0).random_raw(shown.max() + 1)
+    codes = np.zeros(trial.max() + 1, dtype=np.uint64)
+    np.add.at(codes, seen >> 32, bits[seen & 0xFFFFFFFF])
+    return number_labels(codes)[trial]
 
 
 def _linked(question: np.ndarray, trial: np.ndarray) -> np.ndarray:

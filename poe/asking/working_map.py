@@ -31,5 +31,5 @@ def fit_working_map(model: Estimator, answers: Comparisons, rng: np.random.Gener
     law = PowerLaw(float(np.clip(own.noise_law.power, *_POWERS)), USUAL_DISTANCE)
     setting = Setting(width, alpha, law, own.lapse, prior=fitted.placer and fitted.placer.prior_of_fit(answers.items))
     known = fitted.points[place] * (place >= 0)[:, None]
-    points = restarts.roughly(observations, setting, starts.resized(known, width, rng, setting.prior))
+    points = restarts.roughly(observations, setting, [starts.resized(known, width, rng, setting.prior)])
     return setting.objective(observations), geometry.principal_axes(points)

@@ -61,6 +61,7 @@ class Estimator(BaseEstimator):
     _is_thin: np.ndarray | None = None
     _variances: np.ndarray | None = None
     _groups: np.ndarray | None = None  # As in FittedMap.
+    _penalty = "trace"  # Or "pairs": the prior that its fit had, and that refits and new items get.
     # From a held-out test: the numbers of its Calibrations, and of its Summary.
     _calibrations: list[tuple[float, ...]] | None = None
     _figures: tuple[float, ...] | None = None
@@ -75,6 +76,7 @@ class Estimator(BaseEstimator):
         "is_thin": "_is_thin",
         "variances": "_variances",
         "groups": "_groups",
+        "penalty": "_penalty",
         "calibrations": "_calibrations",
         "figures": "_figures",
     }
@@ -488,6 +490,7 @@ class Estimator(BaseEstimator):
         self._check_shared_settings()
         require_answers(answers)
         self._calibrations = self._figures = self._variances = self._groups = None
+        self._penalty = "trace"
         self._fit(answers)
         self._answers = answers if self._map.calibration is None else None
         place: Any = slice(None) if answers.items is self.items_ else naming.find(self.items_, answers.items)

@@ -66,10 +66,10 @@ class DirectRecipe(Recipe):
         by_rater = self.spreads is not None and observations.questions.raters is not None
         if start is None:
             if setting.dimension == 1 and (series := find_series(answers)):
-                first = starts.in_order(series.place[self.moved], rng)
+                begin = [starts.in_order(series.place[self.moved], rng)]
             else:
-                first = starts.at_random((len(self.moved), setting.dimension + 2), rng, setting.prior)
-            moved, limits = restarts.roughly(observations, setting, first), lbfgs.rough_limits(observations)
+                begin = restarts.usual_starts(observations, setting, 1, rng)
+            moved, limits = restarts.roughly(observations, setting, begin), lbfgs.rough_limits(observations)
         else:
             moved, limits = start.points[self.moved], (10 * lbfgs.fine_tolerance(observations), 300)
             if not by_rater:

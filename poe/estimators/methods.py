@@ -126,7 +126,6 @@ METHODS = {
             "an ordinal embedding neural network (OENN) on features",
             OENN,
             "Haghiri et al., 2019",
-            {"n_components": "auto"},
             features="needed",
             is_from_features=True,
             marked_by="kernels",

@@ -10,7 +10,7 @@ from poe.answers import naming, splitting
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances, connected_groups
 from poe.estimators.direct_recipe import DirectRecipe
-from poe.estimators.recipes import calibrated_map_of, recipe_of
+from poe.estimators.recipes import calibrated_map_of, penalty_of, recipe_of
 from poe.model.noise import PowerLaw
 from poe.model.objective import Objective, Observations, Setting
 from poe.model.observers import DotObserver
@@ -52,7 +52,8 @@ class MapLikelihood:
         radius = law.slope * 2 ** ((law.power - 1) / 2)
         points, dimension = (fitted.points - centre) * (radius / fitted.radius), fitted.points.shape[1]
         variance = _shared_variance(points) + 1e-9
-        setting = Setting(dimension, 0.5 / variance, PowerLaw(law.power, radius * 2**0.5), law.lapse)
+        noise_law = PowerLaw(law.power, radius * 2**0.5)
+        setting = Setting(dimension, 0.5 / variance, noise_law, law.lapse, penalty=penalty_of(model))
         # Only differences of dot products count, and this top leaves room for an item that is longer than any.
         observer = DotObserver.of(2 * points) if isinstance(fitted.observer, DotObserver) else setting.observer
         height = 0.0 if non_negative else max(radius**2 - dimension * variance, 0.0) ** 0.5

@@ -3,7 +3,7 @@
 import importlib
 import weakref
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,14 +19,17 @@ from poe.estimators.map_warnings import structure_warnings
 from poe.estimators.placing import Placer
 from poe.estimators.recipes import Recipe, ScaledRecipe
 from poe.estimators.views import Views, leading_columns, mapped, terms_of, usable, with_all_features
+from poe.model.asked_pairs import AskedPairs
 from poe.selection import network as selection
 from poe.selection.beta import folds_for
 from poe.selection.held_out import Folds, Scores
 from poe.solvers import geometry
+from poe.solvers.direct import graph_start
 from poe.solvers.network_design import LEARNING_RATE, MAX_EPOCHS, NetworkDesign, draw_codes
 from poe.solvers.network_weights import Network
 from poe.support.advice import advice
 from poe.support.checks import listing, refuse, require_choice, require_count, require_memory, require_positive
+from poe_graphs import number_pairs
 from poe_kernels import FeatureMap, Kernel
 
 _FEWEST_WEIGHTS = 1.5  # For each coordinate. In the benchmark oenn-scale, 2.4 are enough and 1 is not.
@@ -41,7 +44,7 @@ _modules: weakref.WeakKeyDictionary[Network, Any] = weakref.WeakKeyDictionary()
 class OENN(FeatureEstimator):
     """A network that maps each item's code or features to its coordinates (Haghiri, Vankadara and von Luxburg, 2019).
 
-    ``OENN(alpha=0, codes="binary", optimizer="adam")`` is the paper's method. Fitting needs torch, from the extra
+    ``OENN(2, alpha=0, codes="binary", optimizer="adam")`` is the paper's method. Fitting needs torch, from the extra
     ``neural``. A fitted model holds its weights as plain arrays, and only ``network_`` needs torch.
 
     Parameters
@@ -71,8 +74,9 @@ class OENN(FeatureEstimator):
     max_iter : int
         The largest number of epochs.
     alpha : "auto" or float
-        The penalty against noise, which is added to the mean loss: on the variance of the map or, with kernels, on the
-        weights. ``auto`` chooses it on held-out answers or, with kernels, on held-out items.
+        The penalty against noise, which is added to the mean loss. It is on the squared distances of the pairs that
+        were asked about or, with kernels, on the weights. ``auto`` chooses it on held-out answers or, with kernels, on
+        held-out items.
     optimizer : {"muon", "adam"}
         For the hidden layers' matrices. Muon takes several times fewer steps. Adam trains the rest either way.
     kernels : mapping from name to Kernel, optional
@@ -105,7 +109,7 @@ class OENN(FeatureEstimator):
     True
     """
 
-    n_components: int | str = 2
+    n_components: int | str = "auto"
     device: str = "auto"
     random_state: Any = None
     _: KW_ONLY
@@ -222,6 +226,9 @@ class OENN(FeatureEstimator):
         from poe.solvers import devices, network
 
         settings = network.Settings(choice.alpha, self.optimizer, self.learning_rate, self.max_iter)
+        if choice.alpha and not self.kernels:
+            self._penalty = "pairs"
+            settings = replace(settings, **_from_the_design(answers, choice.dimension))
         with devices.explain_out_of_memory(device, *_job_and_remedy(design)):
             for _ in range(_MOST_STARTS):
                 trained, points, self.solve_report_ = network.train(
@@ -289,6 +296,15 @@ class OENN(FeatureEstimator):
         gpu_bytes = design.gpu_bytes(len(answers), network.precision_of_layers(design, device).itemsize)
         devices.require_gpu_memory(device, gpu_bytes, job, remedy)
         return design
+
+
+def _from_the_design(answers: Comparisons, dimension: int) -> dict[str, Any]:
+    """The springs on the asked pairs, shared among the rows that have each, and a first map if the design is local."""
+    asked = AskedPairs.of_questions(answers.questions, len(answers.items))
+    pairs, of_rows = number_pairs(answers.quadruplets, len(answers.items))
+    stiffness = asked.stiffness_of(pairs) / np.bincount(of_rows.ravel())
+    first_map = graph_start.from_graph(asked, dimension) if graph_start.is_local(asked) else None
+    return {"stiffness": stiffness[of_rows], "first_map": first_map}
 
 
 def _job_and_remedy(design: NetworkDesign) -> tuple[str, str]:

@@ -42,7 +42,8 @@ class OrdinalEmbedding(FeatureEstimator):
     ----------
     n_components : "auto" or int
         ``auto`` takes the smallest dimension, up to 32, that predicts held-out training answers as well as any.
-        For a design that presumes an order of the items, as MLDS's does, it is 1.
+        If the questions are about neighbours, it takes fewer where further axes gain little, since those let a map
+        curl. For a design that presumes an order of the items, as MLDS's does, it is 1.
     loss : {"logistic", "soe", "ste", "tste", "ckl", "gnmds"}
         What the fit minimises. Only ``logistic`` fits whole questions. The others fit rows and do not use ties. Below,
         a is the squared distance of the closer pair, and b that of the farther pair.
@@ -60,7 +61,8 @@ class OrdinalEmbedding(FeatureEstimator):
         - ``gnmds`` is generalised non-metric multidimensional scaling (Agarwal and others, 2007). It is the hinge loss
           max(0, a + 1 - b), with its corner rounded.
     alpha : "auto" or float
-        The L2 penalty on the coordinates. ``auto`` chooses it on held-out training answers.
+        The strength of the penalty on the squared distances of the pairs that were asked about, or with ``kernels`` of
+        their prior. ``auto`` chooses it on held-out training answers.
     n_init : "auto" or int
         How many starts to try. ``auto`` is four for a small study and one otherwise.
     random_state : int or None
@@ -212,7 +214,7 @@ class OrdinalEmbedding(FeatureEstimator):
             per_row,
             per_row * 40 * len(self.items_) * bool(self.kernels),
             fitted=self._map,
-            setting=Setting(self.n_components_, self.alpha_, law, self.lapse_),
+            setting=Setting(self.n_components_, self.alpha_, law, self.lapse_, penalty=self._penalty),
             moved=self._of_features("order") if self.kernels else np.arange(len(self.items_)),
             spreads=raters.spreads if raters and raters.is_used else None,
         )
@@ -244,6 +246,7 @@ class OrdinalEmbedding(FeatureEstimator):
         setting, law = result.setting, result.setting.noise_law
         self.items_, self.alpha_, self.lapse_ = answers.items, float(setting.alpha), setting.lapse
         self.noise_power_, self._noise_pivot = law.power, law.pivot
+        self._penalty = setting.penalty
         self._calibrations, self._variances = result.calibrations.numbers(), result.variances
         self._validation, self.has_structure_ = result.validation, result.has_structure
         self._figures = next(

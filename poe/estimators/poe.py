@@ -13,6 +13,7 @@ from poe.estimators import soft_margins
 from poe.estimators.base import Estimator
 from poe.estimators.map_warnings import structure_warnings
 from poe.estimators.recipes import Recipe
+from poe.model.asked_pairs import AskedPairs
 from poe.selection.beta import Choice, FoldProblem, choose_beta, folds_for
 from poe.solvers import geometry
 from poe.solvers.convex import closed_form, conic, low_rank
@@ -26,6 +27,7 @@ from poe_graphs import ConstraintGraph
 log = logging.getLogger(__name__)
 _ROUNDING = 1e-6  # The share of a margin by which a constraint may fall short and still count as met.
 _MOST_SOFT_ITEMS, _USUAL_RANK = 200_000, 64
+_ON_THE_TRACE = 0.01  # The share of the penalty that stays there. The cost of proving a bound rises as it falls.
 
 
 @dataclass(eq=False, repr=False)
@@ -36,7 +38,7 @@ class POE(Estimator):
     as far as the remaining ones and a cap on distances allow. That fits noise, and so predicts human answers poorly.
 
     With a ``beta``, it is soft POE, which suits noisy answers. Over centred PSD Gram matrices A, it minimises
-    Tr(A) + beta sum w loss((d(k, l) - d(i, j)) / e), where d is a squared distance, w a weight and e a margin.
+    Tr(P A) + beta sum w loss((d(k, l) - d(i, j)) / e), where d is a squared distance, w a weight and e a margin.
     Nothing is dropped, there is no cap, and the dimension is the rank of A. ``solve_report_`` bounds the optimum.
 
     Parameters
@@ -63,6 +65,9 @@ class POE(Estimator):
     max_iter : int
     n_jobs : int or None
         The number of threads. None uses every core.
+    penalty : {"pairs", "trace"}
+        With a ``beta``, what P is. ``pairs`` penalises the squared distances of the pairs that were asked about.
+        ``trace`` is the plain problem, with P = I. It folds the map if the questions were about neighbours.
 
     Attributes
     ----------
@@ -95,6 +100,7 @@ class POE(Estimator):
     tol: float = 1e-3
     max_iter: int = 20_000
     n_jobs: int | None = None
+    penalty: str = "pairs"
 
     beta_: float | None = field(default=None, init=False)
     cap_: float | None = field(init=False)
@@ -141,6 +147,7 @@ class POE(Estimator):
         require_positive("cap", self.cap, "paper", "tight")
         require_choice("solver", self.solver, ("auto", *conic.SOLVERS, "constant_shift"))
         require_choice("cycles", self.cycles, ("auto", "exact", "random"))
+        require_choice("penalty", self.penalty, ("pairs", "trace"))
         soft_margins.require_settings(self)
         self.cap_ = self.beta_ = self._has_structure = None
         if self.beta is None:
@@ -150,20 +157,20 @@ class POE(Estimator):
 
     def _fit_soft(self, answers: Comparisons) -> None:
         self._require_soft_job(len(answers.items), len(answers))
-        factors, choice, threads = [Identity(len(answers.items))], Choice(), thread_count(self.n_jobs)
-
-        def problem_of(graph: ConstraintGraph) -> KernelProblem:
-            return KernelProblem.of(graph, factors, self.loss, threads, in_margins=True)
-
+        choice, threads = Choice(), thread_count(self.n_jobs)
         if self.beta == "auto" and (folds := folds_for(answers, False, np.random.default_rng(self.random_state))):
-            problems = [FoldProblem(problem_of(train.graph()), factors) for train in folds.training]
-            choice = choose_beta(folds, problems, self.max_iter, thread_count(self.n_jobs))
+            problems = [
+                soft_problem(train, train.graph(), self.loss, self.penalty, threads) for train in folds.training
+            ]
+            choice = choose_beta(folds, [FoldProblem(each, each.factors) for each in problems], self.max_iter, threads)
             del folds, problems  # They take as much memory as the study.
         graph = answers.graph()
-        problem, solution, self.solve_report_ = soft_margins.solve(self, problem_of(graph), choice)
+        problem = soft_problem(answers, graph, self.loss, self.penalty, threads)
+        problem, solution, self.solve_report_ = soft_margins.solve(self, problem, choice)
         [points] = solution.blocks
         self.embedding_ = points @ soft_margins.principal_rotation(points, self.n_components)
         self.items_, self.graph_, self.beta_ = answers.items, graph, problem.beta
+        self._penalty = self.penalty
         self.margins_met_, self._has_structure = _share_met(self.embedding_, graph), choice.has_structure
 
     def _require_soft_job(self, n_items: int, n_rows: int) -> None:
@@ -244,6 +251,16 @@ class POE(Estimator):
         elif report.status == "optimal" and cap < tight:
             bound = objective  # The solver has closed its own gap; the closed form's bound is loose here.
         return points, cap, replace(report, objective=objective, bound=bound, gap=relative_gap(objective, bound))
+
+
+def soft_problem(answers: Comparisons, graph: ConstraintGraph, loss: str, penalty: str, threads: int) -> KernelProblem:
+    """For some answers and their graph, with a beta of 1."""
+    n_items = len(answers.items)
+    problem = KernelProblem.of(graph, [Identity(n_items)], loss, threads, in_margins=True)
+    if penalty == "trace":
+        return problem
+    springs = AskedPairs.of_questions(answers.questions, n_items).stiffness_of(graph.pairs)
+    return replace(problem, gamma=_ON_THE_TRACE, springs=(1 - _ON_THE_TRACE) * springs)
 
 
 def _explain(failure: conic.SolverFailure, solver: str, cap: float, tight: float) -> str:

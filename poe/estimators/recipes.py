@@ -137,6 +137,11 @@ def coverage_of(model: Any) -> tuple[np.ndarray, np.ndarray | None]:
     return is_thin, model._answer_counts
 
 
+def penalty_of(model: Any) -> str:
+    """As in Setting."""
+    return model._penalty
+
+
 def groups_of(model: Any) -> np.ndarray | None:
     """As in FittedMap."""
     return model._groups

@@ -162,14 +162,16 @@ def choices(
     corners: np.ndarray,
     counts: np.ndarray,
     terms: np.ndarray,
+    stiffness: np.ndarray,
     total: np.ndarray,
 ) -> tuple[float, float]:
     """Add the gradient of some choices' loss to ``total``. Return that loss, and its slope in the band.
 
     ``corners`` is empty unless the questions are triads. ``terms`` holds the power and factor of the noise law, and
-    then the sign, odds, lapse and guess of the choice.
+    then the sign, odds, lapse and guess of the choice, and a price. Unless ``stiffness`` is empty, the loss includes
+    what :func:`stretched` gives at that price, which here is only one more term in each pair's slope.
     """
-    power, factor, sign, odds, lapse, guess = terms
+    power, factor, sign, odds, lapse, guess, price = terms
     size, as_triads = max(TILE // len(pairs), 16), len(corners) > 0 and packed.shape[1] <= _WIDEST_TRIAD
     spare = np.empty((4, max(len(pairs), 3) * size), dtype=packed.dtype)
     lapses = np.full(size, lapse, dtype=packed.dtype)
@@ -187,6 +189,10 @@ def choices(
         band_slope += chosen(scores.reshape(shape), weights, sign, odds, lapses, guess, losses, by_scores)[1]
         for pair in range(length):
             slopes[pair] *= by_squares[pair]
+        for pair in range(len(stiffness)):
+            own = stiffness[pair][start : start + size]
+            value += price * _weighted_sum(own, squares[pair * len(some) :])
+            _add_multiple(slopes[pair * len(some) :], price, own)
         if as_triads:
             spare[3][length : 3 * len(some)] = 0  # A triplet does not ask about its third side.
             _spread_triads(packed, some, corners, spare[3][: 3 * len(some)].reshape(3, -1), total)
@@ -204,11 +210,12 @@ def choices_by_pair(
     counts: np.ndarray,
     tiles: np.ndarray,
     terms: np.ndarray,
+    stiffness: np.ndarray,
     total: np.ndarray,
 ) -> float:
-    """As :func:`choices`, for the parts of a PairTable, without ties. ``terms`` holds the power, factor and lapse."""
+    """As :func:`choices`, for a PairTable, without ties. ``terms`` holds the power, factor, lapse and price."""
     real, both_ends = packed.dtype.type, np.arange(2, dtype=np.int32).reshape(1, 2)
-    power, factor, lapse = terms
+    power, factor, lapse, price = terms
     of_pairs = np.zeros((4, len(ends)), dtype=packed.dtype)
     squares, all_scores, by_squares, all_slopes = of_pairs[0], of_pairs[1], of_pairs[2], of_pairs[3]
     measure(packed, ends, both_ends, squares.reshape(1, -1))
@@ -243,8 +250,37 @@ def choices_by_pair(
 
     for pair in range(len(ends)):
         all_slopes[pair] *= by_squares[pair]
+    for row in range(len(stiffness)):
+        value += price * _weighted_sum(stiffness[row], squares)
+        _add_multiple(all_slopes, price, stiffness[row])
     spread(packed, ends, both_ends, all_slopes.reshape(1, -1), total)
     return value
+
+
+@compiled(vectorised=True)
+def stretched(
+    packed: np.ndarray, shown: np.ndarray, pairs: np.ndarray, stiffness: np.ndarray, price: float, total: np.ndarray
+) -> float:
+    """Return price * sum of stiffness * squared distance, and add its gradient to ``total``."""
+    size = max(TILE // len(pairs), 16)
+    spare, value = np.empty((2, len(pairs) * size), dtype=packed.dtype), 0.0
+    for start in range(0, len(shown), size):
+        some = shown[start : start + size]
+        length, shape = len(pairs) * len(some), (len(pairs), len(some))
+        squares, slopes = spare[0][:length], spare[1][:length]
+        for pair in range(len(pairs)):
+            for question in range(len(some)):
+                slopes[pair * len(some) + question] = price * stiffness[pair, start + question]
+        measure(packed, some, pairs, squares.reshape(shape))
+        spread(packed, some, pairs, slopes.reshape(shape), total)
+        value += _weighted_sum(slopes, squares)
+    return value
+
+
+@compiled(vectorised=True)
+def _add_multiple(total: np.ndarray, factor: float, values: np.ndarray) -> None:
+    for place in range(len(values)):
+        total[place] += factor * values[place]
 
 
 @compiled(vectorised=True)
@@ -266,17 +302,16 @@ def add_load(shown: np.ndarray, pairs: np.ndarray, counts: np.ndarray, step: int
 
 
 @compiled(vectorised=True, brief=True)
-def penalised(points: np.ndarray, alpha: float, by_points: np.ndarray) -> tuple[float, np.ndarray]:
-    """alpha |X|^2, summed in double precision, and its gradient plus ``by_points``, which may have spare axes."""
-    total, gradient, factor = 0.0, np.empty_like(points), points.dtype.type(2 * alpha)
+def penalised(points: np.ndarray, prices: np.ndarray, by_points: np.ndarray) -> tuple[float, np.ndarray]:
+    """The sum of price |x|^2 in double precision, and its gradient plus ``by_points``, which may have spare axes."""
+    total, gradient = 0.0, np.empty_like(points)
     for item in range(len(points)):
+        factor, square = points.dtype.type(2 * prices[item]), 0.0
         for axis in range(points.shape[1]):
-            gradient[item, axis] = by_points[item, axis]
-    values, slopes = points.ravel(), gradient.ravel()
-    for place in range(len(values)):
-        total += np.float64(values[place]) ** 2
-        slopes[place] += factor * values[place]
-    return alpha * total, gradient
+            square += np.float64(points[item, axis]) ** 2
+            gradient[item, axis] = by_points[item, axis] + factor * points[item, axis]
+        total += prices[item] * square
+    return total, gradient
 
 
 @compiled(brief=True)

@@ -13,6 +13,7 @@ from scipy import optimize
 from poe.answers.flattening import weighted_rows
 from poe.answers.questions import GRID, RANKING, RATING, TWO_WAY, Block, Questions, is_constant, number_labels, pick
 from poe.model import loops
+from poe.model.asked_pairs import Asked, AskedPairs
 from poe.model.likelihoods.base import Lapse, Likelihood
 from poe.model.likelihoods.choice import Choice
 from poe.model.likelihoods.ranking import Ranking
@@ -31,6 +32,7 @@ USUAL_INFORMATION = 0.1  # About an item, in one pair of one answer.
 _WORTH_A_THREAD = 4000  # Pairs.
 _FEW_ITEMS, _MANY_ITEMS = 2000, 50_000
 _MOST_CHUNKS = 8  # Each has a gradient of its own, and threads share them out.
+_NO_SPRINGS = np.empty((0, 0), dtype=np.float32)
 
 
 class Batch(NamedTuple):
@@ -46,6 +48,7 @@ class Observations:
     """Questions, made ready once for many fits."""
 
     def __init__(self, questions: Questions, n_items: int, loss: str) -> None:
+        self._as_asked = questions
         if loss in ROW_LOSSES:
             rows, weights = weighted_rows(questions)
             questions = Questions((Block.of_choices(TWO_WAY, rows),), weights)
@@ -82,10 +85,36 @@ class Observations:
         return load
 
     @cached_property
-    def pair_tables(self) -> Sequence[PairTable | None]:
-        """One for each chunk, where the questions are all choices without ties and their pairs are often repeated."""
+    def asked(self) -> AskedPairs:
+        """Under the default loss, it has springs for each batch of each chunk in turn."""
+        if self.loss in ROW_LOSSES:  # Rows repeat the pair that was chosen, so their pairs depend on the answers.
+            return AskedPairs.of_questions(self._as_asked, self.n_items)
+        batches = itertools.chain(*self.chunks)
+        return AskedPairs.of([Asked(each.block.shown, each.block.pairs, each.counts) for each in batches], self.n_items)
+
+    @cached_property
+    def stiffness(self) -> list[list[np.ndarray]]:
+        """For each chunk, that of the springs on the pairs of each batch, or on those of its table."""
+        springs, found = iter(self.asked.springs), []
+        for chunk, table in zip(self.chunks, self.pair_tables):
+            of_batches = [next(springs).stiffness for _ in chunk]
+            if table is None:
+                found.append(of_batches)
+            else:
+                of_table = table.uses * self.asked.scales[table.ends].prod(axis=1)
+                found.append([of_table[None].astype(np.float32)])
+        return found
+
+    @cached_property
+    def are_plain_choices(self) -> bool:
+        """Whether the questions are all choices without ties, under the default loss."""
         are_choices = all(isinstance(each, Choice) and not each.share_of_ties for each in self.likelihoods.values())
-        if self.loss in ROW_LOSSES or not are_choices or self.n_items > _FEW_ITEMS:
+        return are_choices and self.loss not in ROW_LOSSES
+
+    @cached_property
+    def pair_tables(self) -> Sequence[PairTable | None]:
+        """One for each chunk, where the questions are plain choices and their pairs are often repeated."""
+        if not self.are_plain_choices or self.n_items > _FEW_ITEMS:
             return [None] * len(self.chunks)
         return [
             PairTable.of([each.block for each in chunk], [each.counts for each in chunk], self.n_items)
@@ -131,12 +160,14 @@ class Objective:
         packed, parameters = self.observer.pack(points), vector[points.size :]
         parts = run_chunks(partial(self._of_chunk, packed, parameters), len(self.observations.chunks), self.threads)
         values, by_points, by_parameters = zip(*parts)
-        total = sum(by_points[1:], by_points[0])
+        total, stretching = sum(by_points[1:], by_points[0]), 0.0
+        if self.space.asked and not self._joins_springs:
+            stretching = self.space.asked.add_pulls(packed, self.space.alpha, total)
         penalty, gradient = self.space.penalised(self._of_space(vector), total[: len(points)])
         gradient = gradient.ravel().astype(vector.dtype, copy=False)
         if len(parameters):
             gradient = np.concatenate([gradient, sum(by_parameters)], dtype=vector.dtype)
-        return sum(values) + penalty, gradient, total[len(points) :, : self.dimension]
+        return sum(values) + stretching + penalty, gradient, total[len(points) :, : self.dimension]
 
     def points(self, vector: np.ndarray) -> np.ndarray:
         """The coordinates in a vector."""
@@ -210,33 +241,47 @@ class Objective:
             start += len(likelihood.curvature)
         return placed
 
+    @property
+    def _joins_springs(self) -> bool:
+        """Whether the compiled loop over the choices takes in the penalty's springs, to save a pass over the pairs."""
+        is_one_loop = self.observer.is_plain and self.observations.are_plain_choices
+        return is_one_loop and self.space.asked is not None and self.space.asked is self.observations.asked
+
     def _of_chunk(
         self, packed: np.ndarray, parameters: np.ndarray, number: int
     ) -> tuple[float, np.ndarray, np.ndarray]:
         table = self.observations.pair_tables[number] if self.observer.is_plain else None
+        springs = self.observations.stiffness[number] if self._joins_springs else None
         if table is None:
-            return self._sum(self.observations.chunks[number], packed, parameters)
+            return self._sum(self.observations.chunks[number], packed, parameters, springs)
         by_points = loops.aligned_zeros(packed, packed.shape[1])
-        terms = np.array([self.noise_law.power, self.noise_law.factor, self.observer.lapse], packed.dtype)
+        law = self.noise_law
+        terms = np.array([law.power, law.factor, self.observer.lapse, self.space.alpha], packed.dtype)
         counts = table.counts.astype(packed.dtype, copy=False)
-        value = loops.choices_by_pair(packed, table.ends, table.places, counts, table.tiles, terms, by_points)
+        stiffness = springs[0] if springs else _NO_SPRINGS
+        value = loops.choices_by_pair(
+            packed, table.ends, table.places, counts, table.tiles, terms, stiffness, by_points
+        )
         return value, by_points, np.empty(0)
 
     def _sum(
-        self, batches: list[Batch], packed: np.ndarray, parameters: np.ndarray
+        self, batches: list[Batch], packed: np.ndarray, parameters: np.ndarray, springs: list[np.ndarray] | None = None
     ) -> tuple[float, np.ndarray, np.ndarray]:
         law = NoLaw() if self.observations.loss in ROW_LOSSES else self.noise_law
         value, by_parameters = 0.0, np.zeros(len(parameters))
         by_points = loops.aligned_zeros(packed, packed.shape[1])
-        for block, counts, raters, corners in batches:
+        for (block, counts, raters, corners), stiffness in zip(batches, springs or itertools.repeat(_NO_SPRINGS)):
             likelihood, own = self.likelihoods[block.kind]
             if isinstance(likelihood, Choice) and self.observer.is_plain and not block.undecided:
                 # The usual case, which is the same sum as below in one compiled call.
                 sign, band, guess = likelihood.constants(block, len(block.pairs), parameters[own])
                 of_law = self.noise_law.power, self.noise_law.factor
-                constants = np.array([*of_law, sign, math.exp(band), self.observer.lapse, guess], packed.dtype)
+                of_choice = sign, math.exp(band), self.observer.lapse, guess
+                constants = np.array([*of_law, *of_choice, self.space.alpha], packed.dtype)
                 weights = counts.astype(packed.dtype, copy=False)
-                loss, by_band = loops.choices(packed, block.shown, block.pairs, corners, weights, constants, by_points)
+                loss, by_band = loops.choices(
+                    packed, block.shown, block.pairs, corners, weights, constants, stiffness, by_points
+                )
                 value += loss
                 if band:
                     by_parameters[own] += band * by_band
@@ -253,13 +298,18 @@ class Objective:
 
 @dataclass(frozen=True)
 class Setting:
-    """What a search chooses."""
+    """What a search chooses. Without a prior from features, the penalty is on the asked "pairs" or on the "trace"."""
 
     dimension: int
     alpha: float
     noise_law: PowerLaw = field(default_factory=PowerLaw)
     lapse: float = USUAL_LAPSE
     prior: Prior | None = field(default=None, repr=False)
+    penalty: str = "pairs"
+
+    @property
+    def is_on_pairs(self) -> bool:
+        return self.penalty == "pairs" and self.prior is None
 
     @property
     def observer(self) -> SharedObserver:
@@ -268,9 +318,16 @@ class Setting:
     def objective(self, observations: Observations, threads: int = 1, moving: np.ndarray | None = None) -> Objective:
         """In a free space, items that are not under the mask ``moving`` stay where they are."""
         curvature = USUAL_INFORMATION * (observations.load + 0.05 * observations.load.mean()) / self.dimension**0.5
-        space = (
-            FeatureSpace(self.alpha, curvature, self.prior) if self.prior else FreeSpace(self.alpha, curvature, moving)
-        )
+        space: FreeSpace | FeatureSpace
+        if self.prior:
+            space = FeatureSpace(self.alpha, curvature, self.prior)
+        elif not self.is_on_pairs or not self.alpha:
+            space = FreeSpace(self.alpha, curvature, moving)
+        elif moving is None:
+            space = FreeSpace(self.alpha, curvature, asked=observations.asked)
+        else:
+            asked = AskedPairs.of_questions(observations.questions, observations.n_items, moving)
+            space = FreeSpace(self.alpha, curvature, moving, asked)
         return Objective(observations, self.dimension, space, self.observer, self.noise_law, threads)
 
 

@@ -50,6 +50,8 @@ class PairTable(NamedTuple):
     Attributes
     ----------
     ends : (distinct pairs, 2) items
+    uses : (distinct pairs,)
+        The total count of the questions that show each.
     places : (all pairs,)
         Rows of ``ends``. Each tile has a run of them, which is its (pairs, questions) array.
     counts : (questions,)
@@ -58,6 +60,7 @@ class PairTable(NamedTuple):
     """
 
     ends: np.ndarray
+    uses: np.ndarray
     places: np.ndarray
     counts: np.ndarray
     tiles: np.ndarray
@@ -65,18 +68,20 @@ class PairTable(NamedTuple):
     @classmethod
     def of(cls, blocks: list[Block], counts: list[np.ndarray], n_items: int) -> "PairTable | None":
         """None if pairs are too seldom repeated for a table to be quicker."""
-        keys, tiles = [], []
-        for block in blocks:
+        keys, key_counts, tiles = [], [], []
+        for block, own_counts in zip(blocks, counts):
             first, second = block.shown.T[block.pairs.T].astype(np.int64)
             of_block = np.minimum(first, second) * n_items + np.maximum(first, second)
             size = max(TILE // len(block.pairs), 1)
             for start in range(0, len(block), size):
                 tile = of_block[:, start : start + size]
                 keys.append(tile.ravel())
+                key_counts.append(np.tile(own_counts[start : start + size], len(tile)))
                 tiles.append((*tile.shape, sign_of(block)))
         places, distinct = pd.factorize(np.concatenate(keys))
         if len(places) < _LEAST_USES * len(distinct):
             return None
         ends = np.column_stack(np.divmod(distinct, n_items)).astype(np.int32)
         ends.flags.writeable = False
-        return cls(ends, places.astype(np.uint32), np.concatenate(counts), np.array(tiles, dtype=np.int64))
+        uses = np.bincount(places, np.concatenate(key_counts))
+        return cls(ends, uses, places.astype(np.uint32), np.concatenate(counts), np.array(tiles, dtype=np.int64))

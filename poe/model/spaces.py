@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from poe.model import loops
+from poe.model.asked_pairs import AskedPairs
 from poe.model.priors import Prior
 
 _PINNED = 1e8  # The precision of an item that stays where it is.
@@ -13,7 +14,7 @@ _PINNED = 1e8  # The precision of an item that stays where it is.
 
 @dataclass(frozen=True, eq=False)
 class FreeSpace:
-    """Every coordinate is free, at the price alpha |X|^2.
+    """Every coordinate is free, at the price alpha tr(X' P X).
 
     Attributes
     ----------
@@ -21,11 +22,14 @@ class FreeSpace:
         A guess at the second derivative of the answers' loss in each item's coordinates.
     moving : (n,) mask, optional
         Other items stay where they start.
+    asked : optional
+        P. Without it, P is the identity.
     """
 
     alpha: float
     curvature: np.ndarray
     moving: np.ndarray | None = None
+    asked: AskedPairs | None = None
 
     def points(self, parameters: np.ndarray) -> np.ndarray:
         return parameters
@@ -36,26 +40,36 @@ class FreeSpace:
     def penalised(self, parameters: np.ndarray, by_points: np.ndarray) -> tuple[float, np.ndarray]:
         """The penalty, and the gradient in the parameters of it plus a loss.
 
-        The loss's gradient is ``by_points``, which may have spare axes.
+        The loss's gradient is ``by_points``, which may have spare axes. The springs of the asked pairs are left to the
+        objective, which visits those pairs anyway.
         """
-        return loops.penalised(parameters, float(self.alpha), by_points)
+        return loops.penalised(parameters, self._prices, by_points)
 
     def step_sizes(self) -> np.ndarray:
         """For each item, a guess at the inverse curvature of the objective."""
-        sizes = 1 / (self.curvature + 2 * self.alpha)
+        sizes = 1 / (self.curvature + 2 * self.alpha * self._diagonal)
         return sizes if self.moving is None else sizes * self.moving
 
-    def draw(self, dimension: int, rng: np.random.Generator) -> np.ndarray:
-        """A map from the prior N(0, K), whose variance is 1 on each axis. Here K is the identity."""
-        return rng.standard_normal((len(self.curvature), dimension))
+    def noise(self, dimension: int, rng: np.random.Generator) -> np.ndarray:
+        """Axes drawn from N(0, inv(K)). The prior is N(0, K), where here inv(K) = P."""
+        return self.asked.noise(dimension, rng) if self.asked else rng.standard_normal((len(self.curvature), dimension))
 
     def inverse_times(self, points: np.ndarray) -> np.ndarray:
         """inv(K) X."""
-        return points if self.moving is None else points * self.inverse_diagonal()[:, None]
+        pulled = self.asked.times(points) if self.asked else points
+        return pulled if self.moving is None else pulled + _PINNED * ~self.moving[:, None] * points
 
     def inverse_diagonal(self) -> np.ndarray:
         """(n,) The diagonal of inv(K)."""
-        return np.ones(len(self.curvature)) if self.moving is None else np.where(self.moving, 1, _PINNED)
+        return self._diagonal if self.moving is None else self._diagonal + _PINNED * ~self.moving
+
+    @cached_property
+    def _diagonal(self) -> np.ndarray:
+        return self.asked.held + self.asked.loose if self.asked else np.ones(len(self.curvature))
+
+    @cached_property
+    def _prices(self) -> np.ndarray:
+        return self.alpha * (self.asked.loose if self.asked else self._diagonal)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +83,7 @@ class FeatureSpace:
     alpha: float
     curvature: np.ndarray
     prior: Prior
+    asked = None
 
     def points(self, parameters: np.ndarray) -> np.ndarray:
         return self._spread * self._scaled(parameters, self._gains)
@@ -87,8 +102,8 @@ class FeatureSpace:
     def step_sizes(self) -> np.ndarray:
         return 1 / (self.curvature * self._spread[:, 0] ** 2 + 2 * self.alpha)
 
-    def draw(self, dimension: int, rng: np.random.Generator) -> np.ndarray:
-        return self.prior.draw(dimension, rng)
+    def noise(self, dimension: int, rng: np.random.Generator) -> np.ndarray:
+        return self.prior.inverse_times(self.prior.draw(dimension, rng))
 
     def inverse_times(self, points: np.ndarray) -> np.ndarray:
         return self.prior.inverse_times(points)

@@ -10,12 +10,14 @@ from poe.analysis.findings import Findings
 from poe.answers.comparisons import describe_left_out
 from poe.answers.purposes import CHOSEN, RANDOM, REPEAT, count_batches
 from poe.answers.questions import CHOICE, GRID, MOST_CENTRAL, ODD_ONE_OUT, RANKING, RATING, TWO_WAY, Block, Questions
-from poe.estimators.methods import has_posterior, method_of
+from poe.estimators.methods import has_posterior, method_of, takes_features
+from poe.estimators.recipes import penalty_of
 from poe.report import meaning_text, references
-from poe.report.verdict import halves_disagree, is_behind_default, large_rater_gain, leads_by_row
+from poe.report.verdict import halves_disagree, has_another_layout, is_behind_default, large_rater_gain, leads_by_row
 from poe.support.checks import counted, describe_chance
 
 _MOST_NAMED = 20
+_ASKED_PAIRS = "the squared distances of the pairs that were asked about"
 _DOUBTS = {
     "doubtful": "[The verdict at the top has cautions. Mend their causes, or report them.]",
     "unsound": "[The verdict at the top says not to trust this fit, so do not publish it as a result.]",
@@ -172,14 +174,17 @@ def _method(findings: Findings, summary: dict[str, Any]) -> str:
         f"{counted(summary['n_questions'], 'answer')}{raters}, "
         f"using {method_of(findings.model).title}"
     )
+    penalised = "the squared coordinates"
+    if penalty_of(model) == "pairs" and not summary.get("with_prior"):
+        penalised = _ASKED_PAIRS
     if summary.get("with_prior"):
         text += f" under a Gaussian prior from item features ({_kernels(settings)}),"
     if "optimizer" in settings:
         inputs = _kernels(settings) if settings["kernels"] else f"{settings['codes']} codes as inputs"
-        penalty = f"a penalty of {summary['alpha']:.3g} on the {'weights' if settings['kernels'] else 'variance'}"
+        penalty = f"a penalty of {summary['alpha']:.3g} on {'the weights' if settings['kernels'] else penalised}"
         text += f" ({inputs}), trained by {settings['optimizer'].title()} with {penalty}"
     if method_of(findings.model).is_direct:
-        text += f" with the {settings['loss']} loss and an L2 penalty of {summary['alpha']:.3g}"
+        text += f" with the {settings['loss']} loss and a penalty of {summary['alpha']:.3g} on {penalised}"
     if method_of(findings.model).uses_graph:
         text += _convex_problem(summary)
     if has_posterior(findings.model):
@@ -206,6 +211,7 @@ def _convex_problem(summary: dict[str, Any]) -> str:
     terms += ["one matrix on the sum of the kernels"] * (settings.get("combine") == "sum")
     if not summary["beta"]:
         return f" with a cap of {summary['cap']:,.6g} on squared distances" * (settings["solver"] != "constant_shift")
+    terms += [f"a penalty on {_ASKED_PAIRS}"] * (settings.get("penalty") == "pairs")
     proof = ""
     if solve["status"] == "optimal":
         proof = f", solved to a relative duality gap of {solve['gap']:.1e}"
@@ -239,6 +245,15 @@ def _accuracy(findings: Findings, summary: dict[str, Any]) -> list[str]:
         sentences.append(
             f"Ordinal embedding in {counted(rival.dimension, 'dimension')}, with default settings, predicted "
             f"{100 * rival.lead:.1f} points more of the same comparisons (standard error {100 * rival.lead_error:.1f})."
+        )
+    if rival and has_another_layout(findings):
+        sentences.append(
+            f"Its layout agreed with that of ordinal embedding on only {rival.agreement:.0%} of clear random triplets."
+        )
+    if audit.design and audit.design.leaves_the_map_open and not takes_features(findings.model):
+        sentences.append(
+            f"In a simulation, the study's questions recovered a known map to {audit.design.recovery:.0%}, and as many "
+            f"random questions to {audit.design.recovery_at_random:.0%}."
         )
     if gain := large_rater_gain(findings):
         sentences.append(f"Raters differed: a view for each predicted {100 * gain:.1f} points more of the comparisons.")

@@ -10,12 +10,13 @@ from poe.estimators.methods import method_of, takes_features
 from poe.report.meaning_text import with_high_lapses
 from poe.selection.held_out import NO_WORSE, shows_structure
 from poe.support.checks import counted, describe_chance, listing
-from poe.uncertainty.dependence import FEWEST_RATERS
 
 # benchmarks/verdict.py has the evidence for these.
 _NEAR = 0.05  # The share of the default's lead over guessing that a map may lose.
 _LEAST_AGREEMENT = 0.7  # Of two halves, where right regions give 0.9.
+_SAME_LAYOUT = 0.9  # The share of clear random triplets on which a map must agree with the default fit.
 _OWN_VIEWS = 0.25  # The share of a map's lead over guessing that raters' own views may add to it.
+_MOSTLY_RATERS = 2.0  # The widening past which raters' differences are most of the regions' variance.
 _FEW = 0.1  # A doubt about no more than this share of the items or the answers is a note, and not a fault.
 
 
@@ -39,7 +40,7 @@ def verdict_on(findings: Findings, summary: dict[str, Any]) -> Verdict:
     if reason := _why_unsound(findings, summary):
         grade, headline = "unsound", f"Do not trust this {shape}."
     else:
-        checks = [_against_default(findings), *_between_halves(findings, summary)]
+        checks = [*_of_design(findings), _against_default(findings), *_between_halves(findings)]
         found = [each for each in checks if each.is_fault] + found
         reason = " ".join([_accuracy(findings, summary), *(each.text for each in checks if not each.is_fault)])
         is_sound = not any(each.is_fault for each in found)
@@ -58,6 +59,17 @@ def leads_by_row(findings: Findings, summary: dict[str, Any]) -> bool:
 def is_behind_default(findings: Findings) -> bool:
     rival = findings.rival
     return rival is not None and rival.lead > max(_NEAR * (rival.accuracy - 0.5), NO_WORSE * rival.lead_error)
+
+
+def has_another_layout(findings: Findings) -> bool:
+    """Features may know better than the answers alone, and then the default fit is no yardstick."""
+    rival, audit = findings.rival, findings.audit
+    if rival is None or not audit.has_structure or has_unlinked_groups(audit):
+        return False
+    is_open = audit.design is not None and audit.design.leaves_the_map_open
+    if takes_features(findings.model) and (is_open or -rival.lead > NO_WORSE * rival.lead_error):
+        return False
+    return rival.agreement < _SAME_LAYOUT
 
 
 def large_rater_gain(findings: Findings) -> float | None:
@@ -97,12 +109,26 @@ def _accuracy(findings: Findings, summary: dict[str, Any]) -> str:
     return f"It predicts {held.question_accuracy:.1%} of held-out answers, where guessing gets {guessing}."
 
 
+def _of_design(findings: Findings) -> Iterator[_Finding]:
+    """Features link items that the questions do not."""
+    design = findings.audit.design
+    if design and design.leaves_the_map_open and not takes_features(findings.model):
+        yield _Finding(design.in_words(), True)
+
+
 def _against_default(findings: Findings) -> _Finding:
     if is_default(findings.model):
         return _Finding("Its dimension and settings were chosen to predict them.", False)
     if (rival := findings.rival) is None:
         reason = f"past {MOST_FOR_RIVAL:,} rows" if len(findings.answers) > MOST_FOR_RIVAL else "with so few answers"
         return _Finding(f"It is not set against the default fit {reason}. To check that, run poe-embed compare.", True)
+    if has_another_layout(findings) and not is_behind_default(findings):
+        return _Finding(
+            f"Its layout is not the default fit's: the two agree on only {rival.agreement:.0%} of clear comparisons "
+            "among items drawn at random, where guessing gets 50%. Held-out answers can miss that, if the questions "
+            f"were about neighbours. Trust only its nearest neighbours, or {_way_to_default(findings)}.",
+            True,
+        )
     if not is_behind_default(findings):
         lead = f"{100 * abs(rival.lead):.1f} points {'more' if rival.lead > 0 else 'fewer'}"
         near_enough = ", which is near enough" if rival.lead > 0 else ""
@@ -133,7 +159,7 @@ def _way_to_default(findings: Findings) -> str:
     return "use --method ordinal" + ", or soft-poe for a convex problem" * (method.name == "poe")
 
 
-def _between_halves(findings: Findings, summary: dict[str, Any]) -> Iterator[_Finding]:
+def _between_halves(findings: Findings) -> Iterator[_Finding]:
     if (halves := findings.halves) is None:
         if findings.regions and takes_features(findings.model):
             text = "No item is in both halves of the study, so nothing checks the regions. Trust the held-out accuracy."
@@ -157,10 +183,6 @@ def _between_halves(findings: Findings, summary: dict[str, Any]) -> Iterator[_Fi
     )
     if is_behind_default(findings) and findings.rival and findings.model.n_components_ < findings.rival.dimension:
         remedy = "Too few dimensions leave the layout open, so use more."
-    elif halves.by == "rater" and "raters" not in summary and findings.regions and findings.regions.by != "rater":
-        remedy = (
-            "So few raters may see differently: try --raters weights, or ask more people. Or the answers are too few."
-        )
     yield _Finding(f"{text}. So the regions are too small. {remedy}", True)
 
 
@@ -173,8 +195,18 @@ def _of_items(findings: Findings) -> Iterator[_Finding]:
         )
         if is_fault := len(uncertain) > _FEW * n_items:
             or_features = "" if takes_features(findings.model) else ", or add features"
-            text += f" Their answers are too few, too noisy or too easy. Let poe-embed ask choose more{or_features}."
+            why = f"Their answers are too few, too noisy or too easy. Let poe-embed ask choose more{or_features}."
+            if _raters_widen_the_regions(findings):
+                why = (
+                    "The raters see them too differently for so few to agree. Ask more people, or try --raters weights."
+                )
+            text += f" {why}"
         yield _Finding(text, is_fault)
+
+
+def _raters_widen_the_regions(findings: Findings) -> bool:
+    regions = findings.regions
+    return regions is not None and regions.by == "rater" and regions.widening > _MOSTLY_RATERS
 
 
 def _of_raters(findings: Findings, summary: dict[str, Any]) -> Iterator[_Finding]:
@@ -182,15 +214,15 @@ def _of_raters(findings: Findings, summary: dict[str, Any]) -> Iterator[_Finding
     if (table := audit.raters) is None:
         return
     shares, by_rater = table["answers"] / table["answers"].sum(), summary.get("raters", {}).get("used")
-    if round(effective) < FEWEST_RATERS and effective < len(table) / 2:
+    if round(effective) == 1 < len(table):
         yield _Finding(
             f"One rater, {listing([shares.idxmax()])}, gave {shares.max():.0%} of the answers, so the {len(table):,} "
-            f"raters count as {effective:.1f}. The map and its regions may not hold for other people. Collect more "
+            f"raters count as {effective:.1f}. The map is mostly that one person's view. Collect more "
             "answers from the others.",
             True,
         )
-    elif round(effective) < FEWEST_RATERS:
-        yield _Finding(f"With {counted(table, 'rater')}, it need not hold for other people.", False)
+    elif len(table) == 1:
+        yield _Finding("With one rater, it need not hold for other people.", False)
     if gain := large_rater_gain(findings):
         yield _Finding(
             f"The raters see the items so differently that a view for each predicts {100 * gain:.1f} points more of "

@@ -21,7 +21,7 @@ from poe.saving.migration import migrate
 from poe.support.checks import TooLargeError
 from poe.support.files import PathLike, replacing
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _DEEPEST = 128  # Levels of JSON. Groups' models with a sum of kernels, the deepest that is saved, have under half.
 
 

@@ -25,7 +25,7 @@ _SETTINGS = {
 
 def migrate(class_name: str, saved: dict[str, Any], version: int) -> dict[str, Any]:
     """The state in the current format. Objects inside it have been migrated already."""
-    for step in (_from_version_1, _from_version_2)[version - 1 :]:
+    for step in (_from_version_1, _from_version_2, _from_version_3)[version - 1 :]:
         saved = step(class_name, saved)
     return saved
 
@@ -58,3 +58,10 @@ def _from_version_2(class_name: str, saved: dict[str, Any]) -> dict[str, Any]:
         "variances": saved.get("doubts"),
         "figures": tuple(figures[0]) if figures and not np.isnan(figures[0]).any() else None,
     }
+
+
+def _from_version_3(class_name: str, saved: dict[str, Any]) -> dict[str, Any]:
+    """Soft POE had only the trace for a penalty. A refit is to be like the fit."""
+    if class_name == "POE" and saved["settings"].get("beta") is not None:
+        return saved | {"settings": saved["settings"] | {"penalty": "trace"}}
+    return saved

@@ -11,9 +11,11 @@ from scipy.sparse.linalg import eigsh
 from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances
+from poe.answers.questions import capped
 from poe.model.observers import SHARED
 from poe.selection.fitted_map import FittedMap
-from poe.selection.held_out import N_FOLDS, STRUCTURE, Folds, Scores, best_of, vertex
+from poe.selection.held_out import N_FOLDS, STRUCTURE, Folds, Scores
+from poe.selection.tuning import Tuning, tune
 from poe.solvers import geometry
 from poe.solvers.convex import diagonal, low_rank
 from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution
@@ -22,9 +24,10 @@ from poe.solvers.convex.lapack import lowest_dense_eigenpairs
 from poe.support.jobs import one_blas_thread, run_chunks
 
 log = logging.getLogger(__name__)
-_PATH = 1.5 * 2.0 ** np.arange(18)
-_FIRST_STEP = 2  # The steps below it are seldom the best, and are tried only if none above it gains.
-_UNTUNED, _LONGEST_PLATEAU, _CAPPED_PLATEAU = 24.0, 32, 4
+_FIRST_MULTIPLE, _UNTUNED = 6.0, 24.0  # Of the least beta.
+_LONGEST_PLATEAU, _CAPPED_PLATEAU = 5, 2  # Doublings without a gain.
+_MOST_STEPS = 400  # For each beta.
+_AFFORDABLE_RANK = 100  # A higher one is tried only while the map has fewer coordinates than there are constraints.
 _STEPS_UNDER_A_CAP = 40  # For each beta. The map has settled by then, and further steps would only raise its bound.
 _PATH_TOLERANCE = 2e-2
 _ENOUGH_HELD_OUT, _FEWEST_ITEMS_TO_HOLD_OUT = 5000, 15
@@ -61,9 +64,17 @@ class Choice(NamedTuple):
 
     def beta_for(self, problem: KernelProblem) -> float:
         """The best beta keeps out the noise in the answers' pull, which grows as the root of their number."""
+        problem = _without_heavy_rows(problem)
         if self.beta is None:
             return _UNTUNED * least_beta(problem)
         return self.beta * float(np.sqrt(self.n_answers / problem.weights.sum()))
+
+
+class _Step(NamedTuple):
+    """What the search remembers of one beta."""
+
+    solutions: list[Solution]
+    training_accuracy: float
 
 
 def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int, threads: int) -> Choice:
@@ -74,62 +85,73 @@ def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int, thread
     under half the errors. Without either, the search ends five doublings after the best.
 
     Under a cap the variance has opened every axis from the start, so there two steps without a gain end it.
-    """
-    is_capped = problems[0].problem.cap is not None
-    least = [least_beta(each.problem) for each in problems]
-    solutions: list[Solution | None] = [None] * len(problems)
 
-    def solve_fold(number: int, multiple: float) -> tuple[FittedMap, float]:
-        (problem, factors), start = problems[number], solutions[number]
+    Held-out answers that are partly known would reward any beta, at a cost that grows with the rank. So each solve has
+    a limit on its steps, and the search one on the rank.
+    """
+    first = problems[0].problem
+    is_capped = first.cap is not None
+    evened = [_without_heavy_rows(each.problem) for each in problems]
+    least = [least_beta(each) for each in evened]
+    most_rank = np.inf if is_capped or first.diagonal else max(_AFFORDABLE_RANK, len(first.edges) / first.n_items)
+
+    def solve_fold(number: int, multiple: float, start: Solution | None) -> tuple[Solution, FittedMap, float]:
+        problem, factors = problems[number]
         own_threads = min(problem.threads, max(threads // len(problems), 1))
         problem = replace(problem, beta=multiple * least[number], threads=own_threads)
         if problem.diagonal:
             solution = diagonal.solve(problem, _PATH_TOLERANCE, max_iter, start)[0]
         else:
-            steps = min(max_iter, _STEPS_UNDER_A_CAP * (1 if start else 2)) if is_capped else max_iter
-            solution = low_rank.solve(problem, _PATH_TOLERANCE, steps, start, proved=False)[0]
-        solutions[number] = solution
+            steps = _STEPS_UNDER_A_CAP * (1 if start else 2) if is_capped else _MOST_STEPS
+            solution = low_rank.solve(problem, _PATH_TOLERANCE, min(max_iter, steps), start, proved=False)[0]
         points = np.hstack([factor @ block for factor, block in zip(factors, solution.blocks)])
-        return FittedMap.numbered(points, SHARED), _training_accuracy(problem, solution)
+        return solution, FittedMap.numbered(points, SHARED), _training_accuracy(evened[number], solution)
 
-    def solved(multiple: float) -> tuple[Scores, float]:
-        """The held-out scores, and the accuracy in training."""
+    def judged(near: Scores | None, multiple: float) -> Scores:
         log.info("Choosing beta: trying %.3g", multiple * least[0])
+        starts = near.setting.solutions if near and near.setting.solutions else [None] * len(problems)
         with one_blas_thread() if len(problems) > 1 else nullcontext():
-            maps, fitted = zip(*run_chunks(lambda number: solve_fold(number, multiple), len(problems), threads))
-        return Scores(folds, list(maps), multiple, power=1.0), float(np.mean(fitted))
+            found = run_chunks(lambda number: solve_fold(number, multiple, starts[number]), len(problems), threads)
+        if near:
+            near.setting.solutions.clear()  # Their multipliers take as much memory as the study.
+        solutions, maps, accuracies = map(list, zip(*found))
+        return Scores(folds, maps, _Step(solutions, float(np.mean(accuracies))), power=1.0)
 
-    best, fitted = solved(float(_PATH[_FIRST_STEP]))
-    best_lead, tried = fitted - best.row_accuracy()[0], [best]
-    for multiple in _PATH[_FIRST_STEP + 1 :].tolist():
-        scores, fitted = solved(multiple)
-        held_out, error = scores.row_accuracy()
-        tried.append(scores)
-        fits_noise = fitted - held_out > best_lead + STRUCTURE * error or 1 - fitted < (1 - held_out) / 2
-        if best.or_better(scores) is scores:
-            best, best_lead = scores, fitted - held_out
-        elif fits_noise or multiple >= (_CAPPED_PLATEAU if is_capped else _LONGEST_PLATEAU) * best.setting:
-            break
-    if best is tried[0]:
-        solutions[:] = [None] * len(problems)
-        tried += [solved(multiple)[0] for multiple in _PATH[:_FIRST_STEP].tolist()]
-        best = best_of(sorted(tried, key=lambda each: each.setting))
-    n_answers = float(np.mean([each.problem.weights.sum() for each in problems]))
-    multiple = _between_steps(tried, best, problems[0].problem.loss)
-    return Choice(multiple * float(np.median(least)), n_answers, best.has_structure)
+    def is_past_best(best: Scores, last: Scores, n_failures: int) -> bool:
+        return _fits_noise(best, last) or n_failures >= (_CAPPED_PLATEAU if is_capped else _LONGEST_PLATEAU)
+
+    def may_loosen(last: Scores) -> bool:
+        return last.points[0].shape[1] <= most_rank
+
+    tuning = tune(
+        _FIRST_MULTIPLE, judged(None, _FIRST_MULTIPLE), judged, 2.0, is_past_best=is_past_best, may_loosen=may_loosen
+    )
+    n_answers = float(np.mean([each.weights.sum() for each in evened]))
+    return Choice(_between_steps(tuning, first.loss) * float(np.median(least)), n_answers, tuning.best.has_structure)
 
 
-def _between_steps(tried: list[Scores], best: Scores, loss: str) -> float:
+def _fits_noise(best: Scores, last: Scores) -> bool:
+    best_lead = best.setting.training_accuracy - best.row_accuracy()[0]
+    fitted, (held_out, error) = last.setting.training_accuracy, last.row_accuracy()
+    return fitted - held_out > best_lead + STRUCTURE * error or 1 - fitted < (1 - held_out) / 2
+
+
+def _between_steps(tuning: Tuning, loss: str) -> float:
     """The best multiple, from a parabola through the best step and its neighbours.
 
     The hinge keeps all clear answers at one margin, so its log loss can favour too low a beta, at which whole axes
     vanish. So for the hinge, the parabola in accuracy is taken if that gives a higher one. That is not so for unseen
     items, which favour a higher beta than the known ones already.
     """
-    curves = [{each.setting: each.log_loss for each in tried}]
-    if loss == "hinge" and best.folds.protocol != "item":
-        curves.append({each.setting: 1 - each.row_accuracy()[0] for each in tried})
-    return float(max(vertex(curve, best.setting) or best.setting for curve in curves))
+    multiple = tuning.between_steps()
+    if loss == "hinge" and tuning.best.folds.protocol != "item":
+        return max(multiple, tuning.between_steps(lambda scores: 1 - scores.row_accuracy()[0]))
+    return multiple
+
+
+def _without_heavy_rows(problem: KernelProblem) -> KernelProblem:
+    """A few large weights or small margins pull hardest on a map at one point, but are met long before the rest."""
+    return replace(problem, weights=capped(problem.weights))
 
 
 def _training_accuracy(problem: KernelProblem, solution: Solution) -> float:
@@ -139,7 +161,10 @@ def _training_accuracy(problem: KernelProblem, solution: Solution) -> float:
 
 
 def least_beta(problem: KernelProblem) -> float:
-    """Where the constraints start to matter. For the margin objective, any smaller beta gives W = 0."""
+    """Where the constraints start to matter. For the margin objective, any smaller beta gives W = 0.
+
+    Springs are taken for the multiple of the identity that has their trace, as they nearly are for random questions.
+    """
     laplacian = problem.laplacian(Solution([], problem.weights * (1.0 if problem.loss == "hinge" else 0.5)))
     if not laplacian.count_nonzero():
         return 1.0
@@ -165,4 +190,4 @@ def least_beta(problem: KernelProblem) -> float:
 
     with one_blas_thread():
         pull = max(problem.for_each_kernel(strongest_pull, on_dual=True))
-    return problem.gamma / pull if pull > 0 else 1.0
+    return problem.mean_price / pull if pull > 0 else 1.0

@@ -85,6 +85,7 @@ def with_features(
     has_evidence = prior.weights.free <= MOST_FREE
     best = search.with_best_alpha(search.first(replace(even.setting, prior=prior))) if has_evidence else even
     without = search.with_best_alpha(search.first(setting))
+    without = without.or_better(search.moved(without, penalty="trace"))  # Which is the free part alone.
     if not has_evidence and without.no_worse_than(best):
         return None
     best = _with_best_free_share(search, best, as_links=groups is not None)

@@ -11,7 +11,7 @@ from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances
 from poe.answers.purposes import to_score
-from poe.answers.questions import Block, Questions
+from poe.answers.questions import Block, Questions, capped
 from poe.answers.splitting import FEWEST_QUESTIONS
 from poe.selection.calibration import Calibration, Calibrations, calibrate, calibrate_with_variances
 from poe.selection.fitted_map import FittedMap
@@ -84,7 +84,7 @@ class Folds:
         """Without any that has nothing to train on or to test."""
         training, tests, scorers, splits = [], [], [], list(splits)
         for train, test in splits:
-            scorer = Scorer(_questions_of(test), MOST_RATING_ROWS // len(splits)) if len(test) else None
+            scorer = Scorer(_evened(_questions_of(test)), MOST_RATING_ROWS // len(splits)) if len(test) else None
             can_train = train.has_rows if isinstance(train, Questions) else len(train) > 0
             if scorer and len(scorer.questions) and can_train:
                 training.append(train)
@@ -125,6 +125,15 @@ class Folds:
         sizes = np.concatenate([scorer.n_rows_each for scorer in self.scorers]) if by_row else 1.0
         mean, error = self.sampling.mean(values, sizes)
         return mean, error * splitting.error_factor(len(self.tests), self.n_folds)
+
+    @cached_property
+    def chances(self) -> np.ndarray:
+        """For each question, how often a guess gives the whole answer."""
+        return np.concatenate([scorer.chances for scorer in self.scorers])
+
+    @property
+    def log_loss_of_guessing(self) -> float:
+        return self.mean(-np.log(self.chances))[0]
 
     @cached_property
     def questions(self) -> "_Joined":
@@ -217,7 +226,7 @@ class Scores:
             losses = folds.rows.calibrated(self.maps, self.calibrated[0], None)[1]
             of_questions = [scorer.mean_of_rows(own) for scorer, own in zip(folds.scorers, losses)]
             row_log_loss = folds.mean(np.concatenate(of_questions), by_row=True)[0]
-        chance = folds.mean(np.concatenate([scorer.chances for scorer in folds.scorers]))[0]
+        chance = folds.mean(folds.chances)[0]
         return Summary(*self.row_accuracy(), row_log_loss, *self.accuracy(), self.log_loss, chance)
 
     def calibrations(self, variances: list[np.ndarray] | None = None) -> Calibrations:
@@ -277,18 +286,6 @@ def walk(
     return tried
 
 
-def vertex(log_losses: dict[float, float], best: float) -> float | None:
-    """The value at the foot of a parabola through the best and its neighbours on a log scale, if that gains."""
-    values = sorted(log_losses)
-    near = values[max(values.index(best) - 1, 0) : values.index(best) + 2]
-    if len(near) < 3:
-        return None
-    bend, slope, _ = np.polyfit(np.log(near) - np.log(best), [log_losses[value] for value in near], 2)
-    if bend <= 0 or slope**2 / (4 * bend) < NEGLIGIBLE:
-        return None
-    return float(np.clip(best * np.exp(-slope / (2 * bend)), near[0], near[-1]))
-
-
 class _Joined:
     """The folds' blocks, with those of one kind joined, so that one calibration is quickly fitted to all of them.
 
@@ -326,6 +323,18 @@ class _Joined:
     def _join(self, by_fold: list[list[Any]], axis: int = 0) -> list[Any]:
         parts = [[by_fold[fold][number] for fold, number in sources] for sources in self._sources]
         return [None if each[0] is None else np.concatenate(each, axis) for each in parts]
+
+
+def _evened(questions: Questions) -> Questions:
+    """A few heavy questions would decide a test by their luck alone. So each one's total weight is capped."""
+    number = splitting.number_questions(questions)
+    totals = np.bincount(number, questions.counts)
+    if not totals.any():
+        return questions
+    most = capped(totals[totals > 0]).max()
+    if totals.max() <= most:
+        return questions
+    return replace(questions, counts=questions.counts * (most / np.maximum(totals, most))[number])
 
 
 def _questions_of(study: Comparisons | Questions) -> Questions:

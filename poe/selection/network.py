@@ -13,11 +13,12 @@ from poe.answers.coverage import appearances
 from poe.model.observers import SHARED
 from poe.selection.dimension import DIMENSIONS
 from poe.selection.fitted_map import FittedMap
-from poe.selection.held_out import Folds, Scores, best_of, vertex, walk
+from poe.selection.held_out import Folds, Scores, best_of
 from poe.selection.ordinal import Request, choose_setting
+from poe.selection.tuning import tune
 
 log = logging.getLogger(__name__)
-_FIRST_MULTIPLE, _STEP, _MOST_STEPS = 0.5, 2.5, 8
+_FIRST_MULTIPLE, _STEP = 0.5, 2.5
 _WIDEST = 16
 _ENOUGH_ROWS = 100_000  # To choose on. Features tie the items together, so a share of a larger study will do.
 
@@ -63,17 +64,14 @@ def for_features(
 
     def tried_at(near: Scores | None, multiple: float) -> Scores:
         log.info("Choosing OENN's settings: trying alpha %.3g", multiple * unit)
-        return replace(test(folds, dimension or _WIDEST, multiple * unit_of_folds), setting=multiple, power=1.0)
+        return replace(test(folds, dimension or _WIDEST, multiple * unit_of_folds), power=1.0)
 
-    best = tried_at(None, _FIRST_MULTIPLE if alpha is None else alpha / unit)
+    multiple = _FIRST_MULTIPLE if alpha is None else alpha / unit
+    best = tried_at(None, multiple)
     if alpha is None:
-        steps = _STEP ** np.arange(1, _MOST_STEPS + 1)
         # The layers enter only below some penalty, so one step that is no better does not end the way down.
-        tried = walk(best, tried_at, _FIRST_MULTIPLE / steps, patience=2)
-        if best_of(tried) is best:
-            tried += walk(best, tried_at, _FIRST_MULTIPLE * steps)[1:]
-        best = best_of(tried)
-        alpha = unit * float(vertex({each.setting: each.log_loss for each in tried}, best.setting) or best.setting)
+        tuning = tune(multiple, best, tried_at, 1 / _STEP, is_past_best=lambda best, last, n_failures: n_failures > 1)
+        best, alpha = tuning.best, unit * tuning.between_steps()
     if dimension is None:  # The penalty has flattened the needless axes, and the others help more often than not.
         dimension = best_of([_leading(best, count) for count in DIMENSIONS if count <= _WIDEST]).setting
     return Choice(dimension, alpha, best.has_structure)

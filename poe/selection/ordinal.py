@@ -100,10 +100,8 @@ def _search_and_fit(
             begin = [starts.in_order(series.place, rng) for _ in range(n_starts)]
         else:
             begin = [] if start is None else [start]
-            begin += [
-                starts.at_random((n_items, setting.dimension + 2), rng, setting.prior)
-                for _ in range(n_starts - len(begin))
-            ]
+            if n_more := n_starts - len(begin):
+                begin += restarts.usual_starts(observations, setting, n_more, rng)[:n_more]
         fit = restarts.best_of(observations, setting, begin, request.max_iter, request.n_jobs)
         return fit, spread_of(setting.objective(observations), fit.points).item_variances
 
@@ -188,6 +186,8 @@ def _search(
     if request.dimension is None:
         return search, *over_dimensions(search, widen(search, setting))
     chosen = search.tuned(search.afresh(setting))
+    if search.is_local(chosen):
+        chosen = search.unfolded(chosen)
     return search, chosen, [chosen]
 
 

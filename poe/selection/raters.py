@@ -163,7 +163,9 @@ def _tuned(search: Search, shared: Scores, n_raters: int, may_widen: bool) -> Sc
     tried = walk(alike, lambda near, spread: moved(near, weight_spread=spread), _WEIGHT_SPREADS[1:])
     # At too wide a spread raters get axes of their own, and predict worse than with no weights. Just before that,
     # a fold may not have got so far, but the final fit does. So there take the least spread that predicts as well.
-    best = simplest(tried) if tried[-1].log_loss > alike.log_loss else best_of(tried)
+    best = best_of(tried)
+    if tried[-1].log_loss > alike.log_loss or alike.no_worse_than(best):
+        best = simplest(tried)
     for spread in _LAPSE_SPREADS:
         best = best.or_better(moved(best, lapse_spread=spread))
     # A few raters who judge by an axis of their own look like guessers, and so no longer pull on the map.
@@ -191,8 +193,8 @@ def _with_minority_axis(search: Search, best: Scores) -> Scores:
             return best
         share = theirs.counts.sum() / training.questions.counts.sum()
         setting = replace(shared, dimension=1, alpha=shared.alpha * share**0.5)
-        first = starts.at_random((search.n_items, 3), search.rng, shared.prior)
-        axis = restarts.roughly(Observations(theirs, search.n_items, "logistic"), setting, first)
+        observations = Observations(theirs, search.n_items, "logistic")
+        axis = restarts.roughly(observations, setting, restarts.usual_starts(observations, setting, 1, search.rng))
         weights = np.column_stack([views.weights, np.full(len(views.weights), _UNUSED)])
         weights[seems_to_guess] = np.append(np.full(shared.dimension, _UNUSED), 1 / share)
         points = np.hstack([views.points, axis * share**0.5], dtype=np.float32)

@@ -7,26 +7,28 @@ import numpy as np
 
 from poe.answers.flattening import weighted_rows
 from poe.answers.questions import Questions
+from poe.model.asked_pairs import LOCAL
 from poe.model.noise import PowerLaw
 from poe.model.objective import Observations, Setting
 from poe.model.observers import USUAL_LAPSE
 from poe.model.spread import spread_of
 from poe.selection.fitted_map import FittedMap
-from poe.selection.held_out import Folds, Scores, best_of, vertex, walk
+from poe.selection.held_out import Folds, Scores, best_of, simplest, walk
+from poe.selection.tuning import tune
 from poe.solvers import geometry
-from poe.solvers.direct import lbfgs, starts, stochastic
+from poe.solvers.direct import lbfgs, restarts, starts, stochastic
 from poe.support.jobs import run_jobs, thread_count
 
 log = logging.getLogger(__name__)
 _POWERS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
 _ENOUGH_TO_CHOOSE, _ENOUGH_TO_CALIBRATE = 25_000, 5000  # Held-out questions.
-_FAR_FROM_BEST = 0.02  # While a step of alpha gains this share of the log loss, the next is longer.
 _OTHER_LAPSE = 0.03  # A smaller change in the lapse leaves a map as it is.
 _CONSISTENT, _PLENTIFUL = 0.999, 0.95  # Accuracy in training, and held out.
 _LEAST_HOLD, _NOISY = 1.0, 0.9  # The variance of a map over that of its prior; accuracy by row.
 _SHRUNKEN = 2.0  # The radius under which a map is small because its penalty is strong.
-_COLLAPSED = 0.1  # The radius of a map that the penalty has drawn into a point.
 _VERY_MANY = 1_000_000  # Questions, from which each fit of the search takes a noticeable time.
+_SAME_LAYOUT = 0.01  # A Procrustes distance.
+_LOOSER = (1 / 64, 1 / 16, 1 / 4, 1)  # Factors of alpha.
 FIXED = frozenset[str]()
 
 
@@ -88,20 +90,17 @@ class Search:
         ]
 
     def afresh(self, setting: Setting) -> Scores:
-        """From random starts with two spare axes, since few dimensions trap one."""
-        return self.moved(self.first(replace(setting, dimension=setting.dimension + 2)), dimension=setting.dimension)
+        """From new starts with spare axes, since few dimensions trap one."""
+        return self.moved(
+            self.first(replace(setting, dimension=setting.dimension + restarts.SPARE_AXES)), dimension=setting.dimension
+        )
 
     def first(self, setting: Setting) -> Scores:
-        """From random starts.
+        """From the graph of the asked pairs if the design is local, and otherwise from random starts.
 
         With few answers a weak penalty predicts nothing, and small steps from there only wander. Then leaps are tried.
         """
-        begin = [starts.at_random((self.n_items, setting.dimension), self.rng, setting.prior) for _ in self.training]
-        if self._unfolds(setting):
-            begin = [
-                stochastic.unfold(*weighted_rows(each.questions), start, self.rng, thread_count(self.n_jobs))
-                for each, start in zip(self.training, begin)
-            ]
+        begin = [restarts.graph_starts(each, setting)[:1] or [self._cloud(each, setting)] for each in self.training]
         best = self._judge(setting, begin, None)
         if "alpha" in self.free and not best.has_structure:
             last = best
@@ -129,9 +128,9 @@ class Search:
         """From the maps of a candidate, with some of its setting changed."""
         setting = replace(near.setting, **changes)
         if setting.dimension == 1 and self.order is not None:
-            return self._judge(setting, [starts.in_order(self.order, self.rng) for _ in self.training], near)
+            return self._judge(setting, [[starts.in_order(self.order, self.rng)] for _ in self.training], near)
         begin = [starts.resized(points, setting.dimension, self.rng, setting.prior) for points in near.points]
-        return self._judge(setting, begin, near)
+        return self._judge(setting, [[start] for start in begin], near)
 
     def tuned(self, candidate: Scores) -> Scores:
         """With the best penalty and noise for its dimension."""
@@ -140,25 +139,26 @@ class Search:
         return candidate if other is candidate else self.with_best_alpha(other)
 
     def with_best_alpha(self, candidate: Scores) -> Scores:
-        """Halve or double alpha for as long as that helps, and then try the lowest point between the last steps."""
+        """Halve or double alpha for as long as that helps, and then try the lowest point between the last steps.
+
+        A shrunken map feels squared distances whatever its noise law, and can predict a little better than the next
+        larger one. So a step without a gain ends the halving only once the map has grown.
+        """
         if "alpha" not in self.free:
             return candidate
-        best, log_losses = candidate, {candidate.setting.alpha: candidate.log_loss}
-        for factor in (0.5, 2.0):
-            last, stride = candidate, 1
-            for _ in range(12):
-                if factor < 1 and self._is_barely_held(last):
-                    break
-                last = self.moved(last, alpha=last.setting.alpha * factor**stride)
-                log_losses[last.setting.alpha] = last.log_loss
-                if best.or_better(last) is last:
-                    best, stride = last, 2 if last.log_loss < (1 - _FAR_FROM_BEST) * best.log_loss else 1
-                elif factor > 1 or geometry.radius_of(last.points[0]) > _COLLAPSED:
-                    break  # A collapsed map tells nothing yet.
-            if best is not candidate:
-                break
-        between = vertex(log_losses, best.setting.alpha)
-        return best if between is None else best.or_better(self.moved(best, alpha=between))
+        tuning = tune(
+            candidate.setting.alpha,
+            candidate,
+            lambda near, alpha: self.moved(near, alpha=alpha),
+            loosening=0.5,
+            is_past_best=lambda best, last, _: geometry.radius_of(last.points[0]) > _SHRUNKEN,
+            may_loosen=lambda last: not self._is_barely_held(last),
+            hurries=True,
+        )
+        between = tuning.between_steps()
+        if between == tuning.value:
+            return tuning.best
+        return tuning.best.or_better(self.moved(tuning.best, alpha=between))
 
     def with_best_noise(self, candidate: Scores) -> Scores:
         """Learn the power, and then the lapse. A map bends to suit its law, so each power needs a fit of its own."""
@@ -177,6 +177,40 @@ class Search:
             best.or_better(self.moved(best, lapse=lapse)) if abs(lapse - best.setting.lapse) >= _OTHER_LAPSE else best
         )
 
+    def is_local(self, candidate: Scores) -> bool:
+        """Whether its map puts the asked pairs much closer than others. Held-out ones then miss most of the layout."""
+        return self.training[0].asked.closeness(candidate.points[0]) < LOCAL
+
+    def unfolded(self, candidate: Scores) -> Scores:
+        """For local questions: the candidate, unless a much weaker penalty gives another layout that predicts as well.
+
+        A strong penalty can twist a map at no cost to its neighbourhoods. So these maps start from the graph under a
+        weak one, which is then raised for as long as their layout stays.
+        """
+        if "alpha" not in self.free or self.order is not None:
+            return candidate
+        weakest, *stronger = (factor * candidate.setting.alpha for factor in _LOOSER)
+        setting = replace(candidate.setting, alpha=weakest)
+        begin = [
+            [points, *restarts.graph_starts(each, setting), *restarts.starts_from_closer_pairs(each, setting)]
+            for each, points in zip(self.training, candidate.points)
+        ]
+        tried = [self._judge(setting, begin, candidate)]
+        if _have_one_layout(tried[0], candidate) and candidate.no_worse_than(tried[0]):
+            return candidate
+        for alpha in stronger:
+            raised = self.moved(tried[-1], alpha=alpha)
+            if not _have_one_layout(tried[0], raised):
+                break
+            tried.append(raised)
+        return simplest([*tried[::-1], candidate])
+
+    def _cloud(self, training: Observations, setting: Setting) -> np.ndarray:
+        start = starts.at_random((self.n_items, setting.dimension), self.rng, setting.prior)
+        if self._unfolds(setting):
+            return stochastic.unfold(*weighted_rows(training.questions), start, self.rng, thread_count(self.n_jobs))
+        return start
+
     def _is_barely_held(self, candidate: Scores) -> bool:
         """Whether the answers are noisy, and the penalty's prior is already wider than the map.
 
@@ -186,9 +220,12 @@ class Search:
         """
         if candidate.setting.prior:
             return False
-        width = 2 * candidate.setting.alpha * float(np.mean(candidate.points[0] ** 2)) / self.training[0].unit
-        is_held = width >= _LEAST_HOLD or geometry.radius_of(candidate.points[0]) < _SHRUNKEN
-        return self.training[0].loss == "logistic" and not is_held and candidate.row_accuracy()[0] < _NOISY
+        training = self.training[0]
+        if training.loss != "logistic" or candidate.row_accuracy()[0] >= _NOISY:
+            return False
+        stretch = training.asked.stretch(candidate.points[0])
+        width = 2 * candidate.setting.alpha * stretch.mean() / training.questions.usual_weight
+        return bool(width < _LEAST_HOLD and np.sqrt(stretch.sum()) >= _SHRUNKEN)
 
     def _unfolds(self, setting: Setting) -> bool:
         """Whether stochastic passes start each map. They need the rows, of which larger questions have too many."""
@@ -202,14 +239,14 @@ class Search:
         is_warm = near is not None and setting.dimension <= near.setting.dimension
         return *lbfgs.rough_limits(training), lbfgs.WARM_PATIENCE if is_warm else lbfgs.PATIENCE
 
-    def _judge(self, setting: Setting, begin: list[np.ndarray], near: Scores | None) -> Scores:
+    def _judge(self, setting: Setting, begin: list[list[np.ndarray]], near: Scores | None) -> Scores:
+        """Each fold keeps the lowest of the fits from its starts."""
         log.info("Judging dimension %d with alpha %.3g on held-out answers", setting.dimension, setting.alpha)
         threads = thread_count(self.n_jobs) if len(begin) == 1 else 1
         jobs = [
-            (setting.objective(each, threads), start, *self._limits(setting, each, near))
-            for each, start in zip(self.training, begin)
+            (each, setting, own, self._limits(setting, each, near), threads) for each, own in zip(self.training, begin)
         ]
-        fits = run_jobs(lbfgs.minimise, jobs, self.n_jobs, serial=not self.training[0].gains_from_threads, brief=True)
+        fits = run_jobs(restarts.lowest, jobs, self.n_jobs, serial=not self.training[0].gains_from_threads, brief=True)
         scores = self._scores(setting, [points for points, _ in fits], near)
         log.debug("%s: log loss %.5f after %d steps", setting, scores.log_loss, fits[0][1].iterations)
         return scores
@@ -219,6 +256,10 @@ class Search:
         return Scores(self.folds, maps, setting, setting.noise_law.power, near.calibrated[0] if near else None)
 
 
+def _have_one_layout(one: Scores, other: Scores) -> bool:
+    return geometry.procrustes(one.points[0], other.points[0])[1] < _SAME_LAYOUT
+
+
 def first_alpha(questions: Questions, n_items: int) -> float:
     """Well below the penalty at which noise alone would draw the map into a point."""
-    return 0.03 * questions.unit * float(np.sqrt(questions.n_asked / n_items))
+    return 0.03 * questions.usual_weight * float(np.sqrt(questions.n_asked / n_items))

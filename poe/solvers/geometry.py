@@ -47,6 +47,15 @@ def accuracy(points: np.ndarray, quadruplets: np.ndarray, weights: np.ndarray) -
     return float(np.average(correct(separations(points, quadruplets)), weights=weights))
 
 
+def random_triplets(n_items: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(count, 4) rows about three different items."""
+    anchor, step = rng.integers(n_items, size=count), rng.integers(1, n_items, size=count)
+    other_step = (step - 1 + rng.integers(1, n_items - 1, size=count)) % (n_items - 1) + 1
+    return np.column_stack([anchor, (anchor + step) % n_items, anchor, (anchor + other_step) % n_items]).astype(
+        np.int32
+    )
+
+
 def axis_signs(points: np.ndarray) -> np.ndarray:
     """Signs that make each centred axis rise with the order of the items, or else its first clear value positive."""
     trend = np.linspace(-1, 1, len(points)) @ points

@@ -2,11 +2,11 @@
 
 With d(i, j) = |f(x_i) - f(x_j)| for a network f, and means that are weighted over the rows,
 
-    on codes:     minimise  mean max(0, d(i, j) - d(k, l) + 1)          + alpha Var f
+    on codes:     minimise  mean max(0, d(i, j) - d(k, l) + 1)          + alpha sum stiffness d^2 / n
     on features:  minimise  mean ln(1 + exp(d(i, j)^2 - d(k, l)^2))     + alpha (|L|^2 + 4 sum |M|^2)
 
-Var f is summed over the axes, L is the linear path, and M is a layer's matrix. At alpha = 0 the first is the paper's
-loss, whose equations 2 and 4 have the sign reversed.
+The stiffness is that of the springs on the asked pairs, among n items. L is the linear path, and M is a layer's
+matrix. At alpha = 0 the first is the paper's loss, whose equations 2 and 4 have the sign reversed.
 """
 
 import logging
@@ -30,6 +30,7 @@ from poe.support.advice import advice
 log = logging.getLogger(__name__)
 _LAYER_PRICE = 4.0  # At the linear path's price, the layers memorise a few hundred items.
 _MUON_ON_CODES, _MUON_ON_FEATURES = 0.15, 0.05  # Step sizes.
+_IMITATING_STEPS, _GENTLE = 100, 0.3  # The second is a share of the usual step sizes.
 _LINEAR_RATE = 16  # Times Adam's step size, since one matrix has to make the whole map.
 # By optimiser: training has stalled when so many steps lower the objective by less than this share plus this amount.
 _STALLS = {"muon": (20, 0.03, 0.035), "adam": (50, 0.01, 0.003)}
@@ -41,6 +42,8 @@ class Settings:
     optimizer: str = "muon"
     learning_rate: float = LEARNING_RATE
     max_epochs: int = MAX_EPOCHS
+    stiffness: np.ndarray | None = None  # (rows, 2): each row's part of the springs on its pairs, for alpha on codes.
+    first_map: np.ndarray | None = None  # For the network to imitate before it sees the answers.
 
 
 class _Batch(NamedTuple):
@@ -49,6 +52,7 @@ class _Batch(NamedTuple):
     items: torch.Tensor | None  # None for every item, so that the inputs need no copy.
     rows: torch.Tensor  # (4, size) positions in ``items``.
     weights: torch.Tensor
+    stiffness: torch.Tensor | None  # (2, size), scaled so that a batch stands for all the rows.
 
 
 def train(
@@ -64,14 +68,17 @@ def train(
     """Keep the step sizes until progress stalls, and then lower them to 0 over as many epochs again.
 
     Noisy answers trap a map of few dimensions. So under a penalty, which keeps them small, it has spare axes at first.
+    A network that imitates a first map has none, as it would curl up in them.
 
     The host waits for the device only to read the objective, after 20 steps or more. ``callback`` then gets the points.
     """
     began, (n_steps, least_share, least_gain) = time.perf_counter(), _STALLS[settings.optimizer]
-    n_spare = SPARE_AXES if settings.alpha else 0
+    n_spare = SPARE_AXES if settings.alpha and settings.first_map is None else 0
     start = Network.at_random(design.layer_sizes(n_spare), rng, with_linear_path=design.has_features)
     with devices.own_modes(device):
         training = Training(start, design, inputs, quadruplets, weights, settings, device, rng)
+        if settings.first_map is not None:
+            training.imitate(settings.first_map)
         span, most = math.ceil(n_steps / len(training.batches)), math.ceil(settings.max_epochs / 2)
         best, held, has_stalled = math.inf, 0, False
         while held < most and not has_stalled:
@@ -115,7 +122,7 @@ class Training:
         self.settings, self.device, self.rng = settings, device, rng
         self.exact_inputs = torch.from_numpy(inputs.astype(np.float32, copy=False))  # On the host.
         self.inputs = self.exact_inputs.to(device, precision_of_layers(design, device))
-        self.batches = _batches(quadruplets, weights, len(inputs), design.batch_size, device, rng)
+        self.batches = _batches(quadruplets, weights, settings.stiffness, len(inputs), design.batch_size, device, rng)
         self._start_from(start)
 
     def _start_from(self, network: Network) -> None:
@@ -127,28 +134,44 @@ class Training:
         axes = np.linalg.eigh(np.cov(self.points().T))[1][:, ::-1]
         self._start_from(weights_of(self.module).moved(axes[:, :count]))
 
+    def imitate(self, points: np.ndarray) -> None:
+        """Learn these coordinates by least squares, and go on from there in steps too short to shake them up."""
+        target = torch.as_tensor(points, dtype=torch.float32, device=self.device)
+        for step in range(_IMITATING_STEPS):
+            items = self.batches[step % len(self.batches)].items
+            wanted = target if items is None else target.index_select(0, items)
+            self._step((self._points_of(items) - wanted).square().mean(), 1 - step / _IMITATING_STEPS)
+        self._start_from(weights_of(self.module))
+        self.rates = [(group, _GENTLE * rate) for group, rate in self.rates]
+
     def run_epoch(self, share_of_rates: float = 1.0) -> torch.Tensor:
         """One pass over the batches, in which nothing waits for the device. Return the mean objective, still on it."""
-        for group, rate in self.rates:
-            group["lr"] = share_of_rates * rate
         objectives = []
         for number in self.rng.permutation(len(self.batches)):
-            self.module.zero_grad()
             objective = self.objective(self.batches[number])
-            objective.backward()
-            for optimiser in self.optimisers:
-                optimiser.step()
+            self._step(objective, share_of_rates)
             objectives.append(objective.detach())
         return torch.stack(objectives).mean()
 
+    def _step(self, objective: torch.Tensor, share_of_rates: float) -> None:
+        for group, rate in self.rates:
+            group["lr"] = share_of_rates * rate
+        objective.backward()
+        for optimiser in self.optimisers:
+            optimiser.step()
+        self.module.zero_grad()
+
+    def _points_of(self, items: torch.Tensor | None) -> torch.Tensor:
+        return self.module(self.inputs if items is None else self.inputs.index_select(0, items))
+
     def objective(self, batch: _Batch) -> torch.Tensor:
         module = self.module
-        points = module(self.inputs if batch.items is None else self.inputs.index_select(0, batch.items))
+        points = self._points_of(batch.items)
         axes = points.T.contiguous()  # With few axes, arithmetic along the rows is twice as quick.
         near, far = ((_gather(axes, one) - _gather(axes, other)).square().sum(0) for one, other in batch.rows.split(2))
         if module.linear is None:
             losses = ((near + 1e-8).sqrt() - (far + 1e-8).sqrt() + 1).relu()
-            penalty = axes.var(dim=1, correction=0).sum()
+            penalty = 0.0 if batch.stiffness is None else batch.stiffness[0] @ near + batch.stiffness[1] @ far
         else:
             losses = torch.nn.functional.softplus(near - far)
             of_layers = sum(each.square().sum() for each in [*_hidden_matrices(module), module.output.weight])
@@ -194,6 +217,7 @@ def _gather(axes: torch.Tensor, items: torch.Tensor) -> torch.Tensor:
 def _batches(
     quadruplets: np.ndarray,
     weights: np.ndarray,
+    stiffness: np.ndarray | None,
     n_items: int,
     size: int,
     device: torch.device,
@@ -209,5 +233,9 @@ def _batches(
         if count > 1 and not is_named.all():
             rows, items = (np.cumsum(is_named) - 1)[rows], torch.as_tensor(np.flatnonzero(is_named), device=device)
         shares = torch.as_tensor(weights[part] / unit, dtype=torch.float32, device=device)
-        batches.append(_Batch(items, torch.tensor(rows, dtype=torch.int64, device=device), shares))
+        springs = None
+        if stiffness is not None:
+            scaled = np.ascontiguousarray(stiffness[part].T * (count / n_items), dtype=np.float32)
+            springs = torch.as_tensor(scaled, device=device)
+        batches.append(_Batch(items, torch.tensor(rows, dtype=torch.int64, device=device), shares, springs))
     return batches

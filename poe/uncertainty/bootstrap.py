@@ -1,7 +1,7 @@
 """How far each item could be from where the map puts it."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import stats
 from poe.answers import splitting
 from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.coverage import count_raters
+from poe.answers.questions import number_labels
 from poe.estimators.base import Estimator
 from poe.estimators.direct_recipe import DirectRecipe
 from poe.estimators.methods import method_of
@@ -20,10 +21,12 @@ from poe.solvers import geometry
 from poe.support.checks import require_count, require_memory
 from poe.support.jobs import run_jobs
 from poe.uncertainty import newcomers
-from poe.uncertainty.dependence import independent_units
-from poe.uncertainty.regions import Regions, aligned_draws, require_level
+from poe.uncertainty.dependence import Dependence, independent_units
+from poe.uncertainty.regions import Regions, aligned_draws, require_level, trust
 
 log = logging.getLogger(__name__)
+_ENOUGH_RATERS_TO_RESAMPLE = 4.5  # Effective ones.
+_MOST_LEFT_OUT = 8  # Raters who are left out in turn. The least busy go together.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +39,7 @@ class Bootstrap(Regions):
     replicates : (replicates, items, dimension)
         In the order of ``items``.
     by : {"rater", "trial", "row"}
-        What was resampled.
+        What the regions take for a sample of others like it.
     n_units : int
         How many of those there are.
     level : float
@@ -52,13 +55,21 @@ class Bootstrap(Regions):
     (10, 8, 2)
     """
 
+    # Unless whole raters were resampled: how many times their spread raised the variance, and that estimate's freedom.
+    widening: float = field(default=1.0, kw_only=True)
+    freedom: float | None = field(default=None, kw_only=True)
+
     method: ClassVar = "bootstrap"
 
     def quantile(self, together: int) -> float:
         """Hotelling's, which widens the region when its covariance rests on few raters or few replicates."""
         freedom = max(1 / (1 / (len(self.replicates) - 1) + 1 / max(self._n_effective_units - 1, 1)), together)
         spare = freedom - together + 1
-        return together * freedom / spare * float(stats.f.ppf(self.level, together, spare))
+        hotelling = together * freedom / spare * float(stats.f.ppf(self.level, together, spare))
+        if self.freedom is None:
+            return hotelling
+        if_known = stats.chi2.ppf(self.level, together) / together
+        return hotelling * float(stats.f.ppf(self.level, together, self.freedom) / if_known)
 
     def __repr__(self) -> str:
         return (
@@ -67,6 +78,8 @@ class Bootstrap(Regions):
 
     @property
     def _n_effective_units(self) -> float:
+        if self.freedom is not None:  # Their answers were resampled, and are many.
+            return 1e6
         return self.n_effective_raters if self.by == "rater" and self.n_effective_raters else self.n_units
 
     def _own_covariances_on(self, axes: list[int]) -> np.ndarray:
@@ -87,6 +100,7 @@ def bootstrap(
     """Refit a fitted model on resampled answers, to give each item a confidence region.
 
     Whole raters are resampled if there are at least five, otherwise whole trials, otherwise single questions.
+    With two to four raters, each is also left out in turn, and the replicates are widened by as much as they differ.
     A count of c is c questions. The dimension, ``alpha`` and ``beta`` stay as fitted. Raters' weights are fitted again.
     For OrdinalEmbedding each replicate also draws from the prior, so that the penalty does not make a seldom-asked item
     look certain.
@@ -123,19 +137,54 @@ def bootstrap(
         24.0 * n_replicates * model.embedding_.size, f"Keeping {n_replicates:,} replicates", "Ask for fewer."
     )
     answers = as_comparisons(answers)
-    by, n_units = independent_units(answers.questions, answers.trials is not None or answers.has_ratings)
+    has_trials = answers.trials is not None or answers.has_ratings
+    by, n_units = independent_units(answers.questions, has_trials)
+    resampled = independent_units(answers.questions, has_trials, _ENOUGH_RATERS_TO_RESAMPLE)[0]
     seeds = np.random.default_rng(random_state).integers(2**31, size=n_replicates)
     jobs = [
-        (recipe, fitted, answers, by, seeds[start : start + 5], start, n_replicates)
+        (recipe, fitted, answers, resampled, seeds[start : start + 5], start, n_replicates)
         for start in range(0, n_replicates, 5)
     ]
     replicates = np.concatenate(run_jobs(_replicates, jobs, recipe.workers(n_jobs)))
     replicates = aligned_draws(replicates, model.embedding_, replicates.var(axis=0).sum(axis=1))
+    dependence = None
+    if by != resampled:
+        replicates, dependence = _with_raters_spread(replicates, recipe, fitted, answers, seeds, n_jobs)
     if isinstance(recipe, DirectRecipe) and len(unasked := recipe.unasked):
         others = newcomers.by_stored_features(fitted, unasked, replicates, np.random.default_rng(seeds))
         replicates[:, unasked] = others.points + others.offsets[:n_replicates]
     n_raters, n_effective = count_raters(answers), answers.questions.n_effective_raters or None
-    return Bootstrap(model, replicates, by, n_units, level, n_raters=n_raters, n_effective_raters=n_effective)
+    regions = Bootstrap(model, replicates, by, n_units, level, n_raters=n_raters, n_effective_raters=n_effective)
+    return replace(regions, widening=dependence.ratio, freedom=dependence.freedom) if dependence else regions
+
+
+def _with_raters_spread(
+    replicates: np.ndarray,
+    recipe: Recipe,
+    fitted: FittedMap,
+    answers: Comparisons,
+    seeds: np.ndarray,
+    n_jobs: int | None,
+) -> tuple[np.ndarray, Dependence]:
+    """Replicates of resampled answers, widened by how far each rater moves the map."""
+    counts, rater = answers.questions.counts, number_labels(np.asarray(answers.questions.raters))
+    by_size = np.argsort(np.argsort(-np.bincount(rater, counts), kind="stable"))
+    units = np.minimum(by_size[rater], _MOST_LEFT_OUT - 1)
+    shares = np.bincount(units, counts) / counts.sum()
+    middle = replicates.mean(axis=0)
+    weights = trust(replicates.var(axis=0).sum(axis=1))
+
+    def move_by(unit: int) -> np.ndarray:
+        others = recipe.fit(answers.with_counts(counts * (units != unit)), int(seeds[0]), 1 - shares[unit], fitted)
+        without = geometry.aligned(others.coordinates(fitted.items), fitted.points, weights)
+        return (1 - shares[unit]) * (fitted.points - without)
+
+    moves = np.array(run_jobs(move_by, [(unit,) for unit in range(len(shares))], recipe.workers(n_jobs)))
+    between = weights @ np.einsum("una,u->n", moves**2, 1 / (1 - shares))
+    within = weights @ replicates.var(axis=0, ddof=1).sum(axis=1)
+    dependence, rng = Dependence(max(between / (within + 1e-30), 1.0), units, shares), np.random.default_rng(seeds)
+    widened = [dependence.widened(each - middle, np.tensordot(dependence.signs(rng), moves, 1)) for each in replicates]
+    return (middle + np.array(widened)).astype(np.float32), dependence
 
 
 def _replicates(

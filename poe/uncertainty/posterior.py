@@ -53,8 +53,6 @@ class Posterior(Bootstrap):
     (50, 8, 1)
     """
 
-    widening: float = field(kw_only=True)
-    freedom: float = field(kw_only=True)  # Of the estimate of that widening.
     own_covariances: np.ndarray = field(kw_only=True)  # Of the model's items.
 
     method: ClassVar = "posterior"
@@ -92,7 +90,7 @@ def posterior(
 ) -> Posterior:
     """Give each item a confidence region, from the posterior of its place in Laplace's approximation.
 
-    It needs no refits, and so suits a study of any size. From five raters up, the regions widen by as much as the
+    It needs no refits, and so suits a study of any size. From two raters up, the regions widen by as much as the
     raters differ. Raters' weights count as known, but their mean on each axis does not. The dimension stays as fitted.
 
     Parameters

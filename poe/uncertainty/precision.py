@@ -27,7 +27,7 @@ class Precision:
 
     def __init__(self, objective: Objective, points: np.ndarray, variances: np.ndarray | None = None) -> None:
         self.information, self.space, self.shape = Information(objective, points), objective.space, points.shape
-        self.variances = spread_of(objective, points).axis_variances if variances is None else variances
+        self.variances = spread_of(objective, points).prior_variances if variances is None else variances
 
     @property
     def is_dense(self) -> bool:
@@ -45,12 +45,12 @@ class Precision:
 
     def prior_pull(self, rng: np.random.Generator) -> np.ndarray:
         """A draw from N(0, inv(K) / variances). Added to the information's noise and solved, it gives a draw."""
-        return self.space.inverse_times(self.space.draw(self.shape[1], rng)) / np.sqrt(self.variances)
+        return self.space.noise(self.shape[1], rng) / np.sqrt(self.variances)
 
     def draws(self, pulls: np.ndarray, n_jobs: int | None) -> np.ndarray:
         """The offsets from the points that random pulls give."""
         left = np.einsum("naa,a->n", self.local_covariances, 1 / self.variances) / self.shape[1]
-        factors = np.sqrt(beyond_curvature(left * self.space.inverse_diagonal())).astype(np.float32)
+        factors = np.sqrt(beyond_curvature(left * self.space.inverse_diagonal(), self.shape[1])).astype(np.float32)
         return self.solve(pulls, n_jobs) * factors[:, None]
 
     def solve(self, pulls: np.ndarray, n_jobs: int | None) -> np.ndarray:

@@ -15,10 +15,9 @@ from poe.estimators.recipes import map_of
 from poe.model.primitives import squared_gap
 from poe.saving import archive
 from poe.solvers import geometry
-from poe.support.checks import counted, require_count
+from poe.support.checks import require_count
 from poe.support.files import PathLike
 from poe.uncertainty import newcomers
-from poe.uncertainty.dependence import FEWEST_RATERS
 from poe_graphs import compiled
 
 _MOST_WORK = 2_000_000_000  # Draws times coordinates times rivals. Past this an item has fewer rivals.
@@ -58,15 +57,10 @@ class Regions:
         """In a sentence, whom the regions hold for."""
         if self.by == "rater":
             return f"They allow for differences among the {self.n_units:,} raters, and so hold for others like them."
-        if self.n_raters and self.n_raters >= FEWEST_RATERS and self.n_effective_raters:
-            return (
-                f"They hold only for the raters who gave most of the answers: with such uneven shares, the "
-                f"{self.n_raters:,} count as {self.n_effective_raters:.1f}, and it takes {FEWEST_RATERS} to allow for "
-                "how people differ."
-            )
+        if self.n_raters == 1:
+            return "They hold for this rater only."
         if self.n_raters:
-            whom = "this rater" if self.n_raters == 1 else f"these {counted(self.n_raters, 'rater')}"
-            return f"They hold for {whom} only: it takes {FEWEST_RATERS} to allow for how people differ."
+            return f"They hold for these {self.n_raters:,} raters only, and most for whoever gave the most answers."
         return "They take all the answers to come from raters who are alike, as no rater is named."
 
     def to_frame(self) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """The published losses, which know only rows. Questions of other kinds are flattened for them, and ties are not used.
 
 Each takes the squared distances a of the closer pairs and b of the farther, and the dimension. It returns the loss of
-each row and its slopes in a and in b. None has a scale of its own to tune: the L2 penalty sets the scale.
+each row and its slopes in a and in b. None has a scale of its own to tune: the penalty sets the scale.
 """
 
 from collections.abc import Callable

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg, sparse
 from sklearn.metrics.pairwise import euclidean_distances
 
 from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution, spectrum_of
@@ -12,6 +13,7 @@ from poe.solvers.geometry import squared_distances
 from poe.solvers.report import relative_gap
 
 _NOTHING = 1e-7  # As a share of the objective.
+_SPENT, _MOST_SPARE = 0.8, 10  # The share of the spare gap that the guess at a divisor uses, and its limit in aims.
 MOST_TO_DECOMPOSE = 2000  # Items. With more, the identity kernel's dual matrix is never formed.
 
 
@@ -22,16 +24,14 @@ class Certificate(NamedTuple):
     gap: float
 
 
-def certify(
-    problem: KernelProblem, solution: Solution, *, with_bound: bool = True, leeway: float = 1e-4
-) -> Certificate:
+def certify(problem: KernelProblem, solution: Solution, *, with_bound: bool = True, aim: float = 1e-3) -> Certificate:
     """Scale the point to fit the cap, or to its best size; clip the multipliers to their range; and value both.
 
-    Where an eigenvalue is only estimated, allowing for its error may add ``leeway`` to the gap.
+    Where an eigenvalue is only estimated, no smaller gap than ``aim`` is sought.
     """
     solution = replace(solution, blocks=problem.centred(solution.blocks))
     points, prices = problem.points(solution.blocks), problem.beta * problem.weights
-    complexity = problem.gamma * sum(np.sum(block**2) for block in solution.blocks)
+    complexity = problem.axis_prices(solution.blocks).sum()
     closer, farther = squared_distances(points, problem.pairs)[problem.edges].T
     if problem.loss == "logistic":
         scale = 1.0
@@ -48,7 +48,7 @@ def certify(
     )
     cost = scale * complexity + prices @ problem.slacks(scale * (farther - closer))
     objective = cost if problem.cap is None else scale * np.sum(points**2) - cost
-    bound = _bound(problem, solution, leeway) if with_bound else np.nan
+    bound = _bound(problem, solution, objective, aim) if with_bound else np.nan
     return Certificate(solution, float(objective), bound, relative_gap(objective, bound, problem.negligible))
 
 
@@ -57,7 +57,7 @@ def without_idle_axes(problem: KernelProblem, solution: Solution) -> Solution:
     if problem.cap is not None or problem.diagonal:
         return solution
     points, prices = problem.points(solution.blocks), problem.beta * problem.weights
-    sizes = problem.gamma * np.concatenate([np.sum(block**2, axis=0) for block in solution.blocks])
+    sizes = problem.axis_prices(solution.blocks)
 
     def separations(axes: np.ndarray) -> np.ndarray:
         closer, farther = squared_distances(axes, problem.pairs)[problem.edges].T
@@ -85,11 +85,12 @@ def _is_too_large(factor: Any) -> bool:
     return isinstance(factor, Identity) and factor.n_items > MOST_TO_DECOMPOSE
 
 
-def _bound(problem: KernelProblem, solution: Solution, leeway: float) -> float:
+def _bound(problem: KernelProblem, solution: Solution, objective: float, aim: float) -> float:
     """Weak duality, with multipliers a for the constraints and mu for the cap.
 
     margin: once a is scaled so that gamma I + F' Lap F is PSD for every kernel, no objective is below a'e. For the
-    logistic loss that is beta sum w e H(a / beta w), where H is the binary entropy.
+    logistic loss that is beta sum w e H(a / beta w), where H is the binary entropy. For the identity kernel, that
+    matrix is P + Lap.
 
     variance: no objective is above cap sum(mu) - a'e + t (n - 1) cap / 2. Here (n - 1) cap / 2 is the most variance
     that the cap allows, and t >= 0 is the least for which gamma I + F' Lap F - (1 - t) F'F is PSD for every kernel.
@@ -98,17 +99,16 @@ def _bound(problem: KernelProblem, solution: Solution, leeway: float) -> float:
     """
     laplacian = problem.laplacian(solution)
     gain = problem.gain(solution.multipliers)
+    if _is_too_large(problem.factors[0]):
+        return problem.gain(solution.multipliers / _safe_divisor(problem, solution, laplacian, objective, aim))
 
     def least_ratio(number: int) -> float:
         factor = problem.factors[number]
         if not factor.shape[1]:
             return np.inf
-        if _is_too_large(factor):
-            loss = 1 - problem.gain(solution.multipliers / (1 + leeway)) / (gain or 1.0)  # From an error of that size.
-            precision = problem.gamma * leeway / max(loss / leeway, 0.01)
-            return lowest_eigenvalue_limit(laplacian, precision, problem.threads)
         if isinstance(factor, Identity):
-            return float(np.linalg.eigvalsh(laplacian.toarray())[0])
+            [lowest] = linalg.eigvalsh(laplacian.toarray(), problem.penalty.toarray(), subset_by_index=(0, 0))
+            return problem.gamma * float(lowest)
         operator = laplacian.toarray() if laplacian.nnz > problem.n_items**2 / 20 else laplacian
         spectrum, dual = spectrum_of(factor), factor.T @ (operator @ factor)
         metric = np.ones(len(spectrum))
@@ -126,6 +126,24 @@ def _bound(problem: KernelProblem, solution: Solution, leeway: float) -> float:
     if problem.cap is None:
         return problem.gain(solution.multipliers / max(1.0, -least / problem.gamma))
     return float(problem.cap * (solution.cap_multipliers.sum() + max(0.0, -least) * (problem.n_items - 1) / 2) - gain)
+
+
+def _safe_divisor(
+    problem: KernelProblem, solution: Solution, laplacian: sparse.csr_array, objective: float, aim: float
+) -> float:
+    """An s for which P + Lap / s is PSD, with neither matrix decomposed.
+
+    The first guess is about the largest s that still proves the aim. The larger it is, the further the lowest
+    eigenvalue is above 0, and the sooner Lanczos's method shows that. If it shows only -e, then s (1 + e / gamma) will
+    do, since no eigenvalue of P is below gamma.
+    """
+    gain = problem.gain(solution.multipliers)
+    loss_rate = (gain - problem.gain(solution.multipliers / (1 + aim))) / aim
+    spare = max(gain - (1 - aim) * objective, 0.0)
+    guess = 1 + min(_SPENT * spare / max(loss_rate, 0.01 * objective), _MOST_SPARE * aim)
+    dual = problem.penalty + laplacian / guess
+    lowest = lowest_eigenvalue_limit(dual, 0.0, problem.threads, relative=1.0)
+    return guess * (1 + max(-lowest, 0.0) / problem.gamma)
 
 
 def best_stretch(complexity: float, separations: np.ndarray, margins: np.ndarray, prices: np.ndarray) -> float:

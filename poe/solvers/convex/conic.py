@@ -100,6 +100,8 @@ def solve_soft(
         xi = cp.multiply(e, cp.logistic(-separations / e))
         constraints = [d[closer] + separations <= d[farther]]
     cost = problem.gamma * complexity + problem.beta * problem.weights @ xi
+    if problem.springs is not None:
+        cost += problem.springs @ d
     if problem.cap is None:
         objective = cp.Minimize(cost)
     else:

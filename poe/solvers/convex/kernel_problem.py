@@ -7,7 +7,8 @@ xi = e ln(1 + exp(-z)) in its place.
     margin:    minimise  gamma sum_p Tr(W_p K_p) + beta sum w xi
     variance:  maximise  sum_p [Tr(K_p W_p K_p) - gamma Tr(W_p K_p)] - beta sum w xi,   with every d <= cap
 
-Soft POE is the margin problem on the identity kernel, with gamma = 1 and the weights w / e.
+Soft POE is the margin problem on the identity kernel, with the weights w / e. Its penalty Tr(P A) is
+gamma Tr(A) plus the sum of stiffness * d over springs on the pairs. The plain trace has gamma = 1 and no springs.
 
 Here K_p = F_p F_p', where F_p has orthogonal columns, and F_p' W_p F_p = L_p L_p'. So the items' coordinates are the
 blocks F_p L_p side by side, Tr(W_p K_p) = |L_p|^2 and Tr(K_p W_p K_p) = |F_p L_p|^2.
@@ -15,6 +16,7 @@ blocks F_p L_p side by side, Tr(W_p K_p) = |L_p|^2 and Tr(K_p W_p K_p) = |F_p L_
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -78,6 +80,7 @@ class KernelProblem:
     cap: float | None  # None for the margin objective.
     threads: int = 1
     loss: str = "hinge"
+    springs: np.ndarray | None = None  # The stiffness on each of ``pairs``. Only the identity kernel may have them.
 
     @classmethod
     def of(cls, graph: Any, factors: list[Any], loss: str, threads: int, in_margins: bool) -> "KernelProblem":
@@ -100,6 +103,23 @@ class KernelProblem:
     def negligible(self) -> float:
         """The variance objective can be 0 at its optimum. A gap is relative to no less than this."""
         return 1e-4 * (self.cap or 0.0) * (self.n_items - 1) / 2
+
+    @property
+    def mean_price(self) -> float:
+        """The mean of P's diagonal."""
+        return self.gamma + (0.0 if self.springs is None else 2 * float(self.springs.sum()) / self.n_items)
+
+    @cached_property
+    def penalty(self) -> sparse.csr_array:
+        """P, for the identity kernel."""
+        on_items = self.gamma * sparse.eye_array(self.n_items, format="csr")
+        return on_items if self.springs is None else on_items + self._laplacian_of(self.pairs, self.springs)
+
+    def axis_prices(self, blocks: list[np.ndarray]) -> np.ndarray:
+        """What each axis adds to the penalty."""
+        if self.springs is not None:
+            return np.sum(blocks[0] * (self.penalty @ blocks[0]), axis=0)
+        return self.gamma * np.concatenate([np.sum(block**2, axis=0) for block in blocks])
 
     def points(self, blocks: list[np.ndarray]) -> np.ndarray:
         return np.hstack([factor @ block for factor, block in zip(self.factors, blocks)])
@@ -136,8 +156,11 @@ class KernelProblem:
     def laplacian(self, solution: Solution) -> sparse.csr_array:
         """Lap, such that Tr(X' Lap X) is the multipliers' sum of d(i, j) - d(k, l) and of the capped distances."""
         closer, farther = (np.bincount(ends, solution.multipliers, len(self.pairs)) for ends in self.edges.T)
-        first, second = np.vstack([self.pairs, solution.capped_pairs], dtype=np.int32).T
-        pulls = np.concatenate([closer - farther, solution.cap_multipliers])
+        pairs = np.vstack([self.pairs, solution.capped_pairs], dtype=np.int32)
+        return self._laplacian_of(pairs, np.concatenate([closer - farther, solution.cap_multipliers]))
+
+    def _laplacian_of(self, pairs: np.ndarray, pulls: np.ndarray) -> sparse.csr_array:
+        first, second = pairs.T
         used = pulls != 0
         links = sparse.csr_array((pulls[used], (first[used], second[used])), shape=(self.n_items,) * 2)
         links = links + links.T

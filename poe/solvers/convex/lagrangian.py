@@ -46,6 +46,7 @@ class Hinges:
         if self.capped:
             stiffness = ceiling * min(3, 1e4 * pressure)
         self.stiffness, self.ceiling, self.cap_stiffness = stiffness.astype(real), ceiling.astype(real), 400 * pressure
+        self.springs = None if problem.springs is None else (problem.springs / self.force).astype(real)
         self.safety, self.multipliers = np.zeros((2, self.n_hinges))
         if start is None:
             self._set_caps(np.empty((0, 2), dtype=np.int32), np.empty(0))
@@ -82,8 +83,14 @@ class Hinges:
         self._aim()
 
     def pull_by(self, slopes: np.ndarray) -> None:
-        """Make :meth:`pull` the product with the Laplacian of these slopes."""
+        """Make :meth:`pull` the product with the Laplacian of these slopes, and of any springs."""
         penalties.gather_pulls(self.edges, slopes.astype(self.real, copy=False), self.n_hinges, self.pulls)
+        if self.springs is not None:
+            self.pulls[:-1] += self.springs
+
+    def stretching(self, squares: np.ndarray) -> float:
+        """What the springs cost at these squared distances."""
+        return 0.0 if self.springs is None else float(self.springs @ squares[:-1])
 
     def pull_by_bends(self) -> None:
         """Make :meth:`pull` the product with the Laplacian of the penalties' second derivatives."""

@@ -11,11 +11,13 @@ from scipy import linalg, sparse
 from poe.support.jobs import run_chunks
 
 RISK = 1e-6  # The chance that the limit is wrong.
-_STRIDE, _MOST_STRIDES = 50, 200  # The steps between two looks at the estimate, which share the risk.
+_STRIDE, _MOST_STRIDES = 50, 400  # The steps between two looks at the estimate, which share the risk.
 
 
-def lowest_eigenvalue_limit(matrix: sparse.csr_array, precision: float, threads: int = 1) -> float:
-    """Go on until no more than ``precision`` need be taken off, or for 10,000 steps."""
+def lowest_eigenvalue_limit(
+    matrix: sparse.csr_array, precision: float, threads: int = 1, *, relative: float = 0.0
+) -> float:
+    """Go on until what must be taken off is within ``precision`` plus ``relative`` estimates, or for 20,000 steps."""
     size = matrix.shape[0]
     parts = [matrix[rows[0] : rows[-1] + 1] for rows in np.array_split(np.arange(size), min(threads, size))]
     exponent = np.log(2 * 1.648 * np.sqrt(size) * _MOST_STRIDES / RISK)
@@ -33,7 +35,7 @@ def lowest_eigenvalue_limit(matrix: sparse.csr_array, precision: float, threads:
             [lowest], [highest] = (linalg.eigvalsh_tridiagonal(diagonal, beside, "i", (k, k)) for k in (0, step - 1))
             share = 0.0 if is_exhausted else (exponent / (2 * step - 1)) ** 2
             error = share * (highest - lowest) / (1 - 2 * share)
-            if error <= precision:
+            if error <= precision + relative * abs(lowest):
                 break
         beside.append(length)
         vector, previous = image / length, vector

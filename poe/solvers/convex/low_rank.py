@@ -44,7 +44,7 @@ def solve(
             estimate, additions = run.review(tol) if proved or iterations < max_iter else (tol, [])
             if estimate <= aim or iterations >= max_iter:
                 solution = without_idle_axes(problem, run.solution())
-                proof = certify(problem, solution, with_bound=proved, leeway=0.6 * max(tol - estimate, tol / 2))
+                proof = certify(problem, solution, with_bound=proved, aim=tol)
                 if not proved or proof.gap <= tol or iterations >= max_iter:
                     break
                 if run.is_rough:  # Its search for new axes has missed one, and might go on missing it.
@@ -83,8 +83,11 @@ class Run:
             for spectrum, scale in zip(spectra, self.scales)
         ]
         self.spectra = [spectrum / scale**2 for spectrum, scale in zip(spectra, self.scales)]
+        self.penalty = None if problem.springs is None else (problem.penalty / rows.force).astype(real)
         self.searches = [
-            AxisSearch(factor, spectrum, cost, np.sqrt(spectrum / rows.force if self.capped else cost), number)
+            AxisSearch(
+                factor, spectrum, cost, np.sqrt(spectrum / rows.force if self.capped else cost), number, self.penalty
+            )
             for number, (factor, spectrum, cost) in enumerate(zip(self.factors, self.spectra, self.costs))
         ]
         self.blocks = [np.zeros((factor.shape[1], 0), dtype=real) for factor in self.factors]
@@ -130,7 +133,8 @@ class Run:
         given = self.rows.pull, tol, self.is_rough, real
         found = self.problem.for_each_kernel(lambda p: self.searches[p].find(self.blocks[p], *given), on_dual=True)
         lowest, additions = zip(*found)
-        return self.rows.gap(self._price(self.blocks), min(lowest), tol), list(additions)
+        price = self._price(self.blocks) + self.rows.stretching(self.rows.distances)
+        return self.rows.gap(price, min(lowest), tol), list(additions)
 
     def descend(self, most: int) -> int:
         """Take L-BFGS steps on the penalised objective, and return how many."""
@@ -163,8 +167,9 @@ class Run:
             self.problem.for_each_kernel(move)
             self.rows.follow(X, V)
             priced = cost * direction
-            of_price = 2 * float(priced @ point), float(priced @ direction)
-            t = self.rows.advance(self.rows.linear, self.rows.square, *of_price)
+            linear_price = 2 * float(priced @ point) + self.rows.stretching(self.rows.linear)
+            square_price = float(priced @ direction) + self.rows.stretching(self.rows.square)
+            t = self.rows.advance(self.rows.linear, self.rows.square, linear_price, square_price)
             if t == 0:
                 return step
             direction *= t
@@ -187,6 +192,7 @@ class Run:
             ):  # Each item's own: twice the sum of stiffness (x_i - x_j)^2 over its pairs.
                 own = (4 * X * pulled - 2 * self.rows.pull(X * X))[:, span].clip(0)
                 bending = own + typical * self.rows.pull_on_items()[:, None]
+                cost = cost if self.penalty is None else self.penalty.diagonal()
             else:
                 bending = np.outer(spectrum, along[span])
             parts.append(1 / (np.abs(cost)[:, None] + bending))
@@ -205,7 +211,8 @@ class Run:
         V /= size
         self.rows.follow(V, V)
         square = self.rows.square
-        t = self.rows.advance(square, np.zeros_like(square), self._price(additions) / size**2, 0.0)
+        price = self._price(additions) / size**2 + self.rows.stretching(square)
+        t = self.rows.advance(square, np.zeros_like(square), price, 0.0)
         stretch = self.real(np.sqrt(max(t, 1e-4)) / size)
         self.blocks = [np.hstack([block, stretch * more]) for block, more in zip(self.blocks, additions)]
         self.rows.measure(self._points(self.blocks))

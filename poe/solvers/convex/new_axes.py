@@ -1,8 +1,10 @@
 """Find the directions in which one kernel's dual matrix is negative. Each is an axis that would lower the objective."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import linalg, sparse
 
 from poe.solvers.convex.certificate import MOST_TO_DECOMPOSE
 from poe.solvers.convex.kernel_problem import Identity
@@ -16,9 +18,21 @@ _EDGE = 0.03  # The filter damps the dual's eigenvalues from here up.
 
 
 class AxisSearch:
-    """For the dual matrix F' Lap F + diag(cost), whose rows and columns are divided by ``metric``."""
+    """For the dual matrix F' Lap F + diag(cost), whose rows and columns are divided by ``metric``.
 
-    def __init__(self, factor: Any, spectrum: np.ndarray, cost: np.ndarray, metric: np.ndarray, seed: int) -> None:
+    With springs, Lap includes them, and the eigenvalues are relative to the whole ``penalty`` P.
+    """
+
+    def __init__(
+        self,
+        factor: Any,
+        spectrum: np.ndarray,
+        cost: np.ndarray,
+        metric: np.ndarray,
+        seed: int,
+        penalty: sparse.csr_array | None,
+    ) -> None:
+        self.penalty = penalty
         self.factor, self.spectrum, self.cost, self.metric = factor, spectrum, cost, metric
         self.is_free, self.rng = isinstance(factor, Identity), np.random.default_rng(seed)
         self.earlier = np.empty((len(cost), 0), dtype=np.float32)  # The next search goes on from these.
@@ -43,8 +57,17 @@ class AxisSearch:
 
     def _exactly(self, block: np.ndarray, pull: Product, count: int, real: Any) -> tuple[np.ndarray, np.ndarray]:
         factor = np.eye(len(block), dtype=block.dtype) if self.is_free else self.factor
-        dual = ((factor.T @ pull(factor) + np.diag(self.cost)) / np.outer(self.metric, self.metric)).astype(real)
-        return lowest_dense_eigenpairs(dual, count)
+        dual = factor.T @ pull(factor) + np.diag(self.cost)
+        if self.penalty is None:
+            return lowest_dense_eigenpairs((dual / np.outer(self.metric, self.metric)).astype(real), count)
+        values, vectors = lowest_dense_eigenpairs(self._whitening.T @ dual.astype(real) @ self._whitening, count)
+        return values, _of_length_one(self._whitening @ vectors)
+
+    @cached_property
+    def _whitening(self) -> np.ndarray:
+        """W, for which W' P W = I."""
+        assert self.penalty is not None
+        return linalg.inv(linalg.cholesky(self.penalty.toarray().astype(float))).astype(self.penalty.dtype)
 
     def _roughly(self, block: np.ndarray, pull: Product, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Only without a cap. The cost is then one number, so the dual is the identity plus a multiple of F' Lap F."""
@@ -57,11 +80,20 @@ class AxisSearch:
         guesses = np.hstack([self.earlier, fresh], dtype=block.dtype)
         if self.is_free:  # Its products are cheap, and its lowest eigenvalues lie close together.
             span, guesses = _span(block), guesses[:, :count]
-            guesses, depth = filtered(times, guesses - span @ (span.T @ guesses), (_EDGE - 1) * cost), 2
+            price = cost if self.penalty is None else float(self.penalty.diagonal().mean())
+            guesses, depth = filtered(times, guesses - span @ (span.T @ guesses), _EDGE * price - cost), 2
         n_found = count + (block.shape[1] if self.is_free else _NEW_AXES)
         values, vectors = lowest_eigenpairs(times, np.hstack([block, guesses]), n_found, depth)
         self.earlier, n_kept = _outside(vectors, block)[:, : _NEW_AXES // 2], n_found if self.is_free else count
-        return 1 + values[:n_kept] / cost, vectors[:, :n_kept]
+        if self.penalty is None:
+            return 1 + values[:n_kept] / cost, vectors[:, :n_kept]
+        prices = (vectors.T @ (self.penalty @ vectors)).astype(float)
+        values, mixtures = linalg.eigh(np.diag(cost + values.astype(float)), prices)
+        return values, _of_length_one(vectors @ mixtures.astype(vectors.dtype))
+
+
+def _of_length_one(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=0)
 
 
 def _span(block: np.ndarray) -> np.ndarray:

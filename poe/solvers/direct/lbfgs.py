@@ -42,7 +42,7 @@ def minimise(
     value, gradient = objective(vector)
     has_prior = isinstance(objective, Objective) and isinstance(objective.space, FeatureSpace)
     n_free = min(len(vector), len(objective.observations.questions)) if has_prior else len(vector)
-    values, status, negligible = [value], "stopped", tol * n_free * objective.observations.unit
+    values, status, negligible = [value], "stopped", tol * n_free * objective.observations.questions.usual_weight
     negligible *= patience / PATIENCE
     while len(values) <= max_iter and status == "stopped":
         direction = memory.direction(gradient)

@@ -1,0 +1,89 @@
+"""Yardsticks that owe nothing to held-out answers: planted points, and the artists' tags. Each beside cblearn."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, stats
+from scipy.spatial.distance import pdist, squareform
+from sklearn.base import clone
+from sklearn.feature_extraction.text import TfidfTransformer
+
+import poe
+from benchmarks import planted, studies
+from benchmarks.calibration import FIRST_SEED
+from benchmarks.harness import Cblearn, table
+from poe.solvers import geometry
+
+N_SEEDS = 4
+PEER_LOSSES = {"SOE": {"n_init": 1}, "TSTE": {}, "CKL": {}}
+
+
+class OnArtists(NamedTuple):
+    accuracy: float
+    shared_tags: float  # The mean cosine between the tags of an artist and of each of their ten nearest.
+    correlation: float  # Spearman's, between the distances on the map and those of the tags.
+
+
+def tag_cosines(artists):
+    """Of sublinear TF-IDF, among those of these artists that have tags."""
+    tags = pd.read_csv(studies.DATA / "aset400/tags.csv", dtype={"item": str})
+    counts = tags[tags["item"].isin(artists)].pivot_table("count", "item", "feature", "sum", fill_value=0)
+    vectors = TfidfTransformer(sublinear_tf=True).fit_transform(sparse.csr_matrix(counts.to_numpy(float)))
+    return pd.DataFrame((vectors @ vectors.T).toarray(), counts.index)
+
+
+def over_folds(points_from):
+    """Means over five folds by trial. ``points_from`` maps training answers to coordinates for all their items."""
+    answers = studies.read("aset400/answers.csv")
+    cosines, found = tag_cosines(answers.items), []
+    for fold in range(5):
+        train, test = answers[answers.trials % 5 != fold], answers[answers.trials % 5 == fold]
+        points = points_from(train)
+        distances = pdist(pd.DataFrame(points, answers.items).loc[cosines.index])
+        nearest = np.argsort(squareform(distances) + np.diag(np.full(len(cosines), np.inf)), axis=1)[:, :10]
+        shared = np.take_along_axis(cosines.to_numpy(), nearest, axis=1).mean()
+        correlation = stats.spearmanr(distances, 1 - squareform(cosines, checks=False))[0]
+        found.append((geometry.accuracy(points, test.quadruplets, test.weights), shared, correlation))
+    return OnArtists(*np.mean(found, axis=0))
+
+
+def on_artists(model):
+    return over_folds(lambda train: clone(model).fit(train).embedding_)
+
+
+def tags():
+    """cblearn gets the loss and dimension that its search chooses in the benchmark ``studies``."""
+    models = {
+        "`OrdinalEmbedding`": poe.OrdinalEmbedding(random_state=0),
+        "Soft POE": poe.POE(beta="auto", random_state=0),
+        'Soft POE with `penalty="trace"`': poe.POE(beta="auto", penalty="trace", random_state=0),
+        "`OENN`": poe.OENN(random_state=0),
+    }
+    found = {name: on_artists(model) for name, model in models.items()}
+    with Cblearn() as peer:
+        settings = {"n_components": 16, "backend": "scipy", "max_iter": 300}
+        found["cblearn's CKL, 16 dimensions"] = over_folds(lambda train: peer.fit("CKL", train, **settings)[0])
+    rows = [(name, f"{a:.3f}", f"{b:.3f}", f"{c:.2f}") for name, (a, b, c) in found.items()]
+    return table(["Method", "Test accuracy", "Tags shared with the ten nearest", "Correlation with the tags"], rows)
+
+
+def planted_points():
+    """cblearn is told the true dimension, and gets whichever of three losses recovers the points best."""
+    rows = []
+    with Cblearn() as peer:
+        for name, design in planted.DESIGNS.items():
+            ours, theirs = [], []
+            for seed in range(FIRST_SEED, FIRST_SEED + (N_SEEDS if design.n_items < 1000 else 1)):
+                truth, answers = design.study(seed)
+                models = poe.OrdinalEmbedding(), poe.POE(beta="auto"), poe.OENN()
+                ours.append(
+                    [planted.recovery(each.set_params(random_state=seed).fit(answers), truth) for each in models]
+                )
+                tests = poe.datasets.simulate_answers(truth, 20_000, random_state=0)
+                settings = {"n_components": design.dimension, "backend": "scipy", "max_iter": 300}
+                maps = [peer.fit(loss, answers, **settings, **own)[0] for loss, own in PEER_LOSSES.items()]
+                theirs.append([geometry.accuracy(each, tests.quadruplets, tests.weights) for each in maps])
+            means = *np.mean(ours, axis=0), np.mean(theirs, axis=0).max()
+            rows.append((name, *(f"{each:.2f}" for each in means)))
+    return table(["Questions", "`OrdinalEmbedding`", "Soft POE", "`OENN`", "cblearn"], rows)

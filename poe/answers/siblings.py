@@ -1,0 +1,186 @@
+"""Infer which triplets came from one answer, where the trials were dropped when the answers were flattened.
+
+Such rows share a pair. If one is held out while its siblings train, it is partly known: the held-out accuracy is too
+high, and every search learns to memorise.
+
+Grouping rows by what was *shown* is always safe. Grouping them by the pair that was *chosen* is not, since training
+would then see that pair only when it lost. So that is done only where the rows prove to be picks of one size.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+_FEWEST_ROWS, _FEWEST_TRIALS = 60, 30
+_MOST_ROWS_TO_MATCH = 2_000_000  # Among more, only their order is looked at.
+_PREVIEW = 20_000  # Rows that are enough for a first look.
+_LARGEST_TRIAL = 0.05  # As a share of the rows.
+_OFTEN, _NEARLY_ALL = 0.25, 0.9  # Shares of the rows.
+_BEYOND_CHANCE = 1.3  # Times as many shared pairs as random questions would have.
+
+
+class _Triplets(NamedTuple):
+    anchor: np.ndarray
+    closer: np.ndarray
+    farther: np.ndarray
+    counts: np.ndarray
+    rater: np.ndarray
+
+    def head(self, size: int) -> "_Triplets":
+        return _Triplets(*(column[:size] for column in self))
+
+    def triads(self) -> np.ndarray:
+        """A key for the three items of each row, whatever their roles."""
+        bits = np.random.PCG64(0).random_raw(max(column.max() for column in self[:3]) + 1)
+        return bits[self.anchor] + bits[self.closer] + bits[self.farther]
+
+    def pairs(self) -> np.ndarray:
+        """(2, rows): keys for the closer pair and the farther, whichever end is the anchor."""
+        others = np.array([self.closer, self.farther], dtype=np.int64)
+        return (np.minimum(self.anchor, others) << 32) + np.maximum(self.anchor, others)
+
+    def options(self) -> np.ndarray:
+        """As :meth:`pairs`, but each end as the anchor has a key of its own."""
+        return (self.anchor.astype(np.int64) << 32) + np.array([self.closer, self.farther])
+
+
+def infer_trials(quadruplets: np.ndarray, counts: np.ndarray, rater: np.ndarray | None) -> np.ndarray | None:
+    """A number for each row's trial, or None if the rows show no sign of being flattened answers."""
+    if len(quadruplets) < _FEWEST_ROWS or not np.array_equal(quadruplets[:_PREVIEW, 0], quadruplets[:_PREVIEW, 2]):
+        return None
+    rater = np.broadcast_to(0, len(counts)) if rater is None else rater
+    rows = _Triplets(quadruplets[:, 0], quadruplets[:, 1], quadruplets[:, 3], counts, rater)
+    rules: list[Callable[[_Triplets], np.ndarray | None]] = [_by_runs]
+    if len(quadruplets) <= _MOST_ROWS_TO_MATCH and _pairs_often_recur(rows):
+        rules += [_by_triads, _by_shared_pairs, _by_even_picks]
+    for rule in rules:
+        trials = rule(rows)
+        if trials is not None and _are_small(trials):
+            return trials
+    return None
+
+
+def _pairs_often_recur(rows: _Triplets) -> bool:
+    """A quick look, at the pairs of a sample of the items. Siblings share at least half of theirs."""
+    is_sampled = np.arange(rows.anchor.max() + 1) % (len(rows.anchor) // _PREVIEW + 1) == 0
+    pairs = []
+    for other in (rows.closer, rows.farther):
+        low = np.minimum(rows.anchor, other)
+        some = np.flatnonzero(is_sampled[low])
+        pairs.append((low[some].astype(np.int64) << 32) + np.maximum(rows.anchor[some], other[some]))
+    return bool(pd.Index(np.concatenate(pairs)).duplicated(keep=False).mean() > _OFTEN)
+
+
+def _are_small(trials: np.ndarray) -> bool:
+    sizes = np.bincount(trials)
+    return len(sizes) >= _FEWEST_TRIALS and sizes.max() <= _LARGEST_TRIAL * len(trials)
+
+
+def _by_runs(rows: _Triplets) -> np.ndarray | None:
+    """Rows in a row that have one anchor, or the same three items, if sorting did not bring them together."""
+    head = rows.head(_PREVIEW)
+    pairs = head.pairs()
+    order = np.random.default_rng(0).permutation(len(head.anchor))
+    if _is_sorted_by(head.anchor):
+        order = order[np.argsort(head.anchor[order], kind="stable")]
+    share, by_chance = (np.mean(_shared_with_the_next(each) == 1) for each in (pairs, pairs[:, order]))
+    if share < _OFTEN + by_chance:
+        return None
+    if any(map(_is_sorted_by, [*rows.pairs(), *rows.options()])):
+        return None
+    goes_on = np.diff(rows.anchor) == 0
+    if goes_on.mean() < _OFTEN:
+        goes_on = np.diff(rows.triads()) == 0
+    elif _is_sorted_by(rows.anchor):
+        goes_on &= _shared_with_the_next(rows.pairs()) > 0
+    return np.cumsum(np.append(False, ~goes_on))
+
+
+def _shared_with_the_next(pairs: np.ndarray) -> np.ndarray:
+    """How many of each row's two pairs the next row has too. A repeat of the question has both."""
+    return (pairs[:, None, 1:] == pairs[None, :, :-1]).sum(axis=(0, 1))
+
+
+def _is_sorted_by(keys: np.ndarray) -> bool:
+    """Whether the rows of each key stand together, and are not all alone."""
+    of_runs = keys[np.append(True, keys[1:] != keys[:-1])]
+    return len(of_runs) < len(keys) and len(pd.unique(of_runs)) == len(of_runs)
+
+
+def _by_triads(rows: _Triplets) -> np.ndarray | None:
+    """Rows with the same three items, if nearly all come in the couples that an odd-one-out or a most-central gives."""
+    triad = _numbered(rows.triads())
+    if np.mean(np.bincount(triad)[triad] > 1) < _NEARLY_ALL:
+        return None
+    for shared in rows.pairs():  # The two rows have one pair in common, and each end of it is the anchor once.
+        couple = _numbered(triad, shared)
+        end = rows.anchor == shared >> 32
+        votes = np.bincount(2 * couple + end, rows.counts, 2 * couple.max() + 2).reshape(-1, 2)
+        if 2 * votes.min(axis=1).sum() >= _NEARLY_ALL * rows.counts.sum():
+            return triad
+    return None
+
+
+def _by_shared_pairs(rows: _Triplets) -> np.ndarray | None:
+    """A rater's rows that a chain of shared pairs links, if far more share one than would by chance.
+
+    In a dense study such chains link everything. They are then kept to one anchor, unless they link all of its rows.
+    """
+    pair = _of_each_rater(rows, rows.pairs())
+    if not _are_shared_beyond_chance(rows, pair):
+        return None
+    chains = _chains(pair)
+    if _are_small(chains):
+        return chains
+    chains = _chains(_of_each_rater(rows, rows.options()))
+    share_of_anchor = np.bincount(chains)[chains] / np.bincount(rows.anchor)[rows.anchor]
+    return chains if np.median(share_of_anchor) < _NEARLY_ALL else None
+
+
+def _of_each_rater(rows: _Triplets, keys: np.ndarray) -> np.ndarray:
+    columns = [keys.ravel(), np.tile(rows.rater, 2)] if rows.rater.any() else [keys.ravel()]
+    return _numbered(*columns).reshape(2, -1)
+
+
+def _are_shared_beyond_chance(rows: _Triplets, pair: np.ndarray) -> bool:
+    is_first = ~pd.Index(pair.min(axis=0) * pair.size + pair.max(axis=0)).duplicated()  # A repeat is no sibling.
+    uses = np.bincount(pair[:, is_first].ravel())
+    load = np.bincount(np.concatenate([each[is_first] for each in (rows.anchor, *rows[:3])])).astype(float)
+    same_rater = np.sum((np.bincount(rows.rater) / len(rows.rater)) ** 2)
+    by_chance = same_rater * (load @ load / load.sum()) ** 2 / 2
+    return bool(uses @ (uses - 1) > _BEYOND_CHANCE * by_chance + is_first.sum())
+
+
+def _chains(pair: np.ndarray) -> np.ndarray:
+    links = sparse.coo_array((np.ones(pair.shape[1], dtype=bool), tuple(pair)), shape=(pair.max() + 1,) * 2)
+    return _numbered(connected_components(links, directed=False)[1][pair[0]])
+
+
+def _by_even_picks(rows: _Triplets) -> np.ndarray | None:
+    """Rows with one anchor and one choice, if they always come in multiples of one number, are cut into that many.
+
+    Which of its picks a row joins is then open, and does not matter.
+    """
+    pick = _numbered(rows.options()[0])
+    counts = np.ceil(rows.counts).astype(np.int64)
+    totals = np.bincount(pick, counts).astype(np.int64)
+    common = int(np.gcd.reduce(totals))
+    if common == 1 or common == np.gcd.reduce(np.bincount(_numbered(pick, rows.farther), counts).astype(np.int64)):
+        return None
+    order = np.lexsort([rows.farther, pick])
+    turn = np.empty(len(pick), dtype=np.int64)
+    turn[order] = np.cumsum(counts[order]) % np.maximum(totals // common, 1)[pick[order]]
+    return _numbered(pick, turn)
+
+
+def _numbered(*columns: np.ndarray) -> np.ndarray:
+    """The same number for rows that are equal in every column."""
+    number = pd.factorize(columns[0])[0]
+    for column in columns[1:]:
+        own = pd.factorize(column)[0]
+        number = pd.factorize(number * (own.max() + 1) + own)[0]
+    return number

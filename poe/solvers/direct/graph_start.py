@@ -1,0 +1,55 @@
+"""A start that is unfolded already: classical scaling of the steps between items, in the graph of the asked pairs.
+
+Where questions are about neighbours, a random start folds the map, and nothing in the answers pulls it open again.
+Steps are counted from a few landmarks alone (Brandes and Pich, 2007), so the cost grows with the number of pairs.
+"""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
+
+from poe.model.asked_pairs import AskedPairs, smoothed
+from poe.solvers import geometry
+
+_LANDMARKS = 32
+_SMOOTHING = 5  # Rounds.
+_MOST_ROUGHNESS = 0.4
+_STRETCHED = 10.0  # The length of a usual spring. A sheet that has to grow buckles, and one that shrinks stays flat.
+_axes: WeakKeyDictionary[AskedPairs, np.ndarray] = WeakKeyDictionary()  # A search asks for several dimensions.
+
+
+def is_local(asked: AskedPairs) -> bool:
+    """Whether some layout keeps the asked pairs much closer than other pairs. Otherwise there is no such start."""
+    return asked.roughness < _MOST_ROUGHNESS
+
+
+def from_graph(asked: AskedPairs, dimension: int) -> np.ndarray:
+    """For a design that :func:`is_local`."""
+    if asked not in _axes:
+        _axes[asked] = _scaled_steps(asked.sample())
+    points = geometry.with_width(_axes[asked], dimension)
+    usual_length = np.sqrt(2 * asked.stretch(points).sum())
+    return points * np.float32(_STRETCHED / usual_length)
+
+
+def _scaled_steps(links: sparse.csr_array) -> np.ndarray:
+    squares = _steps_from_landmarks(links) ** 2
+    products = squares - squares.mean(axis=1, keepdims=True)
+    products = smoothed(links, products - products.mean(axis=0), _SMOOTHING)  # Whole steps are coarse.
+    axes = geometry.principal_axes(products)
+    lengths = np.linalg.norm(axes, axis=0)
+    return (axes / np.sqrt(lengths + 1e-6 * lengths[0] + 1e-30)).astype(np.float32)
+
+
+def _steps_from_landmarks(links: sparse.csr_array) -> np.ndarray:
+    """(n, landmarks). Each is the farthest item from those before it. An item out of reach is as far as any."""
+    links, is_asked = links.astype(float), np.diff(links.indptr) > 0
+    columns, to_nearest = [], np.where(is_asked, np.inf, 0)
+    for _ in range(min(_LANDMARKS, is_asked.sum())):
+        steps = dijkstra(links, indices=to_nearest.argmax(), unweighted=True).astype(np.float32)
+        to_nearest = np.minimum(to_nearest, steps)
+        is_reached = np.isfinite(steps)
+        columns.append(np.where(is_reached, steps, steps[is_reached].max()))
+    return np.column_stack(columns)
