@@ -162,6 +162,17 @@ def test_an_item_that_no_answer_names_has_a_region_the_size_of_the_map():
     assert 0.5 < variance / model.embedding_.var(axis=0).sum() < 4
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_groups_that_nothing_links_stay_together_and_get_questions_that_link_them(seed):
+    answers = simulate("triplet", np.random.default_rng(seed).normal(size=(60, 2)), 8000, 0.3, seed)
+    answers = answers[np.ptp(answers.quadruplets // 30, axis=1) == 0]
+    model = poe.OrdinalEmbedding(2, random_state=seed).fit(answers)
+    offset = model.embedding_[:30].mean(axis=0) - model.embedding_[30:].mean(axis=0)
+    assert np.linalg.norm(offset) < model.embedding_.std()
+    chosen = poe.next_questions(answers, 100, model=model, random_state=seed).to_numpy(int)
+    assert np.mean(np.ptp(chosen // 30, axis=1) > 0) > 0.5
+
+
 def test_models_saved_with_the_plain_penalty_are_refitted_with_it():
     assert poe.load(FIXTURES / "v3/soft_poe.poe").penalty == "trace"
     assert recipe_of(poe.load(FIXTURES / "v3/direct.poe")).setting.penalty == "trace"

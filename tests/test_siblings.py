@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import poe
 from benchmarks import planted, studies
 from benchmarks.designs import simulate
+from poe.answers.splitting import tallied
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
 ORDERS = {
@@ -54,6 +55,30 @@ def test_random_triplets_have_no_trials_in_any_order(order, seed, n_items, noise
 @pytest.mark.parametrize("ask", [planted.near_neighbours, planted.hard_negatives])
 def test_plain_questions_about_neighbours_have_no_trials(ask, order):
     assert flattened(planted.Planted(ask).study(0)[1], order).questions.acts is None
+
+
+@pytest.mark.parametrize("change", ["without duplicates", "a sample"])
+@pytest.mark.parametrize("noise", [0.6, 1e6])
+def test_picks_that_lost_some_rows_and_their_order_are_still_held_out_together(change, noise):
+    whole = simulate("choice", points(60), 900, noise, 0)
+    rows = whole.quadruplets[:, [0, 1, 3]]
+    rows = np.unique(rows, axis=0) if change == "without duplicates" else rows[ORDERS["shuffled"](rows)[:2900]]
+    accuracy, model = held_out_accuracy(poe.Comparisons.from_triplets(rows))
+    assert accuracy < model.score(simulate("choice", points(60), 5000, noise, 1)) + 0.025
+
+
+@pytest.mark.parametrize("size", [600, 4000])
+def test_a_log_of_separate_questions_does_not_lose_whole_queries_to_one_fold(size):
+    rng = np.random.default_rng(0)
+    queries, documents = rng.integers(40, size=(size, 1)), rng.permuted(np.tile(np.arange(15), (size, 1)), axis=1)
+    rows = np.hstack([queries, 40 + 15 * queries + documents[:, :2]])
+    assert poe.Comparisons.from_triplets(rows).questions.acts is None
+
+
+def test_rows_that_are_given_trials_of_their_own_are_never_grouped():
+    picks = [(anchor, 100 + anchor, 200 + 4 * anchor + other) for anchor in range(50) for other in range(4)]
+    assert poe.Comparisons.from_triplets(picks).questions.has_inferred_trials
+    assert tallied(poe.Comparisons.from_triplets(picks, trials=np.arange(200)).questions).acts is None
 
 
 def test_repeats_of_a_question_are_not_taken_for_one_answer():

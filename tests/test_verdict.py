@@ -89,6 +89,21 @@ def test_the_terminal_the_page_and_the_summary_give_one_verdict(file, options, d
         assert text in box.text
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["three_anchors", "near_neighbours", "hard_negatives"])
+def test_of_the_cases_only_three_anchors_leave_the_map_open(name, data):
+    audit = poe.audit(poe.read_comparisons(data.parent / f"cases/designs/{name}.csv"))
+    assert audit.design.leaves_the_map_open == (name == "three_anchors")
+    assert ("as their anchor" if name == "three_anchors" else "mostly about neighbours") in str(audit)
+    assert json.loads(json.dumps(audit.to_dict()))["design"]["n_items"] == 100
+
+
+def test_random_questions_recover_planted_points_as_well_as_other_random_ones():
+    design = poe.audit(Design().study(0)[1]).design
+    assert design.recovery == pytest.approx(design.recovery_at_random, abs=0.02)
+    assert design.recovery > 0.9
+
+
 @pytest.fixture(scope="module")
 def fitted():
     answers = Design().study(0)[1]

@@ -4,8 +4,7 @@ Held-out accuracy cannot tell, since held-out questions have the same gaps as th
 """
 
 import logging
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +25,10 @@ from poe.support.jobs import run_jobs
 log = logging.getLogger(__name__)
 MOST_SHORTFALL = 0.1  # benchmarks/verdict.py has the evidence.
 _MOST_PLANTINGS, _BUDGET = 8, 2.0  # The second is in seconds of fitting.
+ABOUT_NEIGHBOURS = (
+    "The questions are mostly about neighbours, so held-out answers do not test how far apart distant items are. To "
+    "fix that too, ask some questions about items drawn at random."
+)
 _ROWS_EACH = 100  # For each item. More would show no other gaps.
 _WIDE = 20.0  # The spread of random points, beside a noise of 1. What is lost is then the fault of the questions.
 _MOST = 0.9  # Of the rows.
@@ -41,6 +44,7 @@ class Design(NamedTuple):
     recovery, recovery_at_random : from the study's own questions, and from as many random ones
     n_anchors, n_choices : the fewest items that have that role in nine tenths of the rows
     n_seldom : the items that are in under a tenth as many rows as the median item
+    is_local : whether the questions are mostly about neighbours, so that the fitted map was planted
     """
 
     recovery: float
@@ -49,6 +53,7 @@ class Design(NamedTuple):
     n_anchors: int
     n_choices: int
     n_seldom: int
+    is_local: bool
 
     @property
     def leaves_the_map_open(self) -> bool:
@@ -57,11 +62,11 @@ class Design(NamedTuple):
     def in_words(self) -> str:
         figures = (
             f"In a simulation they recover a known map to {self.recovery:.0%}, and as many random questions "
-            f"to {self.recovery_at_random:.0%}."
+            f"to {self.recovery_at_random:.0%}, where guessing gets 50%."
         )
-        if not self.leaves_the_map_open:
-            return f"The questions can fix a map. {figures}"
-        return f"The questions cannot fix a map, however well they are answered. {figures} {self._what_is_lacking()}"
+        if self.leaves_the_map_open:
+            return f"The questions cannot fix a map. {figures} {self._what_is_lacking()}"
+        return ABOUT_NEIGHBOURS if self.is_local else f"The questions can fix a map. {figures}"
 
     def _what_is_lacking(self) -> str:
         if self.n_anchors <= min(self.n_choices, _FEW * self.n_items):
@@ -86,7 +91,8 @@ def check_design(answers: Comparisons, model: OrdinalEmbedding, n_jobs: int | No
     """
     if find_series(answers):
         return None
-    asked_about, recipe = compact(answers), recipe_of(model)
+    asked_about = compact(answers)
+    recipe: Any = recipe_of(model)
     rows, n_items = asked_about.quadruplets, len(asked_about.items)
     n_anchors, n_choices = _fewest_in(rows[:, 0]), _fewest_in(rows[:, 1::2])
     asked = AskedPairs.of_questions(asked_about.questions, n_items)
@@ -95,10 +101,10 @@ def check_design(answers: Comparisons, model: OrdinalEmbedding, n_jobs: int | No
         return None  # A large study that asks about all its items, in a well-mixed way.
     log.info("Checking whether the questions can fix a map")
     fitted = map_of(model).coordinates(asked_about.items)
-    is_local = asked.closeness(fitted) < LOCAL
+    is_local = bool(asked.closeness(fitted) < LOCAL)
     setting = Setting(model.n_components_, 0.5 / _WIDE**2, PowerLaw(1.0, USUAL_DISTANCE), penalty="trace")
     if is_local:
-        setting = replace(setting, alpha=0.5 / float(asked.stretch(fitted).mean()), penalty="pairs")
+        setting = recipe.setting
 
     def recoveries(rng: np.random.Generator) -> list[float]:
         points = fitted if is_local else rng.normal(0, _WIDE, fitted.shape)
@@ -109,17 +115,22 @@ def check_design(answers: Comparisons, model: OrdinalEmbedding, n_jobs: int | No
     generators = np.random.default_rng(seed).spawn(max(n_plantings, 1))
     own, at_random = np.mean(run_jobs(recoveries, [(each,) for each in generators], n_jobs), axis=0).tolist()
     named = appearances(asked_about)
-    return Design(own, at_random, n_items, n_anchors, n_choices, int(np.sum(named < np.median(named) / 10)))
+    n_seldom = int(np.sum(named < np.median(named) / 10))
+    return Design(own, at_random, n_items, n_anchors, n_choices, n_seldom, is_local)
 
 
 def _recovery(points: np.ndarray, rows: np.ndarray, setting: Setting, rng: np.random.Generator) -> float:
-    """The answers have the model's own noise, which is logistic in the difference of two distances."""
-    first, second = (np.sqrt(geometry.squared_distances(points, pairs)) for pairs in (rows[:, :2], rows[:, 2:]))
-    holds = second - first + rng.logistic(size=len(rows)) > 0
+    """The answers have the model's own noise, which is logistic in the difference of two scores."""
+    squares = np.array([geometry.squared_distances(points, pairs) for pairs in (rows[:, :2], rows[:, 2:])])
+    first, second = setting.noise_law.scores(squares)[0]
+    holds = first - second + rng.logistic(size=len(rows)) > 0
     answered = np.where(holds[:, None], rows, rows[:, [2, 3, 0, 1]])
     questions = Questions((Block.of_choices(TWO_WAY, answered),), np.ones(len(rows)))
     observations = Observations(questions, len(points), "logistic")
-    found = restarts.roughly(observations, setting, restarts.usual_starts(observations, setting, 1, rng))
+    begin = restarts.usual_starts(observations, setting, 1, rng)
+    if setting.is_on_pairs:  # One fit unfolds less well than a search. A wrong map counts only if it fits better.
+        begin.append(points)
+    found = restarts.roughly(observations, setting, begin)
     tests = geometry.random_triplets(len(points), _TESTS, rng)
     return float(geometry.correct(geometry.separations(found, tests) * geometry.separations(points, tests)).mean())
 

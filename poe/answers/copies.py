@@ -3,8 +3,7 @@
 import numpy as np
 
 from poe.answers.comparisons import Comparisons
-from poe.answers.questions import Questions
-from poe.answers.splitting import tallied
+from poe.answers.splitting import as_separate, tallied
 
 _ENOUGH, _FEWEST_DISTINCT = 5000, 30
 _PROBES, _MOST_MATCHES, _REACH = 40, 20, 1000
@@ -39,7 +38,7 @@ def _common_count(answers: Comparisons) -> int:
         questions = questions.where(np.concatenate([block.shown[:, 0] < last for block in questions.blocks]))
     if not questions.are_counts:
         return 1
-    counts = tallied(Questions(questions.blocks, questions.counts)).counts
+    counts = tallied(as_separate(questions)).counts
     return int(np.gcd.reduce(counts.astype(np.int64))) if np.count_nonzero(counts) >= _FEWEST_DISTINCT else 1
 
 

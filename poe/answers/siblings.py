@@ -4,7 +4,7 @@ Such rows share a pair. If one is held out while its siblings train, it is partl
 high, and every search learns to memorise.
 
 Grouping rows by what was *shown* is always safe. Grouping them by the pair that was *chosen* is not, since training
-would then see that pair only when it lost. So that is done only where the rows prove to be picks of one size.
+would then see that pair only when it lost. So that is done only where the rows prove to be picks.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,8 @@ _FEWEST_ROWS, _FEWEST_TRIALS = 60, 30
 _MOST_ROWS_TO_MATCH = 2_000_000  # Among more, only their order is looked at.
 _PREVIEW = 20_000  # Rows that are enough for a first look.
 _LARGEST_TRIAL = 0.05  # As a share of the rows.
-_OFTEN, _NEARLY_ALL = 0.25, 0.9  # Shares of the rows.
+_SELDOM, _OFTEN, _MOST, _NEARLY_ALL = 0.05, 0.25, 0.6, 0.9  # Shares of the rows.
+_LARGEST_CLUMP, _CLEARLY = 30, 3.5  # Rows; standard errors.
 _BEYOND_CHANCE = 1.3  # Times as many shared pairs as random questions would have.
 
 
@@ -56,7 +57,7 @@ def infer_trials(quadruplets: np.ndarray, counts: np.ndarray, rater: np.ndarray 
     rows = _Triplets(quadruplets[:, 0], quadruplets[:, 1], quadruplets[:, 3], counts, rater)
     rules: list[Callable[[_Triplets], np.ndarray | None]] = [_by_runs]
     if len(quadruplets) <= _MOST_ROWS_TO_MATCH and _pairs_often_recur(rows):
-        rules += [_by_triads, _by_shared_pairs, _by_even_picks]
+        rules += [_by_triads, _by_shared_pairs, _by_picks]
     for rule in rules:
         trials = rule(rows)
         if trials is not None and _are_small(trials):
@@ -72,7 +73,8 @@ def _pairs_often_recur(rows: _Triplets) -> bool:
         low = np.minimum(rows.anchor, other)
         some = np.flatnonzero(is_sampled[low])
         pairs.append((low[some].astype(np.int64) << 32) + np.maximum(rows.anchor[some], other[some]))
-    return bool(pd.Index(np.concatenate(pairs)).duplicated(keep=False).mean() > _OFTEN)
+    recurs = pd.Index(np.concatenate(pairs)).duplicated(keep=False)
+    return bool(recurs.sum() > _OFTEN * len(recurs))
 
 
 def _are_small(trials: np.ndarray) -> bool:
@@ -81,7 +83,7 @@ def _are_small(trials: np.ndarray) -> bool:
 
 
 def _by_runs(rows: _Triplets) -> np.ndarray | None:
-    """Rows in a row that have one anchor, or the same three items, if sorting did not bring them together."""
+    """Consecutive rows that have one anchor, or the same three items, if sorting did not bring them together."""
     head = rows.head(_PREVIEW)
     pairs = head.pairs()
     order = np.random.default_rng(0).permutation(len(head.anchor))
@@ -128,17 +130,25 @@ def _by_triads(rows: _Triplets) -> np.ndarray | None:
 def _by_shared_pairs(rows: _Triplets) -> np.ndarray | None:
     """A rater's rows that a chain of shared pairs links, if far more share one than would by chance.
 
-    In a dense study such chains link everything. They are then kept to one anchor, unless they link all of its rows.
+    In a dense study such chains link everything. They are then kept to one anchor, unless they link most of its rows.
     """
     pair = _of_each_rater(rows, rows.pairs())
     if not _are_shared_beyond_chance(rows, pair):
         return None
     chains = _chains(pair)
-    if _are_small(chains):
+    if _are_small(chains) and (_could_be_answers(rows) or not _hold_whole_anchors(rows, chains)):
         return chains
     chains = _chains(_of_each_rater(rows, rows.options()))
-    share_of_anchor = np.bincount(chains)[chains] / np.bincount(rows.anchor)[rows.anchor]
-    return chains if np.median(share_of_anchor) < _NEARLY_ALL else None
+    return None if _hold_whole_anchors(rows, chains) else chains
+
+
+def _hold_whole_anchors(rows: _Triplets, trials: np.ndarray) -> bool:
+    return bool(np.median(np.bincount(trials)[trials] / np.bincount(rows.anchor)[rows.anchor]) > _MOST)
+
+
+def _could_be_answers(rows: _Triplets) -> bool:
+    """Whether all of an anchor's rows could be one answer. In a log of separate questions, some come again."""
+    return bool(pd.Index(_numbered(*np.sort(rows.options(), axis=0))).duplicated().mean() < _SELDOM)
 
 
 def _of_each_rater(rows: _Triplets, keys: np.ndarray) -> np.ndarray:
@@ -160,21 +170,47 @@ def _chains(pair: np.ndarray) -> np.ndarray:
     return _numbered(connected_components(links, directed=False)[1][pair[0]])
 
 
-def _by_even_picks(rows: _Triplets) -> np.ndarray | None:
-    """Rows with one anchor and one choice, if they always come in multiples of one number, are cut into that many.
+def _by_picks(rows: _Triplets) -> np.ndarray | None:
+    """Rows with one anchor and one choice are cut into picks of the usual size, if they clearly come in clumps.
 
     Which of its picks a row joins is then open, and does not matter.
     """
     pick = _numbered(rows.options()[0])
-    counts = np.ceil(rows.counts).astype(np.int64)
+    answer, counts = _numbered(pick, rows.farther), np.ceil(rows.counts).astype(np.int64)
     totals = np.bincount(pick, counts).astype(np.int64)
-    common = int(np.gcd.reduce(totals))
-    if common == 1 or common == np.gcd.reduce(np.bincount(_numbered(pick, rows.farther), counts).astype(np.int64)):
+    size = int(np.gcd.reduce(totals))
+    if size == np.gcd.reduce(np.bincount(answer, counts).astype(np.int64)):  # Repeats would explain that multiple.
+        counts = (~pd.Index(answer).duplicated()).astype(np.int64)
+        totals = np.bincount(pick, counts).astype(np.int64)
+        size = _size_of_clumps(totals) if _is_sparse(rows, counts.sum()) else 1
+    if size <= 1:
         return None
     order = np.lexsort([rows.farther, pick])
+    n_picks = np.maximum(totals / size + _OFTEN, 1).astype(np.int64)
     turn = np.empty(len(pick), dtype=np.int64)
-    turn[order] = np.cumsum(counts[order]) % np.maximum(totals // common, 1)[pick[order]]
+    turn[order] = np.cumsum(counts[order]) % n_picks[pick[order]]
     return _numbered(pick, turn)
+
+
+def _is_sparse(rows: _Triplets, n_answers: int) -> bool:
+    """Whether most of the questions that the anchors and their options allow were never asked."""
+    options = pd.unique(rows.options().ravel())
+    n_options = np.bincount(options >> 32).astype(float)
+    return bool(n_answers < _OFTEN * n_options @ (n_options - 1) / 2)
+
+
+def _size_of_clumps(wins: np.ndarray) -> int:
+    """The usual number of rows in a pick, from how many each choice won, or 1 if separate rows could give those.
+
+    Separate rows give a mixture of Poisson counts, whatever the choices' rates. The numbers N(k) of choices with k wins
+    then have k N(k)^2 <= (k + 1) N(k - 1) N(k + 1), which clumps break.
+    """
+    n_choices = np.bincount(wins, minlength=_LARGEST_CLUMP + 2)[1 : _LARGEST_CLUMP + 2] + 1.0
+    before, own, after = n_choices[:-2], n_choices[1:-1], n_choices[2:]
+    k = np.arange(2, _LARGEST_CLUMP + 1)
+    excess = np.log(k * own**2 / ((k + 1) * before * after))
+    error = np.sqrt(4 / own + 1 / before + 1 / after)
+    return int(np.median(wins) + 0.5) if np.any(excess > _CLEARLY * error) else 1
 
 
 def _numbered(*columns: np.ndarray) -> np.ndarray:

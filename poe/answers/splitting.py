@@ -204,7 +204,12 @@ def tallied(questions: Questions) -> Questions:
         example[number] = np.arange(len(number))
         blocks.append(replace(block, shown=shown)[example])
         counts.append(np.bincount(number, questions.counts[span]))
-    return Questions(tuple(blocks), np.concatenate(counts))
+    return as_separate(Questions(tuple(blocks), np.concatenate(counts)))
+
+
+def as_separate(questions: Questions) -> Questions:
+    """With no raters, and each question a trial of its own, so that none are inferred."""
+    return Questions(questions.blocks, questions.counts, trials=np.arange(len(questions)))
 
 
 def number_questions(questions: Questions) -> np.ndarray:

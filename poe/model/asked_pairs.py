@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from poe.answers.questions import Questions
 from poe.model import loops
@@ -95,21 +96,33 @@ class AskedPairs:
         """(n,) The rest of P's diagonal.
 
         A seldom-asked item has weak springs. Under random questions it is also drawn to the centre, or it would stray
-        off the map. That fades as the questions get local. An item in no pair has nothing else to hold it.
+        off the map. That fades as the questions get local. Groups that no spring links, and items in no pair, are each
+        held as one item would be.
         """
-        return np.where(self.held > 0, np.maximum(self.roughness**2 - self.held, LOOSE), 1.0)
+        roughness, group = self._shape
+        of_groups = 1 / np.bincount(group)[group] * (len(np.unique(group[self.held > 0])) > 1)
+        return np.where(self.held > 0, np.maximum(roughness**2 - self.held, LOOSE + of_groups), 1.0)
+
+    @property
+    def roughness(self) -> float:
+        """About the least x' L x / x' diag(L) x within linked groups. Random questions leave a half or more."""
+        return self._shape[0]
+
+    @property
+    def groups(self) -> np.ndarray:
+        """(n,) The same number for items that springs link."""
+        return self._shape[1]
 
     @cached_property
-    def roughness(self) -> float:
-        """About the least x' L x / x' diag(L) x of any centred axis. Random questions leave a half or more."""
+    def _shape(self) -> tuple[float, np.ndarray]:
         links = self.sample()
-        degrees = links.sum(axis=1)[:, None]
-        if not links.nnz:
-            return 1.0
+        degrees, group = links.sum(axis=1), connected_components(links, directed=False)[1]
         probes = np.random.default_rng(0).standard_normal((len(degrees), 2), dtype=np.float32)
-        probes = smoothed(links, probes - np.average(probes, axis=0, weights=degrees[:, 0]), _PROBING)
-        size = np.sum(degrees * probes**2)
-        return min(float(1 - np.sum(probes * (links @ probes)) / size), 1.0) if size > 1e-12 * degrees.sum() else 1.0
+        probes = smoothed(links, centred_by_group(probes, group, degrees), _PROBING)
+        size = float(np.sum(degrees[:, None] * probes**2))
+        if size <= 1e-12 * degrees.sum():  # Nothing is left but rounding.
+            return 1.0, group
+        return min(1 - float(np.sum(probes * (links @ probes))) / size, 1.0), group
 
     def add_pulls(self, packed: np.ndarray, price: float, total: np.ndarray) -> float:
         """Return the price times the springs' energy, and add its gradient to ``total``."""
@@ -128,8 +141,8 @@ class AskedPairs:
         return np.einsum("na,na->a", points, self.times(points), dtype=float) / np.count_nonzero(self.held)
 
     def closeness(self, points: np.ndarray) -> float:
-        """The mean squared distance of the asked pairs, as a share of that between any two of their ends."""
-        centred = points - np.average(points, axis=0, weights=self.held)
+        """The mean squared distance of the asked pairs, as a share of that between any two linked items."""
+        centred = centred_by_group(points, self.groups, self.held)
         spread = float(self.held @ np.sum(centred**2, axis=1)) / np.count_nonzero(self.held)
         return float(self.stretch(points).sum()) / spread if spread else 1.0
 
@@ -151,11 +164,8 @@ class AskedPairs:
         The springs of a seldom-asked item are the likelier to be kept, so that it stays linked.
         """
         n_items = len(self.held)
-        share = (
-            _ENOUGH_EACH
-            * max(n_items, _MOST_ITEMS_TO_MERGE)
-            / max(sum(each.stiffness.size for each in self._merged), 1)
-        )
+        n_wanted = _ENOUGH_EACH * max(n_items, _MOST_ITEMS_TO_MERGE)
+        share = n_wanted / max(sum(each.stiffness.size for each in self._merged), 1)
         if share >= 1:
             return _as_matrix(self._merged, n_items)
         rarity = self.scales**2 * np.mean(self.scales**-2.0)
@@ -183,6 +193,12 @@ def smoothed(links: sparse.csr_array, values: np.ndarray, n_rounds: int) -> np.n
     for _ in range(n_rounds):
         values = (values + links @ values / degrees) / 2
     return values
+
+
+def centred_by_group(values: np.ndarray, group: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    totals = np.column_stack([np.bincount(group, weights * column) for column in values.T])
+    means = totals / (np.bincount(group, weights)[:, None] + 1e-30)
+    return values - means[group].astype(values.dtype)
 
 
 def _counted(part: Asked) -> Springs:

@@ -17,7 +17,7 @@ from poe.report.verdict import halves_disagree, has_another_layout, is_behind_de
 from poe.support.checks import counted, describe_chance
 
 _MOST_NAMED = 20
-_ASKED_PAIRS = "the squared distances of the pairs that were asked about"
+_ASKED_PAIRS = "the squared distances of the pairs that were asked about, weighted by their normalised counts"
 _DOUBTS = {
     "doubtful": "[The verdict at the top has cautions. Mend their causes, or report them.]",
     "unsound": "[The verdict at the top says not to trust this fit, so do not publish it as a result.]",
@@ -184,7 +184,7 @@ def _method(findings: Findings, summary: dict[str, Any]) -> str:
         penalty = f"a penalty of {summary['alpha']:.3g} on {'the weights' if settings['kernels'] else penalised}"
         text += f" ({inputs}), trained by {settings['optimizer'].title()} with {penalty}"
     if method_of(findings.model).is_direct:
-        text += f" with the {settings['loss']} loss and a penalty of {summary['alpha']:.3g} on {penalised}"
+        text += f" with the {settings['loss']} loss"
     if method_of(findings.model).uses_graph:
         text += _convex_problem(summary)
     if has_posterior(findings.model):
@@ -193,7 +193,9 @@ def _method(findings: Findings, summary: dict[str, Any]) -> str:
         if _is_by_rater(summary) and model.rater_weights_.ne(1).any(axis=None):
             observer = f"weights on the axes ({references.OF_RATERS_WEIGHTS}) and {observer}"
         power = "" if summary["noise_power"] == 1 else f" raised to the power {summary['noise_power']:g}"
-        text += f", on distances{power} and with {observer}"
+        text += f" on distances{power}, {observer},"
+    if method_of(findings.model).is_direct:
+        text += f" and a penalty of {summary['alpha']:.3g} on {penalised}"
     return f"{text} (poe-embed {summary['version']}, after {references.of_method(model)})."
 
 
@@ -255,6 +257,8 @@ def _accuracy(findings: Findings, summary: dict[str, Any]) -> list[str]:
             f"In a simulation, the study's questions recovered a known map to {audit.design.recovery:.0%}, and as many "
             f"random questions to {audit.design.recovery_at_random:.0%}."
         )
+    elif audit.design and audit.design.is_local:
+        sentences.append("The questions were mostly about neighbours, so that accuracy does not test the wider layout.")
     if gain := large_rater_gain(findings):
         sentences.append(f"Raters differed: a view for each predicted {100 * gain:.1f} points more of the comparisons.")
     if findings.new_items:

@@ -36,11 +36,11 @@ class _Finding(NamedTuple):
 def verdict_on(findings: Findings, summary: dict[str, Any]) -> Verdict:
     """``summary["warnings"]`` holds those of the fit."""
     shape = "scale" if summary["dimension"] == 1 else "map"
-    found = [*_of_items(findings), *_of_raters(findings, summary), *_of_fit(summary)]
+    found = [*_of_design(findings), *_of_items(findings), *_of_raters(findings, summary), *_of_fit(summary)]
     if reason := _why_unsound(findings, summary):
         grade, headline = "unsound", f"Do not trust this {shape}."
     else:
-        checks = [*_of_design(findings), _against_default(findings), *_between_halves(findings)]
+        checks = [_against_default(findings), *_between_halves(findings)]
         found = [each for each in checks if each.is_fault] + found
         reason = " ".join([_accuracy(findings, summary), *(each.text for each in checks if not each.is_fault)])
         is_sound = not any(each.is_fault for each in found)
@@ -94,6 +94,10 @@ def _why_unsound(findings: Findings, summary: dict[str, Any]) -> str:
         remedy = "Collect several times as many, or check the task and how the file was read."
         if audit.has_structure and findings.rival and findings.rival.lead > 0:
             remedy = f"The default fit does: {_way_to_default(findings)}."
+        if findings.used.questions.has_inferred_trials:
+            remedy += (
+                " Rows that seem to come from one answer were held out together. If they did not, give each a trial."
+            )
         return f"It does not predict held-out answers clearly better than guessing. {remedy}"
     if summary.get("scale") and not summary["scale"]["sigma"] > 0:
         return "It does not rise from the first level to the last. Check how the responses were read."
@@ -112,8 +116,8 @@ def _accuracy(findings: Findings, summary: dict[str, Any]) -> str:
 def _of_design(findings: Findings) -> Iterator[_Finding]:
     """Features link items that the questions do not."""
     design = findings.audit.design
-    if design and design.leaves_the_map_open and not takes_features(findings.model):
-        yield _Finding(design.in_words(), True)
+    if design and (design.leaves_the_map_open or design.is_local) and not takes_features(findings.model):
+        yield _Finding(design.in_words(), design.leaves_the_map_open)
 
 
 def _against_default(findings: Findings) -> _Finding:

@@ -7,15 +7,14 @@ import math
 from dataclasses import replace
 
 from poe.model.objective import Setting
+from poe.selection import layout
 from poe.selection.held_out import Scores, best_of, simplest
 from poe.selection.search import Search
 
 DIMENSIONS = (*range(1, 13), 16, 24, 32)
 _DOUBLINGS = (4, 8, 16)
 _HOPELESS = 1.25  # No tuning makes up for a log loss that is this many times the best.
-_CLOSE = 1.01
-_SLIGHT = 0.1  # As a share of what the best map gains over guessing.
-_SHARP = 3  # At a sharp bend, one axis gains this many times as much as all the later ones.
+_CLOSE = 1.01  # A log loss within this factor of the chosen one may owe the difference to its penalty alone.
 _BENDS = 3  # Up to this dimension, a wrong noise law can be mistaken for another axis.
 
 
@@ -40,11 +39,14 @@ def over_dimensions(search: Search, widest: list[Scores]) -> tuple[Scores, list[
         chosen = _least(found)
         pending = [place for place in range(chosen, -1, -1) if place not in tuned and _may_win(found, place, chosen)]
         if not pending:
-            return _for_the_layout(search, found, chosen), found
+            break
         for place in pending:
             tune = search.tuned if found[place].setting.dimension <= _BENDS else search.with_best_alpha
             found[place] = tune(found[place])
         tuned.update(pending)
+    if layout.is_local(search, found[chosen]) and (flat := layout.at_the_bend(search, found)):
+        return flat, [flat if each.setting.dimension == flat.setting.dimension else each for each in found]
+    return found[chosen], found
 
 
 def _may_win(found: list[Scores], place: int, chosen: int) -> bool:
@@ -52,30 +54,6 @@ def _may_win(found: list[Scores], place: int, chosen: int) -> bool:
     ratio = found[place].log_loss / found[chosen].log_loss
     is_close = ratio < _CLOSE and found[place].setting.dimension <= _BENDS
     return is_close or (place >= chosen - 1 and ratio < _HOPELESS)
-
-
-def _for_the_layout(search: Search, found: list[Scores], chosen: int) -> Scores:
-    """The chosen candidate, unless the questions are local and the log loss has a sharp bend at fewer dimensions.
-
-    Spare axes let a map curl. That predicts local questions slightly better even where the truth is flat, and it draws
-    distant items together, which no held-out question shows. The candidate at the bend replaces its own in ``found``.
-    """
-    if not search.is_local(found[chosen]):
-        return found[chosen]
-    log_losses = [found[0].folds.log_loss_of_guessing] + [each.log_loss for each in found]
-    best = min(log_losses)
-    slight = _SLIGHT * (log_losses[0] - best)
-    for place in range(chosen + 1):
-        gain, left = log_losses[place] - log_losses[place + 1], log_losses[place + 1] - best
-        if gain < slight or left > min(2 * slight, 2 * gain / _SHARP):  # Tuning is not worth a try.
-            continue
-        candidate = search.tuned(found[place])
-        gain, left = log_losses[place] - candidate.log_loss, candidate.log_loss - best
-        if left < min(slight, gain / _SHARP):
-            candidate = search.unfolded(candidate)
-            found[place] = candidate
-            return candidate
-    return found[chosen]
 
 
 def range_of_equals(chosen: Scores, tried: list[Scores]) -> tuple[int, int]:

@@ -17,6 +17,7 @@ from poe.selection.calibration import Calibration, Calibrations, blur_of
 from poe.selection.dimension import DIMENSIONS, over_dimensions, range_of_equals, widen
 from poe.selection.features import first_prior, smoothed, with_features
 from poe.selection.held_out import Scores, Summary, shows_structure
+from poe.selection.layout import is_local, unfolded
 from poe.selection.search import FIXED, Search, first_alpha
 from poe.solvers import geometry
 from poe.solvers.direct import restarts, starts
@@ -186,8 +187,8 @@ def _search(
     if request.dimension is None:
         return search, *over_dimensions(search, widen(search, setting))
     chosen = search.tuned(search.afresh(setting))
-    if search.is_local(chosen):
-        chosen = search.unfolded(chosen)
+    if is_local(search, chosen):
+        chosen = unfolded(search, chosen)
     return search, chosen, [chosen]
 
 

@@ -13,7 +13,7 @@ from poe.model.objective import Observations, Setting
 from poe.model.observers import USUAL_LAPSE
 from poe.model.spread import spread_of
 from poe.selection.fitted_map import FittedMap
-from poe.selection.held_out import Folds, Scores, best_of, simplest, walk
+from poe.selection.held_out import Folds, Scores, best_of, walk
 from poe.selection.tuning import tune
 from poe.solvers import geometry
 from poe.solvers.direct import lbfgs, restarts, starts, stochastic
@@ -27,8 +27,6 @@ _CONSISTENT, _PLENTIFUL = 0.999, 0.95  # Accuracy in training, and held out.
 _LEAST_HOLD, _NOISY = 1.0, 0.9  # The variance of a map over that of its prior; accuracy by row.
 _SHRUNKEN = 2.0  # The radius under which a map is small because its penalty is strong.
 _VERY_MANY = 1_000_000  # Questions, from which each fit of the search takes a noticeable time.
-_SAME_LAYOUT = 0.01  # A Procrustes distance.
-_LOOSER = (1 / 64, 1 / 16, 1 / 4, 1)  # Factors of alpha.
 FIXED = frozenset[str]()
 
 
@@ -91,9 +89,8 @@ class Search:
 
     def afresh(self, setting: Setting) -> Scores:
         """From new starts with spare axes, since few dimensions trap one."""
-        return self.moved(
-            self.first(replace(setting, dimension=setting.dimension + restarts.SPARE_AXES)), dimension=setting.dimension
-        )
+        wider = self.first(replace(setting, dimension=setting.dimension + restarts.SPARE_AXES))
+        return self.moved(wider, dimension=setting.dimension)
 
     def first(self, setting: Setting) -> Scores:
         """From the graph of the asked pairs if the design is local, and otherwise from random starts.
@@ -101,7 +98,7 @@ class Search:
         With few answers a weak penalty predicts nothing, and small steps from there only wander. Then leaps are tried.
         """
         begin = [restarts.graph_starts(each, setting)[:1] or [self._cloud(each, setting)] for each in self.training]
-        best = self._judge(setting, begin, None)
+        best = self.judged(setting, begin, None)
         if "alpha" in self.free and not best.has_structure:
             last = best
             for _ in range(3):
@@ -111,7 +108,8 @@ class Search:
     def laid_out(self, setting: Setting) -> Scores | None:
         """By quick stochastic passes on the soft ordinal loss, with no penalty.
 
-        None unless the answers prove consistent and plentiful, as only then has a penalty nothing to add.
+        None unless the answers prove consistent and plentiful, as only then has a penalty nothing to add. Nor may
+        they be about neighbours, which a folded map could meet too.
         """
         maps = []
         for training in self.training:
@@ -121,6 +119,9 @@ class Search:
             sample = slice(None, None, len(rows) // _ENOUGH_TO_CHOOSE + 1)
             if geometry.accuracy(maps[-1], rows[sample], weights[sample]) < _CONSISTENT:
                 return None
+            asked = geometry.squared_distances(maps[-1], rows[sample].reshape(-1, 2))
+            if asked.mean() < LOCAL * 2 * geometry.radius_of(maps[-1]) ** 2:
+                return None
         layout = self._scores(replace(setting, alpha=0.0), maps, None)
         return layout if layout.row_accuracy()[0] >= _PLENTIFUL else None
 
@@ -128,9 +129,9 @@ class Search:
         """From the maps of a candidate, with some of its setting changed."""
         setting = replace(near.setting, **changes)
         if setting.dimension == 1 and self.order is not None:
-            return self._judge(setting, [[starts.in_order(self.order, self.rng)] for _ in self.training], near)
+            return self.judged(setting, [[starts.in_order(self.order, self.rng)] for _ in self.training], near)
         begin = [starts.resized(points, setting.dimension, self.rng, setting.prior) for points in near.points]
-        return self._judge(setting, [[start] for start in begin], near)
+        return self.judged(setting, [[start] for start in begin], near)
 
     def tuned(self, candidate: Scores) -> Scores:
         """With the best penalty and noise for its dimension."""
@@ -177,34 +178,6 @@ class Search:
             best.or_better(self.moved(best, lapse=lapse)) if abs(lapse - best.setting.lapse) >= _OTHER_LAPSE else best
         )
 
-    def is_local(self, candidate: Scores) -> bool:
-        """Whether its map puts the asked pairs much closer than others. Held-out ones then miss most of the layout."""
-        return self.training[0].asked.closeness(candidate.points[0]) < LOCAL
-
-    def unfolded(self, candidate: Scores) -> Scores:
-        """For local questions: the candidate, unless a much weaker penalty gives another layout that predicts as well.
-
-        A strong penalty can twist a map at no cost to its neighbourhoods. So these maps start from the graph under a
-        weak one, which is then raised for as long as their layout stays.
-        """
-        if "alpha" not in self.free or self.order is not None:
-            return candidate
-        weakest, *stronger = (factor * candidate.setting.alpha for factor in _LOOSER)
-        setting = replace(candidate.setting, alpha=weakest)
-        begin = [
-            [points, *restarts.graph_starts(each, setting), *restarts.starts_from_closer_pairs(each, setting)]
-            for each, points in zip(self.training, candidate.points)
-        ]
-        tried = [self._judge(setting, begin, candidate)]
-        if _have_one_layout(tried[0], candidate) and candidate.no_worse_than(tried[0]):
-            return candidate
-        for alpha in stronger:
-            raised = self.moved(tried[-1], alpha=alpha)
-            if not _have_one_layout(tried[0], raised):
-                break
-            tried.append(raised)
-        return simplest([*tried[::-1], candidate])
-
     def _cloud(self, training: Observations, setting: Setting) -> np.ndarray:
         start = starts.at_random((self.n_items, setting.dimension), self.rng, setting.prior)
         if self._unfolds(setting):
@@ -239,7 +212,7 @@ class Search:
         is_warm = near is not None and setting.dimension <= near.setting.dimension
         return *lbfgs.rough_limits(training), lbfgs.WARM_PATIENCE if is_warm else lbfgs.PATIENCE
 
-    def _judge(self, setting: Setting, begin: list[list[np.ndarray]], near: Scores | None) -> Scores:
+    def judged(self, setting: Setting, begin: list[list[np.ndarray]], near: Scores | None) -> Scores:
         """Each fold keeps the lowest of the fits from its starts."""
         log.info("Judging dimension %d with alpha %.3g on held-out answers", setting.dimension, setting.alpha)
         threads = thread_count(self.n_jobs) if len(begin) == 1 else 1
@@ -254,10 +227,6 @@ class Search:
     def _scores(self, setting: Setting, points: list[np.ndarray], near: Scores | None) -> Scores:
         maps = [FittedMap.numbered(each, setting.observer) for each in points]
         return Scores(self.folds, maps, setting, setting.noise_law.power, near.calibrated[0] if near else None)
-
-
-def _have_one_layout(one: Scores, other: Scores) -> bool:
-    return geometry.procrustes(one.points[0], other.points[0])[1] < _SAME_LAYOUT
 
 
 def first_alpha(questions: Questions, n_items: int) -> float:

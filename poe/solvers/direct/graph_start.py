@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from poe.model.asked_pairs import AskedPairs, smoothed
+from poe.model.asked_pairs import AskedPairs, centred_by_group, smoothed
 from poe.solvers import geometry
 
 _LANDMARKS = 32
@@ -28,16 +28,18 @@ def is_local(asked: AskedPairs) -> bool:
 def from_graph(asked: AskedPairs, dimension: int) -> np.ndarray:
     """For a design that :func:`is_local`."""
     if asked not in _axes:
-        _axes[asked] = _scaled_steps(asked.sample())
+        _axes[asked] = _scaled_steps(asked.sample(), asked.groups)
     points = geometry.with_width(_axes[asked], dimension)
     usual_length = np.sqrt(2 * asked.stretch(points).sum())
-    return points * np.float32(_STRETCHED / usual_length)
+    return points * np.float32(_STRETCHED / (usual_length or 1.0))
 
 
-def _scaled_steps(links: sparse.csr_array) -> np.ndarray:
+def _scaled_steps(links: sparse.csr_array, group: np.ndarray) -> np.ndarray:
+    """Groups that nothing links all lie around the centre."""
     squares = _steps_from_landmarks(links) ** 2
     products = squares - squares.mean(axis=1, keepdims=True)
-    products = smoothed(links, products - products.mean(axis=0), _SMOOTHING)  # Whole steps are coarse.
+    products = centred_by_group(products, group, np.ones(len(group)))
+    products = smoothed(links, products, _SMOOTHING)  # Whole steps are coarse.
     axes = geometry.principal_axes(products)
     lengths = np.linalg.norm(axes, axis=0)
     return (axes / np.sqrt(lengths + 1e-6 * lengths[0] + 1e-30)).astype(np.float32)

@@ -1,0 +1,67 @@
+"""Where the questions are about neighbours, choose among maps that predict them alike by what that does to the layout.
+
+Spare axes let a flat map curl, and a strong penalty lets it twist. Both draw distant items together, and predict local
+questions as well or slightly better. So no held-out question shows the harm.
+"""
+
+from dataclasses import replace
+
+from poe.model.asked_pairs import LOCAL
+from poe.selection.held_out import Scores, simplest
+from poe.selection.search import Search
+from poe.solvers import geometry
+from poe.solvers.direct import restarts
+
+_SLIGHT = 0.1  # As a share of what the best map gains over guessing.
+_SHARP = 3  # At a sharp bend, one axis gains this many times as much as all the later ones.
+_SAME_LAYOUT = 0.01  # A Procrustes distance.
+_LOOSER = (1 / 64, 1 / 16, 1 / 4, 1)  # Factors of alpha.
+
+
+def is_local(search: Search, candidate: Scores) -> bool:
+    """Whether its map puts the asked pairs much closer than others."""
+    return search.training[0].asked.closeness(candidate.points[0]) < LOCAL
+
+
+def at_the_bend(search: Search, found: list[Scores]) -> Scores | None:
+    """Of one candidate for each dimension, the first at which the log loss bends sharply and becomes nearly flat."""
+    log_losses = [search.folds.log_loss_of_guessing] + [each.log_loss for each in found]
+    best = min(log_losses)
+    slight = _SLIGHT * (log_losses[0] - best)
+    for candidate, before in zip(found, log_losses[:-1]):
+        gain, left = before - candidate.log_loss, candidate.log_loss - best
+        if gain < slight or left > 2 * min(slight, gain / _SHARP):  # Tuning is not worth a try.
+            continue
+        tuned = search.tuned(candidate)
+        gain, left = before - tuned.log_loss, tuned.log_loss - best
+        if left < min(slight, gain / _SHARP):
+            return unfolded(search, tuned)
+    return None
+
+
+def unfolded(search: Search, candidate: Scores) -> Scores:
+    """The candidate, unless a much weaker penalty predicts better, or gives another layout that predicts as well.
+
+    Those maps start from the graph. Their penalty is then raised for as long as their layout stays.
+    """
+    if "alpha" not in search.free or search.order is not None:
+        return candidate
+    weakest, *stronger = (factor * candidate.setting.alpha for factor in _LOOSER)
+    setting = replace(candidate.setting, alpha=weakest)
+    begin = [
+        [points, *restarts.graph_starts(each, setting), *restarts.starts_from_closer_pairs(each, setting)]
+        for each, points in zip(search.training, candidate.points)
+    ]
+    tried = [search.judged(setting, begin, candidate)]
+    if _have_one_layout(tried[0], candidate) and candidate.no_worse_than(tried[0]):
+        return candidate
+    for alpha in stronger:
+        raised = search.moved(tried[-1], alpha=alpha)
+        if not _have_one_layout(tried[0], raised):
+            break
+        tried.append(raised)
+    return simplest([*tried[::-1], candidate])
+
+
+def _have_one_layout(one: Scores, other: Scores) -> bool:
+    return geometry.procrustes(one.points[0], other.points[0])[1] < _SAME_LAYOUT
