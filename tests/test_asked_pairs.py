@@ -23,9 +23,10 @@ POINTS = np.random.default_rng(0).normal(size=(12, 2))
 
 
 def direct_penalty(answers):
-    """The diagonal that is added is LOOSE, or what a seldom-asked item lacks of the squared roughness."""
+    """The diagonal that is added is LOOSE, or what a seldom-asked item lacks of the roughness."""
     laplacian = penalty_matrix(answers, 1, 0)
-    return laplacian + np.diag(np.maximum(asked_in(answers).roughness ** 2 - laplacian.diagonal(), LOOSE))
+    least = 0 if asked_in(answers).is_local else asked_in(answers).roughness
+    return laplacian + np.diag(np.maximum(least - laplacian.diagonal(), LOOSE))
 
 
 def asked_in(answers):
@@ -82,7 +83,7 @@ def test_the_roughness_is_near_the_second_eigenvalue_of_the_normalised_laplacian
 @pytest.mark.parametrize("n_items", [100, 5000])
 @pytest.mark.parametrize("ask", [planted.at_random, planted.by_popularity, planted.with_anchors(3)])
 def test_questions_that_are_not_about_neighbours_give_no_start(ask, n_items):
-    assert not graph_start.is_local(asked_in(Planted(ask, n_items, answers_each=15).study(0)[1]))
+    assert not asked_in(Planted(ask, n_items, answers_each=15).study(0)[1]).is_local
 
 
 @pytest.mark.parametrize("n_items", [100, 5000])

@@ -19,7 +19,7 @@ from poe.model.noise import USUAL_DISTANCE, PowerLaw
 from poe.model.objective import Observations, Setting
 from poe.selection.fitted_map import FittedMap
 from poe.solvers import geometry
-from poe.solvers.direct import graph_start, restarts
+from poe.solvers.direct import restarts
 from poe.support.jobs import run_jobs
 
 log = logging.getLogger(__name__)
@@ -97,7 +97,7 @@ def check_design(answers: Comparisons, model: OrdinalEmbedding, n_jobs: int | No
     n_anchors, n_choices = _fewest_in(rows[:, 0]), _fewest_in(rows[:, 1::2])
     asked = AskedPairs.of_questions(asked_about.questions, n_items)
     n_plantings = min(int(_BUDGET / recipe.seconds(answers)), _MOST_PLANTINGS)
-    if not n_plantings and min(n_anchors, n_choices) > _FEW * n_items and not graph_start.is_local(asked):
+    if not n_plantings and min(n_anchors, n_choices) > _FEW * n_items and not asked.is_local:
         return None  # A large study that asks about all its items, in a well-mixed way.
     log.info("Checking whether the questions can fix a map")
     fitted = map_of(model).coordinates(asked_about.items)

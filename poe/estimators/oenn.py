@@ -303,7 +303,7 @@ def _from_the_design(answers: Comparisons, dimension: int) -> dict[str, Any]:
     asked = AskedPairs.of_questions(answers.questions, len(answers.items))
     pairs, of_rows = number_pairs(answers.quadruplets, len(answers.items))
     stiffness = asked.stiffness_of(pairs) / np.bincount(of_rows.ravel())
-    first_map = graph_start.from_graph(asked, dimension) if graph_start.is_local(asked) else None
+    first_map = graph_start.from_graph(asked, dimension) if asked.is_local else None
     return {"stiffness": stiffness[of_rows], "first_map": first_map}
 
 

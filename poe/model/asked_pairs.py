@@ -25,6 +25,7 @@ from poe_graphs import compiled
 # It makes P positive definite. More would rival L's lowest eigenvalues in a large local design, and fold its map.
 LOOSE = 1e-4
 LOCAL = 0.7  # The closeness under which questions are about neighbours.
+_LEAST_RANDOM_ROUGHNESS = 0.4
 _BOTH_ENDS = np.array([[0, 1]], dtype=np.int32)
 _MOST_ITEMS_TO_MERGE = 2000  # Among more, a pair is seldom asked twice.
 _PROBING = 15  # Rounds of smoothing.
@@ -96,17 +97,21 @@ class AskedPairs:
         """(n,) The rest of P's diagonal.
 
         A seldom-asked item has weak springs. Under random questions it is also drawn to the centre, or it would stray
-        off the map. That fades as the questions get local. Groups that no spring links, and items in no pair, are each
-        held as one item would be.
+        off the map. Groups that no spring links, and items in no pair, are each held as one item would be.
         """
-        roughness, group = self._shape
+        least, group = 0.0 if self.is_local else self.roughness, self.groups
         of_groups = 1 / np.bincount(group)[group] * (len(np.unique(group[self.held > 0])) > 1)
-        return np.where(self.held > 0, np.maximum(roughness**2 - self.held, LOOSE + of_groups), 1.0)
+        return np.where(self.held > 0, np.maximum(least - self.held, LOOSE + of_groups), 1.0)
 
     @property
     def roughness(self) -> float:
         """About the least x' L x / x' diag(L) x within linked groups. Random questions leave a half or more."""
         return self._shape[0]
+
+    @property
+    def is_local(self) -> bool:
+        """Whether some layout keeps the asked pairs much closer than other pairs, whatever the answers."""
+        return self.roughness < _LEAST_RANDOM_ROUGHNESS
 
     @property
     def groups(self) -> np.ndarray:

@@ -15,18 +15,12 @@ from poe.solvers import geometry
 
 _LANDMARKS = 32
 _SMOOTHING = 5  # Rounds.
-_MOST_ROUGHNESS = 0.4
 _STRETCHED = 10.0  # The length of a usual spring. A sheet that has to grow buckles, and one that shrinks stays flat.
 _axes: WeakKeyDictionary[AskedPairs, np.ndarray] = WeakKeyDictionary()  # A search asks for several dimensions.
 
 
-def is_local(asked: AskedPairs) -> bool:
-    """Whether some layout keeps the asked pairs much closer than other pairs. Otherwise there is no such start."""
-    return asked.roughness < _MOST_ROUGHNESS
-
-
 def from_graph(asked: AskedPairs, dimension: int) -> np.ndarray:
-    """For a design that :func:`is_local`."""
+    """For a local design."""
     if asked not in _axes:
         _axes[asked] = _scaled_steps(asked.sample(), asked.groups)
     points = geometry.with_width(_axes[asked], dimension)

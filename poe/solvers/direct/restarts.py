@@ -66,7 +66,7 @@ def starts_from_closer_pairs(observations: Observations, setting: Setting) -> li
 
 def _from(pairs: AskedPairs, setting: Setting) -> list[np.ndarray]:
     """Spare axes let a twisted map turn over, but they also let a flat one curl. So there is one start of each kind."""
-    if not graph_start.is_local(pairs):
+    if not pairs.is_local:
         return []
     return [graph_start.from_graph(pairs, setting.dimension + spare) for spare in (0, SPARE_AXES)]
 
