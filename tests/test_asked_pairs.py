@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg
+from scipy.spatial import KDTree
 
 import poe
 from benchmarks import planted, recovery, studies
@@ -143,6 +144,17 @@ def test_neighbouring_artists_share_tags_that_the_fit_never_saw(model, data):
     assert found.accuracy >= 0.802
     assert found.shared_tags >= 0.18
     assert found.correlation > 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_quadruplets_of_near_pairs_are_recovered_and_not_taken_for_a_series(seed):
+    rng = np.random.default_rng(seed)
+    points, first = rng.random((80, 2)), rng.integers(80, size=(4000, 2))
+    second = KDTree(points).query(points, 9)[1][first, rng.integers(1, 9, (4000, 2))]
+    lengths = np.linalg.norm(points[first] - points[second], axis=2)
+    pairs = np.take_along_axis(np.stack([first, second], axis=2), np.argsort(lengths)[:, :, None], axis=1)
+    model = poe.OrdinalEmbedding(random_state=0).fit(poe.Comparisons.from_quadruplets(pairs.reshape(-1, 4)))
+    assert planted.recovery(model, pd.DataFrame(points)) > 0.9
 
 
 def test_a_new_item_is_drawn_to_those_that_it_was_asked_with_and_not_to_the_centre():

@@ -40,7 +40,14 @@ def find_series(answers: Comparisons) -> Series | None:
     place = np.linalg.eigh(np.diag(links.sum(axis=1)) - links)[1][:, 1].argsort().argsort()
     # An order that was fitted to few questions would suit them whatever the design.
     enough = len(pairs) >= max(2 * _FEWEST_QUESTIONS, 4 * n_items)
-    return Series(place, False) if enough and are_apart(place[pairs]).mean() >= _MOSTLY else None
+    return Series(place, False) if enough and _seldom_overlap(place[pairs]) else None
+
+
+def _seldom_overlap(places: np.ndarray) -> bool:
+    """Pairs of neighbours are short in any dimension, and so seldom overlap even if they are matched at random."""
+    shuffled = np.random.default_rng(0).permutation(places.reshape(-1, 2)).reshape(places.shape)
+    overlap, by_chance = (1 - are_apart(each).mean() for each in (places, shuffled))
+    return bool(overlap <= min(1 - _MOSTLY, by_chance / 2))
 
 
 def are_apart(places: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ from poe_graphs import compiled
 # It makes P positive definite. More would rival L's lowest eigenvalues in a large local design, and fold its map.
 LOOSE = 1e-4
 LOCAL = 0.7  # The closeness under which questions are about neighbours.
-_LEAST_RANDOM_ROUGHNESS = 0.4
+_LEAST_RANDOM_ROUGHNESS = 0.45
 _BOTH_ENDS = np.array([[0, 1]], dtype=np.int32)
 _MOST_ITEMS_TO_MERGE = 2000  # Among more, a pair is seldom asked twice.
 _PROBING = 15  # Rounds of smoothing.
@@ -120,12 +120,15 @@ class AskedPairs:
 
     @cached_property
     def _shape(self) -> tuple[float, np.ndarray]:
-        links = self.sample()
+        links = self.sample().astype(float)
         degrees, group = links.sum(axis=1), connected_components(links, directed=False)[1]
-        probes = np.random.default_rng(0).standard_normal((len(degrees), 2), dtype=np.float32)
+        probes = np.random.default_rng(0).standard_normal((len(degrees), 2))
         probes = smoothed(links, centred_by_group(probes, group, degrees), _PROBING)
+        usual = np.median(np.abs(probes[degrees > 0]), axis=0) if links.nnz else 0
+        # A few seldom-asked items that were asked together are smooth too, but say nothing of the design.
+        probes = centred_by_group(probes.clip(-usual, usual), group, degrees)
         size = float(np.sum(degrees[:, None] * probes**2))
-        if size <= 1e-12 * degrees.sum():  # Nothing is left but rounding.
+        if size <= 1e-24 * degrees.sum():  # Nothing is left but rounding.
             return 1.0, group
         return min(1 - float(np.sum(probes * (links @ probes))) / size, 1.0), group
 

@@ -17,7 +17,10 @@ from poe.report.verdict import halves_disagree, has_another_layout, is_behind_de
 from poe.support.checks import counted, describe_chance
 
 _MOST_NAMED = 20
-_ASKED_PAIRS = "the squared distances of the pairs that were asked about, weighted by their normalised counts"
+_ASKED_PAIRS = (
+    "The penalty was on the squared distances of the pairs that were asked about. Each was weighted by how often it "
+    "was shown, over the geometric mean of how often its two items were."
+)
 _DOUBTS = {
     "doubtful": "[The verdict at the top has cautions. Mend their causes, or report them.]",
     "unsound": "[The verdict at the top says not to trust this fit, so do not publish it as a result.]",
@@ -174,17 +177,14 @@ def _method(findings: Findings, summary: dict[str, Any]) -> str:
         f"{counted(summary['n_questions'], 'answer')}{raters}, "
         f"using {method_of(findings.model).title}"
     )
-    penalised = "the squared coordinates"
-    if penalty_of(model) == "pairs" and not summary.get("with_prior"):
-        penalised = _ASKED_PAIRS
     if summary.get("with_prior"):
         text += f" under a Gaussian prior from item features ({_kernels(settings)}),"
     if "optimizer" in settings:
         inputs = _kernels(settings) if settings["kernels"] else f"{settings['codes']} codes as inputs"
-        penalty = f"a penalty of {summary['alpha']:.3g} on {'the weights' if settings['kernels'] else penalised}"
+        penalty = f"a penalty of {summary['alpha']:.3g}" + " on the weights" * bool(settings["kernels"])
         text += f" ({inputs}), trained by {settings['optimizer'].title()} with {penalty}"
     if method_of(findings.model).is_direct:
-        text += f" with the {settings['loss']} loss"
+        text += f" with the {settings['loss']} loss and a penalty of weight {summary['alpha']:.3g}"
     if method_of(findings.model).uses_graph:
         text += _convex_problem(summary)
     if has_posterior(findings.model):
@@ -193,10 +193,11 @@ def _method(findings: Findings, summary: dict[str, Any]) -> str:
         if _is_by_rater(summary) and model.rater_weights_.ne(1).any(axis=None):
             observer = f"weights on the axes ({references.OF_RATERS_WEIGHTS}) and {observer}"
         power = "" if summary["noise_power"] == 1 else f" raised to the power {summary['noise_power']:g}"
-        text += f" on distances{power}, {observer},"
-    if method_of(findings.model).is_direct:
-        text += f" and a penalty of {summary['alpha']:.3g} on {penalised}"
-    return f"{text} (poe-embed {summary['version']}, after {references.of_method(model)})."
+        text += f", comparing distances{power} and with {observer}"
+    text += f" (poe-embed {summary['version']}, after {references.of_method(model)})."
+    if penalty_of(model) == "pairs" and not summary.get("with_prior"):
+        text += f" {_ASKED_PAIRS}"
+    return text
 
 
 def _kernels(settings: dict[str, Any]) -> str:
@@ -213,7 +214,6 @@ def _convex_problem(summary: dict[str, Any]) -> str:
     terms += ["one matrix on the sum of the kernels"] * (settings.get("combine") == "sum")
     if not summary["beta"]:
         return f" with a cap of {summary['cap']:,.6g} on squared distances" * (settings["solver"] != "constant_shift")
-    terms += [f"a penalty on {_ASKED_PAIRS}"] * (settings.get("penalty") == "pairs")
     proof = ""
     if solve["status"] == "optimal":
         proof = f", solved to a relative duality gap of {solve['gap']:.1e}"
