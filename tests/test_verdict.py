@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import poe
 from benchmarks import verdict
 from benchmarks.calibration import Design
+from poe.analysis import design
 from poe.analysis.halves import compare_halves
 from poe.answers.purposes import count_batches
 from poe.model.objective import Observations, Setting
@@ -58,7 +59,6 @@ def test_a_good_map_is_sound(name):
         ("two camps of ten raters", "nobody's view", "--raters weights"),
         ("3 anchors among 100 items", "only 3 of the 100 items as their anchor", "other items as anchors"),
         ("the same 4 choices for every anchor", "choices from only 4 of", "other items as choices"),
-        ("a fifth of the items hardly asked about", "cannot fix a map", "Ask more about those"),
         ("soft POE on hard negatives", "layout is not the default fit's", "--method ordinal"),
         ("two groups of items that nothing links", "2 groups", "span the groups"),
     ],
@@ -99,9 +99,14 @@ def test_of_the_cases_only_three_anchors_leave_the_map_open(name, data):
 
 
 def test_random_questions_recover_planted_points_as_well_as_other_random_ones():
-    design = poe.audit(Design().study(0)[1]).design
-    assert design.recovery == pytest.approx(design.recovery_at_random, abs=0.02)
-    assert design.recovery > 0.9
+    found = poe.audit(Design().study(0)[1]).design
+    assert found.recovery == pytest.approx(found.recovery_at_random, abs=0.02)
+    assert found.recovery > 0.9
+
+
+@pytest.mark.parametrize(("n_seldom", "advice"), [(20, "Hardly any name 20 of the 100"), (0, "span distant parts")])
+def test_a_design_with_many_anchors_and_choices_is_told_what_else_it_lacks(n_seldom, advice):
+    assert advice in design.Design(0.7, 0.95, 100, 70, 70, n_seldom, is_local=False).in_words()
 
 
 @pytest.fixture(scope="module")

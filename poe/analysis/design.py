@@ -24,7 +24,7 @@ from poe.support.jobs import run_jobs
 
 log = logging.getLogger(__name__)
 MOST_SHORTFALL = 0.1  # benchmarks/verdict.py has the evidence.
-_MOST_PLANTINGS, _BUDGET = 8, 2.0  # The second is in seconds of fitting.
+_FEWEST_PLANTINGS, _MOST_PLANTINGS, _BUDGET = 2, 8, 2.0  # The last is in seconds of fitting.
 ABOUT_NEIGHBOURS = (
     "The questions are mostly about neighbours, so held-out answers do not test how far apart distant items are. To "
     "fix that too, ask some questions about items drawn at random."
@@ -33,7 +33,7 @@ _ROWS_EACH = 100  # For each item. More would show no other gaps.
 _WIDE = 20.0  # The spread of random points, beside a noise of 1. What is lost is then the fault of the questions.
 _MOST = 0.9  # Of the rows.
 _TESTS = 10_000
-_FEW = 0.25  # Of the items.
+_FEW, _MANY = 0.25, 0.5  # Of the items.
 
 
 class Design(NamedTuple):
@@ -97,8 +97,10 @@ def check_design(answers: Comparisons, model: OrdinalEmbedding, n_jobs: int | No
     n_anchors, n_choices = _fewest_in(rows[:, 0]), _fewest_in(rows[:, 1::2])
     asked = AskedPairs.of_questions(asked_about.questions, n_items)
     n_plantings = min(int(_BUDGET / recipe.seconds(answers)), _MOST_PLANTINGS)
-    if not n_plantings and min(n_anchors, n_choices) > _FEW * n_items and not asked.is_local:
-        return None  # A large study that asks about all its items, in a well-mixed way.
+    if min(n_anchors, n_choices) > _MANY * n_items and not asked.is_local:  # It is plainly well mixed.
+        if not n_plantings:
+            return None
+        n_plantings = min(n_plantings, _FEWEST_PLANTINGS)
     log.info("Checking whether the questions can fix a map")
     fitted = map_of(model).coordinates(asked_about.items)
     is_local = bool(asked.closeness(fitted) < LOCAL)
