@@ -72,7 +72,7 @@ DESIGNS = {
     **{
         f"{count} raters who {how}": Design(size=4000, n_raters=count, **difference)
         for how, difference in (("stretch the axes", {"stretch": 0.35}), ("shift the items", {"shift": 0.35}))
-        for count in (3, 5, 9, 20)
+        for count in (2, 3, 5, 9, 20)
     },
     "5 raters who do both, 5 dimensions": Design(5, size=6000, n_raters=5, stretch=0.3, shift=0.3),
     **{kind: Design(n_items=25, size=1200, kind=kind) for kind in KINDS[1:]},

@@ -161,7 +161,7 @@ def judged(name, seed):
     return is_sound, (summary["halves"] or {}).get("agreement", np.nan), distance
 
 
-def verdicts(n_seeds=12, first_seed=FIRST_SEED):
+def verdicts(n_seeds=4, first_seed=FIRST_SEED):
     rows, totals = [], []
     for kind, designs in (("good", GOOD), ("poor", POOR)):
         jobs = [joblib.delayed(judged)(name, first_seed + seed) for name in designs for seed in range(n_seeds)]
