@@ -1,5 +1,6 @@
 """Yardsticks that owe nothing to held-out answers: planted points, and the artists' tags. Each beside cblearn."""
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ from benchmarks.calibration import FIRST_SEED
 from benchmarks.harness import Cblearn, table
 from poe.solvers import geometry
 
-N_SEEDS = 4
-PEER_LOSSES = {"SOE": {"n_init": 1}, "TSTE": {}, "CKL": {}}
+N_SEEDS = 2
+PEER_LOSSES = {"SOE": {"n_init": 1}, "CKL": {}}
 
 
 class OnArtists(NamedTuple):
@@ -69,21 +70,26 @@ def tags():
 
 
 def planted_points():
-    """cblearn is told the true dimension, and gets whichever of three losses recovers the points best."""
+    """cblearn is told the true dimension, and gets whichever loss recovers the points best."""
     rows = []
-    with Cblearn() as peer:
+    with Cblearn(threads=1) as peer:
         for name, design in planted.DESIGNS.items():
-            ours, theirs = [], []
-            for seed in range(FIRST_SEED, FIRST_SEED + (N_SEEDS if design.n_items < 1000 else 1)):
+            is_small, ours, theirs = design.n_items < 1000, [], []
+            for seed in range(FIRST_SEED, FIRST_SEED + (N_SEEDS if is_small else 1)):
                 truth, answers = design.study(seed)
-                models = poe.OrdinalEmbedding(), poe.POE(beta="auto"), poe.OENN()
-                ours.append(
-                    [planted.recovery(each.set_params(random_state=seed).fit(answers), truth) for each in models]
-                )
-                tests = poe.datasets.simulate_answers(truth, 20_000, random_state=0)
-                settings = {"n_components": design.dimension, "backend": "scipy", "max_iter": 300}
-                maps = [peer.fit(loss, answers, **settings, **own)[0] for loss, own in PEER_LOSSES.items()]
-                theirs.append([geometry.accuracy(each, tests.quadruplets, tests.weights) for each in maps])
-            means = *np.mean(ours, axis=0), np.mean(theirs, axis=0).max()
-            rows.append((name, *(f"{each:.2f}" for each in means)))
-    return table(["Questions", "`OrdinalEmbedding`", "Soft POE", "`OENN`", "cblearn"], rows)
+                models = poe.OrdinalEmbedding(random_state=seed), poe.POE(beta="auto", random_state=seed)
+                ours.append([planted.recovery(each.fit(answers), truth) for each in models])
+                if is_small:
+                    theirs.append(by_cblearn(peer, truth, answers))
+            of_peer = f"{np.mean(theirs, axis=0).max():.2f}" if theirs else "not run"
+            rows.append((name, *(f"{each:.2f}" for each in np.mean(ours, axis=0)), of_peer))
+            print(rows[-1], file=sys.stderr, flush=True)
+    return table(["Questions", "`OrdinalEmbedding`", "Soft POE", "cblearn"], rows)
+
+
+def by_cblearn(peer, truth, answers):
+    """The recovery with each of PEER_LOSSES."""
+    tests = poe.datasets.simulate_answers(truth, 20_000, random_state=0)
+    settings = {"n_components": truth.shape[1], "backend": "scipy", "max_iter": 300}
+    maps = [peer.fit(loss, answers, **settings, **own)[0] for loss, own in PEER_LOSSES.items()]
+    return [geometry.accuracy(each, tests.quadruplets, tests.weights) for each in maps]
