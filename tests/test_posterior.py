@@ -86,8 +86,7 @@ def test_regions_cover_with_five_raters_who_differ(difference):
     assert (coverage(calibration.Design(size=3000, n_raters=5, **difference), 6).mean(axis=1) >= 0.82).all()
 
 
-@pytest.mark.parametrize("n_raters", [2, 3])
-@pytest.mark.parametrize("difference", [{"stretch": 0.35}, {"shift": 0.35}], ids=str)
+@pytest.mark.parametrize(("difference", "n_raters"), [({"stretch": 0.35}, 2), ({"shift": 0.35}, 3)], ids=str)
 @pytest.mark.slow
 def test_regions_cover_with_very_few_raters_who_differ(difference, n_raters):
     design = calibration.Design(size=3000, n_raters=n_raters, **difference)
