@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # The public names. Each is imported on first use, which keep
     from poe.analysis.comparison import compare
     from poe.analysis.comparison_result import MethodComparison
     from poe.analysis.groups import GroupComparison, compare_groups
+    from poe.analysis.importance import kernel_importance
     from poe.analysis.probing import compare_kernels
     from poe.analysis.properties import explain_axes
     from poe.analysis.sizes import compare_sizes

@@ -1,8 +1,15 @@
 """From features of named items to kernels: the functions, their training statistics, and rows for new items."""
 
-from poe_kernels.features import Features, as_features
-from poe_kernels.fitting import LANDMARKS_FROM, FeatureMap, batches, fit_feature_map
-from poe_kernels.functions import LINEAR_KINDS, Similarity, project
+from poe_kernels.features import Features, as_features, dense
+from poe_kernels.fitting import (
+    LANDMARKS_FROM,
+    FeatureMap,
+    batches,
+    choose_landmarks,
+    fit_feature_map,
+    is_used_as_vectors,
+)
+from poe_kernels.functions import LINEAR_KINDS, Similarity, column_moments, project
 from poe_kernels.kernel import KINDS, Kernel
 
 __all__ = [
@@ -15,6 +22,10 @@ __all__ = [
     "Similarity",
     "as_features",
     "batches",
+    "choose_landmarks",
+    "column_moments",
+    "dense",
     "fit_feature_map",
+    "is_used_as_vectors",
     "project",
 ]

@@ -49,7 +49,8 @@ class Features:
 def as_features(values: Any, items: Any = None, *, copy: bool = True) -> Features:
     """From a DataFrame, array or sparse matrix of numbers; or from each item's text, tag list or tag counts.
 
-    Without ``copy``, a table of floats keeps its memory and its precision, as a catalogue may be too large to copy.
+    A dense table of floats keeps its precision. Without ``copy`` it keeps its memory too, as a catalogue may be too
+    large to copy.
     """
     if isinstance(values, str) or hasattr(values, "__fspath__"):
         raise ValueError(f"Expected features, but got {str(values)[:60]!r}. Open a file with poe.read_features.")
@@ -75,11 +76,19 @@ def as_features(values: Any, items: Any = None, *, copy: bool = True) -> Feature
     _require_finite(matrix, items, columns)
     if not copy:
         return Features(matrix, items, columns, counted)
-    matrix = matrix.astype(float)
     filled = matrix.count_nonzero() if sparse.issparse(matrix) else np.count_nonzero(matrix)
     if filled < 0.2 * np.prod(matrix.shape):
-        return Features(sparse.csr_array(matrix), items, columns, counted)
-    return Features(matrix.toarray() if sparse.issparse(matrix) else matrix, items, columns, counted)
+        return Features(sparse.csr_array(matrix.astype(float)), items, columns, counted)
+    return Features(matrix.toarray() if sparse.issparse(matrix) else matrix.copy(), items, columns, counted)
+
+
+def dense(values: Any) -> np.ndarray:
+    return values.toarray() if sparse.issparse(values) else values
+
+
+def column_ranges(values: Any) -> np.ndarray:
+    """(2, columns): the least and the greatest value in each."""
+    return np.array([dense(values.min(axis=0)).ravel(), dense(values.max(axis=0)).ravel()], dtype=float)
 
 
 def _matrix(values: Any) -> tuple[Any, Any, bool]:

@@ -6,19 +6,23 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.utils import gen_batches
 
-from poe_kernels.functions import LINEAR_KINDS, Similarity, project
+from poe_kernels.functions import BATCH, LINEAR_KINDS, Similarity, project
 from poe_kernels.kernel import Kernel
 
 LANDMARKS_FROM = 3000  # Past this many items, a kernel is approximated through landmarks (Nystrom).
 _LANDMARKS = 1000
 _WELL_COVERED = 0.75  # Of the variance of the other items, the share that landmarks must explain to be used early.
-_BATCH = 2000
+_MOST_COLUMNS = 4096  # Of linear features that are used as they are. Wider ones are compared through a kernel.
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureMap:
-    """x -> (k(x, basis) - offset) @ projection, where k is a weighted sum of named terms."""
+    """x -> ([k(x, basis), v_1(x), v_2(x)...] - offset) @ projection.
+
+    Here k is the weighted sum of the terms that have a basis, and each v is the weighted vector of one that has none.
+    """
 
     terms: dict[str, tuple[float, Similarity]]
     offset: np.ndarray
@@ -33,12 +37,21 @@ class FeatureMap:
     @cached_property
     def linear_part(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Weights on the columns of each term that is linear in them, and a bias. They need no kernel values."""
-        weights, bias = {}, -self.offset @ self.projection
+        weights, bias, start = {}, -self.offset @ self.projection, self._basis_size
         for name, (weight, term) in self.terms.items():
-            if term.kind in LINEAR_KINDS:
-                weights[name], own_bias = term.times(weight * self.projection)
-                bias = bias + own_bias
+            if term.kind not in LINEAR_KINDS:
+                continue
+            rows = slice(self._basis_size)
+            if term.gives_vectors:
+                rows = slice(start, start + len(term.columns))
+                start = rows.stop
+            weights[name], own_bias = term.times(weight * self.projection[rows])
+            bias = bias + own_bias
         return weights, bias
+
+    @property
+    def _basis_size(self) -> int:
+        return len(self.offset) - sum(len(term.columns) for _, term in self.terms.values() if term.gives_vectors)
 
     def _of_batch(self, values: Mapping[str, Any]) -> np.ndarray:
         (weights, total), rows = self.linear_part, []
@@ -47,13 +60,13 @@ class FeatureMap:
                 total = total + project(term.used(values[name]), weights[name], term.kind == "cosine")
             else:
                 rows.append(weight * term(values[name]))
-        return total + sum(rows) @ self.projection if rows else total
+        return total + sum(rows) @ self.projection[: self._basis_size] if rows else total
 
 
 def batches(values: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """Tables of the same items, a few rows at a time, so that memory does not grow with their number."""
-    for start in range(0, next(iter(values.values())).shape[0], _BATCH):
-        yield {name: table[start : start + _BATCH] for name, table in values.items()}
+    for start in range(0, next(iter(values.values())).shape[0], BATCH):
+        yield {name: table[start : start + BATCH] for name, table in values.items()}
 
 
 def fit_feature_map(
@@ -61,18 +74,103 @@ def fit_feature_map(
 ) -> tuple[FeatureMap, np.ndarray, np.ndarray]:
     """Learn from the training items, which are ``rows`` of each term's features.
 
-    Every term but a precomputed one is scaled so that its centred trace is n - 1, as the identity's is.
+    Every term is scaled so that its centred trace is n - 1, as the identity's is. One of weight 0 is left out.
 
-    The factor is exact up to LANDMARKS_FROM items. With ``n_landmarks``, it goes through so many from that size on,
-    if they explain the other items well.
+    Linear terms are exact at any size, and the others up to LANDMARKS_FROM items. With ``n_landmarks``, those go
+    through so many from that size on, if they explain the other items well.
 
     Returns
     -------
     feature_map : FeatureMap
     factor : (n, rank)
-        F, with orthogonal centred columns.
+        F, with orthogonal centred columns. For many vectors in single precision, it has that precision too.
     basis : positions of the training items that new ones are compared with
     """
+    terms = {name: term for name, term in terms.items() if term[0]} or terms
+    vectors = {name: term for name, term in terms.items() if is_used_as_vectors(term[1])}
+    kernels = {name: term for name, term in terms.items() if name not in vectors}
+    n_items = len(next(iter(rows.values())))
+    feature_map, factor, basis = FeatureMap({}, np.zeros(0), np.zeros((0, 0))), np.zeros((n_items, 0)), None
+    if kernels:
+        feature_map, factor, basis = _of_kernels(kernels, rows, n_landmarks)
+    if vectors:
+        feature_map, factor = _with_vectors(feature_map, factor, vectors, rows)
+    return feature_map, factor, np.arange(n_items) if basis is None else basis
+
+
+def is_used_as_vectors(kernel: Kernel) -> bool:
+    """Whether a term is solved in its features' own space, with no kernel values."""
+    return kernel.kind in LINEAR_KINDS and kernel.table is not None and kernel.table.values.shape[1] <= _MOST_COLUMNS
+
+
+def choose_landmarks(n_items: int, count: int) -> np.ndarray:
+    """The positions of so many items at random, or of all. They are the same on every call."""
+    if n_items <= count:
+        return np.arange(n_items)
+    return np.sort(np.random.default_rng(0).choice(n_items, count, replace=False))
+
+
+def _with_vectors(
+    start: FeatureMap, factor: np.ndarray, terms: Mapping[str, tuple[float, Kernel]], rows: Mapping[str, np.ndarray]
+) -> tuple[FeatureMap, np.ndarray]:
+    """A sum of kernels is the dot product of their factors side by side. So join them, and turn to principal axes."""
+    n_items, width = factor.shape
+    tables: dict[str, Any] = {name: kernel.table.values for name, (_, kernel) in terms.items() if kernel.table}
+    functions = {name: Similarity.fit(terms[name][1], tables[name][rows[name]], rows[name], None) for name in terms}
+    is_single = n_items > LANDMARKS_FROM and all(table.dtype.itemsize < 8 for table in tables.values())
+    n_columns = width + sum(len(function.columns) for function in functions.values())
+    joined = np.empty((n_items, n_columns), np.float32 if is_single else float)
+    joined[:, :width] = factor
+
+    fitted, offsets, first = dict(start.terms), [start.offset], width
+    for name, function in functions.items():
+        block = joined[:, first : first + len(function.columns)]
+        weight, offset = _fill(block, function, tables[name], rows[name], terms[name][0])
+        fitted[name] = weight, function
+        offsets.append(offset)
+        first += block.shape[1]
+
+    rotation = _principal_axes(joined)
+    turned = joined if rotation.shape[1] == n_columns else np.empty((n_items, rotation.shape[1]), joined.dtype)
+    for batch in gen_batches(n_items, BATCH):
+        turned[batch] = joined[batch] @ rotation.astype(joined.dtype, copy=False)
+    projection = np.vstack([start.projection @ rotation[:width], rotation[width:]])
+    return FeatureMap(fitted, np.concatenate(offsets), projection), turned
+
+
+def _fill(
+    block: np.ndarray, function: Similarity, table: Any, rows: np.ndarray, weight: float
+) -> tuple[float, np.ndarray]:
+    """With one term's vectors, centred and scaled. Return what they were multiplied by, and then their mean."""
+    total, squares = np.zeros(block.shape[1]), 0.0
+    origin = function(table[rows[:BATCH]]).mean(axis=0)  # Taken off first, so that no digits are lost.
+    for batch in gen_batches(len(rows), BATCH):
+        block[batch] = vectors = function(table[rows[batch]]) - origin
+        total += vectors.sum(axis=0)
+        squares += float(np.vdot(vectors, vectors))
+    mean = total / len(rows)
+    spread = (squares - total @ mean) / (len(rows) - 1)
+    scale = float(np.sqrt(weight / spread)) if spread > 1e-12 * (origin @ origin) else 0.0
+    block -= mean.astype(block.dtype)
+    block *= scale
+    return scale, scale * (origin + mean)
+
+
+def _principal_axes(centred: np.ndarray) -> np.ndarray:
+    """(columns, rank): those with any variance, from the smaller of the two matrices of products."""
+    rounding = 10 * np.finfo(centred.dtype).eps * float(np.vdot(centred[:BATCH], centred[:BATCH]))
+    if len(centred) < centred.shape[1]:
+        values, vectors = _positive_part((centred @ centred.T).astype(float), rounding)
+        return centred.T @ (vectors / np.sqrt(values))
+    products = np.zeros((centred.shape[1],) * 2)
+    for batch in gen_batches(len(centred), BATCH):
+        products += centred[batch].T @ centred[batch]
+    return _positive_part(products, rounding)[1]
+
+
+def _of_kernels(
+    terms: Mapping[str, tuple[float, Kernel]], rows: Mapping[str, np.ndarray], n_landmarks: int | None
+) -> tuple[FeatureMap, np.ndarray, np.ndarray]:
     n_items = len(next(iter(rows.values())))
     if n_items > LANDMARKS_FROM:
         return _through(terms, rows, n_landmarks or _LANDMARKS)
@@ -89,18 +187,15 @@ def _through(
 ) -> tuple[FeatureMap, np.ndarray, np.ndarray]:
     n_items = len(next(iter(rows.values())))
     exact = n_items <= n_landmarks
-    basis = (
-        np.arange(n_items) if exact else np.sort(np.random.default_rng(0).choice(n_items, n_landmarks, replace=False))
-    )
+    basis = choose_landmarks(n_items, n_landmarks)
     matrix, fitted, size = np.zeros((n_items, len(basis))), {}, 0.0
     for name, (weight, kernel) in terms.items():
         values = np.arange(n_items)[:, None] if kernel.table is None else kernel.table.values[rows[name]]
         function = Similarity.fit(kernel, values, rows[name], basis)
-        block = np.vstack([function(values[start : start + _BATCH]) for start in range(0, n_items, _BATCH)])
+        block = np.vstack([function(values[batch]) for batch in gen_batches(n_items, BATCH)])
         square = block[basis]
         spread = (np.trace(square) - square.sum() / len(basis)) / (len(basis) - 1)
-        if kernel.kind != "precomputed":
-            weight = weight / spread if spread > 1e-12 * np.abs(square).max() else 0.0
+        weight = weight / spread if spread > 1e-12 * np.abs(square).max() else 0.0
         matrix += weight * block
         fitted[name], size = (float(weight), function), size + weight * np.abs(square).max()
 

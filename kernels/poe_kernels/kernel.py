@@ -1,7 +1,7 @@
 """One kind of feature, and how to compare items by it."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from poe_kernels.features import Features, as_features
+from poe_kernels.features import Features, as_features, column_ranges, dense
 
 KINDS = ("linear", "cosine", "tfidf", "rbf", "chi2", "precomputed", "identity")
 _LARGEST = 1e130
@@ -23,9 +23,11 @@ class Kernel:
     ----------
     features : DataFrame by item, array, sparse matrix, or a Series or mapping of texts or tag lists
         The identity kernel needs none.
-    kind : str
+    kind : str or function
         ``linear``, ``cosine``, ``tfidf``, ``rbf``, ``chi2``, ``precomputed`` or ``identity``. ``auto`` is tfidf for
         text and sparse counts, cosine for what an encoder such as :func:`poe.encode_images` made, and rbf for the rest.
+        A function takes two dense arrays of features, and returns the similarity of each row of the first to each row
+        of the second, as scikit-learn's kernels do. A model that has one can be pickled, but not saved.
     items : (n,) names, optional
         For features without an index. They are 0, 1, 2... by default.
     bandwidth : float
@@ -45,6 +47,7 @@ class Kernel:
     table: Features | None
     _terms: dict[str, tuple[float, "Kernel"]]
     encoder: dict[str, str] | None = None  # The input, model, version and recipe of an encoder's features.
+    function: Callable[..., Any] | None = None  # For the kind "function".
 
     _saved_state: ClassVar = {
         "kind": "kind",
@@ -53,19 +56,22 @@ class Kernel:
         "features": "table",
         "terms": "_terms",
         "encoder": "encoder",
+        "function": "function",
     }
 
     def __init__(
         self,
         features: Any = None,
-        kind: str = "auto",
+        kind: str | Callable[..., Any] = "auto",
         items: Any = None,
         *,
         bandwidth: float = 1.0,
         standardize: bool = True,
     ) -> None:
-        if kind not in ("auto", *KINDS):
-            raise ValueError(f"A kernel's kind must be one of {', '.join(KINDS)} or auto, not {kind!r}.")
+        if callable(kind):
+            vars(self)["function"], kind = kind, "function"
+        elif kind not in ("auto", *KINDS):
+            raise ValueError(f"A kernel's kind must be one of {', '.join(KINDS)}, auto or a function, not {kind!r}.")
         if not (isinstance(bandwidth, numbers.Real) and 0 < bandwidth < np.inf):
             raise ValueError(f"bandwidth must be a positive number, not {bandwidth!r}.")
         if features is None and kind != "identity":
@@ -115,11 +121,13 @@ class Kernel:
         weights = dict.fromkeys(kernels, 1.0) if weights is None else weights
         if not kernels or set(weights) != set(kernels) or not all(0 <= weight < np.inf for weight in weights.values()):
             raise ValueError("A sum needs at least one kernel, and for each a weight of 0 or more under the same name.")
-        terms = {
-            part: (float(weights[name]) * weight, term)
-            for name, kernel in kernels.items()
-            for part, (weight, term) in kernel.named_terms(name).items()
-        }
+        terms: dict[str, tuple[float, Kernel]] = {}
+        for name, kernel in kernels.items():
+            for part, (weight, term) in kernel.named_terms(name).items():
+                earlier, same = terms.get(part, (0.0, term))
+                if same.table is not term.table:
+                    raise ValueError(f"Two different kernels are called {part!r}. Rename one.")
+                terms[part] = earlier + float(weights[name]) * weight, term
         total = cls(kind="identity")
         vars(total).update(kind="sum", _terms=terms)
         return total
@@ -152,8 +160,8 @@ def _require_usual_size(table: Features, *, by_column: bool, can_be_huge: bool) 
     """The squares of other numbers are 0 or infinite."""
     if not table.values.shape[1]:
         return
-    sizes = abs(table.values).max(axis=0 if by_column else None)
-    sizes = np.ravel(sizes.toarray() if sparse.issparse(sizes) else sizes)
+    sizes = np.abs(column_ranges(table.values)).max(axis=0)
+    sizes = sizes if by_column else sizes.max(keepdims=True)
     if (is_odd := ((sizes > 0) & (sizes < 1 / _LARGEST)) | ((sizes > _LARGEST) & (not can_be_huge))).any():
         place = int(is_odd.argmax())
         where = f" in column {place if table.columns is None else table.columns[place]!r}" * by_column
@@ -166,25 +174,27 @@ def _require_usual_size(table: Features, *, by_column: bool, can_be_huge: bool) 
 
 def _checked_matrix(table: Features) -> Features:
     """A square kernel matrix, with its columns in the order of its rows."""
-    matrix = table.values.toarray() if sparse.issparse(table.values) else table.values
+    matrix = dense(table.values).astype(float, copy=False)
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"A precomputed kernel needs a row and a column for each item, but has shape {matrix.shape}.")
     names = None if table.items is None else as_features(pd.DataFrame(0, [0], table.items)).columns
     if names is not None and table.columns is not None and set(names) == set(table.columns):
         matrix = matrix[:, pd.Index(table.columns).get_indexer(names)]
+    require_kernel_matrix(matrix, "The precomputed kernel", names)
+    return Features((matrix + matrix.T) / 2, table.items, names)
+
+
+def require_kernel_matrix(matrix: np.ndarray, subject: str, names: np.ndarray | None = None) -> None:
+    """Refuse a square matrix that is not symmetric, or is clearly indefinite."""
     skew = np.abs(matrix - matrix.T)
     if skew.max() > 1e-5 * np.abs(matrix).max():
         first, second = (place if names is None else names[place] for place in divmod(int(skew.argmax()), len(skew)))
-        raise ValueError(
-            f"The precomputed kernel is not symmetric, most of all for {first!r} and {second!r}. Use (K + K.T) / 2."
-        )
+        raise ValueError(f"{subject} is not symmetric, most of all for {first!r} and {second!r}. Use (K + K.T) / 2.")
     every = len(matrix) // 2000 + 1  # Any part of a kernel is a kernel, so a large one is judged by a part.
     block = matrix[::every, ::every] - matrix[::every, ::every].mean(axis=0)
     values = np.linalg.eigvalsh(block - block.mean(axis=1, keepdims=True))
     if values[0] < -2e-3 * values[-1] - 1e-12 * np.abs(matrix).max() * len(block):
         raise ValueError(
-            "The precomputed kernel is indefinite: centred, "
-            f"its eigenvalues run from {values[0]:.3g} to {values[-1]:.3g}. "
+            f"{subject} is indefinite: centred, its eigenvalues run from {values[0]:.3g} to {values[-1]:.3g}. "
             "It must hold similarities; for distances D, use exp(-D**2 / width)."
         )
-    return Features((matrix + matrix.T) / 2, table.items, names)

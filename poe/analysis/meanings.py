@@ -1,4 +1,4 @@
-"""What a fit says beyond its map: about raters, groups, axes, properties, a scale or its constraint graph."""
+"""What a fit says beyond its map: about kernels, raters, groups, axes, properties, a scale or its constraint graph."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +8,11 @@ import pandas as pd
 from poe.analysis.audit_result import MOST_ROWS
 from poe.analysis.graph_steps import steps_of_fit
 from poe.analysis.groups import GroupComparison, compare_groups
+from poe.analysis.importance import importance_of
 from poe.analysis.properties import explain_axes
 from poe.answers.comparisons import Comparisons
-from poe.estimators.methods import has_posterior, method_of
+from poe.estimators.methods import has_posterior, method_of, placeable, takes_features
+from poe.estimators.views import Views
 
 _TOP_ITEMS = 20
 
@@ -23,6 +25,7 @@ class Meanings:
     groups: GroupComparison | None
     explained: pd.DataFrame | None
     graph_steps: dict[str, Any] | None
+    importance: pd.DataFrame | None  # Of the kernels, if there are several.
 
     @classmethod
     def find(
@@ -34,7 +37,10 @@ class Meanings:
             groups = compare_groups(answers, groups, model=template, n_jobs=n_jobs, random_state=seed)
         explained = None if properties is None else explain_axes(model, properties, random_state=seed)
         has_steps = method_of(model).uses_graph and len(answers) <= MOST_ROWS
-        return cls(model, groups, explained, steps_of_fit(model, answers, seed) if has_steps else None)
+        steps = steps_of_fit(model, answers, seed) if has_steps else None
+        has_rivals = takes_features(model) and len(model.kernels) > 1 and Views(model.kernels).tables
+        importance = importance_of(model.kernels, placeable(model, answers), 0, n_jobs) if has_rivals else None
+        return cls(model, groups, explained, steps, importance)
 
     @property
     def topics(self) -> list[str]:
@@ -84,6 +90,9 @@ class Meanings:
             }
         if "raters" in self.topics:
             facts["raters"] = {"used": model.with_raters_, "held_out": model.rater_validation_.to_dict("index")}
+        if self.importance is not None:
+            by_kernel = self.importance.to_dict("index")
+            facts["kernel_importance"] = {"kernels": by_kernel, "conclusion": self.importance.attrs["conclusion"]}
         if self.groups:
             facts["groups"] = self.groups.to_dict()
         if self.explained is not None:

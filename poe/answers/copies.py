@@ -34,8 +34,9 @@ def _common_count(answers: Comparisons) -> int:
     # The answers about a few items are enough, and hold every copy of each.
     questions = answers.questions
     if len(questions) > _ENOUGH:
-        last = len(answers.items) * _ENOUGH // len(questions) + 1
-        questions = questions.where(np.concatenate([block.shown[:, 0] < last for block in questions.blocks]))
+        first_items = np.concatenate([block.shown[:, 0] for block in questions.blocks])
+        last = np.searchsorted(np.bincount(first_items).cumsum(), _ENOUGH)
+        questions = questions.where(first_items <= last)
     if not questions.are_counts:
         return 1
     counts = tallied(as_separate(questions)).counts

@@ -13,7 +13,7 @@ Method = Annotated[
     str,
     Option(
         help="auto, ordinal, soft-poe, poe, mkpoe, oenn, oenn-features, sparse or mlds. auto is mkpoe if tables of "
-        "features cover the items, else ordinal."
+        "features cover the items and ordinal with those features is not clearly better, else ordinal."
     ),
 ]
 _RATERS = {"shared": None, "weights": "ordinal", "separate": "mlds"}  # The method that each needs.
@@ -88,6 +88,17 @@ class ModelOptions:
         if self.replicates and (instead := METHODS[method].without_regions):
             raise ValueError(f"The method {method!r} takes no --replicates. {instead}")
         return model, self.replicates
+
+    def rival(self, model: Any, kernels: dict[str, Any], jobs: int | None, seed: int) -> Any:
+        """The direct solver with features, if auto gave MK-POE and no --set shows that the user wants that. Or None."""
+        from poe.estimators.methods import METHODS, method_of
+        from poe.estimators.views import Views
+
+        if self.method != "auto" or method_of(model).is_direct or set(self.changes) - {"missing"}:
+            return None
+        if not Views(kernels).tables:
+            return None
+        return METHODS["ordinal"].make(self.dim, kernels, seed).set_params(n_jobs=jobs)
 
     def _usual_method(self, answers: Any, kernels: dict[str, Any]) -> str:
         """MK-POE is for tables of features that cover the items."""

@@ -78,7 +78,7 @@ def fit(
     # Fit the map, and investigate it.
     with options.cluster(scheduler):
         answers, dropped = _without_flagged(answers, jobs, seed) if drop_flagged else (answers, {})
-        model.fit(answers)
+        model, method_choice = _fitted(model, chosen.rival(model, kernels, jobs, seed), answers, jobs, seed)
         if earlier is not None:
             model = model.aligned_to(earlier)
         meanings = Meanings.find(model, answers, groups, properties, jobs, seed)
@@ -93,6 +93,7 @@ def fit(
         "command": shlex.join(["poe-embed", *sys.argv[1:]]),
         "inputs": {str(path): records.checksum(inputs.tables(path)) for path in sources if path},
         "warnings": warned,
+        "method_choice": method_choice,
         "dropped_raters": dropped,
         "aligned_to": extras.align_to and str(extras.align_to),
     }
@@ -101,6 +102,18 @@ def fit(
     written = results.write_results(output, read, meanings, findings, summary, look, table, for_paper)
     lines = [in_words(meanings, summary, findings), f"Wrote to {output}: {', '.join(written)}"]
     return summary, "\n".join([*lines, *(f"Wrote {path}" for path in for_paper)])
+
+
+def _fitted(model: Any, rival: Any, answers: Any, jobs: int | None, seed: int) -> tuple[Any, str | None]:
+    """The model, or its rival if it has one that is clearly better. Then also why that one was taken."""
+    from poe.analysis.method_choice import choose_method
+    from poe.estimators.recipes import warn_about
+
+    if rival is None:
+        return model.fit(answers), None
+    choice = choose_method(model, rival, answers, seed, jobs)
+    warn_about(choice.model, answers)
+    return choice
 
 
 def _optional_files(chosen: ModelOptions, extras: Extras, report: bool, distances: bool) -> dict[str, bool]:

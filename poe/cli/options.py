@@ -63,7 +63,8 @@ class Study:
         str | None,
         Option(
             help="The question asked: triplet, quadruplet, odd-one-out, most-central, k-of-n or ranking; similarity or "
-            "dissimilarity for ratings of pairs; similarity-matrix or dissimilarity-matrix."
+            "dissimilarity for ratings of pairs; similarity-matrix or dissimilarity-matrix; or labels, for a table "
+            "of classes or a taxonomy."
         ),
     ] = None
     columns: Annotated[

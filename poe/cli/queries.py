@@ -10,6 +10,16 @@ from poe.cli import inputs, options, outputs, terminal
 from poe.cli.features import files_read, read_new
 from poe.cli.options import Dimension, Encoding, FeatureFiles, Jobs, Model, Names, Result, Scheduler, Seed, Study
 
+Keep = Annotated[
+    float,
+    Option(
+        metavar="SHARE",
+        min=0,
+        max=1,
+        help="For a catalogue and linear or cosine kernels, how much of the vectors' own distances to mix in.",
+    ),
+]
+
 
 def check(
     study: Study, dim: Dimension = None, seed: Seed = 0, jobs: Jobs = None, scheduler: Scheduler = None
@@ -153,6 +163,7 @@ def neighbors(
         list[str] | None,
         Option(metavar="NAME=FILE", help="Search a catalogue with these features, instead of the known items."),
     ] = None,
+    keep: Keep = 0.5,
 ) -> Result:
     """List the known items nearest to one, which may be new if --features describes it.
 
@@ -172,7 +183,8 @@ def neighbors(
     tables = read_new(features, fitted, model, names, encoding=encoding) if features else {}
     queries = tables if item is None or not tables else only_item(tables, item)
     if among:
-        table = _in_catalogue(fitted, item, queries, read_new(among, fitted, model, names, encoding=encoding), count)
+        catalogue = read_new(among, fitted, model, names, encoding=encoding)
+        table = _in_catalogue(fitted, item, queries, catalogue, count, keep)
         return {"item": item, "neighbors": table.to_dict("records")}, as_table(table)
     regions = _regions_of(fitted, model)
     if features:
@@ -198,9 +210,7 @@ def export(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The .npz file to write.")] = Path(
         "metric.npz"
     ),
-    keep: Annotated[
-        float, Option(metavar="SHARE", min=0, max=1, help="How much of the vectors' own distances to mix in.")
-    ] = 0.0,
+    keep: Keep = 0.5,
 ) -> Result:
     """Write the metric of a model with linear or cosine kernels as a matrix, which numpy alone can apply."""
     from poe.estimators.featured import placer_of
@@ -234,23 +244,23 @@ def explain(
     return {"properties": table.to_dict("records")}, f"{as_table(table.iloc[:, :11])}\n{of_properties(explained)}"
 
 
-def _in_catalogue(fitted: Any, item: str | None, queries: dict[str, Any], catalogue: dict[str, Any], count: int) -> Any:
+def _in_catalogue(
+    model: Any, item: str | None, queries: dict[str, Any], catalogue: dict[str, Any], count: int, keep: float
+) -> Any:
     """Without features of its own, the item is one of the catalogue's, or else one that the model can place."""
     from poe.answers import naming
-    from poe.estimators.base import coordinate_frame
-    from poe.estimators.featured import nearest_among, placed_alike, placed_frame
+    from poe.estimators.catalogue import Entries, nearest_among
     from poe.estimators.recipes import map_of
-    from poe.support.checks import require_count
 
-    require_count("count", count)
     if queries:
-        return nearest_among(fitted, *placed_alike(fitted, queries, catalogue), count)
-    placed = placed_frame(fitted, catalogue, as_unseen=True)
-    wanted, listed = naming.as_array([item]), placed.index.to_numpy()
-    if naming.find(wanted, listed)[0] < 0 and map_of(fitted).can_place(wanted).all():
-        return nearest_among(fitted, coordinate_frame(wanted, map_of(fitted).coordinates(wanted)), placed, count)
+        return model.neighbors_of(queries, count, among=catalogue, keep=keep)
+    fitted = map_of(model)
+    entries = Entries.of(fitted.placer, catalogue)
+    wanted, listed = naming.as_array([item]), entries.names.to_numpy()
+    if naming.find(wanted, listed)[0] < 0 and fitted.can_place(wanted).all():
+        return nearest_among(fitted, Entries.known(fitted, wanted), entries, count, keep)
     row = naming.locate(wanted, listed, "an item of the catalogue or of the model")
-    return nearest_among(fitted, placed.iloc[row], placed, count)
+    return nearest_among(fitted, entries[row], entries, count, keep)
 
 
 def _with_support_from(regions: Any, tables: dict[str, Any], table: Any, count: int) -> Any:

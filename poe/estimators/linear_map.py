@@ -1,7 +1,6 @@
 """The learnt metric as one matrix, for serving it without this package."""
 
 import json
-import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from poe.answers import naming
+from poe.estimators.own_distances import OwnVectors, columns_read, own_vectors, require_keep
 from poe.estimators.placing import Placer
-from poe.estimators.views import terms_of, warn_of_other_encoder
+from poe.estimators.views import warn_of_other_encoder, weights_on_columns
 from poe.support.advice import advice, worded
-from poe.support.checks import listing, refuse, require_memory
+from poe.support.checks import listing, require_memory
 from poe.support.files import PathLike, replacing
 from poe_kernels import LINEAR_KINDS, Features, as_features, batches, project
 
@@ -135,24 +134,16 @@ class LinearMap:
 
 def linear_map_of(placer: Placer, keep: float) -> LinearMap:
     """As ``to_linear``."""
-    if isinstance(keep, bool) or not isinstance(keep, numbers.Real) or not 0 <= keep <= 1:
-        refuse("keep", keep, "a share from 0 to 1")
+    require_keep(keep)
     _require_linear(placer)
     views = placer.views
-    maps = placer.feature_maps or placer.regression.maps(frozenset(views.tables))
+    maps = placer.maps(frozenset(views.tables))
     bias = np.zeros(placer.points.shape[1]) if placer.feature_maps else placer.regression.centre
-    terms, weights, vectors, columns = terms_of(maps), [], {}, []
+    weights, columns = [], []
     for name, table in views.tables.items():
-        every = np.arange(table.values.shape[1])
-        own = np.zeros((len(every), len(bias)))
-        for each in maps.values():
-            if name in each.terms:
-                own[terms[name].columns] += each.linear_part[0][name]
-        # A column that a cosine kernel ignores, such as a word that training never saw, is no part of the length.
-        read = terms[name].columns if name in terms and terms[name].kind == "cosine" else every
-        weights.append(own[read])
+        every, read = np.arange(table.values.shape[1]), columns_read(placer, name)
+        weights.append(weights_on_columns(maps, name, (len(every), len(bias)))[read])
         columns += (every if table.columns is None else table.columns)[read].astype(str).tolist()
-        vectors[name] = table.values[:, read]
     normalize = [kernel.kind == "cosine" for kernel in views.leaves.values()]
     learnt = LinearMap(
         np.vstack(weights),
@@ -163,24 +154,16 @@ def linear_map_of(placer: Placer, keep: float) -> LinearMap:
         columns,
         json.dumps({name: kernel.encoder for name, kernel in views.leaves.items() if kernel.encoder}),
     )
-    if not keep:
-        return learnt
-    fitted = placer.items[placer.order]
-    if not len(fitted := fitted[views.has_all(fitted)]):
-        raise ValueError(advice("No fitted item has every view, so {keep} has nothing to be scaled by. Leave it out."))
-    return _mixed(learnt, {name: vectors[name][naming.find(fitted, views.items[name])] for name in vectors}, keep)
+    return _mixed(learnt, own_vectors(placer, views.tables, keep), keep) if keep else learnt
 
 
-def _mixed(learnt: LinearMap, vectors: dict[str, Any], keep: float) -> LinearMap:
-    """d = (1 - keep) d_learnt + keep d_native, for squared distances that have the same mean on these vectors."""
+def _mixed(learnt: LinearMap, own: dict[str, OwnVectors], keep: float) -> LinearMap:
     n_features = len(learnt.weights)
-    require_memory(32.0 * n_features**2, f"A metric that keeps {n_features:,} features", advice("Leave {keep} out."))
-    variance = learnt(vectors).var(axis=0).sum() or 1.0
+    require_memory(32.0 * n_features**2, f"A metric that keeps {n_features:,} features", advice("Use {keep=0}."))
     means, scales = [], []
-    for width, normalize, own in zip(learnt.widths, np.atleast_1d(learnt.normalize), vectors.values()):
-        native = project(own, np.eye(width), normalize)
-        means.append(native.mean(axis=0))
-        scales.append(np.full(width, np.sqrt(keep * variance / len(vectors) / (native.var(axis=0).sum() or np.inf))))
+    for name, width in zip(learnt.views, learnt.widths):
+        means.append(own[name].mean if name in own else np.zeros(width))
+        scales.append(np.full(width, own[name].scale if name in own else 0.0))
     both = np.hstack([np.sqrt(1 - keep) * learnt.weights, np.diag(np.concatenate(scales))])
     # Distances depend only on both @ both.T, so its square factor does the same with no more axes than features.
     weights = linalg.qr(both.T, mode="r")[0][:n_features].T

@@ -118,7 +118,7 @@ METHODS = {
         ),
         replace(_ORDINAL, name="ordinal-features", features="needed"),
         _MKPOE,
-        replace(_MKPOE, name="mkpoe-sum", settings={"combine": "sum"}),
+        replace(_MKPOE, name="mkpoe-sum", settings={"combine": "sum", "loss": "hinge"}),
         replace(_MKPOE, name="mkpoe-diagonal", settings={"diagonal": True}),
         Method("oenn", "an ordinal embedding neural network (OENN)", OENN, "Haghiri et al., 2019", features="optional"),
         Method(

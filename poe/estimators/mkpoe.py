@@ -1,6 +1,5 @@
 """Multiple-kernel partial order embedding: a space made from features, in which new items have a place."""
 
-import copy
 import logging
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -9,22 +8,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
-from poe.answers.coverage import compact
+from poe.answers.coverage import appearances, compact
 from poe.estimators import soft_margins
-from poe.estimators.base import Estimator
 from poe.estimators.featured import FeatureEstimator
 from poe.estimators.placing import Placer
 from poe.estimators.recipes import Recipe
-from poe.estimators.regression import fit_views
-from poe.estimators.views import Views, mapped, usable, with_all_features
+from poe.estimators.views import Views, mapped, usable, weights_on_columns, with_all_features
+from poe.estimators.weighing import KernelTrial, weight_warnings, weighted_sum
 from poe.selection.beta import Choice, FoldProblem, choose_beta, folds_for
-from poe.selection.features import kernel_shares
 from poe.solvers.convex import conic
-from poe.solvers.convex.kernel_problem import KernelProblem, Solution
+from poe.solvers.convex.kernel_problem import KernelProblem, Solution, product
 from poe.support.advice import advice
 from poe.support.checks import (
     TooLargeError,
@@ -37,11 +35,12 @@ from poe.support.checks import (
 )
 from poe.support.jobs import one_blas_thread, run_chunks, thread_count
 from poe_graphs import ConstraintGraph
-from poe_kernels import LANDMARKS_FROM, FeatureMap, Kernel
+from poe_kernels import LANDMARKS_FROM, FeatureMap, Kernel, choose_landmarks, column_moments, is_used_as_vectors
 
 log = logging.getLogger(__name__)
 # Landmarks: for choosing beta; at most; and at least, which a large study gets so that its factors stay this size.
 _FOR_FOLDS, _MOST_LANDMARKS, _FEWEST_LANDMARKS, _FACTOR_SIZE = 500, 2000, 1000, 12_000_000
+_MOST_IN_A_FOLD = 30_000  # Items. Features tie them together, so beta can be chosen on a share of a larger study.
 
 
 @dataclass(eq=False, repr=False)
@@ -75,23 +74,27 @@ class MKPOE(FeatureEstimator):
     missing : {"error", "drop"}
         What to do with answers that name an item without features, in ``fit`` and ``score``.
     max_iter : int
-    combine : {"separate", "sum"}
-        ``separate`` is the papers' problem, with a matrix for each kernel. ``sum`` learns one matrix on a weighted sum
-        of the kernels, so that an axis can draw on all of them. The weights are learnt first, from the answers.
+    combine : {"auto", "sum", "separate"}
+        ``sum`` learns one matrix on a weighted sum of the kernels. The weights are judged first, on left-out items.
+        ``separate`` is the papers' problem, with a matrix for each kernel. ``auto`` is ``sum``, unless the matrices
+        are diagonal or the objective is ``variance``.
     n_landmarks : "auto" or int
         With more items than this, each kernel is approximated through so many of them (Nystrom's method). ``auto``
         takes 2,000, and down to 1,000 in very large studies. Up to 3,000 items, a kernel that they would approximate
-        poorly stays exact.
+        poorly stays exact. Linear and cosine kernels of up to 4,096 features are always exact.
     n_jobs : int or None
         How many kernels are worked on at once. None uses every core.
-    loss : {"hinge", "logistic"}
-        What a constraint costs: the papers' slack, or ln(1 + exp(-z)), where z is the difference between its squared
-        distances in margins. ``logistic`` is for the ``margin`` objective with full matrices.
+    loss : {"auto", "logistic", "hinge"}
+        What a constraint costs: ln(1 + exp(-z)), where z is the difference between its squared distances in margins, or
+        the papers' slack. ``auto`` is ``logistic``, unless the matrices are diagonal or the objective is ``variance``.
 
     Attributes
     ----------
     kernel_weights_ : dict
-        Each kernel's share of the embedding's variance or, with ``combine="sum"``, of the sum.
+        Each kernel's weight in the sum. They add up to 1, or are all 0 if no kernel helps. With separate matrices it is
+        the kernel's share of the map's variance, which says how much it was used, and not whether it helps.
+    combine_, loss_ : str
+        What was used.
     feature_weights_ : dict
         For each linear kernel, a Series by feature: its share of what that kernel adds to squared distances.
     diagonal_weights_ : DataFrame
@@ -125,12 +128,12 @@ class MKPOE(FeatureEstimator):
     cap: str | float = "paper"
     missing: str = "error"
     max_iter: int = 20_000
-    combine: str = "separate"
+    combine: str = "auto"
     n_landmarks: int | str = "auto"
     n_jobs: int | None = None
-    loss: str = "hinge"
+    loss: str = "auto"
 
-    _saved_state = Estimator._saved_state | {
+    _saved_state = FeatureEstimator._saved_state | {
         "maps": "_maps",
         "kernel_weights": "kernel_weights_",
         "graph": "graph_",
@@ -144,6 +147,16 @@ class MKPOE(FeatureEstimator):
     _when_stopped = soft_margins.WHEN_STOPPED
 
     @property
+    def combine_(self) -> str:
+        check_is_fitted(self)
+        return self._combine
+
+    @property
+    def loss_(self) -> str:
+        check_is_fitted(self)
+        return self._loss
+
+    @property
     def diagonal_weights_(self) -> pd.DataFrame:
         check_is_fitted(self)
         if self._diagonal is None:
@@ -153,17 +166,13 @@ class MKPOE(FeatureEstimator):
     @property
     def feature_weights_(self) -> dict[str, pd.Series]:
         check_is_fitted(self)
-        tables, found = Views(self.kernels).tables, {}
-        for feature_map in self._maps.values():
-            for name, (weight, function) in feature_map.terms.items():
-                if function.kind == "linear":
-                    sizes = np.zeros(tables[name].values.shape[1])
-                    sizes[function.columns] = np.sum(
-                        (weight * function.linear_map() @ feature_map.projection) ** 2, axis=1
-                    )
-                    found[name] = pd.Series(
-                        sizes / (sizes.sum() or 1.0), tables[name].columns, name="weight"
-                    ).rename_axis("feature")
+        views, found = Views(self.kernels), {}
+        for name in [name for name, kernel in views.leaves.items() if kernel.kind == "linear"]:
+            variances = column_moments(views.sample(name, self.items_))[1]
+            weights = weights_on_columns(self._maps, name, (len(variances), self.n_components_))
+            sizes = variances * np.sum(weights**2, axis=1)
+            shares = pd.Series(sizes / (sizes.sum() or 1.0), views.tables[name].columns, name="weight")
+            found[name] = shares.rename_axis("feature")
         return found
 
     def _make_placer(self) -> Placer:
@@ -176,17 +185,22 @@ class MKPOE(FeatureEstimator):
         super()._turn(rotation)
 
     def _recipe(self) -> Recipe:
+        model = clone(self)
+        if self._combine == "sum":  # A refit keeps the weights, as it keeps beta.
+            kernels = {"sum": weighted_sum(self.kernels, self.kernel_weights_)}
+            model.set_params(kernels=kernels, combine="separate")
         if self.solver != "auto" or self.diagonal:
-            return soft_margins.recipe(self)
+            return soft_margins.recipe(model, self.beta_)
         cost = 1 if self.objective == "margin" else 10
-        return soft_margins.recipe(self, cost / 3e4, cost * len(self.items_) ** 2 / 1e6)
+        return soft_margins.recipe(model, self.beta_, cost / 3e4, cost * len(self.items_) ** 2 / 1e6)
 
     def _warnings(self, answers: Comparisons) -> list[str]:
         usable(self, answers, with_warning=True)  # Features connect what answers do not, so groups need no warning.
         cause = "{beta} is too small beside {gamma}, or the features say nothing about the answers."
         messages = soft_margins.beta_warnings(self, cause)
+        messages += weight_warnings(self.kernel_weights_)
         unused = [name for name, weight in self.kernel_weights_.items() if not weight]
-        if unused and self.combine == "separate" and self.solve_report_.status == "converged":
+        if unused and self._combine == "separate" and self.solve_report_.status == "converged":
             messages.append(
                 f"Each axis comes from one kernel, and none is left for {listing(unused)}. So a weight of 0 need not "
                 + advice("mean that a kernel is useless: raise {n_components}, or use {combine=sum}.")
@@ -198,11 +212,11 @@ class MKPOE(FeatureEstimator):
         whole, answers = with_all_features(self, answers)
         self._require_size(views, len(answers.items), len(answers))
 
-        shares = None
-        if self.combine == "sum":
-            shares, weights = self._learn_sum(whole, answers.items, copy.deepcopy(rng))
-            views = Views({"sum": Kernel.sum(self.kernels, weights)})
-        choice = self._choose_beta(views, whole, answers.items, rng) if self.beta == "auto" else Choice()
+        shares, self._junk = None, ()
+        if self._combine == "sum":
+            shares, self._junk = self._weigh_kernels(whole)
+            views = Views({"sum": weighted_sum(self.kernels, shares)})
+        choice = self._choose_beta(views, whole, rng) if self.beta == "auto" else Choice()
         log.info("Fitting the kernels")
         maps, problem, graph = self._problem(views, answers, rng)
         problem, solution, report = soft_margins.solve(self, problem, choice)
@@ -212,17 +226,32 @@ class MKPOE(FeatureEstimator):
                 "the bound is for that approximation."
             )
             report = replace(report, notes=(*report.notes, note))
-        if shares and len(shares) > 1:
+        if shares and np.count_nonzero(list(shares.values())) > 1:
             note = "The kernel weights were learnt first, and the bound is for that fixed sum."
             report = replace(report, notes=(*report.notes, note))
         self._keep(maps, problem, solution)
         self.kernel_weights_ = shares or self.kernel_weights_
         self.items_, self.graph_, self.beta_, self.solve_report_ = answers.items, graph, problem.beta, report
 
+    @property
+    def _needs_the_hinge(self) -> bool:
+        return bool(self.diagonal) or self.objective == "variance"
+
+    @property
+    def _combine(self) -> str:
+        usual = "separate" if self._needs_the_hinge else "sum"
+        return usual if self.combine == "auto" else self.combine
+
+    @property
+    def _loss(self) -> str:
+        usual = "hinge" if self._needs_the_hinge else "logistic"
+        return usual if self.loss == "auto" else self.loss
+
     def _checked_views(self) -> Views:
         require_choice("objective", self.objective, ("margin", "variance"))
         require_choice("solver", self.solver, ("auto", *conic.SOLVERS))
-        require_choice("combine", self.combine, ("separate", "sum"))
+        require_choice("combine", self.combine, ("auto", "sum", "separate"))
+        require_choice("loss", self.loss, ("auto", "logistic", "hinge"))
         require_flag("diagonal", self.diagonal)
         require_flag("clean", self.clean)
         require_positive("beta", self.beta, "auto")
@@ -230,7 +259,7 @@ class MKPOE(FeatureEstimator):
         require_positive("cap", self.cap, "paper")
         require_count("n_landmarks", self.n_landmarks, "auto", least=2)
         soft_margins.require_settings(self)
-        if self.loss == "logistic" and (self.diagonal or self.objective == "variance"):
+        if self.loss == "logistic" and self._needs_the_hinge:
             other = advice("{diagonal=True}" if self.diagonal else "{objective=variance}")
             raise ValueError(other + advice(" has only the hinge loss. Leave it out, or use {loss=hinge}."))
         return Views(self.kernels)
@@ -242,7 +271,11 @@ class MKPOE(FeatureEstimator):
             remedy = advice("Use {method=ordinal}." if identity else "Use {objective=margin}.")
             raise TooLargeError(what + f" is limited to {LANDMARKS_FROM:,} items, and there are {n_items:,}. " + remedy)
         width = n_items if n_items <= LANDMARKS_FROM else min(self._landmarks(n_items) or _FEWEST_LANDMARKS, n_items)
-        size = 8.0 * n_items * width * (4 * len(views.terms) + 4 + 12 * (self.objective == "variance")) + 250.0 * n_rows
+        size = 8.0 * n_items * width * (4 * len(views.terms) + 4 + 12 * (self.objective == "variance"))
+        if not (identity or self._needs_the_hinge) and all(map(is_used_as_vectors, views.leaves.values())):
+            row_bytes = sum(table.values.shape[1] * table.values.dtype.itemsize for table in views.tables.values())
+            size = 4.0 * n_items * row_bytes
+        size += 250.0 * n_rows
         require_memory(
             size, f"MKPOE on {n_items:,} items", "Fit on a sample of the items, and place the rest with transform."
         )
@@ -254,12 +287,14 @@ class MKPOE(FeatureEstimator):
         threads = thread_count(self.n_jobs) if len(views.terms) > 1 else 1
         with one_blas_thread() if threads > 1 else nullcontext():
             maps, factors, basis = views.fit(answers.items, self._landmarks(len(answers.items), is_fold), threads)
+        if self.diagonal and len(basis) > LANDMARKS_FROM:  # The linear program has a column for each.
+            basis = choose_landmarks(len(basis), _FEWEST_LANDMARKS)
         graph, cap = answers.graph(), None
         acyclic = graph.break_cycles(random_state=rng) if self.clean or self.objective == "variance" else graph
         if self.objective == "variance":
             cap = acyclic.paper_cap() if self.cap == "paper" else float(self.cap)
         graph = acyclic.reduce() if self.clean else graph
-        problem = KernelProblem.of(graph, factors, self.loss, threads, self.loss == "logistic")
+        problem = KernelProblem.of(graph, factors, self._loss, threads, self._loss == "logistic")
         return (
             maps,
             replace(problem, basis=basis, diagonal=bool(self.diagonal), gamma=float(self.gamma), cap=cap),
@@ -268,44 +303,32 @@ class MKPOE(FeatureEstimator):
 
     def _landmarks(self, n_items: int, is_fold: bool = False) -> int | None:
         """None where the problem needs every item for as long as that is possible."""
-        if self.diagonal or self.objective == "variance":
+        if self._needs_the_hinge:
             return None
         if self.n_landmarks != "auto":
             return int(self.n_landmarks)
         return _FOR_FOLDS if is_fold else int(np.clip(_FACTOR_SIZE // n_items, _FEWEST_LANDMARKS, _MOST_LANDMARKS))
 
-    def _learn_sum(
-        self, answers: Comparisons, items: np.ndarray, rng: np.random.Generator
-    ) -> tuple[dict[str, float], dict[str, float]]:
-        """Each kernel's share of the sum, and the weight that gives it that share. An identity gets the free part's."""
-        fitted = fit_views(self.kernels, items)
-        shares = dict.fromkeys(self.kernels, 1.0)
-        if len(self.kernels) > 1 and fitted.views:
-            place = naming.find(answers.items, items)
-            questions = answers.questions.where(
-                answers.questions.naming_only(place >= 0) & (answers.questions.counts > 0)
-            )
-            learnt, free = kernel_shares(list(fitted.views.values()), questions.renumbered(place), len(items), rng)
-            by_name = dict(zip(fitted.views, learnt.tolist()))
-            shares = {
-                name: by_name.get(name, 0.0 if Views({name: kernel}).tables else free)
-                for name, kernel in self.kernels.items()
-            }
-        shares = {name: share / sum(shares.values()) for name, share in shares.items()}
-        return shares, {name: share * fitted.scales.get(name, 1.0) for name, share in shares.items()}
+    def _weigh_kernels(self, answers: Comparisons) -> tuple[dict[str, float], list[str]]:
+        """Each kernel's share of the sum, and those that are junk."""
+        trial = KernelTrial.of(self.kernels, answers, self.n_jobs)
+        return trial.shares_with_identity(), trial.junk
 
-    def _choose_beta(self, views: Views, answers: Comparisons, items: np.ndarray, rng: np.random.Generator) -> Choice:
+    def _choose_beta(self, views: Views, answers: Comparisons, rng: np.random.Generator) -> Choice:
         folds = folds_for(answers, bool(views.tables), rng)
         if folds is None:
             return Choice()
-        place, stored = naming.find(answers.items, items), views.stored(items)
+        if (n_items := np.count_nonzero(appearances(folds.training[0]))) > _MOST_IN_A_FOLD:
+            folds = folds.using(max(_MOST_IN_A_FOLD / n_items, 1 / 16), seed=0)
         threads, seeds = thread_count(self.n_jobs), rng.integers(2**63, size=len(folds.training))
 
         def problem_of(number: int) -> FoldProblem:
             train = compact(folds.training[number])
             maps, problem, _ = self._problem(views, train, np.random.default_rng(seeds[number]), is_fold=True)
-            factors = mapped(maps, stored, naming.find(items, train.items))
-            return FoldProblem(problem, [factor[place] for factor in factors])
+            places = np.flatnonzero(appearances(folds.tests[number]))
+            tested = answers.items[places]
+            factors = mapped(maps, views.stored(tested), naming.find(tested, train.items))
+            return FoldProblem(problem, factors, places)
 
         with one_blas_thread() if len(seeds) > 1 else nullcontext():
             problems = run_chunks(problem_of, len(seeds), threads)
@@ -318,7 +341,9 @@ class MKPOE(FeatureEstimator):
         if self.diagonal:
             self._diagonal = np.zeros((len(points), len(maps)))
             self._diagonal[problem.basis] = solution.diagonal.reshape(len(maps), -1).T
-        shares = np.array([np.sum((factor @ block) ** 2) for factor, block in zip(problem.factors, solution.blocks)])
+        shares = np.array(
+            [np.sum(product(factor, block) ** 2) for factor, block in zip(problem.factors, solution.blocks)]
+        )
         shares = shares / shares.sum() if shares.any() else np.full(len(shares), 1 / len(shares))
         turns = np.split(rotation, np.cumsum([block.shape[1] for block in solution.blocks])[:-1])
         self._maps = {

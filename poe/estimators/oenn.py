@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances
-from poe.estimators.base import Estimator
 from poe.estimators.featured import FeatureEstimator, placer_of
 from poe.estimators.map_warnings import structure_warnings
 from poe.estimators.placing import Placer
 from poe.estimators.recipes import Recipe, ScaledRecipe
 from poe.estimators.views import Views, leading_columns, mapped, terms_of, usable, with_all_features
+from poe.estimators.weighing import KernelTrial, weight_warnings, weighted_sum
 from poe.model.asked_pairs import AskedPairs
 from poe.selection import network as selection
 from poe.selection.beta import folds_for
@@ -80,8 +80,8 @@ class OENN(FeatureEstimator):
     optimizer : {"muon", "adam"}
         For the hidden layers' matrices. Muon takes several times fewer steps. Adam trains the rest either way.
     kernels : mapping from name to Kernel, optional
-        The inputs are then each kernel's leading eigenvectors, so that any item with features has a place. The network
-        gains a linear path beside its layers, and the loss is logistic.
+        The inputs are then the leading eigenvectors of their weighted sum, so that any item with features has a place.
+        The network gains a linear path beside its layers, and the loss is logistic.
     missing : {"error", "drop"}
         With kernels, what to do with answers that name an item without features, in ``fit`` and ``score``.
     n_jobs : int or None
@@ -90,6 +90,8 @@ class OENN(FeatureEstimator):
     Attributes
     ----------
     alpha_ : float
+    kernel_weights_ : dict
+        With ``kernels``: each one's weight, judged on left-out items. They add up to 1, or are all 0 if none helps.
     network_ : torch.nn.Module
         The trained network, on the CPU. It maps :meth:`network_inputs` to coordinates. Training it further changes
         neither ``embedding_`` nor what ``transform`` and ``save`` use.
@@ -128,10 +130,11 @@ class OENN(FeatureEstimator):
     _choice: tuple[int, float, bool | None] = field(default=(0, 0.0, True), init=False)  # A selection.Choice.
     _network: Network | None = field(default=None, init=False)
     _codes: tuple[str, int, int, int] | None = field(default=None, init=False)  # The arguments of draw_codes.
-    _maps: Any = field(default=None, init=False)  # By kernel, the FeatureMap that gives its inputs.
+    _maps: Any = field(default=None, init=False)  # The FeatureMaps that give its inputs, by name.
     _order: Any = field(default=None, init=False)  # As in Placer.
-    _saved_state = Estimator._saved_state | {
-        name: f"_{name}" for name in ("choice", "network", "codes", "maps", "order")
+    _shares: dict[str, float] | None = field(default=None, init=False)
+    _saved_state = FeatureEstimator._saved_state | {
+        name: f"_{name}" for name in ("choice", "network", "codes", "maps", "order", "shares")
     }
     _when_stopped = "Raise {max_iter}."
     _fits_alone = True
@@ -140,6 +143,13 @@ class OENN(FeatureEstimator):
     def alpha_(self) -> float:
         check_is_fitted(self)
         return self._choice[1]
+
+    @property
+    def kernel_weights_(self) -> dict[str, float]:
+        check_is_fitted(self)
+        if self._shares is None:
+            raise AttributeError("Only an OENN that was fitted with kernels, since release 0.4.0, has this.")
+        return self._shares
 
     @property
     def network_(self) -> Any:
@@ -154,7 +164,7 @@ class OENN(FeatureEstimator):
         Parameters
         ----------
         features : mapping, optional
-            As for :meth:`transform`, with every view. By default, the rows are for ``items_``.
+            As for :meth:`transform`, with every view that has a weight. By default, the rows are for ``items_``.
 
         Returns
         -------
@@ -170,8 +180,10 @@ class OENN(FeatureEstimator):
         placer = placer_of(self)
         if features is None:
             values, places = placer.views.stored(self.items_), np.arange(len(self.items_))
-        elif absent := set(placer.views.tables) - placer.views.named_in(features):
-            raise ValueError(f"The network needs every view, and features are missing for {listing(sorted(absent))}.")
+        elif absent := placer.needed_tables - placer.views.named_in(features):
+            raise ValueError(
+                f"The network needs every weighted view, and features are missing for {listing(sorted(absent))}."
+            )
         else:
             _, values, places = placer.read(features, terms_of(self._maps))
         return np.hstack(mapped(self._maps, values, places), dtype=np.float32)
@@ -191,13 +203,14 @@ class OENN(FeatureEstimator):
         super()._turn(rotation)
 
     def _recipe(self) -> Recipe:
-        estimator = clone(self).set_params(n_components=self.n_components_, alpha=self.alpha_)
+        estimator = self._with_fixed_weights(n_components=self.n_components_, alpha=self.alpha_)
         overhead = (1.2 if self.kernels else 0.6) + len(self.items_) * self._n_weights / 1e8
         return ScaledRecipe(estimator, (self.n_components_ + 4) / 5e5, overhead, price="alpha")
 
     def _warnings(self, answers: Comparisons) -> list[str]:
         usable(self, answers, with_warning=True)
         messages = [] if self.kernels else super()._warnings(answers)  # Features connect what answers do not.
+        messages += weight_warnings(self._shares) if self._shares else []
         if self._codes and self._n_weights < _FEWEST_WEIGHTS * self.embedding_.size:
             messages.append(
                 f"The network has {self._n_weights:,} weights for {self.embedding_.size:,} coordinates, which is too "
@@ -217,6 +230,7 @@ class OENN(FeatureEstimator):
         whole, answers = with_all_features(self, answers) if self.kernels else (answers, answers)
         if not self.kernels:  # Refuse what cannot fit before the search, and not after it.
             self._design(answers, 1 if self.n_components == "auto" else int(self.n_components), None, device)
+        self._weigh_kernels(whole)
         choice, rng = self._choose(whole, device), np.random.default_rng(self.random_state)
         maps, inputs = self._fit_kernels(answers.items) if self.kernels else (None, None)
         design, codes = self._design(answers, choice.dimension, inputs, device), None
@@ -256,6 +270,18 @@ class OENN(FeatureEstimator):
         if is_list_like(self.device):
             refuse("device", self.device, "'auto', 'cpu', 'cuda' or another torch device")
 
+    def _weigh_kernels(self, answers: Comparisons) -> None:
+        self._shares, self._junk = None, ()
+        if self.kernels:
+            trial = KernelTrial.of(self.kernels, answers, self.n_jobs)
+            self._shares, self._junk = trial.shares_with_identity(), trial.junk
+
+    def _with_fixed_weights(self, **settings: Any) -> "OENN":
+        """An unfitted copy for a refit, which has the weighted sum for its one kernel."""
+        if self.kernels and self._shares:
+            settings["kernels"] = {"sum": weighted_sum(self.kernels, self._shares)}
+        return clone(self).set_params(**settings)
+
     def _choose(self, answers: Comparisons, device: Any) -> selection.Choice:
         dimension = None if self.n_components == "auto" else int(self.n_components)
         alpha, rng = None if self.alpha == "auto" else float(self.alpha), np.random.default_rng(self.random_state)
@@ -266,21 +292,21 @@ class OENN(FeatureEstimator):
         seed = int(rng.integers(2**31))
 
         def test(folds: Folds, dimension: int, alpha: float) -> Scores:
-            recipe = Recipe(clone(self).set_params(n_components=dimension, alpha=alpha, device=device))
+            recipe = Recipe(self._with_fixed_weights(n_components=dimension, alpha=alpha, device=device))
             return folds.test(recipe, seed, self.n_jobs)
 
         folds = folds_for(answers, bool(Views(self.kernels).tables), rng)
         return selection.for_features(answers, folds, dimension, alpha, test)
 
     def _fit_kernels(self, items: np.ndarray) -> tuple[dict[str, FeatureMap], np.ndarray]:
-        """Each kernel's map to its inputs, and all the inputs of these items, whose total variance is 1."""
-        maps, factors, _ = Views(self.kernels).fit(items, _LANDMARKS)
-        leading, inputs, _ = zip(*map(leading_columns, maps.values(), factors))
-        if not any(each.size for each in inputs):
-            raise ValueError(f"The features {listing(maps)} are the same for every item, so they cannot make a map.")
-        scale = len(maps) ** -0.5
-        scaled = [each.followed_by(scale * np.eye(each.projection.shape[1])) for each in leading]
-        return dict(zip(maps, scaled)), scale * np.hstack(inputs)
+        """The map from features to inputs, and the inputs of these items, whose total variance is 1."""
+        assert self.kernels and self._shares
+        maps, [factor], _ = Views({"sum": weighted_sum(self.kernels, self._shares)}).fit(items, _LANDMARKS)
+        feature_map, inputs = leading_columns(maps["sum"], factor)
+        if not inputs.size:
+            names = listing(self.kernels)
+            raise ValueError(f"The features {names} are the same for every item, so they cannot make a map.")
+        return {"sum": feature_map}, inputs
 
     def _design(self, answers: Comparisons, dimension: int, inputs: np.ndarray | None, device: Any) -> NetworkDesign:
         """Refused unless its training fits in memory."""

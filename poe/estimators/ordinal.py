@@ -12,13 +12,14 @@ from sklearn.base import clone
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import compact, require_raters
 from poe.answers.series import find_series
-from poe.estimators.base import Estimator, coordinate_frame
+from poe.estimators.base import coordinate_frame
 from poe.estimators.direct_recipe import DirectRecipe
 from poe.estimators.featured import FeatureEstimator
 from poe.estimators.map_warnings import group_warnings, map_warnings
 from poe.estimators.placing import Placer
-from poe.estimators.prior_fit import feature_warnings, fit_with_features
+from poe.estimators.prior_fit import feature_warnings, fit_with_features, require_features
 from poe.estimators.views import Views
+from poe.estimators.weighing import KernelTrial
 from poe.model.noise import PowerLaw
 from poe.model.objective import LOSSES, Setting
 from poe.model.observers import SharedObserver
@@ -93,7 +94,8 @@ class OrdinalEmbedding(FeatureEstimator):
     lapse_ : float
         The share of answers that the fit took for guesses: 0.02, unless held-out answers called for more.
     kernel_weights_ : dict
-        With ``kernels``: each one's share of what the features explain. All are 0 if they explain nothing.
+        With ``kernels``: each one's share of the variance that the prior puts down to features. A kernel that is no
+        better than chance has 0. For weights to publish, use :func:`poe.kernel_importance`.
     free_share_ : float
         With ``kernels``: the free part's weight beside theirs. A low one does not prove that they predict well, since a
         rich kernel can fit any map: test that on unseen items, with :class:`ItemKFold`.
@@ -144,7 +146,7 @@ class OrdinalEmbedding(FeatureEstimator):
     _feature_fit: dict[str, Any] | None = field(default=None, init=False)
     _rater_fit: RaterFit | None = field(default=None, init=False)
     dimension_range_: tuple[int, int] | None = field(default=None, init=False)
-    _saved_state = Estimator._saved_state | {
+    _saved_state = FeatureEstimator._saved_state | {
         "alpha": "alpha_",
         "validation": "_validation",
         "has_structure": "has_structure_",
@@ -238,7 +240,10 @@ class OrdinalEmbedding(FeatureEstimator):
         began, rng = time.perf_counter(), np.random.default_rng(self.random_state)
         with one_blas_thread():
             if self.kernels:
-                result, points, self._feature_fit = fit_with_features(answers, self.kernels, self._request(), rng)
+                require_features(answers, self.kernels)
+                trial = KernelTrial.of(self.kernels, answers, self.n_jobs)
+                result, points, self._feature_fit = fit_with_features(answers, trial, self._request(), rng)
+                self._junk = trial.junk
             else:
                 result = fit_ordinal(answers.questions, len(answers.items), find_series(answers), self._request(), rng)
                 points, self._feature_fit = result.fit.points, None

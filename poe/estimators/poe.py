@@ -126,7 +126,7 @@ class POE(Estimator):
     def _recipe(self) -> Recipe:
         if self.beta_:
             per_row = (self.n_components_ + 10) / (1e7 if self.loss == "logistic" else 2e6)
-            return soft_margins.recipe(self, per_row if self.solver == "auto" else np.inf, 0.05)
+            return soft_margins.recipe(self, self.beta_, per_row if self.solver == "auto" else np.inf, 0.05)
         recipe = super()._recipe()
         if self.solver != "auto" or self.solve_report_.iterations:  # Only the closed form is cheap.
             return recipe
@@ -148,6 +148,7 @@ class POE(Estimator):
         require_choice("solver", self.solver, ("auto", *conic.SOLVERS, "constant_shift"))
         require_choice("cycles", self.cycles, ("auto", "exact", "random"))
         require_choice("penalty", self.penalty, ("pairs", "trace"))
+        require_choice("loss", self.loss, ("logistic", "hinge"))
         soft_margins.require_settings(self)
         self.cap_ = self.beta_ = self._has_structure = None
         if self.beta is None:

@@ -11,15 +11,27 @@ from poe.answers.coverage import appearances, number_groups
 from poe.answers.questions import number_labels
 from poe.answers.series import find_series
 from poe.estimators.regression import Regression, fit_views
-from poe.estimators.views import Views
+from poe.estimators.views import Views, without
+from poe.estimators.weighing import NO_KERNEL_HELPS, KernelTrial
 from poe.selection.held_out import N_FOLDS
 from poe.selection.ordinal import Request, Result, fit_ordinal
 from poe.support.checks import counted, listing
 from poe_kernels import Kernel
 
 
+def require_features(answers: Comparisons, kernels: Mapping[str, Kernel]) -> None:
+    if not Views(kernels).tables:
+        raise ValueError(
+            "The identity kernel adds nothing to ordinal embedding, whose map is free already. Leave it out."
+        )
+    if not Views(kernels).has_any(answers.items[appearances(answers) > 0]).any():
+        raise ValueError(
+            f"None of the items has features. The answers name {listing(answers.items, 3)}. Do the names match?"
+        )
+
+
 def fit_with_features(
-    answers: Comparisons, kernels: Mapping[str, Kernel], request: Request, rng: np.random.Generator
+    answers: Comparisons, trial: KernelTrial, request: Request, rng: np.random.Generator
 ) -> tuple[Result, np.ndarray, dict[str, Any]]:
     """The fit, a place for every item, and what OrdinalEmbedding saves about the features.
 
@@ -27,22 +39,14 @@ def fit_with_features(
     """
     named = appearances(answers)
     asked, place = np.flatnonzero(named > 0), np.cumsum(named > 0) - 1
-    if not Views(kernels).tables:
-        raise ValueError(
-            "The identity kernel adds nothing to ordinal embedding, whose map is free already. Leave it out."
-        )
-    if not Views(kernels).has_any(answers.items[asked]).any():
-        raise ValueError(
-            f"None of the items has features. The answers name {listing(answers.items, 3)}. Do the names match?"
-        )
+    kernels = without(trial.kernels, trial.junk)
     by_use = np.argsort(-named[asked], kind="stable")
     order, questions = asked[by_use], answers.questions.where(answers.questions.naming_only(named > 0))
     fitted = fit_views(kernels, answers.items[order])
-    views, groups = (
-        [view[np.argsort(by_use)] for view in fitted.views.values()],
-        number_labels(number_groups(answers)[asked]),
-    )
-    request = replace(request, views=views, groups=groups if groups.max() + 1 >= N_FOLDS else None)
+    if trial.relevant:
+        views = [view[np.argsort(by_use)] for view in fitted.views.values()]
+        groups = number_labels(number_groups(answers)[asked])
+        request = replace(request, views=views, groups=groups if groups.max() + 1 >= N_FOLDS else None)
     series = find_series(answers) if len(asked) == len(named) else None
     result = fit_ordinal(questions.renumbered(place), len(asked), series, request, rng)
 
@@ -51,10 +55,11 @@ def fit_with_features(
     points[asked] = result.fit.points
     regression = Regression(kernels, answers.items[order], points[order], weights, fitted)
     points[named == 0] = regression.place_stored(answers.items[named == 0])
-    names, prior = regression.prior()
-    shares, free = dict.fromkeys(kernels, 0.0), 1.0
-    if prior and (weights or regression.is_informative(frozenset(Views(kernels).tables))):
-        shares |= dict(zip(names, (prior.weights.views.sum(axis=1) / prior.weights.views.sum()).tolist()))
+    prior = regression.prior()
+    shares, free = dict.fromkeys(trial.kernels, 0.0), 1.0
+    if prior and trial.relevant:
+        of_views = prior.weights.views.sum(axis=1) / prior.weights.views.sum()
+        shares |= dict(zip(fitted.views, of_views.tolist()))
         free = prior.weights.free
     variances = np.full(len(named), regression.unexplained_share())
     variances[asked] = result.variances
@@ -76,8 +81,8 @@ def feature_warnings(answers: Comparisons, kernels: Mapping[str, Kernel], useles
         )
     if useless:
         messages.append(
-            "The features say next to nothing about the answers. The map does not use them, and they cannot "
-            "place new items."
+            f"{NO_KERNEL_HELPS} The features say next to nothing about the answers, so the map does not use them, and "
+            "they cannot place new items."
         )
     if unproven:
         messages.append(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from poe.estimators.views import Views, leading_columns, terms_of
+from poe.estimators.views import Views, leading_columns, terms_of, variances_of
 from poe.model.priors import Prior, View, Weights
 from poe.selection.evidence import weights_from_map
 from poe.selection.features import MOST_FREE
@@ -21,7 +21,6 @@ class FittedViews(NamedTuple):
 
     views: dict[str, View]
     maps: dict[str, FeatureMap]
-    scales: dict[str, float]  # What each kernel was multiplied by.
 
     def rows(self, values: Mapping[str, Any]) -> np.ndarray:
         """New items' rows of every factor, side by side, from their features by table."""
@@ -29,8 +28,20 @@ class FittedViews(NamedTuple):
 
 
 def fit_views(kernels: Mapping[str, Kernel], items: np.ndarray) -> FittedViews:
+    """As :func:`own_views`, with a guess wherever an item lacks a view."""
+    fitted = own_views(kernels, items)
+    return fitted._replace(views=completed(fitted.views))
+
+
+def completed(views: dict[str, View]) -> dict[str, View]:
+    return {
+        name: _completed(view, list(views.values())) if view.unknown.any() else view for name, view in views.items()
+    }
+
+
+def own_views(kernels: Mapping[str, Kernel], items: np.ndarray, n_landmarks: int | None = None) -> FittedViews:
     """Learn each kernel from those of the items that have its features. One that tells none apart is left out."""
-    views, maps, scales = {}, {}, {}
+    views, maps = {}, {}
     for name, kernel in kernels.items():
         if kernel.kind == "sum" and Views({name: kernel}).has_identity:  # The free part does the identity's job.
             terms = {part: term for part, term in kernel.named_terms(name).items() if term[1].table is not None}
@@ -43,13 +54,13 @@ def fit_views(kernels: Mapping[str, Kernel], items: np.ndarray) -> FittedViews:
         has = own.has_all(items)
         if has.sum() < _FEWEST_ITEMS or own.has_identity:
             continue
-        fitted, [factor], _ = own.fit(items[has])
+        fitted, [factor], _ = own.fit(items[has], n_landmarks)
         if factor.shape[1]:
-            maps[name], leading, scale = leading_columns(fitted[name], factor)
-            whole = np.zeros((len(items), leading.shape[1]))
+            maps[name], leading = leading_columns(fitted[name], factor)
+            whole = np.zeros((len(items), leading.shape[1]), leading.dtype)
             whole[has] = leading
-            views[name], scales[name] = View(whole, np.mean(leading**2, axis=0), 1.0 * ~has), scale**2
-    return FittedViews({name: _completed(view, list(views.values())) for name, view in views.items()}, maps, scales)
+            views[name] = View(whole, variances_of(leading), 1.0 * ~has)
+    return FittedViews(views, maps)
 
 
 class Regression:
@@ -105,10 +116,9 @@ class Regression:
         """By table, the fitted kernel function that reads it."""
         return terms_of(self._regression(tables).fitted.maps)
 
-    def prior(self) -> tuple[list[str], Prior | None]:
-        """The names of the views that count, and the prior that they make together."""
-        regression = self._regression(frozenset(Views(self.kernels).tables))
-        return list(regression.fitted.views), regression.prior
+    def prior(self) -> Prior | None:
+        """That all the views make together."""
+        return self._regression(frozenset(Views(self.kernels).tables)).prior
 
     def is_informative(self, tables: frozenset[str]) -> bool:
         """Whether these tables predict the place of an item that was left out, by more than chance could."""
@@ -132,7 +142,7 @@ class Regression:
         The free part is drawn on top of them, for what the answers have not settled about either item.
         """
         rng, regression = np.random.default_rng(0), self._regression(tables)
-        whole = self.prior()[1]
+        whole = self.prior()
         unsettled = min(whole.weights.free, _MOST_UNSETTLED) if whole else 0.0
         errors = regression.prior.left_out_errors(self.points)[regression.typical] if regression.prior else self.points
         shown = errors[rng.integers(len(errors), size=count)] * rng.choice([-1, 1], (count, 1))
@@ -153,6 +163,7 @@ class Regression:
         return np.concatenate([[each[0] for each in errors], *(each[1:] for each in errors)])
 
     def _regression(self, tables: frozenset[str]) -> "_Solved":
+        tables &= set(Views(self.kernels).tables)  # A model's other tables are junk.
         if tables not in self._regressions:
             self._regressions[tables] = self._regress(tables)
         return self._regressions[tables]

@@ -13,19 +13,18 @@ from poe.solvers.convex import conic, diagonal, fixed_rank, low_rank
 from poe.solvers.convex.kernel_problem import KernelProblem, Solution
 from poe.solvers.report import SolveReport
 from poe.support.advice import advice
-from poe.support.checks import refuse, require_choice, require_count, require_positive
+from poe.support.checks import refuse, require_count, require_positive
 
 WHEN_STOPPED = "Raise {max_iter} or {tol}, or lower {beta}."
 _MOST_BETA = 1e15
 _UNTUNED = "There are too few answers to hold any out, so beta was not tuned."
 
 
-def recipe(model: Any, *costs: float) -> Recipe:
-    return ScaledRecipe(clone(model).set_params(beta=model.beta_, tol=max(model.tol, 1e-2)), *costs)  # type: ignore[arg-type]
+def recipe(model: Any, beta: float, *costs: float) -> Recipe:
+    return ScaledRecipe(clone(model).set_params(beta=beta, tol=max(model.tol, 1e-2)), *costs)  # type: ignore[arg-type]
 
 
 def require_settings(model: Any) -> None:
-    require_choice("loss", model.loss, ("logistic", "hinge"))
     if not isinstance(model.beta, str | None) and model.beta > _MOST_BETA:
         refuse("beta", model.beta, f"at most {_MOST_BETA:g}, because fits use single precision")
     require_positive("tol", model.tol)

@@ -13,12 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances
-from poe.estimators.base import Estimator
 from poe.estimators.featured import FeatureEstimator
 from poe.estimators.map_warnings import group_warnings, structure_warnings
 from poe.estimators.ordinal import OrdinalEmbedding
 from poe.estimators.placing import Placer
-from poe.estimators.recipes import Recipe, fit_without_warnings, recipe_of
+from poe.estimators.recipes import Recipe, fit_without_warnings, map_of, recipe_of
 from poe.model.objective import Observations
 from poe.model.observers import SharedObserver
 from poe.selection.held_out import Folds
@@ -84,7 +83,7 @@ class SparseEmbedding(FeatureEstimator):
     n_jobs: int | None = None
 
     _has_fixed_axes = _is_non_negative = True
-    _saved_state = Estimator._saved_state | {
+    _saved_state = FeatureEstimator._saved_state | {
         "similarity": "similarity_",
         "reproducibility": "_reproducibility",
         "has_structure": "has_structure_",
@@ -158,6 +157,7 @@ class SparseEmbedding(FeatureEstimator):
         self._reproducibility = np.full(self.n_components_, np.nan)
         if both.sum() > 2:
             self._reproducibility = reproducibility(self.embedding_[both], *(tidied(axes)[both] for axes in others))
+        self._junk = map_of(dense).placer.junk if self.kernels else ()
         named = appearances(answers)
         self._order = np.argsort(-named, kind="stable")[: np.count_nonzero(named)]
         of_map, seconds = dense.solve_report_, time.perf_counter() - began

@@ -1,7 +1,7 @@
 """Match kernels to items by name."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,16 @@ from poe.answers.coverage import compact
 from poe.support.advice import advice
 from poe.support.checks import counted, listing, refuse, require_choice, warn
 from poe.support.jobs import run_chunks
-from poe_kernels import FeatureMap, Features, Kernel, Similarity, as_features, fit_feature_map
+from poe_kernels import (
+    LANDMARKS_FROM,
+    FeatureMap,
+    Features,
+    Kernel,
+    Similarity,
+    as_features,
+    choose_landmarks,
+    fit_feature_map,
+)
 
 _MOST_COLUMNS = 500  # Of a kernel's factor. The rest of a kernel is much like the identity.
 _MOST_CHECKED = 2000  # New items that are compared with every known one. That is enough to show a wrong file.
@@ -98,7 +107,9 @@ class Views:
         """A mask of the items that the kernels hold under the same name and with these same features."""
         same = np.all([naming.find(items, self.items[name]) >= 0 for name in values], axis=0)
         for name, stored in self.stored(items, values).items():
-            gap, size = (np.asarray(abs(each).sum(axis=1)).ravel() for each in (values[name] - stored, stored))
+            gap, size = (
+                np.asarray(abs(each).sum(axis=1, dtype=float)).ravel() for each in (values[name] - stored, stored)
+            )
             same &= gap <= 1e-3 * size
         return same
 
@@ -124,7 +135,15 @@ class Views:
             )
         return frozenset(self.tables) - set(absent)
 
-    def given(self, features: Any, terms: Mapping[str, Similarity]) -> tuple[np.ndarray | None, dict[str, Any]]:
+    def sample(self, name: str, items: np.ndarray) -> Any:
+        """The features in one table of those of the items that it has, or of a sample if they are many."""
+        rows = naming.find(items, self.items[name])
+        rows = rows[rows >= 0]
+        return self.tables[name].values[rows[choose_landmarks(len(rows), LANDMARKS_FROM)]]
+
+    def given(
+        self, features: Any, terms: Mapping[str, Similarity], training: np.ndarray
+    ) -> tuple[np.ndarray | None, dict[str, Any]]:
         """New items' names, if any view has them, and their features in one order and in the training columns."""
         values, named = {}, {}
         for name in [name for name in self.tables if name in features]:
@@ -136,7 +155,7 @@ class Views:
                 if table.items is not None:
                     named[name] = naming.distinct(table.items)
                 if term:
-                    _warn_of_strangers(name, table, values[name], term)
+                    _warn_of_strangers(name, table, values[name], term, self.sample(name, training))
             except ValueError as error:
                 raise ValueError(f"In the features {name!r}: {str(error).rstrip('.')}.") from None
         items: Any = next(iter(named.values()), None)
@@ -190,11 +209,11 @@ def _call_of(encoder: Mapping[str, str]) -> str:
     return f"poe.encode_{encoder['input']}(..., model={encoder['model']!r}{recipe})"
 
 
-def _warn_of_strangers(name: str, table: Features, values: Any, term: Similarity) -> None:
+def _warn_of_strangers(name: str, table: Features, values: Any, term: Similarity, known: Any) -> None:
     """Of the items that a view knows next to nothing about. ``values`` is the table in the training columns."""
     checked = np.arange(0, values.shape[0], -(-values.shape[0] // _MOST_CHECKED))
     n_given = np.asarray((table.values[checked] != 0).sum(axis=1)).ravel()
-    if len(strangers := checked[term.are_unfamiliar(values[checked], n_given)]):
+    if len(strangers := checked[term.are_unfamiliar(values[checked], n_given, known)]):
         sample = f" in a sample of {len(checked):,}" * (len(checked) < values.shape[0])
         warn(
             f"In the features {name!r}, the model knows next to nothing of {counted(strangers, 'item')}{sample}: "
@@ -227,17 +246,34 @@ def with_all_features(model: Any, answers: Comparisons) -> tuple[Comparisons, Co
     return whole, rows
 
 
-def leading_columns(feature_map: FeatureMap, factor: np.ndarray) -> tuple[FeatureMap, np.ndarray, float]:
-    """A kernel's map and factor on its leading eigenvectors, and the factor that gave those a total variance of 1."""
-    variances = np.mean(factor**2, axis=0)
+def leading_columns(feature_map: FeatureMap, factor: np.ndarray) -> tuple[FeatureMap, np.ndarray]:
+    """A kernel's map and factor on its leading eigenvectors, which are given a total variance of 1."""
+    variances = variances_of(factor)
     kept = np.argsort(-variances, kind="stable")[:_MOST_COLUMNS]
-    scale = (variances[kept].sum() or 1.0) ** -0.5
-    return feature_map.followed_by(scale * np.eye(len(variances))[:, kept]), scale * factor[:, kept], scale
+    scale = float(variances[kept].sum() or 1.0) ** -0.5
+    return feature_map.followed_by(scale * np.eye(len(variances))[:, kept]), scale * factor[:, kept]
+
+
+def variances_of(factor: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->j", factor, factor, dtype=float) / len(factor)
+
+
+def without(kernels: Mapping[str, Kernel], names: Collection[str]) -> dict[str, Kernel]:
+    return {name: kernel for name, kernel in kernels.items() if name not in names}
 
 
 def terms_of(maps: Mapping[str, FeatureMap]) -> dict[str, Similarity]:
     """By table, the fitted kernel function that reads it."""
     return {name: function for each in maps.values() for name, (_, function) in each.terms.items()}
+
+
+def weights_on_columns(maps: Mapping[str, FeatureMap], name: str, shape: tuple[int, int]) -> np.ndarray:
+    """(columns, dimension): what each feature of a linear or cosine view adds to the sum of the maps."""
+    weights = np.zeros(shape)
+    for each in maps.values():
+        if name in each.terms:
+            weights[each.terms[name][1].columns] += each.linear_part[0][name]
+    return weights
 
 
 def mapped(maps: Mapping[str, FeatureMap], values: Mapping[str, Any], positions: np.ndarray) -> list[np.ndarray]:

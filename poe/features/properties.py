@@ -9,14 +9,13 @@ from poe.studies.layouts import RATER_HEADERS
 from poe.support.checks import listing
 from poe.support.files import PathLike
 from poe.tables import cells
+from poe.tables.keyed import ITEM_HEADERS, are_known, find_column, named_rows, recogniser_of
 from poe.tables.reading import read_table
 from poe.tables.sources import Source, only_source
 from poe.tables.table import Table, as_text, word
 
-ITEM_HEADERS = ("item", "itemid", "itemname", "name", "id")
 _GROUP_HEADERS = ("group", "label", "condition")
 _LEVEL_HEADERS = ("level", "levels", "physicallevel", "value")
-_UNKNOWN = ("", "na", "n/a", "nan", "#n/a")
 
 
 def read_labels(path: PathLike, encoding: str | None = None) -> pd.Series:
@@ -48,18 +47,18 @@ def read_levels(path: PathLike, encoding: str | None = None) -> pd.Series | list
     rows = np.flatnonzero(~table.blank(np.arange(len(table.cells))))
     if table.cells.shape[1] == 1:
         return cells.numbers(table, 0, rows).tolist()
-    place = _find(table, (*ITEM_HEADERS, "stimulus")) or 0
-    rows, names = _named_rows(table, place)
+    place = find_column(table, (*ITEM_HEADERS, "stimulus")) or 0
+    rows, names = named_rows(table, place)
     return pd.Series(cells.numbers(table, _other(table, place, "item and level", _LEVEL_HEADERS), rows), names)
 
 
 def read_properties(path: PathLike, encoding: str | None = None) -> pd.DataFrame:
     """By item, columns of numbers or of classes. An empty cell, or NA, is a missing value."""
     table, place = _keyed(only_source(path, encoding), ITEM_HEADERS)
-    (rows, names), columns = _named_rows(table, place), []
+    (rows, names), columns = named_rows(table, place), []
     for column, title in enumerate(table.header or []):
         texts = np.array([as_text(cell) for cell in table.cells[column].iloc[rows]], dtype=object)
-        given = _are_known(texts)
+        given = are_known(texts)
         if column == place or not given.any():
             continue
         if np.isfinite(cells.numbers(table, column, rows[given], strict=False)).mean() > 0.5:
@@ -80,54 +79,29 @@ def _may_be_decimals(table: Table) -> bool:
     return not all(second) or np.any(np.diff([int(cell) for cell in first if cell]) != 1).item()
 
 
-def _are_known(texts: np.ndarray) -> np.ndarray:
-    return np.array([text.strip().casefold() not in _UNKNOWN for text in texts], dtype=bool)
-
-
 def _is_level_header(cell: str) -> bool:
     return word(cell) in (*ITEM_HEADERS, *_LEVEL_HEADERS, "stimulus")
 
 
 def _keyed(source: Source, titles: Collection[str], others: Collection[str] = ()) -> tuple[Table, int]:
     """A table with a header, and its column of names: the one that has such a title, or the first without another."""
-
-    def recognise(row: list[str]) -> range | None:
-        is_untitled = len(row) > 1 and not row[0] and all(row[1:])  # As pandas and R write it.
-        is_titled = sum(map(bool, row)) > 1 and any(word(cell) in (*titles, *others) for cell in row)
-        return range(len(row)) if is_titled or is_untitled else None
-
-    table = read_table(source, recognise)
+    table = read_table(source, recogniser_of((*titles, *others)))
     if table.header is None:
         # Labels come again below their first row, and a title does not.
         if others and table.cells.iloc[1:, -1].map(as_text).eq(table.first_row()[-1]).any():
             return table, 0
         table = table.with_header()
-    place = _find(table, titles)
-    return table, int(_find(table, others) == 0) if place is None else place
-
-
-def _find(table: Table, titles: Collection[str]) -> int | None:
-    words = [word(title) for title in table.header or []]
-    return next((words.index(title) for title in titles if title in words), None)
+    place = find_column(table, titles)
+    return table, int(find_column(table, others) == 0) if place is None else place
 
 
 def _other(table: Table, place: int, wanted: str, titles: Collection[str]) -> int:
     if table.cells.shape[1] == 2:
         return 1 - place
-    if (found := _find(table, titles)) in (None, place):
+    if (found := find_column(table, titles)) in (None, place):
         header = f": {listing(table.header, 8)}" if table.header else ""
         raise ValueError(f"{table.label} needs two columns, {wanted}, but has {table.cells.shape[1]}{header}.")
     return found
-
-
-def _named_rows(table: Table, place: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that are not blank, and their names."""
-    vocabulary = cells.Vocabulary(table)
-    codes = vocabulary.column(place)
-    rows = np.flatnonzero(~table.blank(np.arange(len(codes))))
-    cells.refuse(table, place, rows, codes[rows] == 0, "is where a name should be. Fill it in, or remove the row")
-    cells.refuse(table, place, rows, pd.Index(codes[rows]).duplicated(), "has two rows. Keep one")
-    return rows, vocabulary.names[codes[rows]]
 
 
 def _column(table: Table, place: int, wanted: str, titles: Collection[str] = ()) -> pd.Series:
@@ -136,6 +110,6 @@ def _column(table: Table, place: int, wanted: str, titles: Collection[str] = ())
     rows = np.flatnonzero((names > 0) & (labels > 0))
     cells.refuse(table, place, rows, pd.Index(names[rows]).duplicated(), "has two rows. Keep one")
     if titles:  # Groups, among which NA is how R writes that a rater has none.
-        rows = rows[_are_known(vocabulary.names[labels[rows]])]
+        rows = rows[are_known(vocabulary.names[labels[rows]])]
         cells.warn_about_names(table.label, vocabulary.names[np.unique(labels[rows])], "groups")
     return pd.Series(vocabulary.names[labels[rows]], vocabulary.names[names[rows]])

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from poe.features.properties import ITEM_HEADERS
 from poe.support.advice import advice
 from poe.support.checks import listing, warn
 from poe.support.files import PathLike
 from poe.tables import cells
 from poe.tables.formats.arrays import as_frame, read_array
+from poe.tables.keyed import ITEM_HEADERS
 from poe.tables.names import read_names
 from poe.tables.reading import read_table
 from poe.tables.sources import only_source

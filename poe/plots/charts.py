@@ -1,5 +1,7 @@
 """Charts about a fit: its spectrum, distances, dimension, learning curve and kernels."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
@@ -211,12 +213,13 @@ def _draw_ceiling(ax: Axes, ceiling: NoiseCeiling | float | None) -> None:
         ax.axhline(ceiling, color=FAINT, ls="--", label="Noise ceiling")
 
 
-def plot_kernel_weights(model: MKPOE | OrdinalEmbedding, ax: Axes | None = None) -> Axes:
-    """Draw a bar for each kernel's share of what the features give the map.
+def plot_kernel_weights(model: Any, ax: Axes | None = None) -> Axes:
+    """Draw a bar for each kernel's weight, with its interval if there is one.
 
     Parameters
     ----------
-    model : a fitted MKPOE, or an OrdinalEmbedding that was fitted with kernels
+    model : the result of :func:`poe.kernel_importance`, or a model that was fitted with kernels
+        A model has no intervals. Its axis says so where its weights are shares of variance.
     ax : Axes, optional
         Where to draw. By default, a new figure is made.
 
@@ -232,13 +235,31 @@ def plot_kernel_weights(model: MKPOE | OrdinalEmbedding, ax: Axes | None = None)
     >>> ax = poe.plot_kernel_weights(poe.MKPOE({"size": sizes}, beta=10.0).fit([("ant", "bee", "cat")]))
     >>> plt.close()
     """
-    weights = pd.Series(model.kernel_weights_).sort_values()
-    ax = prepared(ax, (6, 1.2 + 0.4 * len(weights)))
-    ax.bar_label(ax.barh(range(len(weights)), weights, color=INK), [f"{weight:.0%}" for weight in weights], padding=3)
-    name_ticks(ax.yaxis, weights.index)
+    has_intervals = isinstance(model, pd.DataFrame)
+    table = model if has_intervals else pd.DataFrame({"weight": model.kernel_weights_})
+    table = table[::-1].sort_values("weight", kind="stable")
+    weights, places = table["weight"], np.arange(len(table))
+    ax = prepared(ax, (6, 1.2 + 0.4 * len(table)))
+    ax.barh(places, weights, color=FAINT if has_intervals else INK)
+    ends = table["high"].fillna(weights) if has_intervals else weights
+    if has_intervals:
+        is_open = table["low"] < table["high"]
+        reach = np.array([weights - table["low"], table["high"] - weights])[:, is_open]
+        ax.errorbar(weights[is_open], places[is_open], xerr=reach, fmt="none", color=INK, capsize=3)
+    for place, weight, end in zip(places, weights, ends):
+        ax.annotate(f"{weight:.0%}", (end, place), (4, 0), textcoords="offset points", va="center")
+    name_ticks(ax.yaxis, table.index)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel="Share of what the features give the map", xlim=(0, 1.1))
+    title = "Weight, with its 95% interval over items" if has_intervals else _title_of_weights(model)
+    ax.set(xlabel=title, xlim=(0, 1.12), xticks=np.linspace(0, 1, 6))
     return ax
+
+
+def _title_of_weights(model: Any) -> str:
+    if method_of(model).is_direct:
+        return "Share of the variance that the prior puts down to features"
+    is_separate = getattr(model, "combine_", "sum") == "separate"
+    return "Share of the map's variance" if is_separate else "Weight, judged on left-out items"
 
 
 def plot_diagonal_weights(model: MKPOE, ax: Axes | None = None) -> Axes:

@@ -17,7 +17,7 @@ from poe.estimators.recipes import map_of, warn_about
 from poe.features.stimuli import Clips, read_clips
 from poe.plots import charts, maps
 from poe.plots.topics import topic_figures
-from poe.report import meaning_text, paper_text, references
+from poe.report import kernel_text, meaning_text, paper_text, references
 from poe.report.graph_text import steps_in_a_sentence
 from poe.report.html import empty_figure, fill
 from poe.report.map_data import map_data
@@ -110,7 +110,7 @@ def render(
         verdict=summary["verdict"],
         paper=paper,
         references=references.listed(paper),
-        kernel_weights=paper_text.kernel_weights(summary),
+        kernel_text=kernel_text,
         alternative=paper_text.without_features(summary),
         graph_steps="graph" in summary and steps_in_a_sentence(summary["graph"]),
         by_row=paper_text.has_several_rows_each(summary),
@@ -135,8 +135,9 @@ def _charts(findings: Findings, summary: dict[str, Any]) -> dict[str, Figure]:
         figures["spectrum"] = _figure(lambda ax: charts.plot_spectrum(model, ax))
     elif "scale" not in findings.meanings.topics:
         figures["positions"] = _figure(lambda ax: maps.plot_scale(model, ax, bootstrap=findings.regions), (6, 4.6))
-    if (count := len(summary.get("kernel_weights", ()))) > 1 and summary.get("with_prior") is not False:
-        figures["kernels"] = _figure(lambda ax: charts.plot_kernel_weights(model, ax), (6, 1.2 + 0.4 * count))
+    if rows := kernel_text.importance_rows(summary):
+        importance = findings.meanings.importance
+        figures["kernels"] = _figure(lambda ax: charts.plot_kernel_weights(importance, ax), (6, 1.2 + 0.4 * len(rows)))
     return figures
 
 

@@ -12,7 +12,7 @@ from poe.answers.purposes import CHOSEN, RANDOM, REPEAT, count_batches
 from poe.answers.questions import CHOICE, GRID, MOST_CENTRAL, ODD_ONE_OUT, RANKING, RATING, TWO_WAY, Block, Questions
 from poe.estimators.methods import has_posterior, method_of, takes_features
 from poe.estimators.recipes import penalty_of
-from poe.report import meaning_text, references
+from poe.report import kernel_text, meaning_text, references
 from poe.report.verdict import halves_disagree, has_another_layout, is_behind_default, large_rater_gain, leads_by_row
 from poe.support.checks import counted, describe_chance
 
@@ -41,26 +41,12 @@ def paper_text(findings: Findings, summary: dict[str, Any]) -> str:
         *_study(findings),
         _method(findings, summary),
         *_exclusions(findings, summary),
-        kernel_weights(summary),
+        kernel_text.for_paper(summary),
         *_accuracy(findings, summary),
         *meaning_text.sentences(findings.meanings).values(),
         *_uncertainty(findings, summary),
     ]
     return " ".join(filter(None, sentences))
-
-
-def kernel_weights(summary: dict[str, Any], lead: str = "The kernel weights were") -> str:
-    """Empty without features."""
-    if "kernel_weights" not in summary:
-        return ""
-    if summary.get("with_prior") is False:
-        return "The features did not improve held-out predictions, so the map does not use them."
-    shares = ", ".join(f"{name} {share:.0%}" for name, share in summary["kernel_weights"].items())
-    free = f" Beside them, the free part weighed {summary['free_share']:.0%}." if "free_share" in summary else ""
-    is_held = summary["solve_report"]["status"] == "converged" and summary["settings"].get("combine") == "separate"
-    if is_held and len(summary["kernel_weights"]) > 1:
-        return f"{lead}: {shares}. Each axis comes from one kernel, so these depend on the number of axes."
-    return f"{lead}: {shares}.{free}"
 
 
 def without_features(summary: dict[str, Any]) -> str:
@@ -211,7 +197,7 @@ def _convex_problem(summary: dict[str, Any]) -> str:
     settings, solve = summary["settings"], summary["solve_report"]
     terms = [f"the {settings['objective']} objective"] if "objective" in settings else []
     terms += ["diagonal matrices"] * bool(settings.get("diagonal"))
-    terms += ["one matrix on the sum of the kernels"] * (settings.get("combine") == "sum")
+    terms += ["one matrix on the weighted sum of the kernels"] * (settings.get("combine") == "sum")
     if not summary["beta"]:
         return f" with a cap of {summary['cap']:,.6g} on squared distances" * (settings["solver"] != "constant_shift")
     proof = ""

@@ -61,6 +61,7 @@ def describe(meanings: Meanings, answers: Comparisons) -> dict[str, Any]:
     """What can be said of a fit without fitting again."""
     model = meanings.model
     settings = {name: _plain(value) for name, value in model.get_params().items() if name != "n_jobs"}
+    settings |= {name: getattr(model, f"{name}_") for name in ("combine", "loss") if hasattr(model, f"{name}_")}
     chosen = {name: getattr(model, f"{name}_") for name in _CHOSEN.split() if hasattr(model, f"{name}_")}
     if linear := getattr(model, "feature_weights_", None):
         chosen["feature_weights"] = {

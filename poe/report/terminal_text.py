@@ -7,9 +7,9 @@ from poe.analysis.findings import Findings
 from poe.analysis.meanings import Meanings, scales_by_rater
 from poe.answers.splitting import PROTOCOLS
 from poe.estimators.methods import Method, method_of
-from poe.report import meaning_text
+from poe.report import kernel_text, meaning_text
 from poe.report.graph_text import steps_in_a_sentence
-from poe.report.paper_text import has_several_rows_each, kernel_weights, without_features
+from poe.report.paper_text import has_several_rows_each, without_features
 from poe.support.checks import counted, describe_chance
 
 
@@ -18,6 +18,8 @@ def in_words(meanings: Meanings, summary: dict[str, Any], findings: Findings | N
     lines = [
         f"{counted(summary['n_items'], 'item')} in {counted(summary['dimension'], 'dimension')}, by {method.title}."
     ]
+    if summary.get("method_choice"):
+        lines.append(summary["method_choice"])
     if summary.get("has_structure") and (span := summary.get("dimension_range")) and span[0] < span[1]:
         lines[0] += f" From {span[0]} to {span[1]} dimensions predict about equally well."
     lines += _accuracies(summary)
@@ -53,12 +55,14 @@ def in_words(meanings: Meanings, summary: dict[str, Any], findings: Findings | N
 
 
 def _features(summary: dict[str, Any], method: Method) -> list[str]:
-    lines = [kernel_weights(summary, "Kernel weights")] if "kernel_weights" in summary else []
+    lines = kernel_text.for_terminal(summary)
     if (unseen := summary.get("new_item_accuracy_on_all_answers")) is not None:
         known = f", against {summary['held_out_accuracy']:.1%} for known ones" if summary["held_out_accuracy"] else ""
         lines.append(f"Accuracy for unseen items, placed by their features: {unseen:.1%} by row{known}.")
     if method.is_from_features:
-        alone = "This map comes from the features alone. With --method ordinal, the answers can also correct them."
+        alone = "This map comes from the features alone."
+        if not summary.get("method_choice"):
+            alone += " With --method ordinal, the answers can also correct them."
         lines.append(f"{alone} {without_features(summary)}".strip())
     return lines
 

@@ -66,7 +66,7 @@ def has_another_layout(findings: Findings) -> bool:
     rival, audit = findings.rival, findings.audit
     if rival is None or not audit.has_structure or has_unlinked_groups(audit):
         return False
-    is_open = audit.design is not None and audit.design.leaves_the_map_open
+    is_open = audit.design is not None and (audit.design.leaves_the_map_open or audit.design.is_local)
     if takes_features(findings.model) and (is_open or -rival.lead > NO_WORSE * rival.lead_error):
         return False
     return rival.agreement < _SAME_LAYOUT
@@ -157,7 +157,7 @@ def _way_to_default(findings: Findings) -> str:
     ):
         return f"use --dim {rival.dimension}, and draw two of its axes"
     if method.is_from_features:
-        return "the features are too weak to give the map alone, so use --method ordinal, which corrects them"
+        return "use --method ordinal, as the features are too weak to give the map alone"
     if method.is_direct:
         return "leave the loss, the penalty and the dimension at their defaults"
     return "use --method ordinal" + ", or soft-poe for a convex problem" * (method.name == "poe")

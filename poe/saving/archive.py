@@ -87,6 +87,11 @@ def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
             np.lib.format.write_array(file, value, allow_pickle=False)
         return {"array": name}
     if not any(kind.__module__.startswith(("poe.", "poe_")) for kind in type(value).__mro__):
+        if callable(value):
+            raise ValueError(
+                "A saved model holds no code, so it cannot hold a kernel whose kind is a function. Store the model "
+                "with pickle or joblib, or fit it on the function's matrix, with the kind 'precomputed'."
+            )
         return str(value)  # A setting such as a torch device.
     name, saved = state.capture(value)
     return {"object": [name, _encode(saved, archive)]}

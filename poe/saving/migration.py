@@ -61,7 +61,9 @@ def _from_version_2(class_name: str, saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_3(class_name: str, saved: dict[str, Any]) -> dict[str, Any]:
-    """Soft POE had only the trace for a penalty. A refit is to be like the fit."""
+    """A refit is to be like the fit. Soft POE had the trace for its penalty, and MK-POE solved the papers' problem."""
+    if class_name == "MKPOE":
+        return saved | {"settings": {"combine": "separate", "loss": "hinge"} | saved["settings"]}
     if class_name == "POE" and saved["settings"].get("beta") is not None:
         return saved | {"settings": saved["settings"] | {"penalty": "trace"}}
     return saved

@@ -18,7 +18,7 @@ from poe.selection.held_out import N_FOLDS, STRUCTURE, Folds, Scores
 from poe.selection.tuning import Tuning, tune
 from poe.solvers import geometry
 from poe.solvers.convex import diagonal, low_rank
-from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution
+from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution, dual_of, product, spectrum_of
 from poe.solvers.convex.krylov import lowest_eigenpairs
 from poe.solvers.convex.lapack import lowest_dense_eigenpairs
 from poe.support.jobs import one_blas_thread, run_chunks
@@ -35,10 +35,14 @@ _KRYLOV_FROM, _BLOCK = 450, 32  # Columns of a factor, and of those the leading 
 
 
 class FoldProblem(NamedTuple):
-    """The problem of a fold's training answers, and each kernel's factor for all the study's items."""
+    """The problem of a fold's training answers, and each kernel's factor for the items that its test names.
+
+    ``places`` are those items' positions among the study's.
+    """
 
     problem: KernelProblem
     factors: list[Any]
+    places: np.ndarray | slice = slice(None)
 
 
 def folds_for(answers: Comparisons, by_item: bool, rng: np.random.Generator) -> Folds | None:
@@ -96,7 +100,7 @@ def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int, thread
     most_rank = np.inf if is_capped or first.diagonal else max(_AFFORDABLE_RANK, len(first.edges) / first.n_items)
 
     def solve_fold(number: int, multiple: float, start: Solution | None) -> tuple[Solution, FittedMap, float]:
-        problem, factors = problems[number]
+        problem, factors, places = problems[number]
         own_threads = min(problem.threads, max(threads // len(problems), 1))
         problem = replace(problem, beta=multiple * least[number], threads=own_threads)
         if problem.diagonal:
@@ -104,8 +108,11 @@ def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int, thread
         else:
             steps = _STEPS_UNDER_A_CAP * (1 if start else 2) if is_capped else _MOST_STEPS
             solution = low_rank.solve(problem, _PATH_TOLERANCE, min(max_iter, steps), start, proved=False)[0]
-        points = np.hstack([factor @ block for factor, block in zip(factors, solution.blocks)])
-        return solution, FittedMap.numbered(points, SHARED), _training_accuracy(evened[number], solution)
+        tested = np.hstack([product(factor, block) for factor, block in zip(factors, solution.blocks)])
+        points = np.zeros((len(folds.tests[number].items), tested.shape[1]))
+        points[places] = tested
+        fitted = FittedMap(np.arange(len(points)), points, SHARED, unit=geometry.radius_of(tested))
+        return solution, fitted, _training_accuracy(evened[number], solution)
 
     def judged(near: Scores | None, multiple: float) -> Scores:
         log.info("Choosing beta: trying %.3g", multiple * least[0])
@@ -127,7 +134,8 @@ def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int, thread
         _FIRST_MULTIPLE, judged(None, _FIRST_MULTIPLE), judged, 2.0, is_past_best=is_past_best, may_loosen=may_loosen
     )
     n_answers = float(np.mean([each.weights.sum() for each in evened]))
-    return Choice(_between_steps(tuning, first.loss) * float(np.median(least)), n_answers, tuning.best.has_structure)
+    beta = _between_steps(tuning, first.loss) * float(np.median(least))
+    return Choice(beta, n_answers, tuning.best.has_structure)
 
 
 def _fits_noise(best: Scores, last: Scores) -> bool:
@@ -177,15 +185,15 @@ def least_beta(problem: KernelProblem) -> float:
         if isinstance(factor, Identity):
             return -float(eigsh(laplacian, 1, which="SA", v0=guess, tol=1e-3)[0][0])
         if factor.shape[1] > _KRYLOV_FROM and not problem.diagonal:
-            start = factor.T @ (laplacian @ factor[:, np.argsort(-np.einsum("ij,ij->j", factor, factor))[:_BLOCK]])
-            lowest = lowest_eigenpairs(lambda some: factor.T @ (laplacian @ (factor @ some)), start, 1)[0]
+            links = laplacian.astype(factor.dtype)
+            start = factor.T @ (links @ factor[:, np.argsort(-spectrum_of(factor))[:_BLOCK]])
+            lowest = lowest_eigenpairs(lambda some: factor.T @ (links @ (factor @ some)), start, 1)[0]
             return -float(lowest.min(initial=0))
-        dual, rows = factor.T @ (laplacian @ factor), factor[problem.basis]
-        ratios = (
-            np.sum(rows @ dual * rows, axis=1) / (np.sum(rows**2, axis=1) + 1e-300)
-            if problem.diagonal
-            else lowest_dense_eigenpairs(dual, 1)[0]
-        )
+        dual = dual_of(factor, laplacian)
+        if not problem.diagonal:
+            return -float(lowest_dense_eigenpairs(dual, 1)[0].min(initial=0.0))
+        rows = factor[problem.basis]
+        ratios = np.sum(rows @ dual * rows, axis=1) / (np.sum(rows**2, axis=1) + 1e-300)
         return -float(ratios.min(initial=0.0))
 
     with one_blas_thread():

@@ -13,16 +13,14 @@ from poe.model.objective import Observations, Setting
 from poe.model.priors import Prior, View, Weights
 from poe.selection.evidence import LEAST_FREE, weights_from_answers
 from poe.selection.held_out import N_FOLDS, NEGLIGIBLE, NO_WORSE, Folds, Scores, best_of, simplest, walk
-from poe.selection.search import FIXED, Search, first_alpha
+from poe.selection.search import FIXED, Search
 from poe.solvers.direct import lbfgs, starts
-from poe.support.jobs import one_blas_thread
 
 log = logging.getLogger(__name__)
 _FIRST_FREE = 0.2
 MOST_FREE = 0.9  # Features that explain less than a tenth of a map may do so by chance.
 _ROUNDS, _SETTLED = 4, 0.03
 _FREE_SHARES = (LEAST_FREE, 0.03, 0.1, 0.3, 0.6)
-_CLEAR_SHARE = 0.05
 _SMOOTHER, _SPARE_SHARE, _SPARE_GAIN = (3.0, 2.0), 0.01, 0.25  # Factors of alpha; shares of the log loss and the gain.
 
 
@@ -45,20 +43,6 @@ def learn_prior(views: list[View], observations: Observations, setting: Setting,
         if np.abs(prior.weights.views - before.views).sum() < _SETTLED:
             break
     return prior
-
-
-def kernel_shares(
-    views: list[View], questions: Questions, n_items: int, rng: np.random.Generator
-) -> tuple[np.ndarray, float]:
-    """A weight for each view and for the free part, for a method that has no likelihood to learn them by."""
-    prior = first_prior(views)
-    setting = Setting(min(16, n_items - 1), first_alpha(questions, n_items), prior=prior)
-    with one_blas_thread():
-        weights = learn_prior(views, Observations(questions, n_items, "logistic"), setting, rng).weights
-    # The evidence tells well which views matter, but overstates by how much. Those that clearly do get about the same.
-    shares = np.append(weights.views.sum(axis=1), weights.free) ** 2
-    shares /= shares + _CLEAR_SHARE**2
-    return shares[:-1], float(shares[-1])
 
 
 class Help(NamedTuple):

@@ -33,7 +33,7 @@ class RowTest:
         masks = []
         for title, values in (self.wanted or {}).items():
             vocabulary = Vocabulary(table)
-            codes = vocabulary.column(_place(table, title, self.option))
+            codes = vocabulary.column(column_called(table, title, self.option))
             names = np.array([name.casefold() for name in vocabulary.names], dtype=object)
             self.met.setdefault(title, set()).update(names[np.unique(codes)])
             masks.append(np.isin(names, _folded(values, vocabulary))[codes])
@@ -71,7 +71,7 @@ def _folded(values: Any, vocabulary: Vocabulary) -> list[str]:
     return [vocabulary.name(value).casefold() for value in (values if pd.api.types.is_list_like(values) else [values])]
 
 
-def _place(table: Table, title: Any, option: str) -> int:
+def column_called(table: Table, title: Any, option: str) -> int:
     """By its title, or without a header by its number from 1."""
     titles = table.header or [str(place + 1) for place in range(table.cells.shape[1])]
     if str(title) in titles:

@@ -1,6 +1,7 @@
 """Join what was read from each file into one study."""
 
 import hashlib
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -12,7 +13,6 @@ import pandas as pd
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
-from poe.answers.coverage import share_no_items
 from poe.answers.inputs import Asked
 from poe.answers.questions import Block, number_acts, number_labels
 from poe.studies.layouts import MATRICES
@@ -20,10 +20,12 @@ from poe.studies.questions import TableQuestions
 from poe.support.advice import advice
 from poe.support.checks import DataWarning, listing, warn
 from poe.tables import cells
+from poe.tables.table import word
 
 Names = Callable[[int], np.ndarray]  # It reads the list, given how many names there should be.
 _FEWEST_TO_BE_A_COPY = 15  # Two people can well give the same few answers.
 _FEWEST_TO_JUDGE, _ENOUGH_TO_JUDGE = 20, 100_000  # Rows.
+_FILE, _TAG = re.compile(r"""([^/\\"'<>=]+)\.[A-Za-z]\w{1,3}(?=["'>]|$)"""), re.compile(r"<[^<>]*>")
 
 
 def join_questions(
@@ -70,7 +72,7 @@ def join_ratings(
         )
     if names is not None and len(pairs):
         ids = pd.Series(pairs.ravel()).str.removeprefix("V" * (kind in MATRICES))  # R's titles are V1, V2...
-        pairs = _names_by_id(ids.to_numpy(object), names, first_id).reshape(-1, 2)
+        pairs = names_by_id(ids.to_numpy(object), names, first_id).reshape(-1, 2)
     raters = table["rater"].to_numpy(object) if "rater" in table else None
     try:
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # The reading has the count.
@@ -89,16 +91,24 @@ def _owners(files: list[PurePath]) -> list[str]:
 
 
 def _warn_of_lone_anchors(answers: Comparisons, label: str) -> None:
-    """It is usually because the anchors are written another way: with a folder, an ending or markup."""
+    """Queries that are never choices are normal. But the anchors may be the choices, written in another way."""
     rows = answers.quadruplets[:: len(answers) // _ENOUGH_TO_JUDGE + 1]
     anchors, choices = np.unique(rows[:, 0]), np.unique(rows[:, 1::2])
-    are_judged = len(rows) >= _FEWEST_TO_JUDGE and len(choices) <= len(rows) and np.all(rows[:, 0] == rows[:, 2])
-    if are_judged and not np.isin(anchors, choices).any() and not share_no_items(answers):
+    if len(rows) < _FEWEST_TO_JUDGE or np.any(rows[:, 0] != rows[:, 2]) or np.isin(anchors, choices).any():
+        return
+    of_choices = set(map(_bare_name, answers.items[choices]))
+    if np.mean([_bare_name(name) in of_choices for name in answers.items[anchors]]) > 0.5:
         message = (
             f"{label}: no anchor is ever a choice. The anchors are {listing(answers.items[anchors], 2)}, and the "
             f"choices {listing(answers.items[choices], 2)}. If they are the same things, they need the same names."
         )
         warn(message)
+
+
+def _bare_name(name: Any) -> str:
+    """Without any folder, ending, markup, punctuation or case."""
+    file = _FILE.search(str(name))
+    return word(file[1] if file else _TAG.sub("", str(name)).rpartition("/")[2])
 
 
 def _warn_of_equal_files(parts: list[TableQuestions], labels: list[str]) -> None:
@@ -121,7 +131,7 @@ def _join_items(
     """The items of all the parts, the blocks over them, and their order in a series if the ids give one."""
     spellings = np.concatenate([part.names for part in parts])
     present = spellings != ""
-    found = spellings[present] if names is None else _names_by_id(spellings[present], names, first_id)
+    found = spellings[present] if names is None else names_by_id(spellings[present], names, first_id)
     position = np.zeros(len(spellings), dtype=np.int32)
     items, position[present] = naming.encode(found)
     alike = defaultdict(list)
@@ -146,7 +156,7 @@ def _join_items(
     return items, asked, levels
 
 
-def _names_by_id(texts: np.ndarray, read_names: Names, first_id: int | None) -> np.ndarray:
+def names_by_id(texts: np.ndarray, read_names: Names, first_id: int | None) -> np.ndarray:
     words = [text for text in texts if not text.isdecimal() or len(text) > 18]
     if words:
         raise ValueError(

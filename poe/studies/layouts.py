@@ -15,7 +15,8 @@ _PLAIN_KINDS = ("triplet", "quadruplet", "odd-one-out", "most-central")
 TRIAD_KINDS = ("odd-one-out", "most-central")
 _TASKS = ("k-of-n", "ranking")  # Triplets with several choices, of which several are chosen.
 RATED, MATRICES = ("similarity", "dissimilarity"), ("similarity-matrix", "dissimilarity-matrix")
-KINDS = (*_PLAIN_KINDS, *_TASKS, *RATED, *MATRICES)
+LABELS = "labels"
+KINDS = (*_PLAIN_KINDS, *_TASKS, *RATED, *MATRICES, LABELS)
 TRIAD = ("first", "second", "third")
 # The roles that hold items, for each way of writing a question down.
 SHAPES: dict[str, list[tuple[str, ...]]] = {

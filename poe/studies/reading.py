@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from poe.answers import naming
 from poe.answers.comparisons import Comparisons, describe_left_out, describe_ties
 from poe.studies import sessions
 from poe.studies.copies import EarlierFiles
 from poe.studies.filters import FILTERED, RowTest, filtered
-from poe.studies.joining import join_questions, join_ratings
-from poe.studies.layouts import MATRICES, RATED
+from poe.studies.joining import Names, join_questions, join_ratings, names_by_id
+from poe.studies.labels import UNLABELLED, open_labels, read_labels
+from poe.studies.layouts import LABELS, MATRICES, RATED
 from poe.studies.planning import Request, UnknownLayoutError
 from poe.studies.questions import AS_CHECKS, AS_PRACTICE, read_questions
 from poe.studies.ratings import matrix_pairs, rated_pairs
@@ -28,10 +30,12 @@ from poe.tables import cells
 from poe.tables.formats.arrays import as_frame
 from poe.tables.names import read_names
 from poe.tables.reading import read_table
-from poe.tables.sources import sources
+from poe.tables.sources import only_source, sources
+from poe.tables.table import Table
 
 log = logging.getLogger(__name__)
 _AS_INTENDED = {AS_CHECKS, AS_PRACTICE, FILTERED, sessions.COPIED, sessions.TAKEN_BACK, sessions.HEADERS}
+_MOST_FROM_LABELS = 1_000_000  # Comparisons.
 _TOP = 500  # Rows, which hold the first few questions whole.
 
 
@@ -62,12 +66,13 @@ def read_comparisons(
         A path may be a file or a folder.
     kind : str, optional
         The question that was asked: "triplet", "quadruplet", "odd-one-out", "most-central", "k-of-n" or "ranking";
-        "similarity" or "dissimilarity" for ratings of pairs; "similarity-matrix" or "dissimilarity-matrix".
+        "similarity" or "dissimilarity" for ratings of pairs; "similarity-matrix" or "dissimilarity-matrix"; or
+        "labels", for a table of each item's class or of its place in a taxonomy.
     columns : mapping or list, optional
         A header for each role, or the role of each column in order, with None for those to ignore. The roles are
         anchor with closer and farther, left and right, or choices; i, j, k, l; first, second, third; first,
         second, rating; and response, weight, margin, rater, trial, seconds and expected. The choices may be a list of
-        headers.
+        headers. For labels they are item with class, or with level1, level2... from the broadest.
     coding : mapping or "item", optional
         What each response means: a role such as "left", or "undecided" or "unanswered". For ratings, the values that
         are "unanswered".
@@ -99,8 +104,14 @@ def read_comparisons(
     ['cat', 'dog', 'cat', 'car']
     """
     source = _as_frame(source)
-    request, skipped = Request(kind, columns, coding, header, differs_more), list[str]()
+    listed = None if names is None else partial(read_names, names, encoding)
     keep, drop = RowTest(advice("{where=}"), where), RowTest(advice("{where_not=}"), where_not)
+    if kind == LABELS:
+        if coding or swap or differs_more:
+            raise ValueError(advice("Labels are no responses, so leave out {coding=}, {swap=} and {differs_more}."))
+        file = _with_row_names(source) if isinstance(source, pd.DataFrame) else only_source(source, encoding)
+        return _from_labels(open_labels(file, header, sheet), columns, keep, drop, listed, first_id)
+    request, skipped = Request(kind, columns, coding, header, differs_more), list[str]()
     swapped, left_out = RowTest(advice("{swap=}"), swap), Counter[str]()
     parts: list[Any] = []
     from_page, progress = [], []
@@ -158,7 +169,6 @@ def read_comparisons(
         notes.append("each file without a rater column is one rater")
     if skipped:
         notes.append(f"not read, as they are not tables: {listing(skipped)}")
-    listed = None if names is None else partial(read_names, names, encoding)
     if kind in (*RATED, *MATRICES):
         answers = join_ratings(parts, owners, kind, listed, first_id, label)
         left_out, used = left_out + Counter(answers.left_out), answers.n_questions
@@ -174,6 +184,28 @@ def read_comparisons(
     cells.warn_about_names(label, answers.items)
     answers = answers.annotated(progress=pd.concat(progress, ignore_index=True)) if progress else answers
     return _accounted(answers, label, notes, used, dict(left_out))
+
+
+def _from_labels(
+    table: Table, columns: Any, keep: RowTest, drop: RowTest, listed: Names | None, first_id: int | None
+) -> Comparisons:
+    left_out = Counter[str]()
+    paths, n_unlabelled, reading = read_labels(filtered(table, keep, drop, left_out), columns)
+    for test in (keep, drop):
+        test.require_all_met(table.label)
+    if listed:
+        paths = paths.set_axis(names_by_id(paths.index.to_numpy(), listed, first_id))
+    paths = paths.iloc[
+        np.argsort(naming.encode(paths.index.to_numpy())[1])
+    ]  # So the order of the rows does not matter.
+    try:
+        answers = Comparisons.from_taxonomy(paths, max_rows=_MOST_FROM_LABELS, random_state=0)
+    except ValueError as error:
+        raise ValueError(f"{table.label}: " + str(error)) from None
+    if len(answers) == _MOST_FROM_LABELS:
+        reading += f"; they imply more than {_MOST_FROM_LABELS:,} comparisons, so that many are drawn at random"
+    cells.warn_about_names(table.label, answers.items)
+    return _accounted(answers, table.label, [reading], len(paths), dict(left_out + Counter({UNLABELLED: n_unlabelled})))
 
 
 def _accounted(answers: Comparisons, label: str, notes: list[str], used: int, left_out: dict[str, int]) -> Comparisons:

@@ -53,6 +53,7 @@ def unknown_layout(table: Table, read: Callable[..., Comparisons]) -> str:
         + advice("Say what was asked with {kind=}, and give the columns their roles with {columns=}. The roles are ")
         + "anchor with closer and farther, left and right, or choices; i, j, k, l; first, second and third or rating; "
         "and response, rater, trial and weight. "
+        + advice("For a table of each item's class, give {kind=labels}. ")
         + advice("If the first row is an answer, give {header=False}. " if table.header and width <= 5 else "")
         + 'See "Other layouts" in docs/formats.md, which also has recipes to reshape a table, such as one with a '
         "column for each rater or with counts of votes."

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 from sklearn.metrics.pairwise import euclidean_distances
 
-from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution, spectrum_of
+from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution, dual_of, spectrum_of
 from poe.solvers.convex.lanczos import RISK, lowest_eigenvalue_limit
 from poe.solvers.geometry import squared_distances
 from poe.solvers.report import relative_gap
@@ -109,8 +109,7 @@ def _bound(problem: KernelProblem, solution: Solution, objective: float, aim: fl
         if isinstance(factor, Identity):
             [lowest] = linalg.eigvalsh(laplacian.toarray(), problem.penalty.toarray(), subset_by_index=(0, 0))
             return problem.gamma * float(lowest)
-        operator = laplacian.toarray() if laplacian.nnz > problem.n_items**2 / 20 else laplacian
-        spectrum, dual = spectrum_of(factor), factor.T @ (operator @ factor)
+        spectrum, dual = spectrum_of(factor), dual_of(factor, laplacian)
         metric = np.ones(len(spectrum))
         if problem.cap is not None:
             dual, metric = dual + np.diag(problem.gamma - spectrum), spectrum

@@ -21,11 +21,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse, special
+from sklearn.utils import gen_batches
 
 from poe.support.jobs import run_chunks
 
 Result = TypeVar("Result")
 _WORTH_A_THREAD, _DUAL_WORTH_A_THREAD = 500_000, 25_000  # Entries of the factors.
+_BATCH = 5000  # Items.
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,31 @@ class Identity:
 
 def spectrum_of(factor: Any) -> np.ndarray:
     """The eigenvalues of its kernel."""
-    return np.ones(factor.n_items) if isinstance(factor, Identity) else np.einsum("ij,ij->j", factor, factor)
+    if isinstance(factor, Identity):
+        return np.ones(factor.n_items)
+    return np.einsum("ij,ij->j", factor, factor, dtype=float)
+
+
+def product(factor: Any, block: np.ndarray) -> np.ndarray:
+    """F L. A factor in single precision is never copied whole into double."""
+    if isinstance(factor, Identity):
+        return block
+    result = np.empty((len(factor), block.shape[1]))
+    for rows in gen_batches(len(factor), _BATCH):
+        np.matmul(factor[rows], block, out=result[rows])
+    return result
+
+
+def dual_of(factor: np.ndarray, laplacian: sparse.csr_array) -> np.ndarray:
+    """F' Lap F, in double precision, and a few rows at a time."""
+    dual = np.zeros((factor.shape[1],) * 2)
+    for rows in gen_batches(len(factor), _BATCH):
+        links = laplacian[rows]
+        linked = np.unique(links.indices)
+        links = links[:, linked]
+        is_dense = links.nnz > np.prod(links.shape) / 20
+        dual += factor[rows].T @ ((links.toarray() if is_dense else links) @ factor[linked])
+    return dual
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +148,7 @@ class KernelProblem:
         return self.gamma * np.concatenate([np.sum(block**2, axis=0) for block in blocks])
 
     def points(self, blocks: list[np.ndarray]) -> np.ndarray:
-        return np.hstack([factor @ block for factor, block in zip(self.factors, blocks)])
+        return np.hstack([product(factor, block) for factor, block in zip(self.factors, blocks)])
 
     def centred(self, blocks: list[np.ndarray]) -> list[np.ndarray]:
         """The other factors are centred already."""

@@ -71,6 +71,11 @@ class Hinges:
         self.violations = self.distances[self.edges[:, 0]] - self.distances[self.edges[:, 1]] + self.offsets
         self._aim()
 
+    def paid(self) -> float:
+        """What the constraints cost, as they were last measured."""
+        slacks = self.problem.slacks(self.unit * (self.offsets - self.violations))
+        return float(self.problem.beta * self.problem.weights @ slacks) / self.unit / self.force
+
     def slopes(self) -> np.ndarray:
         return penalties.slopes_and_bends(self.state, self.ceiling, self.is_smooth)[0]
 
@@ -197,10 +202,8 @@ class Logistic(Hinges):
         """Its stiffness is part of the loss."""
 
     def gap(self, price: float, least: float, tol: float) -> float:
-        problem = self.problem
-        paid = problem.beta * problem.weights @ problem.slacks(self.unit * (self.offsets - self.violations))
-        bound = problem.gain(self.force * self.multipliers / (1 - least))
-        return relative_gap(paid + price * self.unit * self.force, bound)
+        bound = self.problem.gain(self.force * self.multipliers / (1 - least))
+        return relative_gap((self.paid() + price) * self.unit * self.force, bound)
 
     def _aim(self) -> None:
         self.state = (self.violations / self.offsets - 1).astype(self.real)

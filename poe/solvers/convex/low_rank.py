@@ -22,6 +22,9 @@ log = logging.getLogger(__name__)
 _FIRST_STEPS = {"hinge": 20, "logistic": 12}  # In the first round. Each later round takes one more.
 _RANDOM_FROM, _RANDOM_AXES, _RANDOM_VARIANCE = 1000, 16, 0.1  # Items; and the start that so many get, in margins.
 _MOST_ROUGH_STEPS = 300  # A solve that takes longer may be missing an axis, so from then on the dual is formed.
+# Shares of the tolerance. A hurried round ends at a step that gains less than the first, and a hurried solve at a
+# round that gains less than the second.
+_SLIGHT, _SETTLED = 0.01, 0.25
 _ARRAYS = 32  # Of the size of the coordinates, that the descent and the search for new axes hold between them.
 
 
@@ -37,11 +40,15 @@ def solve(
         run = Run(problem, np.float32 if tol >= 1e-4 else np.float64, start)
         iterations, notes = 0, describe_bound(problem)
         aim = tol / 2 if notes and proved else tol  # Such a bound is a little looser than the estimate.
+        # With a kernel's factor each step is a long product. A smooth loss shows when further steps would be wasted.
+        is_hurried = not proved and problem.loss == "logistic" and not isinstance(problem.factors[0], Identity)
+        has_settled = False
         if start is None and isinstance(problem.factors[0], Identity) and problem.n_items >= _RANDOM_FROM:
             iterations += run.start_at_random(min(_FIRST_STEPS[problem.loss], max_iter))
         for steps in itertools.count(_FIRST_STEPS[problem.loss]):
             run.is_rough &= iterations < _MOST_ROUGH_STEPS
-            estimate, additions = run.review(tol) if proved or iterations < max_iter else (tol, [])
+            is_over = has_settled or (iterations >= max_iter and not proved)
+            estimate, additions = (0.0, []) if is_over else run.review(tol)
             if estimate <= aim or iterations >= max_iter:
                 solution = without_idle_axes(problem, run.solution())
                 proof = certify(problem, solution, with_bound=proved, aim=tol)
@@ -51,9 +58,12 @@ def solve(
                     run.is_rough = False
                     estimate, additions = run.review(tol)
             log.info("Solving: gap about %.1e at rank %d, after %d iterations", estimate, run.rank, iterations)
+            before = run.objective() if is_hurried else np.inf
             run.extend(additions)
-            iterations += run.descend(min(steps, max_iter - iterations))
+            least_gain = _SLIGHT * tol * before if is_hurried else -np.inf
+            iterations += run.descend(min(steps, max_iter - iterations), least_gain)
             run.update_multipliers()
+            has_settled = is_hurried and run.objective() > (1 - _SETTLED * tol) * before
     status = "optimal" if proof.gap <= tol else "stopped"
     seconds = time.perf_counter() - began
     return proof.solution, SolveReport("low-rank", status, *proof[1:], iterations, seconds, notes)
@@ -71,18 +81,12 @@ class Run:
         self.problem, self.real, self.capped = problem, real, problem.cap is not None
         self.rows = rows = (Hinges if problem.loss == "hinge" else Logistic)(problem, real, start)
         self.is_rough = not self.capped and real is np.float32  # Whether new axes may be sought by Krylov's method.
-        spectra = list(map(spectrum_of, problem.factors))
-        # Dividing by this makes the largest eigenvalue 1, whatever the scale of a precomputed kernel.
-        self.scales = [np.sqrt(spectrum.max(initial=1e-300)) for spectrum in spectra]
+        self.spectra = list(map(spectrum_of, problem.factors))
         self.factors: list[Any] = [
-            factor if isinstance(factor, Identity) else np.ascontiguousarray(factor / scale, dtype=real)
-            for factor, scale in zip(problem.factors, self.scales)
+            factor if isinstance(factor, Identity) else np.ascontiguousarray(factor, dtype=real)
+            for factor in problem.factors
         ]
-        self.costs = [
-            (problem.gamma - self.capped * spectrum) / scale**2 / rows.force
-            for spectrum, scale in zip(spectra, self.scales)
-        ]
-        self.spectra = [spectrum / scale**2 for spectrum, scale in zip(spectra, self.scales)]
+        self.costs = [(problem.gamma - self.capped * spectrum) / rows.force for spectrum in self.spectra]
         self.penalty = None if problem.springs is None else (problem.penalty / rows.force).astype(real)
         self.searches = [
             AxisSearch(
@@ -92,9 +96,7 @@ class Run:
         ]
         self.blocks = [np.zeros((factor.shape[1], 0), dtype=real) for factor in self.factors]
         if start is not None:
-            self.blocks = [
-                (block * scale / np.sqrt(rows.unit)).astype(real) for block, scale in zip(start.blocks, self.scales)
-            ]
+            self.blocks = [(block / np.sqrt(rows.unit)).astype(real) for block in start.blocks]
         rows.measure(self._points(self.blocks))
         rows.update_multipliers()
 
@@ -104,9 +106,11 @@ class Run:
 
     def solution(self) -> Solution:
         root = np.sqrt(self.rows.unit)
-        return self.rows.solution(
-            [block.astype(float) * root / scale for block, scale in zip(self.blocks, self.scales)]
-        )
+        return self.rows.solution([block.astype(float) * root for block in self.blocks])
+
+    def objective(self) -> float:
+        """For the margin problem."""
+        return self.rows.paid() + self._price(self.blocks) + self.rows.stretching(self.rows.distances)
 
     def start_at_random(self, steps: int) -> int:
         """At zero, the lowest eigenvectors of a large sparse dual each move one item, and so make poor first axes."""
@@ -136,8 +140,8 @@ class Run:
         price = self._price(self.blocks) + self.rows.stretching(self.rows.distances)
         return self.rows.gap(price, min(lowest), tol), list(additions)
 
-    def descend(self, most: int) -> int:
-        """Take L-BFGS steps on the penalised objective, and return how many."""
+    def descend(self, most: int, least_gain: float = -np.inf) -> int:
+        """Take L-BFGS steps on the penalised objective until one gains less than ``least_gain``. Return how many."""
         shapes = [block.shape for block in self.blocks]
         ends = list(itertools.accumulate((block.size for block in self.blocks), initial=0))
         axes = np.cumsum([0] + [shape[1] for shape in shapes])
@@ -173,9 +177,12 @@ class Run:
             if t == 0:
                 return step
             direction *= t
+            gain = -float(slope @ direction)
             point += direction
             V *= t
             X += V
+            if gain < least_gain:
+                return step
             previous, slope = slope, gradient()
             memory.add(direction, slope - previous)
         return most

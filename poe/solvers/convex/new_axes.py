@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
+from sklearn.utils import gen_batches
 
 from poe.solvers.convex.certificate import MOST_TO_DECOMPOSE
 from poe.solvers.convex.kernel_problem import Identity
@@ -14,6 +15,7 @@ from poe.solvers.convex.lapack import lowest_dense_eigenpairs
 _NEW_AXES = 16  # In a round, or half as many as the kernel has if that is more.
 # Columns of a factor for each new axis, from which the dual matrix is not formed; and the same for the identity.
 _KRYLOV_FROM, _FILTER_FROM = 28, 12
+_MOST_ENTRIES = 10_000_000  # Of a factor, that are multiplied at once.
 _EDGE = 0.03  # The filter damps the dual's eigenvalues from here up.
 
 
@@ -57,7 +59,11 @@ class AxisSearch:
 
     def _exactly(self, block: np.ndarray, pull: Product, count: int, real: Any) -> tuple[np.ndarray, np.ndarray]:
         factor = np.eye(len(block), dtype=block.dtype) if self.is_free else self.factor
-        dual = factor.T @ pull(factor) + np.diag(self.cost)
+        columns = gen_batches(factor.shape[1], max(_MOST_ENTRIES // len(factor), _NEW_AXES) // _NEW_AXES * _NEW_AXES)
+        dual = np.diag(self.cost)
+        for some in columns:  # It is symmetric, so the blocks above the diagonal give those below.
+            dual[: some.stop, some] += factor[:, : some.stop].T @ pull(factor[:, some])
+            dual[some, : some.start] = dual[: some.start, some].T
         if self.penalty is None:
             return lowest_dense_eigenpairs((dual / np.outer(self.metric, self.metric)).astype(real), count)
         values, vectors = lowest_dense_eigenpairs(self._whitening.T @ dual.astype(real) @ self._whitening, count)

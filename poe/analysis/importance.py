@@ -1,0 +1,171 @@
+"""How much each kernel matters for items that were left out, with intervals."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from poe.answers.comparisons import Comparisons, as_comparisons
+from poe.estimators.views import Views
+from poe.estimators.weighing import NO_KERNEL_HELPS, KernelTrial
+from poe.selection.kernel_weights import Weighing
+from poe.support.checks import require_seed, require_workers
+from poe.support.jobs import one_blas_thread
+from poe_kernels import Kernel
+
+_LEVEL = 0.95
+_DRAWS = 1000
+_COPIES = 0.98  # The correlation of two kernels' predictions.
+_INTERVALS = ["low", "high", "gain", "gain_low", "gain_high"]
+
+
+def kernel_importance(
+    kernels: Mapping[str, Kernel], answers: Any, random_state: Any = 0, *, n_jobs: int | None = None
+) -> pd.DataFrame:
+    """Each kernel's weight, and the accuracy on left-out items that is lost without it, with 95% intervals.
+
+    The weights are those that :class:`MKPOE` and :class:`OENN` use. The intervals say how far the figures might move
+    in a study of other items like these.
+
+    Parameters
+    ----------
+    kernels : mapping from name to Kernel
+    answers : Comparisons, or an (m, 3) or (m, 4) array of names
+        Rows that name an item with no features at all are left out, with a warning.
+    random_state : int or None
+        The seed of the folds and of the intervals. The estimators always judge their kernels with 0.
+    n_jobs : int or None
+        The number of workers. None uses every core.
+
+    Returns
+    -------
+    DataFrame by kernel
+        ``weight`` has the interval from ``low`` to ``high``. The weights add up to 1, or are all 0 if no kernel helps.
+        ``gain`` is the accuracy by row that is lost when the kernel is dropped and the others are weighed again. Its
+        interval is from ``gain_low`` to ``gain_high``. A kernel that is no better than chance has 0 throughout. What
+        the answers are too few to measure is NaN.
+
+        ``attrs["conclusion"]`` says in words which kernel matters most, or that the answers cannot show it.
+
+    Examples
+    --------
+    >>> import poe
+    >>> points, noise = np.random.default_rng(0).normal(size=(2, 40, 2))
+    >>> answers = poe.datasets.simulate_answers(points, 1500, noise=0.3, random_state=0)
+    >>> kernel_importance({"truth": Kernel(points), "noise": Kernel(noise)}, answers)["weight"].to_dict()
+    {'truth': 1.0, 'noise': 0.0}
+    """
+    require_seed("random_state", random_state)
+    require_workers("n_jobs", n_jobs)
+    answers, views = as_comparisons(answers), Views(kernels)
+    views.named_in(views.tables)  # It refuses a set of kernels that has no features.
+    usable = views.usable_rows(answers, views.has_any(answers.items), with_warning=True)
+    return importance_of(kernels, answers if usable.all() else answers[usable], random_state, n_jobs)
+
+
+def importance_of(
+    kernels: Mapping[str, Kernel], answers: Comparisons, random_state: Any, n_jobs: int | None
+) -> pd.DataFrame:
+    """As :func:`kernel_importance`, for answers whose items all have features."""
+    trial = KernelTrial.of(kernels, answers, n_jobs, random_state)
+    table = pd.DataFrame({"weight": trial.shares} | dict.fromkeys(_INTERVALS, 0.0)).rename_axis("kernel")
+    if not trial.relevant:
+        sentences = [NO_KERNEL_HELPS]
+    elif trial.weighing is None:
+        table.loc[trial.relevant, _INTERVALS] = np.nan
+        sentences = ["There are too few answers for each item to weigh the kernels, so they count evenly."]
+    else:
+        with one_blas_thread():
+            dropped = _Dropped(trial.weighing, trial.relevant)
+            table.loc[trial.relevant, ["low", "high"]] = _weight_intervals(trial.weighing, trial.seed)
+            table.loc[trial.relevant, ["gain", "gain_low", "gain_high"]] = dropped.gains()
+            sentences = [*dropped.ranking(), *dropped.copies()]
+    if trial.junk:
+        noun, verb = ("kernel", "is") if len(trial.junk) == 1 else ("kernels", "are")
+        sentences.append(f"The {noun} {_joined(trial.junk, 'and')} {verb} no better than chance.")
+    table.attrs["conclusion"] = " ".join(sentences)
+    return table
+
+
+@dataclass(frozen=True, eq=False)
+class _Dropped:
+    """The best weighing of some kernels, beside the best without each of them and with each alone."""
+
+    whole: Weighing
+    names: list[str]
+
+    @cached_property
+    def without(self) -> list[np.ndarray]:
+        """For each kernel, whether each row is predicted without it. One that has no weight changes nothing."""
+        others = ~np.eye(len(self.names), dtype=bool)
+        pairs = zip(others, self.whole.weights)
+        return [self.whole.best_with(used).correct if weight else self.whole.correct for used, weight in pairs]
+
+    @cached_property
+    def alone(self) -> list[Weighing]:
+        return [self.whole.best_with(used) for used in np.eye(len(self.names), dtype=bool)]
+
+    def gains(self) -> np.ndarray:
+        """(kernels, 3): each gain, and the ends of its interval."""
+        gains, errors = np.transpose([self.whole.mean(self.whole.correct - each) for each in self.without])
+        reach = stats.norm.isf((1 - _LEVEL) / 2) * errors
+        return np.column_stack([gains, gains - reach, gains + reach])
+
+    def ranking(self) -> list[str]:
+        """Which kernels the most missed one clearly outdoes, and which it does not."""
+        if len(self.names) == 1:
+            return [f"Only the kernel {self.names[0]} helps."]
+        first = int(np.argmin([self.whole.mean(each)[0] for each in self.without]))
+        others = [number for number in range(len(self.names)) if number != first]
+        behind = [self.names[other] for other in others if self._outdoes(first, other)]
+        level = [self.names[other] for other in others if self.names[other] not in behind]
+        sentences = []
+        if behind:
+            sentences.append(f"The kernel {self.names[first]} matters more than {_joined(behind, 'and')}.")
+        if level:
+            subject = f"the kernel {self.names[first]}"
+            sentences.append(f"These answers cannot show that {subject} matters more than {_joined(level, 'or')}.")
+        return sentences
+
+    def copies(self) -> list[str]:
+        """Of the kernels that have weight, those that say the same as another."""
+        used = np.flatnonzero(self.whole.weights)
+        same = {
+            number
+            for pair in itertools.combinations(used, 2)
+            if _correlation(*(self.alone[number].separations for number in pair)) > _COPIES
+            for number in pair
+        }
+        if not same:
+            return []
+        names = _joined([self.names[number] for number in sorted(same)], "and")
+        return [f"Near copies share a weight and stand in for each other, so keep one of each among {names}."]
+
+    def _outdoes(self, first: int, other: int) -> bool:
+        """It must be clearly more missed. It must also be no worse alone, since a kernel with a copy is not missed."""
+        lead, error = self.whole.mean(self.without[other] - self.without[first])
+        n_pairs = len(self.names) * (len(self.names) - 1) / 2  # The first was picked by these same answers.
+        is_clear = lead > stats.norm.isf((1 - _LEVEL) / 2 / n_pairs) * error
+        return bool(is_clear and self.alone[first].log_loss <= self.alone[other].log_loss)
+
+
+def _weight_intervals(weighing: Weighing, seed: int) -> np.ndarray:
+    """(kernels, 2)"""
+    draws = weighing.draws(_DRAWS, np.random.default_rng(seed))
+    low, high = np.quantile(draws, [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], axis=0)
+    return np.column_stack([np.minimum(low, weighing.weights), np.maximum(high, weighing.weights)])
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Without centring, since the sign of a separation is what it predicts."""
+    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) or 1.0))
+
+
+def _joined(names: list[str], word: str) -> str:
+    *most, last = map(str, names)
+    return f"{', '.join(most)} {word} {last}" if most else last

@@ -1,0 +1,71 @@
+"""Mix the vectors' own distances into a learnt metric, which forgets whatever the answers did not ask about.
+
+    d = (1 - keep) d_learnt + keep d_own
+
+Both are squared distances, scaled to the same mean on the fitted items. The views count equally, but junk does not.
+"""
+
+import numbers
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from poe.estimators.placing import Placer
+from poe.estimators.views import Views, terms_of
+from poe.support.advice import advice
+from poe.support.checks import refuse
+from poe_kernels import choose_landmarks, column_moments
+
+KEEP = 0.5
+_MOST_ITEMS = 3000  # To scale by.
+
+
+@dataclass(frozen=True, eq=False)
+class OwnVectors:
+    """One view's vectors, as they enter the mixture."""
+
+    columns: np.ndarray
+    has_unit_length: bool
+    mean: Any = 0.0
+    scale: float = 1.0
+
+    def __call__(self, values: Any) -> Any:
+        vectors = values[:, self.columns].astype(float)
+        if self.has_unit_length:
+            vectors = normalize(vectors, copy=False)
+        return self.scale * vectors
+
+
+def require_keep(keep: Any) -> None:
+    if isinstance(keep, bool) or not isinstance(keep, numbers.Real) or not 0 <= float(keep) <= 1:
+        refuse("keep", keep, "a share from 0 to 1")
+
+
+def columns_read(placer: Placer, name: str) -> np.ndarray:
+    """A column that a cosine kernel ignores, such as a word that training never saw, is no part of the length."""
+    term = terms_of(placer.maps(frozenset(placer.views.tables))).get(name)
+    if term and term.kind == "cosine":
+        return term.columns
+    return np.arange(placer.views.tables[name].values.shape[1])
+
+
+def own_vectors(placer: Placer, tables: Collection[str], keep: float) -> dict[str, OwnVectors]:
+    """For those of these tables that are not junk, scaled against the map that all of these tables give."""
+    views, fitted = placer.views, placer.items[placer.order]
+    useful = [name for name in Views(placer.useful_kernels).tables if name in tables]
+    fitted = fitted[Views({name: views.leaves[name] for name in tables}).has_all(fitted)]
+    if not len(fitted):
+        raise ValueError(advice("No fitted item has every view, so {keep} has nothing to be scaled by. Use {keep=0}."))
+    values = views.stored(fitted[choose_landmarks(len(fitted), _MOST_ITEMS)], tables)
+    learnt_variance = placer.as_unseen(values).var(axis=0).sum() or 1.0
+
+    found = {}
+    for name in useful:
+        plain = OwnVectors(columns_read(placer, name), views.leaves[name].kind == "cosine")
+        mean, variances = column_moments(plain(values[name]))
+        scale = np.sqrt(keep * learnt_variance / len(useful) / (variances.sum() or np.inf))
+        found[name] = replace(plain, mean=mean, scale=float(scale))
+    return found

@@ -1,0 +1,159 @@
+"""Judge named kernels on left-out items. Every estimator that weighs kernels, and kernel_importance, does it here."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from poe.answers.comparisons import Comparisons
+from poe.answers.coverage import appearances
+from poe.answers.questions import capped
+from poe.answers.splitting import FEWEST_QUESTIONS
+from poe.estimators.regression import completed, own_views
+from poe.estimators.views import Views
+from poe.model.priors import View
+from poe.selection.held_out import shows_structure
+from poe.selection.kernel_weights import Weighing
+from poe.selection.left_out import OwnDistances, Regression, maps_without_features
+from poe.selection.shuffles import Relevance, relevance_of
+from poe.support.jobs import one_blas_thread
+from poe_kernels import Kernel, choose_landmarks
+
+log = logging.getLogger(__name__)
+_FEWEST_ITEMS = 8  # Fewer have too few orders for a kernel to beat its shuffles.
+_MOST_ROWS, _MOST_ITEMS = 100_000, 60_000  # A larger study is judged on a sample of its rows.
+_LANDMARKS = 500
+NO_KERNEL_HELPS = "No kernel helps: none predicts the answers better than it does with its items shuffled."
+
+
+@dataclass(frozen=True, eq=False)
+class KernelTrial:
+    """Some kernels, made ready to be judged by a study. Each step is taken when it is first needed.
+
+    Attributes
+    ----------
+    rows, weights : the answers that judge them, as quadruplets of the views' items
+    places : of those items, among the study's
+    views : for each kernel that has features and tells some items apart
+    """
+
+    kernels: Mapping[str, Kernel]
+    answers: Comparisons
+    seed: int
+    n_jobs: int | None
+    rows: np.ndarray
+    weights: np.ndarray
+    places: np.ndarray
+    views: dict[str, View]
+
+    @classmethod
+    def of(
+        cls, kernels: Mapping[str, Kernel], answers: Comparisons, n_jobs: int | None, random_state: Any = 0
+    ) -> "KernelTrial":
+        """Estimators leave the seed alone, so that a study has one set of weights, whatever is then fitted."""
+        log.info("Judging the kernels")
+        used = np.flatnonzero(answers.weights > 0)
+        most = _MOST_ROWS if np.count_nonzero(appearances(answers)) <= _MOST_ITEMS else _MOST_ITEMS // 3
+        used = used[choose_landmarks(len(used), most)]
+        places, rows = np.unique(answers.quadruplets[used], return_inverse=True)
+        with one_blas_thread():
+            views = own_views(kernels, answers.items[places], _LANDMARKS).views
+        seed = int(np.random.default_rng(random_state).integers(2**31))
+        weights = capped(np.array(answers.weights[used], dtype=float))
+        return cls(kernels, answers, seed, n_jobs, rows.reshape(-1, 4), weights, places, views)
+
+    @property
+    def is_possible(self) -> bool:
+        """Whether the study is large enough to judge any kernel."""
+        return len(self.places) >= _FEWEST_ITEMS and len(self.rows) >= FEWEST_QUESTIONS
+
+    @cached_property
+    def relevance(self) -> dict[str, Relevance]:
+        """Each view is tested on the items that have it."""
+        found = {}
+        for name, view in self.views.items():
+            has = view.unknown == 0
+            used, place = has[self.rows].all(axis=1), np.cumsum(has) - 1
+            factor = view.factor if has.all() else view.factor[has]
+            with one_blas_thread():
+                found[name] = relevance_of(factor, place[self.rows[used]], self.weights[used])
+        return found
+
+    @property
+    def relevant(self) -> list[str]:
+        """The kernels that beat their shuffles. In too small a study, none can be ruled out."""
+        return [name for name in self.views if not self.is_possible or self.relevance[name].is_relevant]
+
+    @cached_property
+    def by_regression(self) -> Weighing | None:
+        """None if the answers are too few for a map without features."""
+        counts, questions = appearances(self.answers), self.answers.questions
+        is_named = counts > 0
+        if len(self.answers) < is_named.sum():
+            return None
+        place = np.cumsum(is_named) - 1
+        questions = questions.where(questions.naming_only(is_named) & (questions.counts > 0)).renumbered(place)
+        maps = maps_without_features(questions, int(is_named.sum()), np.random.default_rng(self.seed), self.n_jobs)
+        if maps is None:
+            return None
+        predictor = Regression.of(self._relevant_views, place[self.places], maps, counts[self.places])
+        return Weighing.even(predictor, len(self.relevant)).best() if len(predictor.items) else None
+
+    @cached_property
+    def weighing(self) -> Weighing | None:
+        """Of the relevant kernels, by whichever predictor does better. None if neither beats guessing."""
+        if not self.is_possible or not self.relevant:
+            return None
+        with one_blas_thread():
+            found = [self.by_regression] if self.by_regression else []
+            if all(self.relevance[name].is_ready for name in self.relevant):
+                predictor = OwnDistances.of(self._relevant_views, self.rows, self.weights)
+                found.append(Weighing.even(predictor, len(self.relevant)).best())
+        found = [each for each in found if shows_structure(*each.mean(each.correct))]
+        return min(found, key=lambda each: each.log_loss, default=None)
+
+    @cached_property
+    def shares(self) -> dict[str, float]:
+        """Each kernel's weight. They add up to 1, or are all 0 if no kernel helps. An identity kernel has none."""
+        shares = dict.fromkeys(self.kernels, 0.0)
+        if len(self.relevant) > 1 and self.weighing:
+            return shares | dict(zip(self.relevant, self.weighing.weights.tolist()))
+        return shares | {name: 1 / len(self.relevant) for name in self.relevant}
+
+    @property
+    def junk(self) -> list[str]:
+        """The kernels that are left out of everything, because they are no better than chance and others are."""
+        has_features = [name for name, kernel in self.kernels.items() if Views({name: kernel}).tables]
+        return [name for name in has_features if name not in self.relevant] if self.relevant else []
+
+    def shares_with_identity(self) -> dict[str, float]:
+        """As ``shares``, but identity kernels share what the features leave unexplained."""
+        identities = [name for name, kernel in self.kernels.items() if not Views({name: kernel}).tables]
+        if not identities:
+            return self.shares
+        free = len(identities) / (len(identities) + len(self.relevant))
+        if self.relevant and self.is_possible and self.by_regression:
+            free = Regression.free_share(self.by_regression.parameters[:-1])
+        of_features = {name: (1 - free) * share for name, share in self.shares.items()}
+        return of_features | dict.fromkeys(identities, free / len(identities))
+
+    @property
+    def _relevant_views(self) -> list[View]:
+        return list(completed({name: self.views[name] for name in self.relevant}).values())
+
+
+def weighted_sum(kernels: Mapping[str, Kernel], shares: Mapping[str, float]) -> Kernel:
+    """In which each kernel has its share of the variance. If none has any, they count evenly."""
+    if not any(shares.values()):
+        shares = dict.fromkeys(shares, 1.0)
+    sizes = {name: sum(weight for weight, _ in kernel.named_terms(name).values()) for name, kernel in kernels.items()}
+    return Kernel.sum(kernels, {name: share / (sizes[name] or 1.0) for name, share in shares.items()})
+
+
+def weight_warnings(shares: Mapping[str, float]) -> list[str]:
+    """For a map that is made from the features alone."""
+    consequence = " So every weight is 0. The map was made from all the kernels evenly, and cannot place new items."
+    return [] if any(shares.values()) else [NO_KERNEL_HELPS + consequence]

@@ -1,0 +1,143 @@
+"""The kernel weights that best predict the answers about left-out items, and how far other items would move them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, optimize, special
+
+from poe.answers.questions import number_labels
+from poe.model.observers import USUAL_LAPSE
+from poe.selection.left_out import Predictor
+
+_MOST_STEPS, _MOST_HALVINGS = 20, 6
+_SETTLED = 3e-3  # The largest change of a weight in a step.
+_NUDGE = 1e-5  # For a derivative.
+_DAMPING = 1e-6  # Of the curvature. It divides a weight evenly among copies, which the answers leave open.
+# An item is tested on the others and also helps to place them, so its luck counts twice.
+_BOTH_ROLES = 2**0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Weighing:
+    """A predictor at some parameters, of which the first ``n_kernels`` are the weights and the last is the slope."""
+
+    predictor: Predictor
+    parameters: np.ndarray
+    n_kernels: int
+
+    @classmethod
+    def even(cls, predictor: Predictor, n_kernels: int) -> "Weighing":
+        return cls(predictor, np.append(np.full(n_kernels, 1 / n_kernels), predictor.own_start), n_kernels)
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.parameters[: self.n_kernels]
+
+    @cached_property
+    def separations(self) -> np.ndarray:
+        return self.predictor.separations(self.parameters[:-1])
+
+    @cached_property
+    def chances(self) -> np.ndarray:
+        """Of each row's answer."""
+        return USUAL_LAPSE / 2 + (1 - USUAL_LAPSE) * special.expit(self.parameters[-1] * self.separations)
+
+    @cached_property
+    def log_loss(self) -> float:
+        return float(np.average(-np.log(self.chances), weights=self.predictor.weights))
+
+    @property
+    def correct(self) -> np.ndarray:
+        return (np.sign(self.separations.round(12)) + 1) / 2
+
+    def best(self) -> "Weighing":
+        """From here, by Fisher's scoring, with no parameter below 0."""
+        return _descended(self, np.ones(self.n_kernels, dtype=bool))
+
+    def best_with(self, is_used: np.ndarray) -> "Weighing":
+        """The same with only the kernels under a mask."""
+        parameters = self.parameters.copy()
+        parameters[: self.n_kernels] = is_used / max(is_used.sum(), 1)
+        start = replace(self, parameters=parameters)
+        return _descended(start, is_used) if is_used.any() else start
+
+    def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """(count, kernels): the weights that studies of other items might give.
+
+        Each minimises the quadratic model of the loss, after every item's share of the gradient has been changed at
+        random. That is a bootstrap over items, which needs no refits.
+        """
+        model = _Quadratic.at(self, np.ones(self.n_kernels, dtype=bool))
+        shifts = rng.standard_normal((count, len(model.by_item))) @ (model.by_item - model.by_item.mean(axis=0))
+        weights = np.array([model.minimum(_BOTH_ROLES * shift)[: self.n_kernels] for shift in shifts])
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def mean(self, values: np.ndarray) -> tuple[float, float]:
+        """Of a value for each row, with its standard error over items."""
+        shares = self.predictor.weights / self.predictor.weights.sum()
+        mean = float(shares @ values)
+        by_item = np.bincount(self.predictor.items, shares * (values - mean))
+        return mean, _BOTH_ROLES * float(np.linalg.norm(by_item))
+
+
+def _descended(point: Weighing, is_used: np.ndarray) -> Weighing:
+    for _ in range(_MOST_STEPS):
+        step = _Quadratic.at(point, is_used).minimum() - point.parameters
+        tries = (_moved(point, step / 2**halvings) for halvings in range(_MOST_HALVINGS))
+        lower = next((each for each in tries if each.log_loss < point.log_loss), None)
+        if lower is None:
+            break
+        change = np.abs(lower.parameters - point.parameters) / np.maximum(point.parameters, 1)
+        point = lower
+        if change[: point.n_kernels].max() < _SETTLED and change.max() < 10 * _SETTLED:
+            break
+    return point
+
+
+def _moved(point: Weighing, step: np.ndarray) -> Weighing:
+    parameters = point.parameters + step
+    parameters[:-1] /= parameters[: point.n_kernels].sum()
+    return replace(point, parameters=parameters)
+
+
+@dataclass(frozen=True, eq=False)
+class _Quadratic:
+    """The loss near some parameters, as a function of those that are free.
+
+    Attributes
+    ----------
+    by_item : (items, free), each item's share of the gradient
+    root : the upper Cholesky factor of the curvature
+    """
+
+    centre: np.ndarray
+    free: np.ndarray
+    by_item: np.ndarray
+    root: np.ndarray
+
+    @classmethod
+    def at(cls, point: Weighing, is_used: np.ndarray) -> "_Quadratic":
+        predictor, centre, chances = point.predictor, point.parameters, point.chances
+        free = np.flatnonzero(np.append(is_used, np.ones(len(centre) - point.n_kernels, dtype=bool)))
+        nudged = [predictor.separations(centre[:-1] + _NUDGE * each) for each in np.eye(len(centre) - 1)[free[:-1]]]
+        of_log_odds = np.vstack([centre[-1] * (nudged - point.separations) / _NUDGE, point.separations]).T
+        rise = (chances - USUAL_LAPSE / 2) * (1 - USUAL_LAPSE / 2 - chances) / (1 - USUAL_LAPSE)
+        of_chances = rise[:, None] * of_log_odds
+
+        shares, item = predictor.weights / predictor.weights.sum(), number_labels(predictor.items)
+        by_item = np.column_stack([np.bincount(item, -shares * each / chances) for each in of_chances.T])
+        curvature = of_chances.T @ (of_chances * (shares / (chances * (1 - chances)))[:, None])
+        size = np.trace(curvature) + 1e-12
+        is_weight = free < point.n_kernels
+        curvature += 100 * size * np.outer(is_weight, is_weight)  # The weights keep their sum.
+        curvature += _DAMPING * size * np.diag(1 / np.maximum(centre[free], 1) ** 2)
+        return cls(centre, free, by_item, linalg.cholesky(curvature))
+
+    def minimum(self, shift: np.ndarray | float = 0.0) -> np.ndarray:
+        """The parameters of 0 or more at which it is least, after a ``shift`` of its gradient."""
+        gradient = self.by_item.sum(axis=0) + shift
+        target = self.root @ self.centre[self.free] - linalg.solve_triangular(self.root, gradient, trans="T")
+        parameters = self.centre.copy()
+        parameters[self.free] = optimize.lsq_linear(self.root, target, (0, np.inf), method="bvls", tol=1e-14).x
+        return parameters.clip(0)
