@@ -76,13 +76,15 @@ def importance_of(
     table = pd.DataFrame({"weight": trial.shares} | dict.fromkeys(_INTERVALS, 0.0)).rename_axis("kernel")
     if not trial.relevant:
         sentences = [NO_KERNEL_HELPS]
-    elif trial.weighing is None:
+    elif trial.judgment is None or not trial.judgment.measures_every_kernel:
         table.loc[trial.relevant, _INTERVALS] = np.nan
-        sentences = ["There are too few answers for each item to weigh the kernels, so they count evenly."]
+        sentences = [
+            "There are too few answers for each item to measure what each kernel adds, so the weights are a guess."
+        ]
     else:
         with one_blas_thread():
-            dropped = _Dropped(trial.weighing, trial.relevant)
-            table.loc[trial.relevant, ["low", "high"]] = _weight_intervals(trial.weighing, trial.seed)
+            dropped = _Dropped(trial.judgment.scored, trial.relevant)
+            table.loc[trial.relevant, ["low", "high"]] = _weight_intervals(trial.judgment.fitted, trial.seed)
             table.loc[trial.relevant, ["gain", "gain_low", "gain_high"]] = dropped.gains()
             sentences = [*dropped.ranking(), *dropped.copies()]
     if trial.junk:

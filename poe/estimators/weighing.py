@@ -15,8 +15,7 @@ from poe.answers.splitting import FEWEST_QUESTIONS
 from poe.estimators.regression import completed, own_views
 from poe.estimators.views import Views
 from poe.model.priors import View
-from poe.selection.held_out import shows_structure
-from poe.selection.kernel_weights import Weighing
+from poe.selection.kernel_weights import Judgment, Weighing, judge
 from poe.selection.left_out import OwnDistances, Regression, maps_without_features
 from poe.selection.shuffles import Relevance, relevance_of
 from poe.support.jobs import one_blas_thread
@@ -36,7 +35,7 @@ class KernelTrial:
     Attributes
     ----------
     rows, weights : the answers that judge them, as quadruplets of the views' items
-    places : of those items, among the study's
+    places : of those items, among all that the study's answers name
     views : for each kernel that has features and tells some items apart
     """
 
@@ -56,13 +55,15 @@ class KernelTrial:
         """Estimators leave the seed alone, so that a study has one set of weights, whatever is then fitted."""
         log.info("Judging the kernels")
         used = np.flatnonzero(answers.weights > 0)
-        most = _MOST_ROWS if np.count_nonzero(appearances(answers)) <= _MOST_ITEMS else _MOST_ITEMS // 3
+        is_named = appearances(answers) > 0
+        most = _MOST_ROWS if is_named.sum() <= _MOST_ITEMS else _MOST_ITEMS // 3
         used = used[choose_landmarks(len(used), most)]
         places, rows = np.unique(answers.quadruplets[used], return_inverse=True)
         with one_blas_thread():
             views = own_views(kernels, answers.items[places], _LANDMARKS).views
         seed = int(np.random.default_rng(random_state).integers(2**31))
         weights = capped(np.array(answers.weights[used], dtype=float))
+        places = (np.cumsum(is_named) - 1)[places]
         return cls(kernels, answers, seed, n_jobs, rows.reshape(-1, 4), weights, places, views)
 
     @property
@@ -88,39 +89,42 @@ class KernelTrial:
         return [name for name in self.views if not self.is_possible or self.relevance[name].is_relevant]
 
     @cached_property
-    def by_regression(self) -> Weighing | None:
+    def regression(self) -> Regression | None:
         """None if the answers are too few for a map without features."""
         counts, questions = appearances(self.answers), self.answers.questions
         is_named = counts > 0
         if len(self.answers) < is_named.sum():
             return None
-        place = np.cumsum(is_named) - 1
-        questions = questions.where(questions.naming_only(is_named) & (questions.counts > 0)).renumbered(place)
+        questions = questions.where(questions.naming_only(is_named) & (questions.counts > 0))
+        questions = questions.renumbered(np.cumsum(is_named) - 1)
         maps = maps_without_features(questions, int(is_named.sum()), np.random.default_rng(self.seed), self.n_jobs)
         if maps is None:
             return None
-        predictor = Regression.of(self._relevant_views, place[self.places], maps, counts[self.places])
-        return Weighing.even(predictor, len(self.relevant)).best() if len(predictor.items) else None
+        predictor = Regression.of(self._relevant_views, self.places, maps, counts[is_named][self.places])
+        return predictor if len(predictor.rows) else None
 
     @cached_property
-    def weighing(self) -> Weighing | None:
-        """Of the relevant kernels, by whichever predictor does better. None if neither beats guessing."""
+    def own_distances(self) -> OwnDistances | None:
+        """None if every kernel is of use only after learning."""
+        is_ready = np.array([self.relevance[name].is_ready for name in self.relevant])
+        if not is_ready.any():
+            return None
+        return OwnDistances.of(self._relevant_views, self.places, self.rows, self.weights, is_ready)
+
+    @cached_property
+    def judgment(self) -> Judgment | None:
+        """Of the relevant kernels. None if the answers cannot weigh them."""
         if not self.is_possible or not self.relevant:
             return None
         with one_blas_thread():
-            found = [self.by_regression] if self.by_regression else []
-            if all(self.relevance[name].is_ready for name in self.relevant):
-                predictor = OwnDistances.of(self._relevant_views, self.rows, self.weights)
-                found.append(Weighing.even(predictor, len(self.relevant)).best())
-        found = [each for each in found if shows_structure(*each.mean(each.correct))]
-        return min(found, key=lambda each: each.log_loss, default=None)
+            return judge(self.regression, self.own_distances, len(self.relevant))
 
     @cached_property
     def shares(self) -> dict[str, float]:
         """Each kernel's weight. They add up to 1, or are all 0 if no kernel helps. An identity kernel has none."""
         shares = dict.fromkeys(self.kernels, 0.0)
-        if len(self.relevant) > 1 and self.weighing:
-            return shares | dict(zip(self.relevant, self.weighing.weights.tolist()))
+        if len(self.relevant) > 1 and self.judgment:
+            return shares | dict(zip(self.relevant, self.judgment.fitted.weights.tolist()))
         return shares | {name: 1 / len(self.relevant) for name in self.relevant}
 
     @property
@@ -135,8 +139,9 @@ class KernelTrial:
         if not identities:
             return self.shares
         free = len(identities) / (len(identities) + len(self.relevant))
-        if self.relevant and self.is_possible and self.by_regression:
-            free = Regression.free_share(self.by_regression.parameters[:-1])
+        if self.judgment and self.regression:
+            alone = Weighing.even(self.regression, len(self.relevant)).best()
+            free = Regression.free_share(alone.parameters[:-1])
         of_features = {name: (1 - free) * share for name, share in self.shares.items()}
         return of_features | dict.fromkeys(identities, free / len(identities))
 

@@ -2,20 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, optimize, special
 
-from poe.answers.questions import number_labels
 from poe.model.observers import USUAL_LAPSE
-from poe.selection.left_out import Predictor
+from poe.selection.held_out import shows_structure
+from poe.selection.left_out import OwnDistances, Predictor, Regression, Steadied
 
 _MOST_STEPS, _MOST_HALVINGS = 20, 6
 _SETTLED = 3e-3  # The largest change of a weight in a step.
 _NUDGE = 1e-5  # For a derivative.
 _DAMPING = 1e-6  # Of the curvature. It divides a weight evenly among copies, which the answers leave open.
-# An item is tested on the others and also helps to place them, so its luck counts twice.
-_BOTH_ROLES = 2**0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,20 +64,45 @@ class Weighing:
     def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """(count, kernels): the weights that studies of other items might give.
 
-        Each minimises the quadratic model of the loss, after every item's share of the gradient has been changed at
-        random. That is a bootstrap over items, which needs no refits.
+        Each minimises the quadratic model of the loss, after its gradient has moved as other items would move it. That
+        is a bootstrap over items, which needs no refits.
         """
         model = _Quadratic.at(self, np.ones(self.n_kernels, dtype=bool))
-        shifts = rng.standard_normal((count, len(model.by_item))) @ (model.by_item - model.by_item.mean(axis=0))
-        weights = np.array([model.minimum(_BOTH_ROLES * shift)[: self.n_kernels] for shift in shifts])
+        covariance = self.predictor.covariance(model.by_row)
+        shifts = rng.multivariate_normal(np.zeros(len(covariance)), covariance, count, check_valid="ignore")
+        weights = np.array([model.minimum(shift)[: self.n_kernels] for shift in shifts])
         return weights / weights.sum(axis=1, keepdims=True)
 
     def mean(self, values: np.ndarray) -> tuple[float, float]:
         """Of a value for each row, with its standard error over items."""
-        shares = self.predictor.weights / self.predictor.weights.sum()
-        mean = float(shares @ values)
-        by_item = np.bincount(self.predictor.items, shares * (values - mean))
-        return mean, _BOTH_ROLES * float(np.linalg.norm(by_item))
+        mean = np.average(values, weights=self.predictor.weights)
+        return float(mean), float(np.sqrt(self.predictor.covariance(values[:, None]).item()))
+
+
+class Judgment(NamedTuple):
+    """The weighing that was ``fitted``, and the same weights in the predictor that is ``scored``."""
+
+    fitted: Weighing
+    scored: Weighing
+
+    @property
+    def measures_every_kernel(self) -> bool:
+        predictor = self.scored.predictor
+        return not isinstance(predictor, OwnDistances) or bool(predictor.is_ready.all())
+
+
+def judge(regression: Regression | None, own: OwnDistances | None, n_kernels: int) -> Judgment | None:
+    """By whichever predictor does better. None if neither beats guessing."""
+    found = []
+    if own:
+        by_own = Weighing.even(own, n_kernels).best()
+        found.append(Judgment(by_own, by_own))
+    if regression:
+        fitted = Weighing.even(Steadied.of(regression, own) if own else regression, n_kernels).best()
+        parameters = np.append(fitted.parameters[: n_kernels + 2], fitted.parameters[-1])
+        found.append(Judgment(fitted, Weighing(regression, parameters, n_kernels)))
+    found = [each for each in found if shows_structure(*each.scored.mean(each.scored.correct))]
+    return min(found, key=lambda each: each.scored.log_loss, default=None)
 
 
 def _descended(point: Weighing, is_used: np.ndarray) -> Weighing:
@@ -97,7 +121,7 @@ def _descended(point: Weighing, is_used: np.ndarray) -> Weighing:
 
 def _moved(point: Weighing, step: np.ndarray) -> Weighing:
     parameters = point.parameters + step
-    parameters[:-1] /= parameters[: point.n_kernels].sum()
+    parameters[: point.n_kernels] /= parameters[: point.n_kernels].sum()
     return replace(point, parameters=parameters)
 
 
@@ -107,13 +131,14 @@ class _Quadratic:
 
     Attributes
     ----------
-    by_item : (items, free), each item's share of the gradient
+    by_row : (rows, free), the gradient of each row's loss
     root : the upper Cholesky factor of the curvature
     """
 
     centre: np.ndarray
     free: np.ndarray
-    by_item: np.ndarray
+    by_row: np.ndarray
+    gradient: np.ndarray
     root: np.ndarray
 
     @classmethod
@@ -125,18 +150,17 @@ class _Quadratic:
         rise = (chances - USUAL_LAPSE / 2) * (1 - USUAL_LAPSE / 2 - chances) / (1 - USUAL_LAPSE)
         of_chances = rise[:, None] * of_log_odds
 
-        shares, item = predictor.weights / predictor.weights.sum(), number_labels(predictor.items)
-        by_item = np.column_stack([np.bincount(item, -shares * each / chances) for each in of_chances.T])
+        shares, by_row = predictor.weights / predictor.weights.sum(), -of_chances / chances[:, None]
         curvature = of_chances.T @ (of_chances * (shares / (chances * (1 - chances)))[:, None])
         size = np.trace(curvature) + 1e-12
         is_weight = free < point.n_kernels
         curvature += 100 * size * np.outer(is_weight, is_weight)  # The weights keep their sum.
         curvature += _DAMPING * size * np.diag(1 / np.maximum(centre[free], 1) ** 2)
-        return cls(centre, free, by_item, linalg.cholesky(curvature))
+        return cls(centre, free, by_row, shares @ by_row, linalg.cholesky(curvature))
 
     def minimum(self, shift: np.ndarray | float = 0.0) -> np.ndarray:
         """The parameters of 0 or more at which it is least, after a ``shift`` of its gradient."""
-        gradient = self.by_item.sum(axis=0) + shift
+        gradient = self.gradient + shift
         target = self.root @ self.centre[self.free] - linalg.solve_triangular(self.root, gradient, trans="T")
         parameters = self.centre.copy()
         parameters[self.free] = optimize.lsq_linear(self.root, target, (0, np.inf), method="bvls", tol=1e-14).x

@@ -1,14 +1,15 @@
 """Two quick ways to predict the answers about a left-out item from a weighted sum of kernels.
 
-Each has parameters of 0 or more: first the kernels' weights, and then its own. Multiplying all but the last by one
-number changes nothing. The last is the slope that turns a difference of distances into log odds.
+Each has parameters of 0 or more: first the kernels' weights, and then its own. The last is the slope that turns a
+difference of distances into log odds.
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from poe.answers.questions import Questions, capped
 from poe.model.noise import USUAL_DISTANCE, PowerLaw
@@ -23,28 +24,45 @@ _MOST_ITEMS = 1000  # To regress on. The cost grows with the cube.
 _MOST_ROWS = 30_000
 _DIMENSION = 16  # Of the map without features. Its penalty flattens the axes that are not needed.
 _LEAST_RIDGE = 1e-3
+_BOTH_ROLES = 2  # An item is named in rows, and also helps to place the others. So its luck counts twice.
+_STEADYING = 0.1  # The weight of the own distances beside a regression. benchmarks/kernel_weights.py has the designs.
 _FIRST_RIDGE, _FIRST_SLOPE = 0.3, 3.0
 
 
-class Predictor(Protocol):
-    """``items`` has the left-out item of each row, and ``weights`` how much the row counts."""
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """``rows`` are quadruplets, ``items`` has the one that is left out of each, and ``weights`` how much each counts."""
 
-    @property
-    def items(self) -> np.ndarray: ...
-
-    @property
-    def weights(self) -> np.ndarray: ...
-
-    @property
-    def own_start(self) -> list[float]:
-        """Its own parameters, before they are fitted."""
+    rows: np.ndarray
+    items: np.ndarray
+    weights: np.ndarray
+    own_start: ClassVar[tuple[float, ...]]  # Its own parameters, before they are fitted.
 
     def separations(self, parameters: np.ndarray) -> np.ndarray:
         """For each row, the farther pair's distance less the closer pair's. The slope is not among the parameters."""
+        raise NotImplementedError
+
+    def covariance(self, values: np.ndarray) -> np.ndarray:
+        """Of the weighted mean of (rows, k) values, over studies of other items. Rows that share an item go together."""
+        shares = self.weights / self.weights.sum()
+        terms = shares[:, None] * (values - shares @ values)
+        left_out, named = self._links
+        of_rows = _products(terms)
+        of_left_out = _positive_part(_products(left_out @ terms) - of_rows)
+        # A sum over each item's rows counts a row's own luck once for every item in it.
+        of_named = _products(named @ terms) - terms.T @ (named.sum(axis=0)[:, None] * terms)
+        return of_rows + _BOTH_ROLES * (of_left_out + _positive_part(of_named - of_left_out))
+
+    @cached_property
+    def _links(self) -> list[sparse.csr_array]:
+        """(items, rows): 1 where an item is left out of a row, and 1 where it is named in it."""
+        numbers, shape = np.arange(len(self.rows)), (self.rows.max() + 1, len(self.rows))
+        ends = [(self.items, numbers), (self.rows.ravel(), numbers.repeat(4))]
+        return [sparse.csr_array((np.ones(len(each[0])), each), shape).sign() for each in ends]
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class Regression(Predictor):
     """Each item is placed on a map without features, by kernel regression on all the other items.
 
     Its own parameters are a ridge for every item, and one more for those that were seldom asked about. A row is scored
@@ -58,13 +76,12 @@ class Regression:
     pairs : (2 * rows, 2), positions among the predicted ``targets``, followed by ``others``
     """
 
-    items: np.ndarray
-    weights: np.ndarray
     kernels: np.ndarray
     rarity: np.ndarray
     targets: np.ndarray
     others: np.ndarray
     pairs: np.ndarray
+    own_start = (_FIRST_RIDGE, _FIRST_RIDGE, _FIRST_SLOPE)
 
     @classmethod
     def of(cls, views: list[View], places: np.ndarray, maps: Scores, counts: np.ndarray) -> "Regression":
@@ -89,11 +106,9 @@ class Regression:
         rarity = np.median(counts[sample]) / counts[sample]
         others = points.reshape(-1, dimension)[named]
         targets = points[places[sample]]
-        return cls(items, capped(weights[tested]), np.array(kernels), rarity, targets, others, ends.reshape(-1, 2))
-
-    @property
-    def own_start(self) -> list[float]:
-        return [_FIRST_RIDGE, _FIRST_RIDGE, _FIRST_SLOPE]
+        return cls(
+            rows, items, capped(weights[tested]), np.array(kernels), rarity, targets, others, ends.reshape(-1, 2)
+        )
 
     @staticmethod
     def free_share(parameters: np.ndarray) -> float:
@@ -115,7 +130,7 @@ class Regression:
 
 
 @dataclass(frozen=True, eq=False)
-class OwnDistances:
+class OwnDistances(Predictor):
     """The distances of the sum as it is. They owe nothing to the answers, so every item is as good as left out.
 
     This serves where items have too few answers for a map without features, as when questions share none.
@@ -123,26 +138,54 @@ class OwnDistances:
     Attributes
     ----------
     squares : (2, rows, kernels), the squared distances of each row's closer and farther pair
+    is_ready : (kernels,)
+        Whether a kernel's own distances follow the answers. The others are of use only after learning, which these
+        distances cannot show. So they are not in them, and their weights change nothing.
     """
 
-    items: np.ndarray
-    weights: np.ndarray
     squares: np.ndarray
+    is_ready: np.ndarray
+    own_start = (_FIRST_SLOPE,)
 
     @classmethod
-    def of(cls, views: list[View], rows: np.ndarray, weights: np.ndarray) -> "OwnDistances":
+    def of(
+        cls, views: list[View], places: np.ndarray, rows: np.ndarray, weights: np.ndarray, is_ready: np.ndarray
+    ) -> "OwnDistances":
+        """The rows are of the views' items, which are at ``places`` among the study's."""
         tested, items = _to_leave_out(rows, np.ones(len(views[0].factor), dtype=bool), once=True)
         pairs = rows[tested].reshape(-1, 2)
         squares = [geometry.squared_distances(view.factor, pairs) + view.unknown[pairs].sum(axis=1) for view in views]
-        return cls(items, weights[tested], np.reshape(squares, (len(views), -1, 2)).T)
-
-    @property
-    def own_start(self) -> list[float]:
-        return [_FIRST_SLOPE]
+        return cls(
+            places[rows[tested]], places[items], weights[tested], np.reshape(squares, (len(views), -1, 2)).T, is_ready
+        )
 
     def separations(self, parameters: np.ndarray) -> np.ndarray:
-        closer, farther = np.sqrt(self.squares @ parameters / (parameters.sum() or 1.0))
+        weights = parameters * self.is_ready
+        closer, farther = np.sqrt(self.squares @ weights / (weights.sum() or 1.0))
         return farther - closer
+
+
+@dataclass(frozen=True, eq=False)
+class Steadied(Predictor):
+    """The rows of a regression, and with a small weight those of the own distances, which have a slope of their own.
+
+    Many items let a regression undo almost any weight on a kernel of low rank, so that a wide range predicts alike.
+    The own distances then decide.
+    """
+
+    regression: Regression
+    own: OwnDistances
+    own_start = (_FIRST_RIDGE, _FIRST_RIDGE, 1.0, _FIRST_SLOPE)
+
+    @classmethod
+    def of(cls, regression: Regression, own: OwnDistances) -> "Steadied":
+        small_weights = own.weights * (_STEADYING * regression.weights.sum() / own.weights.sum())
+        rows, items = np.vstack([regression.rows, own.rows]), np.append(regression.items, own.items)
+        return cls(rows, items, np.append(regression.weights, small_weights), regression, own)
+
+    def separations(self, parameters: np.ndarray) -> np.ndarray:
+        of_own = parameters[-1] * self.own.separations(parameters[: len(self.regression.kernels)])
+        return np.append(self.regression.separations(parameters[:-1]), of_own)
 
 
 def maps_without_features(
@@ -172,6 +215,15 @@ def _to_leave_out(rows: np.ndarray, is_allowed: np.ndarray, *, once: bool = Fals
     tested, column = np.nonzero(has_turn)
     some = choose_landmarks(len(tested), _MOST_ROWS)
     return tested[some], rows[tested[some], column[some]]
+
+
+def _products(columns: np.ndarray) -> np.ndarray:
+    return columns.T @ columns
+
+
+def _positive_part(matrix: np.ndarray) -> np.ndarray:
+    sizes, directions = np.linalg.eigh(matrix)
+    return directions * sizes.clip(0) @ directions.T
 
 
 def _inverse(covariance: np.ndarray) -> np.ndarray:
