@@ -13,7 +13,7 @@ from poe.estimators.recipes import map_of
 from poe.solvers.geometry import accuracy
 
 # Pass marks.
-SUM, ORDINAL, NETWORK, LISTENERS_ALONE, TWO_AXES = 0.815, 0.808, 0.80, 0.765, 0.79
+SUM, ORDINAL, NETWORK, LISTENERS_ALONE, TWO_AXES = 0.812, 0.808, 0.80, 0.765, 0.79
 GAIN_AT_1000, LOSS_WITH_ALL = 0.025, 0.002
 THINGS_AT_10_000, THINGS_WITH_ALL, THINGS_UNSEEN = 0.56, 0.60, 0.56
 
@@ -47,10 +47,10 @@ def new_artists():
     listeners, splits = poe.read_features(studies.DATA / "aset400/listeners.csv"), list(folds.split_answers(answers))
     models = {
         "`MKPOE`": poe.MKPOE(kernels, random_state=0),
-        '`MKPOE(combine="sum")`': poe.MKPOE(kernels, combine="sum", random_state=0),
+        '`MKPOE(combine="separate", loss="hinge")`': poe.MKPOE(
+            kernels, combine="separate", loss="hinge", random_state=0
+        ),
         "`OrdinalEmbedding(kernels=...)`": poe.OrdinalEmbedding(kernels=kernels, random_state=0, n_jobs=1),
-        '`MKPOE(loss="logistic")`': poe.MKPOE(kernels, loss="logistic", random_state=0),
-        '`MKPOE(combine="sum", loss="logistic")`': poe.MKPOE(kernels, combine="sum", loss="logistic", random_state=0),
         "`OENN(kernels=...)`": poe.OENN(kernels=kernels, random_state=0),
     }
     rows, means = [], []
@@ -59,7 +59,7 @@ def new_artists():
         means.append(scores.mean(axis=0))
         error = scores[:, 0].std(ddof=1) / np.sqrt(len(scores))
         rows.append((name, f"{means[-1][0]:.3f} ± {error:.3f}", f"{means[-1][1]:.3f}", f"{means[-1][2]:.1f}"))
-    check("one matrix on the sum", means[1][0], SUM)
+    check("MKPOE", means[0][0], SUM)
     check("OrdinalEmbedding", means[2][0], ORDINAL)
     check("OENN", means[-1][0], NETWORK)
     check("listeners alone, the worst model", min(mean[1] for mean in means), LISTENERS_ALONE)

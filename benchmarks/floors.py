@@ -39,7 +39,7 @@ def floors():
 
         answers, kernels, folds = studies.artists()
         train = answers[next(folds.split(answers))[0]]
-        problem = problem_of(poe.MKPOE(kernels, random_state=0).fit(train), train)
+        problem = problem_of(poe.MKPOE(kernels, combine="separate", loss="hinge", random_state=0).fit(train), train)
         (solution, report), seconds = timed(low_rank.solve, problem, 1e-3, 20_000, repeats=3)
         flops = sum(
             (4 * factor.size + 12 * len(problem.pairs)) * block.shape[1]

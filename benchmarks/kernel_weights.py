@@ -89,6 +89,7 @@ DESIGNS = {
     "100 items, one kernel better": Design(100, 3000, (0.3, 1.0)),
     "100 items, kernels that overlap": Design(100, 3000, overlap=0.7, kind="linear"),
     "100 items, odd one out, uneven": Design(100, 3000, question="odd", unevenness=1.0),
+    "100 items, picks among five, uneven": Design(100, 1000, question="choice", unevenness=1.0),
     "300 items, 5 answers each": Design(300, 1500, kind="linear"),
     "600 triplets that share no items": Design(1800, 600, kind="linear", question="apart"),
 }

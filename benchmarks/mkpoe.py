@@ -66,7 +66,10 @@ def speed():
     answers, kernels, folds = studies.artists("cosine")
     train, rows = answers[next(folds.split(answers))[0]], []
     for objective in ("margin", "variance"):
-        problem = problem_of(poe.MKPOE(kernels, objective, clean=True, random_state=0).fit(train), train)
+        problem = problem_of(
+            poe.MKPOE(kernels, objective, clean=True, combine="separate", loss="hinge", random_state=0).fit(train),
+            train,
+        )
         (_, ours), our_time = timed(low_rank.solve, problem, 1e-3, 20_000, repeats=3)
         # SCS gets the loosest tolerance at which its objective is within 1e-3 of the bound, and is timed on that run.
         for tolerance in (1e-3, 1e-4, 1e-5):

@@ -53,7 +53,7 @@ def reproduce(quick):
     parts.append(table(["ALOI kernel", "Training rows: native", "learned", "Held-out images: native", "learned"], rows))
 
     answers, kernels, folds = studies.artists()
-    model = poe.MKPOE(kernels, beta=0.02 if quick else "auto", random_state=0)
+    model = poe.MKPOE(kernels, beta=0.02 if quick else "auto", combine="separate", loss="hinge", random_state=0)
     scores = poe.compare_kernels(model, answers, list(folds.split(answers))[: 1 if quick else None])
     parts.append(table(["aset400 kernel, unseen artists", "Native", "Learned"], kernel_rows(scores)))
     return "\n\n".join(parts)

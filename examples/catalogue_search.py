@@ -24,7 +24,7 @@ def learn(answers, path):
     """The model needs the vectors of the judged tracks alone."""
     kernels = {"audio": poe.Kernel(catalogue.loc[np.unique(answers)], "cosine")}
     model = poe.OrdinalEmbedding(kernels=kernels, random_state=0).fit(answers)
-    model.to_linear(keep=0.3).save(path)
+    model.to_linear().save(path)
     return model
 
 
@@ -60,5 +60,5 @@ report("After 800 judgments", embed("metric-1.npz", vectors))
 model = learn(np.vstack([first, judgments(slice(100, 500), 3000, seed=2)]), "metric-2.npz")
 report("After 3,800 judgments", embed("metric-2.npz", vectors))
 
-# Without an index, the model searches a catalogue itself, by the learnt distances alone.
+# Without an index, the model searches a catalogue itself, by the same distances.
 print(model.neighbors_of({"audio": catalogue.iloc[-1:]}, count=3, among={"audio": catalogue}))

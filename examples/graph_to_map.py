@@ -15,7 +15,7 @@ sample = poe.datasets.simulate_artists()
 train, test = next(poe.ItemKFold(10).split_answers(sample.answers))
 kernels = {name: poe.Kernel(values) for name, values in sample.features.items()}
 
-model = poe.MKPOE(kernels, combine="sum", loss="logistic", random_state=0).fit(train)
+model = poe.MKPOE(kernels, random_state=0).fit(train)
 print(model.solve_report_)
 print("Kernel weights:", ", ".join(f"{name} {weight:.2f}" for name, weight in model.kernel_weights_.items()))
 
@@ -39,8 +39,8 @@ poe.plot_graph(part, panels[0].subplots())
 panels[0].supxlabel(f"Part of {len(train):,} simulated answers.\nArrows run from closer to farther.", size=10)
 
 weights, scores = panels[1].subplots(2)
-poe.plot_kernel_weights(model, weights)
-weights.set(xlabel="", title="Kernel weights")
+poe.plot_kernel_weights(poe.kernel_importance(kernels, train), weights)
+weights.set(xlabel="", title="Kernel weights, with 95% intervals")
 scores.bar_label(scores.barh(list(accuracies), list(accuracies.values()), color="0.6"), fmt="%.3f", padding=3)
 scores.set(xlim=(0.5, 1), title="Accuracy for unseen artists", xlabel="Guessing gets 0.5")
 scores.invert_yaxis()

@@ -25,4 +25,5 @@ model = poe.MKPOE(
     {name: poe.Kernel(values, "tfidf") for name, values in features.items()}, missing="drop", random_state=0
 )
 print(f"Accuracy for unseen artists: {cross_val_score(model, answers, cv=folds).mean():.3f}")
-print("Share of the map:", {name: round(share, 2) for name, share in model.fit(answers).kernel_weights_.items()})
+importance = poe.kernel_importance(model.kernels, answers)
+print(importance.round(3), importance.attrs["conclusion"], sep="\n")

@@ -30,7 +30,7 @@ VIEWS["text"].iloc[:, 0] = 1e5 + 100 * VIEWS["text"].iloc[:, 0]
 NEW = {name: table[60:] for name, table in VIEWS.items()}
 ANSWERS = simulate_answers(TRUTH[:60], 1200, noise=0.3, random_state=0)
 MODELS = {
-    "mkpoe": lambda kernels: poe.MKPOE(kernels, beta=0.1),
+    "mkpoe": lambda kernels: poe.MKPOE(kernels, beta=0.1, combine="separate", loss="hinge"),
     "sum": lambda kernels: poe.MKPOE(kernels, beta=0.1, combine="sum", random_state=0),
     "diagonal": lambda kernels: poe.MKPOE(kernels, beta=0.1, diagonal=True),
     "identity": lambda kernels: poe.MKPOE(kernels | {"own": poe.Kernel(kind="identity")}, beta=0.1),
@@ -56,7 +56,7 @@ def two_views():
 @pytest.mark.parametrize("method", MODELS)
 def test_numpy_alone_gives_what_transform_does(method, kind, tmp_path):
     model, vectors = fitted(method, audio=kind), NEW["audio"].to_numpy()
-    model.to_linear().save(tmp_path / "metric")
+    model.to_linear(keep=0).save(tmp_path / "metric")
     file = np.load(tmp_path / "metric", allow_pickle=False)
     assert file["normalize"] == (kind == "cosine")
     points = (normalize(vectors) if file["normalize"] else vectors) @ file["weights"] + file["bias"]
@@ -67,7 +67,7 @@ def test_numpy_alone_gives_what_transform_does(method, kind, tmp_path):
 @pytest.mark.parametrize("method", ["mkpoe", "sum", "ordinal"])
 def test_several_views_are_stacked_in_one_matrix(method, tmp_path):
     model = fitted(method, audio="cosine", text="linear")
-    model.to_linear().save(tmp_path / "metric.npz")
+    model.to_linear(keep=0).save(tmp_path / "metric.npz")
     file = np.load(tmp_path / "metric.npz")
     blocks = [normalize(NEW[name]) if unit else NEW[name] for name, unit in zip(file["views"], file["normalize"])]
     assert np.hstack(blocks) @ file["weights"] + file["bias"] == pytest.approx(model.transform(NEW), abs=1e-7)
@@ -77,12 +77,12 @@ def test_several_views_are_stacked_in_one_matrix(method, tmp_path):
 @pytest.mark.parametrize("kind", ["linear", "cosine"])
 def test_the_matrix_gives_back_the_solvers_own_points(kind):
     model = fitted(audio=kind)
-    assert model.to_linear()(VIEWS["audio"][:60]) == pytest.approx(model.embedding_, abs=1e-8)
+    assert model.to_linear(keep=0)(VIEWS["audio"][:60]) == pytest.approx(model.embedding_, abs=1e-8)
 
 
 def test_an_aligned_model_exports_its_own_axes(one_view, two_views):
     for model in (one_view.aligned_to(TRUTH), two_views.aligned_to(TRUTH)):
-        assert model.to_linear()(NEW) == pytest.approx(model.transform(NEW), abs=1e-7)
+        assert model.to_linear(keep=0)(NEW) == pytest.approx(model.transform(NEW), abs=1e-7)
 
 
 def test_words_that_training_never_saw_are_no_part_of_a_length():
@@ -91,7 +91,7 @@ def test_words_that_training_never_saw_are_no_part_of_a_length():
     }
     tags[NAMES[-1]] |= {"rare": 5}
     model = poe.MKPOE({"tags": poe.Kernel(tags, "cosine")}, beta=0.1).fit(ANSWERS)
-    metric, table = model.to_linear(), pd.DataFrame(tags).T.fillna(0.0)[60:]
+    metric, table = model.to_linear(keep=0), pd.DataFrame(tags).T.fillna(0.0)[60:]
     assert metric.columns == ["bright", "dark", "high", "low"]
     assert metric(table) == pytest.approx(model.transform({"tags": {name: tags[name] for name in NAMES[60:]}}))
 
@@ -145,7 +145,7 @@ def test_a_tensor_gives_a_tensor_and_passes_gradients(one_view, two_views):
     metric(zeros := torch.zeros(2, 12, requires_grad=True)).sum().backward()
     assert zeros.grad.isfinite().all()
     tensors = {name: torch.tensor(table.to_numpy()) for name, table in NEW.items()}
-    assert two_views.to_linear()(tensors).numpy() == pytest.approx(two_views.transform(tensors), abs=1e-7)
+    assert two_views.to_linear(keep=0)(tensors).numpy() == pytest.approx(two_views.transform(tensors), abs=1e-7)
 
 
 def test_what_is_no_matrix_is_refused_with_the_kernel_to_fit_with(one_view):
@@ -178,7 +178,7 @@ def test_a_wrong_catalogue_is_caught_from_a_sample(one_view):
 
 
 def test_a_catalogue_is_searched_as_scikit_learn_would(two_views):
-    found = two_views.neighbors_of({name: table[:7] for name, table in NEW.items()}, 5, among=NEW)
+    found = two_views.neighbors_of({name: table[:7] for name, table in NEW.items()}, 5, among=NEW, keep=0)
     distances, places = NearestNeighbors(n_neighbors=5).fit(two_views.transform(NEW)).kneighbors()
     assert found["item"].tolist() == np.repeat(NAMES[60:67], 5).tolist()
     assert found["neighbor"].tolist() == NEW["audio"].index[places[:7].ravel()].tolist()
@@ -216,7 +216,7 @@ def test_the_commands_export_and_search(one_view, tmp_path, monkeypatch):
     one_view.save("model.poe")
     NEW["audio"].to_csv("catalogue.csv")
     NEW["audio"][:2].rename("new {}".format).to_csv("queries.csv")
-    assert facts("export", "model.poe", "-o", "metric.npz", "--keep", 0.5)["dimension"] == 12
+    assert facts("export", "model.poe", "-o", "metric.npz")["dimension"] == 12
     assert np.load("metric.npz")["weights"] == pytest.approx(one_view.to_linear(0.5).weights)
     assert ".npz file" in run("export", "model.poe", "-o", "model.poe", status=2).stderr
 
@@ -226,8 +226,10 @@ def test_the_commands_export_and_search(one_view, tmp_path, monkeypatch):
 
     points = one_view.transform(NEW)
     assert nearest("--features", "audio=queries.csv") == NAMES[60:62]
-    assert nearest(NAMES[60]) == [NAMES[60 + cdist(points[:1], points)[0].argsort()[1]]]
-    assert nearest(NAMES[0]) == [NAMES[60 + cdist(one_view.embedding_[:1], points).argmin()]]
+    assert nearest(NAMES[60], "--keep", 0) == [NAMES[60 + cdist(points[:1], points)[0].argsort()[1]]]
+    mixed = one_view.to_linear()(NEW)
+    assert nearest(NAMES[60]) == [NAMES[60 + cdist(mixed[:1], mixed)[0].argsort()[1]]]
+    assert nearest(NAMES[0], "--keep", 0) == [NAMES[60 + cdist(one_view.embedding_[:1], points).argmin()]]
     assert "track999" in run("neighbors", "model.poe", "track999", "--among", "audio=catalogue.csv", status=2).stderr
     fitted(audio="rbf").save("rbf.poe")
     assert "--features audio=FILE:cosine" in run("export", "rbf.poe", status=2).stderr

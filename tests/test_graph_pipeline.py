@@ -260,6 +260,7 @@ def test_a_useful_kernel_that_gets_no_axis_is_not_passed_off_as_useless(folder):
     for name, values in zip(("across", "up"), POINTS.T):
         pd.DataFrame({name: values}).rename_axis("item").to_csv(f"{name}.csv")
     fit = "fit", "plane.csv", "--features", "across=across.csv", "--features", "up=up.csv", "--replicates", 0
+    fit += "--set", "combine=separate", "--set", "loss=hinge"
     whole, held = facts(*fit, "--no-report"), facts(*fit, "--dim", 1)
     assert min(whole["kernel_weights"].values()) > 0.2 and sorted(held["kernel_weights"].values()) == [0, 1]
     assert not whole["warnings"] and "raise --dim, or use --set combine=sum" in held["warnings"][0]
@@ -298,6 +299,7 @@ def test_a_map_from_weak_features_says_what_the_default_scores(folder, plane):  
 def test_the_diagonal_weights_give_the_maps_distances_by_the_papers_formula(options):
     centred = POINTS - POINTS.mean(axis=0)
     grams = {name: np.outer(axis, axis) + 0.3 * (np.eye(25) - 1 / 25) for name, axis in zip("xy", centred.T)}
+    grams = {name: K * 24 / np.trace(K) for name, K in grams.items()}  # As every kernel is scaled.
     kernels = {name: poe.Kernel(K, "precomputed") for name, K in grams.items()}
     model = poe.MKPOE(kernels, diagonal=True, beta=0.5, **options).fit(TRAIN[:300])
     weights = model.diagonal_weights_

@@ -42,10 +42,12 @@ def test_new_items_are_centred_and_scaled_with_training_statistics(kind, padding
     assert np.allclose(inner_products(poe.Kernel(features, kind)), expected * 9 / np.trace(expected))
 
 
-def test_a_precomputed_kernel_is_only_centred_and_is_matched_by_name():
+def test_a_precomputed_kernel_is_scaled_like_any_other_and_is_matched_by_name():
     matrix = 50 * oracle("rbf")
     expected = KernelCenterer().fit(matrix[:10, :10]).transform(matrix[:, :10])
-    assert np.allclose(inner_products(poe.Kernel(pd.DataFrame(matrix).iloc[:, ::-1], "precomputed")), expected)
+    assert np.allclose(
+        inner_products(poe.Kernel(pd.DataFrame(matrix).iloc[:, ::-1], "precomputed")), expected * 9 / np.trace(expected)
+    )
 
 
 def test_a_sum_is_a_kernel():

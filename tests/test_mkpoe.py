@@ -15,6 +15,7 @@ from poe.solvers.convex import lagrangian, low_rank
 from poe.solvers.convex.certificate import certify
 from poe.solvers.convex.lapack import lowest_dense_eigenpairs
 
+PAPERS = {"combine": "separate", "loss": "hinge"}
 variants = pytest.mark.parametrize(
     ("objective", "diagonal"), [("margin", False), ("margin", True), ("variance", False), ("variance", True)]
 )
@@ -35,7 +36,9 @@ def small(seed, n_items=12):
 def test_clarabels_optimum_lies_between_objective_and_bound(objective, diagonal, seed):
     answers, kernels = small(seed)
     ours, theirs = (
-        poe.MKPOE(kernels, objective, diagonal, beta=0.3 * 4**seed, clean=seed == 1, solver=solver, random_state=0)
+        poe.MKPOE(
+            kernels, objective, diagonal, beta=0.3 * 4**seed, clean=seed == 1, solver=solver, random_state=0, **PAPERS
+        )
         .fit(answers)
         .solve_report_
         for solver in ("auto", "clarabel")
@@ -52,9 +55,17 @@ def test_the_objective_is_the_papers_formula_in_w(objective, diagonal):
     answers, _ = small(0, n_items=7)
     features, centring = np.random.default_rng(1).normal(size=(7, 9)), np.eye(7) - 1 / 7
     model = poe.MKPOE(
-        {"k": poe.Kernel(features @ features.T, "precomputed")}, objective, diagonal, 2.0, 0.5, tol=1e-5, cap=30.0
+        {"k": poe.Kernel(features @ features.T, "precomputed")},
+        objective,
+        diagonal,
+        2.0,
+        0.5,
+        tol=1e-5,
+        cap=30.0,
+        **PAPERS,
     ).fit(answers)
     K = centring @ features @ features.T @ centring
+    K *= 6 / np.trace(K)
     W = cp.diag(cp.Variable(7, nonneg=True)) if diagonal else cp.Variable((7, 7), PSD=True)
 
     def d(first, second):
@@ -71,7 +82,7 @@ def test_the_objective_is_the_papers_formula_in_w(objective, diagonal):
 @pytest.mark.parametrize("objective", ["margin", "variance"])
 def test_the_certificate_rejects_a_spoilt_solution(objective):
     answers, kernels = small(0)
-    _, problem, _ = poe.MKPOE(kernels, objective)._problem(Views(kernels), answers, np.random.default_rng(0))
+    _, problem, _ = poe.MKPOE(kernels, objective, **PAPERS)._problem(Views(kernels), answers, np.random.default_rng(0))
     solution, report = low_rank.solve(problem, 1e-3, 20_000)
     sign = 1 if objective == "margin" else -1
     for spoilt in (
@@ -87,18 +98,18 @@ def test_the_sparse_reference_model_agrees():
     answers, kernels = small(0, n_items=48)
     kernels["noise"] = poe.Kernel(kind="identity")
     ours, theirs = (
-        poe.MKPOE(kernels, beta=0.3, solver=solver).fit(answers).solve_report_ for solver in ("auto", "scs")
+        poe.MKPOE(kernels, beta=0.3, solver=solver, **PAPERS).fit(answers).solve_report_ for solver in ("auto", "scs")
     )
     assert theirs.objective == pytest.approx(ours.objective, rel=2e-3)
 
 
-@pytest.fixture(scope="module")
-def artists():
+@pytest.fixture(scope="module", params=[{}, PAPERS], ids=["default", "papers"])
+def artists(request):
     sample = poe.datasets.simulate_artists()
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(412, 5)), sample.truth.index)
     features = sample.features | {"noise": noise}
     train, test = next(poe.ItemKFold(5).split(sample.answers))
-    model = poe.MKPOE({name: poe.Kernel(values) for name, values in features.items()}, random_state=0)
+    model = poe.MKPOE({name: poe.Kernel(values) for name, values in features.items()}, random_state=0, **request.param)
     return model.fit(sample.answers[train]), features, sample.answers[test]
 
 
@@ -127,12 +138,14 @@ def test_faults_in_new_features_are_named(artists):
     for broken, cause in [
         ({"tags": features["tags"], "nois": features["noise"]}, "missing for 'biographies', 'noise'.*'nois'"),
         ({}, "missing for 'tags'"),
-        (features | {"noise": features["noise"].iloc[:, 1:]}, "'noise'.*columns are missing"),
         (features | {"noise": features["noise"].iloc[1:]}, "artist001"),
         (features | {"noise": features["noise"] * np.nan}, "NaN"),
     ]:
         with pytest.raises(ValueError, match=cause):
             model.transform(broken)
+    if model.kernel_weights_["noise"]:  # Without a weight, its columns are not read.
+        with pytest.raises(ValueError, match="'noise'.*columns are missing"):
+            model.transform(features | {"noise": features["noise"].iloc[:, 1:]})
 
 
 def test_items_without_features_are_named_or_dropped(plane):
@@ -154,7 +167,7 @@ def test_singular_duplicate_and_constant_features_work(objective, diagonal):
         "flat": poe.Kernel(np.ones((12, 3)), "linear"),
         "zero": poe.Kernel(np.zeros((12, 3)), "cosine"),
     }
-    model = poe.MKPOE(kernels, objective, diagonal, beta=3.0).fit(answers)
+    model = poe.MKPOE(kernels, objective, diagonal, beta=3.0, **PAPERS).fit(answers)
     assert model.kernel_weights_ == {"twins": 1, "flat": 0, "zero": 0}
     assert np.allclose(model.embedding_[::2], model.embedding_[1::2], atol=1e-5)
 
@@ -163,7 +176,7 @@ def test_singular_duplicate_and_constant_features_work(objective, diagonal):
 @pytest.mark.parametrize("gamma", [0.5, 1.0])
 def test_a_high_beta_on_consistent_answers_meets_every_margin(plane, objective, gamma):
     answers = poe.datasets.simulate_answers(plane[0], 500, random_state=0)
-    model = poe.MKPOE({"own": poe.Kernel(kind="identity")}, objective, beta=1e4, gamma=gamma).fit(answers)
+    model = poe.MKPOE({"own": poe.Kernel(kind="identity")}, objective, beta=1e4, gamma=gamma, **PAPERS).fit(answers)
     assert model.solve_report_.gap <= 1e-3 and model.decision_function(answers).min() > 0.999
 
 
@@ -227,7 +240,7 @@ def test_the_solver_proves_the_same_optimum_without_forming_the_dual(monkeypatch
     monkeypatch.setattr("poe.solvers.convex.krylov._DEPTH", depth)
     features = np.random.default_rng(0).normal(size=(2, 200, 8))
     answers = poe.datasets.simulate_answers(features[:, :, 0].T, 4000, noise=0.3, random_state=0)
-    model = poe.MKPOE({name: poe.Kernel(each, "rbf") for name, each in zip("ab", features)}, beta=0.1)
+    model = poe.MKPOE({name: poe.Kernel(each, "rbf") for name, each in zip("ab", features)}, beta=0.1, **PAPERS)
     formed = model.fit(answers).solve_report_
     monkeypatch.setattr("poe.solvers.convex.new_axes._KRYLOV_FROM", 0)
     unformed = model.fit(answers).solve_report_
@@ -240,9 +253,10 @@ def test_the_solver_proves_the_same_optimum_without_forming_the_dual(monkeypatch
 def test_a_general_optimiser_cannot_improve_on_a_map_of_few_axes(objective, beta, seed):
     features = np.random.default_rng(seed).normal(size=(16, 6))
     features -= features.mean(axis=0)
+    features *= np.sqrt(15 / np.sum(features**2))  # As every kernel is scaled.
     answers = poe.datasets.simulate_answers(features, 90, noise=0.5, random_state=seed)
     kernels, cap = {"k": poe.Kernel(features @ features.T, "precomputed")}, 300.0
-    model = poe.MKPOE(kernels, objective, beta=beta, n_components=2, cap=cap, random_state=0).fit(answers)
+    model = poe.MKPOE(kernels, objective, beta=beta, n_components=2, cap=cap, random_state=0, **PAPERS).fit(answers)
     features, (i, j, k, l), weights = features[model.items_], model.graph_.quadruplets.T, model.graph_.weights
 
     def shortfalls(axes):

@@ -8,7 +8,15 @@ import pytest
 from tests import surface
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
-NEW_DEFAULTS = {("OENN", "n_components"): "'auto'"}  # Each is in the changelog.
+# Each is in the changelog.
+NEW_DEFAULTS = {
+    ("OENN", "n_components"): "'auto'",
+    ("MKPOE", "combine"): "'auto'",
+    ("MKPOE", "loss"): "'auto'",
+    ("MKPOE.to_linear", "keep"): "0.5",
+    ("OrdinalEmbedding.to_linear", "keep"): "0.5",
+}
+NEW_FLAG_DEFAULTS = {"export --keep": "0.5"}
 
 
 @pytest.fixture(params=sorted(surface.FIXTURES.glob("released/*.json")), ids=lambda path: path.stem)
@@ -57,6 +65,7 @@ def test_a_new_default_is_in_the_changelog(name, setting):
 def test_every_flag_keeps_its_default(released):
     now = surface.flags()
     for flag, (default, required, *shape) in released["flags"].items():
+        default = NEW_FLAG_DEFAULTS.get(flag, default)
         assert now[flag] in ([default, required, *shape], [default, False, *shape]), flag
     commands = {flag.split()[0] for flag in released["flags"]}
     added = [flag for flag in now if flag not in released["flags"] and flag.split()[0] in commands]

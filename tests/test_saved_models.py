@@ -77,6 +77,12 @@ def tolerance(path):
     return {"rel": 1e-4, "abs": 1e-6}
 
 
+def test_a_sum_with_a_precomputed_term_places_new_items_as_it_did_in_version_3():
+    expected = json.loads((FIXTURES / "v3/precomputed-sum.json").read_text())
+    found = poe.load(FIXTURES / "v3/precomputed-sum.poe").decision_function(expected["rows"])
+    assert found == pytest.approx(expected["separations"], rel=1e-6)
+
+
 def fixture_of(kind):
     return FIXTURES / f"v{kinds.KINDS[kind]}/{kind}.poe"
 

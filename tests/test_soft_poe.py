@@ -140,6 +140,7 @@ def test_the_plain_problem_is_mkpoe_on_the_identity_kernel(loss):
 def test_mkpoes_logistic_loss_reaches_the_optimum_in_the_papers_w(solver):
     answers, features = uneven(), np.random.default_rng(0).normal(size=(2, 9, 3))
     centred = features - features.mean(axis=1, keepdims=True)
+    centred *= np.sqrt(8 / np.sum(centred**2, axis=(1, 2), keepdims=True))  # As every kernel is scaled.
     kernels = {name: poe.Kernel(each @ each.T, "precomputed") for name, each in zip("ab", centred)}
     (i, j, k, l), z, cost = answers.quadruplets.T, 0, 0
     for F in centred:  # M = F' W F
@@ -148,7 +149,9 @@ def test_mkpoes_logistic_loss_reaches_the_optimum_in_the_papers_w(solver):
         z, cost = z + (farther - closer) / answers.margins, cost + 0.5 * cp.trace(M)
     optimum = cp.Problem(cp.Minimize(cost + 2.0 * answers.weights @ cp.logistic(-z))).solve(solver="CLARABEL")
     report = (
-        poe.MKPOE(kernels, beta=2.0, gamma=0.5, loss="logistic", solver=solver, tol=1e-4).fit(answers).solve_report_
+        poe.MKPOE(kernels, beta=2.0, gamma=0.5, combine="separate", loss="logistic", solver=solver, tol=1e-4)
+        .fit(answers)
+        .solve_report_
     )
     assert report.objective == pytest.approx(optimum, rel=1e-4)
     assert optimum * (1 - 1e-4) <= report.bound <= optimum * (1 + 1e-7)

@@ -392,6 +392,7 @@ PAIRS, CAP = np.column_stack(np.triu_indices(N, 1)), 12.0
 EDGES = np.random.default_rng(4).permutation(list(itertools.combinations(range(len(PAIRS)), 2)))[:25]
 WEIGHTS, MARGINS = np.arange(25) % 3 + 1.0, np.arange(25) % 2 + 1.0
 FEATURES = [CENTRING @ np.random.default_rng(rank).normal(size=(N, rank)) for rank in (2, 4)]
+FEATURES = [each * np.sqrt((N - 1) / np.sum(each**2)) for each in FEATURES]  # As every kernel is scaled.
 KERNELS = [features @ features.T for features in FEATURES]
 # F, with orthogonal columns and K = F F'.
 FACTORS = [features @ linalg.svd(features)[2].T for features in FEATURES]
@@ -471,6 +472,7 @@ def test_mkpoe_reaches_the_optimum_of_the_papers_program(variant):
     model = poe.MKPOE(
         kernels, variant.objective, variant.diagonal, variant.beta, variant.gamma, tol=1e-4, cap=CAP, random_state=0
     )
+    model.set_params(combine="separate", loss="hinge")
     assert model.fit(answers).solve_report_.objective == pytest.approx(clarabel(variant)[0], rel=2e-4)
 
 

@@ -1,6 +1,5 @@
 """How much each kernel matters for items that were left out, with intervals."""
 
-import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.sparse.csgraph import connected_components
 
 from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.estimators.views import Views
@@ -19,8 +18,10 @@ from poe.support.jobs import one_blas_thread
 from poe_kernels import Kernel
 
 _LEVEL = 0.95
-_DRAWS = 1000
-_COPIES = 0.98  # The correlation of two kernels' predictions.
+_DRAWS = 2000
+_IN_SUPPORT = 0.8  # The level at which a lead in gain bears out a clear lead in weight.
+_COPIES = 0.99  # The alignment of two kernels.
+_MOST_TO_ALIGN = 2000  # Items.
 _INTERVALS = ["low", "high", "gain", "gain_low", "gain_high"]
 
 
@@ -83,10 +84,11 @@ def importance_of(
         ]
     else:
         with one_blas_thread():
-            dropped = _Dropped(trial.judgment.scored, trial.relevant)
-            table.loc[trial.relevant, ["low", "high"]] = _weight_intervals(trial.judgment.fitted, trial.seed)
-            table.loc[trial.relevant, ["gain", "gain_low", "gain_high"]] = dropped.gains()
-            sentences = [*dropped.ranking(), *dropped.copies()]
+            draws = trial.judgment.fitted.draws(_DRAWS, np.random.default_rng(trial.seed))
+            contest = _Contest(trial.judgment.scored, trial.relevant, draws)
+            table.loc[trial.relevant, ["low", "high"]] = contest.weight_intervals()
+            table.loc[trial.relevant, ["gain", "gain_low", "gain_high"]] = contest.gains()
+            sentences = [*contest.ranking(), *_on_copies(trial)]
     if trial.junk:
         noun, verb = ("kernel", "is") if len(trial.junk) == 1 else ("kernels", "are")
         sentences.append(f"The {noun} {_joined(trial.junk, 'and')} {verb} no better than chance.")
@@ -95,11 +97,12 @@ def importance_of(
 
 
 @dataclass(frozen=True, eq=False)
-class _Dropped:
+class _Contest:
     """The best weighing of some kernels, beside the best without each of them and with each alone."""
 
     whole: Weighing
     names: list[str]
+    draws: np.ndarray  # (draws, kernels), of the weights.
 
     @cached_property
     def without(self) -> list[np.ndarray]:
@@ -112,11 +115,14 @@ class _Dropped:
     def alone(self) -> list[Weighing]:
         return [self.whole.best_with(used) for used in np.eye(len(self.names), dtype=bool)]
 
+    def weight_intervals(self) -> np.ndarray:
+        """(kernels, 2)"""
+        low, high = np.quantile(self.draws, [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], axis=0)
+        return np.column_stack([np.minimum(low, self.whole.weights), np.maximum(high, self.whole.weights)])
+
     def gains(self) -> np.ndarray:
         """(kernels, 3): each gain, and the ends of its interval."""
-        gains, errors = np.transpose([self.whole.mean(self.whole.correct - each) for each in self.without])
-        reach = stats.norm.isf((1 - _LEVEL) / 2) * errors
-        return np.column_stack([gains, gains - reach, gains + reach])
+        return np.array([self.whole.interval(self.whole.correct - each, _LEVEL) for each in self.without])
 
     def ranking(self) -> list[str]:
         """Which kernels the most missed one clearly outdoes, and which it does not."""
@@ -130,42 +136,35 @@ class _Dropped:
         if behind:
             sentences.append(f"The kernel {self.names[first]} matters more than {_joined(behind, 'and')}.")
         if level:
-            subject = f"the kernel {self.names[first]}"
-            sentences.append(f"These answers cannot show that {subject} matters more than {_joined(level, 'or')}.")
+            claim = f"the kernel {self.names[first]} matters more than {_joined(level, 'or')}"
+            sentences.append(f"These answers cannot show whether {claim}.")
         return sentences
 
-    def copies(self) -> list[str]:
-        """Of the kernels that have weight, those that say the same as another."""
-        used = np.flatnonzero(self.whole.weights)
-        same = {
-            number
-            for pair in itertools.combinations(used, 2)
-            if _correlation(*(self.alone[number].separations for number in pair)) > _COPIES
-            for number in pair
-        }
-        if not same:
-            return []
-        names = _joined([self.names[number] for number in sorted(same)], "and")
-        return [f"Near copies share a weight and stand in for each other, so keep one of each among {names}."]
-
     def _outdoes(self, first: int, other: int) -> bool:
-        """It must be clearly more missed. It must also be no worse alone, since a kernel with a copy is not missed."""
-        lead, error = self.whole.mean(self.without[other] - self.without[first])
+        """It must be clearly more missed, or have clearly more weight and probably be more missed.
+
+        It must also be no worse alone, since a kernel that has a copy is not missed.
+        """
         n_pairs = len(self.names) * (len(self.names) - 1) / 2  # The first was picked by these same answers.
-        is_clear = lead > stats.norm.isf((1 - _LEVEL) / 2 / n_pairs) * error
-        return bool(is_clear and self.alone[first].log_loss <= self.alone[other].log_loss)
+        risk = (1 - _LEVEL) / n_pairs
+        has_more_weight = np.mean(self.draws[:, first] <= self.draws[:, other]) < risk / 2
+        level = _IN_SUPPORT if has_more_weight else 1 - risk
+        least_lead = self.whole.interval(self.without[other] - self.without[first], level)[1]
+        return least_lead > 0 and self.alone[first].log_loss <= self.alone[other].log_loss
 
 
-def _weight_intervals(weighing: Weighing, seed: int) -> np.ndarray:
-    """(kernels, 2)"""
-    draws = weighing.draws(_DRAWS, np.random.default_rng(seed))
-    low, high = np.quantile(draws, [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], axis=0)
-    return np.column_stack([np.minimum(low, weighing.weights), np.maximum(high, weighing.weights)])
-
-
-def _correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """Without centring, since the sign of a separation is what it predicts."""
-    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) or 1.0))
+def _on_copies(trial: KernelTrial) -> list[str]:
+    """A sentence for each set of kernels that are nearly the same."""
+    factors = [trial.views[name].factor[:_MOST_TO_ALIGN] for name in trial.relevant]
+    products = np.array([[np.sum((first.T @ second) ** 2) for first in factors] for second in factors])
+    alignments = products / np.sqrt(np.outer(products.diagonal(), products.diagonal()) + 1e-300)
+    n_sets, sets = connected_components(alignments > _COPIES)
+    names = [[name for name, own in zip(trial.relevant, sets) if own == number] for number in range(n_sets)]
+    return [
+        f"The kernels {_joined(same, 'and')} are nearly the same, so they share a weight and none is missed."
+        for same in names
+        if len(same) > 1
+    ]
 
 
 def _joined(names: list[str], word: str) -> str:

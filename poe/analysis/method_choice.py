@@ -38,9 +38,8 @@ def choose_method(mkpoe: Any, direct: Any, answers: Comparisons, seed: int, n_jo
         return MethodChoice(mkpoe, "Took MK-POE, as the study is too large for the direct solver with features.")
     of_mkpoe, of_direct = (folds.test(recipe_of(model), seed, n_jobs) for model in (mkpoe, direct))
     lead, error = of_direct.lead_over(of_mkpoe, by_row=True)
-    size = f"{100 * abs(lead):.1f} points {'more' if lead > 0 else 'fewer'} of the held-out comparisons"
+    accuracies = [f"{scores.row_accuracy()[0]:.1%}" for scores in (of_mkpoe, of_direct)]
+    figures = "On held-out comparisons, MK-POE gets {} and the direct solver with features {}.".format(*accuracies)
     if lead > max(_LEAST_LEAD, NO_WORSE * error):
-        return MethodChoice(direct, f"Took the direct solver with features, as it predicts {size} than MK-POE.")
-    return MethodChoice(
-        mkpoe, f"Took MK-POE. The direct solver with features is not clearly better: it predicts {size}."
-    )
+        return MethodChoice(direct, f"Took the direct solver with features, which is clearly better. {figures}")
+    return MethodChoice(mkpoe, f"Took MK-POE, as the direct solver is not clearly better. {figures}")

@@ -154,7 +154,8 @@ def linear_map_of(placer: Placer, keep: float) -> LinearMap:
         columns,
         json.dumps({name: kernel.encoder for name, kernel in views.leaves.items() if kernel.encoder}),
     )
-    return _mixed(learnt, own_vectors(placer, views.tables, keep), keep) if keep else learnt
+    own = own_vectors(placer, views.tables, keep) if keep else {}
+    return _mixed(learnt, own, keep) if own else learnt
 
 
 def _mixed(learnt: LinearMap, own: dict[str, OwnVectors], keep: float) -> LinearMap:

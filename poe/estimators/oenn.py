@@ -181,9 +181,7 @@ class OENN(FeatureEstimator):
         if features is None:
             values, places = placer.views.stored(self.items_), np.arange(len(self.items_))
         elif absent := placer.needed_tables - placer.views.named_in(features):
-            raise ValueError(
-                f"The network needs every weighted view, and features are missing for {listing(sorted(absent))}."
-            )
+            raise ValueError(f"The network needs every view with a weight, and lacks {listing(sorted(absent))}.")
         else:
             _, values, places = placer.read(features, terms_of(self._maps))
         return np.hstack(mapped(self._maps, values, places), dtype=np.float32)

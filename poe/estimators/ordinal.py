@@ -246,7 +246,7 @@ class OrdinalEmbedding(FeatureEstimator):
                 self._junk = trial.junk
             else:
                 result = fit_ordinal(answers.questions, len(answers.items), find_series(answers), self._request(), rng)
-                points, self._feature_fit = result.fit.points, None
+                points, self._feature_fit, self._junk = result.fit.points, None, ()
             self.embedding_ = geometry.principal_axes(points)
         setting, law = result.setting, result.setting.noise_law
         self.items_, self.alpha_, self.lapse_ = answers.items, float(setting.alpha), setting.lapse

@@ -2,7 +2,8 @@
 
     d = (1 - keep) d_learnt + keep d_own
 
-Both are squared distances, scaled to the same mean on the fitted items. The views count equally, but junk does not.
+Both are squared distances, scaled to the same mean on the fitted items. The views count equally. Junk does not count,
+and nor does a table in which queries and documents have columns of their own.
 """
 
 import numbers
@@ -11,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from poe.estimators.placing import Placer
@@ -21,6 +23,7 @@ from poe_kernels import choose_landmarks, column_moments
 
 KEEP = 0.5
 _MOST_ITEMS = 3000  # To scale by.
+_A_SIDE = 0.01  # The least share of the items that is more than a few strays.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +56,14 @@ def columns_read(placer: Placer, name: str) -> np.ndarray:
 
 
 def own_vectors(placer: Placer, tables: Collection[str], keep: float) -> dict[str, OwnVectors]:
-    """For those of these tables that are not junk, scaled against the map that all of these tables give."""
+    """For those of these tables that count, scaled against the map that all of these tables give."""
     views, fitted = placer.views, placer.items[placer.order]
-    useful = [name for name in Views(placer.useful_kernels).tables if name in tables]
     fitted = fitted[Views({name: views.leaves[name] for name in tables}).has_all(fitted)]
     if not len(fitted):
         raise ValueError(advice("No fitted item has every view, so {keep} has nothing to be scaled by. Use {keep=0}."))
     values = views.stored(fitted[choose_landmarks(len(fitted), _MOST_ITEMS)], tables)
     learnt_variance = placer.as_unseen(values).var(axis=0).sum() or 1.0
+    useful = [name for name in Views(placer.useful_kernels).tables if name in tables and not _is_padded(values[name])]
 
     found = {}
     for name in useful:
@@ -69,3 +72,11 @@ def own_vectors(placer: Placer, tables: Collection[str], keep: float) -> dict[st
         scale = np.sqrt(keep * learnt_variance / len(useful) / (variances.sum() or np.inf))
         found[name] = replace(plain, mean=mean, scale=float(scale))
     return found
+
+
+def _is_padded(values: Any) -> bool:
+    """Whether the items fall into sides that share no column. From one side, a distance is then only a length."""
+    is_filled = sparse.csr_array(values != 0)
+    links = sparse.block_array([[None, is_filled], [is_filled.T, None]])
+    groups = sparse.csgraph.connected_components(links, directed=False)[1][: values.shape[0]]
+    return np.count_nonzero(np.bincount(groups) > max(_A_SIDE * len(groups), 1)) > 1

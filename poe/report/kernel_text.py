@@ -53,9 +53,10 @@ def own_shares(summary: dict[str, Any]) -> str:
         return ""
     if summary.get("with_prior") is False:
         return _IGNORED
-    if "free_share" in summary:
-        return f"Beside the features, the free part had {summary['free_share']:.0%} of the prior's variance."
     listed = ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
+    if "free_share" in summary:
+        free = f"Beside the features, the free part had {summary['free_share']:.0%} of the prior's variance."
+        return free if "kernel_importance" in summary else f"Kernel weights: {listed}. {free}"
     if summary["settings"].get("combine") == "separate":
         is_held = summary["solve_report"]["status"] == "converged" and len(shares) > 1
         limit = " Each axis comes from one kernel, so these depend on the number of axes." if is_held else ""
@@ -65,7 +66,7 @@ def own_shares(summary: dict[str, Any]) -> str:
     if is_in_table:
         return ""
     return (
-        f"Kernel weights in the map: {listed}." if any(shares.values()) else "No kernel helps, so none has any weight."
+        f"Kernel weights in the sum: {listed}." if any(shares.values()) else "No kernel helps, so none has any weight."
     )
 
 

@@ -3,6 +3,9 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
+
+from poe_kernels import Kernel
 
 # Version 1 held each object's attributes under their own names. By class, these are the ones that version 2 renames.
 _FITTED = {"items_": "items", "embedding_": "embedding", "solve_report_": "report"}
@@ -64,6 +67,29 @@ def _from_version_3(class_name: str, saved: dict[str, Any]) -> dict[str, Any]:
     """A refit is to be like the fit. Soft POE had the trace for its penalty, and MK-POE solved the papers' problem."""
     if class_name == "MKPOE":
         return saved | {"settings": {"combine": "separate", "loss": "hinge"} | saved["settings"]}
+    if class_name in ("OrdinalEmbedding", "SparseEmbedding") and saved["settings"].get("kernels"):
+        order = saved["order"] if class_name == "SparseEmbedding" else saved["feature_fit"]["order"]
+        kernels = {name: _as_scaled(own, saved["items"][order]) for name, own in saved["settings"]["kernels"].items()}
+        return saved | {"settings": saved["settings"] | {"kernels": kernels}}
     if class_name == "POE" and saved["settings"].get("beta") is not None:
         return saved | {"settings": saved["settings"] | {"penalty": "trace"}}
     return saved
+
+
+def _as_scaled(kernel: Kernel, fitted: np.ndarray) -> Kernel:
+    """A precomputed term of a sum counted in its own units. Its weight now says so, so that new items stay in place."""
+    if kernel.kind != "sum":
+        return kernel
+    terms = kernel.named_terms("")
+    names = {name: pd.Index(term.items).astype(str) for name, (_, term) in terms.items() if term.table}
+    items = pd.Index(fitted).astype(str)
+    for own in names.values():
+        items = items[items.isin(own)]
+    weights = {}
+    for name, (weight, term) in terms.items():
+        if term.kind == "precomputed" and term.table and len(items) > 1:
+            rows = names[name].get_indexer(items)
+            matrix = term.table.values[np.ix_(rows, rows)]
+            weight *= max(np.trace(matrix) - matrix.sum() / len(rows), 0.0) / (len(rows) - 1)
+        weights[name] = weight
+    return Kernel.sum({name: term for name, (_, term) in terms.items()}, weights)

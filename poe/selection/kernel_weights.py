@@ -5,14 +5,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, special
+from scipy import linalg, optimize, special, stats
 
 from poe.model.observers import USUAL_LAPSE
 from poe.selection.held_out import shows_structure
 from poe.selection.left_out import OwnDistances, Predictor, Regression, Steadied
+from poe.solvers import geometry
 
 _MOST_STEPS, _MOST_HALVINGS = 20, 6
 _SETTLED = 3e-3  # The largest change of a weight in a step.
+_LEAST_FREEDOM = 4  # Where two predictions differ on a few rows only, fewer would give absurdly wide intervals.
 _NUDGE = 1e-5  # For a derivative.
 _DAMPING = 1e-6  # Of the curvature. It divides a weight evenly among copies, which the answers leave open.
 
@@ -46,9 +48,9 @@ class Weighing:
     def log_loss(self) -> float:
         return float(np.average(-np.log(self.chances), weights=self.predictor.weights))
 
-    @property
+    @cached_property
     def correct(self) -> np.ndarray:
-        return (np.sign(self.separations.round(12)) + 1) / 2
+        return geometry.correct(self.predictor.as_scored(self.parameters[:-1]).round(9))
 
     def best(self) -> "Weighing":
         """From here, by Fisher's scoring, with no parameter below 0."""
@@ -72,6 +74,12 @@ class Weighing:
         shifts = rng.multivariate_normal(np.zeros(len(covariance)), covariance, count, check_valid="ignore")
         weights = np.array([model.minimum(shift)[: self.n_kernels] for shift in shifts])
         return weights / weights.sum(axis=1, keepdims=True)
+
+    def interval(self, values: np.ndarray, level: float) -> tuple[float, float, float]:
+        """The mean of a value for each row, and the ends of its interval over items."""
+        mean, error = self.mean(values)
+        reach = error * float(stats.t.isf((1 - level) / 2, max(self.predictor.freedom(values), _LEAST_FREEDOM)))
+        return mean, mean - reach, mean + reach
 
     def mean(self, values: np.ndarray) -> tuple[float, float]:
         """Of a value for each row, with its standard error over items."""

@@ -6,12 +6,12 @@ difference of distances into log odds.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
-from poe.answers.questions import Questions, capped
+from poe.answers.questions import Questions, capped, number_labels
 from poe.model.noise import USUAL_DISTANCE, PowerLaw
 from poe.model.objective import Setting
 from poe.model.priors import View
@@ -31,7 +31,7 @@ _FIRST_RIDGE, _FIRST_SLOPE = 0.3, 3.0
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """``rows`` are quadruplets, ``items`` has the one that is left out of each, and ``weights`` how much each counts."""
+    """``rows`` are quadruplets, ``items`` has the one that is left out of each, and ``weights`` how each counts."""
 
     rows: np.ndarray
     items: np.ndarray
@@ -42,23 +42,54 @@ class Predictor:
         """For each row, the farther pair's distance less the closer pair's. The slope is not among the parameters."""
         raise NotImplementedError
 
+    def as_scored(self, parameters: np.ndarray) -> np.ndarray:
+        """The separations by which accuracy is measured."""
+        return self.separations(parameters)
+
     def covariance(self, values: np.ndarray) -> np.ndarray:
-        """Of the weighted mean of (rows, k) values, over studies of other items. Rows that share an item go together."""
+        """Of the weighted mean of (rows, k) values, over studies of other items.
+
+        The rows that have one closer pair share their luck, as those of one trial do. Beyond that, rows go together
+        through each item that they share: at least through the one that is left out.
+        """
         shares = self.weights / self.weights.sum()
         terms = shares[:, None] * (values - shares @ values)
-        left_out, named = self._links
-        of_rows = _products(terms)
-        of_left_out = _positive_part(_products(left_out @ terms) - of_rows)
-        # A sum over each item's rows counts a row's own luck once for every item in it.
-        of_named = _products(named @ terms) - terms.T @ (named.sum(axis=0)[:, None] * terms)
-        return of_rows + _BOTH_ROLES * (of_left_out + _positive_part(of_named - of_left_out))
+        of_left_out = _positive_part(self._between_pairs(terms, *self._groups_by_left_out))
+        of_others = _positive_part(self._between_pairs(terms, *self._groups_by_any) - of_left_out)
+        of_pairs = _products(_groups(self._closer_pairs[:, None]) @ terms)
+        return of_pairs + _BOTH_ROLES * (of_left_out + of_others)
+
+    def freedom(self, values: np.ndarray) -> float:
+        """Satterthwaite's degrees of freedom for that variance, which are few if a few items make most of it."""
+        terms = self.weights * (values - np.average(values, weights=self.weights))
+        squares = (self._groups_by_any[0] @ terms) ** 2
+        return float(squares.sum() ** 2 / (squares @ squares)) if squares.any() else np.inf
+
+    @staticmethod
+    def _between_pairs(terms: np.ndarray, by_item: sparse.csr_array, by_both: sparse.csr_array) -> np.ndarray:
+        """The sum of the products of the rows that share an item, but not their closer pair."""
+        return _products(by_item @ terms) - _products(by_both @ terms)
 
     @cached_property
-    def _links(self) -> list[sparse.csr_array]:
-        """(items, rows): 1 where an item is left out of a row, and 1 where it is named in it."""
-        numbers, shape = np.arange(len(self.rows)), (self.rows.max() + 1, len(self.rows))
-        ends = [(self.items, numbers), (self.rows.ravel(), numbers.repeat(4))]
-        return [sparse.csr_array((np.ones(len(each[0])), each), shape).sign() for each in ends]
+    def _closer_pairs(self) -> np.ndarray:
+        return number_labels(np.sort(self.rows[:, :2]) @ np.array([2**31, 1]))
+
+    @cached_property
+    def _groups_by_left_out(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        return self._groups_by(self.items[:, None])
+
+    @cached_property
+    def _groups_by_any(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        return self._groups_by(self.rows)
+
+    def _groups_by(self, items: np.ndarray) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """The rows grouped by each of these items, and by that item and their closer pair."""
+        return _groups(items), _groups(items + 2**31 * self._closer_pairs[:, None])
+
+
+class _Solved(NamedTuple):
+    inverse: np.ndarray  # Of the covariance.
+    ridges: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,45 +101,44 @@ class Regression(Predictor):
 
     Attributes
     ----------
-    kernels : (kernels, s, s), among the items that are regressed on
-    targets : (s, folds, dimension), their places on each fold's map
-    others : (t, dimension), the places of the other items that rows name, each on its row's map
-    pairs : (2 * rows, 2), positions among the predicted ``targets``, followed by ``others``
+    views : of all the items that have been given features
+    sample : (s,), those of the views' items that are regressed on
+    kernels : (kernels, s, s)
+    targets : (s, folds, dimension), the sample's places on each fold's map
+    folds : (rows,)
+    ends : (rows, 4, dimension), the places of each row's items on its fold's map
+    in_views : (rows, 4), the positions of those items among the views', or -1
     """
 
+    views: list[View]
+    sample: np.ndarray
     kernels: np.ndarray
     rarity: np.ndarray
     targets: np.ndarray
-    others: np.ndarray
-    pairs: np.ndarray
+    folds: np.ndarray
+    ends: np.ndarray
+    in_views: np.ndarray
     own_start = (_FIRST_RIDGE, _FIRST_RIDGE, _FIRST_SLOPE)
 
     @classmethod
     def of(cls, views: list[View], places: np.ndarray, maps: Scores, counts: np.ndarray) -> "Regression":
         """The views are of the items at ``places`` among the study's, each of which is in ``counts`` rows."""
         sample = choose_landmarks(len(places), _MOST_ITEMS)
-        points = np.stack([each / geometry.radius_of(each) for each in maps.points], axis=1).astype(float)
-        n_items, n_folds, dimension = points.shape
-        position = np.full(n_items, -1)
-        position[places[sample]] = np.arange(len(sample))
-
-        tests = [scorer.rows for scorer in maps.folds.scorers]
-        rows = np.vstack([test.quadruplets for test in tests])
-        folds = np.repeat(np.arange(n_folds), [len(test.quadruplets) for test in tests])
-        weights = np.concatenate([each.rows.weights(each.questions.counts) for each in maps.folds.scorers])
-        tested, items = _to_leave_out(rows, position >= 0)
-        rows, folds = rows[tested], folds[tested, None]
-
-        named, numbers = np.unique(rows * n_folds + folds, return_inverse=True)
-        predicted = position[items, None] * n_folds + folds
-        ends = np.where(rows == items[:, None], predicted, len(sample) * n_folds + numbers.reshape(rows.shape))
         kernels = [own.factor @ own.factor.T + np.diag(own.unknown) for own in (view[sample] for view in views)]
         rarity = np.median(counts[sample]) / counts[sample]
-        others = points.reshape(-1, dimension)[named]
-        targets = points[places[sample]]
-        return cls(
-            rows, items, capped(weights[tested]), np.array(kernels), rarity, targets, others, ends.reshape(-1, 2)
-        )
+        points = np.stack([each / geometry.radius_of(each) for each in maps.points], axis=1).astype(float)
+        in_views = np.full(len(points), -1)
+        in_views[places] = np.arange(len(places))
+
+        scorers = maps.folds.scorers
+        rows = np.vstack([scorer.rows.quadruplets for scorer in scorers])
+        folds = np.repeat(np.arange(len(scorers)), [len(scorer.rows.quadruplets) for scorer in scorers])
+        weights = np.concatenate([scorer.rows.weights(scorer.questions.counts) for scorer in scorers])
+        tested, items = _to_leave_out(rows, np.isin(in_views, sample))
+        rows, folds, weights = rows[tested], folds[tested], capped(weights)[tested]
+
+        ends, targets = points[rows, folds[:, None]], points[places[sample]]
+        return cls(rows, items, weights, views, sample, np.array(kernels), rarity, targets, folds, ends, in_views[rows])
 
     @staticmethod
     def free_share(parameters: np.ndarray) -> float:
@@ -116,17 +146,57 @@ class Regression(Predictor):
         return float(parameters[-2:].sum() / parameters.sum())
 
     def separations(self, parameters: np.ndarray) -> np.ndarray:
+        inverse = self._solved(parameters).inverse
+        errors = np.tensordot(inverse, self.targets, 1) / inverse.diagonal()[:, None, None]
+        moves = errors[self._left_out, self.folds]
+        gaps = self._gaps - self._signs[:, :, None] * moves[:, None]
+        return _farther_less_closer(gaps)
+
+    def as_scored(self, parameters: np.ndarray) -> np.ndarray:
+        """With the row's other items placed by their features too, as MK-POE places them."""
+        inverse, ridges = self._solved(parameters)
+        pulls = np.tensordot(inverse, self.targets, 1)
+        fitted = parameters.sum() * pulls.sum(axis=0) + np.zeros((len(self.views[0].factor), 1, 1))
+        for weight, view in zip(parameters, self.views):
+            fitted += weight * np.tensordot(view.factor, np.tensordot(view.factor[self.sample].T, pulls, 1), 1)
+        fitted[self.sample] = self.targets - ridges[:, None, None] * pulls
+        ends = np.where(self.in_views[:, :, None] >= 0, fitted[self.in_views, self.folds[:, None]], self.ends)
+
+        # Take back what the left-out item's own place did for itself, and for the others of the sample.
+        left_out, in_sample = self._left_out[:, None], self._in_sample
+        influence = ((in_sample == left_out) - ridges[in_sample] * inverse[in_sample, left_out]) * (in_sample >= 0)
+        errors = pulls[self._left_out, self.folds] / inverse.diagonal()[left_out]
+        ends -= influence[:, :, None] * errors[:, None]
+        return _farther_less_closer(ends[:, ::2] - ends[:, 1::2])
+
+    def _solved(self, parameters: np.ndarray) -> _Solved:
         weights, (ridge, ridge_if_rare) = parameters[:-2], parameters[-2:]
         ridges = ridge + ridge_if_rare * self.rarity + _LEAST_RIDGE * (parameters.sum() or 1.0)
         # The constant learns the mean. Without it, a centred kernel of high rank finds an item as minus the sum of all
         # the others, and so seems to predict it.
         covariance = np.tensordot(weights, self.kernels, 1) + np.diag(ridges) + parameters.sum()
-        inverse = _inverse(covariance)
-        targets = self.targets.reshape(len(inverse), -1)
-        left_out = targets - inverse @ targets / inverse.diagonal()[:, None]
-        points = np.vstack([left_out.reshape(-1, self.others.shape[1]), self.others])
-        closer, farther = np.sqrt(geometry.squared_distances(points, self.pairs)).reshape(-1, 2).T
-        return farther - closer
+        return _Solved(_inverse(covariance), ridges)
+
+    @cached_property
+    def _in_sample(self) -> np.ndarray:
+        """(rows, 4): the positions of each row's items in the sample, or -1."""
+        return np.where(np.isin(self.in_views, self.sample), np.searchsorted(self.sample, self.in_views), -1)
+
+    @cached_property
+    def _left_out(self) -> np.ndarray:
+        """(rows,): the position of each row's left-out item in the sample."""
+        return self._in_sample[np.arange(len(self.rows)), np.argmax(self.rows == self.items[:, None], axis=1)]
+
+    @cached_property
+    def _gaps(self) -> np.ndarray:
+        """(rows, 2, dimension): each pair's first item less its second."""
+        return self.ends[:, ::2] - self.ends[:, 1::2]
+
+    @cached_property
+    def _signs(self) -> np.ndarray:
+        """(rows, 2): 1 where a pair's first item is the one left out, and -1 where its second is."""
+        is_left_out = 1.0 * (self.rows == self.items[:, None])
+        return is_left_out[:, ::2] - is_left_out[:, 1::2]
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,6 +285,17 @@ def _to_leave_out(rows: np.ndarray, is_allowed: np.ndarray, *, once: bool = Fals
     tested, column = np.nonzero(has_turn)
     some = choose_landmarks(len(tested), _MOST_ROWS)
     return tested[some], rows[tested[some], column[some]]
+
+
+def _farther_less_closer(gaps: np.ndarray) -> np.ndarray:
+    closer, farther = np.sqrt(np.einsum("rpa,rpa->pr", gaps, gaps))
+    return farther - closer
+
+
+def _groups(labels: np.ndarray) -> sparse.csr_array:
+    """(groups, rows): 1 where a row has a group's label among its own."""
+    rows = np.arange(len(labels)).repeat(labels.shape[1])
+    return sparse.csr_array((np.ones(labels.size), (number_labels(labels.ravel()), rows))).sign()
 
 
 def _products(columns: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cmp_to_key
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -58,7 +59,8 @@ def read_labels(table: Table, columns: Mapping[str, Any] | Sequence[str | None] 
     for broad, narrow in pairwise(levels):
         is_gap = (paths[broad].isna() & paths[narrow].notna()).to_numpy()
         cells.refuse(table, broad, rows, is_gap, "is above a narrower label. Give every row its broader labels too")
-    cells.warn_about_names(table.label, vocabulary.names[np.unique(codes[:, levels])], "classes")
+    for place in levels:
+        cells.warn_about_names(table.label, vocabulary.names[paths[place].dropna().unique().astype(int)], "classes")
     is_labelled = paths[levels[0]].notna()
     # An item whose labels end early hangs from its last one, beside the narrower classes.
     own_class = pd.Series(-1.0 - np.arange(len(paths)), names)
@@ -86,7 +88,13 @@ def _found_columns(table: Table, filled: pd.DataFrame) -> tuple[int, list[int]]:
         raise ValueError(
             f"{table.label} has no column of labels. That needs two classes or more, one of them with two items."
         )
-    levels.sort(key=lambda place: (-n_given[place], n_labels[place]))
+
+    # Where labels end early, a narrow level may have the fewest. So two levels are compared on the rows that have both.
+    def breadth(first: int, second: int) -> int:
+        both = filled[[first, second]].dropna().nunique()
+        return int(both[first] - both[second] or n_given[second] - n_given[first])
+
+    levels.sort(key=cmp_to_key(breadth))
     for broad, narrow in pairwise(levels):
         if filled.groupby(narrow)[broad].nunique().max() > 1:
             first, second = (listing([_title(table, place)]) for place in (narrow, broad))
