@@ -75,7 +75,7 @@ def test_a_kernel_with_a_copy_is_not_said_to_matter_less():
     found = poe.kernel_importance(GOOD | {"copy": GOOD["strong"]}, ANSWERS)
     assert found["gain"]["weak"] > found["gain_high"]["strong"]
     assert "The kernel weak matters more" not in found.attrs["conclusion"]
-    assert "The kernels strong and copy are nearly the same" in found.attrs["conclusion"]
+    assert "The kernels strong and copy are much alike" in found.attrs["conclusion"]
 
 
 @settings(max_examples=5, deadline=None)
@@ -168,6 +168,19 @@ def test_an_item_may_lack_a_kernel_and_one_without_any_is_counted():
     with pytest.warns(poe.DataWarning, match="rows naming 5 items without features"):
         found = poe.kernel_importance(patchy, ANSWERS)
     assert found["gain_low"]["strong"] > 0
+    assert "The kernel strong lacks 15 items" in found.attrs["conclusion"]
+
+
+@pytest.mark.parametrize(("n_items", "scale"), [(16, 1.0), (30, 0.5)])
+def test_among_few_items_one_kernel_does_not_hide_another(n_items, scale):
+    n_kept = 0
+    for seed in range(10):
+        points = np.random.default_rng(seed).normal(size=(n_items, 4)) * [1, 1, scale, scale]
+        kernels = {"first": poe.Kernel(points[:, :2]), "second": poe.Kernel(points[:, 2:])}
+        n_kept += (
+            len(KernelTrial.of(kernels, simulate_answers(points, 1500, noise=0.2, random_state=0), 1).relevant) == 2
+        )
+    assert n_kept >= 9
 
 
 def test_the_plot_has_the_tables_intervals(importance):

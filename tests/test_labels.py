@@ -46,7 +46,7 @@ def read(tmp_path):
     "text",
     [
         TREE.to_csv(index=False),
-        TREE.to_csv(),
+        TREE.rename(columns={"item": "file"}).to_csv(),
         TREE.to_csv(index=False, header=False),
         TREE.to_csv(index=False, sep=";").replace("item;", "ITEM;").replace("\nb0", "\n;;\nb0"),
         "My animals\n\n" + TREE.to_csv(index=False, sep="\t"),
@@ -105,5 +105,10 @@ def test_the_commands_learn_a_space_from_labels(tmp_path, monkeypatch):
     summary = facts("fit", *study, "--replicates", 0)
     assert summary["kernel_weights"] == {"telling": 1, "junk": 0}
     assert summary["new_item_accuracy"] > 0.95
+    assert summary["verdict"]["grade"] == "sound"
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "derived from the items" in page
+    assert "Would more answers help" not in page
+    assert "mean nothing" in facts("fit", *study[:3], "--replicates", 0)["verdict"]["cautions"][0]
     compared = facts("compare", *study, "--by", "item", "--folds", 2, "--method", "mkpoe")["methods"]
     assert compared["mkpoe"]["question_accuracy"] > compared["raw-features"]["question_accuracy"]

@@ -78,6 +78,7 @@ def test_by_default_a_query_still_finds_its_own_page(estimator):
     catalogue = {"text": pages, "junk": junk}
     distances = cdist(model.to_linear()(asked), model.to_linear()(catalogue))
     found = model.neighbors_of(asked, 1, among=catalogue)
+    assert model.to_linear().views == ["text"]
     assert found["distance"].to_numpy() == pytest.approx(distances.min(axis=1))
     assert np.mean(found["neighbor"] == np.arange(500, 1000)) > 0.95
     assert np.mean(model.neighbors_of(asked, 1, among=catalogue, keep=0)["neighbor"] == np.arange(500, 1000)) < 0.7

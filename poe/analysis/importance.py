@@ -1,5 +1,6 @@
 """How much each kernel matters for items that were left out, with intervals."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,14 +14,15 @@ from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.estimators.views import Views
 from poe.estimators.weighing import NO_KERNEL_HELPS, KernelTrial
 from poe.selection.kernel_weights import Weighing
-from poe.support.checks import require_seed, require_workers
+from poe.support.checks import counted, require_seed, require_workers
 from poe.support.jobs import one_blas_thread
 from poe_kernels import Kernel
 
 _LEVEL = 0.95
 _DRAWS = 2000
 _IN_SUPPORT = 0.8  # The level at which a lead in gain bears out a clear lead in weight.
-_COPIES = 0.99  # The alignment of two kernels.
+_FEW_ITEMS = 30
+_COPIES = 0.9  # The alignment of two kernels.
 _MOST_TO_ALIGN = 2000  # Items.
 _INTERVALS = ["low", "high", "gain", "gain_low", "gain_high"]
 
@@ -90,8 +92,13 @@ def importance_of(
             table.loc[trial.relevant, ["gain", "gain_low", "gain_high"]] = contest.gains()
             sentences = [*contest.ranking(), *_on_copies(trial)]
     if trial.junk:
-        noun, verb = ("kernel", "is") if len(trial.junk) == 1 else ("kernels", "are")
-        sentences.append(f"The {noun} {_joined(trial.junk, 'and')} {verb} no better than chance.")
+        noun = "kernel" if len(trial.junk) == 1 else "kernels"
+        sentences.append(f"The {noun} {_joined(trial.junk, 'and')} did no better than chance.")
+    if trial.is_possible and len(trial.relevant) < len(trial.views) and len(trial.places) < _FEW_ITEMS:
+        sentences.append(f"With only {len(trial.places)} items, a useful kernel can fail that test.")
+    for name, view in trial.views.items():
+        if n_lacking := np.count_nonzero(view.unknown):
+            sentences.append(f"The kernel {name} lacks {counted(n_lacking, 'item')}, which counts against it.")
     table.attrs["conclusion"] = " ".join(sentences)
     return table
 
@@ -127,7 +134,7 @@ class _Contest:
     def ranking(self) -> list[str]:
         """Which kernels the most missed one clearly outdoes, and which it does not."""
         if len(self.names) == 1:
-            return [f"Only the kernel {self.names[0]} helps."]
+            return [f"Only the kernel {self.names[0]} is shown to help."]
         first = int(np.argmin([self.whole.mean(each)[0] for each in self.without]))
         others = [number for number in range(len(self.names)) if number != first]
         behind = [self.names[other] for other in others if self._outdoes(first, other)]
@@ -145,7 +152,7 @@ class _Contest:
 
         It must also be no worse alone, since a kernel that has a copy is not missed.
         """
-        n_pairs = len(self.names) * (len(self.names) - 1) / 2  # The first was picked by these same answers.
+        n_pairs = max(math.comb(np.count_nonzero(self.whole.weights), 2), 1)  # These same answers picked the first.
         risk = (1 - _LEVEL) / n_pairs
         has_more_weight = np.mean(self.draws[:, first] <= self.draws[:, other]) < risk / 2
         level = _IN_SUPPORT if has_more_weight else 1 - risk
@@ -154,14 +161,14 @@ class _Contest:
 
 
 def _on_copies(trial: KernelTrial) -> list[str]:
-    """A sentence for each set of kernels that are nearly the same."""
+    """A sentence for each set of kernels that are much alike."""
     factors = [trial.views[name].factor[:_MOST_TO_ALIGN] for name in trial.relevant]
     products = np.array([[np.sum((first.T @ second) ** 2) for first in factors] for second in factors])
     alignments = products / np.sqrt(np.outer(products.diagonal(), products.diagonal()) + 1e-300)
     n_sets, sets = connected_components(alignments > _COPIES)
     names = [[name for name, own in zip(trial.relevant, sets) if own == number] for number in range(n_sets)]
     return [
-        f"The kernels {_joined(same, 'and')} are nearly the same, so they share a weight and none is missed."
+        f"The kernels {_joined(same, 'and')} are much alike, so each may gain little beside the rest."
         for same in names
         if len(same) > 1
     ]

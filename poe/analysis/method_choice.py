@@ -27,6 +27,8 @@ class MethodChoice(NamedTuple):
 def choose_method(mkpoe: Any, direct: Any, answers: Comparisons, seed: int, n_jobs: int | None) -> MethodChoice:
     """Fit both, and take MK-POE unless the direct solver with features predicts held-out answers clearly better."""
     fit_without_warnings(mkpoe, answers)
+    if answers.are_labels:  # The other rows imply any that is held out, so a free map would always win.
+        return MethodChoice(mkpoe, "Took MK-POE, as labels alone do not say how their classes lie.")
     shared = usable(mkpoe, answers)
     folds = folds_for(recipe_of(mkpoe), shared, seed)
     if folds is None or len(shared) < _FEWEST_ROWS_EACH * np.count_nonzero(appearances(shared)):

@@ -71,6 +71,7 @@ class Comparisons:
     lines: np.ndarray | None = None  # Each row's number in its file, as a spreadsheet shows it.
     files: np.ndarray | None = None  # Each row's file, if there were several.
     progress: pd.DataFrame | None = None  # For batches from ask, as in studies/sessions.py.
+    are_labels: bool = False  # Whether the rows follow from the items' labels, and were never asked.
     # No argument, so that dataclasses.replace cannot leave it out of step with the rows.
     _origins: Origins | None = field(default=None, init=False)
 
@@ -406,7 +407,7 @@ class Comparisons:
         if not len(triplets):
             raise ValueError("These labels imply nothing. They need two classes or more, one of them with two items.")
         quadruplets, weights = triplets[:, [0, 1, 0, 2]].astype(np.int32), inputs.numbers("weight", None, len(levels))
-        return cls(naming.distinct(paths.index), quadruplets, weights, by_level[levels])
+        return cls(naming.distinct(paths.index), quadruplets, weights, by_level[levels], are_labels=True)
 
     @classmethod
     def assemble(

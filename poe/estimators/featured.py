@@ -57,15 +57,16 @@ class FeatureEstimator(Estimator):
     def to_linear(self, keep: float = KEEP) -> LinearMap:
         """The map of unseen items as one matrix, which can be served without this package.
 
-        It is for MKPOE and OrdinalEmbedding whose kernels are all ``linear`` or ``cosine``.
+        It is for MKPOE and OrdinalEmbedding whose kernels are all ``linear`` or ``cosine``. A kernel that was no
+        better than chance is left out.
 
         Parameters
         ----------
         keep : float
             From 0 to 1, the share of the squared distances that comes from the vectors as they are. A map of a few
             axes forgets whatever the answers did not ask about, and this keeps some of that. The two parts are scaled
-            to the same mean over the fitted items. Several views count equally, but one that is no better than chance
-            does not count. With 0, the result is that of :meth:`transform` for any item that was not in the fit.
+            to the same mean over the fitted items. Several views count equally. With 0, the result is that of
+            :meth:`transform` for any item that was not in the fit.
 
         Returns
         -------

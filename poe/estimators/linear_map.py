@@ -136,7 +136,7 @@ def linear_map_of(placer: Placer, keep: float) -> LinearMap:
     """As ``to_linear``."""
     require_keep(keep)
     _require_linear(placer)
-    views = placer.views
+    views = placer.useful_views
     maps = placer.maps(frozenset(views.tables))
     bias = np.zeros(placer.points.shape[1]) if placer.feature_maps else placer.regression.centre
     weights, columns = [], []
@@ -178,7 +178,7 @@ def _require_linear(placer: Placer) -> None:
             f"{what} is not linear in its features. " + advice("Fit with {method=mkpoe} or {method=ordinal}.")
         )
     placer.views.named_in(placer.views.tables)
-    for name, kernel in placer.views.leaves.items():
+    for name, kernel in placer.useful_views.leaves.items():
         if kernel.kind not in LINEAR_KINDS:
             raise ValueError(
                 f"The kernel {name!r} is {kernel.kind}, whose map is not a matrix. Fit again with the kind 'cosine' "

@@ -63,7 +63,7 @@ def own_vectors(placer: Placer, tables: Collection[str], keep: float) -> dict[st
         raise ValueError(advice("No fitted item has every view, so {keep} has nothing to be scaled by. Use {keep=0}."))
     values = views.stored(fitted[choose_landmarks(len(fitted), _MOST_ITEMS)], tables)
     learnt_variance = placer.as_unseen(values).var(axis=0).sum() or 1.0
-    useful = [name for name in Views(placer.useful_kernels).tables if name in tables and not _is_padded(values[name])]
+    useful = [name for name in placer.useful_views.tables if name in tables and not _is_padded(values[name])]
 
     found = {}
     for name in useful:
@@ -79,4 +79,4 @@ def _is_padded(values: Any) -> bool:
     is_filled = sparse.csr_array(values != 0)
     links = sparse.block_array([[None, is_filled], [is_filled.T, None]])
     groups = sparse.csgraph.connected_components(links, directed=False)[1][: values.shape[0]]
-    return np.count_nonzero(np.bincount(groups) > max(_A_SIDE * len(groups), 1)) > 1
+    return int(np.sum(np.bincount(groups) > max(_A_SIDE * len(groups), 1))) > 1

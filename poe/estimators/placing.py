@@ -59,6 +59,10 @@ class Placer:
     def useful_kernels(self) -> dict[str, Kernel]:
         return without(self.kernels, self.junk)
 
+    @cached_property
+    def useful_views(self) -> Views:
+        return Views(self.useful_kernels)
+
     @property
     def needed_tables(self) -> set[str]:
         """Those that a learnt function reads."""
@@ -71,7 +75,7 @@ class Placer:
     @property
     def is_linear(self) -> bool:
         """Whether an unseen item's place is a matrix times its features."""
-        has_linear_kernels = all(kernel.kind in LINEAR_KINDS for kernel in self.views.leaves.values())
+        has_linear_kernels = all(kernel.kind in LINEAR_KINDS for kernel in self.useful_views.leaves.values())
         return has_linear_kernels and self.network is None and not self.non_negative
 
     def maps(self, tables: frozenset[str]) -> dict[str, FeatureMap]:

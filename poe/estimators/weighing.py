@@ -15,7 +15,7 @@ from poe.answers.splitting import FEWEST_QUESTIONS
 from poe.estimators.regression import completed, own_views
 from poe.estimators.views import Views
 from poe.model.priors import View
-from poe.selection.kernel_weights import Judgment, Weighing, judge
+from poe.selection.kernel_weights import Judgment, Weighing, chances_by_own_distances, judge
 from poe.selection.left_out import OwnDistances, Regression, maps_without_features
 from poe.selection.shuffles import Relevance, relevance_of
 from poe.support.jobs import one_blas_thread
@@ -73,15 +73,25 @@ class KernelTrial:
 
     @cached_property
     def relevance(self) -> dict[str, Relevance]:
-        """Each view is tested on the items that have it."""
-        found = {}
-        for name, view in self.views.items():
-            has = view.unknown == 0
-            used, place = has[self.rows].all(axis=1), np.cumsum(has) - 1
-            factor = view.factor if has.all() else view.factor[has]
-            with one_blas_thread():
-                found[name] = relevance_of(factor, place[self.rows[used]], self.weights[used])
+        """Among few items, one strong kernel's pattern is noise enough to hide another.
+
+        So a kernel that fails is tested again, on the rows that the own distances of the accepted ones leave in doubt.
+        """
+        found = {name: self._tested(name, self.weights) for name in self.views}
+        ready = [self.views[name] for name in found if found[name].is_ready]
+        failed = [name for name in found if not found[name].is_relevant]
+        if ready and failed:
+            doubts = self.weights * (1 - chances_by_own_distances(ready, self.rows, self.weights))
+            found |= {name: self._tested(name, doubts) for name in failed}
         return found
+
+    def _tested(self, name: str, weights: np.ndarray) -> Relevance:
+        """On the items that have the view."""
+        view = self.views[name]
+        has = view.unknown == 0
+        used, place = has[self.rows].all(axis=1), np.cumsum(has) - 1
+        with one_blas_thread():
+            return relevance_of(view.factor if has.all() else view.factor[has], place[self.rows[used]], weights[used])
 
     @property
     def relevant(self) -> list[str]:

@@ -34,6 +34,8 @@ def for_terminal(summary: dict[str, Any]) -> list[str]:
 def for_paper(summary: dict[str, Any]) -> str:
     sentences = []
     if rows := importance_rows(summary):
+        if summary["settings"].get("combine") == "separate" or "free_share" in summary:
+            sentences.append("We judged the kernels in an analysis apart from the map.")
         sentences.append(f"{_METHOD}: {', '.join(f'{name} {weight}' for name, weight, _ in rows)}.")
         figures = summary["kernel_importance"]["kernels"]
         losses = [f"{gain} without {name}" for name, _, gain in rows if figures[name]["weight"] and gain]
@@ -52,7 +54,7 @@ def own_shares(summary: dict[str, Any]) -> str:
     if shares is None:
         return ""
     if summary.get("with_prior") is False:
-        return _IGNORED
+        return _IGNORED + " They still place new items." * any(shares.values())
     listed = ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
     if "free_share" in summary:
         free = f"Beside the features, the free part had {summary['free_share']:.0%} of the prior's variance."

@@ -68,6 +68,9 @@ def has_several_rows_each(summary: dict[str, Any]) -> bool:
 def _study(findings: Findings) -> list[str]:
     """Who was asked what, and how the questions were picked."""
     answers, audit = findings.used, findings.audit
+    if answers.are_labels:
+        rule = "an item was taken as closer to those that share a narrower label with it than to the others"
+        return [f"The answers were triplets that we derived from the items' labels: {rule}."]
     questions, asked = answers.questions, _kinds_asked(answers.questions)
     batches = f" in {n_batches:,} batch{'es' * (n_batches > 1)}" if (n_batches := count_batches(answers)) else ""
     sentences = [f"{'The answers that we used came from' if answers.left_out else 'The study asked'} {asked}{batches}."]

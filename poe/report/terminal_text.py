@@ -32,7 +32,7 @@ def in_words(meanings: Meanings, summary: dict[str, Any], findings: Findings | N
         lines += [f"Noise ceiling: {' '.join(topics['Noise ceiling'])}"]
         if summary.get("raters", {}).get("used") and findings.audit.noise_ceiling:
             lines[-1] += " That is for a model that does not know the rater."
-        if method.is_direct:  # Otherwise the forecast is for another method.
+        if method.is_direct and not findings.answers.are_labels:  # Otherwise it is for another method, or for nobody.
             lines.append(f"Would more answers help? {topics['More answers'][0]}")
             lines += [line for line in topics["More answers"] if line.startswith("Forecast")]
     if findings and findings.regions and findings.regions.n_raters and findings.regions.by != "rater":

@@ -40,7 +40,8 @@ def verdict_on(findings: Findings, summary: dict[str, Any]) -> Verdict:
     if reason := _why_unsound(findings, summary):
         grade, headline = "unsound", f"Do not trust this {shape}."
     else:
-        checks = [_against_default(findings), *_between_halves(findings)]
+        are_labels = findings.answers.are_labels
+        checks = [_of_labels(findings)] if are_labels else [_against_default(findings), *_between_halves(findings)]
         found = [each for each in checks if each.is_fault] + found
         reason = " ".join([_accuracy(findings, summary), *(each.text for each in checks if not each.is_fault)])
         is_sound = not any(each.is_fault for each in found)
@@ -118,6 +119,18 @@ def _of_design(findings: Findings) -> Iterator[_Finding]:
     design = findings.audit.design
     if design and (design.leaves_the_map_open or design.is_local) and not takes_features(findings.model):
         yield _Finding(design.in_words(), design.leaves_the_map_open)
+
+
+def _of_labels(findings: Findings) -> _Finding:
+    """The other comparisons imply any that is held out, so only unseen items can test such a map."""
+    new_items = findings.new_items
+    if method_of(findings.model).is_from_features and new_items:
+        return _Finding(f"Labels imply those, so go by the {new_items.accuracy:.1%} for unseen items.", False)
+    return _Finding(
+        "Labels say which items belong together, but not how the classes of one level lie among each other. So those "
+        "distances mean nothing here. Give features with --method mkpoe, and go by the accuracy for unseen items.",
+        True,
+    )
 
 
 def _against_default(findings: Findings) -> _Finding:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg, optimize, special, stats
 
 from poe.model.observers import USUAL_LAPSE
+from poe.model.priors import View
 from poe.selection.held_out import shows_structure
 from poe.selection.left_out import OwnDistances, Predictor, Regression, Steadied
 from poe.solvers import geometry
@@ -111,6 +112,12 @@ def judge(regression: Regression | None, own: OwnDistances | None, n_kernels: in
         found.append(Judgment(fitted, Weighing(regression, parameters, n_kernels)))
     found = [each for each in found if shows_structure(*each.scored.mean(each.scored.correct))]
     return min(found, key=lambda each: each.scored.log_loss, default=None)
+
+
+def chances_by_own_distances(views: list[View], rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of each row's answer, under the best sum of these views as they are."""
+    own = OwnDistances.of(views, np.arange(len(views[0].factor)), rows, weights, np.ones(len(views), dtype=bool))
+    return Weighing.even(own, len(views)).best().chances
 
 
 def _descended(point: Weighing, is_used: np.ndarray) -> Weighing:

@@ -54,10 +54,12 @@ class Predictor:
         """
         shares = self.weights / self.weights.sum()
         terms = shares[:, None] * (values - shares @ values)
+        sizes = np.linalg.norm(terms, axis=0) + 1e-100
+        terms /= sizes  # Or the positive parts would pass the noise of a large column on to the others.
         of_left_out = _positive_part(self._between_pairs(terms, *self._groups_by_left_out))
         of_others = _positive_part(self._between_pairs(terms, *self._groups_by_any) - of_left_out)
         of_pairs = _products(_groups(self._closer_pairs[:, None]) @ terms)
-        return of_pairs + _BOTH_ROLES * (of_left_out + of_others)
+        return np.outer(sizes, sizes) * (of_pairs + _BOTH_ROLES * (of_left_out + of_others))
 
     def freedom(self, values: np.ndarray) -> float:
         """Satterthwaite's degrees of freedom for that variance, which are few if a few items make most of it."""
@@ -222,12 +224,10 @@ class OwnDistances(Predictor):
         cls, views: list[View], places: np.ndarray, rows: np.ndarray, weights: np.ndarray, is_ready: np.ndarray
     ) -> "OwnDistances":
         """The rows are of the views' items, which are at ``places`` among the study's."""
-        tested, items = _to_leave_out(rows, np.ones(len(views[0].factor), dtype=bool), once=True)
-        pairs = rows[tested].reshape(-1, 2)
+        pairs = rows.reshape(-1, 2)
         squares = [geometry.squared_distances(view.factor, pairs) + view.unknown[pairs].sum(axis=1) for view in views]
-        return cls(
-            places[rows[tested]], places[items], weights[tested], np.reshape(squares, (len(views), -1, 2)).T, is_ready
-        )
+        anchors = np.where((rows[:, 1:2] == rows[:, 2:]).any(axis=1), rows[:, 1], rows[:, 0])
+        return cls(places[rows], places[anchors], weights, np.reshape(squares, (len(views), -1, 2)).T, is_ready)
 
     def separations(self, parameters: np.ndarray) -> np.ndarray:
         weights = parameters * self.is_ready
@@ -269,19 +269,17 @@ def maps_without_features(
     return search.with_best_alpha(search.first(setting))
 
 
-def _to_leave_out(rows: np.ndarray, is_allowed: np.ndarray, *, once: bool = False) -> tuple[np.ndarray, np.ndarray]:
+def _to_leave_out(rows: np.ndarray, is_allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Which rows to test, and the item that is left out of each.
 
     That is the anchor, as in McFee and Lanckriet's protocol. An item that is never an anchor, such as a document in a
-    click log, is left out of the rows that offer it. So a row may be tested more than once, unless ``once``.
+    click log, is left out of the rows that offer it. So a row may be tested more than once.
     """
     i, j, k, l = rows.T
     is_anchor = np.column_stack([(i == k) | (i == l), (j == k) | (j == l)])
     has_turn = ~np.isin(rows, rows[:, :2][is_anchor])
     has_turn[:, :2] |= is_anchor
     has_turn &= is_allowed[rows]
-    if once:
-        has_turn &= has_turn.cumsum(axis=1) == 1
     tested, column = np.nonzero(has_turn)
     some = choose_landmarks(len(tested), _MOST_ROWS)
     return tested[some], rows[tested[some], column[some]]

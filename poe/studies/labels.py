@@ -80,7 +80,8 @@ def _found_columns(table: Table, filled: pd.DataFrame) -> tuple[int, list[int]]:
     n_labels, n_given = filled.nunique(), filled.count()
     item = find_column(table, ITEM_HEADERS)
     if item is None:
-        item = int(n_labels.idxmax())
+        has_title = pd.Series([bool(title) for title in table.header or [""] * len(n_labels)])
+        item = int((2 * n_labels + has_title).idxmax())  # pandas and R number the rows in a column without a title.
     others = [place for place in filled if place != item]
     # A column that gives every item the same value, or each its own, puts no items together.
     levels = [place for place in others if 1 < n_labels[place] < n_given[place]]
