@@ -45,7 +45,7 @@ def report(title, index):
     anchor, closer, farther = index[catalogue.index.get_indexer(unjudged.ravel()).reshape(-1, 3).T]
     accuracy = np.mean(np.sum((anchor - closer) ** 2 - (anchor - farther) ** 2, axis=1) < 0)
     nearest = catalogue.index[search(index, index[-1])[1:]].tolist()
-    print(f"{title}: {accuracy:.1%} of answers on unjudged tracks. Nearest to {catalogue.index[-1]}: {nearest}")
+    print(f"{title}: accuracy {accuracy:.3f} on unjudged tracks. Nearest to {catalogue.index[-1]}: {nearest}")
 
 
 unjudged = judgments(slice(10_000, 12_000), 5000, seed=0)

@@ -286,7 +286,9 @@ def test_a_costly_method_says_how_many_folds_it_was_tested_on(folder, plane, mon
 
 def test_a_map_from_weak_features_says_what_the_default_scores(folder, plane):  # noqa: F811
     plane[0].iloc[:, :1].rename_axis("item").to_csv("half.csv")
-    printed = run("fit", "answers.csv", "--features", "half=half.csv:linear", "--replicates", 0).stdout
+    printed = run(
+        "fit", "answers.csv", "--features", "half=half.csv:linear", "--method", "mkpoe", "--replicates", 0
+    ).stdout
     summary, default = json.loads((folder / "out/summary.json").read_text()), facts("fit", "answers.csv", "-o", "plain")
     assert summary["method"] == "mkpoe"
     assert summary["accuracy_without_features"] == pytest.approx(default["held_out_accuracy"], abs=0.015)

@@ -243,7 +243,7 @@ class OrdinalEmbedding(FeatureEstimator):
                 require_features(answers, self.kernels)
                 trial = KernelTrial.of(self.kernels, answers, self.n_jobs)
                 result, points, self._feature_fit = fit_with_features(answers, trial, self._request(), rng)
-                self._junk = trial.junk
+                self._junk = trial.junk_beside(trial.worth_trying)
             else:
                 result = fit_ordinal(answers.questions, len(answers.items), find_series(answers), self._request(), rng)
                 points, self._feature_fit, self._junk = result.fit.points, None, ()

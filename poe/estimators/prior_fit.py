@@ -39,11 +39,11 @@ def fit_with_features(
     """
     named = appearances(answers)
     asked, place = np.flatnonzero(named > 0), np.cumsum(named > 0) - 1
-    kernels = without(trial.kernels, trial.junk)
+    kernels = without(trial.kernels, trial.junk_beside(trial.worth_trying))
     by_use = np.argsort(-named[asked], kind="stable")
     order, questions = asked[by_use], answers.questions.where(answers.questions.naming_only(named > 0))
     fitted = fit_views(kernels, answers.items[order])
-    if trial.relevant:
+    if trial.worth_trying:
         views = [view[np.argsort(by_use)] for view in fitted.views.values()]
         groups = number_labels(number_groups(answers)[asked])
         request = replace(request, views=views, groups=groups if groups.max() + 1 >= N_FOLDS else None)
@@ -57,13 +57,14 @@ def fit_with_features(
     points[named == 0] = regression.place_stored(answers.items[named == 0])
     prior = regression.prior()
     shares, free = dict.fromkeys(trial.kernels, 0.0), 1.0
-    if prior and trial.relevant:
+    if prior and (weights or trial.relevant):
         of_views = prior.weights.views.sum(axis=1) / prior.weights.views.sum()
         shares |= dict(zip(fitted.views, of_views.tolist()))
         free = prior.weights.free
     variances = np.full(len(named), regression.unexplained_share())
     variances[asked] = result.variances
-    saved = {"order": order, "prior": weights, "shares": shares, "free": free, "unproven": result.has_unproven_features}
+    is_unproven = result.has_unproven_features or bool(weights and not trial.relevant)
+    saved = {"order": order, "prior": weights, "shares": shares, "free": free, "unproven": is_unproven}
     return replace(result, variances=variances), points, saved
 
 

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _FEWEST_ITEMS = 8  # Fewer have too few orders for a kernel to beat its shuffles.
 _MOST_ROWS, _MOST_ITEMS = 100_000, 60_000  # A larger study is judged on a sample of its rows.
 _LANDMARKS = 500
-NO_KERNEL_HELPS = "No kernel helps: none predicts the answers better than it does with its items shuffled."
+NO_KERNEL_HELPS = "No kernel helps: none predicts the answers clearly better than it does with its items shuffled."
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,10 +138,18 @@ class KernelTrial:
         return shares | {name: 1 / len(self.relevant) for name in self.relevant}
 
     @property
-    def junk(self) -> list[str]:
-        """The kernels that are left out of everything, because they are no better than chance and others are."""
+    def worth_trying(self) -> list[str]:
+        """For a method that tests the features itself: the relevant kernels or, without any, the plausible ones."""
+        return self.relevant or [name for name in self.views if self.relevance[name].is_plausible]
+
+    def junk_beside(self, used: list[str]) -> list[str]:
+        """The other kernels that have features. If none is used, nothing better could take their place."""
         has_features = [name for name, kernel in self.kernels.items() if Views({name: kernel}).tables]
-        return [name for name in has_features if name not in self.relevant] if self.relevant else []
+        return [name for name in has_features if name not in used] if used else []
+
+    @property
+    def junk(self) -> list[str]:
+        return self.junk_beside(self.relevant)
 
     def shares_with_identity(self) -> dict[str, float]:
         """As ``shares``, but identity kernels share what the features leave unexplained."""

@@ -5,7 +5,8 @@ kernel K = F F' by the matrix F' Lap F. Its trace says how well the kernel's own
 also shows features that only a learnt metric can use, as when queries and documents have columns of their own.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,17 +17,17 @@ from poe.solvers import geometry
 from poe_graphs import number_pairs
 from poe_kernels import choose_landmarks
 
-N_SHUFFLES = 999  # A kernel must beat them all, which junk does once in a thousand times.
+_N_SHUFFLES = 999  # A kernel must beat them all, which junk does once in a thousand times.
 _ENOUGH_SHUFFLES, _BEYOND_DOUBT = 40, 12.0  # After so many, a lead of so many standard deviations settles it.
+_PLAUSIBLE = 1.3  # Standard deviations, which junk reaches once in ten times.
 _POOL = 1500  # Items. In a larger study, the distances among so many stand for those of any pairs.
 _LEADING = 128  # Columns of the factor, for the norm.
 
 
 class Relevance(NamedTuple):
-    """Whether a kernel beats its shuffles in any way, and whether its own distances already follow the answers."""
-
-    is_relevant: bool
-    is_ready: bool
+    is_relevant: bool  # Whether the kernel beats its shuffles in any way.
+    is_ready: bool  # Whether its own distances already follow the answers.
+    is_plausible: bool  # Whether those beat most shuffles, which a small study may be unable to go beyond.
 
 
 def relevance_of(factor: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> Relevance:
@@ -42,11 +43,11 @@ def relevance_of(factor: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> R
 
     def shuffled_agreement(order: np.ndarray) -> float:
         stand_ins = order % len(pool)
-        return abs(pushes @ pool.take(stand_ins[first] * len(pool) + stand_ins[second]))
+        return float(pushes @ pool.take(stand_ins[first] * len(pool) + stand_ins[second]))
 
     # Negatives that were mined with this very kernel can make it disagree with the answers, and it is still relevant.
-    if _beats_shuffles(abs(agreement), shuffled_agreement, n_items):
-        return Relevance(True, bool(agreement > 0))
+    if _beats_shuffles(abs(agreement), lambda order: abs(shuffled_agreement(order)), n_items):
+        return Relevance(True, bool(agreement > 0), True)
 
     links = sparse.csr_array((pushes.astype(np.float32), (first, second)), shape=(n_items, n_items))
     laplacian = sparse.csgraph.laplacian(links + links.T).tocsr()
@@ -56,15 +57,22 @@ def relevance_of(factor: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> R
         shuffled = leading[order]
         return float(np.linalg.norm(shuffled.T @ (laplacian @ shuffled)))
 
-    return Relevance(_beats_shuffles(pull(np.arange(n_items)), pull, n_items), False)
+    some = [shuffled_agreement(order) for order in islice(_shuffles(n_items), _ENOUGH_SHUFFLES)]
+    is_plausible = bool(agreement > np.mean(some) + _PLAUSIBLE * np.std(some))
+    return Relevance(_beats_shuffles(pull(np.arange(n_items)), pull, n_items), False, is_plausible)
+
+
+def _shuffles(n_items: int) -> Iterator[np.ndarray]:
+    """Every kernel meets the same ones. They are unlike those of a small seed, from which features may have come."""
+    rng = np.random.default_rng([_N_SHUFFLES, n_items])
+    return (rng.permutation(n_items) for _ in range(_N_SHUFFLES))
 
 
 def _beats_shuffles(observed: float, statistic: Callable[[np.ndarray], float], n_items: int) -> bool:
-    """The first shuffle that does as well ends the test, so junk takes only a few. Every kernel meets the same ones."""
-    # The stream is unlike that of any small seed, from which a user may have drawn the features or the answers.
-    rng, found = np.random.default_rng([N_SHUFFLES, n_items]), []
-    for _ in range(N_SHUFFLES):
-        found.append(statistic(rng.permutation(n_items)))
+    """The first shuffle that does as well ends the test, so junk takes only a few."""
+    found = []
+    for order in _shuffles(n_items):
+        found.append(statistic(order))
         if found[-1] >= observed * (1 - 1e-4):  # As an equal one may be after rounding.
             return False
         if len(found) == _ENOUGH_SHUFFLES and observed > np.mean(found) + _BEYOND_DOUBT * np.std(found):
