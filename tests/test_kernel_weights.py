@@ -63,6 +63,15 @@ def test_junk_of_any_rank_changes_nothing(name, tmp_path):
     assert with_junk == pytest.approx(clean.transform({"weak": new["weak"]}), abs=1e-4)
 
 
+def test_the_network_keeps_features_that_only_its_layers_can_use():
+    angles = np.random.default_rng(0).uniform(0, 2 * np.pi, 90)
+    answers = simulate_answers(np.sin(2 * angles), 1000, noise=0.2, random_state=0)
+    kernels = {"circle": poe.Kernel(np.column_stack([np.cos(angles), np.sin(angles)]), "linear")}
+    trial = KernelTrial.of(kernels | {"junk": poe.Kernel(RNG.normal(size=(90, 2)), "linear")}, answers, 1)
+    assert trial.relevant == []
+    assert trial.for_a_network().shares == {"circle": 1, "junk": 0}
+
+
 def test_a_copy_splits_its_originals_weight_in_any_order():
     plain = weights_of(GOOD)
     kernels = {"copy": poe.Kernel(1000 * TABLES["strong"] + 5)} | GOOD

@@ -118,4 +118,6 @@ def test_many_vectors_are_solved_exactly_in_their_own_precision_and_saved_once(t
     assert single.solve_report_.objective == pytest.approx(double.solve_report_.objective, rel=1e-3)
     assert peak < 6 * vectors.nbytes
     assert (tmp_path / "model.poe").stat().st_size < 1.3 * vectors.nbytes
-    assert poe.load(tmp_path / "model.poe").transform({"own": vectors}) == pytest.approx(single.embedding_, abs=1e-4)
+    np.testing.assert_allclose(
+        poe.load(tmp_path / "model.poe").transform({"own": vectors}), single.embedding_, atol=1e-4
+    )

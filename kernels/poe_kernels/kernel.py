@@ -1,5 +1,6 @@
 """One kind of feature, and how to compare items by it."""
 
+import copy
 import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -150,6 +151,12 @@ class Kernel:
 
     def __deepcopy__(self, memo: Any) -> "Kernel":
         return self
+
+    def as_rbf(self) -> "Kernel":
+        """Internal. The rbf kernel of a linear or cosine kernel's features."""
+        curved = copy.copy(self)
+        vars(curved).update(kind="rbf", standardize=self.standardize and self.kind == "linear")
+        return curved
 
     def named_terms(self, name: str) -> dict[str, tuple[float, "Kernel"]]:
         """Internal. The weighted kernels of a sum, or this one under ``name``."""

@@ -271,7 +271,7 @@ class OENN(FeatureEstimator):
     def _weigh_kernels(self, answers: Comparisons) -> None:
         self._shares, self._junk = None, ()
         if self.kernels:
-            trial = KernelTrial.of(self.kernels, answers, self.n_jobs)
+            trial = KernelTrial.of(self.kernels, answers, self.n_jobs).for_a_network()
             self._shares, self._junk = trial.shares_with_identity(), trial.junk
 
     def _with_fixed_weights(self, **settings: Any) -> "OENN":

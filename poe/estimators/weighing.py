@@ -19,7 +19,7 @@ from poe.selection.kernel_weights import Judgment, Weighing, chances_by_own_dist
 from poe.selection.left_out import OwnDistances, Regression, maps_without_features
 from poe.selection.shuffles import Relevance, relevance_of
 from poe.support.jobs import one_blas_thread
-from poe_kernels import Kernel, choose_landmarks
+from poe_kernels import LINEAR_KINDS, Kernel, choose_landmarks
 
 log = logging.getLogger(__name__)
 _FEWEST_ITEMS = 8  # Fewer have too few orders for a kernel to beat its shuffles.
@@ -150,6 +150,15 @@ class KernelTrial:
     @property
     def junk(self) -> list[str]:
         return self.junk_beside(self.relevant)
+
+    def for_a_network(self) -> "KernelTrial":
+        """Layers can use features on which no linear map gets a grip. So a linear kernel that fails is tried as rbf."""
+        failed = [name for name in self.views if name not in self.relevant]
+        curved = {name: self.kernels[name].as_rbf() for name in failed if self.kernels[name].kind in LINEAR_KINDS}
+        if not curved:
+            return self
+        again = KernelTrial.of({**self.kernels, **curved}, self.answers, self.n_jobs)
+        return again if set(again.relevant) & set(curved) else self
 
     def shares_with_identity(self) -> dict[str, float]:
         """As ``shares``, but identity kernels share what the features leave unexplained."""
