@@ -14,6 +14,7 @@ import numba
 from threadpoolctl import ThreadpoolController
 
 from poe.support.checks import require_workers
+from poe.support.cluster import run_on_cluster
 
 Result = TypeVar("Result")
 _this_thread = threading.local()
@@ -50,14 +51,16 @@ def run_jobs(
     with one_blas_thread():
         if serial or len(arguments) == 1 or getattr(_this_thread, "in_job", False):
             return [job(*each) for each in arguments]
-        on_cluster = type(joblib.parallel.get_active_backend()[0]).__name__ == "DaskDistributedBackend"
-        if brief and not on_cluster:
-            jobs = [partial(job, *each) for each in arguments]
+        # As arguments, arrays would be parked on one Dask worker and lost with it. Bound to a job, they go with it.
+        jobs = [partial(job, *each) for each in arguments]
+        backend = joblib.parallel.get_active_backend()[0]
+        if type(backend).__name__ == "DaskDistributedBackend":
+            at_once = n_jobs if n_jobs and n_jobs > 0 else None
+            return run_on_cluster(backend, [partial(_as_job, each) for each in jobs], at_once)
+        if brief:
             return run_chunks(lambda number: _as_job(jobs[number], nullcontext), len(jobs), thread_count(n_jobs))
-        parallel = joblib.Parallel(-1 if on_cluster else thread_count(n_jobs), prefer="threads")
-        # As arguments, arrays would be parked on one Dask worker and lost with it. Bound to the job, they travel with
-        # it.
-        return list(parallel(joblib.delayed(_as_job)(partial(job, *each)) for each in arguments))
+        parallel = joblib.Parallel(thread_count(n_jobs), prefer="threads")
+        return list(parallel(joblib.delayed(_as_job)(each) for each in jobs))
 
 
 def run_chunks(work: Callable[[int], Result], n_chunks: int, threads: int) -> list[Result]:
