@@ -84,6 +84,7 @@ class Design(NamedTuple):
 
 
 DESIGNS = {
+    "15 items": Design(15, 600, (0.2, 0.2)),
     "30 items": Design(30, 1000),
     "100 items": Design(100, 3000),
     "100 items, one kernel better": Design(100, 3000, (0.3, 1.0)),

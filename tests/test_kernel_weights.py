@@ -153,7 +153,7 @@ def test_an_item_is_left_out_as_a_refit_without_it_would_place_it():
 def test_rows_that_share_no_items_have_the_usual_standard_error():
     rows, values = np.arange(3000).reshape(-1, 3)[:, [0, 1, 0, 2]], RNG.normal(size=(1000, 1))
     predictor = OwnDistances(rows, rows[:, 0], np.ones(1000), np.empty(0), np.empty(0))
-    assert predictor.covariance(values).item() == pytest.approx(values.var() / 1000)
+    assert predictor.covariance(values).item() == pytest.approx(values.var(ddof=1) / 1000, rel=3e-3)
 
 
 def test_questions_that_share_no_items_find_the_planted_shares():

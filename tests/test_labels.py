@@ -102,7 +102,9 @@ def test_the_commands_learn_a_space_from_labels(tmp_path, monkeypatch):
         pd.DataFrame(values, classes.index).add_prefix("f").to_csv(f"{name}.csv")
     assert "--kind labels" in run("fit", "labels.csv", status=2).stderr
     study = "labels.csv", "--kind", "labels", "--features", "telling=telling.csv", "--features", "junk=junk.csv"
-    summary = facts("fit", *study, "--replicates", 0)
+    summary = facts("fit", *study)
+    assert summary["bootstrap"] is None
+    assert summary["default_fit"] is None
     assert summary["kernel_weights"] == {"telling": 1, "junk": 0}
     assert summary["new_item_accuracy"] > 0.95
     assert summary["verdict"]["grade"] == "sound"

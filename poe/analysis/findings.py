@@ -101,7 +101,9 @@ def investigate(
     sample = describe_sample(answers)
     if scores and not is_direct and (n_tested := len(scores.folds.tests)) < N_FOLDS:
         sample += f" Held-out accuracy is from {n_tested} of the {N_FOLDS} folds, as each fit is costly."
-    rival = _rival(default, model, answers, scores, seed, n_jobs) if scores and default not in (model, None) else None
+    # Labels imply every held-out row and have no noise, so neither a rival nor resampling says anything of them.
+    has_rival = default not in (model, None) and not answers.are_labels
+    rival = _rival(default, model, answers, scores, seed, n_jobs) if scores and has_rival else None
     new_items = None
     if takes_features(model) and share_no_items(answers):
         sample += " The questions share no items, so that is the accuracy for unseen items."
@@ -116,7 +118,7 @@ def investigate(
     regions = _regions(model, answers, held_out is not None, n_replicates, reductions, n_jobs, seed)
     # A map without regions is judged by those of the default fit, which say how well the answers fix any map.
     checked: Any = regions
-    if checked is None and held_out and default is not None and default.has_structure_:
+    if checked is None and held_out and default is not None and default.has_structure_ and not answers.are_labels:
         checked = posterior(default, answers, n_jobs=n_jobs, random_state=seed)
     is_checked = checked and held_out and (takes_features(model) or not has_unlinked_groups(audit))
     halves = compare_halves(checked, answers, seed, n_jobs) if is_checked else None
@@ -178,7 +180,7 @@ def _regions(
     n_jobs: int | None,
     seed: int,
 ) -> Bootstrap | None:
-    if method_of(model).without_regions and not n_replicates:
+    if (method_of(model).without_regions or answers.are_labels) and not n_replicates:
         return None
     if n_replicates is None and has_posterior(model) and is_tested:
         return posterior(model, answers, n_jobs=n_jobs, random_state=seed)

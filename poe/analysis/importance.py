@@ -93,7 +93,7 @@ def importance_of(
             sentences = [*contest.ranking(), *_on_copies(trial)]
     if trial.junk:
         noun = "kernel" if len(trial.junk) == 1 else "kernels"
-        sentences.append(f"The {noun} {_joined(trial.junk, 'and')} did no better than chance.")
+        sentences.append(f"The {noun} {_joined(trial.junk)} did no better than chance.")
     if trial.is_possible and len(trial.relevant) < len(trial.views) and len(trial.places) < _FEW_ITEMS:
         sentences.append(f"With only {len(trial.places)} items, a useful kernel can fail that test.")
     for name, view in trial.views.items():
@@ -138,13 +138,12 @@ class _Contest:
         first = int(np.argmin([self.whole.mean(each)[0] for each in self.without]))
         others = [number for number in range(len(self.names)) if number != first]
         behind = [self.names[other] for other in others if self._outdoes(first, other)]
-        level = [self.names[other] for other in others if self.names[other] not in behind]
         sentences = []
         if behind:
-            sentences.append(f"The kernel {self.names[first]} matters more than {_joined(behind, 'and')}.")
-        if level:
-            claim = f"the kernel {self.names[first]} matters more than {_joined(level, 'or')}"
-            sentences.append(f"These answers cannot show whether {claim}.")
+            sentences.append(f"The kernel {self.names[first]} matters more than {_joined(behind)}.")
+        if len(behind) < len(others):
+            equals = [name for name in self.names if name not in behind]
+            sentences.append(f"These answers cannot show which of the kernels {_joined(equals)} matters most.")
         return sentences
 
     def _outdoes(self, first: int, other: int) -> bool:
@@ -168,12 +167,12 @@ def _on_copies(trial: KernelTrial) -> list[str]:
     n_sets, sets = connected_components(alignments > _COPIES)
     names = [[name for name, own in zip(trial.relevant, sets) if own == number] for number in range(n_sets)]
     return [
-        f"The kernels {_joined(same, 'and')} are much alike, so each may gain little beside the rest."
+        f"The kernels {_joined(same)} are much alike, so each may gain little beside the rest."
         for same in names
         if len(same) > 1
     ]
 
 
-def _joined(names: list[str], word: str) -> str:
+def _joined(names: list[str]) -> str:
     *most, last = map(str, names)
-    return f"{', '.join(most)} {word} {last}" if most else last
+    return f"{', '.join(most)} and {last}" if most else last

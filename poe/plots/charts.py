@@ -251,7 +251,7 @@ def plot_kernel_weights(model: Any, ax: Axes | None = None) -> Axes:
     name_ticks(ax.yaxis, table.index)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     title = "Weight, with its 95% interval over items" if has_intervals else _title_of_weights(model)
-    ax.set(xlabel=title, xlim=(0, 1.12), xticks=np.linspace(0, 1, 6))
+    ax.set(xlabel=title, xlim=(0, 1.12), xticks=np.linspace(0, 1, 5))
     return ax
 
 

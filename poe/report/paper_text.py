@@ -215,6 +215,8 @@ def _convex_problem(summary: dict[str, Any]) -> str:
 def _accuracy(findings: Findings, summary: dict[str, Any]) -> list[str]:
     held, audit, sentences = findings.held_out, findings.audit, []
     by_row, several = leads_by_row(findings, summary), has_several_rows_each(summary)
+    if findings.answers.are_labels:  # The other triplets imply any that is held out.
+        return _on_new_items(findings)
     if held:
         if by_row:
             text = (
@@ -250,11 +252,7 @@ def _accuracy(findings: Findings, summary: dict[str, Any]) -> list[str]:
         sentences.append("The questions were mostly about neighbours, so that accuracy does not test the wider layout.")
     if gain := large_rater_gain(findings):
         sentences.append(f"Raters differed: a view for each predicted {100 * gain:.1f} points more of the comparisons.")
-    if findings.new_items:
-        sentences.append(
-            f"With items held out and placed by their features, the map predicted {findings.new_items.accuracy:.1%} "
-            "of the comparisons in which the reference was such an item."
-        )
+    sentences += _on_new_items(findings)
     if ceiling := audit.noise_ceiling:
         whole = (
             f"{audit.whole_ceiling} of whole answers, and at " if several and not by_row and audit.whole_ceiling else ""
@@ -262,6 +260,15 @@ def _accuracy(findings: Findings, summary: dict[str, Any]) -> list[str]:
         scope = " of such comparisons" * several + ", for a model that does not know the rater" * _is_by_rater(summary)
         sentences.append(f"Repeated questions put the noise ceiling at {whole}{ceiling}{scope}.")
     return sentences
+
+
+def _on_new_items(findings: Findings) -> list[str]:
+    if not findings.new_items:
+        return []
+    return [
+        f"With items held out and placed by their features, the map predicted {findings.new_items.accuracy:.1%} "
+        "of the comparisons in which the reference was such an item."
+    ]
 
 
 def _uncertainty(findings: Findings, summary: dict[str, Any]) -> list[str]:
@@ -316,7 +323,7 @@ def dimension_span(findings: Findings, summary: dict[str, Any]) -> tuple[int, in
     applies = (
         findings.audit.has_structure and not method_of(findings.model).without_regions and not _is_by_rater(summary)
     )
-    return findings.audit.dimension_range if applies else None
+    return findings.audit.dimension_range if applies and not findings.answers.are_labels else None
 
 
 def _is_by_rater(summary: dict[str, Any]) -> bool:

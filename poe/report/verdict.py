@@ -116,7 +116,7 @@ def _accuracy(findings: Findings, summary: dict[str, Any]) -> str:
 
 def _of_design(findings: Findings) -> Iterator[_Finding]:
     """Features link items that the questions do not."""
-    design = findings.audit.design
+    design = None if findings.answers.are_labels else findings.audit.design
     if design and (design.leaves_the_map_open or design.is_local) and not takes_features(findings.model):
         yield _Finding(design.in_words(), design.leaves_the_map_open)
 

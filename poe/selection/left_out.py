@@ -24,6 +24,7 @@ _MOST_ITEMS = 1000  # To regress on. The cost grows with the cube.
 _MOST_ROWS = 30_000
 _DIMENSION = 16  # Of the map without features. Its penalty flattens the axes that are not needed.
 _LEAST_RIDGE = 1e-3
+_MOST_HIDDEN = 0.75
 _BOTH_ROLES = 2  # An item is named in rows, and also helps to place the others. So its luck counts twice.
 _STEADYING = 0.1  # The weight of the own distances beside a regression. benchmarks/kernel_weights.py has the designs.
 _FIRST_RIDGE, _FIRST_SLOPE = 0.3, 3.0
@@ -59,7 +60,9 @@ class Predictor:
         of_left_out = _positive_part(self._between_pairs(terms, *self._groups_by_left_out))
         of_others = _positive_part(self._between_pairs(terms, *self._groups_by_any) - of_left_out)
         of_pairs = _products(_groups(self._closer_pairs[:, None]) @ terms)
-        return np.outer(sizes, sizes) * (of_pairs + _BOTH_ROLES * (of_left_out + of_others))
+        # Each item's rows are measured from a mean that they helped to make, which hides this share of the variance.
+        hidden = min(float(np.sum((self._groups_by_any[0] @ shares) ** 2)), _MOST_HIDDEN)
+        return np.outer(sizes, sizes) * (of_pairs + _BOTH_ROLES * (of_left_out + of_others)) / (1 - hidden)
 
     def freedom(self, values: np.ndarray) -> float:
         """Satterthwaite's degrees of freedom for that variance, which are few if a few items make most of it."""
