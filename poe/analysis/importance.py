@@ -97,7 +97,7 @@ def importance_of(
     if trial.is_possible and len(trial.relevant) < len(trial.views) and len(trial.places) < _FEW_ITEMS:
         sentences.append(f"With only {len(trial.places)} items, a useful kernel can fail that test.")
     for name, view in trial.views.items():
-        if n_lacking := np.count_nonzero(view.unknown):
+        if n_lacking := int(np.count_nonzero(view.unknown)):
             sentences.append(f"The kernel {name} lacks {counted(n_lacking, 'item')}, which counts against it.")
     table.attrs["conclusion"] = " ".join(sentences)
     return table
