@@ -166,6 +166,19 @@ def test_questions_that_share_no_items_find_the_planted_shares():
     assert found["weight"]["junk"] == 0
 
 
+def test_a_kernel_that_needs_learning_is_measured_beside_one_that_is_exact():
+    trial = KernelTrial.of({"exact": poe.Kernel(TRUTH, "linear", standardize=False), "weak": GOOD["weak"]}, ANSWERS, 1)
+    trial.relevance["weak"] = trial.relevance["weak"]._replace(is_ready=False)
+    assert trial.judgment.measures_every_kernel
+    assert trial.shares["exact"] > 0.9
+
+
+def test_a_kernel_whose_items_never_meet_gets_no_weight():
+    rows = ANSWERS.quadruplets
+    apart = ANSWERS[(rows[:, [0, 1, 3]] < 5).sum(axis=1) < 3]
+    assert weights_of(GOOD | {"few": poe.Kernel(TRUTH[:5])}, apart)["few"] == 0
+
+
 def test_too_few_answers_leave_the_intervals_unknown():
     found = poe.kernel_importance(GOOD, ANSWERS[:12])
     assert found.drop(columns="weight").isna().all(axis=None)

@@ -33,14 +33,16 @@ def for_terminal(summary: dict[str, Any]) -> list[str]:
 
 def for_paper(summary: dict[str, Any]) -> str:
     sentences = []
-    if rows := importance_rows(summary):
+    rows = importance_rows(summary)
+    if rows and not all(gain for _, _, gain in rows):  # Nothing was measured, as the conclusion will say.
+        sentences.append(f"The kernel weights were: {', '.join(f'{name} {weight}' for name, weight, _ in rows)}.")
+    elif rows:
         if summary["settings"].get("combine") == "separate" or "free_share" in summary:
             sentences.append("We judged the kernels in an analysis apart from the map.")
         sentences.append(f"{_METHOD}: {', '.join(f'{name} {weight}' for name, weight, _ in rows)}.")
         figures = summary["kernel_importance"]["kernels"]
-        losses = [f"{gain} without {name}" for name, _, gain in rows if figures[name]["weight"] and gain]
-        if losses:
-            sentences.append(f"In points, accuracy on left-out items fell by {', by '.join(losses)}.")
+        losses = [f"{gain} without {name}" for name, _, gain in rows if figures[name]["weight"]]
+        sentences.append(f"In points, accuracy on left-out items fell by {', by '.join(losses)}.")
     return " ".join(filter(None, [*sentences, conclusion(summary), own_shares(summary)]))
 
 

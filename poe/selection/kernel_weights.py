@@ -101,7 +101,7 @@ class Judgment(NamedTuple):
 
 
 def judge(regression: Regression | None, own: OwnDistances | None, n_kernels: int) -> Judgment | None:
-    """By whichever predictor does better. None if neither beats guessing."""
+    """By whichever predictor does better, of those that measure every kernel. None if neither beats guessing."""
     found = []
     if own:
         by_own = Weighing.even(own, n_kernels).best()
@@ -111,7 +111,7 @@ def judge(regression: Regression | None, own: OwnDistances | None, n_kernels: in
         parameters = np.append(fitted.parameters[: n_kernels + 2], fitted.parameters[-1])
         found.append(Judgment(fitted, Weighing(regression, parameters, n_kernels)))
     found = [each for each in found if shows_structure(*each.scored.mean(each.scored.correct))]
-    return min(found, key=lambda each: each.scored.log_loss, default=None)
+    return min(found, key=lambda each: (not each.measures_every_kernel, each.scored.log_loss), default=None)
 
 
 def chances_by_own_distances(views: list[View], rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
