@@ -178,5 +178,5 @@ class _Quadratic:
         gradient = self.gradient + shift
         target = self.root @ self.centre[self.free] - linalg.solve_triangular(self.root, gradient, trans="T")
         parameters = self.centre.copy()
-        parameters[self.free] = optimize.lsq_linear(self.root, target, (0, np.inf), method="bvls", tol=1e-14).x
-        return parameters.clip(0)
+        parameters[self.free] = optimize.nnls(self.root, target)[0]
+        return parameters
