@@ -8,7 +8,7 @@ from joblib import Parallel, delayed
 
 import poe
 from benchmarks import studies
-from benchmarks.harness import table, timed
+from benchmarks.harness import table
 from poe.estimators.recipes import map_of
 from poe.solvers.geometry import accuracy
 
@@ -33,13 +33,13 @@ def sample(answers, size, seed):
 
 
 def _unseen(model, train, test, listeners):
-    """Accuracy by row from both views and from listeners alone, and the seconds of the fit."""
-    model, seconds = timed(model.fit, train)
+    """Accuracy by row from both views and from listeners alone."""
+    model.fit(train)
     warnings.simplefilter("ignore")
     new = np.setdiff1d(test.items[test.quadruplets[:, 0]], train.items[np.unique(train.quadruplets)])
     points = map_of(model).over(test).points.copy()
     points[pd.Index(test.items).get_indexer(new)] = model.transform({"listeners": listeners.loc[new]})
-    return model.score(test), accuracy(points, test.quadruplets, test.weights), seconds
+    return model.score(test), accuracy(points, test.quadruplets, test.weights)
 
 
 def new_artists():
@@ -47,18 +47,16 @@ def new_artists():
     listeners, splits = poe.read_features(studies.DATA / "aset400/listeners.csv"), list(folds.split_answers(answers))
     models = {
         "`MKPOE`": poe.MKPOE(kernels, random_state=0),
-        '`MKPOE(combine="separate", loss="hinge")`': poe.MKPOE(
-            kernels, combine="separate", loss="hinge", random_state=0
-        ),
-        "`OrdinalEmbedding(kernels=...)`": poe.OrdinalEmbedding(kernels=kernels, random_state=0, n_jobs=1),
-        "`OENN(kernels=...)`": poe.OENN(kernels=kernels, random_state=0),
+        "the papers' problem": poe.MKPOE(kernels, combine="separate", loss="hinge", random_state=0),
+        "`OrdinalEmbedding`": poe.OrdinalEmbedding(kernels=kernels, random_state=0, n_jobs=1),
+        "`OENN`": poe.OENN(kernels=kernels, random_state=0),
     }
     rows, means = [], []
     for name, model in models.items():
         scores = in_parallel(_unseen, [(model, *split, listeners) for split in splits])
         means.append(scores.mean(axis=0))
-        error = scores[:, 0].std(ddof=1) / np.sqrt(len(scores))
-        rows.append((name, f"{means[-1][0]:.3f} ± {error:.3f}", f"{means[-1][1]:.3f}", f"{means[-1][2]:.1f}"))
+        error = scores[:, 1].std(ddof=1) / np.sqrt(len(scores))
+        rows.append((name, f"{means[-1][1]:.3f} ± {error:.3f}"))
     check("MKPOE", means[0][0], SUM)
     check("OrdinalEmbedding", means[2][0], ORDINAL)
     check("OENN", means[-1][0], NETWORK)
@@ -66,7 +64,7 @@ def new_artists():
     flat = poe.MKPOE(kernels, n_components=2, missing="drop", random_state=0).fit(answers).score(answers)
     check("MK-POE in two dimensions", flat, TWO_AXES)
     return (
-        table(["Model", "Tags and listeners", "Placed by listeners alone", "Seconds a fit"], rows)
+        table(["Model", "Placed by listeners alone"], rows)
         + f"\n\nFitted to all the artists in two dimensions, `MKPOE` meets {flat:.3f} of its training rows."
     )
 
