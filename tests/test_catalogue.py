@@ -105,7 +105,7 @@ def test_keep_mixes_the_two_squared_distances(one_view, keep):
 
     (learnt, native), (usual_learnt, usual_native) = squares(new), np.mean(squares(known), axis=1)
     expected = (1 - keep) * learnt + keep * native * usual_learnt / usual_native
-    np.testing.assert_allclose(pdist(one_view.to_linear(keep)(new), "sqeuclidean"), expected, rtol=1e-6, atol=1e-9)
+    assert pdist(one_view.to_linear(keep)(new), "sqeuclidean") == pytest.approx(expected, rel=1e-6, abs=1e-9)
 
 
 def test_under_keep_the_views_count_equally_whatever_their_units(two_views):
