@@ -195,9 +195,8 @@ def _from_labels(
         test.require_all_met(table.label)
     if listed:
         paths = paths.set_axis(names_by_id(paths.index.to_numpy(), listed, first_id))
-    paths = paths.iloc[
-        np.argsort(naming.encode(paths.index.to_numpy())[1])
-    ]  # So the order of the rows does not matter.
+    _, places = naming.encode(paths.index.to_numpy())
+    paths = paths.iloc[np.argsort(places)]  # So the order of the rows does not matter.
     try:
         answers = Comparisons.from_taxonomy(paths, max_rows=_MOST_FROM_LABELS, random_state=0)
     except ValueError as error:
