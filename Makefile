@@ -29,9 +29,10 @@ docs: .venv/installed-dev
 benchmarks: .venv/installed-dev
 	$(BIN)/python -m benchmarks
 
-# Nothing is installed, so that it runs on a host with no network. PYTHON needs torch and numpy.
+# Nothing is installed, so that it runs on a host with no network.
+# PYTHON needs torch, numba, pandas and scikit-learn.
 gpu:
-	$(PYTHON) -m benchmarks.gpu $(ARGS)
+	PYTHONPATH=graphs:kernels:$$PYTHONPATH $(PYTHON) -m benchmarks.gpu $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

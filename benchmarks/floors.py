@@ -10,7 +10,8 @@ import poe
 from benchmarks import studies
 from benchmarks.harness import table, timed
 from benchmarks.mkpoe import problem_of
-from poe.model.objective import Observations, Setting
+from poe.model.objective import Setting
+from poe.model.observations import Observations
 from poe.solvers.convex import low_rank
 from poe.solvers.direct import stochastic
 from poe_graphs import cycles
@@ -80,7 +81,7 @@ def floors():
         )
 
         poe.OENN(2, max_iter=1).fit(train[:99])
-        with mock.patch("poe.solvers.devices.quickest_precision", return_value=torch.float32):
+        with mock.patch("poe.compute.torch_device.quickest_precision", return_value=torch.float32):
             seconds = poe.OENN(2, device="cpu", alpha=0, width=200, max_iter=40).fit(train).solve_report_.seconds
         floor = 40 * 10_000 * 16 * 200**2 * per_flop
         rows.append(("Forty OENN steps in float32, 10,000 items", seconds, floor, "its layers' matrix products"))

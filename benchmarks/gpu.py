@@ -1,23 +1,22 @@
-"""Check and time OENN on a GPU. It runs from a checkout, and needs only torch and numpy.
+"""Check and time every solver on a GPU. It runs from a checkout, and needs none of the general solvers or the readers.
 
 The exit status is 0 if everything passes, 1 if something fails, and 2 if the device cannot be used.
 """
 
 import argparse
 import sys
-import time
 import traceback
+import warnings
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from benchmarks import gpu_checks, harness
-from poe.solvers.devices import choose_device
+from benchmarks import gpu_checks, gpu_solver_checks, gpu_targets, harness
+from poe.compute.torch_device import TorchDevice, working_device
 
-# The pass mark: 100,000 items reach 5% training error in 10 s on an H100.
-FULL_SIZE, ERROR_MARK, SECONDS_MARK, MARK_GPU = 100_000, 0.05, 10.0, "H100"
-CPU_SIZE = 200
+CPU_SIZE = 300
 
 
 class Row(NamedTuple):
@@ -26,88 +25,55 @@ class Row(NamedTuple):
     passed: bool
 
 
-def meets_pass_mark(hardware, n_items, seconds):
-    """``seconds`` is None if the error was never reached. Other hardware and other sizes have no time limit."""
-    if seconds is None:
-        return False
-    return seconds <= SECONDS_MARK or MARK_GPU not in hardware or n_items != FULL_SIZE
-
-
-def benchmark(device, n_items):
-    """Time one fit, with its set-up. The clock stands still while the training error is measured."""
-    train, test = gpu_checks.unit_square(n_items)
-    reached, paused = None, 0.0
-
-    def watch(points):
-        nonlocal reached, paused
-        now = time.perf_counter()
-        if reached is None and gpu_checks.error(points, train) <= ERROR_MARK:
-            reached = now - start - paused
-        paused += time.perf_counter() - now
-
-    start = time.perf_counter()
-    points, report = gpu_checks.fit(train, n_items, device, callback=watch)
-    seconds = time.perf_counter() - start - paused
-    fitted, fresh = gpu_checks.error(points, train), gpu_checks.error(points, test)
-    if reached is None and fitted <= ERROR_MARK:  # Only while the step sizes fell.
-        reached = seconds
-    return [
-        Row(
-            f"{n_items:,} items, to a training error of {ERROR_MARK}",
-            "never reached" if reached is None else f"{reached:.1f} s",
-            meets_pass_mark(hardware_name(device), n_items, reached),
-        ),
-        Row(
-            f"{n_items:,} items, the whole fit",
-            f"training error {fitted:.3f}, test error {fresh:.3f}, {report.iterations:,} epochs, {seconds:.1f} s",
-            fitted <= ERROR_MARK,
-        ),
-    ]
+def checks(on_cuda):
+    everywhere = gpu_checks.CHECKS | gpu_solver_checks.CHECKS
+    return everywhere | gpu_checks.CUDA_CHECKS | gpu_solver_checks.CUDA_CHECKS if on_cuda else everywhere
 
 
 def run(device, n_items):
-    """The checks come first, so the benchmark does not time the device's start. One failure stops nothing else."""
+    """One failure stops nothing else."""
+    works = [(name, partial(check, device)) for name, check in checks(device.type == "cuda").items()]
+    for target in gpu_targets.TARGETS:
+        name = f"{target.work}, {gpu_targets.size_of(target, n_items):,} items"
+        works.append((name, partial(gpu_targets.measure, target, TorchDevice(device).name, hardware(device), n_items)))
+    if gpu_targets.has_pymde():
+        works.append((f"PyMDE, the dimension given, {n_items:,} items", partial(gpu_targets.pymde, device, n_items)))
     rows = []
-    for name, check in (gpu_checks.CHECKS | (gpu_checks.CUDA_CHECKS if device.type == "cuda" else {})).items():
+    for name, work in works:
         try:
-            rows.append(Row(name, *check(device)))
+            rows.append(Row(name, *work()))
         except Exception as error:
-            rows.append(crashed(name, error))
-    try:
-        rows += benchmark(device, n_items)
-    except Exception as error:
-        rows.append(crashed(f"{n_items:,} items", error))
+            traceback.print_exception(error)
+            rows.append(Row(name, type(error).__name__, False))
+        print(f"{name}: {rows[-1].measured}", file=sys.stderr, flush=True)
     return rows
 
 
-def crashed(work, error):
-    traceback.print_exception(error)
-    return Row(work, type(error).__name__, False)
-
-
-def hardware_name(device):
+def hardware(device):
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
 
 
 def format_rows(rows, device):
     cells = [(row.work, row.measured if row.passed else f"**failed**: {row.measured}") for row in rows]
-    setting = f"{hardware_name(device)}, torch {torch.__version__}, numpy {np.__version__}."
+    setting = f"{hardware(device)}, torch {torch.__version__}, numpy {np.__version__}."
     return f"{harness.table(['Work', 'Measured'], cells)}\n\n{setting}"
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__)
-    parser.add_argument("--device", default="cuda", help="a torch device; by default, cuda")
-    parser.add_argument("--items", type=int, help=f"by default, {FULL_SIZE:,} on a GPU and {CPU_SIZE} on the CPU")
+    parser.add_argument("--device", default="cuda", help="cuda, cuda:1 and so on, or torch-cpu; by default, cuda")
+    sizes = f"by default, {gpu_targets.FULL_SIZE:,} on a GPU and {CPU_SIZE} on the CPU"
+    parser.add_argument("--items", type=int, help=sizes)
     given = parser.parse_args(arguments)
-    if given.items is not None and given.items < 3:
-        parser.error("--items must be at least 3")
+    if given.items is not None and given.items < 100:
+        parser.error("--items must be at least 100")
     try:
-        device = choose_device(given.device)
+        device = working_device(given.device)
     except ValueError as error:
-        print(f"Nothing was run: {error}\nTo run the same code without a GPU, add --device cpu.", file=sys.stderr)
+        print(f"Nothing was run: {error}\nTo run the same code without a GPU, add --device torch-cpu.", file=sys.stderr)
         return 2
-    rows = run(device, given.items or (CPU_SIZE if device.type == "cpu" else FULL_SIZE))
+    with warnings.catch_warnings(action="ignore"):
+        rows = run(device, given.items or (CPU_SIZE if device.type == "cpu" else gpu_targets.FULL_SIZE))
     print(format_rows(rows, device))
     if failed := [row.work for row in rows if not row.passed]:
         print(f"Failed: {'; '.join(failed)}.", file=sys.stderr)

@@ -1,6 +1,6 @@
 """Checks of OENN's solver on one device, for both `python -m benchmarks.gpu` and pytest.
 
-Each takes a torch device, and returns what it found and whether that passes. They need only torch and numpy.
+Each takes a torch device, and returns what it found and whether that passes.
 """
 
 from functools import partial
@@ -9,7 +9,9 @@ from unittest import mock
 import numpy as np
 import torch
 
-from poe.solvers import devices, network
+from poe.compute import torch_device
+from poe.compute.devices import CPU
+from poe.solvers import network
 from poe.solvers.network_design import NetworkDesign, draw_codes
 from poe.solvers.network_weights import Network
 
@@ -38,14 +40,26 @@ def unit_square(n_items):
     return simulate(points, int(2 * n_items * np.log2(n_items)), seed=1), simulate(points, 100_000, seed=2)
 
 
+def rows_on(device):
+    """As in the estimator: the compiled loops on the CPU, and the pair operator's torch code elsewhere."""
+    return CPU if device.type == "cpu" else torch_device.TorchDevice(device)
+
+
 def fit(rows, n_items, device, *, codes="random", callback=None, **settings):
-    """The points and the report of ``poe.OENN(2, alpha=0, random_state=0)``, without the estimator's libraries."""
+    """The points and the report of ``poe.OENN(2, alpha=0, random_state=0)``."""
     design = NetworkDesign.choose(n_items, inputs=codes, optimizer=settings.get("optimizer", "muon"))
     rng = np.random.default_rng(0)
     inputs = draw_codes(codes, n_items, design.n_inputs, int(rng.integers(2**63)))
-    return network.train(design, inputs, rows, np.ones(len(rows)), network.Settings(**settings), device, rng, callback)[
-        1:
-    ]
+    return network.train(
+        design,
+        inputs,
+        rows,
+        np.ones(len(rows)),
+        network.Settings(**settings, rows_on=rows_on(device)),
+        device,
+        rng,
+        callback,
+    )[1:]
 
 
 def small_training(device, inputs="random", batch_size=200, **settings):
@@ -54,7 +68,7 @@ def small_training(device, inputs="random", batch_size=200, **settings):
     codes = rng.standard_normal((200, 4))
     start = Network.at_random(design.layer_sizes(), rng, with_linear_path=design.has_features)
     rows = simulate(codes, 2000, seed=1)
-    given = network.Settings(stiffness=np.full((2000, 2), 0.025), **settings)
+    given = network.Settings(stiffness=np.full((2000, 2), 0.025), rows_on=rows_on(device), **settings)
     return network.Training(start, design, codes, rows, np.ones(2000), given, device, rng)
 
 
@@ -87,13 +101,14 @@ def leaves_global_state(device):
         }
 
     before = state()
-    fit(unit_square(20)[0], 20, devices.choose_device(device), max_epochs=2)
+    fit(unit_square(20)[0], 20, torch_device.working_device(device), max_epochs=2)
     changed = [name for name, value in state().items() if value != before[name]]
     return f"changed: {', '.join(changed)}" if changed else "unchanged", not changed
 
 
 def epoch_does_not_wait(device):
     training = small_training(device)
+    training.run_epoch()  # The first builds the pairs' indexes.
     if device.type == "cuda":
         before = torch.cuda.get_sync_debug_mode()
         torch.cuda.set_sync_debug_mode("error")
@@ -121,7 +136,7 @@ def precision_costs_no_accuracy(device, n_items=2000):
     points = np.random.default_rng(0).random((n_items, 2))
     train, test = simulate(points, 66 * n_items, seed=1), simulate(points, 100_000, seed=2)
     quick, report = fit(train, n_items, device)
-    with mock.patch.object(devices, "quickest_precision", return_value=torch.float32):
+    with mock.patch.object(torch_device, "quickest_precision", return_value=torch.float32):
         exact = fit(train, n_items, device)[0]
     found = f"test error {error(quick, test):.4f} by {report.solver}, and {error(exact, test):.4f} all in float32"
     return found, error(quick, test) <= error(exact, test) + 0.002
@@ -138,12 +153,12 @@ def memory_is_within_the_estimate(device, n_items=50_000):
 
 
 def out_of_memory_is_recognised(device):
-    free, total = devices.free_gpu_memory(device), torch.cuda.get_device_properties(device).total_memory
+    free, total = torch_device.free_gpu_memory(device), torch.cuda.get_device_properties(device).total_memory
     try:
         torch.empty(100 * total, dtype=torch.uint8, device=device)
     except RuntimeError as failure:
         found = f"{type(failure).__name__}, with {free / 1e9:.1f} GB free"
-        return found, devices.is_out_of_memory(failure) and 0 < free <= total
+        return found, torch_device.is_out_of_memory(failure) and 0 < free <= total
     return "no error", False
 
 

@@ -11,6 +11,7 @@ import poe
 from benchmarks import studies
 from benchmarks.harness import isolated, table, targets, timed
 from poe.answers.coverage import compact
+from poe.compute.devices import CPU
 from poe.estimators.views import Views
 from poe.solvers.convex import conic, diagonal, low_rank
 
@@ -48,7 +49,7 @@ def artists():
 
 def problem_of(model, answers):
     """The arrays that a fitted model solved, so that each solver is timed on the solve alone."""
-    problem = model._problem(Views(model.kernels), compact(answers), np.random.default_rng(0))[1]
+    problem = model._problem(Views(model.kernels), compact(answers), np.random.default_rng(0), CPU)[1]
     return replace(problem, beta=model.beta_)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 import poe
-from benchmarks import gpu, release, studies
+from benchmarks import gpu, gpu_targets, release, studies
 from benchmarks.harness import isolated, release_python, table, targets, timed
 
 LEAST_RATIO, MOST_ERROR_GAINED, MOST_BEHIND = release.LEAST_RATIO, 0.002, 0.007  # Pass marks.
@@ -20,7 +20,7 @@ def on_cpu():
     )
     train, test = studies.unit_square(10_000)
     poe.OENN(2).fit(studies.unit_square(4000)[0])
-    with mock.patch("poe.solvers.devices.quickest_precision", return_value=torch.float32):
+    with mock.patch("poe.compute.torch_device.quickest_precision", return_value=torch.float32):
         model, exact = timed(poe.OENN(2, device="cpu", random_state=0).fit, train)
     return targets(
         (
@@ -80,4 +80,4 @@ def noisy():
 def on_gpu():
     if not torch.cuda.is_available():
         return None
-    return gpu.format_rows(gpu.run(torch.device("cuda"), gpu.FULL_SIZE), torch.device("cuda"))
+    return gpu.format_rows(gpu.run(torch.device("cuda"), gpu_targets.FULL_SIZE), torch.device("cuda"))

@@ -138,7 +138,7 @@ def speed():
     train, rows = studies.held_out("aset400")[0], []
     for loss in ("logistic", "hinge"):
         model = poe.POE(beta="auto", loss=loss, tol=1e-5, random_state=0).fit(train)
-        problem = replace(soft_problem(train, model.graph_, loss, "pairs", 2), beta=model.beta_)
+        problem = replace(soft_problem(train, model.graph_, loss, "pairs"), beta=model.beta_)
         given = problem, model.solve_report_.bound
         ours = loosest(by_low_rank, *given, (1e-1, 3e-2, 1e-2, 3e-3, 1e-3))[1]
         peers = {"SCS": loosest(by_scs, *given, (1e-1, 3e-2, 1e-2, 5e-3, 3e-3, 1e-3, 1e-4))}

@@ -50,7 +50,7 @@ def test_a_warning_keeps_its_advice():
 
 
 def run_out_of_memory():
-    with pytest.importorskip("poe.solvers.devices").explain_out_of_memory("cuda", "The job", REMEDY):
+    with pytest.importorskip("poe.compute.torch_device").explain_out_of_memory("cuda", "The job", REMEDY):
         raise RuntimeError("CUDA out of memory")
 
 

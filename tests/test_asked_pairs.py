@@ -14,7 +14,8 @@ from benchmarks.designs import KINDS, simulate
 from benchmarks.planted import Planted
 from poe.estimators.recipes import recipe_of
 from poe.model.asked_pairs import LOOSE, AskedPairs
-from poe.model.objective import Observations, Setting
+from poe.model.objective import Setting
+from poe.model.observations import Observations
 from poe.solvers.direct import graph_start
 from tests.designs import penalty_matrix
 from tests.test_saved_models import FIXTURES

@@ -11,7 +11,8 @@ from benchmarks.designs import KINDS, simulate
 from benchmarks.meanings import matched_correlations, planted
 from poe.estimators.recipes import held_out_figures
 from poe.model.noise import PowerLaw
-from poe.model.objective import Objective, Observations
+from poe.model.objective import Objective
+from poe.model.observations import Observations
 from poe.model.observers import DotObserver
 from poe.model.spaces import FreeSpace
 from poe.solvers import factorisation

@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 
 import poe
 from poe.cli import app
+from poe.compute.workers import run_jobs
 from poe.estimators.direct_recipe import DirectRecipe
-from poe.support.jobs import run_jobs
 
 distributed = pytest.importorskip("distributed")
 

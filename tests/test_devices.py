@@ -7,7 +7,7 @@ import pytest
 import poe
 from poe.solvers.network_design import NetworkDesign
 
-torch, devices = pytest.importorskip("torch"), pytest.importorskip("poe.solvers.devices")
+torch, devices = pytest.importorskip("torch"), pytest.importorskip("poe.compute.torch_device")
 GB = 10**9
 ANSWERS = [(1, 2, 3)]
 NO_KERNELS = RuntimeError("CUDA error: no kernel image is available for execution on the device\nCUDA kernel errors")
@@ -63,12 +63,12 @@ def job(request):
 
 
 def test_auto_takes_a_gpu_that_works(gpu, no_warnings):
-    assert devices.choose_device("auto").type == "cuda"
+    assert devices.working_device("auto").type == "cuda"
 
 
 def test_auto_takes_the_cpu_in_silence_where_there_is_no_gpu(monkeypatch, no_warnings):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert devices.choose_device("auto").type == "cpu"
+    assert devices.working_device("auto").type == "cpu"
 
 
 @pytest.mark.parametrize(("error", "message"), BROKEN)
@@ -77,8 +77,6 @@ def test_a_broken_gpu_is_refused_by_name_and_passed_over_by_auto(job, error, mes
     with pytest.raises(ValueError, match=f"^device must be .*{message}"):
         job("cuda")
     with pytest.warns(UserWarning, match=f"runs on the CPU.*{message}"):
-        # Adam looks for a real GPU too, once torch says that there is one.
-        monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
         job("auto")
 
 

@@ -5,11 +5,8 @@ import pytest
 
 import poe
 from benchmarks.designs import simulate
-from poe.answers.flattening import weighted_rows
-from poe.model import objective
+from poe.model import objective, observations
 from poe.selection import beta, search
-from poe.solvers import geometry
-from poe.solvers.direct import starts, stochastic
 
 
 @pytest.mark.parametrize(("dimension", "tried"), [(2, [1, 2, 3, 4, 5, 6, 8]), (5, [4, 5, 6, 8])])
@@ -24,7 +21,7 @@ def test_a_pruned_search_finds_the_planted_dimension_and_predicts_as_well(dimens
 
 
 @pytest.mark.parametrize("has_hub", [False, True])
-def test_stochastic_passes_unfold_noisy_answers_that_are_sorted_by_item(has_hub):
+def test_a_very_large_search_unfolds_noisy_answers_that_are_sorted_by_item(has_hub, monkeypatch):
     rng = np.random.default_rng(0)
     points, triplets = rng.normal(size=(2000, 3)), rng.integers(1, 2000, size=(60_000, 3))
     triplets[: 20_000 * has_hub, 1] = 0
@@ -32,10 +29,13 @@ def test_stochastic_passes_unfold_noisy_answers_that_are_sorted_by_item(has_hub)
     gaps = np.linalg.norm(points[triplets[:, :1]] - points[triplets[:, 1:]], axis=2) * rng.lognormal(
         0, 0.2, (60_000, 2)
     )
-    rows = np.where(gaps[:, :1] < gaps[:, 1:], triplets[:, [0, 1, 0, 2]], triplets[:, [0, 2, 0, 1]]).astype(np.int32)
-    found = stochastic.unfold(rows, np.ones(len(rows)), starts.at_random((2000, 8), rng), rng, 1)
-    test = weighted_rows(poe.datasets.simulate_answers(points, 20_000, random_state=1).questions)
-    assert geometry.accuracy(geometry.principal_axes(found)[:, :3], *test) > 0.8  # A cloud gets a half.
+    rows = np.where(gaps[:, :1] < gaps[:, 1:], triplets, triplets[:, [0, 2, 1]])
+    rows = rows[(rows != np.roll(rows, 1, axis=1)).all(axis=1)]
+    monkeypatch.setattr(search, "_VERY_MANY", 1000)
+    model = poe.OrdinalEmbedding(3, n_init=1, random_state=0).fit(
+        poe.Comparisons.from_triplets(rows, items=range(2000))
+    )
+    assert model.score(poe.datasets.simulate_answers(points, 20_000, random_state=1)) > 0.8  # A cloud gets a half.
 
 
 @pytest.mark.parametrize("kind", ["triplet", "odd", "tied ranking", "rating"])
@@ -46,12 +46,12 @@ def test_reading_a_large_map_in_cache_order_changes_no_value_or_gradient(kind, m
     questions = questions.with_counts(rng.uniform(0.5, 2, len(questions)))
 
     def value_and_gradient():
-        function = objective.Setting(2, 0.1).objective(objective.Observations(questions, 100, "logistic"))
+        function = objective.Setting(2, 0.1).objective(observations.Observations(questions, 100, "logistic"))
         return function(function.start(points))
 
-    monkeypatch.setattr(objective, "_FEW_ITEMS", 0)
+    monkeypatch.setattr(observations, "_FEW_ITEMS", 0)
     value, gradient = value_and_gradient()
-    monkeypatch.setattr(objective, "_MANY_ITEMS", 0)
+    monkeypatch.setattr(observations, "_MANY_ITEMS", 0)
     sorted_value, sorted_gradient = value_and_gradient()
     assert sorted_value == pytest.approx(value, rel=1e-6)
     assert sorted_gradient == pytest.approx(gradient, abs=1e-4)

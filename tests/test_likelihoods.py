@@ -12,12 +12,13 @@ from scipy.special import softmax
 import poe
 from benchmarks.designs import KINDS, simulate
 from poe.answers.questions import CHOICE, GRID, MOST_CENTRAL, ODD_ONE_OUT, PASSED_OVER, RANKING, RATING, Block
-from poe.model import primitives
+from poe.compute import primitives
 from poe.model.likelihoods.choice import Choice
 from poe.model.likelihoods.ranking import Ranking
 from poe.model.likelihoods.rating import Rating
 from poe.model.noise import PowerLaw
-from poe.model.objective import LOSSES, Observations, Setting
+from poe.model.objective import LOSSES, Setting
+from poe.model.observations import Observations
 from poe.model.observers import SharedObserver
 from poe.model.priors import Prior, View, Weights
 from poe.solvers.direct import lbfgs

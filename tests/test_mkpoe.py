@@ -237,7 +237,7 @@ def test_landmarks_stand_in_for_a_smooth_kernel_but_not_for_one_like_the_identit
 
 @pytest.mark.parametrize("depth", [4, 1], ids=["as it is", "when that misses axes"])
 def test_the_solver_proves_the_same_optimum_without_forming_the_dual(monkeypatch, depth):
-    monkeypatch.setattr("poe.solvers.convex.krylov._DEPTH", depth)
+    monkeypatch.setattr("poe.compute.krylov._DEPTH", depth)
     features = np.random.default_rng(0).normal(size=(2, 200, 8))
     answers = poe.datasets.simulate_answers(features[:, :, 0].T, 4000, noise=0.3, random_state=0)
     model = poe.MKPOE({name: poe.Kernel(each, "rbf") for name, each in zip("ab", features)}, beta=0.1, **PAPERS)

@@ -17,7 +17,8 @@ from benchmarks.designs import simulate
 from poe.asking import designs, gains
 from poe.asking.tasks import KINDS, Task
 from poe.datasets import simulate_answers
-from poe.model.objective import Observations, Setting
+from poe.model.objective import Setting
+from poe.model.observations import Observations
 from poe.uncertainty.precision import Precision
 
 POINTS = np.random.default_rng(0).normal(size=(30, 2))

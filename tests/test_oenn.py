@@ -20,7 +20,7 @@ from poe.solvers.network_weights import Network
 
 torch = pytest.importorskip("torch")
 
-from poe.solvers import muon, network  # noqa: E402
+from poe.solvers import network, optimisers  # noqa: E402
 from poe.solvers.network_module import EmbeddingNetwork  # noqa: E402
 
 simulate, CPU = poe.datasets.simulate_answers, torch.device("cpu")
@@ -72,14 +72,19 @@ def test_the_network_is_three_relu_layers_and_a_linear_one_in_numpy_and_in_torch
 def test_muons_step_has_the_gradients_singular_vectors_and_nearly_equal_values(shape):
     gradient = np.random.default_rng(0).normal(size=shape)
     left, _, right = np.linalg.svd(gradient, full_matrices=False)
-    values = left.T @ muon.orthogonalised(torch.tensor(gradient), torch.float32).numpy() @ right.T
+    values = left.T @ optimisers.orthogonalised(torch.tensor(gradient)[None], torch.float32)[0].numpy() @ right.T
     assert values == pytest.approx(np.diag(np.diag(values)), abs=1e-4)
     assert np.diag(values) == pytest.approx(1, abs=0.35)
 
 
 @pytest.mark.parametrize(
     ("n_items", "dimension", "inputs", "width"),
-    [(1000, 3, "binary", 120 + 2 * 3 * 10), (100, 2, "random", 64), (250_000, 4, "random", 1.5 * 1000)],
+    [
+        (1000, 3, "binary", 120 + 2 * 3 * 10),
+        (100, 2, "random", 64),
+        (10_000, 4, "random", 1.5 * 200),
+        (250_000, 4, "random", 23 * 64),
+    ],
 )
 def test_the_width_has_a_floor_and_then_grows_with_the_root_of_the_items(n_items, dimension, inputs, width):
     assert NetworkDesign.choose(n_items, dimension, inputs).layer_sizes()[1:] == [width, width, width, dimension]

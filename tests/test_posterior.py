@@ -13,7 +13,8 @@ from benchmarks.designs import KINDS, simulate
 from poe.answers.coverage import appearances
 from poe.datasets import simulate_answers
 from poe.model.information import Information
-from poe.model.objective import Observations, Setting
+from poe.model.objective import Setting
+from poe.model.observations import Observations
 from poe.uncertainty import precision
 from tests.test_cli import facts, run
 

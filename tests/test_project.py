@@ -20,7 +20,7 @@ from tests.test_cli import run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ORDER = """support saving answers model solvers selection estimators uncertainty asking analysis
+ORDER = """support compute saving answers model solvers selection estimators uncertainty asking analysis
 tables studies features loading datasets plots report cli __main__"""
 LAYERS = {name: place for place, name in enumerate(ORDER.split())}
 

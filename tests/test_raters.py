@@ -12,7 +12,8 @@ from benchmarks.designs import KINDS, simulate
 from benchmarks.people import TwoGroups, answers_of, group_findings, things_with_raters, with_shuffled_raters
 from poe.analysis.permutation import _step_down, least_p_value
 from poe.features.properties import read_groups
-from poe.model.objective import Observations, Setting
+from poe.model.objective import Setting
+from poe.model.observations import Observations
 from poe.model.rater_weights import RaterObjective
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")

@@ -5,9 +5,11 @@ import pytest
 
 import poe
 from benchmarks.designs import simulate
+from poe.compute import packing
 from poe.model import loops
 from poe.model.noise import PowerLaw
-from poe.model.objective import Observations, Setting
+from poe.model.objective import Setting
+from poe.model.observations import Observations
 from poe.model.observers import SharedObserver
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
@@ -59,4 +61,4 @@ def test_padding_adds_only_zeros(shape, dtype):
     points.flags.writeable = False
     seen = SharedObserver().pack(points)
     assert seen.dtype == dtype and np.array_equal(seen[:, : shape[1]], points) and not seen[:, shape[1] :].any()
-    assert not len(seen) or loops.aligned_zeros(seen, 16).ctypes.data % 64 == 0
+    assert not len(seen) or packing.zeros_like(seen).ctypes.data % 64 == 0

@@ -3,6 +3,7 @@
 import functools
 import tracemalloc
 from dataclasses import replace
+from unittest import mock
 
 import cvxpy as cp
 import numpy as np
@@ -15,13 +16,13 @@ from sklearn.exceptions import ConvergenceWarning
 import poe
 from benchmarks import planted, studies
 from benchmarks.designs import simulate
+from poe.compute.lanczos import lowest_eigenvalue_limit
 from poe.datasets import simulate_answers
 from poe.estimators.recipes import fit_without_warnings
 from poe.selection.beta import least_beta
 from poe.solvers.convex import certificate
 from poe.solvers.convex.certificate import certify
 from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution
-from poe.solvers.convex.lanczos import lowest_eigenvalue_limit
 from tests.designs import penalty_matrix
 from tests.test_cli import facts, run
 
@@ -66,7 +67,7 @@ def clarabel(answers, beta, loss, penalty="pairs"):
 
 
 def problem_of(answers, beta, loss, penalty="trace"):
-    problem = replace(KernelProblem.of(answers.graph(), [Identity(len(answers.items))], loss, 1, True), beta=beta)
+    problem = replace(KernelProblem.of(answers.graph(), [Identity(len(answers.items))], loss, True), beta=beta)
     if penalty == "trace":
         return problem
     return replace(problem, gamma=0.01, springs=-matrix_of(penalty, answers)[*problem.pairs.T])
@@ -171,18 +172,18 @@ def test_the_lanczos_limit_is_below_the_lowest_eigenvalue_and_near_it(seed, prec
     matrix = sparse.random_array((300, 300), density=0.02, rng=rng) + sparse.diags_array(rng.normal(size=300))
     matrix = sparse.csr_array(matrix + matrix.T)
     lowest = np.linalg.eigvalsh(matrix.toarray())[0]
-    assert lowest - 1.01 * precision <= lowest_eigenvalue_limit(matrix, precision) < lowest
+    assert lowest - 1.01 * precision <= lowest_eigenvalue_limit(matrix.dot, 300, precision) < lowest
 
 
 def test_the_lanczos_limit_allows_for_an_eigenvalue_that_it_has_not_reached():
     matrix = sparse.csr_array(sparse.diags_array(np.sqrt(np.linspace(0, 1, 200_000))))  # They are sparse near 0.
-    assert -0.2 < lowest_eigenvalue_limit(matrix, 0.2) < 0
+    assert -0.2 < lowest_eigenvalue_limit(matrix.dot, 200_000, 0.2) < 0
 
 
 @pytest.mark.parametrize("values", [[0, 0, 0], [-2, -2, -2], [-1, 0, 3]])
 def test_the_lanczos_limit_of_a_matrix_with_few_eigenvalues(values):
     matrix = sparse.csr_array(sparse.diags_array(np.repeat(values, 20).astype(float)))
-    assert lowest_eigenvalue_limit(matrix, 1e-3) == pytest.approx(min(values), abs=1.1e-3)
+    assert lowest_eigenvalue_limit(matrix.dot, 60, 1e-3) == pytest.approx(min(values), abs=1.1e-3)
 
 
 @losses
@@ -311,9 +312,18 @@ def test_a_loss_without_a_beta_changes_nothing_and_says_so():
     assert np.array_equal(model.embedding_, poe.POE(2, random_state=0).fit(TRAIN).embedding_)
 
 
+def test_memory_alone_limits_the_items(monkeypatch):
+    rows = np.arange(300_000).reshape(-1, 3)
+    monkeypatch.setattr("poe.support.checks.free_memory", lambda: 1e9)
+    with pytest.raises(poe.TooLargeError, match="Soft POE on 300,000 items needs about .* GB of memory"):
+        poe.POE(beta=0.1).fit(rows)
+    monkeypatch.setattr("poe.support.checks.free_memory", lambda: 1e11)
+    monkeypatch.setattr("poe.solvers.convex.low_rank.solve", mock.Mock(side_effect=RuntimeError("The solve began")))
+    with pytest.raises(RuntimeError, match="The solve began"):
+        poe.POE(beta=0.1).fit(rows)
+
+
 def test_past_the_limits_it_refuses():
-    with pytest.raises(poe.TooLargeError, match="200,001 items is past its limit of 200,000"):
-        poe.POE(beta=0.1).fit(np.arange(200_001).reshape(-1, 3))
     with pytest.raises(poe.TooLargeError, match="'scs' on 1,200 items"):
         poe.POE(beta="auto", solver="scs").fit(np.arange(1200).reshape(-1, 3))
 

@@ -20,7 +20,8 @@ from scipy.special import expit, logit, softmax
 import poe
 from poe.model.information import Information
 from poe.model.noise import PowerLaw
-from poe.model.objective import Objective, Observations, Setting
+from poe.model.objective import Objective, Setting
+from poe.model.observations import Observations
 from poe.model.observers import DotObserver
 from poe.model.priors import Prior, View, Weights
 from poe.model.rater_weights import RaterObjective
@@ -28,6 +29,7 @@ from poe.model.spaces import FreeSpace
 from poe.model.spread import beyond_curvature, spread_of
 from poe.solvers import geometry
 from poe.solvers.convex.certificate import best_stretch, certify
+from poe.solvers.convex.constraints import Constraints
 from poe.solvers.convex.kernel_problem import KernelProblem, Solution
 from poe.solvers.factorisation import Factoriser
 from poe.solvers.probit import Design
@@ -417,7 +419,7 @@ class Variant:
     @property
     def problem(self):
         cap = CAP if self.objective == "variance" else None
-        arrays = np.arange(N), PAIRS, EDGES, WEIGHTS, MARGINS
+        arrays = np.arange(N), Constraints(PAIRS, EDGES, N), WEIGHTS, MARGINS
         return KernelProblem(FACTORS, *arrays, diagonal=self.diagonal, gamma=self.gamma, beta=self.beta, cap=cap)
 
     def terms(self, Ws):
@@ -543,7 +545,7 @@ def test_the_gap_is_relative_to_the_larger_of_objective_and_bound(variant):
 
 
 def test_near_zero_the_variance_gap_is_relative_to_a_ten_thousandth_of_the_most_variance():
-    arrays = np.arange(N), PAIRS, EDGES, WEIGHTS, MARGINS
+    arrays = np.arange(N), Constraints(PAIRS, EDGES, N), WEIGHTS, MARGINS
     problem = KernelProblem(FACTORS, *arrays, diagonal=False, gamma=1e3, beta=1e-6, cap=CAP)
     proof = certify(problem, Solution([np.zeros((factor.shape[1], 1)) for factor in FACTORS], np.zeros(len(EDGES))))
     simplex = np.sqrt(CAP / 2) * CENTRING

@@ -16,7 +16,8 @@ from benchmarks.calibration import Design
 from poe.analysis import design
 from poe.analysis.halves import compare_halves
 from poe.answers.purposes import count_batches
-from poe.model.objective import Observations, Setting
+from poe.model.objective import Setting
+from poe.model.observations import Observations
 from poe.model.spread import spread_of
 from tests.test_cli import run
 

@@ -14,7 +14,7 @@ def compiled(
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Compile a function on first use, keep the result on disk, and release the GIL while it runs.
 
-    A compiled function may call only compiled functions of its own file: the cache does not see edits to others.
+    The cache sees edits to a function's own file alone. After editing one that others call, delete ``__pycache__``.
     A ``brief`` one keeps the GIL, since taking it back from another thread would last longer than the function does.
     """
     options = {

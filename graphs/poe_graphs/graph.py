@@ -1,5 +1,6 @@
 """The constraint graph that users see."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, Literal
@@ -9,7 +10,7 @@ import numpy as np
 from poe_graphs.cycles import keep_by_votes, keep_in_random_order, shortest_cycles
 from poe_graphs.edges import Edges, among_most_compared
 from poe_graphs.exact import keep_optimally
-from poe_graphs.numbering import number_edges, number_pairs
+from poe_graphs.numbering import NumberedRows, number_rows
 from poe_graphs.paths import edges_of_longest_path, longest_paths, redundant_edges
 
 if TYPE_CHECKING:
@@ -82,13 +83,20 @@ class ConstraintGraph:
 
     @classmethod
     def from_rows(
-        cls, items: np.ndarray, quadruplets: np.ndarray, weights: np.ndarray, margins: np.ndarray
+        cls,
+        items: np.ndarray,
+        quadruplets: np.ndarray,
+        weights: np.ndarray,
+        margins: np.ndarray,
+        numbering: Callable[[np.ndarray, int], NumberedRows] = number_rows,
     ) -> "ConstraintGraph":
-        voted = weights > 0
-        pairs, ends = number_pairs(quadruplets[voted], len(items))
-        edges, edge = number_edges(ends, len(pairs))
-        largest = np.zeros(len(edges))
-        np.maximum.at(largest, edge, margins[voted])
+        """Internal. Nearly all its time goes to sorting, which another ``numbering`` can do on a GPU."""
+        voted: Any = slice(None) if weights.all() else weights > 0
+        pairs, edges, edge = numbering(quadruplets[voted], len(items))
+        least = margins.min(initial=np.inf)
+        largest = np.full(len(edges), least, dtype=float)
+        if margins.max(initial=0) > least:
+            np.maximum.at(largest, edge, margins[voted])
         edge_of_row = np.full(len(weights), _NO_VOTE, dtype=np.int32)
         edge_of_row[voted] = edge
         return cls(items, pairs, edges, np.bincount(edge, weights[voted], len(edges)), largest, edge_of_row)

@@ -1,8 +1,23 @@
 """Number the distinct pairs and edges that rows name."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from poe_graphs.compiled import compiled
+
+
+class NumberedRows(NamedTuple):
+    """The distinct pairs and edges of some rows, both in order, and each row's position among the edges."""
+
+    pairs: np.ndarray
+    edges: np.ndarray
+    edge_of_row: np.ndarray
+
+
+def number_rows(quadruplets: np.ndarray, n_items: int) -> NumberedRows:
+    pairs, ends = number_pairs(quadruplets, n_items)
+    return NumberedRows(pairs, *number_edges(ends, len(pairs)))
 
 
 def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,10 +9,11 @@ from poe_kernels.fitting import (
     fit_feature_map,
     is_used_as_vectors,
 )
-from poe_kernels.functions import LINEAR_KINDS, Similarity, column_moments, project
+from poe_kernels.functions import BATCH, LINEAR_KINDS, Similarity, column_moments, project
 from poe_kernels.kernel import KINDS, Kernel
 
 __all__ = [
+    "BATCH",
     "KINDS",
     "LANDMARKS_FROM",
     "LINEAR_KINDS",

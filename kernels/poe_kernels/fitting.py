@@ -1,8 +1,8 @@
 """Factor a centred kernel as K = F F', and give the matching rows of F for new items."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,10 @@ LANDMARKS_FROM = 3000  # Past this many items, a kernel is approximated through 
 _LANDMARKS = 1000
 _WELL_COVERED = 0.75  # Of the variance of the other items, the share that landmarks must explain to be used early.
 _MOST_COLUMNS = 4096  # Of linear features that are used as they are. Wider ones are compared through a kernel.
+_MOST_SUMS = 16  # Partial sums of a matrix of products, each of which takes memory.
+Runner = Callable[
+    [Callable[[int], Any], int], list[Any]
+]  # It gives work(0), work(1)... up to a count, perhaps on threads.
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,15 +73,22 @@ def batches(values: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         yield {name: table[start : start + BATCH] for name, table in values.items()}
 
 
+def _in_turn(work: Callable[[int], Any], count: int) -> list[Any]:
+    return [work(number) for number in range(count)]
+
+
 def fit_feature_map(
-    terms: Mapping[str, tuple[float, Kernel]], rows: Mapping[str, np.ndarray], n_landmarks: int | None = None
+    terms: Mapping[str, tuple[float, Kernel]],
+    rows: Mapping[str, np.ndarray],
+    n_landmarks: int | None = None,
+    run: Runner = _in_turn,
 ) -> tuple[FeatureMap, np.ndarray, np.ndarray]:
     """Learn from the training items, which are ``rows`` of each term's features.
 
     Every term is scaled so that its centred trace is n - 1, as the identity's is. One of weight 0 is left out.
 
     Linear terms are exact at any size, and the others up to LANDMARKS_FROM items. With ``n_landmarks``, those go
-    through so many from that size on, if they explain the other items well.
+    through so many from that size on, if they explain the other items well. ``run`` shares out the batches of vectors.
 
     Returns
     -------
@@ -94,7 +105,7 @@ def fit_feature_map(
     if kernels:
         feature_map, factor, basis = _of_kernels(kernels, rows, n_landmarks)
     if vectors:
-        feature_map, factor = _with_vectors(feature_map, factor, vectors, rows)
+        feature_map, factor = _with_vectors(feature_map, factor, vectors, rows, run)
     return feature_map, factor, np.arange(n_items) if basis is None else basis
 
 
@@ -111,12 +122,18 @@ def choose_landmarks(n_items: int, count: int) -> np.ndarray:
 
 
 def _with_vectors(
-    start: FeatureMap, factor: np.ndarray, terms: Mapping[str, tuple[float, Kernel]], rows: Mapping[str, np.ndarray]
+    start: FeatureMap,
+    factor: np.ndarray,
+    terms: Mapping[str, tuple[float, Kernel]],
+    rows: Mapping[str, np.ndarray],
+    run: Runner,
 ) -> tuple[FeatureMap, np.ndarray]:
     """A sum of kernels is the dot product of their factors side by side. So join them, and turn to principal axes."""
     n_items, width = factor.shape
     tables: dict[str, Any] = {name: kernel.table.values for name, (_, kernel) in terms.items() if kernel.table}
-    functions = {name: Similarity.fit(terms[name][1], tables[name][rows[name]], rows[name], None) for name in terms}
+    functions = {
+        name: Similarity.fit(terms[name][1], _rows_of(tables[name], rows[name]), rows[name], None) for name in terms
+    }
     is_single = n_items > LANDMARKS_FROM and all(table.dtype.itemsize < 8 for table in tables.values())
     n_columns = width + sum(len(function.columns) for function in functions.values())
     joined = np.empty((n_items, n_columns), np.float32 if is_single else float)
@@ -125,47 +142,69 @@ def _with_vectors(
     fitted, offsets, first = dict(start.terms), [start.offset], width
     for name, function in functions.items():
         block = joined[:, first : first + len(function.columns)]
-        weight, offset = _fill(block, function, tables[name], rows[name], terms[name][0])
+        weight, offset = _fill(block, function, tables[name], rows[name], terms[name][0], run)
         fitted[name] = weight, function
         offsets.append(offset)
         first += block.shape[1]
 
-    rotation = _principal_axes(joined)
+    rotation = _principal_axes(joined, run)
     turned = joined if rotation.shape[1] == n_columns else np.empty((n_items, rotation.shape[1]), joined.dtype)
-    for batch in gen_batches(n_items, BATCH):
-        turned[batch] = joined[batch] @ rotation.astype(joined.dtype, copy=False)
+    batches, turn = list(gen_batches(n_items, BATCH)), rotation.astype(joined.dtype)
+
+    def turn_batch(number: int) -> None:
+        turned[batches[number]] = joined[batches[number]] @ turn
+
+    run(turn_batch, len(batches))
     projection = np.vstack([start.projection @ rotation[:width], rotation[width:]])
     return FeatureMap(fitted, np.concatenate(offsets), projection), turned
 
 
+def _rows_of(table: Any, rows: np.ndarray) -> Any:
+    """With no copy if those are all, in order."""
+    return table if np.array_equal(rows, np.arange(table.shape[0])) else table[rows]
+
+
 def _fill(
-    block: np.ndarray, function: Similarity, table: Any, rows: np.ndarray, weight: float
+    block: np.ndarray, function: Similarity, table: Any, rows: np.ndarray, weight: float, run: Runner
 ) -> tuple[float, np.ndarray]:
     """With one term's vectors, centred and scaled. Return what they were multiplied by, and then their mean."""
-    total, squares = np.zeros(block.shape[1]), 0.0
     origin = function(table[rows[:BATCH]]).mean(axis=0)  # Taken off first, so that no digits are lost.
-    for batch in gen_batches(len(rows), BATCH):
-        block[batch] = vectors = function(table[rows[batch]]) - origin
-        total += vectors.sum(axis=0)
-        squares += float(np.vdot(vectors, vectors))
+    batches = list(gen_batches(len(rows), BATCH))
+
+    def fill_batch(number: int) -> tuple[np.ndarray, float]:
+        block[batches[number]] = vectors = function(table[rows[batches[number]]]) - origin
+        return vectors.sum(axis=0), float(np.vdot(vectors, vectors))
+
+    totals, squares = zip(*run(fill_batch, len(batches)))
+    total = np.sum(totals, axis=0)
     mean = total / len(rows)
-    spread = (squares - total @ mean) / (len(rows) - 1)
+    spread = (sum(squares) - total @ mean) / (len(rows) - 1)
     scale = float(np.sqrt(weight / spread)) if spread > 1e-12 * (origin @ origin) else 0.0
-    block -= mean.astype(block.dtype)
-    block *= scale
+
+    def scale_batch(number: int) -> None:
+        block[batches[number]] -= mean.astype(block.dtype)
+        block[batches[number]] *= scale
+
+    run(scale_batch, len(batches))
     return scale, scale * (origin + mean)
 
 
-def _principal_axes(centred: np.ndarray) -> np.ndarray:
+def _principal_axes(centred: np.ndarray, run: Runner) -> np.ndarray:
     """(columns, rank): those with any variance, from the smaller of the two matrices of products."""
     rounding = 10 * np.finfo(centred.dtype).eps * float(np.vdot(centred[:BATCH], centred[:BATCH]))
     if len(centred) < centred.shape[1]:
         values, vectors = _positive_part((centred @ centred.T).astype(float), rounding)
         return centred.T @ (vectors / np.sqrt(values))
-    products = np.zeros((centred.shape[1],) * 2)
-    for batch in gen_batches(len(centred), BATCH):
-        products += centred[batch].T @ centred[batch]
-    return _positive_part(products, rounding)[1]
+    batches = list(gen_batches(len(centred), BATCH))
+    n_sums = int(np.clip(len(centred) // (4 * centred.shape[1] + 1), 1, min(_MOST_SUMS, len(batches))))
+
+    def partial_sum(number: int) -> np.ndarray:
+        products = np.zeros((centred.shape[1],) * 2)
+        for batch in batches[number::n_sums]:
+            products += centred[batch].T @ centred[batch]
+        return products
+
+    return _positive_part(reduce(np.add, run(partial_sum, n_sums)), rounding)[1]
 
 
 def _of_kernels(

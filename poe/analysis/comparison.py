@@ -19,6 +19,8 @@ from poe.answers import splitting
 from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.coverage import appearances
 from poe.answers.purposes import describe_sample
+from poe.compute.choosing import UnservedError, choose_device, with_device
+from poe.compute.workers import run_jobs
 from poe.estimators.base import Estimator
 from poe.estimators.methods import METHODS, method_called, method_of, placeable, takes_features
 from poe.estimators.recipes import Recipe, fit_without_warnings, map_of
@@ -27,7 +29,6 @@ from poe.model.observers import SHARED
 from poe.selection.fitted_map import FittedMap
 from poe.selection.held_out import Folds, Scores
 from poe.support.checks import TooLargeError, counted, require_choice
-from poe.support.jobs import run_jobs
 from poe_kernels import Kernel
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,7 @@ def compare(
     n_jobs: int | None = None,
     random_state: Any = 0,
     settings: Mapping[str, Mapping[str, Any]] | None = None,
+    device: str = "auto",
 ) -> MethodComparison:
     """Cross-validate several methods on the same folds, and fit each on all the answers.
 
@@ -71,6 +73,8 @@ def compare(
     random_state : int or None
     settings : mapping, optional
         Parameters by method, as in ``{"oenn": {"max_iter": 200}}``.
+    device : str
+        For every method, as for :class:`OrdinalEmbedding`. One that a GPU does not serve is then not run, with a note.
 
     Returns
     -------
@@ -83,7 +87,7 @@ def compare(
     >>> compare(answers, ["ordinal", "poe"], n_splits=2).table["dimension"].tolist()
     [1, 11]
     """
-    contest = Contest.of(methods, kernels, n_components, by, n_splits, n_jobs, random_state, settings)
+    contest = Contest.of(methods, kernels, n_components, by, n_splits, n_jobs, random_state, settings, device)
     return contest.run(contest.shared_answers(as_comparisons(answers)))
 
 
@@ -97,6 +101,7 @@ class Contest:
     n_splits: int
     n_jobs: int | None
     random_state: Any
+    unserved: dict[str, str]  # By method, why it cannot run on the device.
 
     @classmethod
     def of(
@@ -109,6 +114,7 @@ class Contest:
         n_jobs: int | None,
         random_state: Any,
         settings: Mapping[str, Mapping[str, Any]] | None,
+        device: str = "auto",
     ) -> "Contest":
         """From the arguments of :func:`compare`."""
         require_choice("by", by, ("trial", "rater", "item", "row"))
@@ -118,14 +124,20 @@ class Contest:
             )
             methods = {name: _entrant(name, n_components, kernels, random_state) for name in names}
         estimators = {name: clone(estimator) for name, estimator in methods.items()}
-        for estimator in estimators.values():
+        choose_device(device, is_large=False)
+        unserved = {}
+        for name, estimator in estimators.items():
+            try:
+                with_device(estimator, device, method_of(estimator).title)
+            except UnservedError as error:
+                unserved[name] = str(error)
             if n_jobs is not None and estimator.get_params().get("n_jobs", 0) is None:
                 estimator.set_params(n_jobs=n_jobs)
         for name, own in (settings or {}).items():
             require_choice("A method in the settings", name, methods)
             estimators[name].set_params(**own)
         has_raw = by == "item" and kernels and Views(kernels).tables and RAW_FEATURES not in methods
-        return cls(estimators, kernels if has_raw else None, by, n_splits, n_jobs, random_state)
+        return cls(estimators, kernels if has_raw else None, by, n_splits, n_jobs, random_state, unserved)
 
     def shared_answers(self, answers: Comparisons) -> Comparisons:
         """Those that every method can use, on just the items that they name if any had to be left out."""
@@ -146,14 +158,14 @@ class Contest:
         rows: dict[str, dict[str, Any]] = {}
         models, scores = {}, {}
         for name, estimator in self.estimators.items():
-            reason = (left_out or {}).get(name)
+            reason = (left_out or {}).get(name, self.unserved.get(name))
             if self.by == "item" and not takes_features(estimator):
                 reason = "It cannot place items that it has not seen, as it has no features."
             if reason is None:
                 log.info("Comparing: %s", name)
                 try:
                     models[name], scores[name], rows[name] = self._test(estimator, answers, folds)
-                except (TooLargeError, ImportError) as error:
+                except (TooLargeError, ImportError, UnservedError) as error:
                     reason = str(error)
             rows.setdefault(name, {"note": f"Not run. {reason}"})
         if self.raw:

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from poe.answers.questions import Block
+from poe.compute import packing
+from poe.compute.choosing import pairs_among
 from poe.model.likelihoods.base import Terms
-from poe.model.loops import aligned_zeros
 from poe.model.objective import Objective
 
 _SHARPNESS = np.array([0.03, 0.08, 0.15, 0.25, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0])
@@ -50,9 +51,10 @@ class Consistency:
         for block, own, slopes in self._slopes:
             order = np.argsort(own, kind="stable")
             for places in np.split(order, np.flatnonzero(np.diff(own[order])) + 1):
-                total = aligned_zeros(self._packed, self._packed.shape[1])
+                total = packing.zeros_like(self._packed)
                 pulls = np.ascontiguousarray(slopes[:, places])
-                self._objective.observer.add_gradient(self._packed, block.shown[places], block.pairs, pulls, total)
+                pairs = pairs_among(self._packed, block.shown[places], block.pairs)
+                self._objective.observer.add_gradient(self._packed, pairs, pulls, total)
                 gradients[own[places[0]]] += total[:, : self._dimension]
         return gradients
 
@@ -70,7 +72,8 @@ class Consistency:
         objective, observations = self._objective, self._objective.observations
         for (block, counts, _), (_, span) in zip(observations.blocks, observations.questions.spans()):
             (likelihood, place), own, counts = objective.likelihoods[block.kind], self._rater[span], counts * 1.0
-            squares = objective.observer.squared_distances(self._packed, block.shown, block.pairs)
+            pairs = pairs_among(self._packed, block.shown, block.pairs)
+            squares = objective.observer.squared_distances(self._packed, pairs)
             scores, by_squares = objective.noise_law.scores(squares)
             usual = scores.mean()  # Ratings have thresholds, around which the scores must stay.
             sharpened = usual + sharpness[own] * (scores - usual)

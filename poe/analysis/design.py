@@ -12,15 +12,16 @@ from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances, compact
 from poe.answers.questions import TWO_WAY, Block, Questions
 from poe.answers.series import find_series
+from poe.compute.workers import run_jobs
 from poe.estimators.ordinal import OrdinalEmbedding
 from poe.estimators.recipes import map_of, recipe_of
 from poe.model.asked_pairs import LOCAL, AskedPairs
 from poe.model.noise import USUAL_DISTANCE, PowerLaw
-from poe.model.objective import Observations, Setting
+from poe.model.objective import Setting
+from poe.model.observations import Observations
 from poe.selection.fitted_map import FittedMap
 from poe.solvers import geometry
 from poe.solvers.direct import restarts
-from poe.support.jobs import run_jobs
 
 log = logging.getLogger(__name__)
 MOST_SHORTFALL = 0.1  # benchmarks/verdict.py has the evidence.

@@ -93,7 +93,9 @@ def investigate(
     default: Any = model if is_default(model) else None
     if default is None and (not is_direct or len(answers) <= MOST_FOR_RIVAL):
         log.info("Fitting the default, to compare with")
-        default = fit_without_warnings(OrdinalEmbedding(n_init=1, random_state=seed, n_jobs=n_jobs), answers)
+        device = "cpu" if model.get_params().get("device") == "cpu" else "auto"
+        plain = OrdinalEmbedding(n_init=1, random_state=seed, n_jobs=n_jobs, device=device)
+        default = fit_without_warnings(plain, answers)
     scores = held_out_scores(model, answers) if default not in (model, None) or has_random_share(answers) else None
     if scores and has_random_share(answers):
         scores = scores.tested_on(scores.folds.on_random_questions(answers))

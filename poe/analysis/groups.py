@@ -15,6 +15,7 @@ from poe.answers import naming
 from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.coverage import appearances, require_raters
 from poe.answers.questions import Questions
+from poe.compute.workers import one_blas_thread, run_jobs
 from poe.estimators.base import Estimator, coordinate_frame
 from poe.estimators.map_warnings import structure_warnings
 from poe.estimators.methods import has_posterior
@@ -25,7 +26,6 @@ from poe.solvers import geometry
 from poe.support.advice import advice
 from poe.support.checks import counted, listing, require_count, require_memory, warn
 from poe.support.files import PathLike
-from poe.support.jobs import one_blas_thread, run_jobs
 
 log = logging.getLogger(__name__)
 _RANDOM_SPLITS, _LARGE_STUDY = 6, 100_000  # Past so many rows there are two.

@@ -9,9 +9,9 @@ from poe.answers import naming, splitting
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances
 from poe.answers.questions import Questions, number_labels
+from poe.compute.workers import run_jobs
 from poe.estimators.recipes import QUICK, recipe_of
 from poe.solvers import geometry
-from poe.support.jobs import run_jobs
 from poe.uncertainty.regions import Regions, trust
 
 log = logging.getLogger(__name__)

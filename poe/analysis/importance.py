@@ -11,11 +11,11 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from poe.answers.comparisons import Comparisons, as_comparisons
+from poe.compute.workers import one_blas_thread
 from poe.estimators.views import Views
 from poe.estimators.weighing import NO_KERNEL_HELPS, KernelTrial
 from poe.selection.kernel_weights import Weighing
 from poe.support.checks import counted, require_seed, require_workers
-from poe.support.jobs import one_blas_thread
 from poe_kernels import Kernel
 
 _LEVEL = 0.95

@@ -16,6 +16,7 @@ from poe.answers import splitting
 from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.coverage import appearances, compact
 from poe.answers.purposes import to_score
+from poe.compute.workers import run_jobs
 from poe.estimators.featured import FeatureEstimator
 from poe.estimators.mkpoe import MKPOE
 from poe.estimators.ordinal import OrdinalEmbedding
@@ -26,7 +27,6 @@ from poe.selection.fitted_map import FittedMap
 from poe.selection.held_out import STRUCTURE, Folds, Scores
 from poe.solvers import geometry
 from poe.support.checks import counted
-from poe.support.jobs import run_jobs
 from poe_kernels import Kernel
 
 STAGES = {"native": "Before learning", "learned": "After learning"}

@@ -8,9 +8,9 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import KFold, cross_val_predict
 
 from poe.answers import naming
+from poe.compute.workers import one_blas_thread
 from poe.estimators.base import Estimator, coordinates_of
 from poe.support.checks import counted, listing, warn
-from poe.support.jobs import one_blas_thread
 
 _FEWEST_ITEMS, _FOLDS, _MOST_CLASSES = 6, 10, 30
 _PENALTIES = np.logspace(-4, 2, 13)  # As shares of the mean sum of squares of an axis.

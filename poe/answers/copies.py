@@ -4,6 +4,7 @@ import numpy as np
 
 from poe.answers.comparisons import Comparisons
 from poe.answers.splitting import as_separate, tallied
+from poe.compute.slices import by_slices, mapped
 
 _ENOUGH, _FEWEST_DISTINCT = 5000, 30
 _PROBES, _MOST_MATCHES, _REACH = 40, 20, 1000
@@ -34,7 +35,7 @@ def _common_count(answers: Comparisons) -> int:
     # The answers about a few items are enough, and hold every copy of each.
     questions = answers.questions
     if len(questions) > _ENOUGH:
-        first_items = np.concatenate([block.shown[:, 0] for block in questions.blocks])
+        first_items = np.concatenate([mapped(lambda some: some[:, 0], block.shown) for block in questions.blocks])
         last = np.searchsorted(np.bincount(first_items).cumsum(), _ENOUGH)
         questions = questions.where(first_items <= last)
     if not questions.are_counts:
@@ -52,9 +53,9 @@ def _copied_run(rows: np.ndarray) -> int:
     if len(rows) < 2 * _FEWEST_IN_A_RUN:
         return 0
     probes = np.linspace(0, len(rows) - 1, _PROBES).astype(int)
-    wanted = np.zeros((2, rows[:, :2].max() + 1), dtype=bool)
+    wanted = np.zeros((2, max(by_slices(np.max, rows)) + 1), dtype=bool)
     wanted[0, rows[probes, 0]] = wanted[1, rows[probes, 1]] = True
-    hopeful = np.flatnonzero(wanted[0, rows[:, 0]] & wanted[1, rows[:, 1]])
+    hopeful = np.flatnonzero(mapped(lambda some: wanted[0].take(some[:, 0]) & wanted[1].take(some[:, 1]), rows))
     others = rows[hopeful]
     runs = [
         _run_through(rows, probe, match)

@@ -4,9 +4,14 @@ import numpy as np
 import pandas as pd
 
 from poe.answers.comparisons import Comparisons
-from poe.answers.questions import is_constant
+from poe.answers.questions import are_named, is_constant
+from poe.compute import packing
+from poe.compute.components import number_components
+from poe.compute.pairs import as_read_only
+from poe.compute.slices import cut, mapped
 from poe_graphs import compiled
 
+_WHOLE_ROW = np.array([[0, 1], [0, 2], [0, 3]], dtype=np.int32)  # Columns that link all its items.
 _UNPLACED = (
     0.5  # The variance, as a share of the map's, past which answers have said less about an item than the prior does.
 )
@@ -15,7 +20,13 @@ _UNPLACED = (
 def appearances(answers: Comparisons) -> np.ndarray:
     """For each item, how many rows name it. Weights count, but the scale of importances does not."""
     weights = _as_numbers(answers.weights)
-    totals = _appearances(_for_loops(answers.quadruplets), weights, len(answers.items))
+    rows, n_items = as_read_only(answers.quadruplets), len(answers.items)
+    slices = cut(len(rows), packing.count_chunks(len(rows), 8 * n_items))
+
+    def add(chunk: int, total: np.ndarray) -> None:
+        _add_appearances(rows[slices[chunk]], weights if len(weights) == 1 else weights[slices[chunk]], total)
+
+    totals = packing.accumulate(add, len(slices), np.zeros(n_items))[0]
     return totals if np.all(weights == np.round(weights)) else totals / answers.questions.unit
 
 
@@ -40,7 +51,8 @@ def require_raters(answers: Comparisons, job: str) -> None:
 
 def number_groups(answers: Comparisons) -> np.ndarray:
     """For each item, the place of the first item that a chain of answers links it to. In a connected study, 0."""
-    return _components(_for_loops(answers.quadruplets), _as_numbers(answers.weights), len(answers.items))
+    n_items = len(answers.items)
+    return number_components([(answers.quadruplets, _WHOLE_ROW, answers.weights)], n_items, n_items)
 
 
 def share_no_items(answers: Comparisons) -> bool:
@@ -60,29 +72,24 @@ def connected_groups(answers: Comparisons) -> list[np.ndarray]:
 
 def compact(answers: Comparisons) -> Comparisons:
     """The rows alone, without those that weigh nothing and without the items that no row names."""
-    answers = answers[answers.weights > 0]
-    named, rows = np.unique(answers.quadruplets, return_inverse=True)
-    quadruplets = rows.reshape(-1, 4).astype(np.int32)
+    answers = answers if answers.weights.all() else answers[answers.weights > 0]
+    named = are_named(answers.quadruplets, len(answers.items))
+    position = np.cumsum(named, dtype=np.int32) - np.int32(1)
+    quadruplets = answers.quadruplets if named.all() else mapped(position.take, answers.quadruplets)
     return Comparisons(
         answers.items[named], quadruplets, answers.weights, answers.margins, answers.raters, answers.trials
     )
 
 
-def _for_loops(values: np.ndarray) -> np.ndarray:
-    """One type of array, so one compilation."""
-    view = np.ascontiguousarray(values).view()
+def _as_numbers(weights: np.ndarray) -> np.ndarray:
+    """Equal weights stay one number. It is one type of array, so one compilation."""
+    view = np.ascontiguousarray(weights[:1] if is_constant(weights) else weights, dtype=float).view()
     view.flags.writeable = False
     return view
 
 
-def _as_numbers(weights: np.ndarray) -> np.ndarray:
-    """Equal weights stay one number."""
-    return _for_loops(np.asarray(weights[:1] if is_constant(weights) else weights, dtype=float))
-
-
 @compiled()
-def _appearances(rows: np.ndarray, weights: np.ndarray, n_items: int) -> np.ndarray:
-    total = np.zeros(n_items)
+def _add_appearances(rows: np.ndarray, weights: np.ndarray, total: np.ndarray) -> None:
     for row in range(len(rows)):
         i, j, weight = rows[row, 0], rows[row, 1], weights[min(row, len(weights) - 1)]
         total[i] += weight
@@ -90,28 +97,3 @@ def _appearances(rows: np.ndarray, weights: np.ndarray, n_items: int) -> np.ndar
         for item in (rows[row, 2], rows[row, 3]):
             if item != i and item != j:
                 total[item] += weight
-    return total
-
-
-@compiled()
-def _components(rows: np.ndarray, weights: np.ndarray, n_items: int) -> np.ndarray:
-    """For each item, the first item of its group, by union and find."""
-    parent, n_groups = np.arange(n_items), n_items
-    for row in range(len(rows)):
-        for column in range(1, 4 if weights[min(row, len(weights) - 1)] > 0 else 1):
-            one, other = _root(parent, rows[row, 0]), _root(parent, rows[row, column])
-            parent[max(one, other)] = min(one, other)
-            n_groups -= one != other
-        if n_groups == 1:  # The first rows usually join everything.
-            break
-    for item in range(n_items):
-        parent[item] = parent[parent[item]]
-    return parent
-
-
-@compiled(inline=True)
-def _root(parent: np.ndarray, item: int) -> int:
-    while parent[item] != item:
-        parent[item] = parent[parent[item]]
-        item = parent[item]
-    return item

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, RATING, TWO_WAY, Block, Questions, number_labels
+from poe.compute.slices import mapped
 from poe.support.advice import worded
 from poe.support.checks import require_memory
 
@@ -61,8 +62,12 @@ def is_flat(questions: Questions) -> bool:
 
 def names_an_item_twice(quadruplets: np.ndarray) -> np.ndarray:
     """A mask of the rows that say nothing: a pair of one item, or the same pair on both sides."""
-    i, j, k, l = quadruplets.T
-    return (i == j) | (k == l) | ((i == k) & (j == l)) | ((i == l) & (j == k))
+
+    def of_rows(rows: np.ndarray) -> np.ndarray:
+        i, j, k, l = rows.T
+        return (i == j) | (k == l) | ((i == k) & (j == l)) | ((i == l) & (j == k))
+
+    return mapped(of_rows, quadruplets)
 
 
 def require_sample_fits(total: int, limit: int | None) -> None:

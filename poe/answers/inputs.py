@@ -10,13 +10,13 @@ import pandas as pd
 
 from poe.answers import naming
 from poe.answers.questions import CHOICE, GRID, PASSED_OVER, RANKING, RATING, TWO_WAY, Block, number_labels
+from poe.compute.slices import by_slices
 from poe.support.checks import listing, warn
 
 Asked = list[tuple[Block, np.ndarray]]  # Blocks, each with its questions' places in the input.
 EMPTY = "There are no comparisons: the input is empty."
 # The largest weight or margin. Fits square and add them in single precision, which ends at 3e38.
 MOST_WEIGHT = 1e12
-_IN_CACHE = 16_384  # Rows.
 
 
 def table(rows: Any, *widths: int) -> np.ndarray:
@@ -156,9 +156,12 @@ def as_two_pairs(rows: np.ndarray) -> np.ndarray:
     if rows.shape[1] != 3:
         return rows
     quadruplets = np.empty((len(rows), 4), dtype=rows.dtype)
-    for start in range(0, len(rows), _IN_CACHE):
+
+    def fill(part: np.ndarray, triplets: np.ndarray) -> None:
         for column, source in enumerate((0, 1, 0, 2)):
-            quadruplets[start : start + _IN_CACHE, column] = rows[start : start + _IN_CACHE, source]
+            part[:, column] = triplets[:, source]
+
+    by_slices(fill, quadruplets, rows)
     return quadruplets
 
 
@@ -179,6 +182,8 @@ def labels(name: str, values: Any, size: int) -> np.ndarray | None:
 def numbers(name: str, values: Any, size: int, checked: Any = True) -> np.ndarray:
     """Weights, margins or ratings, which are 1 by default. Only those under the mask ``checked`` have to be valid."""
     given = one_each(f"{name}s", np.array(1.0 if values is None else values, dtype=float), size)
+    if values is None:
+        return given
     if name in ("weight", "margin") and (huge := (given > MOST_WEIGHT) & checked).any():
         raise ValueError(
             f"Row {huge.argmax()} (counting from 0) has the {name} {given[huge][0]}. A {name} must be at most "

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poe.compute.slices import by_slices, mapped
 from poe.support.checks import listing
 
 _WHOLE = re.compile(r"(-?\d+)\.0+")
@@ -48,20 +49,23 @@ def as_array(names: Any) -> np.ndarray:
     return values
 
 
+def _encode_by_table(numbers: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Small whole numbers index a table, which is many times quicker than hashing them."""
+    is_met, flat = np.zeros(size, dtype=bool), numbers.reshape(-1)
+    by_slices(lambda some: is_met.put(some.astype(np.intp), True), flat)
+    position = np.cumsum(is_met, dtype=np.int32) - np.int32(1)
+    are_positions = is_met.all()
+    codes = mapped(lambda some: some.astype(np.int32) if are_positions else position[some], flat)
+    return np.flatnonzero(is_met).astype(np.int64), codes.reshape(numbers.shape)
+
+
 def encode(names: np.ndarray, items: Any = None) -> tuple[np.ndarray, np.ndarray]:
     """The distinct names, in order, and each cell's position among them as int32. ``items`` fixes the list."""
     flat = names.reshape(-1)
     chunks = [slice(start, start + _CHUNK) for start in range(0, max(len(flat), 1), _CHUNK)]
-    if items is None and flat.dtype.kind in "iu" and len(flat) and flat.min() >= 0 and (top := flat.max()) < len(flat):
-        # Small whole numbers index a table, which is many times quicker than hashing them.
-        is_met, codes = np.zeros(int(top) + 1, dtype=bool), np.empty(len(flat), dtype=np.int32)
-        for chunk in chunks:
-            if not is_met.all():
-                is_met[flat[chunk]] = True
-        position = np.cumsum(is_met, dtype=np.int32) - np.int32(1)
-        for chunk in chunks:
-            codes[chunk] = flat[chunk] if is_met.all() else position[flat[chunk]]
-        return np.flatnonzero(is_met).astype(np.int64), codes.reshape(names.shape)
+    are_whole = items is None and flat.dtype.kind in "iu" and len(flat) and min(by_slices(np.min, flat)) >= 0
+    if are_whole and (top := int(max(by_slices(np.max, flat)))) < len(flat):
+        return _encode_by_table(names, top + 1)
     spellings = pd.unique(np.concatenate([pd.unique(flat[chunk]) for chunk in chunks]))
     if spellings.dtype == object and any(map(is_missing, spellings)):
         cell = next(place for place, name in enumerate(flat) if is_missing(name))

@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 from poe.answers.siblings import infer_trials
+from poe.compute.arrays import Array, to_host
+from poe.compute.slices import by_slices, mapped, selected
 
 # The kinds of question, and the order in which each holds the items shown.
 TWO_WAY = "two-way"  # The closer pair, then the farther.
@@ -25,7 +27,6 @@ SINGLE_PAIR = (TWO_WAY, ODD_ONE_OUT, MOST_CENTRAL, CHOICE)  # The kinds whose an
 
 _FEW_RATINGS, _MANY_RATERS = 20, 30
 _HEAVIEST = 10
-_CHUNK = 100_000  # Questions at a time.
 PASSED_OVER = np.iinfo(np.int32).max  # The rank of a candidate that was not chosen.
 
 # Which of the items shown make each pair. Where one pair is singled out, it comes first.
@@ -173,7 +174,7 @@ class Questions:
         totals = np.bincount(number_labels(self.raters), self.counts)
         return float(totals.sum() ** 2 / (totals @ totals))
 
-    @property
+    @cached_property
     def n_asked(self) -> int:
         """How many questions were answered."""
         return int(self.counts.sum() if self.are_counts else np.count_nonzero(self.counts))
@@ -191,20 +192,24 @@ class Questions:
         together = np.sum(~self.separable) if self.acts is None else len(np.unique(self.acts[~self.separable]))
         return int(self.counts[self.separable].sum() + together)
 
-    def codes(self) -> np.ndarray:
+    def codes(self, most: int | None = None) -> np.ndarray:
         """A code that questions share if they show the same items in the same roles, whatever the side or the answer.
 
         Such questions have the same pairs. So each item gets 64 random bits, and the code is the sum of the pairs'
-        products. Two other questions share one about once in 2^62 times.
+        products. Two other questions share one about once in 2^62 times. ``most`` leaves out the later questions.
         """
-        bits = np.random.PCG64(0).random_raw(max((block.shown.max(initial=0) for block in self.blocks), default=0) + 1)
-        codes = np.zeros(len(self), dtype=np.uint64)
-        for block, span in self.spans():
-            for start in range(0, len(block), _CHUNK):
-                shown = bits.take(block.shown[start : start + _CHUNK].T) | np.uint64(1)
-                for first, second in block.pairs:
-                    codes[span][start : start + _CHUNK] += shown[first] * shown[second]
-        return codes
+        last_item = max((max(by_slices(np.max, block.shown)) for block in self.blocks if len(block)), default=0)
+        bits = np.random.PCG64(0).random_raw(last_item + 1) | np.uint64(1)
+
+        def of_block(block: Block) -> np.ndarray:
+            def of_rows(shown: np.ndarray) -> np.ndarray:
+                own = bits.take(shown.T)
+                return sum(own[first] * own[second] for first, second in block.pairs)  # type: ignore[return-value]
+
+            return mapped(of_rows, block.shown[:most], cost=4)
+
+        parts = [of_block(block) for block in self.blocks]
+        return (parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, np.uint64), *parts]))[:most]
 
     def where(self, kept: np.ndarray) -> "Questions":
         """The questions under a mask."""
@@ -268,9 +273,18 @@ def pairs_of(kind: str, n_shown: int) -> np.ndarray:
     return np.array(_PAIRS.get(kind) or [[0, candidate] for candidate in range(1, n_shown)], dtype=np.int32)
 
 
-def capped(weights: np.ndarray) -> np.ndarray:
+def capped(weights: Array) -> Array:
     """With none above ten times the median, so that a few cannot decide a sum."""
-    return weights if is_constant(weights) else np.minimum(weights, _HEAVIEST * np.median(weights))
+    if not len(weights) or float(weights.max()) <= _HEAVIEST * float(weights.min()):
+        return weights
+    return weights.clip(None, _HEAVIEST * float(np.median(to_host(weights))))
+
+
+def are_named(shown: np.ndarray, n_items: int) -> np.ndarray:
+    """A mask of the items that some questions show."""
+    is_named = np.zeros(n_items, dtype=bool)
+    by_slices(lambda some: is_named.put(some, True), shown)
+    return is_named
 
 
 def number_acts(raters: np.ndarray | None, trials: np.ndarray | None) -> np.ndarray | None:
@@ -296,12 +310,13 @@ def pick(values: Any, chosen: Any) -> Any:
     if values is None:
         return None
     if is_constant(values):
-        size = len(np.broadcast_to(False, len(values))[chosen])
+        is_mask = isinstance(chosen, np.ndarray) and chosen.dtype == bool and chosen.shape == (len(values),)
+        size = int(np.count_nonzero(chosen)) if is_mask else len(np.broadcast_to(False, len(values))[chosen])
         return np.broadcast_to(values[0], (size, *values.shape[1:]))
     if values.ndim == 2 and isinstance(chosen, np.ndarray) and chosen.shape == (len(values),) and chosen.dtype == bool:
         # Seen as single entries, whole rows are copied several times faster, and with no list of their positions.
         rows = np.ascontiguousarray(values).view(f"V{values.itemsize * values.shape[1]}")[:, 0]
-        return rows[chosen].view(values.dtype).reshape(-1, values.shape[1])
+        return selected(rows, chosen).view(values.dtype).reshape(-1, values.shape[1])
     if isinstance(chosen, np.ndarray) and chosen.dtype.kind == "i":
         return values.take(chosen, axis=0)  # Quicker than indexing, for whole rows.
     return values[chosen]

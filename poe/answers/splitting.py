@@ -19,9 +19,11 @@ from poe.answers.questions import (
     TWO_WAY,
     Block,
     Questions,
+    are_named,
     number_labels,
 )
 from poe.answers.series import are_apart
+from poe.compute.slices import mapped
 from poe_graphs import number_pairs
 
 FEWEST_QUESTIONS = 30  # With fewer different ones, held-out answers cannot choose or test anything.
@@ -86,11 +88,12 @@ class Deal:
 def deal(questions: Questions, n_folds: int, rng: np.random.Generator, *, divide_counts: bool = True) -> Deal:
     """Deal the questions at random. Only a design that holds out repeats has any counts to divide."""
     if len(questions) > _EVEN_BY_CHANCE and questions.acts is None:
-        codes = questions.codes()
-        codes *= rng.integers(2**63, dtype=np.uint64) | np.uint64(1)
-        codes >>= np.uint64(32)
-        codes %= np.uint64(n_folds)
-        return Deal(questions, "question", codes.astype(np.min_scalar_type(-n_folds)))
+        factor = rng.integers(2**63, dtype=np.uint64) | np.uint64(1)
+
+        def fold_of(codes: np.ndarray) -> np.ndarray:
+            return ((codes * factor >> np.uint64(32)) % np.uint64(n_folds)).astype(np.min_scalar_type(-n_folds))
+
+        return Deal(questions, "question", mapped(fold_of, questions.codes()))
     protocol, units = units_of(questions)
     fold = deal_units(units, n_folds, rng)
     if protocol != "repeat" or not divide_counts:
@@ -108,7 +111,7 @@ def deal_raters(questions: Questions, n_folds: int, rng: np.random.Generator) ->
 
 def deal_items(answers: Comparisons, n_folds: int, rng: np.random.Generator) -> np.ndarray:
     """A fold for each item that a row names, and -1 for the others."""
-    named, fold = np.unique(answers.quadruplets), np.full(len(answers.items), -1)
+    named, fold = np.flatnonzero(are_named(answers.quadruplets, len(answers.items))), np.full(len(answers.items), -1)
     fold[named] = deal_units(np.arange(len(named)), n_folds, rng)
     return fold
 
@@ -156,9 +159,8 @@ def describe_overlap(splits: list[tuple[Comparisons, Comparisons]]) -> str:
 
 def effective_size(questions: Questions) -> int:
     """About how many independent answers a test on these is worth. Repeats add little once a question has a few."""
-    is_large = len(questions) > _EVEN_BY_CHANCE
-    some = questions.where(np.arange(len(questions)) < _EVEN_BY_CHANCE) if is_large else questions
-    return min(questions.n_asked, 4 * len(pd.unique(some.codes())))
+    codes = np.sort(questions.codes(most=_EVEN_BY_CHANCE))
+    return min(questions.n_asked, 4 * (1 + int(np.count_nonzero(codes[1:] != codes[:-1]))))
 
 
 def deal_units(units: np.ndarray, n_folds: int, rng: np.random.Generator) -> np.ndarray:
@@ -286,8 +288,14 @@ def _needs_repeats(questions: Questions, n_distinct: int, has_no_other_way: bool
 
 
 def _numbered(block: Block, shown: np.ndarray) -> np.ndarray:
-    key = pd.DataFrame(np.hstack([shown, block.ranks]) if block.kind in (GRID, RANKING) else shown)
-    return key.groupby(list(key)).ngroup().to_numpy()
+    """The same number for equal rows, in their sorted order."""
+    key, size = np.zeros(len(shown), dtype=np.int64), 1
+    for column in (np.hstack([shown, block.ranks]) if block.kind in (GRID, RANKING) else shown).T:
+        base = int(column.max(initial=0)) + 1
+        if size * base >= 2**63:
+            key, size = np.unique(key, return_inverse=True)[1], len(key)
+        key, size = key * base + column, size * base
+    return np.unique(key, return_inverse=True)[1]
 
 
 def _in_fixed_order(block: Block) -> np.ndarray:

@@ -16,13 +16,13 @@ from poe.asking import designs
 from poe.asking.gains import Gains, best_batch, gains_of
 from poe.asking.tasks import Task, columns_of, task_for
 from poe.asking.working_map import fit_working_map
+from poe.compute.workers import one_blas_thread
 from poe.estimators.base import Estimator
 from poe.estimators.ordinal import OrdinalEmbedding
 from poe.estimators.recipes import fit_without_warnings, held_out_figures
 from poe.selection.held_out import shows_structure
 from poe.support.advice import advice
 from poe.support.checks import listing, require_count, require_memory, warn
-from poe.support.jobs import one_blas_thread
 from poe_kernels import Kernel
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,8 @@ import numpy as np
 
 from poe.answers.questions import Block, Questions
 from poe.model.information import Information, curvatures_of
-from poe.model.objective import Objective, Observations
+from poe.model.objective import Objective
+from poe.model.observations import Observations
 from poe.uncertainty.precision import Precision
 from poe_graphs import compiled
 

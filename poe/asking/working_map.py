@@ -12,7 +12,8 @@ from poe.answers.comparisons import Comparisons
 from poe.estimators.base import Estimator
 from poe.estimators.new_items import MapLikelihood
 from poe.model.noise import USUAL_DISTANCE, PowerLaw
-from poe.model.objective import Objective, Observations, Setting
+from poe.model.objective import Objective, Setting
+from poe.model.observations import Observations
 from poe.solvers import geometry
 from poe.solvers.direct import restarts, starts
 

@@ -5,8 +5,8 @@ import inspect
 from poe.support.advice import Advice
 
 # Settings that have a flag of their own. The other parameters of an estimator are reached by --set.
-_SAME_NAME = """by coding columns count differs_more encoding first_id header items keep kind levels method missing
-names raters sheet swap where"""
+_SAME_NAME = """by coding columns count device differs_more encoding first_id header items keep kind levels method
+missing names raters sheet swap where"""
 _FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME.split()} | {
     "n_components": "--dim",
     "n_jobs": "--jobs",

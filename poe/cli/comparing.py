@@ -42,23 +42,27 @@ def compare(
     ] = 120.0,
     seed: Seed = 0,
     jobs: Jobs = None,
+    device: options.Device = "auto",
     scheduler: Scheduler = None,
 ) -> Result:
     """Run several methods on the same folds, and compare their errors and maps."""
     from poe.analysis.comparison import Contest
     from poe.analysis.comparison_result import conclusion
     from poe.analysis.sizes import run_on_parts
+    from poe.compute.choosing import choose_device, in_place_of_auto
 
     by_method = _by_method(settings or [])
     if output:
         names = [name for name in records.COMPARE_FILES if sizes or name not in records.SIZES_FILES]
         read = inputs.tables(*study.answers, study.names) + files_read(features)
         outputs.require_safe(output, names, read, removed=records.of_compare(output))
+    choose_device(device, is_large=False)
     answers = inputs.read_study(study, output)
-    kernels = read_kernels(features, encoders, study.names, answers.items, study.encoding)
-    contest = Contest.of(methods or None, kernels, dim, by, folds, jobs, seed, by_method)
+    with in_place_of_auto(device):
+        kernels = read_kernels(features, encoders, study.names, answers.items, study.encoding)
+    contest = Contest.of(methods or None, kernels, dim, by, folds, jobs, seed, by_method, device)
     answers = contest.shared_answers(answers)
-    with options.cluster(scheduler):
+    with options.cluster(scheduler), in_place_of_auto(device):
         by_size, result = run_on_parts(contest, answers, max_seconds) if sizes else (None, contest.run(answers))
     facts = {
         "version": poe.__version__,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from poe.cli import figures, options
-from poe.cli.options import Dimension, Encoders, FeatureFiles
+from poe.cli.options import Device, Dimension, Encoders, FeatureFiles
 
 Method = Annotated[
     str,
@@ -43,6 +43,7 @@ class ModelOptions:
         int | None,
         Option(metavar="N", min=0, help="Bootstrap replicates, in place of the posterior; 0 for no regions."),
     ] = None
+    device: Device = "auto"
 
     def __post_init__(self) -> None:
         from poe.estimators.methods import METHODS
@@ -69,12 +70,13 @@ class ModelOptions:
         self, answers: Any, kernels: dict[str, Any], encoding: str | None, jobs: int | None, seed: int
     ) -> tuple[Any, int | None]:
         """The model to fit, and the replicates to run after the fit, unless the model runs them itself."""
+        from poe.compute.choosing import with_device
         from poe.estimators.methods import METHODS, method_of
         from poe.features.properties import read_levels
         from poe.support.checks import require_choice
 
         method = self._usual_method(answers, kernels) if self.method == "auto" else self.method
-        model = METHODS[method].make(self.dim, kernels, seed)
+        model = with_device(METHODS[method].make(self.dim, kernels, seed), self.device, METHODS[method].title)
         require_choice("--raters", self.raters, _RATERS)
         if self.raters != "shared" and method_of(model).name != _RATERS[self.raters]:
             raise ValueError(f"--raters {self.raters} needs --method {_RATERS[self.raters]}.")

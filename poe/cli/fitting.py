@@ -51,6 +51,7 @@ def fit(
     """Fit a map, and write embedding.csv, model.poe, map.png, summary.json and report.html."""
     from poe.analysis.findings import investigate
     from poe.analysis.meanings import Meanings
+    from poe.compute.choosing import choose_device, in_place_of_auto
     from poe.estimators.methods import method_of
     from poe.estimators.recipes import mark_thin_items
     from poe.report.summary import describe, summarise
@@ -63,10 +64,12 @@ def fit(
     read += inputs.stimuli(extras.images) + inputs.stimuli(extras.sounds)
     results.prepare(output, _optional_files(chosen, extras, report, distances), read)
     paper.prepare(output, read)
+    choose_device(chosen.device, is_large=False)
 
     # Read the answers, and choose the model.
     answers = inputs.read_study(study, output)
-    kernels = read_kernels(chosen.features, chosen.encoders, study.names, answers.items, study.encoding)
+    with in_place_of_auto(chosen.device):
+        kernels = read_kernels(chosen.features, chosen.encoders, study.names, answers.items, study.encoding)
     model, replicates = chosen.estimator(answers, kernels, study.encoding, jobs, seed)
 
     # Read the extras.
@@ -76,7 +79,7 @@ def fit(
     earlier = extras.earlier_map(answers.items, can_turn, study.encoding)
 
     # Fit the map, and investigate it.
-    with options.cluster(scheduler):
+    with options.cluster(scheduler), in_place_of_auto(chosen.device):
         answers, dropped = _without_flagged(answers, jobs, seed) if drop_flagged else (answers, {})
         model, method_choice = _fitted(model, chosen.rival(model, kernels, jobs, seed), answers, jobs, seed)
         if earlier is not None:

@@ -49,6 +49,14 @@ Names = Annotated[
 Encoding = Annotated[str | None, Option(metavar="NAME", help="Of the text in every table, such as shift_jis.")]
 Seed = Annotated[int, Option(metavar="N", min=0, help="The same seed gives the same result.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="How many workers. All cores by default.")]
+Device = Annotated[
+    str,
+    Option(
+        "--device",
+        metavar="DEVICE",
+        help="auto, which takes a GPU for a large study; cpu; cuda or cuda:1; or torch-cpu, to check the GPU's code.",
+    ),
+]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run folds and replicates on this Dask scheduler.")]
 
 

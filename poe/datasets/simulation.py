@@ -13,7 +13,6 @@ from poe.answers.comparisons import Comparisons
 from poe.solvers.geometry import squared_distances
 from poe.support.checks import require_choice, require_count, require_positive
 from poe.support.files import PathLike, staged
-from poe.tables.cells import write_csv
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +62,8 @@ class Sample:
         ...     poe.read_comparisons(f"{folder}/answers.csv")
         <Comparisons: 13,049 rows on 55 items>
         """
+        from poe.tables.cells import write_csv  # The readers' libraries are slow to import, and simulating needs none.
+
         rows = self.answers.to_frame().rename(columns={"i": "anchor", "j": "closer", "l": "farther"})
         with staged(folder) as stage:
             write_csv(rows.drop(columns=["k", "weight", "margin"]), stage / "answers.csv")

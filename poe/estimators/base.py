@@ -3,6 +3,7 @@
 import copy
 import logging
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.copies import describe_copies
 from poe.answers.coverage import appearances, are_thin, number_groups
 from poe.answers.series import find_series
+from poe.compute.workers import using_threads
 from poe.estimators import new_items
 from poe.estimators.map_warnings import NOT_CALIBRATED, group_warnings
 from poe.estimators.recipes import Recipe, calibrated_map_of, map_of
@@ -61,13 +63,14 @@ class Estimator(BaseEstimator):
     _is_thin: np.ndarray | None = None
     _variances: np.ndarray | None = None
     _groups: np.ndarray | None = None  # As in FittedMap.
+    _device: str | None = None  # Of its fit and its refits. It is not saved, as the file may go to another machine.
     _penalty = "trace"  # Or "pairs": the prior that its fit had, and that refits and new items get.
     # From a held-out test: the numbers of its Calibrations, and of its Summary.
     _calibrations: list[tuple[float, ...]] | None = None
     _figures: tuple[float, ...] | None = None
     _answers: Comparisons | None = None  # Those of the fit, for as long as its calibration waits. They are not saved.
     _had_signs = False  # Whether its fit was given responses of -1. It serves a warning only, and is not saved.
-    _unsaved_state = ("_answers",)
+    _unsaved_state = ("_answers", "_device")
     _saved_state: ClassVar[dict[str, str]] = {
         "items": "items_",
         "embedding": "embedding_",
@@ -115,13 +118,15 @@ class Estimator(BaseEstimator):
                 f"There is no y for {type(X).__name__}, as the answers are in it. Give y with an array of names."
             )
         self._check_shared_settings()
-        answers = as_comparisons(X, y, sample_weight)
+        with self._on_its_threads():
+            answers = as_comparisons(X, y, sample_weight)
         self.__dict__.pop("_had_signs", None)
         if y is not None and np.any(np.asarray(y) == -1):
             self._had_signs = True
         self._require_enough(answers)
         self._fit_and_count(answers)
-        self._warn(answers)
+        with self._on_its_threads():
+            self._warn(answers)
         if self._observer.is_plain and log.isEnabledFor(logging.INFO) and find_series(answers):
             log.info("These questions follow MLDS's design, which difference scaling is made for")
         return self
@@ -300,7 +305,8 @@ class Estimator(BaseEstimator):
         >>> model.place([(8, 7, 5), (6, 5, 8), (7, 8, 4)]).index.tolist()
         [8]
         """
-        return coordinate_frame(*new_items.place(self, as_comparisons(X), non_negative=self._is_non_negative))
+        with self._on_its_threads():
+            return coordinate_frame(*new_items.place(self, as_comparisons(X), non_negative=self._is_non_negative))
 
     def to_frame(self) -> pd.DataFrame:
         """The coordinates as a table.
@@ -468,9 +474,12 @@ class Estimator(BaseEstimator):
         return SHARED
 
     @property
+    def _calibration(self) -> Calibrations | None:
+        return Calibrations.from_numbers(self._calibrations)
+
+    @property
     def _map(self) -> FittedMap:
-        calibration = Calibrations.from_numbers(self._calibrations)
-        given = self.items_, self.embedding_, self._observer, calibration
+        given = self.items_, self.embedding_, self._observer, self._calibration
         return FittedMap(*given, variances=self._variances, groups=self._groups)
 
     def _recipe(self) -> Recipe:
@@ -489,17 +498,26 @@ class Estimator(BaseEstimator):
     def _fit_and_count(self, answers: Comparisons) -> None:
         self._check_shared_settings()
         require_answers(answers)
-        self._calibrations = self._figures = self._variances = self._groups = None
+        self._calibrations = self._figures = self._variances = self._groups = self._device = None
         self._penalty = "trace"
-        self._fit(answers)
-        self._answers = answers if self._map.calibration is None else None
+        with self._on_its_threads():
+            self._fit(answers)
+            counts = appearances(answers)
+        self._answers = answers if self._calibration is None else None
         place: Any = slice(None) if answers.items is self.items_ else naming.find(self.items_, answers.items)
-        self._answer_counts = appearances(answers)[place]
+        self._answer_counts = counts[place]
         if not getattr(self, "kernels", None) and (groups := number_groups(answers)).any():  # Features link all items.
             self._groups = groups[place]
         # A method that cannot say how uncertain each place is keeps far more axes than the answers have to fix.
         dimension = min(self.n_components_, 2) if self._variances is None else self.n_components_
         self._is_thin = are_thin(self._answer_counts, dimension, self._variances)
+
+    @property
+    def _device_for_refits(self) -> str:
+        return self._device or "cpu"
+
+    def _on_its_threads(self) -> AbstractContextManager[None]:
+        return using_threads(getattr(self, "n_jobs", None))
 
     def _keep_scores(self, scores: Scores | None) -> None:
         """Keep the figures of a held-out test, and its calibration if there is none yet. None means too few answers."""

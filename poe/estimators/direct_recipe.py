@@ -8,13 +8,18 @@ import pandas as pd
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
 from poe.answers.series import find_series
+from poe.compute.arrays import to_host
+from poe.compute.choosing import choose_device
+from poe.compute.devices import CPU, Device
 from poe.estimators.recipes import Recipe
-from poe.model.objective import Objective, Observations, Setting
+from poe.model.objective import Objective, Setting
+from poe.model.observations import Observations
 from poe.model.priors import Prior
 from poe.model.rater_weights import RaterObserver
 from poe.selection.fitted_map import FittedMap
 from poe.selection.raters import RaterSetting, RaterViews, first_views, fit_weights, with_numbered_raters
 from poe.solvers.direct import lbfgs, restarts, starts
+from poe.support.advice import advice
 
 # Few answers cannot show that features explain more than nine tenths of a map, so regions never take that on trust.
 LEAST_FREE_FOR_REGIONS = 0.1
@@ -42,7 +47,9 @@ class DirectRecipe(Recipe):
         """The places of the items that the fit did not move."""
         return np.setdiff1d(np.arange(len(self.fitted.items)), self.moved)
 
-    def problem(self, answers: Comparisons, least_free: float = 0.0) -> tuple[Setting, Observations]:
+    def problem(
+        self, answers: Comparisons, least_free: float = 0.0, device: Device = CPU
+    ) -> tuple[Setting, Observations]:
         """For the items that the fit moved, in that order."""
         naming.locate(answers.items, self.fitted.items, "among this model's items")
         place, questions = naming.find(answers.items, self.fitted.items[self.moved]), answers.questions
@@ -51,7 +58,7 @@ class DirectRecipe(Recipe):
             questions = questions.renumbered(place)
         prior: Prior | None = self.fitted.placer and self.fitted.placer.prior_of_fit()
         setting = replace(self.setting, prior=prior and prior.with_free_share_from(least_free))
-        return setting, Observations(questions, len(self.moved), self.estimator.loss)
+        return setting, Observations(questions, len(self.moved), self.estimator.loss, device)
 
     def objective(self, answers: Comparisons) -> Objective:
         """The negative log posterior of the items that the fit moved, as each answer's rater sees them."""
@@ -60,7 +67,14 @@ class DirectRecipe(Recipe):
         return replace(setting.objective(observations), observer=observer)
 
     def _fit(self, answers: Comparisons, seed: int, share: float, start: FittedMap | None) -> FittedMap:
-        (setting, observations), rng = self.problem(answers), np.random.default_rng(seed)
+        device = choose_device(self.estimator.device, is_large=False)
+        with device.running(f"A refit to {len(answers):,} answers", advice("Use {device=cpu}.")):
+            return self._refit(answers, seed, share, start, device)
+
+    def _refit(
+        self, answers: Comparisons, seed: int, share: float, start: FittedMap | None, device: Device
+    ) -> FittedMap:
+        (setting, observations), rng = self.problem(answers, device=device), np.random.default_rng(seed)
         # The whole study's penalty could draw a small share of it into a point.
         setting, observer = replace(setting, alpha=setting.alpha * share**0.5), setting.observer
         by_rater = self.spreads is not None and observations.questions.raters is not None
@@ -73,7 +87,7 @@ class DirectRecipe(Recipe):
         else:
             moved, limits = start.points[self.moved], (10 * lbfgs.fine_tolerance(observations), 300)
             if not by_rater:
-                moved = lbfgs.minimise(setting.objective(observations), moved, *limits)[0]
+                moved = to_host(lbfgs.minimise(setting.objective(observations), moved, *limits)[0])
         if by_rater:
             names, observations = with_numbered_raters(observations)
             if start is None:

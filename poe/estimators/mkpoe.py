@@ -14,6 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances, compact
+from poe.compute.arrays import to_host
+from poe.compute.devices import Device
+from poe.compute.slices import column_products
+from poe.compute.workers import one_blas_thread
 from poe.estimators import soft_margins
 from poe.estimators.featured import FeatureEstimator
 from poe.estimators.placing import Placer
@@ -21,7 +25,7 @@ from poe.estimators.recipes import Recipe
 from poe.estimators.views import Views, mapped, usable, weights_on_columns, with_all_features
 from poe.estimators.weighing import KernelTrial, weight_warnings, weighted_sum
 from poe.selection.beta import Choice, FoldProblem, choose_beta, folds_for
-from poe.solvers.convex import conic
+from poe.solvers.convex import conic, low_rank
 from poe.solvers.convex.kernel_problem import KernelProblem, Solution, product
 from poe.support.advice import advice
 from poe.support.checks import (
@@ -33,13 +37,13 @@ from poe.support.checks import (
     require_memory,
     require_positive,
 )
-from poe.support.jobs import one_blas_thread, run_chunks, thread_count
 from poe_graphs import ConstraintGraph
 from poe_kernels import LANDMARKS_FROM, FeatureMap, Kernel, choose_landmarks, column_moments, is_used_as_vectors
 
 log = logging.getLogger(__name__)
 # Landmarks: for choosing beta; at most; and at least, which a large study gets so that its factors stay this size.
 _FOR_FOLDS, _MOST_LANDMARKS, _FEWEST_LANDMARKS, _FACTOR_SIZE = 500, 2000, 1000, 12_000_000
+_USUAL_RANK = 32
 _MOST_IN_A_FOLD = 30_000  # Items. Features tie them together, so beta can be chosen on a share of a larger study.
 
 
@@ -87,6 +91,9 @@ class MKPOE(FeatureEstimator):
     loss : {"auto", "logistic", "hinge"}
         What a constraint costs: ln(1 + exp(-z)), where z is the difference between its squared distances in margins, or
         the papers' slack. ``auto`` is ``logistic``, unless the matrices are diagonal or the objective is ``variance``.
+    device : str
+        ``auto`` takes a CUDA GPU that works once a study has 500,000 rows, and otherwise the CPU. The others are as for
+        :class:`OrdinalEmbedding`. A GPU serves the ``margin`` objective with full matrices, under the low-rank solver.
 
     Attributes
     ----------
@@ -132,6 +139,7 @@ class MKPOE(FeatureEstimator):
     n_landmarks: int | str = "auto"
     n_jobs: int | None = None
     loss: str = "auto"
+    device: str = "auto"
 
     _saved_state = FeatureEstimator._saved_state | {
         "maps": "_maps",
@@ -190,9 +198,11 @@ class MKPOE(FeatureEstimator):
             kernels = {"sum": weighted_sum(self.kernels, self.kernel_weights_)}
             model.set_params(kernels=kernels, combine="separate")
         if self.solver != "auto" or self.diagonal:
-            return soft_margins.recipe(model, self.beta_)
+            return soft_margins.recipe(model, self.beta_, self._device_for_refits)
         cost = 1 if self.objective == "margin" else 10
-        return soft_margins.recipe(model, self.beta_, cost / 3e4, cost * len(self.items_) ** 2 / 1e6)
+        return soft_margins.recipe(
+            model, self.beta_, self._device_for_refits, cost / 3e4, cost * len(self.items_) ** 2 / 1e6
+        )
 
     def _warnings(self, answers: Comparisons) -> list[str]:
         usable(self, answers, with_warning=True)  # Features connect what answers do not, so groups need no warning.
@@ -210,16 +220,20 @@ class MKPOE(FeatureEstimator):
     def _fit(self, answers: Comparisons) -> None:
         views, rng = self._checked_views(), np.random.default_rng(self.random_state)
         whole, answers = with_all_features(self, answers)
-        self._require_size(views, len(answers.items), len(answers))
+        device = soft_margins.choose_device_for(self, len(answers), self._needs_the_hinge)
+        of_items = self._require_size(views, len(answers.items), len(answers))
 
         shares, self._junk = None, ()
         if self._combine == "sum":
             shares, self._junk = self._weigh_kernels(whole)
             views = Views({"sum": weighted_sum(self.kernels, shares)})
-        choice = self._choose_beta(views, whole, rng) if self.beta == "auto" else Choice()
-        log.info("Fitting the kernels")
-        maps, problem, graph = self._problem(views, answers, rng)
-        problem, solution, report = soft_margins.solve(self, problem, choice)
+        with soft_margins.running_on(device, f"MKPOE on {len(answers.items):,} items", len(answers), of_items):
+            choice = self._choose_beta(views, whole, rng, device) if self.beta == "auto" else Choice()
+            log.info("Fitting the kernels")
+            maps, problem, graph = self._problem(views, answers, rng, device)
+            problem, solution, report = soft_margins.solve(self, problem, choice)
+            with one_blas_thread():
+                self._keep(maps, problem, solution)
         if len(problem.basis) < problem.n_items:
             note = (
                 f"The kernels are approximated through {len(problem.basis):,} landmark items; "
@@ -229,13 +243,15 @@ class MKPOE(FeatureEstimator):
         if shares and np.count_nonzero(list(shares.values())) > 1:
             note = "The kernel weights were learnt first, and the bound is for that fixed sum."
             report = replace(report, notes=(*report.notes, note))
-        self._keep(maps, problem, solution)
-        self.kernel_weights_ = shares or self.kernel_weights_
+        self.kernel_weights_, self._device = shares or self.kernel_weights_, device.name
         self.items_, self.graph_, self.beta_, self.solve_report_ = answers.items, graph, problem.beta, report
 
     @property
-    def _needs_the_hinge(self) -> bool:
-        return bool(self.diagonal) or self.objective == "variance"
+    def _needs_the_hinge(self) -> str:
+        """The setting that does, or nothing."""
+        if self.diagonal:
+            return advice("{diagonal=True}")
+        return advice("{objective=variance}") if self.objective == "variance" else ""
 
     @property
     def _combine(self) -> str:
@@ -260,41 +276,39 @@ class MKPOE(FeatureEstimator):
         require_count("n_landmarks", self.n_landmarks, "auto", least=2)
         soft_margins.require_settings(self)
         if self.loss == "logistic" and self._needs_the_hinge:
-            other = advice("{diagonal=True}" if self.diagonal else "{objective=variance}")
-            raise ValueError(other + advice(" has only the hinge loss. Leave it out, or use {loss=hinge}."))
+            raise ValueError(
+                self._needs_the_hinge + advice(" has only the hinge loss. Leave it out, or use {loss=hinge}.")
+            )
         return Views(self.kernels)
 
-    def _require_size(self, views: Views, n_items: int, n_rows: int) -> None:
+    def _require_size(self, views: Views, n_items: int, n_rows: int) -> float:
+        """Refuse a study that is too large. Return the bytes that its factors and its map need."""
         identity = views.has_identity
         if n_items > LANDMARKS_FROM and (identity or self.objective == "variance"):
             what = "The identity kernel" if identity else advice("{objective=variance}")
-            remedy = advice("Use {method=ordinal}." if identity else "Use {objective=margin}.")
-            raise TooLargeError(what + f" is limited to {LANDMARKS_FROM:,} items, and there are {n_items:,}. " + remedy)
+            other = advice("Use {method=ordinal}." if identity else "Use {objective=margin}.")
+            raise TooLargeError(what + f" is limited to {LANDMARKS_FROM:,} items, and there are {n_items:,}. " + other)
         width = n_items if n_items <= LANDMARKS_FROM else min(self._landmarks(n_items) or _FEWEST_LANDMARKS, n_items)
         size = 8.0 * n_items * width * (4 * len(views.terms) + 4 + 12 * (self.objective == "variance"))
         if not (identity or self._needs_the_hinge) and all(map(is_used_as_vectors, views.leaves.values())):
             row_bytes = sum(table.values.shape[1] * table.values.dtype.itemsize for table in views.tables.values())
             size = 4.0 * n_items * row_bytes
-        size += 250.0 * n_rows
-        require_memory(
-            size, f"MKPOE on {n_items:,} items", "Fit on a sample of the items, and place the rest with transform."
-        )
+        remedy = "Fit on a sample of the items, and place the rest with transform."
+        require_memory(size + 250.0 * n_rows, f"MKPOE on {n_items:,} items", remedy)
+        return size + low_rank.memory_for(n_items, _USUAL_RANK)
 
     def _problem(
-        self, views: Views, answers: Comparisons, rng: np.random.Generator, *, is_fold: bool = False
+        self, views: Views, answers: Comparisons, rng: np.random.Generator, device: Device, *, is_fold: bool = False
     ) -> tuple[dict[str, FeatureMap], KernelProblem, ConstraintGraph]:
-        # With one kernel, the matrix products use the cores instead.
-        threads = thread_count(self.n_jobs) if len(views.terms) > 1 else 1
-        with one_blas_thread() if threads > 1 else nullcontext():
-            maps, factors, basis = views.fit(answers.items, self._landmarks(len(answers.items), is_fold), threads)
+        maps, factors, basis = views.fit(answers.items, self._landmarks(len(answers.items), is_fold))
         if self.diagonal and len(basis) > LANDMARKS_FROM:  # The linear program has a column for each.
             basis = choose_landmarks(len(basis), _FEWEST_LANDMARKS)
-        graph, cap = answers.graph(), None
+        graph, cap = soft_margins.graph_of(answers, device), None
         acyclic = graph.break_cycles(random_state=rng) if self.clean or self.objective == "variance" else graph
         if self.objective == "variance":
             cap = acyclic.paper_cap() if self.cap == "paper" else float(self.cap)
         graph = acyclic.reduce() if self.clean else graph
-        problem = KernelProblem.of(graph, factors, self._loss, threads, self._loss == "logistic")
+        problem = KernelProblem.of(graph, factors, self._loss, self._loss == "logistic", device)
         return (
             maps,
             replace(problem, basis=basis, diagonal=bool(self.diagonal), gamma=float(self.gamma), cap=cap),
@@ -314,39 +328,39 @@ class MKPOE(FeatureEstimator):
         trial = KernelTrial.of(self.kernels, answers, self.n_jobs)
         return trial.shares_with_identity(), trial.junk
 
-    def _choose_beta(self, views: Views, answers: Comparisons, rng: np.random.Generator) -> Choice:
+    def _choose_beta(self, views: Views, answers: Comparisons, rng: np.random.Generator, device: Device) -> Choice:
         folds = folds_for(answers, bool(views.tables), rng)
         if folds is None:
             return Choice()
         if (n_items := np.count_nonzero(appearances(folds.training[0]))) > _MOST_IN_A_FOLD:
             folds = folds.using(max(_MOST_IN_A_FOLD / n_items, 1 / 16), seed=0)
-        threads, seeds = thread_count(self.n_jobs), rng.integers(2**63, size=len(folds.training))
+        seeds = rng.integers(2**63, size=len(folds.training))
 
         def problem_of(number: int) -> FoldProblem:
             train = compact(folds.training[number])
-            maps, problem, _ = self._problem(views, train, np.random.default_rng(seeds[number]), is_fold=True)
+            maps, problem, _ = self._problem(views, train, np.random.default_rng(seeds[number]), device, is_fold=True)
             places = np.flatnonzero(appearances(folds.tests[number]))
             tested = answers.items[places]
             factors = mapped(maps, views.stored(tested), naming.find(tested, train.items))
             return FoldProblem(problem, factors, places)
 
         with one_blas_thread() if len(seeds) > 1 else nullcontext():
-            problems = run_chunks(problem_of, len(seeds), threads)
-        return choose_beta(folds, problems, self.max_iter, threads)
+            problems = device.for_each(problem_of, range(len(seeds)))
+        return choose_beta(folds, problems, self.max_iter)
 
     def _keep(self, maps: dict[str, FeatureMap], problem: KernelProblem, solution: Solution) -> None:
-        points = problem.points(solution.blocks)
-        rotation = soft_margins.principal_rotation(points, self.n_components)
-        self._total_variance, self._diagonal = float(np.sum(points**2)) / len(points), None
+        points, blocks = problem.points(solution.blocks), [to_host(block) for block in solution.blocks]
+        rotation, sizes = (
+            soft_margins.principal_rotation(points, self.n_components),
+            to_host(column_products(points, points)),
+        )
+        self._total_variance, self._diagonal = float(sizes.sum()) / len(points), None
         if self.diagonal:
             self._diagonal = np.zeros((len(points), len(maps)))
             self._diagonal[problem.basis] = solution.diagonal.reshape(len(maps), -1).T
-        shares = np.array(
-            [np.sum(product(factor, block) ** 2) for factor, block in zip(problem.factors, solution.blocks)]
-        )
+        ends = np.cumsum([block.shape[1] for block in blocks])[:-1]
+        shares = np.array([own.sum() for own in np.split(sizes, ends)])
         shares = shares / shares.sum() if shares.any() else np.full(len(shares), 1 / len(shares))
-        turns = np.split(rotation, np.cumsum([block.shape[1] for block in solution.blocks])[:-1])
-        self._maps = {
-            name: maps[name].followed_by(block @ turn) for name, block, turn in zip(maps, solution.blocks, turns)
-        }
-        self.embedding_, self.kernel_weights_ = points @ rotation, dict(zip(maps, shares.tolist()))
+        turns = np.split(rotation, ends)
+        self._maps = {name: maps[name].followed_by(block @ turn) for name, block, turn in zip(maps, blocks, turns)}
+        self.embedding_, self.kernel_weights_ = to_host(product(points, rotation)), dict(zip(maps, shares.tolist()))

@@ -1,7 +1,7 @@
 """Maximum likelihood difference scaling (MLDS): how a series of physical levels is perceived."""
 
 import time
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -13,18 +13,17 @@ from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances, require_raters
 from poe.answers.levels import overlapping_share, physical_levels
 from poe.answers.questions import TWO_WAY
+from poe.compute.workers import one_blas_thread
 from poe.estimators.base import Estimator
 from poe.estimators.recipes import Recipe, fit_without_warnings
 from poe.model.observers import SignedObserver
 from poe.selection import scaling
 from poe.selection.calibration import Calibrations, Probit
-from poe.selection.fitted_map import FittedMap
 from poe.solvers import geometry
 from poe.solvers.probit import Design
 from poe.solvers.report import SolveReport
 from poe.support.advice import advice
 from poe.support.checks import TooLargeError, counted, listing, refuse, require_choice, require_count
-from poe.support.jobs import one_blas_thread
 
 _MOST_LEVELS = 200
 _NO_RISE = 1e-3  # Of a scale, in standard deviations of the noise.
@@ -147,9 +146,9 @@ class DifferenceScale(Estimator):
         return SignedObserver(place=np.arange(len(self.items_)), offset=float(np.ptp(self.embedding_)))
 
     @property
-    def _map(self) -> FittedMap:
+    def _calibration(self) -> Calibrations:
         probit = Probit.of(geometry.radius_of(self.embedding_))
-        return replace(super()._map, calibration=Calibrations(probit, probit))
+        return Calibrations(probit, probit)
 
     def _recipe(self) -> Recipe:
         return Recipe(clone(self).set_params(levels=self.levels_.to_dict(), raters="shared", n_replicates=0), 1e-6)

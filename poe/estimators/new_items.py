@@ -12,13 +12,13 @@ from poe.answers.coverage import appearances, connected_groups
 from poe.estimators.direct_recipe import DirectRecipe
 from poe.estimators.recipes import calibrated_map_of, penalty_of, recipe_of
 from poe.model.noise import PowerLaw
-from poe.model.objective import Objective, Observations, Setting
+from poe.model.objective import Objective, Setting
+from poe.model.observations import Observations
 from poe.model.observers import DotObserver
 from poe.selection.fitted_map import NO_CALIBRATION, FittedMap
 from poe.solvers import geometry
 from poe.solvers.direct import lbfgs, starts
 from poe.support.checks import listing
-from poe.support.jobs import thread_count
 
 _SPARE_AXES = 2  # They let a new item pass round the old ones, rather than stick on the wrong side of them.
 
@@ -60,7 +60,7 @@ class MapLikelihood:
         scaled = FittedMap(fitted.items, points, replace(observer, lapse=law.lapse))
         return cls(scaled, setting, "logistic", radius / fitted.radius, centre, height)
 
-    def objective(self, answers: Comparisons, threads: int = 1) -> tuple[Objective, np.ndarray]:
+    def objective(self, answers: Comparisons) -> tuple[Objective, np.ndarray]:
         """Over ``answers.items``, of which only the new ones move. Also a mask of those."""
         known = naming.find(answers.items, self.fitted.items)
         about_new = answers[(known < 0)[answers.quadruplets].any(axis=1) & (answers.weights > 0)]
@@ -74,17 +74,14 @@ class MapLikelihood:
         # Ratings of old pairs say where a rater's thresholds are.
         wanted = questions.naming_only(new | (known >= 0)) & (answers.has_ratings | ~questions.naming_only(~new))
         questions = questions.where(wanted & (questions.counts > 0))
-        objective = self.setting.objective(Observations(questions, len(known), self.loss), threads, new)
+        objective = self.setting.objective(Observations(questions, len(known), self.loss), new)
         return replace(objective, observer=self.fitted.observer.facing(questions.raters)), new
 
 
 def place(model: Any, answers: Comparisons, *, non_negative: bool) -> tuple[np.ndarray, np.ndarray]:
     """The names of the new items, and their likeliest coordinates."""
-    likelihood, threads = (
-        MapLikelihood.of(model, non_negative=non_negative),
-        thread_count(getattr(model, "n_jobs", None)),
-    )
-    objective, new = likelihood.objective(answers, threads)
+    likelihood = MapLikelihood.of(model, non_negative=non_negative)
+    objective, new = likelihood.objective(answers)
     known, dimension = naming.find(answers.items, likelihood.fitted.items), likelihood.setting.dimension
     points = likelihood.fitted.points[known]
     if non_negative:
@@ -101,7 +98,7 @@ def place(model: Any, answers: Comparisons, *, non_negative: bool) -> tuple[np.n
         # it nowhere. So the comparisons that the ratings imply go first, with no lapse.
         first = objective
         if answers.has_ratings:
-            first = likelihood.objective(splitting.rows_alone(answers), threads)[0]
+            first = likelihood.objective(splitting.rows_alone(answers))[0]
             first = replace(first, observer=replace(first.observer, lapse=0.0))
         tolerance = 0.1 * lbfgs.fine_tolerance(objective.observations) * new.mean()
         for own, width in zip((first, objective), widths):

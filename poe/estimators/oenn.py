@@ -3,6 +3,7 @@
 import importlib
 import weakref
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
@@ -11,8 +12,12 @@ from pandas.api.types import is_list_like
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from poe.answers import naming
 from poe.answers.comparisons import Comparisons
-from poe.answers.coverage import appearances
+from poe.answers.coverage import appearances, compact
+from poe.compute.arrays import to_host
+from poe.compute.choosing import meaning_of
+from poe.compute.devices import CPU, TORCH_CPU, Device
 from poe.estimators.featured import FeatureEstimator, placer_of
 from poe.estimators.map_warnings import structure_warnings
 from poe.estimators.placing import Placer
@@ -22,17 +27,17 @@ from poe.estimators.weighing import KernelTrial, weight_warnings, weighted_sum
 from poe.model.asked_pairs import AskedPairs
 from poe.selection import network as selection
 from poe.selection.beta import folds_for
-from poe.selection.held_out import Folds, Scores
 from poe.solvers import geometry
 from poe.solvers.direct import graph_start
 from poe.solvers.network_design import LEARNING_RATE, MAX_EPOCHS, NetworkDesign, draw_codes
 from poe.solvers.network_weights import Network
+from poe.solvers.report import SolveReport
 from poe.support.advice import advice
 from poe.support.checks import listing, refuse, require_choice, require_count, require_memory, require_positive
-from poe_graphs import number_pairs
 from poe_kernels import FeatureMap, Kernel
 
 _FEWEST_WEIGHTS = 1.5  # For each coordinate. In the benchmark oenn-scale, 2.4 are enough and 1 is not.
+_ROWS_FOR_A_GPU = 200_000  # For the search, once torch is loaded anyway.
 _LANDMARKS = 1000  # For the kernels of a large study. Only their leading eigenvectors are used.
 _MOST_STARTS = 3  # Among a few items, early steps can switch off every unit of a layer, which then gets no gradient.
 _COLLAPSED = 0.01  # A map's radius. Both losses set its scale near 1.
@@ -224,30 +229,26 @@ class OENN(FeatureEstimator):
 
     def _fit(self, answers: Comparisons) -> None:
         self._check_settings()
-        device = _needing_torch("poe.solvers.devices").choose_device(self.device)
+        device = _needing_torch("poe.compute.torch_device").working_device(meaning_of(self.device))
         whole, answers = with_all_features(self, answers) if self.kernels else (answers, answers)
         if not self.kernels:  # Refuse what cannot fit before the search, and not after it.
             self._design(answers, 1 if self.n_components == "auto" else int(self.n_components), None, device)
         self._weigh_kernels(whole)
-        choice, rng = self._choose(whole, device), np.random.default_rng(self.random_state)
+        # The search and the design are like a direct fit, and a small one is quicker on the host.
+        is_on_device = len(answers) >= _ROWS_FOR_A_GPU or self.device == TORCH_CPU
+        search_on = self._rows_on(device) if is_on_device else CPU
+        job = f"Choosing OENN's settings for {len(answers.items):,} items"
+        with search_on.running(job, advice("Use {device=cpu}.")):
+            choice = self._choose(whole, device, search_on)
+            is_on_pairs = bool(choice.alpha) and not self.kernels
+            of_design = _from_the_design(answers, choice.dimension, search_on) if is_on_pairs else {}
+        rng, self._penalty = np.random.default_rng(self.random_state), "pairs" if is_on_pairs else "trace"
         maps, inputs = self._fit_kernels(answers.items) if self.kernels else (None, None)
         design, codes = self._design(answers, choice.dimension, inputs, device), None
         if inputs is None:
             inputs = draw_codes(*(codes := (self.codes, design.n_items, design.n_inputs, int(rng.integers(2**63)))))
-
-        from poe.solvers import devices, network
-
-        settings = network.Settings(choice.alpha, self.optimizer, self.learning_rate, self.max_iter)
-        if choice.alpha and not self.kernels:
-            self._penalty = "pairs"
-            settings = replace(settings, **_from_the_design(answers, choice.dimension))
-        with devices.explain_out_of_memory(device, *_job_and_remedy(design)):
-            for _ in range(_MOST_STARTS):
-                trained, points, self.solve_report_ = network.train(
-                    design, inputs, answers.quadruplets, answers.weights, settings, device, rng
-                )
-                if np.ptp(points, axis=0).any():
-                    break
+        settings = replace(self._settings(answers, choice.alpha, device), **of_design)
+        trained, points, self.solve_report_ = _train(design, inputs, answers, settings, device, rng)
         points = trained(inputs) if self.kernels else points  # Exactly what transform gives.
         centre = points.mean(axis=0, dtype=float)
         rotation = geometry.principal_rotation(points - centre)
@@ -255,6 +256,12 @@ class OENN(FeatureEstimator):
         self._network, self._codes, self._maps = trained.moved(rotation, centre), codes, maps
         self._choice = (choice.dimension, choice.alpha, choice.has_structure)
         self._order = np.argsort(-appearances(answers), kind="stable") if self.kernels else None
+
+    def _rows_on(self, device: Any) -> Device:
+        """The pair operator's torch code is for CUDA. Beside any other device, the compiled loops work out the loss."""
+        from poe.compute.torch_device import TorchDevice
+
+        return TorchDevice(device) if device.type == "cuda" or self.device == TORCH_CPU else CPU
 
     def _check_settings(self) -> None:
         require_count("max_iter", self.max_iter)
@@ -280,35 +287,64 @@ class OENN(FeatureEstimator):
             settings["kernels"] = {"sum": weighted_sum(self.kernels, self._shares)}
         return clone(self).set_params(**settings)
 
-    def _choose(self, answers: Comparisons, device: Any) -> selection.Choice:
+    def _settings(self, answers: Comparisons, alpha: float, device: Any) -> Any:
+        from poe.solvers.network import Settings
+
+        path = selection.path_to(alpha, answers) if self.kernels else ()
+        given = alpha, self.optimizer, self.learning_rate, self.max_iter
+        return Settings(*given, path=path, rows_on=self._rows_on(device))
+
+    def _choose(self, answers: Comparisons, device: Any, search_on: Device) -> selection.Choice:
+        from poe.solvers import network
+
         dimension = None if self.n_components == "auto" else int(self.n_components)
         alpha, rng = None if self.alpha == "auto" else float(self.alpha), np.random.default_rng(self.random_state)
         if dimension is not None and alpha is not None:
             return selection.Choice(dimension, alpha, True)
         if not self.kernels:
-            return selection.for_codes(answers, dimension, alpha, self.n_jobs, rng)
-        seed = int(rng.integers(2**31))
+            return selection.for_codes(answers, dimension, alpha, self.n_jobs, search_on, rng)
+        of_networks = np.random.default_rng(rng.integers(2**31))
 
-        def test(folds: Folds, dimension: int, alpha: float) -> Scores:
-            recipe = Recipe(self._with_fixed_weights(n_components=dimension, alpha=alpha, device=device))
-            return folds.test(recipe, seed, self.n_jobs)
+        def train(fold: selection.FoldInputs, dimension: int, alpha: float, start: Network | None) -> Network:
+            design, settings = (
+                self._design(fold.train, dimension, fold.inputs, device),
+                self._settings(fold.train, alpha, device),
+            )
+            if start is None:
+                return _train(design, fold.inputs, fold.train, replace(settings, is_a_trial=True), device, of_networks)[
+                    0
+                ]
+            rows = fold.train.quadruplets, fold.train.weights
+            with _explaining_memory(design, device):
+                return network.retrain(start, design, fold.inputs, *rows, settings, device, of_networks)
 
         folds = folds_for(answers, bool(Views(self.kernels).tables), rng)
-        return selection.for_features(answers, folds, dimension, alpha, test)
+        return selection.for_features(answers, folds, dimension, alpha, self._fold_inputs, train)
+
+    def _fold_inputs(self, train: Comparisons, test: Comparisons) -> selection.FoldInputs:
+        train, places = compact(train), np.flatnonzero(appearances(test))
+        maps, inputs = self._fit_kernels(train.items)
+        stored = self._summed_views().stored(test.items[places])
+        [tested] = mapped(maps, stored, naming.find(test.items[places], train.items))
+        return selection.FoldInputs(train, inputs, tested, places)
+
+    def _summed_views(self) -> Views:
+        assert self.kernels and self._shares
+        return Views({"sum": weighted_sum(self.kernels, self._shares)})
 
     def _fit_kernels(self, items: np.ndarray) -> tuple[dict[str, FeatureMap], np.ndarray]:
         """The map from features to inputs, and the inputs of these items, whose total variance is 1."""
-        assert self.kernels and self._shares
-        maps, [factor], _ = Views({"sum": weighted_sum(self.kernels, self._shares)}).fit(items, _LANDMARKS)
+        maps, [factor], _ = self._summed_views().fit(items, _LANDMARKS)
         feature_map, inputs = leading_columns(maps["sum"], factor)
         if not inputs.size:
-            names = listing(self.kernels)
+            names = listing(self.kernels or ())
             raise ValueError(f"The features {names} are the same for every item, so they cannot make a map.")
         return {"sum": feature_map}, inputs
 
     def _design(self, answers: Comparisons, dimension: int, inputs: np.ndarray | None, device: Any) -> NetworkDesign:
         """Refused unless its training fits in memory."""
-        from poe.solvers import devices, network
+        from poe.compute import torch_device
+        from poe.solvers import network
 
         kind, length = (self.codes, self.code_length) if inputs is None else ("features", inputs.shape[1])
         design = NetworkDesign.choose(
@@ -318,15 +354,40 @@ class OENN(FeatureEstimator):
         host_bytes = design.host_bytes(len(answers), on_gpu=device.type == "cuda")
         require_memory(host_bytes, job, advice("Lower {batch_size} or {width}, or use {method=ordinal}."))
         gpu_bytes = design.gpu_bytes(len(answers), network.precision_of_layers(design, device).itemsize)
-        devices.require_gpu_memory(device, gpu_bytes, job, remedy)
+        torch_device.require_gpu_memory(device, gpu_bytes, job, remedy)
         return design
 
 
-def _from_the_design(answers: Comparisons, dimension: int) -> dict[str, Any]:
+def _train(
+    design: NetworkDesign,
+    inputs: np.ndarray,
+    answers: Comparisons,
+    settings: Any,
+    device: Any,
+    rng: np.random.Generator,
+) -> tuple[Network, np.ndarray, SolveReport]:
+    from poe.solvers import network
+
+    with _explaining_memory(design, device):
+        for _ in range(_MOST_STARTS):
+            found = network.train(design, inputs, answers.quadruplets, answers.weights, settings, device, rng)
+            if np.ptp(found[1], axis=0).any():
+                break
+    return found
+
+
+def _explaining_memory(design: NetworkDesign, device: Any) -> AbstractContextManager[None]:
+    from poe.compute.torch_device import explain_out_of_memory
+
+    return explain_out_of_memory(device, *_job_and_remedy(design))
+
+
+def _from_the_design(answers: Comparisons, dimension: int, device: Device) -> dict[str, Any]:
     """The springs on the asked pairs, shared among the rows that have each, and a first map if the design is local."""
-    asked = AskedPairs.of_questions(answers.questions, len(answers.items))
-    pairs, of_rows = number_pairs(answers.quadruplets, len(answers.items))
-    stiffness = asked.stiffness_of(pairs) / np.bincount(of_rows.ravel())
+    asked = AskedPairs.of_questions(answers.questions, len(answers.items), device=device)
+    pairs, edges, edge_of_row = device.number_rows(answers.quadruplets, len(answers.items))
+    of_rows = edges.take(edge_of_row, axis=0)
+    stiffness = to_host(asked.stiffness_of(device.put(pairs))) / np.bincount(of_rows.ravel())
     first_map = graph_start.from_graph(asked, dimension) if asked.is_local else None
     return {"stiffness": stiffness[of_rows], "first_map": first_map}
 

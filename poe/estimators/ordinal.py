@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
@@ -12,6 +13,9 @@ from sklearn.base import clone
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import compact, require_raters
 from poe.answers.series import find_series
+from poe.compute.choosing import choose_device
+from poe.compute.devices import Device
+from poe.compute.workers import one_blas_thread
 from poe.estimators.base import coordinate_frame
 from poe.estimators.direct_recipe import DirectRecipe
 from poe.estimators.featured import FeatureEstimator
@@ -22,6 +26,7 @@ from poe.estimators.views import Views
 from poe.estimators.weighing import KernelTrial
 from poe.model.noise import PowerLaw
 from poe.model.objective import LOSSES, Setting
+from poe.model.observations import bytes_on_a_gpu, only_for_the_host
 from poe.model.observers import SharedObserver
 from poe.selection.calibration import Calibrations
 from poe.selection.fitted_map import FittedMap
@@ -31,8 +36,9 @@ from poe.selection.raters import RaterFit, fit_raters
 from poe.solvers import geometry
 from poe.support.advice import advice
 from poe.support.checks import refuse, require_choice, require_count, require_memory, require_positive
-from poe.support.jobs import one_blas_thread
 from poe_kernels import Kernel
+
+_ROWS_FOR_A_GPU = 2_000_000  # A smaller fit takes the CPU about as long as torch and CUDA take to start.
 
 
 @dataclass(eq=False, repr=False)
@@ -83,6 +89,11 @@ class OrdinalEmbedding(FeatureEstimator):
         With ``weights``, each rater has weights on the axes and a lapse rate, shrunk towards the group's by amounts
         that are chosen on held-out answers. Predictions use them wherever the rater is known, and careless raters
         count for less. If they do not clearly help on held-out answers, the fit is the shared one.
+    device : str
+        ``auto`` takes a CUDA GPU that works once a study has two million rows, and otherwise the CPU. The others are
+        ``cpu``, ``cuda``, ``cuda:1`` and so on, and ``torch-cpu``, which runs the GPU's code on the CPU to check it.
+        A GPU serves neither ``kernels`` nor raters' weights. Under ``logistic`` it serves the questions whose answer
+        is one choice: triplets, quadruplets, odd-one-outs and picks, without ties.
 
     Attributes
     ----------
@@ -140,6 +151,7 @@ class OrdinalEmbedding(FeatureEstimator):
     noise_power: float | str = "auto"
     kernels: Mapping[str, Kernel] | None = None
     raters: str = "shared"
+    device: str = "auto"
 
     # With kernels: the ``order`` of the items that answers name, the most named first; the ``prior``'s weights, if the
     # map was fitted under one; the ``shares`` and ``free`` share that users see; and whether they are ``unproven``.
@@ -212,7 +224,7 @@ class OrdinalEmbedding(FeatureEstimator):
         per_row, raters = (self.n_components_ + 10) / 1e7, self._rater_fit
         law = PowerLaw(self.noise_power_, self._noise_pivot)
         return DirectRecipe(
-            clone(self).set_params(**chosen, n_init=1),
+            clone(self).set_params(**chosen, n_init=1, device=self._device_for_refits),
             per_row,
             per_row * 40 * len(self.items_) * bool(self.kernels),
             fitted=self._map,
@@ -238,20 +250,22 @@ class OrdinalEmbedding(FeatureEstimator):
     def _fit(self, answers: Comparisons) -> None:
         self._check_settings(answers)
         began, rng = time.perf_counter(), np.random.default_rng(self.random_state)
-        with one_blas_thread():
+        device = self._choose_device(answers)
+        with one_blas_thread(), self._running_on(device, answers):
             if self.kernels:
                 require_features(answers, self.kernels)
                 trial = KernelTrial.of(self.kernels, answers, self.n_jobs)
                 result, points, self._feature_fit = fit_with_features(answers, trial, self._request(), rng)
                 self._junk = trial.junk_beside(trial.worth_trying)
             else:
-                result = fit_ordinal(answers.questions, len(answers.items), find_series(answers), self._request(), rng)
+                request = replace(self._request(), device=device)
+                result = fit_ordinal(answers.questions, len(answers.items), find_series(answers), request, rng)
                 points, self._feature_fit, self._junk = result.fit.points, None, ()
             self.embedding_ = geometry.principal_axes(points)
         setting, law = result.setting, result.setting.noise_law
         self.items_, self.alpha_, self.lapse_ = answers.items, float(setting.alpha), setting.lapse
         self.noise_power_, self._noise_pivot = law.power, law.pivot
-        self._penalty = setting.penalty
+        self._penalty, self._device = setting.penalty, device.name
         self._calibrations, self._variances = result.calibrations.numbers(), result.variances
         self._validation, self.has_structure_ = result.validation, result.has_structure
         self._figures = next(
@@ -298,13 +312,34 @@ class OrdinalEmbedding(FeatureEstimator):
             raise ValueError(f"Raters' weights need the loss 'logistic', not {self.loss!r}.")
         if self.raters == "weights":
             require_raters(answers, "Raters' weights")
-        n_items, width = len(answers.items), 16 if self.n_components == "auto" else int(self.n_components)
-        job = f"Embedding {n_items:,} items in {width:,} dimensions from {len(answers):,} answers"
+        n_items, width = len(answers.items), self._usual_width
         of_kernels = (
             8.0 * n_items * (4 * min(n_items, 3000) + 3000 * len(Views(self.kernels).terms)) if self.kernels else 0
         )
         size = (130.0 * n_items + 24.0 * width) * width + 40.0 * len(answers) + of_kernels
-        require_memory(size, job, advice("Lower {n_components}, or use fewer answers."))
+        require_memory(size, self._job(answers), advice("Lower {n_components}, or use fewer answers."))
+
+    @property
+    def _usual_width(self) -> int:
+        return 16 if self.n_components == "auto" else int(self.n_components)
+
+    def _job(self, answers: Comparisons) -> str:
+        sizes = f"{len(answers.items):,} items in {self._usual_width:,} dimensions"
+        return f"Embedding {sizes} from {len(answers):,} answers"
+
+    def _choose_device(self, answers: Comparisons) -> Device:
+        if self.kernels:
+            unserved = "ordinal embedding with features"
+        elif self.raters == "weights":
+            unserved = "raters' weights"
+        else:
+            unserved = only_for_the_host(answers.questions, self.loss)
+        return choose_device(self.device, is_large=len(answers) >= _ROWS_FOR_A_GPU, unserved=unserved)
+
+    def _running_on(self, device: Device, answers: Comparisons) -> AbstractContextManager[None]:
+        job, remedy = self._job(answers), advice("Use {device=cpu}.")
+        device.require_memory(bytes_on_a_gpu(answers.questions, len(answers.items), self._usual_width), job, remedy)
+        return device.running(job, remedy)
 
     def _request(self) -> Request:
         return Request(

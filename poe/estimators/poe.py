@@ -9,10 +9,16 @@ from typing import Any, Literal
 import numpy as np
 
 from poe.answers.comparisons import Comparisons
+from poe.compute.arrays import Array, to_host
+from poe.compute.choosing import choose_device
+from poe.compute.devices import CPU, Device
+from poe.compute.slices import product
+from poe.compute.workers import one_blas_thread
 from poe.estimators import soft_margins
 from poe.estimators.base import Estimator
 from poe.estimators.map_warnings import structure_warnings
 from poe.estimators.recipes import Recipe
+from poe.estimators.soft_margins import graph_of
 from poe.model.asked_pairs import AskedPairs
 from poe.selection.beta import Choice, FoldProblem, choose_beta, folds_for
 from poe.solvers import geometry
@@ -20,13 +26,12 @@ from poe.solvers.convex import closed_form, conic, low_rank
 from poe.solvers.convex.kernel_problem import Identity, KernelProblem
 from poe.solvers.report import SolveReport, relative_gap
 from poe.support.advice import advice
-from poe.support.checks import TooLargeError, require_choice, require_memory, require_positive
-from poe.support.jobs import thread_count
+from poe.support.checks import require_choice, require_memory, require_positive
 from poe_graphs import ConstraintGraph
 
 log = logging.getLogger(__name__)
 _ROUNDING = 1e-6  # The share of a margin by which a constraint may fall short and still count as met.
-_MOST_SOFT_ITEMS, _USUAL_RANK = 200_000, 64
+_USUAL_RANK = 64
 _ON_THE_TRACE = 0.01  # The share of the penalty that stays there. The cost of proving a bound rises as it falls.
 
 
@@ -68,6 +73,9 @@ class POE(Estimator):
     penalty : {"pairs", "trace"}
         With a ``beta``, what P is. ``pairs`` penalises the squared distances of the pairs that were asked about.
         ``trace`` is the plain problem, with P = I. It folds the map if the questions were about neighbours.
+    device : str
+        With a ``beta``, ``auto`` takes a CUDA GPU that works once a study has 500,000 rows, and otherwise the CPU. The
+        others are as for :class:`OrdinalEmbedding`. A GPU serves neither the hard problem nor the general solvers.
 
     Attributes
     ----------
@@ -101,6 +109,7 @@ class POE(Estimator):
     max_iter: int = 20_000
     n_jobs: int | None = None
     penalty: str = "pairs"
+    device: str = "auto"
 
     beta_: float | None = field(default=None, init=False)
     cap_: float | None = field(init=False)
@@ -126,7 +135,9 @@ class POE(Estimator):
     def _recipe(self) -> Recipe:
         if self.beta_:
             per_row = (self.n_components_ + 10) / (1e7 if self.loss == "logistic" else 2e6)
-            return soft_margins.recipe(self, self.beta_, per_row if self.solver == "auto" else np.inf, 0.05)
+            return soft_margins.recipe(
+                self, self.beta_, self._device_for_refits, per_row if self.solver == "auto" else np.inf, 0.05
+            )
         recipe = super()._recipe()
         if self.solver != "auto" or self.solve_report_.iterations:  # Only the closed form is cheap.
             return recipe
@@ -157,24 +168,38 @@ class POE(Estimator):
             self._fit_soft(answers)
 
     def _fit_soft(self, answers: Comparisons) -> None:
-        self._require_soft_job(len(answers.items), len(answers))
-        choice, threads = Choice(), thread_count(self.n_jobs)
-        if self.beta == "auto" and (folds := folds_for(answers, False, np.random.default_rng(self.random_state))):
-            problems = [
-                soft_problem(train, train.graph(), self.loss, self.penalty, threads) for train in folds.training
-            ]
-            choice = choose_beta(folds, [FoldProblem(each, each.factors) for each in problems], self.max_iter, threads)
-            del folds, problems  # They take as much memory as the study.
-        graph = answers.graph()
-        problem = soft_problem(answers, graph, self.loss, self.penalty, threads)
-        problem, solution, self.solve_report_ = soft_margins.solve(self, problem, choice)
-        [points] = solution.blocks
-        self.embedding_ = points @ soft_margins.principal_rotation(points, self.n_components)
+        self._require_soft_settings()
+        n_items, device = len(answers.items), soft_margins.choose_device_for(self, len(answers))
+        job, of_solver = f"Soft POE on {n_items:,} items", low_rank.memory_for(n_items, _USUAL_RANK)
+        require_memory(of_solver * device.is_host + 400.0 * len(answers), job, advice("Use {method=ordinal}."))
+        if self.solver != "auto":  # Now, and not after the search for beta.
+            conic.require_size(self.solver, n_items, [n_items], advice("Use {solver=auto}."))
+        with soft_margins.running_on(device, job, len(answers), of_solver), one_blas_thread():
+            choice = self._choose_beta(answers, device) if self.beta == "auto" else Choice()
+            graph = graph_of(answers, device)
+            problem = soft_problem(answers, graph, self.loss, self.penalty, device)
+            problem, solution, self.solve_report_ = soft_margins.solve(self, problem, choice)
+            [points] = solution.blocks
+            points = product(points, soft_margins.principal_rotation(points, self.n_components))
+            self.embedding_, self.margins_met_ = (
+                to_host(points),
+                _share_met(problem.separations(points), problem.margins),
+            )
         self.items_, self.graph_, self.beta_ = answers.items, graph, problem.beta
-        self._penalty = self.penalty
-        self.margins_met_, self._has_structure = _share_met(self.embedding_, graph), choice.has_structure
+        self._penalty, self._device, self._has_structure = self.penalty, device.name, choice.has_structure
 
-    def _require_soft_job(self, n_items: int, n_rows: int) -> None:
+    def _choose_beta(self, answers: Comparisons, device: Device) -> Choice:
+        folds = folds_for(answers, False, np.random.default_rng(self.random_state))
+        if folds is None:
+            return Choice()
+
+        def problem_of(train: Comparisons) -> FoldProblem:
+            problem = soft_problem(train, graph_of(train, device), self.loss, self.penalty, device)
+            return FoldProblem(problem, problem.factors)
+
+        return choose_beta(folds, device.for_each(problem_of, folds.training), self.max_iter)
+
+    def _require_soft_settings(self) -> None:
         of_hard = {
             "cap": self.cap != "paper",
             "cycles": self.cycles != "auto",
@@ -187,14 +212,9 @@ class POE(Estimator):
                     " is for the hard problem. With a {beta}, no cycle is broken and there is no cap. Leave one out."
                 )
             )
-        job, remedy = f"Soft POE on {n_items:,} items", advice("Use {method=ordinal}.")
-        if n_items > _MOST_SOFT_ITEMS:
-            raise TooLargeError(f"{job} is past its limit of {_MOST_SOFT_ITEMS:,}. " + remedy)
-        require_memory(low_rank.memory_for(n_items, _USUAL_RANK) + 400.0 * n_rows, job, remedy)
-        if self.solver != "auto":  # Now, and not after the search for beta.
-            conic.require_size(self.solver, n_items, [n_items], advice("Use {solver=auto}."))
 
     def _fit_hard(self, answers: Comparisons) -> None:
+        self._device = choose_device(self.device, is_large=False, unserved="POE's hard problem").name
         n_items = len(answers.items)
         width = self.n_components or n_items - 1
         size = 40.0 * n_items * (n_items if closed_form.is_dense_job(n_items, width) else 2 * width)
@@ -210,7 +230,7 @@ class POE(Estimator):
 
         self.embedding_ = geometry.with_width(points * geometry.axis_signs(points), width)
         self.items_, self.graph_ = answers.items, graph
-        self.margins_met_ = _share_met(self.embedding_, graph)
+        self.margins_met_ = _share_met(geometry.separations(self.embedding_, graph.quadruplets), graph.margins)
         if width < n_items - 1:
             notes = [f"The first {width} axes meet {self.margins_met_:.1%} of the margins."]
             if report.status != "stopped":
@@ -242,10 +262,9 @@ class POE(Estimator):
         points = points / np.sqrt(least) if 0.99 < least < 1 else points
         widest = geometry.squared_distances(points, np.column_stack(np.triu_indices(n_items, 1))).max()
         objective = float(np.sum(points**2))
-        if _share_met(points, graph) < 1 or widest > cap * (1 + 1e-4):
-            note = (
-                f"{_share_met(points, graph):.2%} of the margins are met, with distances up to {widest / cap:.4f} caps."
-            )
+        share_met = _share_met(geometry.separations(points, graph.quadruplets), graph.margins)
+        if share_met < 1 or widest > cap * (1 + 1e-4):
+            note = f"{share_met:.2%} of the margins are met, with distances up to {widest / cap:.4f} caps."
             report = replace(report, status="stopped", notes=(note,))
         elif relative_gap(objective, bound) < 1e-6:
             report = replace(report, status="optimal")
@@ -254,13 +273,16 @@ class POE(Estimator):
         return points, cap, replace(report, objective=objective, bound=bound, gap=relative_gap(objective, bound))
 
 
-def soft_problem(answers: Comparisons, graph: ConstraintGraph, loss: str, penalty: str, threads: int) -> KernelProblem:
+def soft_problem(
+    answers: Comparisons, graph: ConstraintGraph, loss: str, penalty: str, device: Device = CPU
+) -> KernelProblem:
     """For some answers and their graph, with a beta of 1."""
     n_items = len(answers.items)
-    problem = KernelProblem.of(graph, [Identity(n_items)], loss, threads, in_margins=True)
+    problem = KernelProblem.of(graph, [Identity(n_items)], loss, True, device)
     if penalty == "trace":
         return problem
-    springs = AskedPairs.of_questions(answers.questions, n_items).stiffness_of(graph.pairs)
+    asked = AskedPairs.of_questions(answers.questions, n_items, device=device)
+    springs = asked.stiffness_of(problem.constraints.pairs.shown)
     return replace(problem, gamma=_ON_THE_TRACE, springs=(1 - _ON_THE_TRACE) * springs)
 
 
@@ -285,5 +307,5 @@ def _shift(graph: ConstraintGraph, width: int) -> tuple[np.ndarray, float, Solve
     return closed_form.coordinates(depths, base, width), graph.paper_cap(), report
 
 
-def _share_met(points: np.ndarray, graph: ConstraintGraph) -> float:
-    return float(np.mean(geometry.separations(points, graph.quadruplets) >= graph.margins * (1 - _ROUNDING)))
+def _share_met(separations: Array, margins: Array) -> float:
+    return int((separations >= margins * (1 - _ROUNDING)).sum()) / len(margins)

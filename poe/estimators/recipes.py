@@ -53,7 +53,8 @@ class Recipe:
 
     def workers(self, n_jobs: int | None) -> int | None:
         """How many of its fits to run at once on this machine."""
-        return 1 if self.estimator._fits_alone else n_jobs
+        is_on_a_gpu = getattr(self.estimator, "device", "cpu") not in ("auto", "cpu")
+        return 1 if self.estimator._fits_alone or is_on_a_gpu else n_jobs
 
     def _fit(self, answers: Comparisons, seed: int, share: float, start: FittedMap | None) -> FittedMap:
         return map_of(fit_without_warnings(clone(self.estimator).set_params(random_state=seed), answers))

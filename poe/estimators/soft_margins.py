@@ -1,11 +1,17 @@
 """What MK-POE and soft POE share: solving a KernelProblem as their settings ask, and what follows from that."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
+from poe.answers.comparisons import Comparisons
+from poe.compute.arrays import Array, to_host
+from poe.compute.choosing import choose_device
+from poe.compute.devices import Device
+from poe.compute.slices import column_products, product
 from poe.estimators.recipes import Recipe, ScaledRecipe
 from poe.selection.beta import Choice
 from poe.solvers import geometry
@@ -14,14 +20,17 @@ from poe.solvers.convex.kernel_problem import KernelProblem, Solution
 from poe.solvers.report import SolveReport
 from poe.support.advice import advice
 from poe.support.checks import refuse, require_count, require_positive
+from poe_graphs import ConstraintGraph
 
 WHEN_STOPPED = "Raise {max_iter} or {tol}, or lower {beta}."
 _MOST_BETA = 1e15
+_ROWS_FOR_A_GPU = 500_000  # A smaller solve takes the CPU about as long as torch and CUDA take to start.
+_GPU_BYTES_FOR_A_ROW = 400.0
 _UNTUNED = "There are too few answers to hold any out, so beta was not tuned."
 
 
-def recipe(model: Any, beta: float, *costs: float) -> Recipe:
-    return ScaledRecipe(clone(model).set_params(beta=beta, tol=max(model.tol, 1e-2)), *costs)  # type: ignore[arg-type]
+def recipe(model: Any, beta: float, device: str, *costs: float) -> Recipe:
+    return ScaledRecipe(clone(model).set_params(beta=beta, tol=max(model.tol, 1e-2), device=device), *costs)  # type: ignore[arg-type]
 
 
 def require_settings(model: Any) -> None:
@@ -30,6 +39,26 @@ def require_settings(model: Any) -> None:
     require_positive("tol", model.tol)
     require_count("n_components", model.n_components, None)
     require_count("max_iter", model.max_iter)
+
+
+def choose_device_for(model: Any, n_rows: int, unserved: str = "") -> Device:
+    """A GPU serves the margin problems, under the low-rank solver."""
+    if not unserved and model.solver != "auto":
+        unserved = advice("{solver}", solver=model.solver)
+    return choose_device(model.device, is_large=n_rows >= _ROWS_FOR_A_GPU, unserved=unserved)
+
+
+def graph_of(answers: Comparisons, device: Device) -> ConstraintGraph:
+    """``answers.graph()``, sorted on the device."""
+    rows = answers.quadruplets, answers.weights, answers.margins
+    return ConstraintGraph.from_rows(answers.items, *rows, device.number_rows)
+
+
+def running_on(device: Device, job: str, n_rows: int, other_bytes: float) -> AbstractContextManager[None]:
+    """Refuse a job that a GPU's memory cannot hold."""
+    remedy = advice("Use {device=cpu}.")
+    device.require_memory(_GPU_BYTES_FOR_A_ROW * n_rows + other_bytes, job, remedy)
+    return device.running(job, remedy)
 
 
 def solve(model: Any, problem: KernelProblem, choice: Choice) -> tuple[KernelProblem, Solution, SolveReport]:
@@ -48,10 +77,11 @@ def solve(model: Any, problem: KernelProblem, choice: Choice) -> tuple[KernelPro
     return problem, solution, report
 
 
-def principal_rotation(points: np.ndarray, n_components: int | None) -> np.ndarray:
+def principal_rotation(points: Array, n_components: int | None) -> np.ndarray:
     """Onto so many principal axes, or onto all that have any variance."""
-    rotation = geometry.principal_rotation(points) if points.size else np.zeros((0, 0))
-    variance = np.sum((points @ rotation) ** 2, axis=0)
+    rotation = geometry.principal_rotation(points) if points.shape[1] else np.zeros((0, 0))
+    axes = product(points, rotation)
+    variance = to_host(column_products(axes, axes))
     return geometry.with_width(rotation, n_components or max(int(np.sum(variance > 1e-9 * variance.sum())), 1))
 
 

@@ -13,12 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances
+from poe.compute.workers import one_blas_thread, run_jobs
 from poe.estimators.featured import FeatureEstimator
 from poe.estimators.map_warnings import group_warnings, structure_warnings
 from poe.estimators.ordinal import OrdinalEmbedding
 from poe.estimators.placing import Placer
 from poe.estimators.recipes import Recipe, fit_without_warnings, map_of, recipe_of
-from poe.model.objective import Observations
+from poe.model.observations import Observations
 from poe.model.observers import SharedObserver
 from poe.selection.held_out import Folds
 from poe.selection.sparse import AxesFitter, AxesSearch, AxesSetting, observer_of, reproducibility
@@ -26,7 +27,6 @@ from poe.solvers.factorisation import tidied
 from poe.solvers.report import SolveReport
 from poe.support.advice import advice
 from poe.support.checks import require_choice, require_count, require_memory
-from poe.support.jobs import one_blas_thread, run_jobs
 from poe_kernels import Kernel
 
 _ENOUGH_TO_CHOOSE = 6000  # Held-out questions.

@@ -9,10 +9,11 @@ import numpy as np
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import compact
+from poe.compute.workers import one_blas_thread, run_chunks, using_threads
 from poe.support.advice import advice
 from poe.support.checks import counted, listing, refuse, require_choice, warn
-from poe.support.jobs import run_chunks
 from poe_kernels import (
+    BATCH,
     LANDMARKS_FROM,
     FeatureMap,
     Features,
@@ -21,6 +22,7 @@ from poe_kernels import (
     as_features,
     choose_landmarks,
     fit_feature_map,
+    is_used_as_vectors,
 )
 
 _MOST_COLUMNS = 500  # Of a kernel's factor. The rest of a kernel is much like the identity.
@@ -87,16 +89,19 @@ class Views:
         return usable
 
     def fit(
-        self, items: np.ndarray, n_landmarks: int | None = None, threads: int = 1
+        self, items: np.ndarray, n_landmarks: int | None = None
     ) -> tuple[dict[str, FeatureMap], list[np.ndarray], np.ndarray]:
         """Each kernel's feature map and factor, learnt from these items alone, and the smallest basis among them."""
         kernels = list(self.terms.values())
 
         def fit_one(number: int) -> tuple[FeatureMap, np.ndarray, np.ndarray]:
             rows = {term: naming.find(items, self.items.get(term, items)) for term in kernels[number]}
-            return fit_feature_map(kernels[number], rows, n_landmarks)
+            return fit_feature_map(kernels[number], rows, n_landmarks, run_chunks)
 
-        maps, factors, bases = zip(*run_chunks(fit_one, len(kernels), threads))
+        # One kernel's work is a few large decompositions, which BLAS shares out itself. Many vectors come in batches.
+        is_batched = len(items) > 4 * BATCH and all(map(is_used_as_vectors, self.leaves.values()))
+        with one_blas_thread() if len(kernels) > 1 or is_batched else using_threads(1):
+            maps, factors, bases = zip(*run_chunks(fit_one, len(kernels)))
         return dict(zip(self.terms, maps)), list(factors), min(bases, key=len)
 
     def stored(self, items: np.ndarray, tables: Iterable[str] | None = None) -> dict[str, Any]:

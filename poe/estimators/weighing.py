@@ -12,13 +12,13 @@ from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances
 from poe.answers.questions import capped
 from poe.answers.splitting import FEWEST_QUESTIONS
+from poe.compute.workers import one_blas_thread
 from poe.estimators.regression import completed, own_views
 from poe.estimators.views import Views
 from poe.model.priors import View
 from poe.selection.kernel_weights import Judgment, Weighing, chances_by_own_distances, judge
 from poe.selection.left_out import OwnDistances, Regression, maps_without_features
 from poe.selection.shuffles import Relevance, relevance_of
-from poe.support.jobs import one_blas_thread
 from poe_kernels import LINEAR_KINDS, Kernel, choose_landmarks
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 import transformers
 
-from poe.solvers.devices import choose_device, explain_out_of_memory, own_modes, require_gpu_memory
+from poe.compute.choosing import meaning_of
+from poe.compute.torch_device import explain_out_of_memory, own_modes, require_gpu_memory, working_device
 from poe.support.advice import advice
 from poe.support.files import PathLike
 
@@ -35,7 +36,7 @@ class Network:
     _settings_file = "config.json"
 
     def __init__(self, model: PathLike, device: str, recipe: str) -> None:
-        self.device, self.recipe, folder = choose_device(device), recipe, Path(model)
+        self.device, self.recipe, folder = working_device(meaning_of(device)), recipe, Path(model)
         self.name = str(folder.resolve()) if folder.is_dir() else str(model)
         self.arithmetic = " ".join(map(str, [self.device.type, *_precisions()]))
         with loading(self.name, self.kind):

@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from poe.answers.questions import Block, pick
+from poe.compute import packing
+from poe.compute.choosing import pairs_among
+from poe.compute.pairs import Pairs
 from poe.model.likelihoods.base import Lapse, Likelihood
-from poe.model.loops import aligned_zeros
 from poe.model.objective import Objective
 from poe.model.observers import Raters
 from poe_graphs import compiled
@@ -48,8 +50,9 @@ class Information:
         ahead, behind = (self.observer.pack(self.points + np.float32(sign * step) * shift) for sign in (1, -1))
         pulls = []
         for block, raters, _, _, curvatures in self.parts:
-            change = self.observer.squared_distances(ahead, block.shown, block.pairs, raters)
-            change -= self.observer.squared_distances(behind, block.shown, block.pairs, raters)
+            pairs = self._pairs_of(block)
+            change = self.observer.squared_distances(ahead, pairs, raters)
+            change -= self.observer.squared_distances(behind, pairs, raters)
             pulls.append(np.einsum("abq,bq->aq", curvatures, change))
         return self._gradient(pulls) / np.float32(2 * step)
 
@@ -81,10 +84,13 @@ class Information:
         return total.transpose(0, 2, 1, 3)
 
     def _gradient(self, slopes: list[np.ndarray]) -> np.ndarray:
-        total = aligned_zeros(self.packed, self.packed.shape[1])
+        total = packing.zeros_like(self.packed)
         for (block, raters, *_), own in zip(self.parts, slopes):
-            self.observer.add_gradient(self.packed, block.shown, block.pairs, np.ascontiguousarray(own), total, raters)
+            self.observer.add_gradient(self.packed, self._pairs_of(block), np.ascontiguousarray(own), total, raters)
         return total[: len(self.points), : self.points.shape[1]]
+
+    def _pairs_of(self, block: Block) -> Pairs:
+        return pairs_among(self.points, block.shown, block.pairs)
 
     @cached_property
     def _roots(self) -> list[np.ndarray]:
@@ -94,7 +100,7 @@ class Information:
         parameters = objective.fitted_parameters(self.points)
 
         def scored(block: Block, raters: Raters) -> tuple[np.ndarray, np.ndarray]:
-            squares = self.observer.squared_distances(self.packed, block.shown, block.pairs, raters)
+            squares = self.observer.squared_distances(self.packed, self._pairs_of(block), raters)
             return objective.noise_law.scores(squares.astype(float))
 
         for (whole, counts, everyone), (_, span) in zip(objective.observations.blocks, self.questions.spans()):

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poe.model.loops import SMOOTH, power_scores
+from poe.compute.arrays import Array, is_on_host
+from poe.compute.slices import column_variances
+from poe.model.loops import SMOOTH, power_law, power_scores
 
 USUAL_DISTANCE = 5.0  # Between two items of a fitted map. It is the pivot until there is a map.
 
@@ -21,16 +23,18 @@ class PowerLaw:
     pivot: float = 1.0
 
     @classmethod
-    def around(cls, points: np.ndarray, power: float) -> "PowerLaw":
+    def around(cls, points: Array, power: float) -> "PowerLaw":
         """Pivoted on the root mean square distance between these points."""
-        return cls(power, float(np.sqrt(2 * points.var(axis=0, dtype=float).sum() + SMOOTH)))
+        return cls(power, float(np.sqrt(2 * float(column_variances(points).sum()) + SMOOTH)))
 
     @property
     def factor(self) -> float:
         return self.pivot ** (1 - self.power)
 
-    def scores(self, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def scores(self, squares: Array) -> tuple[Array, Array]:
         """From squared distances, the scores and their slopes."""
+        if not is_on_host(squares):
+            return power_law(squares, self.power, self.factor, float)
         scores, slopes = np.empty_like(squares), np.empty_like(squares)
         real = squares.dtype.type
         power_scores(squares.ravel(), real(self.power), real(self.factor), scores.ravel(), slopes.ravel())
@@ -40,5 +44,5 @@ class PowerLaw:
 class NoLaw:
     """For the losses that are functions of the squared distances themselves."""
 
-    def scores(self, squares: np.ndarray) -> tuple[np.ndarray, float]:
+    def scores(self, squares: Array) -> tuple[Array, float]:
         return squares, 1.0

@@ -1,142 +1,32 @@
 """The parts joined:   minimise  sum over questions of count * loss(scores(distances(X))) + the space's penalty."""
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
 
-from poe.answers.flattening import weighted_rows
-from poe.answers.questions import GRID, RANKING, RATING, TWO_WAY, Block, Questions, is_constant, number_labels, pick
+from poe.answers.questions import TWO_WAY
+from poe.compute import packing
+from poe.compute.arrays import Array, cast, like, namespace, repeat, to_host, total
+from poe.compute.choosing import pairs_among
+from poe.compute.slices import mapped
 from poe.model import loops
-from poe.model.asked_pairs import Asked, AskedPairs
+from poe.model.asked_pairs import AskedPairs
 from poe.model.likelihoods.base import Lapse, Likelihood
 from poe.model.likelihoods.choice import Choice
-from poe.model.likelihoods.ranking import Ranking
-from poe.model.likelihoods.rating import Rating
 from poe.model.likelihoods.row_losses import ROW_LOSSES, RowLoss
 from poe.model.noise import NoLaw, PowerLaw
-from poe.model.observers import USUAL_LAPSE, Raters, SharedObserver, as_read_only
+from poe.model.observations import Batch, Observations
+from poe.model.observers import USUAL_LAPSE, Raters, SharedObserver
 from poe.model.priors import Prior
-from poe.model.shortcuts import PairTable, corners_of, in_cache_order, with_anchors_first
+from poe.model.shortcuts import PairTable
 from poe.model.spaces import FeatureSpace, FreeSpace
-from poe.support.jobs import run_chunks
 
 LOSSES = ("logistic", "soe", "ste", "tste", "ckl", "gnmds")  # Those that OrdinalEmbedding offers.
-_BATCH = 40_000  # Pairs whose distances and slopes stay in the cache together.
 USUAL_INFORMATION = 0.1  # About an item, in one pair of one answer.
-_WORTH_A_THREAD = 4000  # Pairs.
-_FEW_ITEMS, _MANY_ITEMS = 2000, 50_000
-_MOST_CHUNKS = 8  # Each has a gradient of its own, and threads share them out.
-_NO_SPRINGS = np.empty((0, 0), dtype=np.float32)
-
-
-class Batch(NamedTuple):
-    """Questions that go through the compiled loops together."""
-
-    block: Block
-    counts: np.ndarray
-    raters: Any
-    corners: np.ndarray  # Empty unless they are triads.
-
-
-class Observations:
-    """Questions, made ready once for many fits."""
-
-    def __init__(self, questions: Questions, n_items: int, loss: str) -> None:
-        self._as_asked = questions
-        if loss in ROW_LOSSES:
-            rows, weights = weighted_rows(questions)
-            questions = Questions((Block.of_choices(TWO_WAY, rows),), weights)
-        self.questions, self.n_items, self.loss = questions, n_items, loss
-        self.likelihoods: dict[str, Likelihood] = {}
-        self.blocks: list[tuple[Block, np.ndarray, Any]] = []  # With their counts and raters.
-        for block, span in questions.spans():
-            if block.kind == RATING:
-                raters = np.zeros(len(block)) if questions.raters is None else questions.raters[span]
-                self.likelihoods[RATING] = rating = Rating(block, number_labels(raters), questions.counts[span])
-                block = rating.block
-            elif block.kind not in self.likelihoods:
-                self.likelihoods[block.kind] = _likelihood_of(block.kind, questions)
-            self.blocks.append((block, questions.counts[span], pick(questions.raters, span)))
-        self.unit = questions.unit
-        self.n_pairs = sum(len(block) * len(block.pairs) for block in questions.blocks)
-        batches = list(self._batches())
-        # The chunks are fixed by the size of the problem, so that the sum does not depend on the number of threads.
-        n_chunks = int(np.clip(self.n_pairs // max(2 * _BATCH, 16 * n_items), 1, _MOST_CHUNKS))
-        n_chunks = 2 ** int(np.log2(n_chunks))
-        self.chunks = [batches[number::n_chunks] for number in range(n_chunks)]
-
-    @property
-    def gains_from_threads(self) -> bool:
-        """Short batches spend their time in Python, where threads only get in each other's way."""
-        return self.n_pairs >= _WORTH_A_THREAD + _WORTH_A_THREAD / 8 * len(self.blocks)
-
-    @cached_property
-    def load(self) -> np.ndarray:
-        """For each item, about how many pairs that were judged it is in."""
-        load, step = np.zeros(self.n_items), self.n_pairs // (200 * self.n_items) + 1
-        for block, counts, *_ in itertools.chain(*self.chunks):
-            loops.add_load(block.shown, block.pairs, counts, step, load)
-        return load
-
-    @cached_property
-    def asked(self) -> AskedPairs:
-        """Under the default loss, it has springs for each batch of each chunk in turn."""
-        if self.loss in ROW_LOSSES:  # Rows repeat the pair that was chosen, so their pairs depend on the answers.
-            return AskedPairs.of_questions(self._as_asked, self.n_items)
-        batches = itertools.chain(*self.chunks)
-        return AskedPairs.of([Asked(each.block.shown, each.block.pairs, each.counts) for each in batches], self.n_items)
-
-    @cached_property
-    def stiffness(self) -> list[list[np.ndarray]]:
-        """For each chunk, that of the springs on the pairs of each batch, or on those of its table."""
-        springs, found = iter(self.asked.springs), []
-        for chunk, table in zip(self.chunks, self.pair_tables):
-            of_batches = [next(springs).stiffness for _ in chunk]
-            if table is None:
-                found.append(of_batches)
-            else:
-                of_table = table.uses * self.asked.scales[table.ends].prod(axis=1)
-                found.append([of_table[None].astype(np.float32)])
-        return found
-
-    @cached_property
-    def are_plain_choices(self) -> bool:
-        """Whether the questions are all choices without ties, under the default loss."""
-        are_choices = all(isinstance(each, Choice) and not each.share_of_ties for each in self.likelihoods.values())
-        return are_choices and self.loss not in ROW_LOSSES
-
-    @cached_property
-    def pair_tables(self) -> Sequence[PairTable | None]:
-        """One for each chunk, where the questions are plain choices and their pairs are often repeated."""
-        if not self.are_plain_choices or self.n_items > _FEW_ITEMS:
-            return [None] * len(self.chunks)
-        return [
-            PairTable.of([each.block for each in chunk], [each.counts for each in chunk], self.n_items)
-            for chunk in self.chunks
-        ]
-
-    def _batches(self) -> Iterator[Batch]:
-        for block, counts, raters in self.blocks:
-            size = max(_BATCH // len(block.pairs), 1)
-            constant = np.full(size, counts[0], dtype=np.float32) if is_constant(counts) else None
-            # The other losses are seldom tuned, and so would gain less than the copy costs.
-            is_sorted = self.n_items > _MANY_ITEMS and self.loss not in ROW_LOSSES
-            order = in_cache_order(block, self.n_items) if is_sorted else None
-            for start in range(0, len(block), size):
-                span: Any = slice(start, start + size) if order is None else order[start : start + size]
-                if self.n_items <= _FEW_ITEMS:
-                    # Questions in a row that share an item wait on each other to add to its gradient. So mix them.
-                    span = start + np.random.default_rng(0).permutation(min(size, len(block) - start))
-                part = with_anchors_first(block[span]) if self.n_items <= _FEW_ITEMS else block[span]
-                part = replace(part, shown=as_read_only(part.shown))
-                own = counts[span].astype(np.float32) if constant is None else constant[: len(part)]
-                yield Batch(part, own, pick(raters, span), corners_of(part))
+_NO_SPRINGS, _NO_PARAMETERS = np.empty((0, 0), dtype=np.float32), np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,87 +38,96 @@ class Objective:
     space: FreeSpace | FeatureSpace
     observer: SharedObserver
     noise_law: PowerLaw
-    threads: int = 1
 
-    def __call__(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
+    def __call__(self, vector: Array) -> tuple[float, Array]:
         """The value and the gradient."""
         return self.with_observers_gradient(vector)[:2]
 
-    def with_observers_gradient(self, vector: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    def with_observers_gradient(self, vector: Array) -> tuple[float, Array, Array]:
         """Also the gradient in any rows that the observer packs below the points."""
-        points = self.points(vector)
-        packed, parameters = self.observer.pack(points), vector[points.size :]
-        parts = run_chunks(partial(self._of_chunk, packed, parameters), len(self.observations.chunks), self.threads)
-        values, by_points, by_parameters = zip(*parts)
-        total, stretching = sum(by_points[1:], by_points[0]), 0.0
-        if self.space.asked and not self._joins_springs:
-            stretching = self.space.asked.add_pulls(packed, self.space.alpha, total)
-        penalty, gradient = self.space.penalised(self._of_space(vector), total[: len(points)])
-        gradient = gradient.ravel().astype(vector.dtype, copy=False)
+        of_space, n_items = self._of_space(vector), self.observations.n_items
+        packed, parameters = self.observer.pack(self.space.points(of_space)), self._of_likelihoods(vector)
+        joins_springs = self._joins_springs
+        value, by_points, by_parameters = self._loss(packed, parameters, joins_springs)
+        if self.space.asked and not joins_springs:
+            pulled = self.space.asked.laplacian_times(packed[:n_items])
+            value += self.space.alpha * float(total(pulled * packed[:n_items]))
+            by_points[:n_items] += 2 * self.space.alpha * pulled
+        penalty, gradient = self.space.penalised(of_space, by_points[:n_items])
+        gradient = cast(gradient.reshape(-1), vector.dtype)
         if len(parameters):
-            gradient = np.concatenate([gradient, sum(by_parameters)], dtype=vector.dtype)
-        return sum(values) + stretching + penalty, gradient, total[len(points) :, : self.dimension]
+            gradient = np.concatenate([gradient, by_parameters], dtype=vector.dtype)
+        return value + penalty, gradient, by_points[n_items:, : self.dimension]
 
-    def points(self, vector: np.ndarray) -> np.ndarray:
+    def points(self, vector: Array) -> Array:
         """The coordinates in a vector."""
         return self.space.points(self._of_space(vector))
 
-    def start(self, points: np.ndarray) -> np.ndarray:
+    def start(self, points: Array) -> Array:
         """The vector of these coordinates, with parameters that suit them."""
-        parts = [self.space.parameters(points).ravel()]
+        parts = [self.space.parameters(points).reshape(-1)]
         for kind, (likelihood, _) in self.likelihoods.items():
             if len(likelihood.curvature):
                 block, _, raters = next(each for each in self.observations.blocks if each[0].kind == kind)
-                squares = self.observer.squared_distances(self.observer.pack(points), block.shown, block.pairs, raters)
+                pairs = pairs_among(points, block.shown, block.pairs)
+                squares = self.observer.squared_distances(self.observer.pack(points), pairs, raters)
                 parts.append(likelihood.start(self.noise_law.scores(squares)[0]))
-        return np.concatenate(parts, dtype=points.dtype)
+        return cast(namespace(points).concatenate(parts), points.dtype)
 
     def fitted_parameters(self, points: np.ndarray) -> np.ndarray:
         """The likelihoods' own parameters, such as a rater's thresholds, that best suit these coordinates."""
-        first, packed = self.start(points)[points.size :].astype(float), self.observer.pack(points)
+        first, packed = self._of_likelihoods(self.start(points)).astype(float), self.observer.pack(points)
         if not len(first):
             return first
-        batches, sizes = list(itertools.chain(*self.observations.chunks)), np.sqrt(self.step_sizes()[points.size :])
+        sizes = np.sqrt(self._of_likelihoods(self.step_sizes()))
 
         def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-            value, _, by_parameters = self._sum(batches, packed, first + sizes * scaled)
+            value, _, by_parameters = self._loss(packed, first + sizes * scaled, with_springs=False)
             return value, sizes * by_parameters
 
         options = {"maxiter": 30, "ftol": 1e-5}
         return first + sizes * optimize.minimize(loss, 0 * first, jac=True, method="L-BFGS-B", options=options).x
 
-    def step_sizes(self) -> np.ndarray:
+    def step_sizes(self) -> Array:
         """A guess at the diagonal of the inverse Hessian."""
-        others = [1 / likelihood.curvature for likelihood, _ in self.likelihoods.values()]
-        return np.concatenate([self.space.step_sizes().repeat(self.dimension), *others], dtype=np.float32)
+        of_items = self.observations.device.put(self.space.step_sizes().astype(np.float32))
+        sizes = mapped(lambda some: repeat(some, self.dimension).reshape(len(some), -1), of_items, cost=self.dimension)
+        others = [like(1 / likelihood.curvature, sizes) for likelihood, _ in self.likelihoods.values()]
+        return namespace(sizes).concatenate([sizes.reshape(-1), *others])
 
     def evidence(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradient of the answers' loss alone, and about how much each item's curvature is, summed over the axes.
 
         A score whose slope is g for one answer carries the information g (1 - g), as in a softmax.
         """
-        packed, parameters = self.observer.pack(points), self.start(points)[points.size :]
-        gradient, information = loops.aligned_zeros(packed, packed.shape[1]), np.zeros(len(points))
-        for block, counts, raters, _ in itertools.chain(*self.observations.chunks):
+        device, n_items = self.observations.device, len(points)
+        points = device.put(points)
+        packed, parameters = self.observer.pack(points), self._of_likelihoods(self.start(points))
+        gradient, information = packing.zeros_like(packed), device.put(np.zeros(n_items))
+        for block, pairs, counts, raters, _ in self.observations.batches:
             likelihood, own = self.likelihoods[block.kind]
-            squares = self.observer.squared_distances(packed, block.shown, block.pairs, raters)
+            squares = self.observer.squared_distances(packed, pairs, raters)
             scores, score_slopes = self.noise_law.scores(squares)
             slopes = likelihood(block, scores, counts, self.lapses(raters), parameters[own]).slopes
-            self.observer.add_gradient(packed, block.shown, block.pairs, slopes * score_slopes, gradient, raters)
-            share = np.abs(slopes / counts).clip(0.02, 0.98)
-            of_pairs = counts * share * (1 - share) * 4 * squares * score_slopes**2
-            for end in block.pairs.T:
-                information += np.bincount(block.shown[:, end].T.ravel(), of_pairs.ravel(), len(points))
+            self.observer.add_gradient(packed, pairs, slopes * score_slopes, gradient, raters)
+            share = abs(slopes / counts).clip(0.02, 0.98)
+            pairs.add_to_ends(counts * share * (1 - share) * 4 * squares * score_slopes**2, information)
         unit = self.observations.unit
-        return gradient[: len(points), : self.dimension] / unit, information / unit
+        return to_host(gradient[:n_items, : self.dimension]) / unit, to_host(information) / unit
 
     def lapses(self, raters: Raters) -> Lapse:
         """For each question if its rater has their own, and otherwise the one that all share."""
         own = self.observer.lapse_of(raters)
         return self.observer.lapse if own is None else own
 
-    def _of_space(self, vector: np.ndarray) -> np.ndarray:
+    def _of_space(self, vector: Array) -> Array:
         return vector[: self.observations.n_items * self.dimension].reshape(-1, self.dimension)
+
+    def _of_likelihoods(self, vector: Array) -> np.ndarray:
+        """Only likelihoods on the host have parameters."""
+        return (
+            vector[self.observations.n_items * self.dimension :] if self.observations.device.is_host else _NO_PARAMETERS
+        )
 
     @cached_property
     def likelihoods(self) -> dict[str, tuple[Likelihood, slice]]:
@@ -243,57 +142,77 @@ class Objective:
 
     @property
     def _joins_springs(self) -> bool:
-        """Whether the compiled loop over the choices takes in the penalty's springs, to save a pass over the pairs."""
-        is_one_loop = self.observer.is_plain and self.observations.are_plain_choices
-        return is_one_loop and self.space.asked is not None and self.space.asked is self.observations.asked
+        """Whether the penalty's springs are one more term in each batch's slopes, which saves a pass over the pairs."""
+        observations, asked = self.observations, self.space.asked
+        is_own = asked is not None and asked is observations.asked and observations.has_springs_on_batches
+        return is_own and self.observer.is_plain
 
-    def _of_chunk(
-        self, packed: np.ndarray, parameters: np.ndarray, number: int
-    ) -> tuple[float, np.ndarray, np.ndarray]:
-        table = self.observations.pair_tables[number] if self.observer.is_plain else None
-        springs = self.observations.stiffness[number] if self._joins_springs else None
-        if table is None:
-            return self._sum(self.observations.chunks[number], packed, parameters, springs)
-        by_points = loops.aligned_zeros(packed, packed.shape[1])
+    def _loss(self, packed: Array, parameters: np.ndarray, with_springs: bool) -> tuple[float, Array, np.ndarray]:
+        """Of the answers, with its gradients in the packed points and in the likelihoods' parameters."""
+        add_chunk = partial(self._add_chunk, packed, parameters, with_springs)
+        by_points, results = packing.accumulate(add_chunk, len(self.observations.chunks), packed)
+        (value, by_parameters), *others = results
+        for loss, slopes in others:
+            value, by_parameters = value + loss, by_parameters + slopes
+        return value, by_points, by_parameters
+
+    def _add_chunk(
+        self, packed: Array, parameters: np.ndarray, with_springs: bool, number: int, by_points: Array
+    ) -> tuple[float, np.ndarray]:
+        observations = self.observations
+        if table := self.observer.is_plain and observations.pair_tables[number]:
+            stiffness = observations.stiffness_of_tables[number] if with_springs else None
+            return self._add_table(table, stiffness, packed, by_points), _NO_PARAMETERS
+        value, by_parameters = 0.0, np.zeros(len(parameters))
+        for place in range(len(observations.batches))[observations.chunks[number]]:
+            batch = observations.batches[place]
+            stiffness = observations.asked.springs[place].stiffness if with_springs else None
+            likelihood, own = self.likelihoods[batch.block.kind]
+            add = self._add_choices if self._are_usual(batch, likelihood) else self._add_batch
+            loss, slopes = add(batch, stiffness, packed, parameters[own], by_points)
+            value += loss
+            by_parameters[own] += slopes
+        return value, by_parameters
+
+    def _add_batch(
+        self, batch: Batch, stiffness: Array | None, packed: Array, parameters: np.ndarray, by_points: Array
+    ) -> tuple[float, np.ndarray | float]:
+        """Add its gradient to ``by_points``. Return its loss, and the slopes in its likelihood's parameters."""
+        block, pairs, counts, raters, _ = batch
+        law = NoLaw() if self.observations.loss in ROW_LOSSES else self.noise_law
+        likelihood = self.likelihoods[block.kind][0]
+        squares = self.observer.squared_distances(packed, pairs, raters)
+        scores, score_slopes = law.scores(squares)
+        terms = likelihood(block, scores, cast(counts, packed.dtype), self.lapses(raters), parameters)
+        value, slopes = float(total(counts * terms.losses)), terms.slopes * score_slopes
+        if stiffness is not None:
+            prices = self.space.alpha * stiffness
+            value += float(total(prices * squares))
+            slopes += prices
+        self.observer.add_gradient(packed, pairs, slopes, by_points, raters)
+        return value, terms.parameter_slopes
+
+    def _are_usual(self, batch: Batch, likelihood: Likelihood) -> bool:
+        """Whether one compiled loop can stand in for :meth:`_add_batch`."""
+        is_choice = isinstance(likelihood, Choice) and not batch.block.undecided
+        return is_choice and self.observer.is_plain and self.observations.device.is_host
+
+    def _add_choices(
+        self, batch: Batch, stiffness: Array | None, packed: Array, parameters: np.ndarray, by_points: Array
+    ) -> tuple[float, np.ndarray | float]:
+        block, law = batch.block, self.noise_law
+        sign, band, guess = Choice.constants(block, len(block.pairs), parameters)
+        of_choice = sign, math.exp(band), self.observer.lapse, guess
+        terms = np.array([law.power, law.factor, *of_choice, self.space.alpha], packed.dtype)
+        questions = block.shown, block.pairs, batch.corners, cast(batch.counts, packed.dtype)
+        loss, by_band = loops.choices(packed, *questions, terms, _or_no_springs(stiffness), by_points)
+        return loss, band * by_band
+
+    def _add_table(self, table: PairTable, stiffness: Array | None, packed: Array, by_points: Array) -> float:
         law = self.noise_law
         terms = np.array([law.power, law.factor, self.observer.lapse, self.space.alpha], packed.dtype)
-        counts = table.counts.astype(packed.dtype, copy=False)
-        stiffness = springs[0] if springs else _NO_SPRINGS
-        value = loops.choices_by_pair(
-            packed, table.ends, table.places, counts, table.tiles, terms, stiffness, by_points
-        )
-        return value, by_points, np.empty(0)
-
-    def _sum(
-        self, batches: list[Batch], packed: np.ndarray, parameters: np.ndarray, springs: list[np.ndarray] | None = None
-    ) -> tuple[float, np.ndarray, np.ndarray]:
-        law = NoLaw() if self.observations.loss in ROW_LOSSES else self.noise_law
-        value, by_parameters = 0.0, np.zeros(len(parameters))
-        by_points = loops.aligned_zeros(packed, packed.shape[1])
-        for (block, counts, raters, corners), stiffness in zip(batches, springs or itertools.repeat(_NO_SPRINGS)):
-            likelihood, own = self.likelihoods[block.kind]
-            if isinstance(likelihood, Choice) and self.observer.is_plain and not block.undecided:
-                # The usual case, which is the same sum as below in one compiled call.
-                sign, band, guess = likelihood.constants(block, len(block.pairs), parameters[own])
-                of_law = self.noise_law.power, self.noise_law.factor
-                of_choice = sign, math.exp(band), self.observer.lapse, guess
-                constants = np.array([*of_law, *of_choice, self.space.alpha], packed.dtype)
-                weights = counts.astype(packed.dtype, copy=False)
-                loss, by_band = loops.choices(
-                    packed, block.shown, block.pairs, corners, weights, constants, stiffness, by_points
-                )
-                value += loss
-                if band:
-                    by_parameters[own] += band * by_band
-                continue
-            scores, score_slopes = law.scores(self.observer.squared_distances(packed, block.shown, block.pairs, raters))
-            terms = likelihood(
-                block, scores, counts.astype(packed.dtype, copy=False), self.lapses(raters), parameters[own]
-            )
-            self.observer.add_gradient(packed, block.shown, block.pairs, terms.slopes * score_slopes, by_points, raters)
-            value += float((counts * terms.losses).sum())
-            by_parameters[own] += terms.parameter_slopes
-        return value, by_points, by_parameters
+        questions = table.ends, table.places, cast(table.counts, packed.dtype), table.tiles
+        return loops.choices_by_pair(packed, *questions, terms, _or_no_springs(stiffness), by_points)
 
 
 @dataclass(frozen=True)
@@ -315,26 +234,21 @@ class Setting:
     def observer(self) -> SharedObserver:
         return SharedObserver(self.lapse)
 
-    def objective(self, observations: Observations, threads: int = 1, moving: np.ndarray | None = None) -> Objective:
+    def objective(self, observations: Observations, moving: np.ndarray | None = None) -> Objective:
         """In a free space, items that are not under the mask ``moving`` stay where they are."""
         curvature = USUAL_INFORMATION * (observations.load + 0.05 * observations.load.mean()) / self.dimension**0.5
-        space: FreeSpace | FeatureSpace
         if self.prior:
             space = FeatureSpace(self.alpha, curvature, self.prior)
-        elif not self.is_on_pairs or not self.alpha:
-            space = FreeSpace(self.alpha, curvature, moving)
+            return Objective(observations, self.dimension, space, self.observer, self.noise_law)
+        if not self.is_on_pairs or not self.alpha:
+            asked = None
         elif moving is None:
-            space = FreeSpace(self.alpha, curvature, asked=observations.asked)
+            asked = observations.asked
         else:
             asked = AskedPairs.of_questions(observations.questions, observations.n_items, moving)
-            space = FreeSpace(self.alpha, curvature, moving, asked)
-        return Objective(observations, self.dimension, space, self.observer, self.noise_law, threads)
+        free = FreeSpace(self.alpha, curvature, moving, asked, observations.device)
+        return Objective(observations, self.dimension, free, self.observer, self.noise_law)
 
 
-def _likelihood_of(kind: str, questions: Questions) -> Likelihood:
-    own = [(block, questions.counts[span].sum()) for block, span in questions.spans() if block.kind == kind]
-    if kind == RANKING:
-        return Ranking.with_ties_of([block for block, _ in own])
-    if kind == GRID:
-        return Ranking()
-    return Choice(sum(count for block, count in own if block.undecided), sum(count for _, count in own))
+def _or_no_springs(stiffness: np.ndarray | None) -> np.ndarray:
+    return _NO_SPRINGS if stiffness is None else stiffness

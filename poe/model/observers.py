@@ -6,7 +6,9 @@ from typing import Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from poe.model import loops
+from poe.compute import packing
+from poe.compute.arrays import Array
+from poe.compute.pairs import Pairs
 
 USUAL_LAPSE = 0.02
 Raters = np.ndarray | None  # Who answered each question.
@@ -23,9 +25,9 @@ class SharedObserver:
         """Whether its distances and lapse are just these, so that the joined loop can stand in for its methods."""
         return type(self) is SharedObserver
 
-    def pack(self, points: np.ndarray) -> np.ndarray:
-        """The points in the form that the other methods take: padded with axes of zeros to fill whole registers."""
-        return loops.padded(np.require(points, requirements=["C", "W"]))
+    def pack(self, points: Array) -> Array:
+        """The points in the form that the other methods take."""
+        return packing.packed(points)
 
     def facing(self, raters: Raters) -> "SharedObserver":
         """The observer for questions that these raters answered."""
@@ -43,13 +45,9 @@ class SharedObserver:
         """For each question, if raters have lapses of their own."""
         return None
 
-    def squared_distances(
-        self, packed: np.ndarray, shown: np.ndarray, pairs: np.ndarray, raters: Raters = None
-    ) -> np.ndarray:
-        """(pairs, questions), for the items ``shown`` in each question and the columns that make each pair."""
-        squares = np.empty((len(pairs), len(shown)), dtype=packed.dtype)
-        loops.measure(packed, as_read_only(shown), pairs, squares)
-        return squares
+    def squared_distances(self, packed: Array, pairs: Pairs, raters: Raters = None) -> Array:
+        """(pairs, questions)"""
+        return pairs.squares(packed)
 
     def distances_between(self, some: np.ndarray, others: np.ndarray) -> np.ndarray:
         """(some, others)"""
@@ -59,17 +57,9 @@ class SharedObserver:
         """For (questions, pairs, 2) items, the gradient of each squared distance in the place of its first item."""
         return 2 * (points.take(ends[:, :, 0], axis=0) - points.take(ends[:, :, 1], axis=0))
 
-    def add_gradient(
-        self,
-        packed: np.ndarray,
-        shown: np.ndarray,
-        pairs: np.ndarray,
-        slopes: np.ndarray,
-        total: np.ndarray,
-        raters: Raters = None,
-    ) -> None:
+    def add_gradient(self, packed: Array, pairs: Pairs, slopes: Array, total: Array, raters: Raters = None) -> None:
         """Add to ``total`` the gradient of a function that has these slopes in the squared distances."""
-        loops.spread(packed, as_read_only(shown), pairs, slopes, total)
+        pairs.add_gradient(packed, slopes, total)
 
 
 SHARED = SharedObserver()
@@ -92,25 +82,16 @@ class DotObserver(SharedObserver):
     def scaled(self, factor: float) -> Self:
         return replace(self, top=self.top * factor**2)
 
-    def squared_distances(
-        self, packed: np.ndarray, shown: np.ndarray, pairs: np.ndarray, raters: Raters = None
-    ) -> np.ndarray:
+    def squared_distances(self, packed: np.ndarray, pairs: Pairs, raters: Raters = None) -> np.ndarray:
         own = self.top - np.einsum("na,na->n", packed, packed)
-        return np.maximum(super().squared_distances(packed, shown, pairs) + own[shown.T[pairs]].sum(axis=1), 0)
+        return np.maximum(super().squared_distances(packed, pairs) + own[pairs.shown.T[pairs.columns]].sum(axis=1), 0)
 
-    def add_gradient(
-        self,
-        packed: np.ndarray,
-        shown: np.ndarray,
-        pairs: np.ndarray,
-        slopes: np.ndarray,
-        total: np.ndarray,
-        raters: Raters = None,
-    ) -> None:
+    def add_gradient(self, packed: Array, pairs: Pairs, slopes: Array, total: Array, raters: Raters = None) -> None:
         """It takes ``top`` for a constant."""
-        super().add_gradient(packed, shown, pairs, slopes, total)
-        by_item = sum(np.bincount(shown.T[end].ravel(), slopes.ravel(), len(packed)) for end in pairs.T)
-        total -= 2 * np.asarray(by_item, dtype=packed.dtype)[:, None] * packed
+        super().add_gradient(packed, pairs, slopes, total)
+        by_item = np.zeros(len(packed))
+        pairs.add_to_ends(slopes, by_item)
+        total -= 2 * by_item.astype(packed.dtype)[:, None] * packed
 
     def distances_between(self, some: np.ndarray, others: np.ndarray) -> np.ndarray:
         return np.sqrt(2 * np.maximum(self.top - some @ others.T, 0))
@@ -129,16 +110,7 @@ class SignedObserver(SharedObserver):
     def scaled(self, factor: float) -> Self:
         return replace(self, offset=self.offset * factor)
 
-    def squared_distances(
-        self, packed: np.ndarray, shown: np.ndarray, pairs: np.ndarray, raters: Raters = None
-    ) -> np.ndarray:
-        first, second = shown.T[pairs.T]
+    def squared_distances(self, packed: np.ndarray, pairs: Pairs, raters: Raters = None) -> np.ndarray:
+        first, second = pairs.shown.T[pairs.columns.T]
         signs = np.sign(self.place[second] - self.place[first])
         return ((packed[second, 0] - packed[first, 0]) * signs + self.offset) ** 2
-
-
-def as_read_only(values: np.ndarray) -> np.ndarray:
-    """One type of array, so one compilation."""
-    view = np.ascontiguousarray(values, dtype=np.int32).view()
-    view.flags.writeable = False
-    return view

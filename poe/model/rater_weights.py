@@ -7,7 +7,6 @@ That is a gamma prior around 1. Under a normal prior on log w, a rater could aff
 Over the answers, each axis's weights average 1. Otherwise they would grow, so that the map could dodge its penalty.
 """
 
-import itertools
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -16,8 +15,11 @@ import pandas as pd
 from scipy.special import expit, logit, logsumexp, softmax
 
 from poe.answers import naming
-from poe.model.objective import USUAL_INFORMATION, Objective, Observations
-from poe.model.observers import Raters, SharedObserver, as_read_only
+from poe.compute.arrays import Array
+from poe.compute.pairs import Pairs
+from poe.model.objective import USUAL_INFORMATION, Objective
+from poe.model.observations import Observations
+from poe.model.observers import Raters, SharedObserver
 from poe_graphs import compiled
 
 _LAPSE_LOGITS = np.linspace(logit(0.004), logit(0.98), 16)
@@ -59,23 +61,13 @@ class RaterObserver(SharedObserver):
     def lapse_of(self, raters: Raters) -> np.ndarray:
         return self.lapses[self.names.get_indexer(raters)]
 
-    def squared_distances(
-        self, packed: np.ndarray, shown: np.ndarray, pairs: np.ndarray, raters: Raters = None
-    ) -> np.ndarray:
-        squares = np.empty((len(pairs), len(shown)), dtype=packed.dtype)
-        _measure(packed, as_read_only(shown), pairs, self._rows(packed, raters), squares)
+    def squared_distances(self, packed: np.ndarray, pairs: Pairs, raters: Raters = None) -> np.ndarray:
+        squares = np.empty((len(pairs.columns), len(pairs.shown)), dtype=packed.dtype)
+        _measure(packed, pairs.shown, pairs.columns, self._rows(packed, raters), squares)
         return squares
 
-    def add_gradient(
-        self,
-        packed: np.ndarray,
-        shown: np.ndarray,
-        pairs: np.ndarray,
-        slopes: np.ndarray,
-        total: np.ndarray,
-        raters: Raters = None,
-    ) -> None:
-        _spread(packed, as_read_only(shown), pairs, self._rows(packed, raters), slopes, total)
+    def add_gradient(self, packed: Array, pairs: Pairs, slopes: Array, total: Array, raters: Raters = None) -> None:
+        _spread(packed, pairs.shown, pairs.columns, self._rows(packed, raters), slopes, total)
 
     def _rows(self, packed: np.ndarray, raters: Raters) -> np.ndarray:
         return len(packed) - len(self.names) + self.names.get_indexer(raters)
@@ -123,9 +115,9 @@ class RaterObjective:
         own, logs = np.split(points, [self.observations.n_items])
         objective, parameters = self._with(logs), self.shared.fitted_parameters(own).astype(np.float32)
         packed, losses = objective.observer.pack(own), np.zeros((len(_LAPSE_LOGITS), len(logs)))
-        for block, counts, raters, _ in itertools.chain(*self.observations.chunks):
+        for block, pairs, counts, raters, _ in self.observations.batches:
             likelihood, part = objective.likelihoods[block.kind]
-            squares = objective.observer.squared_distances(packed, block.shown, block.pairs, raters)
+            squares = objective.observer.squared_distances(packed, pairs, raters)
             scores = objective.noise_law.scores(squares)[0]
             for total, lapse in zip(losses, expit(_LAPSE_LOGITS)):
                 terms = likelihood(block, scores, counts, lapse, parameters[part])
@@ -164,13 +156,11 @@ def rotation_to_rater_axes(objective: Objective, points: np.ndarray, n_raters: i
     packed, parameters = objective.observer.pack(points), objective.fitted_parameters(points).astype(np.float32)
     dimension = points.shape[1]
     pulls, sizes = np.zeros((n_raters, dimension, dimension)), np.zeros(n_raters)
-    for block, counts, raters, _ in itertools.chain(*objective.observations.chunks):
+    for block, pairs, counts, raters, _ in objective.observations.batches:
         likelihood, own = objective.likelihoods[block.kind]
-        scores, by_squares = objective.noise_law.scores(
-            objective.observer.squared_distances(packed, block.shown, block.pairs)
-        )
+        scores, by_squares = objective.noise_law.scores(objective.observer.squared_distances(packed, pairs))
         slopes = likelihood(block, scores, counts, objective.observer.lapse, parameters[own]).slopes * by_squares
-        _add_pulls(points, as_read_only(block.shown), block.pairs, np.asarray(raters), slopes, pulls)
+        _add_pulls(points, pairs.shown, pairs.columns, np.asarray(raters), slopes, pulls)
         sizes += np.bincount(raters, counts, n_raters)
     pulls -= sizes[:, None, None] * pulls.sum(axis=0) / sizes.sum()
     pulls -= np.einsum("raa->r", pulls)[:, None, None] * np.eye(dimension) / dimension

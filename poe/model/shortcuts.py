@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 
 from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, TWO_WAY, Block
+from poe.compute.slices import mapped
 from poe.model.likelihoods.choice import sign_of
 from poe.model.loops import TILE
 
+N_SWEEPS = 16
 _LEAST_USES = 3  # Of a pair on average, for a table to save more than looking pairs up in it costs.
 # The columns a, b and c of the items shown, for which a question's pairs are ab, ac and perhaps bc.
 _CORNERS = {TWO_WAY: (0, 1, 3), ODD_ONE_OUT: (0, 1, 2), MOST_CENTRAL: (1, 2, 0)}
@@ -36,12 +38,17 @@ def with_anchors_first(block: Block) -> Block:
     return replace(block, shown=np.column_stack(columns))
 
 
-def in_cache_order(block: Block, n_items: int) -> np.ndarray:
-    """The questions in 16 sweeps along their first item. In one, the second and last each keep to a quarter."""
-    key = np.zeros(len(block), dtype=np.uint16)  # numpy sorts these in linear time.
-    for column, n_parts in ((1, 4), (-1, 4), (0, 4096)):
-        key = n_parts * key + (block.shown[:, column] // (n_items // n_parts + 1)).astype(np.uint16)
-    return np.argsort(key, kind="stable")
+def number_sweeps(block: Block, n_items: int) -> np.ndarray:
+    """Each question's sweep, within which the second item and the last each keep to a quarter of the map."""
+    quarter = n_items // 4 + 1
+    return mapped(lambda shown: (shown[:, 1] // quarter * 4 + shown[:, -1] // quarter).astype(np.uint8), block.shown)
+
+
+def in_sweep(block: Block, sweeps: np.ndarray, number: int, n_items: int) -> np.ndarray:
+    """The questions of one sweep, in the order of their first items."""
+    questions = np.flatnonzero(sweeps == number)
+    key = (block.shown[questions, 0] // (n_items // 4096 + 1)).astype(np.uint16)  # numpy sorts these in linear time.
+    return questions[np.argsort(key, kind="stable")]
 
 
 class PairTable(NamedTuple):

@@ -5,6 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from poe.compute.arrays import Array, cast, total
+from poe.compute.devices import CPU, Device
+from poe.compute.slices import is_small, summed
 from poe.model import loops
 from poe.model.asked_pairs import AskedPairs
 from poe.model.priors import Prior
@@ -30,6 +33,7 @@ class FreeSpace:
     curvature: np.ndarray
     moving: np.ndarray | None = None
     asked: AskedPairs | None = None
+    device: Device = CPU
 
     def points(self, parameters: np.ndarray) -> np.ndarray:
         return parameters
@@ -37,13 +41,19 @@ class FreeSpace:
     def parameters(self, points: np.ndarray) -> np.ndarray:
         return points
 
-    def penalised(self, parameters: np.ndarray, by_points: np.ndarray) -> tuple[float, np.ndarray]:
+    def penalised(self, parameters: Array, by_points: Array) -> tuple[float, Array]:
         """The penalty, and the gradient in the parameters of it plus a loss.
 
         The loss's gradient is ``by_points``, which may have spare axes. The springs of the asked pairs are left to the
         objective, which visits those pairs anyway.
         """
-        return loops.penalised(parameters, self._prices, by_points)
+        if is_small(parameters):
+            return loops.penalised(parameters, self._prices, by_points)
+        if not self.device.is_host:
+            priced = cast(self._prices, parameters.dtype)[:, None] * parameters
+            return float(total(priced * parameters)), by_points + 2 * priced
+        gradient = np.empty_like(parameters)
+        return summed(loops.penalise, parameters, self._prices, by_points, gradient), gradient
 
     def step_sizes(self) -> np.ndarray:
         """For each item, a guess at the inverse curvature of the objective."""
@@ -68,8 +78,8 @@ class FreeSpace:
         return self.asked.held + self.asked.loose if self.asked else np.ones(len(self.curvature))
 
     @cached_property
-    def _prices(self) -> np.ndarray:
-        return self.alpha * (self.asked.loose if self.asked else self._diagonal)
+    def _prices(self) -> Array:
+        return self.device.put(self.alpha * (self.asked.loose if self.asked else self._diagonal))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,27 +1,37 @@
 """Choose the beta of MK-POE or soft POE, among multiples of the least at which the constraints matter."""
 
 import logging
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse.linalg import eigsh
 
 from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances
-from poe.answers.questions import capped
+from poe.answers.questions import TWO_WAY, capped, pairs_of
+from poe.compute.arrays import like, to_host
+from poe.compute.choosing import pairs_among
+from poe.compute.krylov import lowest_eigenpairs
+from poe.compute.lanczos import extreme_eigenvalue
+from poe.compute.slices import columns, joined
+from poe.compute.workers import one_blas_thread
 from poe.model.observers import SHARED
 from poe.selection.fitted_map import FittedMap
 from poe.selection.held_out import N_FOLDS, STRUCTURE, Folds, Scores
 from poe.selection.tuning import Tuning, tune
 from poe.solvers import geometry
 from poe.solvers.convex import diagonal, low_rank
-from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution, dual_of, product, spectrum_of
-from poe.solvers.convex.krylov import lowest_eigenpairs
+from poe.solvers.convex.kernel_problem import (
+    Identity,
+    KernelProblem,
+    Solution,
+    dual_of,
+    product,
+    spectrum_of,
+    transposed_product,
+)
 from poe.solvers.convex.lapack import lowest_dense_eigenpairs
-from poe.support.jobs import one_blas_thread, run_chunks
 
 log = logging.getLogger(__name__)
 _FIRST_MULTIPLE, _UNTUNED = 6.0, 24.0  # Of the least beta.
@@ -37,12 +47,12 @@ _KRYLOV_FROM, _BLOCK = 450, 32  # Columns of a factor, and of those the leading 
 class FoldProblem(NamedTuple):
     """The problem of a fold's training answers, and each kernel's factor for the items that its test names.
 
-    ``places`` are those items' positions among the study's.
+    ``places`` are those items' positions among the study's, unless they are all of those.
     """
 
     problem: KernelProblem
     factors: list[Any]
-    places: np.ndarray | slice = slice(None)
+    places: np.ndarray | None = None
 
 
 def folds_for(answers: Comparisons, by_item: bool, rng: np.random.Generator) -> Folds | None:
@@ -71,7 +81,7 @@ class Choice(NamedTuple):
         problem = _without_heavy_rows(problem)
         if self.beta is None:
             return _UNTUNED * least_beta(problem)
-        return self.beta * float(np.sqrt(self.n_answers / problem.weights.sum()))
+        return self.beta * float(np.sqrt(self.n_answers / float(problem.weights.sum())))
 
 
 class _Step(NamedTuple):
@@ -81,7 +91,7 @@ class _Step(NamedTuple):
     training_accuracy: float
 
 
-def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int, threads: int) -> Choice:
+def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int) -> Choice:
     """Double beta on all the folds at once, until it has begun to fit their noise.
 
     A step that predicts no better does not show that, since a plateau or a dip can come before the next axis enters.
@@ -101,24 +111,24 @@ def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int, thread
 
     def solve_fold(number: int, multiple: float, start: Solution | None) -> tuple[Solution, FittedMap, float]:
         problem, factors, places = problems[number]
-        own_threads = min(problem.threads, max(threads // len(problems), 1))
-        problem = replace(problem, beta=multiple * least[number], threads=own_threads)
+        problem = replace(problem, beta=multiple * least[number])
         if problem.diagonal:
             solution = diagonal.solve(problem, _PATH_TOLERANCE, max_iter, start)[0]
         else:
             steps = _STEPS_UNDER_A_CAP * (1 if start else 2) if is_capped else _MOST_STEPS
             solution = low_rank.solve(problem, _PATH_TOLERANCE, min(max_iter, steps), start, proved=False)[0]
-        tested = np.hstack([product(factor, block) for factor, block in zip(factors, solution.blocks)])
-        points = np.zeros((len(folds.tests[number].items), tested.shape[1]))
-        points[places] = tested
+        points = tested = joined([product(factor, block) for factor, block in zip(factors, solution.blocks)])
+        if places is not None:
+            points = np.zeros((len(folds.tests[number].items), tested.shape[1]))
+            points[places] = tested
         fitted = FittedMap(np.arange(len(points)), points, SHARED, unit=geometry.radius_of(tested))
         return solution, fitted, _training_accuracy(evened[number], solution)
 
     def judged(near: Scores | None, multiple: float) -> Scores:
         log.info("Choosing beta: trying %.3g", multiple * least[0])
         starts = near.setting.solutions if near and near.setting.solutions else [None] * len(problems)
-        with one_blas_thread() if len(problems) > 1 else nullcontext():
-            found = run_chunks(lambda number: solve_fold(number, multiple, starts[number]), len(problems), threads)
+        with one_blas_thread():
+            found = first.device.for_each(lambda fold: solve_fold(fold, multiple, starts[fold]), range(len(problems)))
         if near:
             near.setting.solutions.clear()  # Their multipliers take as much memory as the study.
         solutions, maps, accuracies = map(list, zip(*found))
@@ -133,7 +143,7 @@ def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int, thread
     tuning = tune(
         _FIRST_MULTIPLE, judged(None, _FIRST_MULTIPLE), judged, 2.0, is_past_best=is_past_best, may_loosen=may_loosen
     )
-    n_answers = float(np.mean([each.weights.sum() for each in evened]))
+    n_answers = float(np.mean([float(each.weights.sum()) for each in evened]))
     beta = _between_steps(tuning, first.loss) * float(np.median(least))
     return Choice(beta, n_answers, tuning.best.has_structure)
 
@@ -165,7 +175,10 @@ def _without_heavy_rows(problem: KernelProblem) -> KernelProblem:
 def _training_accuracy(problem: KernelProblem, solution: Solution) -> float:
     some = slice(None, None, len(problem.edges) // (10 * _ENOUGH_HELD_OUT) + 1)
     quadruplets = problem.pairs[problem.edges[some]].reshape(-1, 4)
-    return geometry.accuracy(problem.points(solution.blocks), quadruplets, problem.weights[some])
+    points = problem.points(solution.blocks)
+    closer, farther = to_host(pairs_among(points, quadruplets, pairs_of(TWO_WAY, 4)).squares(points))
+    correct = geometry.correct(geometry.clear_difference(closer, farther, points))
+    return float(np.average(correct, weights=to_host(problem.weights[some])))
 
 
 def least_beta(problem: KernelProblem) -> float:
@@ -173,23 +186,27 @@ def least_beta(problem: KernelProblem) -> float:
 
     Springs are taken for the multiple of the identity that has their trace, as they nearly are for random questions.
     """
-    laplacian = problem.laplacian(Solution([], problem.weights * (1.0 if problem.loss == "hinge" else 0.5)))
-    if not laplacian.count_nonzero():
+    pulls = problem.constraints.pulls(problem.weights * (1.0 if problem.loss == "hinge" else 0.5))
+    if not pulls.any():
         return 1.0
-    guess = np.random.default_rng(0).normal(size=problem.n_items)
+    pull = problem.constraints.pairs.laplacian(pulls)
+    guess = problem.device.put(np.random.default_rng(0).normal(size=problem.n_items))
     if problem.cap is not None:  # Here the constraints' pull is weighed against that of the variance, which is 1.
-        return 1 / abs(eigsh(laplacian, 1, v0=guess, tol=1e-3)[0][0])
+        return 1 / max(abs(extreme_eigenvalue(pull, guess, 1e-3, highest=end)) for end in (False, True))
 
     def strongest_pull(number: int) -> float:
         factor = problem.factors[number]
         if isinstance(factor, Identity):
-            return -float(eigsh(laplacian, 1, which="SA", v0=guess, tol=1e-3)[0][0])
+            return -extreme_eigenvalue(pull, guess, 1e-3)
+        own_pull = problem.constraints.pairs.laplacian(like(pulls, factor))
         if factor.shape[1] > _KRYLOV_FROM and not problem.diagonal:
-            links = laplacian.astype(factor.dtype)
-            start = factor.T @ (links @ factor[:, np.argsort(-spectrum_of(factor))[:_BLOCK]])
-            lowest = lowest_eigenpairs(lambda some: factor.T @ (links @ (factor @ some)), start, 1)[0]
-            return -float(lowest.min(initial=0))
-        dual = dual_of(factor, laplacian)
+            is_leading = np.argsort(np.argsort(-spectrum_of(factor))) < _BLOCK
+            start = transposed_product(factor, own_pull(columns(factor, is_leading)))
+            lowest = lowest_eigenpairs(
+                lambda some: transposed_product(factor, own_pull(product(factor, some))), start, 1
+            )
+            return -float(lowest[0].min(initial=0))
+        dual = dual_of(factor, own_pull, factor.dtype)
         if not problem.diagonal:
             return -float(lowest_dense_eigenpairs(dual, 1)[0].min(initial=0.0))
         rows = factor[problem.basis]
@@ -197,5 +214,5 @@ def least_beta(problem: KernelProblem) -> float:
         return -float(ratios.min(initial=0.0))
 
     with one_blas_thread():
-        pull = max(problem.for_each_kernel(strongest_pull, on_dual=True))
-    return problem.mean_price / pull if pull > 0 else 1.0
+        strongest = max(problem.for_each_kernel(strongest_pull, on_dual=True))
+    return problem.mean_price / strongest if strongest > 0 else 1.0

@@ -16,6 +16,7 @@ from scipy import optimize
 from scipy.special import expit, log_ndtr, ndtr
 
 from poe.answers.questions import GRID, RANKING, TWO_WAY, Block
+from poe.compute.arrays import Array, beside, namespace, single, to_host
 from poe.model.likelihoods.base import Lapse, Terms
 from poe.model.likelihoods.choice import Choice
 from poe.model.likelihoods.ranking import Ranking
@@ -48,11 +49,10 @@ class Calibration:
         """Minus the log of each answer's chance, from (pairs, questions) squared distances in units of the radius."""
         found = []
         for block, each, own in zip(blocks, squares, lapses or [None] * len(blocks)):
-            scores = (
-                (1 - each ** (self.power / 2)) * (self.slope / self.power) * _sharpness(block, variances, self.blur)
-            )
-            ones, lapse = np.ones(len(block), dtype=np.float32), self.lapse if own is None else own
-            found.append(_terms(block, scores.astype(np.float32), ones, lapse).losses.astype(float))
+            sharpness = beside(_sharpness(block, variances, self.blur), each)
+            scores = single((1 - each ** (self.power / 2)) * (self.slope / self.power) * sharpness)
+            ones, lapse = namespace(scores).ones_like(scores[0]), self.lapse if own is None else own
+            found.append(to_host(_terms(block, scores, ones, lapse).losses).astype(float))
         return found
 
     def row_chances(
@@ -125,13 +125,15 @@ def calibrate(
     """
     n_answers = max(float(weights.sum()), len(weights))
     shares = np.split((weights / weights.sum()).astype(np.float32), np.cumsum([len(block) for block in blocks])[:-1])
-    logs = [np.log(each.astype(np.float32) + np.float32(1e-12)) / 2 for each in squares]
-    sharpnesses = [_sharpness(block, variances, blur) for block in blocks]
+    xp, shares = namespace(squares[0]), [beside(each, squares[0]) for each in shares]
+    logs = [xp.log(single(each) + 1e-12) / 2 for each in squares]
+    sharpnesses = [beside(_sharpness(block, variances, blur), squares[0]) for block in blocks]
     precision = 1 / (_POWER_SPREAD**2 * n_answers)
 
     @lru_cache(1)
-    def stretched(exponent: float) -> list[np.ndarray]:
-        return [np.expm1(exponent * log_distances) / -exponent for log_distances in logs]
+    def stretched(exponent: float) -> list[Array]:
+        """(1 - D^exponent) / exponent. As tanh(x / 2) (e^x + 1), e^x - 1 keeps its digits and is quick."""
+        return [xp.tanh(exponent / 2 * each) * (xp.exp(exponent * each) + 1) / -exponent for each in logs]
 
     def log_loss(guess: np.ndarray) -> tuple[float, np.ndarray]:
         slope, lapse, exponent = float(np.exp(guess[0])), float(guess[1] ** 2), float(guess[2])
@@ -141,18 +143,18 @@ def calibrate(
         ):
             terms = _terms(block, slope * sharpness * unit_scores, share, lapse if own is None else own)
             slopes = terms.slopes * sharpness if blur else terms.slopes
-            by_slope = slope * float(np.vdot(slopes, unit_scores))
+            by_slope = slope * float(slopes.ravel() @ unit_scores.ravel())
             value += float((share * terms.losses).sum())
             gradient[:2] += by_slope, 2 * guess[1] * terms.lapse_slope if own is None else 0
             if power is None:
-                by_log = slope * float(np.vdot(slopes, (1 - exponent * unit_scores) * log_distances))
+                by_log = slope * float(slopes.ravel() @ ((1 - exponent * unit_scores) * log_distances).ravel())
                 gradient[2] -= (by_slope + by_log) / exponent
         return value, gradient
 
     # In the root of the lapse, the curvature is about the same everywhere.
     roots = np.sqrt([min(1 / n_answers, 0.02), _MOST_LAPSE])
     # Where all the distances are nearly equal, as POE's are, it takes a steep slope to tell them apart at all.
-    steepness = max(0.1 / (max(float(np.std(each)) for each in logs) + 1e-7), 1.0)
+    steepness = max(0.1 / (max(float(xp.std(each, correction=0)) for each in logs) + 1e-7), 1.0)
     bounds = np.array([np.log([1e-3, 1e4 * steepness]), roots, _POWERS if power is None else (power, power)])
     start = start if start and start.slope > 0.5 else Calibration(3.0 * steepness, 0.04)
     first = np.clip([np.log(start.slope), np.sqrt(start.lapse), start.power], *bounds.T)
@@ -189,6 +191,6 @@ def _sharpness(block: Block, variances: np.ndarray | None, blur: float) -> np.nd
     return ((1 + blur * variances[block.shown] @ uses) ** -0.5).astype(np.float32)
 
 
-def _terms(block: Block, scores: np.ndarray, counts: np.ndarray, lapse: Lapse) -> Terms:
+def _terms(block: Block, scores: Array, counts: Array, lapse: Lapse) -> Terms:
     likelihood = Ranking() if block.kind in (GRID, RANKING) else Choice()
     return likelihood(block, scores, counts, lapse, np.empty(0))

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import linalg
 
-from poe.model.objective import Observations, Setting
+from poe.model.objective import Setting
+from poe.model.observations import Observations
 from poe.model.priors import View, Weights
 from poe.solvers import geometry
 

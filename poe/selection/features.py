@@ -9,7 +9,8 @@ import numpy as np
 
 from poe.answers.questions import Questions
 from poe.answers.splitting import Deal, deal_units
-from poe.model.objective import Observations, Setting
+from poe.model.objective import Setting
+from poe.model.observations import Observations
 from poe.model.priors import Prior, View, Weights
 from poe.selection.evidence import LEAST_FREE, weights_from_answers
 from poe.selection.held_out import N_FOLDS, NEGLIGIBLE, NO_WORSE, Folds, Scores, best_of, simplest, walk

@@ -1,6 +1,7 @@
 """A fitted map as one value. Whatever measures a distance or gives a probability starts from one."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,9 @@ import numpy as np
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
 from poe.answers.questions import TWO_WAY, pairs_of
+from poe.compute.arrays import Array
+from poe.compute.choosing import pairs_among
+from poe.compute.slices import mapped
 from poe.model.observers import SharedObserver, SignedObserver
 from poe.model.rater_weights import RaterObserver
 from poe.selection.calibration import Calibrations
@@ -49,11 +53,11 @@ class FittedMap:
     groups: np.ndarray | None = None
 
     @classmethod
-    def numbered(cls, points: np.ndarray, observer: SharedObserver) -> "FittedMap":
-        """Of items that are known by their positions alone."""
+    def numbered(cls, points: Array, observer: SharedObserver) -> "FittedMap":
+        """Of items that are known by their positions alone. In a search, the points may be on a GPU."""
         return cls(np.arange(len(points)), points, observer)
 
-    @property
+    @cached_property
     def radius(self) -> float:
         return self.unit or geometry.radius_of(self.points)
 
@@ -126,7 +130,8 @@ class FittedMap:
         own = self.over(answers)
         observer = own.observer.facing(answers.raters)
         packed = observer.pack(own.points.astype(float))
-        return observer.squared_distances(packed, answers.quadruplets, pairs_of(TWO_WAY, 4), answers.raters)
+        pairs = pairs_among(packed, answers.quadruplets, pairs_of(TWO_WAY, 4))
+        return observer.squared_distances(packed, pairs, answers.raters)
 
     def separations(self, answers: Comparisons) -> np.ndarray:
         """For each row, the second of those less the first. On a signed scale it is the difference of their roots."""
@@ -151,10 +156,12 @@ class FittedMap:
             holds = np.where(self.observer.knows(raters), by_rater, holds)
         return np.column_stack([1 - holds, holds])
 
-    def unit_squares(self, scorer: Scorer) -> list[np.ndarray]:
+    def unit_squares(self, scorer: Scorer) -> list[Array]:
         """The squared distances of questions about its own items, in the unit of a calibration."""
         radius = self.radius
-        return scorer.squared_distances(self.points / radius, self.observer.scaled(1 / radius))
+        return scorer.squared_distances(
+            mapped(lambda some: some / radius, self.points), self.observer.scaled(1 / radius)
+        )
 
     def log_losses(self, scorer: Scorer) -> np.ndarray | None:
         """For each question about its own items, or None without a calibration."""

@@ -13,10 +13,11 @@ from poe.answers.coverage import appearances
 from poe.answers.purposes import to_score
 from poe.answers.questions import Block, Questions, capped
 from poe.answers.splitting import FEWEST_QUESTIONS
+from poe.compute.arrays import namespace
+from poe.compute.workers import run_jobs
 from poe.selection.calibration import Calibration, Calibrations, calibrate, calibrate_with_variances
 from poe.selection.fitted_map import FittedMap
 from poe.selection.scoring import MOST_RATING_ROWS, Sampling, Scorer
-from poe.support.jobs import run_jobs
 
 N_FOLDS = 5
 # One map predicts as well as another if its log loss is behind by less than this many standard errors.
@@ -322,7 +323,7 @@ class _Joined:
 
     def _join(self, by_fold: list[list[Any]], axis: int = 0) -> list[Any]:
         parts = [[by_fold[fold][number] for fold, number in sources] for sources in self._sources]
-        return [None if each[0] is None else np.concatenate(each, axis) for each in parts]
+        return [None if each[0] is None else namespace(each[0]).concatenate(each, axis) for each in parts]
 
 
 def _evened(questions: Questions) -> Questions:

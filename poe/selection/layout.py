@@ -6,6 +6,7 @@ questions as well or slightly better. So no held-out question shows the harm.
 
 from dataclasses import replace
 
+from poe.compute.arrays import to_host
 from poe.model.asked_pairs import LOCAL
 from poe.selection.held_out import Scores, simplest
 from poe.selection.search import Search
@@ -64,4 +65,4 @@ def unfolded(search: Search, candidate: Scores) -> Scores:
 
 
 def _have_one_layout(one: Scores, other: Scores) -> bool:
-    return geometry.procrustes(one.points[0], other.points[0])[1] < _SAME_LAYOUT
+    return geometry.procrustes(to_host(one.points[0]), to_host(other.points[0]))[1] < _SAME_LAYOUT

@@ -9,8 +9,11 @@ import numpy as np
 from poe.answers import splitting
 from poe.answers.questions import Questions
 from poe.answers.series import Series
+from poe.compute.devices import CPU, Device
+from poe.compute.workers import one_blas_thread
 from poe.model.noise import USUAL_DISTANCE, PowerLaw
-from poe.model.objective import Observations, Setting
+from poe.model.objective import Setting
+from poe.model.observations import Observations
 from poe.model.priors import View
 from poe.model.spread import spread_of
 from poe.selection.calibration import Calibration, Calibrations, blur_of
@@ -21,7 +24,6 @@ from poe.selection.layout import is_local, unfolded
 from poe.selection.search import FIXED, Search, first_alpha
 from poe.solvers import geometry
 from poe.solvers.direct import restarts, starts
-from poe.support.jobs import one_blas_thread, run_chunks, thread_count
 
 log = logging.getLogger(__name__)
 _MOST_ITEMS_TO_TALLY = 2000  # Among more, a question is seldom asked twice.
@@ -46,6 +48,7 @@ class Request:
     n_jobs: int | None
     views: list[View] = field(default_factory=list)  # Empty without features.
     groups: np.ndarray | None = None  # Each item's, if there are many groups that only features link.
+    device: Device = CPU
 
     @property
     def free(self) -> frozenset[str]:
@@ -95,7 +98,7 @@ def _search_and_fit(
 
     def fit_all(setting: Setting, start: np.ndarray | None) -> tuple[restarts.Fit, np.ndarray]:
         log.info("Fitting %d dimensions to all the answers", setting.dimension)
-        observations = Observations(questions, n_items, request.loss)
+        observations = Observations(questions, n_items, request.loss, request.device)
         n_starts = request.n_starts or (4 if observations.n_pairs * setting.dimension <= _SMALL_JOB else 1)
         if series:  # A start in any other order could only find a fold.
             begin = [starts.in_order(series.place, rng) for _ in range(n_starts)]
@@ -120,11 +123,7 @@ def _search_and_fit(
     if not has_structure and chosen is not tried[0]:
         summary = _confirmed(search, chosen := tried[0])[0]
     with one_blas_thread():
-        summaries = run_chunks(
-            lambda place: summary if tried[place] is chosen else tried[place].summary(),
-            len(tried),
-            thread_count(request.n_jobs),
-        )
+        summaries = request.device.for_each(lambda each: summary if each is chosen else each.summary(), tried)
     validation = np.array([(each.setting.dimension, *figures) for each, figures in zip(tried, summaries)])
     dimensions = range_of_equals(chosen, tried) if request.dimension is None else None
     setting, start, calibrations = chosen.setting, chosen.points[0], chosen.calibrations(search.variances(chosen))
@@ -176,12 +175,20 @@ def _search(
     """The search, the candidate chosen and those tried. None if there are too few answers."""
     is_large = len(questions) > _MANY_QUESTIONS
     is_margin_loss = request.loss in ("soe", "oenn")
-    if is_margin_loss and request.alpha is None and request.dimension and not series and is_large:
+    if (
+        is_margin_loss
+        and request.alpha is None
+        and request.dimension
+        and not series
+        and is_large
+        and request.device.is_host
+    ):
         search = Search.open(questions, n_items, request.loss, FIXED, None, rng, request.n_jobs)
         if search and (layout := search.laid_out(setting)):
             return search, layout, [layout]
         del search  # Its training fold takes as much memory as the study.
-    search = Search.open(questions, n_items, request.loss, request.free, series and series.place, rng, request.n_jobs)
+    order = series.place if series else None
+    search = Search.open(questions, n_items, request.loss, request.free, order, rng, request.n_jobs, request.device)
     if search is None:
         return None
     if request.dimension is None:

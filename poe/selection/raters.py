@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from poe.answers import naming
-from poe.model.objective import Observations, Setting
+from poe.compute.workers import run_jobs
+from poe.model.objective import Setting
+from poe.model.observations import Observations
 from poe.model.rater_weights import RaterObjective, RaterObserver, rotation_to_rater_axes
 from poe.selection.fitted_map import FittedMap
 from poe.selection.held_out import Scores, Summary, best_of, simplest, walk
@@ -17,7 +19,6 @@ from poe.selection.search import FIXED, Search
 from poe.solvers import geometry
 from poe.solvers.direct import lbfgs, restarts, starts
 from poe.solvers.report import SolveReport
-from poe.support.jobs import run_jobs, thread_count
 
 log = logging.getLogger(__name__)
 # Prior standard deviations: of a rater's weights, from next to none, and of the logit of their lapse.
@@ -115,7 +116,7 @@ def fit_raters(
     calibrations = best.calibrations(search.variances(replace(best, setting=best.setting.shared))).numbers()
     limits, begin = (lbfgs.fine_tolerance(observations), request.max_iter), _views_of(best)
     fits = [
-        fit_weights(observations, best.setting, start, limits, thread_count(request.n_jobs))
+        fit_weights(observations, best.setting, start, limits)
         for start in (begin if observations.n_pairs < _FEW_PAIRS else begin[:1])
     ]
     views, report = min(fits, key=lambda each: each[1].objective)
@@ -140,10 +141,10 @@ def first_views(observations: Observations, setting: Setting, points: np.ndarray
 
 
 def fit_weights(
-    observations: Observations, setting: RaterSetting, start: RaterViews, limits: tuple[float, int], threads: int = 1
+    observations: Observations, setting: RaterSetting, start: RaterViews, limits: tuple[float, int]
 ) -> tuple[RaterViews, SolveReport]:
     """The lapses and the rest take turns."""
-    objective = RaterObjective(setting.shared.objective(observations, threads), setting.weight_spread, start.lapses)
+    objective = RaterObjective(setting.shared.objective(observations), setting.weight_spread, start.lapses)
     stacked = np.vstack([start.points, np.log(start.weights)], dtype=np.float32)
     for _ in range(2):
         objective = replace(objective, lapses=objective.likely_lapses(stacked, setting.lapse_spread))
@@ -206,8 +207,7 @@ def _with_minority_axis(search: Search, best: Scores) -> Scores:
 
 def _judged(search: Search, setting: RaterSetting, begin: list[RaterViews]) -> Scores:
     log.info("Judging raters whose weights spread by %.2g on held-out answers", setting.weight_spread)
-    threads = thread_count(search.n_jobs) if len(begin) == 1 else 1
-    jobs = [(each, setting, start, lbfgs.rough_limits(each), threads) for each, start in zip(search.training, begin)]
+    jobs = [(each, setting, start, lbfgs.rough_limits(each)) for each, start in zip(search.training, begin)]
     fits = run_jobs(fit_weights, jobs, search.n_jobs, serial=not search.training[0].gains_from_threads)
     return Scores(search.folds, [views.as_map() for views, _ in fits], setting, setting.shared.noise_law.power)
 

@@ -8,6 +8,9 @@ import numpy as np
 
 from poe.answers.flattening import Rows, flatten, is_flat, names_an_item_twice
 from poe.answers.questions import MOST_CENTRAL, RATING, SINGLE_PAIR, TWO_WAY, Block, Questions, number_labels, pick
+from poe.compute.arrays import Array, double, to_host
+from poe.compute.choosing import pairs_among
+from poe.compute.slices import mapped
 from poe.model.observers import Raters, SharedObserver
 from poe.solvers import geometry
 
@@ -126,12 +129,12 @@ class Scorer:
         block = Block.of_choices(TWO_WAY, rows.quadruplets)
         return Scorer(Questions((block,), rows.weights(questions.counts), pick(questions.raters, rows.origin)))
 
-    def squared_distances(self, points: np.ndarray, observer: SharedObserver) -> list[np.ndarray]:
-        """For each of ``blocks``, (pairs, questions)."""
+    def squared_distances(self, points: Array, observer: SharedObserver) -> list[Array]:
+        """For each of ``blocks``, (pairs, questions), on the device of the points."""
         observer = observer.facing(self.questions.raters)
         packed = observer.pack(points)
         return [
-            observer.squared_distances(packed, block.shown, block.pairs, raters)
+            observer.squared_distances(packed, pairs_among(packed, block.shown, block.pairs), raters)
             for block, raters in zip(self.blocks, self.raters)
         ]
 
@@ -140,10 +143,11 @@ class Scorer:
         observer = observer.facing(self.questions.raters)
         return [observer.lapse_of(raters) for raters in self.raters]
 
-    def correct(self, points: np.ndarray, observer: SharedObserver) -> np.ndarray:
+    def correct(self, points: Array, observer: SharedObserver) -> np.ndarray:
         """For each question, 1 if the map gives the whole answer. Where its distances are equal, the map guesses."""
-        squares = self.squared_distances(points.astype(float), observer)
-        return self.by_question([_correct_in(block, each, points) for block, each in zip(self.blocks, squares)])
+        squares = map(to_host, self.squared_distances(mapped(double, points), observer))
+        extent = geometry.extent_of(points)
+        return self.by_question([_correct_in(block, each, extent) for block, each in zip(self.blocks, squares)])
 
     @cached_property
     def chances(self) -> np.ndarray:
@@ -184,22 +188,22 @@ def chances_of_guessing(block: Block) -> np.ndarray:
     return _share_of_orders(block.ranks, np.zeros(block.ranks.shape, dtype=np.int8))
 
 
-def _correct_in(block: Block, squares: np.ndarray, points: np.ndarray) -> np.ndarray:
+def _correct_in(block: Block, squares: np.ndarray, extent: float) -> np.ndarray:
     """For (pairs, questions) squares. Where the first pair is singled out, only near ties need to be sorted."""
     if block.kind not in SINGLE_PAIR:
-        return _correct(block.ranks, squares.T, points)
+        return _correct(block.ranks, squares.T, extent)
     rival = squares[1:].max(axis=0) if block.kind == MOST_CENTRAL else squares[1:].min(axis=0)
     correct = (squares[0] > rival if block.kind == MOST_CENTRAL else squares[0] < rival).astype(float)
-    near = np.flatnonzero(np.abs(squares[0] - rival) <= geometry.rounding(squares[0] + rival, points))
-    correct[near] = _correct(block.ranks[near], squares.T[near], points)
+    near = np.flatnonzero(np.abs(squares[0] - rival) <= geometry.rounding(squares[0] + rival, extent))
+    correct[near] = _correct(block.ranks[near], squares.T[near], extent)
     return correct
 
 
-def _correct(ranks: np.ndarray, squares: np.ndarray, points: np.ndarray) -> np.ndarray:
+def _correct(ranks: np.ndarray, squares: np.ndarray, extent: float) -> np.ndarray:
     """The chance that the pairs come in the order of their ranks, if those at equal distances are shuffled."""
     order = np.argsort(squares, axis=1)
     ranks, squares = np.take_along_axis(ranks, order, axis=1), np.take_along_axis(squares, order, axis=1)
-    apart = np.diff(squares, axis=1) > geometry.rounding(squares[:, 1:] + squares[:, :-1], points)
+    apart = np.diff(squares, axis=1) > geometry.rounding(squares[:, 1:] + squares[:, :-1], extent)
     correct = (np.diff(ranks, axis=1) >= 0).all(axis=1).astype(float)
     tied = ~apart.all(axis=1)
     if tied.any():

@@ -7,9 +7,13 @@ import numpy as np
 
 from poe.answers.flattening import weighted_rows
 from poe.answers.questions import Questions
+from poe.compute.arrays import Array, to_host
+from poe.compute.devices import CPU, Device
+from poe.compute.workers import run_jobs, thread_count
 from poe.model.asked_pairs import LOCAL
 from poe.model.noise import PowerLaw
-from poe.model.objective import Observations, Setting
+from poe.model.objective import Setting
+from poe.model.observations import Observations
 from poe.model.observers import USUAL_LAPSE
 from poe.model.spread import spread_of
 from poe.selection.fitted_map import FittedMap
@@ -17,7 +21,6 @@ from poe.selection.held_out import Folds, Scores, best_of, walk
 from poe.selection.tuning import tune
 from poe.solvers import geometry
 from poe.solvers.direct import lbfgs, restarts, starts, stochastic
-from poe.support.jobs import run_jobs, thread_count
 
 log = logging.getLogger(__name__)
 _POWERS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
@@ -60,12 +63,13 @@ class Search:
         order: np.ndarray | None,
         rng: np.random.Generator,
         n_jobs: int | None,
+        device: Device = CPU,
     ) -> "Search | None":
         """None if too few answers can be held out."""
         folds = Folds.of(questions, rng, _ENOUGH_TO_CALIBRATE if free == FIXED else _ENOUGH_TO_CHOOSE)
         if folds is None:
             return None
-        training = [Observations(train, n_items, loss) for train in folds.training]
+        training = [Observations(train, n_items, loss, device) for train in folds.training]
         return cls(questions, folds, training, free, order, rng, n_jobs)
 
     @property
@@ -78,12 +82,13 @@ class Search:
 
     def dealt_again(self) -> "Search | None":
         """On other folds of the same questions, with nothing left to choose."""
-        return self.open(self.questions, self.n_items, self.training[0].loss, FIXED, self.order, self.rng, self.n_jobs)
+        loss, device = self.training[0].loss, self.training[0].device
+        return self.open(self.questions, self.n_items, loss, FIXED, self.order, self.rng, self.n_jobs, device)
 
     def variances(self, candidate: Scores) -> list[np.ndarray]:
         """For each fold, those of its items' places."""
         return [
-            spread_of(candidate.setting.objective(each), points).item_variances
+            spread_of(candidate.setting.objective(each), to_host(points)).item_variances
             for each, points in zip(self.training, candidate.points)
         ]
 
@@ -97,7 +102,11 @@ class Search:
 
         With few answers a weak penalty predicts nothing, and small steps from there only wander. Then leaps are tried.
         """
-        begin = [restarts.graph_starts(each, setting)[:1] or [self._cloud(each, setting)] for each in self.training]
+        shape = self.n_items, setting.dimension
+        begin = [
+            restarts.graph_starts(each, setting)[:1] or [starts.at_random(shape, self.rng, setting.prior)]
+            for each in self.training
+        ]
         best = self.judged(setting, begin, None)
         if "alpha" in self.free and not best.has_structure:
             last = best
@@ -178,12 +187,6 @@ class Search:
             best.or_better(self.moved(best, lapse=lapse)) if abs(lapse - best.setting.lapse) >= _OTHER_LAPSE else best
         )
 
-    def _cloud(self, training: Observations, setting: Setting) -> np.ndarray:
-        start = starts.at_random((self.n_items, setting.dimension), self.rng, setting.prior)
-        if self._unfolds(setting):
-            return stochastic.unfold(*weighted_rows(training.questions), start, self.rng, thread_count(self.n_jobs))
-        return start
-
     def _is_barely_held(self, candidate: Scores) -> bool:
         """Whether the answers are noisy, and the penalty's prior is already wider than the map.
 
@@ -200,31 +203,25 @@ class Search:
         width = 2 * candidate.setting.alpha * stretch.mean() / training.questions.usual_weight
         return bool(width < _LEAST_HOLD and np.sqrt(stretch.sum()) >= _SHRUNKEN)
 
-    def _unfolds(self, setting: Setting) -> bool:
-        """Whether stochastic passes start each map. They need the rows, of which larger questions have too many."""
-        are_small = all(len(block.pairs) in (2, 3) for block in self.questions.blocks)
-        return self.is_very_large and are_small and not setting.prior and self.training[0].loss == "logistic"
-
     def _limits(self, setting: Setting, training: Observations, near: Scores | None) -> tuple[float, int, int]:
         """The tolerance, most steps and patience of a fold's fit. Only on precise answers do late steps still gain."""
-        if self._unfolds(setting) and (near is None or near.row_accuracy()[0] < _NOISY):
+        is_plain = not setting.prior and training.loss == "logistic"
+        are_small = all(len(block.pairs) in (2, 3) for block in self.questions.blocks)
+        if self.is_very_large and is_plain and are_small and near is not None and near.row_accuracy()[0] < _NOISY:
             return lbfgs.BRIEF_LIMITS
         is_warm = near is not None and setting.dimension <= near.setting.dimension
         return *lbfgs.rough_limits(training), lbfgs.WARM_PATIENCE if is_warm else lbfgs.PATIENCE
 
-    def judged(self, setting: Setting, begin: list[list[np.ndarray]], near: Scores | None) -> Scores:
+    def judged(self, setting: Setting, begin: list[list[Array]], near: Scores | None) -> Scores:
         """Each fold keeps the lowest of the fits from its starts."""
         log.info("Judging dimension %d with alpha %.3g on held-out answers", setting.dimension, setting.alpha)
-        threads = thread_count(self.n_jobs) if len(begin) == 1 else 1
-        jobs = [
-            (each, setting, own, self._limits(setting, each, near), threads) for each, own in zip(self.training, begin)
-        ]
+        jobs = [(each, setting, own, self._limits(setting, each, near)) for each, own in zip(self.training, begin)]
         fits = run_jobs(restarts.lowest, jobs, self.n_jobs, serial=not self.training[0].gains_from_threads, brief=True)
         scores = self._scores(setting, [points for points, _ in fits], near)
         log.debug("%s: log loss %.5f after %d steps", setting, scores.log_loss, fits[0][1].iterations)
         return scores
 
-    def _scores(self, setting: Setting, points: list[np.ndarray], near: Scores | None) -> Scores:
+    def _scores(self, setting: Setting, points: list[Array], near: Scores | None) -> Scores:
         maps = [FittedMap.numbered(each, setting.observer) for each in points]
         return Scores(self.folds, maps, setting, setting.noise_law.power, near.calibrated[0] if near else None)
 

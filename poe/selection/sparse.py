@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
-from poe.model.objective import Observations
+from poe.model.observations import Observations
 from poe.model.observers import SHARED, DotObserver, SharedObserver
 from poe.selection.fitted_map import FittedMap
 from poe.selection.held_out import Folds, Scores, best_of, simplest, walk

@@ -15,7 +15,8 @@ from scipy import optimize
 from scipy.spatial.distance import cdist
 
 from poe.model.noise import PowerLaw
-from poe.model.objective import Objective, Observations
+from poe.model.objective import Objective
+from poe.model.observations import Observations
 from poe.model.observers import DotObserver
 from poe.model.spaces import FreeSpace
 from poe.solvers import geometry

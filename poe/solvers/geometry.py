@@ -3,6 +3,9 @@
 import numpy as np
 from scipy import linalg
 
+from poe.compute.arrays import Array, beside, double, to_host, zeros
+from poe.compute.slices import by_slices, column_means, column_variances, inner_products, mapped, product
+
 
 def squared_distances(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     distances, points = np.empty(len(pairs)), np.ascontiguousarray(points)  # Or each take would copy them.
@@ -14,14 +17,19 @@ def squared_distances(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return distances
 
 
-def radius_of(points: np.ndarray) -> float:
+def radius_of(points: Array) -> float:
     """The root mean square distance from the centre, or 1 if every point is there."""
-    return float(np.sqrt(points.var(axis=0, dtype=float).sum())) or 1.0
+    return float(column_variances(points).sum()) ** 0.5 or 1.0
 
 
-def rounding(total: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """How far two squared distances with this total can differ by rounding alone."""
-    return 1e-11 * total + 1e-22 * np.abs(points).max(initial=0.0) ** 2
+def extent_of(points: Array) -> float:
+    """The largest size of a coordinate."""
+    return max(by_slices(lambda some: float(abs(some).max()), points)) if 0 not in points.shape else 0.0
+
+
+def rounding(total: np.ndarray, extent: float) -> np.ndarray:
+    """How far two squared distances with this total can differ by rounding alone, in a map of this extent."""
+    return 1e-11 * total + 1e-22 * extent**2
 
 
 def separations(points: np.ndarray, quadruplets: np.ndarray) -> np.ndarray:
@@ -32,7 +40,7 @@ def separations(points: np.ndarray, quadruplets: np.ndarray) -> np.ndarray:
 
 def clear_difference(closer: np.ndarray, farther: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Turn ``farther`` into its lead over ``closer``, or 0 where that is only rounding."""
-    noise = rounding(closer + farther, points)
+    noise = rounding(closer + farther, extent_of(points))
     farther -= closer
     farther[np.abs(farther) <= noise] = 0.0
     return farther
@@ -56,28 +64,34 @@ def random_triplets(n_items: int, count: int, rng: np.random.Generator) -> np.nd
     )
 
 
-def axis_signs(points: np.ndarray) -> np.ndarray:
+def axis_signs(points: Array) -> np.ndarray:
     """Signs that make each centred axis rise with the order of the items, or else its first clear value positive."""
-    trend = np.linspace(-1, 1, len(points)) @ points
-    size = np.abs(points).max(axis=0)
-    first = points[np.argmax(np.abs(points) > size / 3, axis=0), np.arange(points.shape[1])]
-    return np.where(np.where(np.abs(trend) > 1e-8 * size, trend, first) < 0, -1.0, 1.0)
+    slope = beside(np.linspace(-1, 1, len(points))[:, None], points)
+    signs = np.sign(trend := to_host(inner_products(points, slope))[:, 0])
+    for axis in np.flatnonzero(np.abs(trend) <= 1e-8 * extent_of(points)):
+        values = to_host(points[:, axis])
+        size = np.abs(values).max()
+        if abs(trend[axis]) <= 1e-8 * size:
+            signs[axis] = values[np.argmax(np.abs(values) > size / 3)]
+    return np.where(signs < 0, -1.0, 1.0)
 
 
-def principal_rotation(centred: np.ndarray) -> np.ndarray:
+def principal_rotation(centred: Array) -> np.ndarray:
     """The rotation that puts the axes in order of variance, with their signs fixed."""
-    rotation = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
-    return rotation * axis_signs(centred @ rotation)
+    rotation = np.linalg.eigh(to_host(inner_products(centred, centred)))[1][:, ::-1].copy()
+    return rotation * axis_signs(product(centred, rotation))
 
 
-def principal_axes(points: np.ndarray) -> np.ndarray:
-    centred = points - points.mean(axis=0, dtype=float)
-    return centred @ principal_rotation(centred)
+def principal_axes(points: Array) -> Array:
+    """In double precision."""
+    centre = column_means(points)
+    centred = mapped(lambda some: double(some) - centre, points, cost=4)
+    return product(centred, principal_rotation(centred))
 
 
-def with_width(points: np.ndarray, width: int) -> np.ndarray:
+def with_width(points: Array, width: int) -> Array:
     """The first ``width`` axes, with axes of zeros added if there are too few."""
-    resized = np.zeros((len(points), width), dtype=points.dtype)
+    resized = zeros((len(points), width), points)
     resized[:, : points.shape[1]] = points[:, :width]
     return resized
 

@@ -11,6 +11,7 @@ from poe.answers import splitting
 from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.coverage import count_raters
 from poe.answers.questions import number_labels
+from poe.compute.workers import run_jobs
 from poe.estimators.base import Estimator
 from poe.estimators.direct_recipe import DirectRecipe
 from poe.estimators.methods import method_of
@@ -19,7 +20,6 @@ from poe.model.spread import unseen_by_resampling
 from poe.selection.fitted_map import FittedMap
 from poe.solvers import geometry
 from poe.support.checks import require_count, require_memory
-from poe.support.jobs import run_jobs
 from poe.uncertainty import newcomers
 from poe.uncertainty.dependence import Dependence, independent_units
 from poe.uncertainty.regions import Regions, aligned_draws, require_level, trust

@@ -7,13 +7,13 @@ import numpy as np
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
+from poe.compute.workers import one_blas_thread
 from poe.estimators.featured import placer_of
 from poe.estimators.methods import has_posterior
 from poe.estimators.new_items import MapLikelihood
 from poe.estimators.placing import Placer
 from poe.selection.fitted_map import FittedMap
 from poe.support.advice import advice
-from poe.support.jobs import one_blas_thread
 from poe.uncertainty.dependence import Dependence, independent_units
 from poe.uncertainty.precision import Precision
 

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from poe.answers.comparisons import as_comparisons
 from poe.answers.coverage import count_raters
+from poe.compute.workers import one_blas_thread
 from poe.estimators.base import Estimator
 from poe.estimators.methods import has_posterior, method_of
 from poe.estimators.recipes import recipe_of
@@ -17,7 +18,6 @@ from poe.model.observers import SharedObserver
 from poe.model.rater_weights import RaterObserver
 from poe.support.advice import advice
 from poe.support.checks import require_count, require_memory
-from poe.support.jobs import one_blas_thread
 from poe.uncertainty import newcomers
 from poe.uncertainty.bootstrap import Bootstrap
 from poe.uncertainty.dependence import Dependence, independent_units

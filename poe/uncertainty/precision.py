@@ -6,10 +6,10 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
+from poe.compute.workers import run_jobs
 from poe.model.information import Information
 from poe.model.objective import Objective
 from poe.model.spread import beyond_curvature, spread_of
-from poe.support.jobs import run_jobs
 
 _MOST_DENSE = 4500  # Coordinates. Past this H is never formed, and each solve is by conjugate gradients.
 _TOLERANCE, _MOST_STEPS = 1e-2, 100

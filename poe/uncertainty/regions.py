@@ -10,9 +10,9 @@ from scipy.spatial.distance import cdist
 
 from poe.answers import naming
 from poe.answers.comparisons import as_comparisons
+from poe.compute.primitives import squared_gap
 from poe.estimators.base import Estimator, coordinate_frame, coordinates_of
 from poe.estimators.recipes import map_of
-from poe.model.primitives import squared_gap
 from poe.saving import archive
 from poe.solvers import geometry
 from poe.support.checks import require_count

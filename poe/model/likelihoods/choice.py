@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import softmax
 
 from poe.answers.questions import MOST_CENTRAL, Block
+from poe.compute.arrays import Array, is_on_host, namespace, total
 from poe.model.likelihoods.base import Lapse, Likelihood, Terms
 from poe.model.loops import FAR, chosen
 
@@ -27,26 +28,43 @@ class Choice(Likelihood):
         # Two equal scores tie with the chance tanh(band / 2).
         return np.log([2 * np.arctanh(min(self.share_of_ties, 0.9))]) if self.share_of_ties else np.empty(0)
 
-    def constants(self, block: Block, n_pairs: int, parameters: np.ndarray) -> tuple[float, float, float]:
+    @staticmethod
+    def constants(block: Block, n_pairs: int, parameters: np.ndarray) -> tuple[float, float, float]:
         """The sign of the scores, the band, and the chance of a guess among so many of the block's pairs."""
         band = math.exp(min(max(float(parameters[0]), -FAR), math.log(FAR))) if len(parameters) else 0.0
         return sign_of(block), band, 1 / (n_pairs + len(parameters))
 
-    def __call__(
-        self, block: Block, scores: np.ndarray, counts: np.ndarray, lapse: Lapse, parameters: np.ndarray
-    ) -> Terms:
-        real, (sign, band, guess) = scores.dtype.type, self.constants(block, len(scores), parameters)
-        if block.undecided:
-            return _tied(sign, scores, counts, band, lapse, guess)
-        losses, slopes = np.empty_like(counts), np.empty_like(scores)
-        law = real(sign), real(np.exp(band)), np.full(len(counts), lapse, real), real(guess)
-        lapse_slope, band_slope = chosen(scores, counts, *law, losses, slopes)
-        return Terms(losses, slopes, lapse_slope, band * band_slope)
+    def __call__(self, block: Block, scores: Array, counts: Array, lapse: Lapse, parameters: np.ndarray) -> Terms:
+        sign, band, guess = self.constants(block, len(scores), parameters)
+        terms = _tied if block.undecided else _decided_in_a_loop if is_on_host(scores) else decided
+        return terms(sign, scores, counts, band, lapse, guess)
 
 
 def sign_of(block: Block) -> float:
     """1 where the closest pair is singled out, and -1 where the farthest is."""
     return -1.0 if block.kind == MOST_CENTRAL else 1.0
+
+
+def decided(sign: float, scores: Array, counts: Array, band: float, lapse: Lapse, guess: float) -> Terms:
+    """For answers that single out the first pair."""
+    xp = namespace(scores)
+    ratios = math.exp(band) * xp.exp((sign * (scores[1:] - scores[0])).clip(-FAR, FAR))
+    rivals = ratios.sum(axis=0)
+    share = 1 / (1 + rivals)
+    chance = lapse * guess + (1 - lapse) * share
+    rate = counts / chance * (1 - lapse) * share * share
+    slopes = xp.concatenate([-rivals[None], ratios]) * (sign * rate)
+    lapse_slope, band_slope = total(counts / chance * (share - guess)), total(rate * rivals)
+    return Terms(-xp.log(chance), slopes, float(lapse_slope), band * float(band_slope))
+
+
+def _decided_in_a_loop(
+    sign: float, scores: np.ndarray, counts: np.ndarray, band: float, lapse: Lapse, guess: float
+) -> Terms:
+    real, losses, slopes = scores.dtype.type, np.empty_like(counts), np.empty_like(scores)
+    law = real(sign), real(np.exp(band)), np.full(len(counts), lapse, real), real(guess)
+    lapse_slope, band_slope = chosen(scores, counts, *law, losses, slopes)
+    return Terms(losses, slopes, lapse_slope, band * band_slope)
 
 
 def _tied(sign: float, scores: np.ndarray, counts: np.ndarray, band: float, lapse: Lapse, guess: float) -> Terms:

@@ -1,15 +1,21 @@
-"""The objective and a true bound for any proposed solution of a KernelProblem. Nothing here trusts the solver."""
+"""The objective and a true bound for any proposed solution of a KernelProblem.
 
+Nothing here trusts the solver, and all of it is in double precision.
+"""
+
+from bisect import bisect_left
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 from sklearn.metrics.pairwise import euclidean_distances
 
+from poe.compute.arrays import Array, take
+from poe.compute.lanczos import RISK, lowest_eigenvalue_limit
+from poe.compute.slices import columns, mapped
+from poe.compute.vectors import add_multiple
 from poe.solvers.convex.kernel_problem import Identity, KernelProblem, Solution, dual_of, spectrum_of
-from poe.solvers.convex.lanczos import RISK, lowest_eigenvalue_limit
-from poe.solvers.geometry import squared_distances
 from poe.solvers.report import relative_gap
 
 _NOTHING = 1e-7  # As a share of the objective.
@@ -31,22 +37,22 @@ def certify(problem: KernelProblem, solution: Solution, *, with_bound: bool = Tr
     """
     solution = replace(solution, blocks=problem.centred(solution.blocks))
     points, prices = problem.points(solution.blocks), problem.beta * problem.weights
-    complexity = problem.axis_prices(solution.blocks).sum()
-    closer, farther = squared_distances(points, problem.pairs)[problem.edges].T
+    complexity = float(problem.axis_prices(solution.blocks).sum())
+    separations = problem.separations(points)
     if problem.loss == "logistic":
         scale = 1.0
     elif problem.cap is None:
-        scale = best_stretch(complexity, farther - closer, problem.margins, prices)
+        scale = best_stretch(complexity, separations, problem.margins, prices)
     else:
         scale = problem.cap / max(euclidean_distances(points, squared=True).max() if points.size else 0, problem.cap)
     solution = replace(
         solution,
-        blocks=[np.sqrt(scale) * block for block in solution.blocks],
-        multipliers=solution.multipliers.clip(0, prices),
+        blocks=[mapped(lambda rows: scale**0.5 * rows, block) for block in solution.blocks],
+        multipliers=solution.multipliers.clip(0).clip(None, prices),
         cap_multipliers=solution.cap_multipliers.clip(0),
         diagonal=scale * solution.diagonal,
     )
-    cost = scale * complexity + prices @ problem.slacks(scale * (farther - closer))
+    cost = scale * complexity + problem.paid(scale * separations)
     objective = cost if problem.cap is None else scale * np.sum(points**2) - cost
     bound = _bound(problem, solution, objective, aim) if with_bound else np.nan
     return Certificate(solution, float(objective), bound, relative_gap(objective, bound, problem.negligible))
@@ -56,23 +62,17 @@ def without_idle_axes(problem: KernelProblem, solution: Solution) -> Solution:
     """Drop the shortest axes for as long as that costs nothing. A solver stops before those have shrunk to zero."""
     if problem.cap is not None or problem.diagonal:
         return solution
-    points, prices = problem.points(solution.blocks), problem.beta * problem.weights
-    sizes = problem.axis_prices(solution.blocks)
-
-    def separations(axes: np.ndarray) -> np.ndarray:
-        closer, farther = squared_distances(axes, problem.pairs)[problem.edges].T
-        return farther - closer
-
-    kept, left = np.ones(len(sizes), dtype=bool), separations(points)
-    least = sizes.sum() + prices @ problem.slacks(left)
-    for axis in np.argsort(sizes):
-        left -= separations(points[:, [axis]])
-        cost = sizes[kept].sum() - sizes[axis] + prices @ problem.slacks(left)
+    points, sizes = problem.points(solution.blocks), problem.axis_prices(solution.blocks)
+    kept, left = np.ones(len(sizes), dtype=bool), problem.separations(points)
+    least = sizes.sum() + problem.paid(left)
+    for axis in np.argsort(sizes).tolist():
+        add_multiple(left, -1.0, problem.separations(points[:, axis : axis + 1]))
+        cost = sizes[kept].sum() - sizes[axis] + problem.paid(left)
         if cost > least * (1 + _NOTHING):
             break
         kept[axis], least = False, min(least, cost)
     by_kernel = np.split(kept, np.cumsum([block.shape[1] for block in solution.blocks])[:-1])
-    return replace(solution, blocks=[block[:, own] for block, own in zip(solution.blocks, by_kernel)])
+    return replace(solution, blocks=[columns(block, own) for block, own in zip(solution.blocks, by_kernel)])
 
 
 def describe_bound(problem: KernelProblem) -> tuple[str, ...]:
@@ -97,19 +97,18 @@ def _bound(problem: KernelProblem, solution: Solution, objective: float, aim: fl
 
     With diagonal W, those matrices need be positive only along the basis items' rows of F.
     """
-    laplacian = problem.laplacian(solution)
-    gain = problem.gain(solution.multipliers)
     if _is_too_large(problem.factors[0]):
-        return problem.gain(solution.multipliers / _safe_divisor(problem, solution, laplacian, objective, aim))
+        return problem.gain(solution.multipliers / _safe_divisor(problem, solution, objective, aim))
 
     def least_ratio(number: int) -> float:
         factor = problem.factors[number]
         if not factor.shape[1]:
             return np.inf
         if isinstance(factor, Identity):
-            [lowest] = linalg.eigvalsh(laplacian.toarray(), problem.penalty.toarray(), subset_by_index=(0, 0))
+            laplacian = problem.laplacian(solution).toarray()
+            [lowest] = linalg.eigvalsh(laplacian, problem.penalty.toarray(), subset_by_index=(0, 0))
             return problem.gamma * float(lowest)
-        spectrum, dual = spectrum_of(factor), dual_of(factor, laplacian)
+        spectrum, dual = spectrum_of(factor), dual_of(factor, problem.pull(solution), solution.multipliers.dtype)
         metric = np.ones(len(spectrum))
         if problem.cap is not None:
             dual, metric = dual + np.diag(problem.gamma - spectrum), spectrum
@@ -124,12 +123,11 @@ def _bound(problem: KernelProblem, solution: Solution, objective: float, aim: fl
     least = min(problem.for_each_kernel(least_ratio, on_dual=True))
     if problem.cap is None:
         return problem.gain(solution.multipliers / max(1.0, -least / problem.gamma))
+    gain = problem.gain(solution.multipliers)
     return float(problem.cap * (solution.cap_multipliers.sum() + max(0.0, -least) * (problem.n_items - 1) / 2) - gain)
 
 
-def _safe_divisor(
-    problem: KernelProblem, solution: Solution, laplacian: sparse.csr_array, objective: float, aim: float
-) -> float:
+def _safe_divisor(problem: KernelProblem, solution: Solution, objective: float, aim: float) -> float:
     """An s for which P + Lap / s is PSD, with neither matrix decomposed.
 
     The first guess is about the largest s that still proves the aim. The larger it is, the further the lowest
@@ -140,22 +138,33 @@ def _safe_divisor(
     loss_rate = (gain - problem.gain(solution.multipliers / (1 + aim))) / aim
     spare = max(gain - (1 - aim) * objective, 0.0)
     guess = 1 + min(_SPENT * spare / max(loss_rate, 0.01 * objective), _MOST_SPARE * aim)
-    dual = problem.penalty + laplacian / guess
-    lowest = lowest_eigenvalue_limit(dual, 0.0, problem.threads, relative=1.0)
+    pulls = problem.constraints.pulls(solution.multipliers / guess)
+    laplacian = problem.constraints.pairs.laplacian(pulls if problem.springs is None else pulls + problem.springs)
+
+    def dual(vector: Array) -> Array:
+        image = laplacian(vector).ravel()
+        add_multiple(image, problem.gamma, vector)
+        return image
+
+    lowest = lowest_eigenvalue_limit(dual, problem.n_items, 0.0, problem.device, relative=1.0)
     return guess * (1 + max(-lowest, 0.0) / problem.gamma)
 
 
-def best_stretch(complexity: float, separations: np.ndarray, margins: np.ndarray, prices: np.ndarray) -> float:
+def best_stretch(complexity: float, separations: Array, margins: Array, prices: Array) -> float:
     """The s >= 1 that minimises s complexity + sum price max(0, margin - s separation).
 
     At a high beta a slight stretch is much cheaper than a slight violation, which no descent removes exactly.
     """
-    short = separations < margins
-    slope = complexity - prices[short] @ separations[short]
-    mendable = np.flatnonzero(short & (separations > 0))
-    order = mendable[np.argsort(margins[mendable] / separations[mendable])]
-    slopes = slope + np.cumsum(prices[order] * separations[order])
-    if slope >= 0 or not len(order):
+    is_short, gains = separations < margins, prices * separations
+    slope = complexity - float((gains * is_short).sum())
+    if slope >= 0:
         return 1.0
-    last = order[np.searchsorted(slopes[:-1], 0)]
-    return float(margins[last] / separations[last])
+    is_mendable = is_short & (separations > 0)
+    stretches = margins[is_mendable] / separations[is_mendable]
+    if not len(stretches):
+        return 1.0
+    order = stretches.argsort(stable=True)
+    gains = take(gains[is_mendable], order)
+    # A running sum would be plainer, but a GPU's differs between runs.
+    last = bisect_left(range(len(order) - 1), 0.0, key=lambda place: slope + float(gains[: place + 1].sum()))
+    return float(stretches[order[last]])

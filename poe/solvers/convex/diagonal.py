@@ -6,17 +6,16 @@ the dual, which has one row for each x_t in use, and a variable for each constra
     maximise  a'e - cap sum(mu)   subject to   cost_t + G_t' Lap(a, mu) G_t >= 0,   0 <= a <= beta w,   mu >= 0
 """
 
+import importlib
 import logging
 import time
 
-import highspy
 import numpy as np
 from scipy import sparse
 from sklearn.metrics.pairwise import euclidean_distances
 
 from poe.solvers.convex.certificate import certify
 from poe.solvers.convex.kernel_problem import KernelProblem, Solution
-from poe.solvers.geometry import squared_distances
 from poe.solvers.report import SolveReport, relative_gap
 
 log = logging.getLogger(__name__)
@@ -37,8 +36,7 @@ def solve(
     while rounds < max_iter and dual.n_columns:
         rounds += 1
         points = dual.points()
-        closer, farther = squared_distances(points, problem.pairs)[problem.edges].T
-        slack = (closer + problem.margins - farther) / dual.unit
+        slack = (problem.margins - problem.separations(points)) / dual.unit
         prices = dual.prices(solution)
         crossing, excess = dual.beyond_cap(points)
         waiting = np.where(dual.has_constraint, 0.0, slack)
@@ -92,7 +90,7 @@ class _Dual:
         self.columns, self.amounts, self.value = np.empty(0, dtype=int), np.empty(0), 0.0
         # For each variable, its constraint or -1 for a cap, and its two pairs. A cap's second pair is (0, 0).
         self.rows, self.quadruplets = np.empty(0, dtype=int), np.empty((0, 4), dtype=np.int32)
-        self.highs = highspy.Highs()
+        self.highs = importlib.import_module("highspy").Highs()  # On first use, as no other solver needs it.
         for option, value in {"output_flag": False, "presolve": "off", "simplex_scale_strategy": 0}.items():
             self.highs.setOptionValue(option, value)
 

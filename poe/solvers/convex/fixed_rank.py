@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from poe.compute.arrays import beside, to_host
+from poe.compute.slices import columns, inner_products
+from poe.compute.workers import one_blas_thread
 from poe.solvers.convex.certificate import Certificate, certify
-from poe.solvers.convex.kernel_problem import KernelProblem, Solution
+from poe.solvers.convex.kernel_problem import KernelProblem, Solution, product
 from poe.solvers.convex.low_rank import Run
 from poe.solvers.report import SolveReport, relative_gap
-from poe.support.jobs import one_blas_thread
 
 _STEPS, _PATIENCE = 30, 6  # In a round; and the rounds without a gain after which to stop.
 _STIFFENING = 2  # After each such round. Without convexity, soft penalties swing about the optimum.
@@ -55,17 +57,18 @@ def _leading(problem: KernelProblem, solution: Solution, width: int) -> Solution
     """Of all the kernels' principal axes, those with the most variance."""
     blocks, variances = [], []
     for factor, block in zip(problem.factors, solution.blocks):
-        sizes, rotation = np.linalg.eigh((factor @ block).T @ (factor @ block))
-        blocks.append(block @ rotation)
+        points = product(factor, block)
+        sizes, rotation = np.linalg.eigh(to_host(inner_products(points, points)))
+        blocks.append(block @ beside(rotation, block))
         variances.append(sizes)
     place = np.argsort(np.argsort(-np.concatenate(variances), kind="stable"))
     kept = np.split(place < width, np.cumsum([len(sizes) for sizes in variances])[:-1])
-    return replace(solution, blocks=[block[:, own] for block, own in zip(blocks, kept)])
+    return replace(solution, blocks=[columns(block, own) for block, own in zip(blocks, kept)])
 
 
 def _descend(problem: KernelProblem, start: Solution, tol: float, max_iter: int) -> tuple[Certificate, int, bool]:
     """The best point found, the steps taken, and whether it had stopped improving."""
-    run, best, steps, idle = Run(problem, np.float64, start), certify(problem, start, with_bound=False), 0, 0
+    run, best, steps, idle = Run(problem, start, is_precise=True), certify(problem, start, with_bound=False), 0, 0
     sign = 1 if problem.cap is None else -1
     while idle < _PATIENCE and steps < max_iter:
         steps += run.descend(min(_STEPS, max_iter - steps))

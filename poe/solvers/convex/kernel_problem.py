@@ -20,14 +20,20 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 from sklearn.utils import gen_batches
 
-from poe.support.jobs import run_chunks
+from poe.compute import slices
+from poe.compute.arrays import Array, cast, like, namespace, softplus, to_host
+from poe.compute.devices import CPU, Device
+from poe.compute.pairs import BOTH_ENDS, Product
+from poe.compute.slices import column_means, column_products, inner_products, joined, mapped, summed
+from poe.compute.workers import run_chunks
+from poe.solvers.convex.constraints import Constraints
 
 Result = TypeVar("Result")
 _WORTH_A_THREAD, _DUAL_WORTH_A_THREAD = 500_000, 25_000  # Entries of the factors.
-_BATCH = 5000  # Items.
+_MOST_ENTRIES, _FEWEST_COLUMNS = 1_000_000, 64  # Of a factor, that go through the pair operator at once.
 
 
 @dataclass(frozen=True)
@@ -40,40 +46,30 @@ class Identity:
     def shape(self) -> tuple[int, int]:
         return self.n_items, self.n_items
 
-    @property
-    def T(self) -> "Identity":
-        return self
-
-    def __matmul__(self, block: np.ndarray) -> np.ndarray:
-        return block
-
 
 def spectrum_of(factor: Any) -> np.ndarray:
     """The eigenvalues of its kernel."""
-    if isinstance(factor, Identity):
-        return np.ones(factor.n_items)
-    return np.einsum("ij,ij->j", factor, factor, dtype=float)
+    return np.ones(factor.n_items) if isinstance(factor, Identity) else to_host(column_products(factor, factor))
 
 
-def product(factor: Any, block: np.ndarray) -> np.ndarray:
-    """F L. A factor in single precision is never copied whole into double."""
-    if isinstance(factor, Identity):
-        return block
-    result = np.empty((len(factor), block.shape[1]))
-    for rows in gen_batches(len(factor), _BATCH):
-        np.matmul(factor[rows], block, out=result[rows])
-    return result
+def product(factor: Any, block: Array) -> Array:
+    """F L, in the precision of L."""
+    return block if isinstance(factor, Identity) else slices.product(factor, block)
 
 
-def dual_of(factor: np.ndarray, laplacian: sparse.csr_array) -> np.ndarray:
-    """F' Lap F, in double precision, and a few rows at a time."""
-    dual = np.zeros((factor.shape[1],) * 2)
-    for rows in gen_batches(len(factor), _BATCH):
-        links = laplacian[rows]
-        linked = np.unique(links.indices)
-        links = links[:, linked]
-        is_dense = links.nnz > np.prod(links.shape) / 20
-        dual += factor[rows].T @ ((links.toarray() if is_dense else links) @ factor[linked])
+def transposed_product(factor: Any, points: Array) -> Array:
+    """F' X, in the precision of X."""
+    return points if isinstance(factor, Identity) else inner_products(factor, points)
+
+
+def dual_of(factor: Array, pull: Product, real: Any) -> np.ndarray:
+    """F' Lap F, from the product with Lap in the precision ``real``, a few columns at a time."""
+    n_items, width = factor.shape
+    dual = np.zeros((width, width))
+    for some in gen_batches(width, max(_MOST_ENTRIES // n_items // _FEWEST_COLUMNS, 1) * _FEWEST_COLUMNS):
+        columns = mapped(lambda rows: cast(rows, real), factor[:, some])
+        dual[: some.stop, some] = to_host(inner_products(factor[:, : some.stop], pull(columns)))
+        dual[some, : some.start] = dual[: some.start, some].T  # It is symmetric.
     return dual
 
 
@@ -81,8 +77,8 @@ def dual_of(factor: np.ndarray, laplacian: sparse.csr_array) -> np.ndarray:
 class Solution:
     """A point, and the multipliers that vouch for it."""
 
-    blocks: list[np.ndarray]  # L_p
-    multipliers: np.ndarray  # One for each constraint, from 0 to beta w.
+    blocks: list[Array]  # L_p
+    multipliers: Array  # One for each constraint, from 0 to beta w.
     capped_pairs: np.ndarray = field(default_factory=lambda: np.empty((0, 2), dtype=np.int32))
     cap_multipliers: np.ndarray = field(default_factory=lambda: np.empty(0))
     diagonal: np.ndarray = field(default_factory=lambda: np.empty(0))  # Of the W_p, if they are diagonal.
@@ -94,36 +90,50 @@ class Solution:
 
 @dataclass(frozen=True, eq=False)
 class KernelProblem:
+    """The factors, weights, margins and springs are on the device of ``constraints``, as are its solutions."""
+
     factors: list[Any]  # F_p, each an array or Identity.
     basis: np.ndarray  # With a diagonal W_p, the items that have an entry on it.
-    pairs: np.ndarray
-    edges: np.ndarray  # Each constraint's closer and farther pair, as positions in ``pairs``.
-    weights: np.ndarray
-    margins: np.ndarray
+    constraints: Constraints
+    weights: Array
+    margins: Array
     diagonal: bool
     gamma: float
     beta: float
     cap: float | None  # None for the margin objective.
-    threads: int = 1
     loss: str = "hinge"
-    springs: np.ndarray | None = None  # The stiffness on each of ``pairs``. Only the identity kernel may have them.
+    springs: Array | None = None  # The stiffness on each of the pairs. Only the identity kernel may have them.
 
     @classmethod
-    def of(cls, graph: Any, factors: list[Any], loss: str, threads: int, in_margins: bool) -> "KernelProblem":
+    def of(cls, graph: Any, factors: list[Any], loss: str, in_margins: bool, device: Device = CPU) -> "KernelProblem":
         """The margin problem of a ConstraintGraph, with gamma and beta 1. ``in_margins`` prices xi / e, and not xi."""
-        weights = graph.weights / graph.margins if in_margins else graph.weights
-        arrays = np.arange(len(graph.items)), graph.pairs, graph.edges, weights, graph.margins
-        return cls(factors, *arrays, False, 1.0, 1.0, None, threads, loss)
+        n_items, weights, margins = len(graph.items), device.put(graph.weights), device.put(graph.margins)
+        factors = [factor if isinstance(factor, Identity) else device.put(factor) for factor in factors]
+        constraints = Constraints(graph.pairs, graph.edges, n_items, device)
+        weights = weights / margins if in_margins else weights
+        return cls(factors, np.arange(n_items), constraints, weights, margins, False, 1.0, 1.0, None, loss)
 
     def for_each_kernel(self, work: Callable[[int], Result], *, on_dual: bool = False) -> list[Result]:
         """``work`` gets the kernel's number. It is a product with the factor, or much longer work ``on_dual``."""
         size = sum(factor.shape[0] * factor.shape[1] for factor in self.factors)
-        is_worthwhile = size > (_DUAL_WORTH_A_THREAD if on_dual else _WORTH_A_THREAD)
-        return run_chunks(work, len(self.factors), self.threads if is_worthwhile else 1)
+        is_worthwhile = self.device.is_host and size > (_DUAL_WORTH_A_THREAD if on_dual else _WORTH_A_THREAD)
+        return run_chunks(work, len(self.factors), None if is_worthwhile else 1)
+
+    @property
+    def device(self) -> Device:
+        return self.constraints.device
+
+    @property
+    def pairs(self) -> np.ndarray:
+        return self.constraints.ends
+
+    @property
+    def edges(self) -> np.ndarray:
+        return self.constraints.edges
 
     @property
     def n_items(self) -> int:
-        return int(self.factors[0].shape[0])
+        return self.constraints.n_items
 
     @property
     def negligible(self) -> float:
@@ -137,37 +147,56 @@ class KernelProblem:
 
     @cached_property
     def penalty(self) -> sparse.csr_array:
-        """P, for the identity kernel."""
+        """P as a matrix on the host, for the identity kernel."""
         on_items = self.gamma * sparse.eye_array(self.n_items, format="csr")
-        return on_items if self.springs is None else on_items + self._laplacian_of(self.pairs, self.springs)
+        return on_items if self.springs is None else on_items + self._laplacian_of(self.pairs, to_host(self.springs))
 
-    def axis_prices(self, blocks: list[np.ndarray]) -> np.ndarray:
+    def axis_prices(self, blocks: list[Array]) -> np.ndarray:
         """What each axis adds to the penalty."""
-        if self.springs is not None:
-            return np.sum(blocks[0] * (self.penalty @ blocks[0]), axis=0)
-        return self.gamma * np.concatenate([np.sum(block**2, axis=0) for block in blocks])
+        prices = self.gamma * np.concatenate([to_host(column_products(block, block)) for block in blocks])
+        if self.springs is None:
+            return prices
+        return prices + to_host(column_products(blocks[0], self.constraints.pairs.laplacian(self.springs)(blocks[0])))
 
-    def points(self, blocks: list[np.ndarray]) -> np.ndarray:
-        return np.hstack([product(factor, block) for factor, block in zip(self.factors, blocks)])
+    def points(self, blocks: list[Array]) -> Array:
+        parts = [product(factor, block) for factor, block in zip(self.factors, blocks)]
+        return parts[0] if len(parts) == 1 else joined(parts)
 
-    def centred(self, blocks: list[np.ndarray]) -> list[np.ndarray]:
+    def centred(self, blocks: list[Array]) -> list[Array]:
         """The other factors are centred already."""
+
+        def without_mean(block: Array) -> Array:
+            centre = like(column_means(block), block)
+            return mapped(lambda rows: rows - centre, block)
+
         pairs = zip(self.factors, blocks)
-        return [block - block.mean(axis=0) if isinstance(factor, Identity) else block for factor, block in pairs]
+        return [without_mean(block) if isinstance(factor, Identity) else block for factor, block in pairs]
 
-    def slacks(self, separations: np.ndarray) -> np.ndarray:
-        """xi, from each constraint's d(k, l) - d(i, j)."""
-        if self.loss == "hinge":
-            return np.maximum(self.margins - separations, 0)
-        return -self.margins * special.log_expit(separations / self.margins)
+    def separations(self, points: Array) -> Array:
+        """Each constraint's d(k, l) - d(i, j)."""
+        return -self.constraints.differences(self.constraints.squares(points))
 
-    def gain(self, multipliers: np.ndarray) -> float:
+    def paid(self, separations: Array) -> float:
+        """beta sum w xi"""
+
+        def of_rows(separations: Array, weights: Array, margins: Array) -> float:
+            if self.loss == "hinge":
+                return float(weights @ (margins - separations).clip(0))
+            return float(weights @ (margins * softplus(-separations / margins)))
+
+        return self.beta * summed(of_rows, separations, self.weights, self.margins, cost=8)
+
+    def gain(self, multipliers: Array) -> float:
         """The least that beta sum w xi + sum a (d(k, l) - d(i, j)) can be, for multipliers a from 0 to beta w."""
-        if self.loss == "hinge":
-            return float(multipliers @ self.margins)
-        prices = self.beta * self.weights
-        shares = np.minimum(multipliers / prices, 1)
-        return float((prices * self.margins) @ (special.entr(shares) + special.entr(1 - shares)))
+
+        def of_rows(multipliers: Array, weights: Array, margins: Array) -> float:
+            if self.loss == "hinge":
+                return float(multipliers @ margins)
+            prices = self.beta * weights
+            shares = (multipliers / prices).clip(None, 1)
+            return float((prices * margins) @ (_entropy(shares) + _entropy(1 - shares)))
+
+        return summed(of_rows, multipliers, self.weights, self.margins, cost=8)
 
     def columns(self) -> tuple[np.ndarray, np.ndarray]:
         """For diagonal W: the basis columns of every K_p side by side, and their entries on its diagonal."""
@@ -179,11 +208,18 @@ class KernelProblem:
         parts = diagonal.reshape(len(self.factors), -1)
         return [factor[self.basis[part > 0]].T * np.sqrt(part[part > 0]) for factor, part in zip(self.factors, parts)]
 
+    def pull(self, solution: Solution) -> Product:
+        """X -> Lap X, such that Tr(X' Lap X) is the multipliers' sum of d(i, j) - d(k, l) and of capped distances."""
+        of_constraints = self.constraints.pairs.laplacian(self.constraints.pulls(solution.multipliers))
+        if not len(solution.capped_pairs):
+            return of_constraints
+        of_caps = CPU.pairs(solution.capped_pairs, BOTH_ENDS, self.n_items).laplacian(solution.cap_multipliers)
+        return lambda points: of_constraints(points) + of_caps(points)
+
     def laplacian(self, solution: Solution) -> sparse.csr_array:
-        """Lap, such that Tr(X' Lap X) is the multipliers' sum of d(i, j) - d(k, l) and of the capped distances."""
-        closer, farther = (np.bincount(ends, solution.multipliers, len(self.pairs)) for ends in self.edges.T)
-        pairs = np.vstack([self.pairs, solution.capped_pairs], dtype=np.int32)
-        return self._laplacian_of(pairs, np.concatenate([closer - farther, solution.cap_multipliers]))
+        """That Lap as a matrix on the host."""
+        pulls = np.concatenate([to_host(self.constraints.pulls(solution.multipliers)), solution.cap_multipliers])
+        return self._laplacian_of(np.vstack([self.pairs, solution.capped_pairs], dtype=np.int32), pulls)
 
     def _laplacian_of(self, pairs: np.ndarray, pulls: np.ndarray) -> sparse.csr_array:
         first, second = pairs.T
@@ -191,3 +227,8 @@ class KernelProblem:
         links = sparse.csr_array((pulls[used], (first[used], second[used])), shape=(self.n_items,) * 2)
         links = links + links.T
         return sparse.csr_array(sparse.diags_array(links.sum(axis=1)) - links)
+
+
+def _entropy(shares: Array) -> Array:
+    """-p ln p, which is 0 at 0."""
+    return -shares * namespace(shares).log(shares.clip(1e-300))

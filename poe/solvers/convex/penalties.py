@@ -1,111 +1,131 @@
-"""The inner loops of the low-rank solver: the penalties on the constraints, along a line and at a point.
+"""The penalties on the constraints, at a point and along a line.
 
 Row r has g_r = d(closer) - d(farther) + e_r. With multiplier a, stiffness rho and ceiling beta w, the augmented
 Lagrangian of its hinge has the slope clip(state, 0, ceiling), where state = a + rho g. A cap is a row whose farther
 pair has distance 0 and whose e is -cap. A ``smooth`` penalty is the logistic loss, whose slope is
 ceiling / (1 + exp(-state)), where state = g / e - 1 and rho = 1 / e.
 
-Along a line X + t V, every g is quadratic in t, so the line search is exact and cheap.
+Along a line X + t V, every g changes by g1 t + g2 t^2, so the line search is exact and cheap.
+
+Each formula serves for whole tensors, and for one row in a compiled loop, where ``real`` keeps the precision.
 """
 
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
-from poe.model.primitives import LANES, add_pull, exp, gap_products, prefetch
+from poe.compute.arrays import Array, is_on_host, total
+from poe.compute.primitives import clip, exp
+from poe.compute.slices import by_slices
+from poe.compute.vectors import compiled_when_small, when_compiled
 from poe_graphs import compiled
 
-_AHEAD, _LINE = 8, 16  # Pairs by which a prefetch leads its use, and the entries that it loads.
+_formula = register_jitable(inline="always")
 
 
-@compiled(inline=True)
-def _fetch(first: np.ndarray, second: np.ndarray, width: int, pairs: np.ndarray, pair: int) -> None:
-    """Pairs are sorted by their first item, so only the rows of the second are far apart in memory."""
-    start = pairs[min(pair + _AHEAD, len(pairs) - 1), 1] * np.int64(width)
-    for place in range(start, start + width, _LINE):
-        prefetch(first, place)
-        prefetch(second, place)
-
-
-@compiled(vectorised=True)
-def pair_quadratics(X: np.ndarray, V: np.ndarray, pairs: np.ndarray, linear: np.ndarray, square: np.ndarray) -> None:
-    """The coefficients of t and t^2 in each pair's squared distance."""
-    flat_X, flat_V, width = X.reshape(-1), V.reshape(-1), X.shape[1]
-    for pair in range(len(pairs)):
-        _fetch(flat_X, flat_V, width, pairs, pair)
-        cross, own = gap_products(X, V, pairs[pair, 0], pairs[pair, 1], LANES)
-        linear[pair], square[pair] = 2 * cross, own
-
-
-@compiled(vectorised=True)
-def pull_pairs(X: np.ndarray, pairs: np.ndarray, pulls: np.ndarray, out: np.ndarray) -> None:
-    """Add Lap X to ``out``, for the Laplacian whose weights are ``pulls``."""
-    flat_X, flat_out, width = X.reshape(-1), out.reshape(-1), X.shape[1]
-    for pair in range(len(pairs)):
-        _fetch(flat_X, flat_out, width, pairs, pair)
-        pull = pulls[pair]
-        if pull != 0:
-            i, j = pairs[pair, 0], pairs[pair, 1]
-            for axis in range(0, X.shape[1], LANES):
-                add_pull(out, pull, X, i, j, axis, LANES)
-
-
-@compiled(vectorised=True, inline=True)
+@_formula
 def _slope_and_bend(state: Any, ceiling: Any, smooth: bool, real: Any) -> tuple[Any, Any]:
     """A penalty's slope, and the slope's derivative by the state."""
     if smooth:
-        share = real(1) / (real(1) + exp(min(max(-state, real(-40)), real(40))))
+        share = real(1) / (real(1) + exp(clip(-state, real(-40), real(40))))
         return ceiling * share, ceiling * share * (real(1) - share)
-    slope = min(max(state, real(0)), ceiling)
-    return slope, real(1) if slope == state else real(0)
+    slope = clip(state, real(0), ceiling)
+    return slope, real(1) * (slope == state)
+
+
+@_formula
+def _moved(state: Any, stiffness: Any, g1: Any, g2: Any, t: Any) -> Any:
+    return state + stiffness * t * (g1 + t * g2)
+
+
+@_formula
+def _on_the_line(
+    state: Any, stiffness: Any, ceiling: Any, g1: Any, g2: Any, t: Any, smooth: bool, real: Any
+) -> tuple[Any, Any]:
+    """A penalty's first and second derivatives in t."""
+    force, growth = _slope_and_bend(_moved(state, stiffness, g1, g2, t), ceiling, smooth, real)
+    rate = g1 + (t + t) * g2
+    return force * rate, (force + force) * g2 + growth * stiffness * rate * rate
 
 
 @compiled(vectorised=True)
-def slopes_and_bends(state: np.ndarray, ceiling: np.ndarray, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
-    slopes, bends = np.empty_like(state), np.empty_like(state)
+def _fill_slopes_and_bends(
+    state: np.ndarray, ceiling: np.ndarray, slopes: np.ndarray, bends: np.ndarray, smooth: bool
+) -> None:
     for row in range(len(state)):
         slopes[row], bends[row] = _slope_and_bend(state[row], ceiling[row], smooth, state.dtype.type)
+
+
+def slopes_and_bends(state: Array, ceiling: Array, smooth: bool) -> tuple[Array, Array]:
+    if not is_on_host(state):
+        return _slope_and_bend(state, ceiling, smooth, float)
+    slopes, bends = np.empty_like(state), np.empty_like(state)
+    by_slices(lambda *rows: _fill_slopes_and_bends(*rows, smooth), state, ceiling, slopes, bends, cost=2)
     return slopes, bends
 
 
-@compiled()
-def gather_pulls(edges: np.ndarray, slopes: np.ndarray, n_hinges: int, pulls: np.ndarray) -> None:
-    """Each pair's share of the rows' slopes."""
-    pulls[:] = 0
-    for row in range(n_hinges):
-        pulls[np.uint32(edges[row, 0])] += slopes[row]
-        pulls[np.uint32(edges[row, 1])] -= slopes[row]
-    for row in range(n_hinges, len(edges)):
-        pulls[np.uint32(edges[row, 0])] = slopes[row]
-
-
 @compiled(vectorised=True)
-def advance(
-    edges: np.ndarray,
+def _sum_derivatives(
     state: np.ndarray,
     stiffness: np.ndarray,
     ceiling: np.ndarray,
+    g1: np.ndarray,
+    g2: np.ndarray,
+    t: float,
     smooth: bool,
-    linear: np.ndarray,
-    square: np.ndarray,
+) -> tuple[float, float]:
+    real = state.dtype.type
+    at, slope, bend = real(t), real(0), real(0)
+    for row in range(len(state)):
+        first, second = _on_the_line(state[row], stiffness[row], ceiling[row], g1[row], g2[row], at, smooth, real)
+        slope += first
+        bend += second
+    return slope, bend
+
+
+@when_compiled(_sum_derivatives)
+def _derivatives(
+    state: Array, stiffness: Array, ceiling: Array, g1: Array, g2: Array, t: float, smooth: bool
+) -> tuple[float, float]:
+    rows = state, stiffness, ceiling, g1, g2
+    if is_on_host(state):
+        slopes, bends = zip(*by_slices(lambda *some: _sum_derivatives(*some, t, smooth), *rows, cost=2))
+        return sum(slopes), sum(bends)
+    slopes, bends = _on_the_line(*rows, t, smooth, float)
+    return float(total(slopes)), float(total(bends))
+
+
+@compiled(vectorised=True)
+def _move_each(state: np.ndarray, stiffness: np.ndarray, g1: np.ndarray, g2: np.ndarray, t: float) -> None:
+    at = state.dtype.type(t)
+    for row in range(len(state)):
+        state[row] = _moved(state[row], stiffness[row], g1[row], g2[row], at)
+
+
+@when_compiled(_move_each)
+def _move(state: Array, stiffness: Array, g1: Array, g2: Array, t: float) -> None:
+    if is_on_host(state):
+        by_slices(lambda *some: _move_each(*some, t), state, stiffness, g1, g2)
+    else:
+        state.copy_(_moved(state, stiffness, g1, g2, t))
+
+
+@compiled_when_small(brief=False)
+def advance(
+    state: Array,
+    stiffness: Array,
+    ceiling: Array,
+    smooth: bool,
+    g1: Array,
+    g2: Array,
     cost_linear: float,
     cost_square: float,
 ) -> float:
     """Find a minimum along the line by safeguarded Newton steps, move ``state`` there, and return its t."""
-    real = state.dtype.type
-    g1, g2 = np.empty_like(state), np.empty_like(state)
-    for row in range(len(edges)):
-        closer, farther = np.uint32(edges[row, 0]), np.uint32(edges[row, 1])
-        g1[row], g2[row] = linear[closer] - linear[farther], square[closer] - square[farther]
     t, low, high, first = 0.0, 0.0, np.inf, 0.0
     for turn in range(60):
-        at, slope, bend = real(t), real(0), real(0)
-        for row in range(len(state)):
-            moved = state[row] + stiffness[row] * at * (g1[row] + at * g2[row])
-            force, growth = _slope_and_bend(moved, ceiling[row], smooth, real)
-            rate = g1[row] + (at + at) * g2[row]
-            slope += force * rate
-            bend += (force + force) * g2[row] + growth * stiffness[row] * rate * rate
+        slope, bend = _derivatives(state, stiffness, ceiling, g1, g2, t, smooth)
         derivative, second = cost_linear + 2 * t * cost_square + slope, 2 * cost_square + bend
         if turn == 0:
             first = derivative
@@ -117,7 +137,5 @@ def advance(
         newton = t - derivative / second if second > 0 else np.inf
         reach = min(high, 4 * t if t > 0 else 1.0)
         t = newton if low < newton < reach else reach if reach < high else (low + high) / 2
-    at = real(t)
-    for row in range(len(state)):
-        state[row] += stiffness[row] * at * (g1[row] + at * g2[row])
+    _move(state, stiffness, g1, g2, t)
     return t

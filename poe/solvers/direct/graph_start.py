@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from poe.model.asked_pairs import AskedPairs, centred_by_group, smoothed
+from poe.model.asked_pairs import AskedPairs, centred_by_group
 from poe.solvers import geometry
 
 _LANDMARKS = 32
@@ -33,10 +33,18 @@ def _scaled_steps(links: sparse.csr_array, group: np.ndarray) -> np.ndarray:
     squares = _steps_from_landmarks(links) ** 2
     products = squares - squares.mean(axis=1, keepdims=True)
     products = centred_by_group(products, group, np.ones(len(group)))
-    products = smoothed(links, products, _SMOOTHING)  # Whole steps are coarse.
+    products = _smoothed(links, products)  # Whole steps are coarse.
     axes = geometry.principal_axes(products)
     lengths = np.linalg.norm(axes, axis=0)
     return (axes / np.sqrt(lengths + 1e-6 * lengths[0] + 1e-30)).astype(np.float32)
+
+
+def _smoothed(links: sparse.csr_array, values: np.ndarray) -> np.ndarray:
+    """In each round, every item's values move half way to the mean of those that it is linked to."""
+    degrees = links.sum(axis=1)[:, None] + np.float32(1e-30)
+    for _ in range(_SMOOTHING):
+        values = (values + links @ values / degrees) / 2
+    return values
 
 
 def _steps_from_landmarks(links: sparse.csr_array) -> np.ndarray:

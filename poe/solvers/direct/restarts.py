@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from poe.answers.flattening import weighted_rows
-from poe.model.asked_pairs import Asked, AskedPairs
-from poe.model.objective import Observations, Setting
+from poe.compute.arrays import Array, to_host
+from poe.compute.pairs import BOTH_ENDS
+from poe.compute.workers import run_jobs
+from poe.model.asked_pairs import Asked, AskedPairs, load_of
+from poe.model.objective import Setting
+from poe.model.observations import Observations
 from poe.solvers import geometry
 from poe.solvers.direct import graph_start, lbfgs, starts
 from poe.solvers.report import SolveReport
-from poe.support.jobs import run_jobs, thread_count
 
 SPARE_AXES = 2
 _WITHIN_CHANCE = 4.0  # Units of log likelihood.
@@ -30,12 +33,12 @@ def best_of(
     observations: Observations, setting: Setting, begin: list[np.ndarray], max_iter: int, n_jobs: int | None
 ) -> Fit:
     """Fit from each start, projecting down any with spare axes. Keep the first unless another is clearly better."""
-    threads = thread_count(n_jobs) if len(begin) == 1 else 1
     limits = lbfgs.fine_tolerance(observations), max_iter
-    jobs = [(observations, setting, [start], limits, threads) for start in begin]
+    jobs = [(observations, setting, [start], limits) for start in begin]
     fits = run_jobs(
         lowest, jobs, n_jobs, serial=not observations.gains_from_threads, brief=observations.n_pairs < _BRIEF
     )
+    fits = [(to_host(points), report) for points, report in fits]
     least = min(report.objective for _, report in fits)
     rivals = [fit for fit in fits if fit[1].objective <= least + max(_WITHIN_CHANCE * observations.unit, 1e-3 * least)]
     points, report = rivals[0]
@@ -61,7 +64,8 @@ def graph_starts(observations: Observations, setting: Setting) -> list[np.ndarra
 def starts_from_closer_pairs(observations: Observations, setting: Setting) -> list[np.ndarray]:
     """Where a neighbour is always set against an item drawn at random, only the pairs that won are local."""
     closer, counts = weighted_rows(observations.questions)
-    return _from(AskedPairs.of([Asked(closer, np.array([[0, 1]], np.int32), counts)], observations.n_items), setting)
+    parts = Asked.in_parts(closer, BOTH_ENDS, counts, observations.n_items, observations.device)
+    return _from(AskedPairs.of(parts, load_of(parts, observations.n_items)), setting)
 
 
 def _from(pairs: AskedPairs, setting: Setting) -> list[np.ndarray]:
@@ -74,24 +78,23 @@ def _from(pairs: AskedPairs, setting: Setting) -> list[np.ndarray]:
 def lowest(
     observations: Observations,
     setting: Setting,
-    begin: list[np.ndarray],
+    begin: list[Array],
     limits: tuple[float, int] | tuple[float, int, int],
-    threads: int = 1,
-) -> tuple[np.ndarray, SolveReport]:
+) -> tuple[Array, SolveReport]:
     """Fit from each start in turn, projecting down any with spare axes, and keep the fit that ends lowest."""
-    objective = setting.objective(observations, threads)
-    fits = [lbfgs.minimise(objective, _narrowed(observations, setting, start, threads), *limits) for start in begin]
+    objective = setting.objective(observations)
+    fits = [lbfgs.minimise(objective, _narrowed(observations, setting, start), *limits) for start in begin]
     return min(fits, key=lambda fit: fit[1].objective)
 
 
 def roughly(observations: Observations, setting: Setting, begin: list[np.ndarray]) -> np.ndarray:
     """A map that is good enough to score answers by."""
-    return lowest(observations, setting, begin, lbfgs.rough_limits(observations))[0]
+    return to_host(lowest(observations, setting, begin, lbfgs.rough_limits(observations))[0])
 
 
-def _narrowed(observations: Observations, setting: Setting, start: np.ndarray, threads: int) -> np.ndarray:
+def _narrowed(observations: Observations, setting: Setting, start: Array) -> Array:
     """A start with spare axes is fitted with them, and then projected down."""
     if start.shape[1] > setting.dimension:
-        wider = replace(setting, dimension=start.shape[1]).objective(observations, threads)
+        wider = replace(setting, dimension=start.shape[1]).objective(observations)
         start = geometry.principal_axes(lbfgs.minimise(wider, start, *lbfgs.rough_limits(observations))[0])
     return start[:, : setting.dimension]

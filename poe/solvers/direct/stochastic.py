@@ -1,8 +1,7 @@
 """Stochastic passes over many rows. A row pulls by how far it falls short of a margin of 1, up to a limit.
 
-A few passes unfold a random cloud into the outline of the map, which is most of L-BFGS's work. Where the
-rows are nearly consistent they also finish it: the margin stays at 1 while the coordinates are stretched round by
-round, so that in the end only near misses pull.
+Where the rows are nearly consistent, they make a map much sooner than L-BFGS does. The margin stays at 1 while the
+coordinates are stretched round by round, so that in the end only near misses pull.
 
 Once few rows matter, threads screen all of them for those that do, and the passes visit that shortlist alone. Threads
 that move items at the same time never share one, so the result does not depend on their number.
@@ -12,31 +11,20 @@ import logging
 
 import numpy as np
 
-from poe.model.loops import padded
-from poe.model.primitives import AHEAD, LANES, add_pull, prefetch, squared_gap
+from poe.compute.packing import packed
+from poe.compute.primitives import AHEAD, LANES, add_pull, prefetch, squared_gap
+from poe.compute.workers import run_chunks
 from poe.solvers.direct.waves import Block, Wave, in_waves
 from poe.solvers.geometry import principal_axes
-from poe.support.jobs import run_chunks
 from poe_graphs import compiled
 
 log = logging.getLogger(__name__)
 _RATE, _STRETCH = 0.15, 1.3
 _MOST_RATE = 0.35  # More would overshoot the row's own margin.
 _MOST_SHORTFALL = 2.0  # A row that fails by more pulls no harder, as under the logistic loss.
-_UNFOLDING = 450  # Rows that each item must be in, over all passes, for a map to emerge from a random cloud.
 _REACH = 2.0  # A row that holds by more margins than this is left off the shortlist.
 _REPEATS = 3  # Passes over one shortlist.
 _SAMPLE = 2000  # Rows that tell whether a shortlist would be short.
-
-
-def unfold(
-    rows: np.ndarray, weights: np.ndarray, start: np.ndarray, rng: np.random.Generator, threads: int
-) -> np.ndarray:
-    """From a random start, a rough map of noisy rows, on the scale of the logistic loss."""
-    n_passes = int(np.clip(_UNFOLDING * len(start) / (2 * len(rows)), 2, 8))
-    rate = 0.09 * n_passes**0.5  # An item in many rows is shaken by more of them.
-    rounds = [(1.0, rate)] * n_passes + [(1.0, rate / 2), (1.0, rate / 5)]
-    return 2 * _moved(start, in_waves(rows, weights, len(start), rng, threads), threads, rounds)
 
 
 def lay_out(
@@ -55,7 +43,7 @@ def lay_out(
 def _moved(start: np.ndarray, waves: list[Wave], threads: int, rounds: list[tuple[float, float]]) -> np.ndarray:
     """Each round stretches the map by a factor, and then passes over the rows at a rate."""
     X = np.array(start, dtype=np.float32, order="C")
-    X = padded(X) if X.shape[1] > LANES // 2 else X
+    X = packed(X) if X.shape[1] > LANES // 2 else X
     blocks = [block for wave in waves for block in wave]
     sample = np.concatenate([block.rows[: _SAMPLE // len(blocks) + 1] for block in blocks])
     for stretch, rate in rounds:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poe.answers.questions import is_constant
-from poe.support.jobs import run_chunks
+from poe.compute.workers import run_chunks
 from poe_graphs import compiled
 
 _BLOCK = 1 << 17  # Rows in one compiled call, between which Ctrl-C is heard.

@@ -1,20 +1,61 @@
-"""Choose a torch device that works, and refuse a job that does not fit in it. Importing this file loads torch."""
+"""A torch device that works, and a clear refusal of a job that does not fit in it. Importing this file loads torch."""
 
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
+import numpy as np
 import torch
 
+from poe.compute.arrays import Array, is_on_host, to_host
+from poe.compute.devices import TORCH_CPU, Device
+from poe.compute.torch_pairs import TorchPairs, TorchTally
 from poe.support.advice import advice
 from poe.support.checks import TooLargeError, warn
+from poe_graphs import NumberedRows
 
 _INSTALL = "install a build of torch for this GPU from pytorch.org."
 _CPU_OR_DRIVER = advice("Use {device=cpu}, or check the driver and ") + _INSTALL
+_MOST_PAIRS = 2**30 - 1  # Each has two entries, which are numbered in 32 bits.
+_OUT_OF_MEMORY = "out of memory", "ALLOC_FAILED", "can't allocate memory"
 
 
-def choose_device(name: Any) -> torch.device:
+class TorchDevice(Device):
+    is_host = False
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.name = TORCH_CPU if device.type == "cpu" else str(device)
+
+    def put(self, array: Array) -> torch.Tensor:
+        return torch.tensor(np.asarray(array, order="C"), device=self.device) if is_on_host(array) else array
+
+    def pairs(self, shown: Array, columns: np.ndarray, n_items: int) -> TorchPairs:
+        if (n_pairs := len(shown) * len(columns)) > _MOST_PAIRS:
+            limit = f"These questions have {n_pairs:,} pairs, and a GPU takes at most {_MOST_PAIRS:,}. "
+            raise TooLargeError(limit + advice("Use {device=cpu}."))
+        return TorchPairs(self.put(shown).int(), columns, n_items)
+
+    def tally(self, owners: Array, n_owners: int) -> TorchTally:
+        return TorchTally(self.put(owners).int(), n_owners)
+
+    def number_rows(self, quadruplets: np.ndarray, n_items: int) -> NumberedRows:
+        ends = self.put(quadruplets).reshape(-1, 2)
+        pairs, pair = _distinct(torch.minimum(*ends.T), torch.maximum(*ends.T), n_items)
+        edges, edge = _distinct(pair[::2], pair[1::2], len(pairs))
+        return NumberedRows(to_host(pairs), to_host(edges), to_host(edge))
+
+    def require_memory(self, size: float, job: str, remedy: str) -> None:
+        require_gpu_memory(self.device, size, job, remedy)
+
+    @contextmanager
+    def running(self, job: str, remedy: str) -> Iterator[None]:
+        with own_modes(self.device), explain_out_of_memory(self.device, job, remedy):
+            yield
+
+
+def working_device(name: Any) -> torch.device:
     """``auto`` is CUDA if there is a GPU that works, and otherwise the CPU. Any other device must work."""
     if isinstance(name, str) and name == "auto":
         if not torch.cuda.is_available():
@@ -24,7 +65,7 @@ def choose_device(name: Any) -> torch.device:
             return torch.device("cpu")
         return torch.device("cuda")
     try:
-        device = torch.device(name)
+        device = torch.device("cpu" if name == TORCH_CPU else name)
     except (RuntimeError, TypeError):
         raise ValueError(
             advice("{device} must be 'auto', 'cpu', 'cuda' or another torch device, not ") + f"{name!r}."
@@ -84,7 +125,13 @@ def explain_out_of_memory(device: torch.device, job: str, remedy: str) -> Iterat
 
 def is_out_of_memory(error: Exception) -> bool:
     """Only torch's own allocator raises OutOfMemoryError. The driver, cuBLAS, cuDNN and MPS raise RuntimeError."""
-    return isinstance(error, RuntimeError) and any(sign in str(error) for sign in ("out of memory", "ALLOC_FAILED"))
+    return isinstance(error, RuntimeError) and any(sign in str(error) for sign in _OUT_OF_MEMORY)
+
+
+def _distinct(first: torch.Tensor, second: torch.Tensor, size: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """The distinct couples of numbers below ``size``, in order, and each couple's position among them."""
+    keys, places = (first.long() * size + second).unique(return_inverse=True)
+    return torch.stack([keys // size, keys % size], dim=1).int(), places.int()
 
 
 def _find_problem(device: torch.device) -> str | None:

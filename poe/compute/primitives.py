@@ -14,6 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
+from poe.compute.arrays import namespace
+
 _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 _LOG_2 = np.float32(math.log(2))
 _SERIES = tuple(np.float32(1 / math.factorial(power)) for power in range(6, -1, -1))
@@ -22,14 +24,49 @@ AHEAD = 24  # Rows by which a prefetch leads its use.
 LANES = 8  # Axes in one vector operation. A loop that takes so many at a time needs a multiple of that.
 
 
+# A formula that is written with these four serves twice: for one number in a compiled loop, and for whole arrays.
 def exp(x: Any) -> Any:
     """e^x, for x from -80 to 80."""
-    return math.exp(x)
+    return namespace(x).exp(x)
 
 
 def log(x: Any) -> Any:
     """The natural logarithm of a positive number."""
-    return math.log(x)
+    return namespace(x).log(x)
+
+
+def raised(x: Any, exponent: Any) -> Any:
+    """A power of a positive number."""
+    return x**exponent
+
+
+@overload(raised, jit_options=_OPTIONS)
+def _raised(x: Any, exponent: Any) -> Any:
+    def single(x: Any, exponent: Any) -> Any:  # Three roots give any number of eighths, and take half the time.
+        eighths, one = np.int32(8 * exponent), np.float32(1)
+        if eighths != 8 * exponent or not 0 < eighths <= 8:
+            return exp(exponent * log(x))
+        half = np.sqrt(x)
+        quarter = np.sqrt(half)
+        large = (x if eighths & 8 else one) * (half if eighths & 4 else one)
+        return large * (quarter if eighths & 2 else one) * (np.sqrt(quarter) if eighths & 1 else one)
+
+    def double(x: Any, exponent: Any) -> Any:
+        return x**exponent
+
+    return single if x == types.float32 else double
+
+
+def clip(x: Any, low: Any, high: Any) -> Any:
+    return x.clip(low).clip(None, high)  # torch takes no number for one limit beside a tensor for the other.
+
+
+@overload(clip, jit_options=_OPTIONS)
+def _clip(x: Any, low: Any, high: Any) -> Any:
+    def of_a_number(x: Any, low: Any, high: Any) -> Any:
+        return min(max(x, low), high)
+
+    return of_a_number
 
 
 @overload(exp, jit_options=_OPTIONS)
@@ -41,7 +78,10 @@ def _exp(x: Any) -> Any:
             series = series * r + _SERIES[place]
         return series * np.int32((np.int32(k) + 127) << 23).view(np.float32)
 
-    return single if x == types.float32 else exp
+    def double(x: Any) -> Any:
+        return math.exp(x)
+
+    return single if x == types.float32 else double
 
 
 @overload(log, jit_options=_OPTIONS)
@@ -55,7 +95,10 @@ def _log(x: Any) -> Any:
         series = np.float32(2) + s * (np.float32(2 / 3) + s * (np.float32(2 / 5) + s * np.float32(2 / 7)))
         return np.float32(k) * _LOG_2 + z * series
 
-    return single if x == types.float32 else log
+    def double(x: Any) -> Any:
+        return math.log(x)
+
+    return single if x == types.float32 else double
 
 
 @intrinsic
@@ -63,19 +106,25 @@ def prefetch(_: Any, points: Any, row: Any) -> Any:
     """Start to load a row that will be needed soon. In a large map, loops otherwise wait on memory at every item."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        parts = context.make_array(points)(context, builder, arguments[0])
-        byte_pointer = ir.IntType(8).as_pointer()
-        whole = ir.IntType(32)
-        start = [arguments[1], *[context.get_constant(types.intp, 0)] * (points.ndim - 1)]
-        address = builder.bitcast(cgutils.get_item_pointer(context, builder, points, parts, start), byte_pointer)
-        kind = ir.FunctionType(ir.VoidType(), [byte_pointer, whole, whole, whole])
-        # For reading, into every level of the cache, as data.
-        builder.call(
-            builder.module.declare_intrinsic("llvm.prefetch", [byte_pointer], kind), [address, *map(whole, (0, 3, 1))]
-        )
+        parts, whole = context.make_array(points)(context, builder, arguments[0]), arguments[1].type
+        start = cgutils.get_item_pointer(context, builder, points, parts, [arguments[1], whole(0)])
+        _prefetch(builder, start, 0)
+        line, width = whole(512 // points.dtype.bitwidth), builder.extract_value(parts.shape, 1)
+        with cgutils.for_range_slice(builder, line, width, line) as (axis, _):
+            _prefetch(builder, builder.gep(start, [axis]), 0)
         return context.get_dummy_value()
 
     return types.void(points, types.intp), generate
+
+
+def _prefetch(builder: Any, address: Any, offset: int) -> None:
+    """For reading, into every level of the cache, as data."""
+    byte_pointer, whole = ir.IntType(8).as_pointer(), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [byte_pointer, whole, whole, whole])
+    place = builder.gep(builder.bitcast(address, byte_pointer), [whole(offset)])
+    builder.call(
+        builder.module.declare_intrinsic("llvm.prefetch", [byte_pointer], kind), [place, *map(whole, (0, 3, 1))]
+    )
 
 
 def _row(
@@ -171,6 +220,47 @@ def add_pull(_: Any, total: Any, force: Any, points: Any, i: Any, j: Any, first_
         return context.get_dummy_value()
 
     return types.void(total, points.dtype, points, types.intp, types.intp, types.intp, width), generate
+
+
+@intrinsic(prefer_literal=True)
+def set_pull(
+    _: Any, total: Any, points: Any, item: Any, links: Any, start: Any, stop: Any, first_axis: Any, width: Any
+) -> Any:
+    """Set total[item] to the sum of weight (points[item] - points[neighbour]), over ``width`` axes.
+
+    ``links`` is a vector of neighbours and one of weights, of which it takes the entries from ``start`` to ``stop``.
+    The sum stays in registers. Rows are prefetched, so the neighbours need AHEAD more entries after the last.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums, array, row, both, first, last, axis, _ = arguments
+        tables = zip(links, cgutils.unpack_tuple(builder, both))
+        neighbours, weights = (context.make_array(kind)(context, builder, table).data for kind, table in tables)
+
+        size = min(width.literal_value, 16)  # LLVM is clumsy with a vector whose length is no power of two.
+        axes = [builder.add(axis, axis.type(offset)) for offset in range(0, width.literal_value, size)]
+
+        def parts_of(item: Any) -> list[tuple[Any, Any]]:
+            return [_row(context, builder, points, array, item, each, size) for each in axes]
+
+        def neighbour(entry: Any) -> Any:
+            return builder.zext(builder.load(builder.gep(neighbours, [entry])), entry.type)
+
+        own = [values for _, values in parts_of(row)]
+        pulls = [cgutils.alloca_once_value(builder, each.type(None)) for each in own]
+        with cgutils.for_range_slice(builder, first, last, first.type(1)) as (entry, _):
+            for address, _ in parts_of(neighbour(builder.add(entry, entry.type(AHEAD // min(len(axes), 2))))):
+                for offset in range(0, size * points.dtype.bitwidth // 8, 64):
+                    _prefetch(builder, address, offset)
+            weight = builder.load(builder.gep(weights, [entry]))
+            for pull, mine, (_, theirs) in zip(pulls, own, parts_of(neighbour(entry))):
+                term = _scaled(builder, builder.fsub(mine, theirs), weight)
+                builder.store(builder.fadd(builder.load(pull), term), pull)
+        for pull, each in zip(pulls, axes):
+            builder.store(builder.load(pull), _row(context, builder, total, sums, row, each, size)[0], align=4)
+        return context.get_dummy_value()
+
+    return types.void(total, points, types.intp, links, types.intp, types.intp, types.intp, width), generate
 
 
 @intrinsic(prefer_literal=True)
