@@ -47,6 +47,6 @@ nav:
   - index.md
   - install.md
   - Tutorials: [pipeline.md, tutorial.md]
-  - How to: [kernels.md, weights.md, encoders.md, choosing.md, asking.md, figures.md, people.md, axes.md, scaling.md, cblearn.md]
+  - How to: [kernels.md, weights.md, encoders.md, choosing.md, hardware.md, asking.md, figures.md, people.md, axes.md, scaling.md, cblearn.md]
   - Explanation: [methods.md, questions.md, trust.md, mathematics.md, papers.md, architecture.md]
   - Reference: [formats.md, reference.md, benchmarks.md]  # docs/hooks.py adds the API.

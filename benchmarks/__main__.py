@@ -9,6 +9,7 @@ from benchmarks import harness, studies
 # By name: the module and function, and whether it needs the real studies.
 BENCHMARKS = {
     "release": ("release.against_release", True),
+    "cores": ("cores.cores", False),
     "graph": ("graph.graph", True),
     "poe": ("graph.closed_form", False),
     "soft-poe": ("soft_poe.accuracy", True),

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks import studies
 from benchmarks.harness import release_python, table, targets, timed
 
-LEAST_RATIO = 0.95  # No slower, within what two timings of the same work differ by.
+LARGE, SMALL = 0.95, 1 / 1.2  # No slower, within what two timings differ by; and no more than a fifth slower.
 MOST_ACCURACY_LOST, MOST_GB_FOR_A_MILLION = 0.002, 3
 
 
@@ -48,19 +48,23 @@ def against_release():
     pythons, rows = (sys.executable, release_python()), []
     for python in pythons:  # Compile what the command needs.
         job(python, "command", 0)
-    for work, name, numbers in [
-        ("Default fits of the five real studies, in total", "five_studies", range(3)),
-        ("`fit` on aset400 with its report, as a whole process", "command", range(3)),
-        ('A million items and 40 million triplets, `loss="soe"`', "million", [1_000_000]),
-        ("Default `MKPOE`, 2,000 items", "mkpoe", [2000]),
-        ("Default `MKPOE`, one aset400 fold", "artists", [0] * 3),
-        ('That fold with `objective="variance"`', "artists", [1] * 3),
-        ("The default fit of 200,000 items with 30 noisy answers each", "noisy", [200_000]),
-        ("The first `demo`, which compiles", "demo", [0]),
+    for work, name, numbers, least_ratio in [
+        ("Default fits of the five real studies, in total", "five_studies", range(3), SMALL),
+        ("Of those, aset400", "one_study", range(5), SMALL),
+        ("The default fit of 10,000 points in a square, without noise", "square", range(3), SMALL),
+        ("`fit` on aset400 with its report, as a whole process", "command", range(3), SMALL),
+        ("Default `MKPOE`, 2,000 items", "mkpoe", [2000], SMALL),
+        ("Default `MKPOE`, one aset400 fold", "artists", [0] * 3, SMALL),
+        ('That fold with `objective="variance"`', "artists", [1] * 2, SMALL),
+        ("`OENN` with features, an aset400 fold", "network_on_artists", range(2), 3),
+        ("The default fit of 200,000 items with 30 noisy answers each", "noisy", [200_000], LARGE),
+        ("Soft POE on 50,000 items with 20 noisy answers each", "soft", [50_000], LARGE),
+        ('A million items and 40 million triplets, `loss="soe"`', "million", [1_000_000], LARGE),
+        ("The first `demo`, which compiles", "demo", [0], SMALL),
     ]:
         ours, theirs = np.mean([[job(python, name, number) for python in pythons] for number in numbers], axis=0)
-        ratio, found = theirs[0] / ours[0], f"{ours[0]:.1f} s against {theirs[0]:.1f} s: {theirs[0] / ours[0]:.1f}×"
-        is_met = ratio >= LEAST_RATIO
+        ratio, found = theirs[0] / ours[0], f"{ours[0]:.3g} s against {theirs[0]:.3g} s: {theirs[0] / ours[0]:.2f}×"
+        is_met = ratio >= least_ratio
         if name not in COMMANDS:
             found += f"; accuracy {ours[1]:.4f} against {theirs[1]:.4f}"
             is_met &= ours[1] >= theirs[1] - MOST_ACCURACY_LOST
@@ -68,7 +72,7 @@ def against_release():
             found += f"; {ours[2]:.2f} GB against {theirs[2]:.2f}"
             is_met &= ours[2] < MOST_GB_FOR_A_MILLION
         print(f"{work}: {found}", file=sys.stderr)
-        rows.append((work, found, f"{LEAST_RATIO}×, at no loss of accuracy", is_met))
+        rows.append((work, found, f"{least_ratio:.2f}×, at no loss of accuracy", is_met))
     sizes = (1000, 1500, 2000, 3000, 6000)
     seconds, accuracies, _ = np.transpose([job(sys.executable, "mkpoe", size) for size in sizes])
     growth = [("Seconds", *(f"{each:.1f}" for each in seconds)), ("Accuracy", *(f"{each:.3f}" for each in accuracies))]

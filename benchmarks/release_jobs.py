@@ -68,15 +68,39 @@ def artists(number):
     return timed_fit(model := poe.MKPOE(kernels, objective, random_state=0), train), model.score(test)
 
 
-def noisy(n_items):
-    """Five dimensions, and 30 noisy answers for each item."""
-    for size in (3000, n_items):  # The first only compiles.
+def one_study(seed):
+    train, test = studies.held_out("aset400")
+    poe.OrdinalEmbedding().fit(train)
+    return timed_fit(model := poe.OrdinalEmbedding(random_state=seed), train), model.score(test)
+
+
+def square(seed):
+    train, test = studies.unit_square(10_000)
+    poe.OrdinalEmbedding().fit(train)
+    return timed_fit(model := poe.OrdinalEmbedding(random_state=seed), train), model.score(test)
+
+
+def network_on_artists(fold):
+    answers, kernels, folds = studies.artists()
+    train, test = (answers[rows] for rows in list(folds.split(answers))[fold])
+    poe.OENN(2, kernels=kernels, alpha=1e-3, max_iter=2).fit(train)  # It only loads and compiles.
+    return timed_fit(model := poe.OENN("auto", kernels=kernels, random_state=0), train), model.score(test)
+
+
+def soft(n_items):
+    return noisy(n_items, poe.POE(beta=0.11), answers_each=20)
+
+
+def noisy(n_items, model=None, answers_each=30):
+    """Five dimensions, and so many noisy answers for each item."""
+    model = model or poe.OrdinalEmbedding(random_state=0)
+    for size in (n_items // 3, n_items):  # The first only compiles.
         points = np.random.default_rng(0).normal(size=(size, 5))
         train, test = (
             poe.datasets.simulate_answers(points, count, noise=0.2, random_state=seed)
-            for seed, count in enumerate((30 * size, 100_000), 1)
+            for seed, count in enumerate((answers_each * size, 100_000), 1)
         )
-        seconds = timed_fit(model := poe.OrdinalEmbedding(random_state=0), train)
+        seconds = timed_fit(model, train)
     return seconds, model.score(test)
 
 

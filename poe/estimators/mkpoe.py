@@ -87,7 +87,7 @@ class MKPOE(FeatureEstimator):
         takes 2,000, and down to 1,000 in very large studies. Up to 3,000 items, a kernel that they would approximate
         poorly stays exact. Linear and cosine kernels of up to 4,096 features are always exact.
     n_jobs : int or None
-        How many kernels are worked on at once. None uses every core.
+        The number of threads. None uses every core.
     loss : {"auto", "logistic", "hinge"}
         What a constraint costs: ln(1 + exp(-z)), where z is the difference between its squared distances in margins, or
         the papers' slack. ``auto`` is ``logistic``, unless the matrices are diagonal or the objective is ``variance``.

@@ -58,7 +58,8 @@ class OENN(FeatureEstimator):
         The number of dimensions of the map. ``auto`` chooses it on held-out answers.
     device : str
         Where to train: ``cpu``, ``cuda``, ``cuda:1`` or another torch device. ``auto`` uses a CUDA GPU if there is one,
-        and otherwise the CPU. If the GPU does not work, ``auto`` warns and uses the CPU.
+        and otherwise the CPU. If the GPU does not work, ``auto`` warns and uses the CPU. ``torch-cpu`` runs the GPU's
+        code on the CPU, to check it.
     random_state : int or None
         The seed for the folds, the codes, the first weights and the batches. One seed gives one result on the same CPU
         or CUDA GPU, with the same torch and number of threads. The global state of numpy and torch is not changed.
@@ -70,14 +71,14 @@ class OENN(FeatureEstimator):
     width : "auto" or int
         The number of units in each of the three hidden layers. ``auto`` is 1.5 sqrt(n d) in d dimensions, so that the
         network has more weights than the map has coordinates. It is at least 64, or 120 + 2 d log2 n for binary codes.
-        With kernels it is 64.
+        From 512 it is rounded to a multiple of 64. With kernels it is 64.
     batch_size : "auto" or int
         The most rows in one step. ``auto`` is 50 n and at least 30,000, which is often all; with Adam, 3 n and at
         least 5,000. Lower it to save memory.
     learning_rate : float
         Adam's step size. It is kept until the loss stops falling, and then lowered to 0.
     max_iter : int
-        The largest number of epochs.
+        The largest number of epochs under one penalty. With kernels, training passes through a few weaker ones first.
     alpha : "auto" or float
         The penalty against noise, which is added to the mean loss. It is on the squared distances of the pairs that
         were asked about or, with kernels, on the weights. ``auto`` chooses it on held-out answers or, with kernels, on
@@ -90,7 +91,7 @@ class OENN(FeatureEstimator):
     missing : {"error", "drop"}
         With kernels, what to do with answers that name an item without features, in ``fit`` and ``score``.
     n_jobs : int or None
-        Without kernels, the threads for choosing the settings. None uses every core. torch keeps its own number.
+        The threads for choosing the settings and for the loss. None uses every core. torch keeps its own number.
 
     Attributes
     ----------

@@ -67,7 +67,8 @@ def train(
     """Keep the step sizes until progress stalls, and then lower them to 0 over as many epochs again.
 
     Noisy answers trap a map of few dimensions. So under a penalty, which keeps them small, it has spare axes at first.
-    A network that imitates a first map has none, as it would curl up in them.
+    A network that imitates a first map has none, as it would curl up in them. After that, it settles under each
+    later penalty of its path in turn.
 
     The host waits for the device only to read the objective, after 20 steps or more. ``callback`` then gets the points.
     """
