@@ -99,7 +99,8 @@ def measure(target, device, hardware, full_size):
     seconds = time.perf_counter() - start
     accuracy, report = 1 - gpu_checks.error(model.embedding_, study.test), model.solve_report_
     proof = "" if report.gap is None else f", gap {report.gap:.1e}"
-    found = f"{seconds:.1f} s (target {target.seconds:g} s), test accuracy {accuracy:.3f}{proof}"
+    mark = f" (target {target.seconds:g} s on an {MARK_GPU})" if full_size == FULL_SIZE else ""
+    found = f"{seconds:.1f} s{mark}, test accuracy {accuracy:.3f}{proof}"
     is_accurate = accuracy >= (target.least_accuracy if full_size == FULL_SIZE else 0.6)
     return found, is_accurate and report.status != "stopped" and target.is_in_time(hardware, n_items, seconds)
 

@@ -16,6 +16,7 @@ from poe.estimators.recipes import recipe_of
 from poe.model.asked_pairs import LOOSE, AskedPairs
 from poe.model.objective import Setting
 from poe.model.observations import Observations
+from poe.selection import dimension
 from poe.solvers.direct import graph_start
 from tests.designs import penalty_matrix
 from tests.test_saved_models import FIXTURES
@@ -145,6 +146,19 @@ def test_neighbouring_artists_share_tags_that_the_fit_never_saw(model, data):
     assert found.accuracy >= 0.802
     assert found.shared_tags >= 0.18
     assert found.correlation > 0
+
+
+def test_a_fold_in_the_true_dimension_does_not_pass_for_the_need_of_another(monkeypatch):
+    def folded(search, wide, fewest=1, project=dimension._project):
+        found = project(search, wide, fewest)
+        begin = [[np.abs(each - each.mean(axis=0))] for each in found[1].points]
+        return [found[0], search.judged(found[1].setting, begin, found[1]), *found[2:]]
+
+    monkeypatch.setattr(dimension, "_project", folded)
+    truth, answers = Planted(planted.near_neighbours, noise=0).study(0)
+    model = poe.OrdinalEmbedding(noise_power=1, random_state=0).fit(answers)
+    assert model.n_components_ == 2
+    assert planted.recovery(model, truth) > 0.95
 
 
 @pytest.mark.parametrize("seed", range(3))

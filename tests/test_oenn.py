@@ -48,6 +48,15 @@ def test_the_loss_on_codes_is_the_papers_mean_hinge_plus_alpha_times_the_springs
     assert objective == pytest.approx(np.average(hinges, weights=weights) + alpha * penalty, rel=1e-5)
 
 
+def test_layers_learn_a_curved_map_from_few_noisy_answers_under_a_strong_penalty():
+    """Trained under that penalty from the start, they fall silent, and the map is little better than a linear one."""
+    features = np.random.default_rng(0).normal(size=(600, 8))
+    points = np.column_stack([2 * np.abs(features[:, 0]), features[:, 1] * features[:, 2], features[:, 3]])
+    train, test = simulate(points[:300], 4000, noise=0.6, random_state=1), simulate(points[300:], 5000, random_state=2)
+    model = poe.OENN(4, alpha=1.5e-3, kernels={"x": poe.Kernel(features, "linear")}, random_state=0).fit(train)
+    assert model.score(np.asarray(test) + 300) > 0.87
+
+
 def test_the_loss_on_features_is_logistic_plus_alpha_times_the_squared_weights():
     objective, start, _, near, far, weights = untrained("features", 0.01)
     penalty = np.sum(start.linear**2) + 4 * sum(np.sum(each**2) for each in start.matrices)
@@ -66,6 +75,19 @@ def test_the_network_is_three_relu_layers_and_a_linear_one_in_numpy_and_in_torch
     expected = hidden @ weights.matrices[3] + weights.biases[3] + (inputs @ weights.linear if with_linear_path else 0)
     assert weights(inputs) == pytest.approx(expected, abs=1e-5)
     assert EmbeddingNetwork(weights, CPU)(torch.tensor(inputs)).detach().numpy() == pytest.approx(expected, abs=1e-5)
+
+
+def test_adam_takes_the_steps_of_torchs():
+    ours, theirs = ([torch.ones(shape, requires_grad=True) for shape in [(3, 2), (4,)]] for _ in range(2))
+    adam, rng = optimisers.Adam(ours, [0.1, 0.3]), np.random.default_rng(0)
+    groups = [{"params": [each], "lr": rate / 2} for each, rate in zip(theirs, adam.rates)]
+    reference = torch.optim.Adam(groups, betas=(0.9, 0.99))
+    for _ in range(5):
+        for own, other in zip(ours, theirs):
+            own.grad = other.grad = torch.tensor(rng.normal(size=own.shape), dtype=torch.float32)
+        adam.step(0.5)
+        reference.step()
+    torch.testing.assert_close(ours, theirs)
 
 
 @pytest.mark.parametrize("shape", [(20, 20), (30, 8), (8, 30)])

@@ -57,6 +57,14 @@ def test_the_objective_is_that_of_the_compiled_loops(kind, loss, dimension):
     assert to_host(gradient) == pytest.approx(expected_gradient, abs=1e-4 * float(np.abs(expected_gradient).max()))
 
 
+@pytest.mark.parametrize("kind", ["grid", "ranking", "tied ranking", "rating"])
+def test_a_row_loss_fits_and_calibrates_questions_of_every_kind(kind, monkeypatch):
+    monkeypatch.setattr("poe.selection.search._ENOUGH_TO_CALIBRATE", 30)  # So that one fold is enough.
+    answers = simulate(kind, POINTS[:12], 200, 0.2, 0)
+    on_torch, on_cpu = on_both(poe.OrdinalEmbedding(2, "ste", 1.0, 1, random_state=0), answers)
+    assert on_torch.evaluate(answers).log_loss == pytest.approx(on_cpu.evaluate(answers).log_loss, rel=0.02)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("ask", [planted.at_random, planted.near_neighbours])
 def test_the_whole_search_finds_the_cpus_map(ask, monkeypatch):
@@ -163,13 +171,14 @@ def test_the_networks_loss_through_torchs_pairs_gives_the_same_map():
     with mock.patch("poe.estimators.base.warn"):
         on_torch, on_cpu = (clone(model).set_params(device=name).fit(ANSWERS) for name in ("torch-cpu", "cpu"))
     assert poe.align(on_torch, on_cpu).distance < 1e-4
+    assert on_torch.solve_report_.solver == "muon on torch-cpu"
 
 
 TIED = poe.Comparisons.from_responses([(1, 2, 3), (2, 3, 4), (1, 3, 4)], [1, -1, 0])
 UNSERVED = [
-    (poe.OrdinalEmbedding(), simulate("ranking", POINTS, 20, 0.4, 0), "ranking questions"),
-    (poe.OrdinalEmbedding(), simulate("rating", POINTS, 20, 0.4, 0), "rating questions"),
-    (poe.OrdinalEmbedding(), TIED, "answers that are ties"),
+    (poe.OrdinalEmbedding(), simulate("ranking", POINTS, 20, 0.4, 0), "ranking questions under the logistic loss"),
+    (poe.OrdinalEmbedding(), simulate("rating", POINTS, 20, 0.4, 0), "rating questions under the logistic loss"),
+    (poe.OrdinalEmbedding(), TIED, "ties under the logistic loss"),
     (poe.OrdinalEmbedding(2, kernels=KERNELS), ANSWERS[:20], "ordinal embedding with features"),
     (poe.POE(), ANSWERS[:20], "POE's hard problem"),
     (poe.POE(beta=1.0, solver="scs"), TIED, "solver='scs'"),
@@ -249,6 +258,11 @@ except ImportError as error:
     assert said == "device='cuda' needs torch. Run: pip install 'poe-embed[neural]'\n"
 
 
+def test_a_comparison_leaves_an_estimator_on_a_device_of_its_own():
+    result = poe.compare(ANSWERS[:200], {"own": poe.POE(device="cpu")}, n_splits=2, device="torch-cpu")
+    assert result.models["own"].device == "cpu"
+
+
 def test_the_commands_take_a_device(tmp_path):
     ANSWERS[:300].to_frame().to_csv(path := tmp_path / "answers.csv", index=False)
     fit = "fit", path, "-o", tmp_path / "out", "--no-report", "--device", "torch-cpu"
@@ -259,4 +273,5 @@ def test_the_commands_take_a_device(tmp_path):
     methods = "--method", "soft-poe", "--method", "poe", "--set", "soft-poe.beta=0.3", "--folds", 2
     rows = json.loads(run("compare", path, *methods, "--device", "torch-cpu", "--json").stdout)["methods"]
     assert rows["soft-poe"]["gap"] < 1e-3
+    assert rows["soft-poe"]["note"] == "It ran on torch-cpu."
     assert "does not serve POE's hard problem" in rows["poe"]["note"]

@@ -23,7 +23,7 @@ from poe.compute.choosing import UnservedError, choose_device, with_device
 from poe.compute.workers import run_jobs
 from poe.estimators.base import Estimator
 from poe.estimators.methods import METHODS, method_called, method_of, placeable, takes_features
-from poe.estimators.recipes import Recipe, fit_without_warnings, map_of
+from poe.estimators.recipes import Recipe, device_name_of, fit_without_warnings, map_of
 from poe.estimators.views import Views, own_coordinates
 from poe.model.observers import SHARED
 from poe.selection.fitted_map import FittedMap
@@ -74,7 +74,8 @@ def compare(
     settings : mapping, optional
         Parameters by method, as in ``{"oenn": {"max_iter": 200}}``.
     device : str
-        For every method, as for :class:`OrdinalEmbedding`. One that a GPU does not serve is then not run, with a note.
+        As for :class:`OrdinalEmbedding`, for every method that names none of its own. One that it does not serve is
+        not run, and has a note.
 
     Returns
     -------
@@ -195,7 +196,7 @@ class Contest:
         start = time.perf_counter()
         [model] = run_jobs(fit_without_warnings, [(clone(estimator), answers)], self.n_jobs)
         seconds, report, scores = time.perf_counter() - start, model.solve_report_, Scores(folds, list(maps))
-        notes = []
+        notes = [] if (device := device_name_of(model)) == "cpu" else [f"It ran on {device}."]
         if self.by == "row" and answers.questions.n_acts < answers.weights.sum():
             notes.append("Trials were split, so the accuracy is by row, and too high.")
         if "stopped" in (report.status, *statuses):

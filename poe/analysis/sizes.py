@@ -44,7 +44,7 @@ def compare_sizes(
 
     Parameters
     ----------
-    answers, methods, kernels, n_components, by, n_splits, n_jobs, random_state, settings
+    answers, methods, kernels, n_components, by, n_splits, n_jobs, random_state, settings, device
         As for :func:`compare`.
     max_seconds : float
         A method is left out from the size at which one fit would take longer, judged by its times so far.
@@ -64,7 +64,7 @@ def compare_sizes(
     >>> table[["n_items", "n_questions"]].iloc[-1].tolist()
     [30, 1000]
     """
-    contest = Contest.of(methods, kernels, n_components, by, n_splits, n_jobs, random_state, settings)
+    contest = Contest.of(methods, kernels, n_components, by, n_splits, n_jobs, random_state, settings, device)
     return run_on_parts(contest, contest.shared_answers(as_comparisons(answers)), max_seconds)[0]
 
 

@@ -65,9 +65,9 @@ def meaning_of(name: Any) -> Any:
 
 
 def with_device(estimator: Any, name: str, title: str) -> Any:
-    """The estimator, set to a device. One that has no such setting takes only the CPU."""
+    """The estimator, set to a device unless it names its own. One that has no such setting takes only the CPU."""
     if "device" in estimator.get_params():
-        return estimator if name == "auto" else estimator.set_params(device=name)
+        return estimator.set_params(device=name) if str(estimator.device) == "auto" else estimator
     choose_device(name, is_large=False, unserved=title)
     return estimator
 

@@ -223,6 +223,39 @@ def add_pull(_: Any, total: Any, force: Any, points: Any, i: Any, j: Any, first_
 
 
 @intrinsic(prefer_literal=True)
+def weighted_square(_: Any, points: Any, i: Any, j: Any, row: Any, first_axis: Any, width: Any) -> Any:
+    """As :func:`squared_gap`, where points[row] holds a weight for each axis."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, *rows, axis, _ = arguments
+        x, y, weights = (_row(context, builder, points, array, each, axis, width.literal_value)[1] for each in rows)
+        gap = builder.fsub(x, y)
+        return _total(builder, builder.fmul(weights, builder.fmul(gap, gap)))
+
+    return points.dtype(points, types.intp, types.intp, types.intp, types.intp, width), generate
+
+
+@intrinsic(prefer_literal=True)
+def add_weighted_pull(
+    _: Any, total: Any, slope: Any, points: Any, i: Any, j: Any, row: Any, first_axis: Any, width: Any
+) -> Any:
+    """Add to ``total`` the gradient of ``slope`` times :func:`weighted_square`, in all its three rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums, factor, array, *rows, axis, _ = arguments
+        x, y, weights = (_row(context, builder, points, array, each, axis, width.literal_value)[1] for each in rows)
+        gap = builder.fsub(x, y)
+        pull = _scaled(builder, gap, factor)
+        force = builder.fmul(builder.fadd(pull, pull), weights)
+        for each, term in zip(rows, (force, builder.fneg(force), builder.fmul(pull, gap))):
+            address, before = _row(context, builder, total, sums, each, axis, width.literal_value)
+            builder.store(builder.fadd(before, term), address, align=4)
+        return context.get_dummy_value()
+
+    return types.void(total, points.dtype, points, *[types.intp] * 4, width), generate
+
+
+@intrinsic(prefer_literal=True)
 def set_pull(
     _: Any, total: Any, points: Any, item: Any, links: Any, start: Any, stop: Any, first_axis: Any, width: Any
 ) -> Any:

@@ -68,7 +68,7 @@ def working_device(name: Any) -> torch.device:
         device = torch.device("cpu" if name == TORCH_CPU else name)
     except (RuntimeError, TypeError):
         raise ValueError(
-            advice("{device} must be 'auto', 'cpu', 'cuda' or another torch device, not ") + f"{name!r}."
+            advice("{device} must be 'auto', 'cpu', 'cuda', 'torch-cpu' or another torch device, not ") + f"{name!r}."
         ) from None
     if problem := _find_problem(device):
         raise ValueError(advice("{device} must be one that torch can use here, not ") + f"{name!r}. " + problem)

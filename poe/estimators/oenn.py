@@ -255,6 +255,7 @@ class OENN(FeatureEstimator):
         rotation = geometry.principal_rotation(points - centre)
         self.items_, self.embedding_ = answers.items, (points - centre) @ rotation
         self._network, self._codes, self._maps = trained.moved(rotation, centre), codes, maps
+        self._device = TORCH_CPU if self.device == TORCH_CPU else str(device)
         self._choice = (choice.dimension, choice.alpha, choice.has_structure)
         self._order = np.argsort(-appearances(answers), kind="stable") if self.kernels else None
 
@@ -274,7 +275,7 @@ class OENN(FeatureEstimator):
         require_positive("learning_rate", self.learning_rate)
         require_positive("alpha", self.alpha, "auto", zero=True)
         if is_list_like(self.device):
-            refuse("device", self.device, "'auto', 'cpu', 'cuda' or another torch device")
+            refuse("device", self.device, "'auto', 'cpu', 'cuda', 'torch-cpu' or another torch device")
 
     def _weigh_kernels(self, answers: Comparisons) -> None:
         self._shares, self._junk = None, ()

@@ -138,6 +138,11 @@ def coverage_of(model: Any) -> tuple[np.ndarray, np.ndarray | None]:
     return is_thin, model._answer_counts
 
 
+def device_name_of(model: Any) -> str:
+    """Where its fit ran."""
+    return model._device_for_refits
+
+
 def penalty_of(model: Any) -> str:
     """As in Setting."""
     return model._penalty

@@ -170,9 +170,9 @@ def only_for_the_host(questions: Questions, loss: str) -> str:
     """What a GPU cannot fit among these questions, or nothing."""
     for block in () if loss in ROW_LOSSES else questions.blocks:
         if block.kind not in SINGLE_PAIR:
-            return f"{block.kind} questions"
+            return f"{block.kind} questions under the logistic loss"
         if block.undecided:
-            return "answers that are ties"
+            return "ties under the logistic loss"
     return ""
 
 

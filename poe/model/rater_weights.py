@@ -9,14 +9,16 @@ Over the answers, each axis's weights average 1. Otherwise they would grow, so t
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit, logsumexp, softmax
+from scipy.special import expit, logit, softmax
 
 from poe.answers import naming
 from poe.compute.arrays import Array
 from poe.compute.pairs import Pairs
+from poe.compute.primitives import add_weighted_pull, weighted_square
 from poe.model.objective import USUAL_INFORMATION, Objective
 from poe.model.observations import Observations
 from poe.model.observers import Raters, SharedObserver
@@ -55,11 +57,11 @@ class RaterObserver(SharedObserver):
         return (naming.find(met, self.names.to_numpy()) >= 0)[number]
 
     def gradients(self, points: np.ndarray, ends: np.ndarray, raters: Raters = None) -> np.ndarray:
-        weights = self.weights[self.names.get_indexer(raters), None].astype(points.dtype)
+        weights = self.weights[self._places(raters), None].astype(points.dtype)
         return super().gradients(points, ends) * weights
 
     def lapse_of(self, raters: Raters) -> np.ndarray:
-        return self.lapses[self.names.get_indexer(raters)]
+        return self.lapses[self._places(raters)]
 
     def squared_distances(self, packed: np.ndarray, pairs: Pairs, raters: Raters = None) -> np.ndarray:
         squares = np.empty((len(pairs.columns), len(pairs.shown)), dtype=packed.dtype)
@@ -69,8 +71,12 @@ class RaterObserver(SharedObserver):
     def add_gradient(self, packed: Array, pairs: Pairs, slopes: Array, total: Array, raters: Raters = None) -> None:
         _spread(packed, pairs.shown, pairs.columns, self._rows(packed, raters), slopes, total)
 
+    def _places(self, raters: Any) -> np.ndarray:
+        """Within a fit, raters are numbered by their places already."""
+        return raters if isinstance(self.names, pd.RangeIndex) else self.names.get_indexer(raters)
+
     def _rows(self, packed: np.ndarray, raters: Raters) -> np.ndarray:
-        return len(packed) - len(self.names) + self.names.get_indexer(raters)
+        return len(packed) - len(self.names) + self._places(raters)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +147,8 @@ class RaterObjective:
 
     def _logs(self, vector: np.ndarray) -> np.ndarray:
         logs = vector[-len(self.lapses) * self.shared.dimension :].reshape(len(self.lapses), -1)
-        return logs - logsumexp(logs, axis=0, b=self._shares).astype(logs.dtype)
+        lowered = logs - logs.max(axis=0)
+        return lowered - np.log(self._shares.T @ np.exp(lowered, dtype=float)).astype(logs.dtype)
 
     def _with(self, logs: np.ndarray) -> Objective:
         observer = RaterObserver(names=pd.RangeIndex(len(logs)), weights=np.exp(logs), lapses=self.lapses)
@@ -177,13 +184,20 @@ def rotation_to_rater_axes(objective: Objective, points: np.ndarray, n_raters: i
 
 @compiled(vectorised=True)
 def _measure(packed: np.ndarray, shown: np.ndarray, pairs: np.ndarray, rows: np.ndarray, squares: np.ndarray) -> None:
+    width = packed.shape[1]
     for question in range(len(shown)):
-        weights = packed[rows[question]]
         for pair in range(len(pairs)):
-            first, second = packed[shown[question, pairs[pair, 0]]], packed[shown[question, pairs[pair, 1]]]
-            total = packed.dtype.type(0)
-            for axis in range(packed.shape[1]):
-                total += weights[axis] * (first[axis] - second[axis]) ** 2
+            i, j, row = shown[question, pairs[pair, 0]], shown[question, pairs[pair, 1]], rows[question]
+            if width == 2:
+                total = weighted_square(packed, i, j, row, 0, 2)
+            elif width == 4:
+                total = weighted_square(packed, i, j, row, 0, 4)
+            elif width == 8:
+                total = weighted_square(packed, i, j, row, 0, 8)
+            else:
+                total = weighted_square(packed, i, j, row, 0, 16)
+                for axis in range(16, width, 16):
+                    total += weighted_square(packed, i, j, row, axis, 16)
             squares[pair, question] = total
 
 
@@ -191,17 +205,17 @@ def _measure(packed: np.ndarray, shown: np.ndarray, pairs: np.ndarray, rows: np.
 def _spread(
     packed: np.ndarray, shown: np.ndarray, pairs: np.ndarray, rows: np.ndarray, slopes: np.ndarray, total: np.ndarray
 ) -> None:
+    width = packed.shape[1]
     for question in range(len(shown)):
-        row = rows[question]
         for pair in range(len(pairs)):
-            i, j = shown[question, pairs[pair, 0]], shown[question, pairs[pair, 1]]
-            for axis in range(packed.shape[1]):
-                gap = packed[i, axis] - packed[j, axis]
-                pull = slopes[pair, question] * gap
-                force = (pull + pull) * packed[row, axis]
-                total[i, axis] += force
-                total[j, axis] -= force
-                total[row, axis] += pull * gap
+            i, j, row = shown[question, pairs[pair, 0]], shown[question, pairs[pair, 1]], rows[question]
+            if width == 2:
+                add_weighted_pull(total, slopes[pair, question], packed, i, j, row, 0, 2)
+            elif width == 4:
+                add_weighted_pull(total, slopes[pair, question], packed, i, j, row, 0, 4)
+            else:
+                for axis in range(0, width, 8):
+                    add_weighted_pull(total, slopes[pair, question], packed, i, j, row, axis, 8)
 
 
 @compiled()

@@ -11,9 +11,9 @@ from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances
 from poe.answers.purposes import to_score
-from poe.answers.questions import Block, Questions, capped
+from poe.answers.questions import SINGLE_PAIR, Block, Questions, capped
 from poe.answers.splitting import FEWEST_QUESTIONS
-from poe.compute.arrays import namespace
+from poe.compute.arrays import namespace, to_host
 from poe.compute.workers import run_jobs
 from poe.selection.calibration import Calibration, Calibrations, calibrate, calibrate_with_variances
 from poe.selection.fitted_map import FittedMap
@@ -307,6 +307,8 @@ class _Joined:
     def measured(self, maps: list[FittedMap]) -> tuple[list[np.ndarray], list[np.ndarray | None]]:
         """For each block, its squared distances and any lapses of its raters."""
         squares = self._join([each.unit_squares(scorer) for scorer, each in zip(self.scorers, maps)], axis=1)
+        if any(block.kind not in SINGLE_PAIR for block in self.blocks):  # Only the host has their likelihoods.
+            squares = [to_host(each) for each in squares]
         return squares, self._join([scorer.lapses(each.observer) for scorer, each in zip(self.scorers, maps)])
 
     def calibrated(

@@ -25,17 +25,23 @@ def is_local(search: Search, candidate: Scores) -> bool:
 
 
 def at_the_bend(search: Search, found: list[Scores]) -> Scores | None:
-    """Of one candidate for each dimension, the first at which the log loss bends sharply and becomes nearly flat."""
+    """Of one candidate for each dimension, the first at which the log loss bends sharply and becomes nearly flat.
+
+    A map that was projected down from a curled one can be stuck in a fold, and so put the bend one dimension late.
+    """
     log_losses = [search.folds.log_loss_of_guessing] + [each.log_loss for each in found]
     best = min(log_losses)
     slight = _SLIGHT * (log_losses[0] - best)
-    for candidate, before in zip(found, log_losses[:-1]):
-        gain, left = before - candidate.log_loss, candidate.log_loss - best
-        if gain < slight or left > 2 * min(slight, gain / _SHARP):  # Tuning is not worth a try.
-            continue
-        tuned = search.tuned(candidate)
-        gain, left = before - tuned.log_loss, tuned.log_loss - best
-        if left < min(slight, gain / _SHARP):
+
+    def is_bend(place: int, candidate: Scores, leeway: float = 1) -> bool:
+        gain, left = log_losses[place] - candidate.log_loss, candidate.log_loss - best
+        return left < leeway * min(slight, gain / _SHARP)
+
+    for place, candidate in enumerate(found):
+        is_worth_tuning = log_losses[place] - candidate.log_loss >= slight and is_bend(place, candidate, leeway=2)
+        if is_worth_tuning and is_bend(place, tuned := search.tuned(candidate)):
+            if place and is_bend(place - 1, lower := unfolded(search, found[place - 1])):
+                return unfolded(search, search.tuned(lower))
             return unfolded(search, tuned)
     return None
 

@@ -99,7 +99,8 @@ def train(
         for alpha in later:
             objective = training.move_to(alpha, _LAST_MOVE if alpha == settings.alpha else _MOVE)
         network, points = weights_of(training.module), training.points()
-    solver = f"{settings.optimizer} on {device.type}" + " in bfloat16" * (training.inputs.dtype == torch.bfloat16)
+    place = device.type if settings.rows_on.is_host else settings.rows_on.name
+    solver = f"{settings.optimizer} on {place}" + " in bfloat16" * (training.inputs.dtype == torch.bfloat16)
     status, seconds = "converged" if has_stalled else "stopped", time.perf_counter() - began
     return (
         network,

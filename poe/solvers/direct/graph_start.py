@@ -8,10 +8,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
 
 from poe.model.asked_pairs import AskedPairs, centred_by_group
 from poe.solvers import geometry
+from poe_graphs import compiled
 
 _LANDMARKS = 32
 _SMOOTHING = 5  # Rounds.
@@ -49,11 +49,26 @@ def _smoothed(links: sparse.csr_array, values: np.ndarray) -> np.ndarray:
 
 def _steps_from_landmarks(links: sparse.csr_array) -> np.ndarray:
     """(n, landmarks). Each is the farthest item from those before it. An item out of reach is as far as any."""
-    links, is_asked = links.astype(float), np.diff(links.indptr) > 0
+    is_asked = np.diff(links.indptr) > 0
     columns, to_nearest = [], np.where(is_asked, np.inf, 0)
     for _ in range(min(_LANDMARKS, is_asked.sum())):
-        steps = dijkstra(links, indices=to_nearest.argmax(), unweighted=True).astype(np.float32)
+        steps = _steps_from(to_nearest.argmax(), links.indptr, links.indices)
         to_nearest = np.minimum(to_nearest, steps)
         is_reached = np.isfinite(steps)
         columns.append(np.where(is_reached, steps, steps[is_reached].max()))
     return np.column_stack(columns)
+
+
+@compiled()
+def _steps_from(first: int, starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """By a breadth-first search. scipy counts steps only by Dijkstra's method, which is many times slower."""
+    steps, queue = np.full(len(starts) - 1, np.inf, dtype=np.float32), np.empty(len(starts) - 1, dtype=np.int64)
+    steps[first], queue[0], n_visited, n_found = 0, first, 0, 1
+    while n_visited < n_found:
+        item = queue[n_visited]
+        n_visited += 1
+        for neighbour in neighbours[starts[item] : starts[item + 1]]:
+            if steps[neighbour] == np.inf:
+                steps[neighbour], queue[n_found] = steps[item] + 1, neighbour
+                n_found += 1
+    return steps
