@@ -35,6 +35,7 @@ def compare_sizes(
     random_state: Any = 0,
     settings: Mapping[str, Mapping[str, Any]] | None = None,
     max_seconds: float = MAX_SECONDS,
+    device: str = "auto",
 ) -> pd.DataFrame:
     """Run :func:`compare` on growing parts of a study: an eighth, a quarter and a half of its answers, and then all.
 

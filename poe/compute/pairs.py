@@ -150,8 +150,7 @@ class CompiledPairs:
         order, items = _by_owner(ends.ravel())
         starts = np.searchsorted(items, np.arange(self.n_items + 1, dtype=items.dtype))
         others = gathered(ends[::-1].ravel(), order)
-        bounds = [0, *_even_cuts(items), self.n_items]
-        chunks = [slice(first, last) for first, last in pairwise(bounds)]
+        chunks = _even_runs(items, self.n_items)
         return _Neighbours(starts, np.pad(others, (0, AHEAD)), mapped(lambda some: some % self._size, order), chunks)
 
 
@@ -162,21 +161,28 @@ class CompiledTally:
         self.owners, self.n_owners = as_read_only(owners), n_owners
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        total = np.zeros(self.n_owners, dtype=values.dtype)
         if len(values) < _MANY_PAIRS:
+            total = np.zeros(self.n_owners, dtype=values.dtype)
             loops.add_to_owners(self.owners, np.ascontiguousarray(values), total)
             return total
         order, owners, chunks = self._sorted
-        in_order = gathered(values, order)
-        run_chunks(lambda n: loops.add_to_owners(owners[chunks[n]], in_order[chunks[n]], total), len(chunks))
+        in_order, total = gathered(values, order), np.empty(self.n_owners, dtype=values.dtype)
+
+        def of_chunk(number: int) -> None:
+            own, entries = chunks[number]
+            total[own] = 0
+            loops.add_to_owners(owners[entries], in_order[entries], total)
+
+        run_chunks(of_chunk, len(chunks))
         return total
 
     @cached_property
-    def _sorted(self) -> tuple[np.ndarray, np.ndarray, list[slice]]:
-        """The order of the entries by owner, their owners in that order, and chunks of them that share no owner."""
+    def _sorted(self) -> tuple[np.ndarray, np.ndarray, list[tuple[slice, slice]]]:
+        """The order of the entries by owner, their owners in that order, and runs of owners with their entries."""
         order, owners = _by_owner(self.owners)
-        bounds = [0, *np.searchsorted(owners, _even_cuts(owners)), len(owners)]
-        return order, as_read_only(owners), [slice(first, last) for first, last in pairwise(bounds)]
+        runs = _even_runs(owners, self.n_owners)
+        chunks = [(run, slice(*np.searchsorted(owners, np.array([run.start, run.stop], np.int32)))) for run in runs]
+        return order, as_read_only(owners), chunks
 
 
 def gathered(values: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -217,7 +223,8 @@ def _by_owner(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mapped(lambda some: some.astype(np.int32), keys), mapped(lambda some: (some >> 32).astype(np.int32), keys)
 
 
-def _even_cuts(owners: np.ndarray) -> np.ndarray:
-    """Of sorted owners, those that start runs with about equal numbers of entries. Hubs make the runs uneven."""
+def _even_runs(owners: np.ndarray, n_owners: int) -> list[slice]:
+    """From the entries' sorted owners, runs of owners with about equal numbers of entries. A hub is never cut."""
     count = 2 * N_CHUNKS if len(owners) >= 2 * _MANY_PAIRS else 4
-    return owners[np.arange(1, count) * len(owners) // count]
+    cuts = owners[np.arange(1, count) * len(owners) // count].tolist()
+    return [slice(first, last) for first, last in pairwise([0, *cuts, n_owners])]

@@ -350,10 +350,8 @@ class MKPOE(FeatureEstimator):
 
     def _keep(self, maps: dict[str, FeatureMap], problem: KernelProblem, solution: Solution) -> None:
         points, blocks = problem.points(solution.blocks), [to_host(block) for block in solution.blocks]
-        rotation, sizes = (
-            soft_margins.principal_rotation(points, self.n_components),
-            to_host(column_products(points, points)),
-        )
+        rotation = soft_margins.principal_rotation(points, self.n_components)
+        sizes = to_host(column_products(points, points))
         self._total_variance, self._diagonal = float(sizes.sum()) / len(points), None
         if self.diagonal:
             self._diagonal = np.zeros((len(points), len(maps)))

@@ -91,7 +91,7 @@ def for_features(
 
     def is_past_best(best: Scores, last: Scores, n_failures: int) -> bool:
         """Layers that are half silenced can do worse than none. So the first step that is no better is not the last."""
-        return n_failures > (best is first)
+        return n_failures >= (2 if best is first else 1)
 
     multiple = _WEAK_MULTIPLE if alpha is None else alpha / unit
     best = first = tried_at(None, multiple)
