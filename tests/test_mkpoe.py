@@ -10,6 +10,7 @@ from sklearn.model_selection import cross_val_score
 
 import poe
 from benchmarks import studies
+from poe.compute.devices import CPU
 from poe.estimators.views import Views
 from poe.solvers.convex import lagrangian, low_rank
 from poe.solvers.convex.certificate import certify
@@ -82,7 +83,8 @@ def test_the_objective_is_the_papers_formula_in_w(objective, diagonal):
 @pytest.mark.parametrize("objective", ["margin", "variance"])
 def test_the_certificate_rejects_a_spoilt_solution(objective):
     answers, kernels = small(0)
-    _, problem, _ = poe.MKPOE(kernels, objective, **PAPERS)._problem(Views(kernels), answers, np.random.default_rng(0))
+    model = poe.MKPOE(kernels, objective, **PAPERS)
+    _, problem, _ = model._problem(Views(kernels), answers, np.random.default_rng(0), CPU)
     solution, report = low_rank.solve(problem, 1e-3, 20_000)
     sign = 1 if objective == "margin" else -1
     for spoilt in (

@@ -77,17 +77,17 @@ def test_the_network_is_three_relu_layers_and_a_linear_one_in_numpy_and_in_torch
     assert EmbeddingNetwork(weights, CPU)(torch.tensor(inputs)).detach().numpy() == pytest.approx(expected, abs=1e-5)
 
 
-def test_adam_takes_the_steps_of_torchs():
-    ours, theirs = ([torch.ones(shape, requires_grad=True) for shape in [(3, 2), (4,)]] for _ in range(2))
-    adam, rng = optimisers.Adam(ours, [0.1, 0.3]), np.random.default_rng(0)
-    groups = [{"params": [each], "lr": rate / 2} for each, rate in zip(theirs, adam.rates)]
-    reference = torch.optim.Adam(groups, betas=(0.9, 0.99))
-    for _ in range(5):
-        for own, other in zip(ours, theirs):
-            own.grad = other.grad = torch.tensor(rng.normal(size=own.shape), dtype=torch.float32)
+def test_adam_takes_the_papers_steps():
+    rng, rates = np.random.default_rng(0), np.repeat([0.1, 0.3], [6, 4])
+    tensors = [torch.zeros(shape, requires_grad=True) for shape in [(3, 2), (4,)]]
+    adam, (expected, mean, square) = optimisers.Adam(tensors, [0.1, 0.3]), np.zeros((3, 10))
+    for step, gradient in enumerate(rng.normal(size=(5, 10)), 1):
+        for tensor, own in zip(tensors, np.split(gradient, [6])):
+            tensor.grad = torch.tensor(own, dtype=torch.float32).view_as(tensor)
         adam.step(0.5)
-        reference.step()
-    torch.testing.assert_close(ours, theirs)
+        mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
+        expected -= 0.5 * rates * mean / (1 - 0.9**step) / np.sqrt(square / (1 - 0.99**step))
+    assert torch.cat([each.ravel() for each in tensors]).tolist() == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(20, 20), (30, 8), (8, 30)])

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -174,7 +175,8 @@ def test_the_networks_loss_through_torchs_pairs_gives_the_same_map():
     assert on_torch.solve_report_.solver == "muon on torch-cpu"
 
 
-TIED = poe.Comparisons.from_responses([(1, 2, 3), (2, 3, 4), (1, 3, 4)], [1, -1, 0])
+with warnings.catch_warnings(action="ignore", category=poe.DataWarning):
+    TIED = poe.Comparisons.from_responses([(1, 2, 3), (2, 3, 4), (1, 3, 4)], [1, -1, 0])
 UNSERVED = [
     (poe.OrdinalEmbedding(), simulate("ranking", POINTS, 20, 0.4, 0), "ranking questions under the logistic loss"),
     (poe.OrdinalEmbedding(), simulate("rating", POINTS, 20, 0.4, 0), "rating questions under the logistic loss"),
