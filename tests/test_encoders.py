@@ -352,7 +352,7 @@ def test_vectors_from_another_device_or_precision_are_not_reused(monkeypatch):
     import torch
 
     numbers, picture = itertools.count(), {"a": Image.new("L", (3, 3), 77)}
-    monkeypatch.setattr("poe.features.pretrained.choose_device", torch.device)
+    monkeypatch.setattr("poe.features.pretrained.working_device", torch.device)
     monkeypatch.setattr("poe.features.pretrained.Network.__call__", lambda *_: np.float32([[next(numbers)]]))
     assert [poe.encode_images(picture, device=name).iloc[0, 0] for name in ("cpu", "cuda", "cpu")] == [0, 1, 0]
     torch.backends.cuda.matmul.allow_tf32 = True

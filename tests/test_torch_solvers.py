@@ -71,7 +71,7 @@ def test_a_row_loss_fits_and_calibrates_questions_of_every_kind(kind, monkeypatc
 def test_the_whole_search_finds_the_cpus_map(ask, monkeypatch):
     monkeypatch.setattr("poe.selection.search._ENOUGH_TO_CHOOSE", 500)  # So that one fold is enough.
     points, answers = planted.Planted(ask, 60, 2, answers_each=50, noise=0.2).study(0)[:2]
-    on_torch, on_cpu = on_both(poe.OrdinalEmbedding(n_init=1, random_state=0), answers)
+    on_torch, on_cpu = on_both(poe.OrdinalEmbedding(n_init=1, noise_power=1, random_state=0), answers)
     assert on_torch.solve_report_.solver == "l-bfgs on torch-cpu"
     assert on_torch.n_components_ == on_cpu.n_components_ == 2
     assert poe.align(on_torch, on_cpu).distance < 1e-3
@@ -102,8 +102,11 @@ def test_each_devices_bound_holds_for_the_others_objective(model):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", [poe.POE(2, beta="auto"), poe.MKPOE(KERNELS)], ids=["soft, of two axes", "MK-POE"])
-def test_the_search_for_beta_finds_the_cpus(model):
+@pytest.mark.parametrize(
+    "model", [poe.POE(2, beta="auto", tol=1e-2), poe.MKPOE(KERNELS)], ids=["soft, of two axes", "MK-POE"]
+)
+def test_the_search_for_beta_finds_the_cpus(model, monkeypatch):
+    monkeypatch.setattr("poe.selection.beta._ENOUGH_HELD_OUT", 300)  # So that one fold is enough.
     on_torch, on_cpu = on_both(clone(model).set_params(random_state=0))
     assert on_torch.beta_ == pytest.approx(on_cpu.beta_, rel=0.05)
     assert on_torch.score(ANSWERS) == pytest.approx(on_cpu.score(ANSWERS), abs=0.005)
@@ -258,6 +261,13 @@ except ImportError as error:
 """
     said = subprocess.check_output([sys.executable, "-W", "ignore", "-c", program], text=True)
     assert said == "device='cuda' needs torch. Run: pip install 'poe-embed[neural]'\n"
+
+
+def test_a_saved_network_is_refitted_without_the_gpu_that_it_names(tmp_path):
+    with mock.patch("poe.estimators.base.warn"):
+        model = poe.OENN(2, "cpu", 0, alpha=0, max_iter=2).fit(ANSWERS)
+    model.set_params(device="cuda:7").save(tmp_path / "model.poe")
+    assert recipe_of(poe.load(tmp_path / "model.poe")).fit(ANSWERS, 0).points.shape == (40, 2)
 
 
 def test_a_comparison_leaves_an_estimator_on_a_device_of_its_own():

@@ -207,7 +207,9 @@ class OENN(FeatureEstimator):
         super()._turn(rotation)
 
     def _recipe(self) -> Recipe:
-        estimator = self._with_fixed_weights(n_components=self.n_components_, alpha=self.alpha_)
+        once_saved = "cpu" if self.device == "cpu" else "auto"  # The GPU that it names may be on another machine.
+        device = self._device or once_saved
+        estimator = self._with_fixed_weights(n_components=self.n_components_, alpha=self.alpha_, device=device)
         overhead = (1.2 if self.kernels else 0.6) + len(self.items_) * self._n_weights / 1e8
         return ScaledRecipe(estimator, (self.n_components_ + 4) / 5e5, overhead, price="alpha")
 
