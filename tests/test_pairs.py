@@ -1,5 +1,7 @@
 """The pair operator, in the compiled loops and in torch, against its formulas. Then the work that threads share."""
 
+import time
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -125,10 +127,14 @@ def test_components_are_those_of_scipy(seed):
 
 @pytest.mark.parametrize("n_chunks", [1, 2, 7, 16])
 def test_chunks_are_added_in_one_order_on_any_number_of_threads(n_chunks):
+    def work(number):
+        time.sleep(0.002 * (number % 2 == 0))  # So that with threads, a later chunk is done first.
+        return f"[{number}]"
+
     sums = set()
     for threads in (1, 2, 5):
         with workers.using_threads(threads):
-            sums.add(workers.sum_chunks(lambda number: f"[{number}]", n_chunks, "({}+{})".format))
+            sums.add(workers.sum_chunks(work, n_chunks, "({}+{})".format))
     [order] = sums
     assert all(order.count(f"[{number}]") == 1 for number in range(n_chunks))
 
