@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from scipy import optimize
 from sklearn.exceptions import ConvergenceWarning
 
 import poe
 from benchmarks import studies
 from poe.datasets import simulate_answers
+from poe.estimators.recipes import recipe_of
 from poe.model.objective import LOSSES
 
 
@@ -41,6 +43,15 @@ def test_probabilities_are_calibrated(loss):
     for low in (0.5, 0.6, 0.7, 0.8, 0.9):
         band = (sure >= low) & (sure < low + 0.1)
         assert right[band].mean() == pytest.approx(sure[band].mean(), abs=0.03)
+
+
+def test_the_final_fit_ends_where_scipy_can_gain_no_more():
+    """Chance alone moves a log likelihood by a half for each coordinate. The fit may leave a thousandth of that."""
+    answers = simulate_answers(np.random.default_rng(0).normal(size=(60, 3)), 1500, noise=0.05, random_state=0)
+    model = poe.OrdinalEmbedding(3, alpha=0.003, n_init=1, noise_power=1, random_state=0).fit(answers)
+    objective, reached = recipe_of(model).objective(answers), model.embedding_.ravel()
+    lowest = optimize.minimize(objective, reached, jac=True, method="L-BFGS-B", options={"ftol": 1e-13}).fun
+    assert objective(reached)[0] - lowest < 5e-4 * len(reached)
 
 
 def test_new_items_are_placed_and_old_ones_stay(plane):

@@ -14,11 +14,14 @@ import poe
 from benchmarks import verdict
 from benchmarks.calibration import Design
 from poe.analysis import design
+from poe.analysis.findings import investigate
 from poe.analysis.halves import compare_halves
+from poe.analysis.meanings import Meanings
 from poe.answers.purposes import count_batches
 from poe.model.objective import Setting
 from poe.model.observations import Observations
 from poe.model.spread import spread_of
+from poe.report.summary import summarise
 from tests.test_cli import run
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
@@ -68,6 +71,17 @@ def test_a_poor_map_is_not_sound_and_has_its_cause_and_remedy(name, cause, remed
     found = verdict_on(name)
     assert found["grade"] != "sound"
     assert [text for text in [found["reason"], *found["cautions"]] if cause in text and remedy in text]
+
+
+def test_either_test_of_structure_alone_makes_a_map_unsound(plane):
+    answers = plane[1]
+    model = poe.OrdinalEmbedding(2, n_init=1, random_state=0, n_jobs=1).fit(answers)
+    findings = investigate(Meanings.find(model, answers, None, None, 1, 0), answers, 0, 1, 0)
+    at_chance = replace(findings, held_out=findings.held_out._replace(accuracy=0.5))
+    failing_its_audit = replace(findings, audit=replace(findings.audit, has_structure=False))
+    assert summarise(findings, [])["verdict"]["grade"] != "unsound"
+    assert summarise(at_chance, [])["verdict"]["grade"] == "unsound"
+    assert summarise(failing_its_audit, [])["verdict"]["grade"] == "unsound"
 
 
 @pytest.mark.slow
