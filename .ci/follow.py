@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 for page in sys.argv[1:]:
-    for language, code in re.findall(r"(?s)```(python|console)\n(.*?)```", Path(page).read_text(encoding="utf-8")):
+    for language, code in re.findall(
+        r"(?s)```(python|console)\n(.*?)```", Path(page).read_text(encoding="utf-8")
+    ):
         interpreter = [sys.executable] if language == "python" else ["bash", "-e"]
         subprocess.run([*interpreter, "-c", code], check=True, stdout=subprocess.DEVNULL)

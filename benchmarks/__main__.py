@@ -58,12 +58,17 @@ BENCHMARKS = {
     "floors": ("floors.floors", True),
 }
 PAGES = {"sdp-and-network": "choosing.md"}
-PAPERS = {"poe-paper": ("poe_paper.reproduce", False), "oenn-paper": ("oenn_paper.reproduce", False)}
+PAPERS = {
+    "poe-paper": ("poe_paper.reproduce", False),
+    "oenn-paper": ("oenn_paper.reproduce", False),
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "names", nargs="*", help=f"among {', '.join(BENCHMARKS | PAPERS)}; by default, all but the papers"
+        "names",
+        nargs="*",
+        help=f"among {', '.join(BENCHMARKS | PAPERS)}; by default, all but the papers",
     )
     parser.add_argument("--quick", action="store_true", help="reproduce a paper at a small size")
     parser.add_argument("--write", action="store_true", help="put the tables into docs/")
@@ -86,4 +91,6 @@ if __name__ == "__main__":
             if harness.record(page, name, f"{text}\n\n*{harness.machine()}.*"):
                 harness.record("benchmarks.md", "versions", harness.versions())
             else:
-                print(f"\nThe manual does not hold the table {name}. Update any figure that it quotes from it.")
+                print(
+                    f"\nThe manual does not hold the table {name}. Update any figure that it quotes from it."
+                )

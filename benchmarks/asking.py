@@ -30,17 +30,26 @@ class Simulated:
 
     def chances(self, rows):
         return self.chance(
-            *(np.linalg.norm(self.points[rows[:, 0]] - self.points[rows[:, side]], axis=1) for side in (1, 2))
+            *(
+                np.linalg.norm(self.points[rows[:, 0]] - self.points[rows[:, side]], axis=1)
+                for side in (1, 2)
+            )
         )
 
     def answer(self, rows):
-        return np.where((self.rng.random(len(rows)) < self.chances(rows))[:, None], rows, rows[:, [0, 2, 1]])
+        return np.where(
+            (self.rng.random(len(rows)) < self.chances(rows))[:, None], rows, rows[:, [0, 2, 1]]
+        )
 
     def at_random(self, count):
         return self.answer(draw(self.rng, len(self.points), count, 3))
 
     def chosen(self, answers, count, model):
-        return self.answer(poe.next_questions(answers, count, model=model, n_jobs=1, random_state=self.rng).to_numpy())
+        return self.answer(
+            poe.next_questions(
+                answers, count, model=model, n_jobs=1, random_state=self.rng
+            ).to_numpy()
+        )
 
     def accuracy(self, model):
         """What it would score on endless random questions."""
@@ -52,7 +61,9 @@ def line(seed):
     """The rater that Salmon's authors fitted to people."""
 
     def chance(left, right):
-        is_right = 0.5 + 0.859 * (expit(17.55 * (np.maximum(left, right) / (left + right) - 0.5)) - 0.5)
+        is_right = 0.5 + 0.859 * (
+            expit(17.55 * (np.maximum(left, right) / (left + right) - 0.5)) - 0.5
+        )
         return np.where(left < right, is_right, 1 - is_right)
 
     return Simulated(np.arange(90.0)[:, None], chance, seed)
@@ -71,10 +82,17 @@ class Materials:
     def __init__(self, looks, seed):
         (train, test), self.rng = studies.held_out("materials"), np.random.default_rng(seed)
         rows = train.quadruplets[:, [0, 1, 3]].repeat(train.weights.astype(int), axis=0)
-        self.left, self.items = pd.DataFrame(self.rng.permutation(rows), columns=COLUMNS), np.arange(len(train.items))
+        self.left, self.items = (
+            pd.DataFrame(self.rng.permutation(rows), columns=COLUMNS),
+            np.arange(len(train.items)),
+        )
         test_rows = pd.Index(train.items).get_indexer(test.items)[test.quadruplets]
         self.test = poe.Comparisons.from_quadruplets(test_rows, weights=test.weights)
-        self.kernels = None if looks is None else {"looks": poe.Kernel(looks.loc[train.items].to_numpy(), "cosine")}
+        self.kernels = (
+            None
+            if looks is None
+            else {"looks": poe.Kernel(looks.loc[train.items].to_numpy(), "cosine")}
+        )
 
     def take(self, questions):
         self.left = self.left.drop(questions.index)
@@ -85,8 +103,12 @@ class Materials:
 
     def chosen(self, answers, count, model):
         # The sides are sorted, so that the choice cannot see the answers.
-        blind = self.left.assign(left=self.left[COLUMNS[1:]].min(axis=1), right=self.left[COLUMNS[1:]].max(axis=1))
-        picked = poe.next_questions(answers, count, candidates=blind, model=model, n_jobs=1, random_state=self.rng)
+        blind = self.left.assign(
+            left=self.left[COLUMNS[1:]].min(axis=1), right=self.left[COLUMNS[1:]].max(axis=1)
+        )
+        picked = poe.next_questions(
+            answers, count, candidates=blind, model=model, n_jobs=1, random_state=self.rng
+        )
         return self.take(self.left.loc[picked.index])
 
     def accuracy(self, model):
@@ -99,12 +121,16 @@ def accuracies(make, is_chosen, budgets, seed):
     rows = world.at_random(min(world.first, budgets[0]))
     while len(found) < len(budgets):
         answers = poe.Comparisons.from_triplets(rows, items=world.items)
-        model = fit(answers, seed, kernels=world.kernels) if is_chosen or len(rows) in budgets else None
+        model = (
+            fit(answers, seed, kernels=world.kernels) if is_chosen or len(rows) in budgets else None
+        )
         if len(rows) in budgets:
             found.append(world.accuracy(model))
         if later := [budget - len(rows) for budget in budgets if budget > len(rows)]:
             more = (
-                world.chosen(answers, min(len(rows) // 3, later[0]), model) if is_chosen else world.at_random(later[0])
+                world.chosen(answers, min(len(rows) // 3, later[0]), model)
+                if is_chosen
+                else world.at_random(later[0])
             )
             rows = np.vstack([rows, more])
     return found
@@ -116,7 +142,9 @@ def _with_errors(found):
 
 
 def _curve(make, is_chosen, budgets, n_seeds):
-    return dict(zip(budgets, _with_errors(over_seeds(accuracies, n_seeds, make, is_chosen, budgets))))
+    return dict(
+        zip(budgets, _with_errors(over_seeds(accuracies, n_seeds, make, is_chosen, budgets)))
+    )
 
 
 def chosen():
@@ -126,12 +154,23 @@ def chosen():
         "60 items in 2 dimensions": (lambda seed: cloud(2, seed), (600, 1000, 2000, 4000), (), 8),
         "60 items in 5 dimensions": (lambda seed: cloud(5, seed), (600, 1000, 2000, 4000), (), 8),
         "materials": (lambda seed: Materials(None, seed), (1000, 2000, 4000), (6000, 10_000), 8),
-        "materials, with its pictures": (lambda seed: Materials(looks, seed), (500, 1000, 1500, 2000), (), 4),
+        "materials, with its pictures": (
+            lambda seed: Materials(looks, seed),
+            (500, 1000, 1500, 2000),
+            (),
+            4,
+        ),
     }
     rows = []
     for name, (make, budgets, further, n_seeds) in runs.items():
-        at_random, by_choice = _curve(make, False, budgets + further, n_seeds), _curve(make, True, budgets, n_seeds)
-        rows += [(name, f"{budget:,}", figure, by_choice.get(budget, "")) for budget, figure in at_random.items()]
+        at_random, by_choice = (
+            _curve(make, False, budgets + further, n_seeds),
+            _curve(make, True, budgets, n_seeds),
+        )
+        rows += [
+            (name, f"{budget:,}", figure, by_choice.get(budget, ""))
+            for budget, figure in at_random.items()
+        ]
     return table(["Study", "Answers", "Random", "Chosen"], rows)
 
 
@@ -139,47 +178,101 @@ def by_salmon(python, budgets, seed):
     """Its ARR sampler asks one question for each anchor, and then refits. The final fit is ours."""
     world = line(seed)
     rows = more = world.at_random(world.first)
-    command = [python, "-W", "ignore", "-P", Path(__file__).with_name("peer_salmon.py"), "90", "2", str(seed)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
+    command = [
+        python,
+        "-W",
+        "ignore",
+        "-P",
+        Path(__file__).with_name("peer_salmon.py"),
+        "90",
+        "2",
+        str(seed),
+    ]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as peer:
         while len(rows) < budgets[-1]:
             print(more.tolist(), file=peer.stdin, flush=True)
             reply = next(text for text in peer.stdout if text.startswith("questions"))
-            rows = np.vstack([rows, more := world.answer(np.array(json.loads(reply.removeprefix("questions"))))])
+            rows = np.vstack(
+                [rows, more := world.answer(np.array(json.loads(reply.removeprefix("questions"))))]
+            )
     return [world.accuracy(fit(rows[:budget], seed)) for budget in budgets]
 
 
 def against_salmon():
-    python, budgets, rows = peer_python(SALMON, "salmon-triplets==1.0.3"), (1000, 2000, 3000, 4000), []
-    for name, job in {"`next_questions`": (accuracies, line, True), "Salmon 1.0.3, ARR": (by_salmon, python)}.items():
+    python, budgets, rows = (
+        peer_python(SALMON, "salmon-triplets==1.0.3"),
+        (1000, 2000, 3000, 4000),
+        [],
+    )
+    for name, job in {
+        "`next_questions`": (accuracies, line, True),
+        "Salmon 1.0.3, ARR": (by_salmon, python),
+    }.items():
         found, seconds = timed(over_seeds, job[0], 2, *job[1:], budgets)
         rows.append((name, *_with_errors(found), f"{seconds:.0f}"))
-    return table(["Sampler", *(f"{budget:,} answers" for budget in budgets), "Seconds for both seeds"], rows)
+    return table(
+        ["Sampler", *(f"{budget:,} answers" for budget in budgets), "Seconds for both seeds"], rows
+    )
 
 
 def forecast_error(study, size, seed):
     """The forecast for three times a sample less the test accuracy of so many, and whether its interval holds."""
     train, test = studies.held_out(study)
     pilot = sample(train, size, seed)
-    curve = poe.learning_curve(fit(pilot, seed), pilot, n_jobs=1, random_state=seed).set_index("n_questions")
-    reached, ahead = fit(sample(train, 3 * size, seed + 1), seed).evaluate(test).accuracy, curve.loc[3 * size]
+    curve = poe.learning_curve(fit(pilot, seed), pilot, n_jobs=1, random_state=seed).set_index(
+        "n_questions"
+    )
+    reached, ahead = (
+        fit(sample(train, 3 * size, seed + 1), seed).evaluate(test).accuracy,
+        curve.loc[3 * size],
+    )
     return ahead.accuracy - reached, ahead.low <= reached <= ahead.high
 
 
 def forecast():
-    rows, sizes = [], {"materials": 30_000, "next": 4500, "most_central": 1800, "aset400": 1900, "things": 33_000}
+    rows, sizes = (
+        [],
+        {
+            "materials": 30_000,
+            "next": 4500,
+            "most_central": 1800,
+            "aset400": 1900,
+            "things": 33_000,
+        },
+    )
     for study, most in sizes.items():
         for size in (most // 3, most):
-            errors, inside = over_seeds(forecast_error, 2 if study == "things" else 4, study, size).T
-            mean = f"{errors.mean():+.3f}" if abs(errors.mean()) <= 0.02 else f"**{errors.mean():+.3f}**"
-            rows.append((study, f"{size:,}", mean, f"{abs(errors).max():.3f}", f"{inside.sum():.0f} of {len(inside)}"))
-    return table(["Study", "Answers in the sample", "Mean error", "Largest", "Inside the interval"], rows)
+            errors, inside = over_seeds(
+                forecast_error, 2 if study == "things" else 4, study, size
+            ).T
+            mean = (
+                f"{errors.mean():+.3f}"
+                if abs(errors.mean()) <= 0.02
+                else f"**{errors.mean():+.3f}**"
+            )
+            rows.append(
+                (
+                    study,
+                    f"{size:,}",
+                    mean,
+                    f"{abs(errors).max():.3f}",
+                    f"{inside.sum():.0f} of {len(inside)}",
+                )
+            )
+    return table(
+        ["Study", "Answers in the sample", "Mean error", "Largest", "Inside the interval"], rows
+    )
 
 
 def _seconds_to_choose(n_items, dimension):
     points = np.random.default_rng(0).normal(size=(n_items, dimension))
     answers = poe.datasets.simulate_answers(points, 50 * n_items, noise=0.3, random_state=0)
     model, of_fit = timed(poe.OrdinalEmbedding(n_init=1, random_state=0).fit, answers)
-    return timed(lambda: poe.next_questions(answers, 1000, model=model, random_state=0), repeats=3)[1], of_fit
+    return timed(lambda: poe.next_questions(answers, 1000, model=model, random_state=0), repeats=3)[
+        1
+    ], of_fit
 
 
 def speed():
@@ -188,5 +281,7 @@ def speed():
         (seconds, of_fit), memory = isolated(_seconds_to_choose, n_items, dimension)
         work = f"1,000 questions for {n_items:,} items in {dimension} dimensions"
         found = f"{seconds:.1f} s, {seconds / of_fit:.1f}× the fit; {memory:.2f} GB"
-        rows.append((work, found, f"under {limit} s beyond the fit; 2 GB", seconds < limit and memory < 2))
+        rows.append(
+            (work, found, f"under {limit} s beyond the fit; 2 GB", seconds < limit and memory < 2)
+        )
     return targets(rows)

@@ -11,10 +11,10 @@ from scipy.special import expit, softmax
 import poe
 from benchmarks.designs import KINDS, draw, simulate
 from benchmarks.harness import table
-from poe.analysis.repeats import find_ceilings
+from poe.compute.geometry import aligned
 from poe.datasets import simulate_answers
-from poe.solvers.geometry import aligned
-from poe.uncertainty.regions import trust
+from poe.study.regions.regions import trust
+from poe.study.trust.repeats import find_ceilings
 
 FIRST_SEED = 1000  # Smaller seeds were used while the methods were designed.
 
@@ -40,17 +40,27 @@ class Design:
         points, kernels = rng.normal(size=(self.n_items, self.dimension)), None
         if self.feature_noise is not None:
             hints = np.hstack(
-                [points + self.feature_noise * rng.normal(size=points.shape), rng.normal(size=(len(points), 4))]
+                [
+                    points + self.feature_noise * rng.normal(size=points.shape),
+                    rng.normal(size=(len(points), 4)),
+                ]
             )
             kernels = {"hints": poe.Kernel(hints, "linear")}
         if self.n_raters:
             differences = {"rater_stretch": self.stretch, "rater_shift": self.shift}
             answers = simulate_answers(
-                points, self.size, noise=self.noise, n_raters=self.n_raters, random_state=rng, **differences
+                points,
+                self.size,
+                noise=self.noise,
+                n_raters=self.n_raters,
+                random_state=rng,
+                **differences,
             )
         else:
             frequencies = np.where(self.is_rare, self.rare, 1.0)
-            answers = simulate(self.kind, points, self.size, self.noise, rng, n_raters=5, frequencies=frequencies)
+            answers = simulate(
+                self.kind, points, self.size, self.noise, rng, n_raters=5, frequencies=frequencies
+            )
         return pd.DataFrame(points), answers, kernels
 
     @property
@@ -61,7 +71,9 @@ class Design:
 UNEVEN = Design(n_items=60, size=4000, rare=0.02)
 DESIGNS = {
     **{
-        f"{dimension} dimension{'s' * (dimension > 1)}, {size:,} answers": Design(dimension, size=size)
+        f"{dimension} dimension{'s' * (dimension > 1)}, {size:,} answers": Design(
+            dimension, size=size
+        )
         for dimension in range(1, 6)
         for size in (200 + 200 * dimension, 4000)
     },
@@ -71,7 +83,10 @@ DESIGNS = {
     "5 raters who are alike": Design(size=4000, n_raters=5),
     **{
         f"{count} raters who {how}": Design(size=4000, n_raters=count, **difference)
-        for how, difference in (("stretch the axes", {"stretch": 0.35}), ("shift the items", {"shift": 0.35}))
+        for how, difference in (
+            ("stretch the axes", {"stretch": 0.35}),
+            ("shift the items", {"shift": 0.35}),
+        )
         for count in (2, 3, 5, 9, 20)
     },
     "5 raters who do both, 5 dimensions": Design(5, size=6000, n_raters=5, stretch=0.3, shift=0.3),
@@ -91,11 +106,15 @@ def over_seeds(job, count, *arguments):
             warnings.simplefilter("ignore")
             return job(*arguments, FIRST_SEED + seed)
 
-    return np.array(joblib.Parallel(-1)(joblib.delayed(quietly)(seed) for seed in range(count)), dtype=float)
+    return np.array(
+        joblib.Parallel(-1)(joblib.delayed(quietly)(seed) for seed in range(count)), dtype=float
+    )
 
 
 def fit(answers, seed, dimension="auto", kernels=None):
-    return poe.OrdinalEmbedding(dimension, n_init=1, n_jobs=1, random_state=seed, kernels=kernels).fit(answers)
+    return poe.OrdinalEmbedding(
+        dimension, n_init=1, n_jobs=1, random_state=seed, kernels=kernels
+    ).fit(answers)
 
 
 def covered(design, seed):
@@ -119,11 +138,20 @@ def regions():
     for name, design in DESIGNS.items():
         inside = over_seeds(covered, 2 if design.n_items > 100 else 12, design)
         groups = (
-            {"": slice(None)} if design.rare == 1 else {": those 12": design.is_rare, ": the other 48": ~design.is_rare}
+            {"": slice(None)}
+            if design.rare == 1
+            else {": those 12": design.is_rare, ": the other 48": ~design.is_rare}
         )
         for label, items in groups.items():
-            rows.append([name + label, *(_share(each, 0.85) for each in inside[:, :, items].mean(axis=(0, 2)))])
-    return table(["Design", "Posterior: regions", "intervals", "Bootstrap: regions", "intervals"], rows)
+            rows.append(
+                [
+                    name + label,
+                    *(_share(each, 0.85) for each in inside[:, :, items].mean(axis=(0, 2))),
+                ]
+            )
+    return table(
+        ["Design", "Posterior: regions", "intervals", "Bootstrap: regions", "intervals"], rows
+    )
 
 
 def newcomers_covered(n_answers, seed):
@@ -142,15 +170,26 @@ def newcomers_covered(n_answers, seed):
     for item in regions.items[60:]:
         found = regions.neighbors(item, 5)
         support += found["support"].tolist()
-        holds += found["item"].isin(((truth[:60] - truth.loc[item]) ** 2).sum(axis=1).nsmallest(5).index).tolist()
+        holds += (
+            found["item"]
+            .isin(((truth[:60] - truth.loc[item]) ** 2).sum(axis=1).nsmallest(5).index)
+            .tolist()
+        )
     return regions.contains(truth)[60:].mean(), np.mean(support), np.mean(holds)
 
 
 def newcomers():
     ways = {"their features": 0, "10 answers each": 10, "50 answers each": 50}
-    found = {name: over_seeds(newcomers_covered, 20, count).mean(axis=0) for name, count in ways.items()}
+    found = {
+        name: over_seeds(newcomers_covered, 20, count).mean(axis=0) for name, count in ways.items()
+    }
     return table(
-        ["New items, placed by", "Regions", "Mean support of five neighbours", "Share that are true"],
+        [
+            "New items, placed by",
+            "Regions",
+            "Mean support of five neighbours",
+            "Share that are true",
+        ],
         [
             (name, _share(inside, 0.85), f"{support:.2f}", f"{holds:.2f}")
             for name, (inside, support, holds) in found.items()
@@ -165,17 +204,30 @@ def ceiling_covered(kind, n_questions, repeats, lapse, seed):
 
     def chances(shown):
         pairs = [(0, 1), (0, 2)] if kind == "two-way" else [(1, 2), (0, 2), (0, 1)]
-        distances = np.array([np.linalg.norm(points[shown[:, a]] - points[shown[:, b]], axis=1) for a, b in pairs]).T
+        distances = np.array(
+            [np.linalg.norm(points[shown[:, a]] - points[shown[:, b]], axis=1) for a, b in pairs]
+        ).T
         return lapse / len(pairs) + (1 - lapse) * softmax(-distances / 0.4, axis=1)
 
     shown = draw(rng, 60, n_questions, 3).repeat(repeats, axis=0)
     choice = (rng.random((len(shown), 1)) > chances(shown).cumsum(axis=1)).sum(axis=1)
     if kind == "two-way":
-        answers = poe.Comparisons.from_triplets(np.where(choice[:, None] == 0, shown, shown[:, [0, 2, 1]]))
+        answers = poe.Comparisons.from_triplets(
+            np.where(choice[:, None] == 0, shown, shown[:, [0, 2, 1]])
+        )
     else:
-        answers = poe.Comparisons.from_odd_one_out(np.take_along_axis(shown, (choice[:, None] + [1, 2, 3]) % 3, axis=1))
-    truth, ceiling = chances(draw(rng, 60, 20_000, 3)).max(axis=1).mean(), find_ceilings(answers).by_kind[kind]
-    return ceiling.low <= truth <= ceiling.high, ceiling.high - ceiling.low, ceiling.estimate - truth
+        answers = poe.Comparisons.from_odd_one_out(
+            np.take_along_axis(shown, (choice[:, None] + [1, 2, 3]) % 3, axis=1)
+        )
+    truth, ceiling = (
+        chances(draw(rng, 60, 20_000, 3)).max(axis=1).mean(),
+        find_ceilings(answers).by_kind[kind],
+    )
+    return (
+        ceiling.low <= truth <= ceiling.high,
+        ceiling.high - ceiling.low,
+        ceiling.estimate - truth,
+    )
 
 
 def ceilings():
@@ -189,7 +241,9 @@ def ceilings():
             (300, 5, 0.1),
             (30, 40, 0),
         ]:
-            inside, width, error = over_seeds(ceiling_covered, 40, kind, n_questions, repeats, lapse).mean(axis=0)
+            inside, width, error = over_seeds(
+                ceiling_covered, 40, kind, n_questions, repeats, lapse
+            ).mean(axis=0)
             name = f"{n_questions:,} {kind} questions, {repeats} answers each" + (
                 f", {lapse:.0%} guesses" if lapse else ""
             )
@@ -200,8 +254,13 @@ def ceilings():
 def accuracy_errors(design, seed):
     """What a default fit reports, against 10,000 fresh answers in which all items are asked alike unless it says."""
     truth, answers, kernels = design.study(seed)
-    model, frequencies = fit(answers, seed, kernels=kernels), np.where(design.is_rare, design.rare, 1.0)
-    like_these = simulate(design.kind, truth.to_numpy(), 10_000, design.noise, seed + 1, frequencies=frequencies)
+    model, frequencies = (
+        fit(answers, seed, kernels=kernels),
+        np.where(design.is_rare, design.rare, 1.0),
+    )
+    like_these = simulate(
+        design.kind, truth.to_numpy(), 10_000, design.noise, seed + 1, frequencies=frequencies
+    )
     even = simulate("triplet", truth.to_numpy(), 10_000, design.noise, seed + 2)
     reported, (fewest, most) = model.validation_.loc[model.n_components_], model.dimension_range_
     error = reported.question_accuracy - model.evaluate(like_these).accuracy
@@ -232,19 +291,35 @@ def accuracies():
     rows = []
     for name, design in designs.items():
         found = over_seeds(accuracy_errors, 60 if design.size <= 300 else 20, design)
-        (error, inside, chosen, within, confidence, right), spread = found.mean(axis=0), found[:, 0].std()
+        (error, inside, chosen, within, confidence, right), spread = (
+            found.mean(axis=0),
+            found[:, 0].std(),
+        )
         dimension = ["", ""] if design.noise > 100 else [f"{chosen:.2f}", f"{within:.2f}"]
         optimism = f"{100 * error:+.1f} ± {100 * spread / len(found) ** 0.5:.1f}"
-        rows.append((name, optimism, _share(inside, 0.9), *dimension, f"{confidence:.2f} ({right:.2f})"))
+        rows.append(
+            (name, optimism, _share(inside, 0.9), *dimension, f"{confidence:.2f} ({right:.2f})")
+        )
     header = ["Optimism, in points", "95% interval covers", "True dimension chosen"]
     header += ["True dimension in the range", "Confidence (how often right)"]
     return table(["Default fit", *header], rows)
 
 
 def noise_has_structure(with_features, seed):
-    kind, (n_items, size) = KINDS[seed % len(KINDS)], [(8, 60), (10, 200), (15, 100), (20, 400)][seed % 4]
-    kernels = {"hints": poe.Kernel(np.random.default_rng(seed).normal(size=(n_items, 6)))} if with_features else None
-    return bool(fit(simulate(kind, np.zeros((n_items, 1)), size, 1, seed), seed, kernels=kernels).has_structure_)
+    kind, (n_items, size) = (
+        KINDS[seed % len(KINDS)],
+        [(8, 60), (10, 200), (15, 100), (20, 400)][seed % 4],
+    )
+    kernels = (
+        {"hints": poe.Kernel(np.random.default_rng(seed).normal(size=(n_items, 6)))}
+        if with_features
+        else None
+    )
+    return bool(
+        fit(
+            simulate(kind, np.zeros((n_items, 1)), size, 1, seed), seed, kernels=kernels
+        ).has_structure_
+    )
 
 
 def careful_study_flags(differ, seed):
@@ -252,15 +327,29 @@ def careful_study_flags(differ, seed):
     rng, points = np.random.default_rng(seed), np.random.default_rng(seed + 1).normal(size=(25, 2))
     common, frames = draw(rng, 25, 30, 3), []
     for rater in range(12):
-        own, shown = points * np.exp(0.35 * differ * rng.normal(size=2)), np.vstack([common, draw(rng, 25, 120, 3)])
-        left, right = (np.linalg.norm(own[shown[:, 0]] - own[shown[:, side]], axis=1) for side in (1, 2))
+        own, shown = (
+            points * np.exp(0.35 * differ * rng.normal(size=2)),
+            np.vstack([common, draw(rng, 25, 120, 3)]),
+        )
+        left, right = (
+            np.linalg.norm(own[shown[:, 0]] - own[shown[:, side]], axis=1) for side in (1, 2)
+        )
         frame = pd.DataFrame(shown, columns=["anchor", "left", "right"])
         frame["response"] = np.where(rng.random(150) < expit((right - left) / 0.4), "left", "right")
         frame = pd.concat(
-            [frame, frame[:4].assign(left=frame["anchor"], response=np.where(rng.random(4) < 0.98, "left", "right"))]
+            [
+                frame,
+                frame[:4].assign(
+                    left=frame["anchor"], response=np.where(rng.random(4) < 0.98, "left", "right")
+                ),
+            ]
         )
-        frames.append(frame.assign(rater=rater, seconds=rng.lognormal(rng.normal(1, 0.3), 0.5, len(frame))))
-    audit = poe.audit(poe.read_comparisons(pd.concat(frames)), n_components=2, n_jobs=1, random_state=seed)
+        frames.append(
+            frame.assign(rater=rater, seconds=rng.lognormal(rng.normal(1, 0.3), 0.5, len(frame)))
+        )
+    audit = poe.audit(
+        poe.read_comparisons(pd.concat(frames)), n_components=2, n_jobs=1, random_state=seed
+    )
     raised = [audit.raters["flags"].str.contains(flag).any() for flag in _RATER_FLAGS]
     return *raised, audit.copies is not None, "fair sample" in audit.ceiling_note
 
@@ -271,7 +360,11 @@ def flagged_for_hard_questions(seed):
     rows = poe.next_questions(first, 750, n_jobs=1, random_state=seed).to_numpy()
     anchor, left, right = truth.to_numpy()[rows.T]
     lead = np.linalg.norm(anchor - right, axis=1) - np.linalg.norm(anchor - left, axis=1)
-    rows = np.where((lead + np.random.default_rng(seed).logistic(0, 0.4, 750) > 0)[:, None], rows, rows[:, [0, 2, 1]])
+    rows = np.where(
+        (lead + np.random.default_rng(seed).logistic(0, 0.4, 750) > 0)[:, None],
+        rows,
+        rows[:, [0, 2, 1]],
+    )
     answers = poe.Comparisons.from_triplets(
         np.vstack([first.quadruplets[:, [0, 1, 3]], rows]), raters=np.arange(1500) // 150
     )
@@ -285,14 +378,23 @@ def flags():
     rows = []
     for name, with_features, count in (("", False, 300), (", with features", True, 60)):
         raised = over_seeds(noise_has_structure, count, with_features).sum()
-        rows.append((f"structure in pure noise of every kind{name}", f"{raised:.0f} of {count}", "1 in 100"))
-    alike, different = (over_seeds(careful_study_flags, 50, differ).sum(axis=0) for differ in (False, True))
+        rows.append(
+            (f"structure in pure noise of every kind{name}", f"{raised:.0f} of {count}", "1 in 100")
+        )
+    alike, different = (
+        over_seeds(careful_study_flags, 50, differ).sum(axis=0) for differ in (False, True)
+    )
     levels = {f"any careful rater: {flag}": "5 in 100" for flag in _RATER_FLAGS}
-    levels |= {"the study repeats itself": "1 in 100", "the repeats are not a fair sample": "2 in 100"}
+    levels |= {
+        "the study repeats itself": "1 in 100",
+        "the repeats are not a fair sample": "2 in 100",
+    }
     for (name, level), one, other in zip(levels.items(), alike, different):
         rows.append((name, f"{one:.0f} of 50; {other:.0f} of 50 if raters differ", level))
     raised = over_seeds(flagged_for_hard_questions, 30).sum()
-    rows.append(("a careful rater who gets only chosen questions", f"{raised:.0f} of 30", "5 in 100"))
+    rows.append(
+        ("a careful rater who gets only chosen questions", f"{raised:.0f} of 30", "5 in 100")
+    )
     return table(["Flag", "Studies with a false alarm", "Stated level"], rows)
 
 

@@ -8,10 +8,10 @@ import poe
 from benchmarks import designs, studies
 from benchmarks.features import check, in_parallel
 from benchmarks.harness import table, timed
-from poe.estimators.recipes import fit_without_warnings
-from poe.model.observers import SHARED
-from poe.selection.evaluation import evaluate
-from poe.selection.fitted_map import FittedMap
+from poe.fitting.evaluation import evaluate
+from poe.fitting.map import Map
+from poe.fitting.recipes import fit_without_warnings
+from poe.likelihood.observers import SHARED
 
 KEEPS = (0, 0.3, 0.5, 0.7, 1)
 
@@ -23,12 +23,17 @@ def nearest_ten(points):
 def _kept(model, clip, answers, held):
     """For each of KEEPS: the accuracy on questions about unseen objects, and the share of neighbours that stay."""
     model.fit(answers[~held[answers.quadruplets].any(axis=1)])
-    test, vectors = answers[held[answers.quadruplets].all(axis=1)], clip.loc[answers.items].to_numpy()
+    test, vectors = (
+        answers[held[answers.quadruplets].all(axis=1)],
+        clip.loc[answers.items].to_numpy(),
+    )
     native, found = nearest_ten(vectors / np.linalg.norm(vectors, axis=1, keepdims=True)), []
     for keep in KEEPS:
         points = model.to_linear(keep)(vectors)
-        stay = np.mean([np.isin(own, theirs).mean() for own, theirs in zip(nearest_ten(points), native)])
-        found.append((evaluate(FittedMap(answers.items, points, SHARED), test).accuracy, stay))
+        stay = np.mean(
+            [np.isin(own, theirs).mean() for own, theirs in zip(nearest_ten(points), native)]
+        )
+        found.append((evaluate(Map(answers.items, points, SHARED), test).accuracy, stay))
     return found
 
 
@@ -37,30 +42,47 @@ def keep():
     quarter, rows = np.random.default_rng(0).permutation(len(answers.items)) % 4, []
     for estimator in (poe.OrdinalEmbedding, poe.MKPOE):
         model = estimator(kernels={"clip": poe.Kernel(clip, "cosine")}, random_state=0, n_jobs=1)
-        accuracy, stay = in_parallel(_kept, [(model, clip, answers, quarter == each) for each in range(4)]).mean(0).T
+        accuracy, stay = (
+            in_parallel(_kept, [(model, clip, answers, quarter == each) for each in range(4)])
+            .mean(0)
+            .T
+        )
         check(f"{estimator.__name__}, accuracy at keep=0.5", accuracy[2], 0.54)
         check(f"{estimator.__name__}, neighbours at keep=0.5", stay[2], 2 / 3)
         rows.append((f"`{estimator.__name__}`, accuracy", *(f"{each:.3f}" for each in accuracy)))
-        rows.append((f"`{estimator.__name__}`, neighbours that stay", *(f"{each:.0%}" for each in stay)))
+        rows.append(
+            (f"`{estimator.__name__}`, neighbours that stay", *(f"{each:.0%}" for each in stay))
+        )
     return table(["`keep`", *KEEPS], rows)
 
 
 def speed():
     rng, rows = np.random.default_rng(0), []
-    vectors, catalogue = rng.normal(size=(1000, 384)), rng.standard_normal((200_000, 384), dtype=np.float32)
+    vectors, catalogue = (
+        rng.normal(size=(1000, 384)),
+        rng.standard_normal((200_000, 384), dtype=np.float32),
+    )
     answers = poe.datasets.simulate_answers(vectors[:, :8], 20_000, noise=0.3, random_state=0)
-    named = pd.DataFrame(catalogue, [f"track{number}" for number in range(len(catalogue))], copy=False)
+    named = pd.DataFrame(
+        catalogue, [f"track{number}" for number in range(len(catalogue))], copy=False
+    )
     for estimator in (poe.MKPOE, poe.OrdinalEmbedding):
         for kind in ("cosine", "linear", "rbf"):
-            model = estimator(kernels={"v": poe.Kernel(pd.DataFrame(vectors), kind)}, random_state=0).fit(answers)
+            model = estimator(
+                kernels={"v": poe.Kernel(pd.DataFrame(vectors), kind)}, random_state=0
+            ).fit(answers)
             weights = rng.normal(size=(384, model.n_components_))
             product = timed(np.matmul, catalogue, weights, repeats=3)[1]
-            plain, by_name = (timed(model.transform, {"v": each}, repeats=3)[1] for each in (catalogue, named))
+            plain, by_name = (
+                timed(model.transform, {"v": each}, repeats=3)[1] for each in (catalogue, named)
+            )
             if kind != "rbf":
                 check(f"{estimator.__name__}, {kind}: 1 / seconds", 1 / max(plain, by_name), 1)
             cells = model.n_components_, f"{plain:.2f}", f"{by_name:.2f}", f"{plain / product:.1f}"
             rows.append((f"`{estimator.__name__}`", kind, *cells))
-    return table(["Model", "Kernel", "Axes", "Seconds", "With names", "Times numpy's product"], rows)
+    return table(
+        ["Model", "Kernel", "Axes", "Seconds", "With names", "Times numpy's product"], rows
+    )
 
 
 def study(n_items, group_size, n_answers, signal, seed):
@@ -71,15 +93,21 @@ def study(n_items, group_size, n_answers, signal, seed):
     features[:, :4] = signal * points + np.sqrt(1 - signal**2) * features[:, :4]
 
     def answered(shown, noise):
-        near, far = (np.linalg.norm(points[shown[:, 0]] - points[shown[:, side]], axis=1) for side in (1, 2))
-        return np.where((near + noise * rng.normal(size=len(shown)) < far)[:, None], shown, shown[:, [0, 2, 1]])
+        near, far = (
+            np.linalg.norm(points[shown[:, 0]] - points[shown[:, side]], axis=1) for side in (1, 2)
+        )
+        return np.where(
+            (near + noise * rng.normal(size=len(shown)) < far)[:, None], shown, shown[:, [0, 2, 1]]
+        )
 
     def drawn(size, count):
         return np.argsort(rng.random((count, size)), axis=1)[:, :3]
 
     starts = np.resize(np.arange(0, n_items, group_size), n_answers)[:, None]
     known = rng.permutation(n_items)[drawn(min(n_items, 300), 3000)]
-    train = poe.Comparisons.from_triplets(answered(starts + drawn(group_size, n_answers), 0.4), items=range(n_items))
+    train = poe.Comparisons.from_triplets(
+        answered(starts + drawn(group_size, n_answers), 0.4), items=range(n_items)
+    )
     return features, train, answered(known, 0), answered(n_items + drawn(300, 3000), 0)
 
 
@@ -105,9 +133,14 @@ def sparse_designs(n_seeds=10):
         ("40 items, 200 answers", 40, 40, 200),
     ]:
         for quality, signal in [("exact", 1.0), ("noisy", 0.8), ("useless", 0.0)]:
-            means = in_parallel(_sparse, [(*design, signal, seed) for seed in range(100, 100 + n_seeds)]).mean(axis=0)
+            means = in_parallel(
+                _sparse, [(*design, signal, seed) for seed in range(100, 100 + n_seeds)]
+            ).mean(axis=0)
             rows.append((name, quality, *(f"{each:.3f}" for each in means)))
-    return table(["Design", "Features", "Known items, without", "with", "Unseen items", "`MKPOE` on those"], rows)
+    return table(
+        ["Design", "Features", "Known items, without", "with", "Unseen items", "`MKPOE` on those"],
+        rows,
+    )
 
 
 def _verdicts(kind, signal, seed):
@@ -115,8 +148,13 @@ def _verdicts(kind, signal, seed):
     rng = np.random.default_rng(seed)
     points = rng.normal(size=(60, 3))
     answers = designs.simulate(kind, points, 1500, 0.3, seed, frequencies=rng.lognormal(0, 0.7, 60))
-    kernels = {name: poe.Kernel(signal * points + 0.7 * rng.normal(size=points.shape), "linear") for name in "abc"}
-    conclusion = poe.compare_kernels(poe.MKPOE(kernels, beta=0.05), answers, n_jobs=1).attrs["conclusion"]
+    kernels = {
+        name: poe.Kernel(signal * points + 0.7 * rng.normal(size=points.shape), "linear")
+        for name in "abc"
+    }
+    conclusion = poe.compare_kernels(poe.MKPOE(kernels, beta=0.05), answers, n_jobs=1).attrs[
+        "conclusion"
+    ]
     return [" is best" in each for each in conclusion.split("After")], [
         "no kernel clearly" not in each for each in conclusion.split("After")
     ]
@@ -126,8 +164,14 @@ def false_winners(n_seeds=100):
     rows = []
     for kind, name in [("triplet", "triplets"), ("odd", "odd one out")]:
         equal, useless = (
-            in_parallel(_verdicts, [(kind, signal, seed) for seed in range(n_seeds)]).mean(0) for signal in (1, 0)
+            in_parallel(_verdicts, [(kind, signal, seed) for seed in range(n_seeds)]).mean(0)
+            for signal in (1, 0)
         )
         rows.append((name, *(f"{each:.0%}" for each in (*equal[0], *useless[1]))))
-    header = ["One of three equals is called best: before learning", "after", "Noise beats chance: before", "after"]
+    header = [
+        "One of three equals is called best: before learning",
+        "after",
+        "Noise beats chance: before",
+        "after",
+    ]
     return table(["Questions", *header], rows)

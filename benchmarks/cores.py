@@ -49,7 +49,9 @@ def watching_chunks():
 
 def triplets(n_items, answers_each):
     points = np.random.default_rng(0).normal(size=(n_items, 5))
-    answers = poe.datasets.simulate_answers(points, answers_each * n_items, noise=0.2, random_state=1)
+    answers = poe.datasets.simulate_answers(
+        points, answers_each * n_items, noise=0.2, random_state=1
+    )
     return answers.quadruplets.take([0, 1, 3], axis=1)
 
 
@@ -65,11 +67,18 @@ def cores():
         for _ in range(2):
             with watching_chunks() as shares:
                 alone = model.set_params(n_jobs=1).fit(study).embedding_
-            runs.append((shares.total, timed(model.set_params(n_jobs=2).fit, study)[1], shares.share))
+            runs.append(
+                (shares.total, timed(model.set_params(n_jobs=2).fit, study)[1], shares.share)
+            )
             assert np.array_equal(model.embedding_, alone)
         one, two, share = np.mean(runs, axis=0)
         if one / two < LEAST_SPEED_UP or share < LEAST_SHARE:
-            print(f"Missed: {work}, whose marks are {LEAST_SPEED_UP}× and {LEAST_SHARE:.0%}.", file=sys.stderr)
+            print(
+                f"Missed: {work}, whose marks are {LEAST_SPEED_UP}× and {LEAST_SHARE:.0%}.",
+                file=sys.stderr,
+            )
         name = f"{work}, {n_items:,} items with {answers_each} noisy triplets each"
         rows.append((name, f"{one:.1f} s", f"{two:.1f} s", f"{one / two:.2f}×", f"{share:.0%}"))
-    return table(["Simulated", "One core", "Two cores", "Speed-up", "Time in work that splits 16 ways"], rows)
+    return table(
+        ["Simulated", "One core", "Two cores", "Speed-up", "Time in work that splits 16 ways"], rows
+    )

@@ -15,7 +15,9 @@ def draw(rng, n_items, size, width, frequencies=1.0):
     return shown if np.isscalar(frequencies) else rng.permuted(shown, axis=1)
 
 
-def simulate(kind, points, size, noise, seed, power=1.0, n_raters=3, frequencies=1.0, repeats=1, **details):
+def simulate(
+    kind, points, size, noise, seed, power=1.0, n_raters=3, frequencies=1.0, repeats=1, **details
+):
     """Each pair's distance is raised to ``power``, and seen through Gumbel noise. Points that coincide give guesses.
 
     Each of ``size`` questions is answered ``repeats`` times.
@@ -37,12 +39,16 @@ def simulate(kind, points, size, noise, seed, power=1.0, n_raters=3, frequencies
         latent = distance(*pairs.T) + noise * rng.logistic(size=len(pairs))
         ratings = np.digitize(latent, np.quantile(latent, [0.1, 0.3, 0.45, 0.7, 0.9])) + 10 * raters
         return Comparisons.from_ratings(pairs, ratings, higher_is_closer=False, raters=raters)
-    shown = draw(rng, n_items, size, 3 if kind in ("triplet", "ties", "odd", "central") else 6, frequencies)
+    shown = draw(
+        rng, n_items, size, 3 if kind in ("triplet", "ties", "odd", "central") else 6, frequencies
+    )
     shown = shown.repeat(repeats, axis=0)
     if kind in ("odd", "central"):
         opposite = seen(shown[:, [1, 0, 0]], shown[:, [2, 2, 1]], -1 if kind == "odd" else 1)
         shown = np.take_along_axis(shown, np.argsort(-opposite, axis=1), axis=1)
-        return (Comparisons.from_odd_one_out if kind == "odd" else Comparisons.from_most_central)(shown, **details)
+        return (Comparisons.from_odd_one_out if kind == "odd" else Comparisons.from_most_central)(
+            shown, **details
+        )
     anchors, felt = shown[:, 0], seen(shown[:, :1], shown[:, 1:])
     ordered = np.take_along_axis(shown[:, 1:], np.argsort(felt, axis=1), axis=1)
     gaps = np.diff(np.sort(felt, axis=1), axis=1)
@@ -52,8 +58,12 @@ def simulate(kind, points, size, noise, seed, power=1.0, n_raters=3, frequencies
         responses = np.sign(felt[:, 1] - felt[:, 0]) * (gaps[:, 0] > 2 * noise)
         return Comparisons.from_responses(shown, responses.astype(int), **details)
     if kind in ("choice", "grid"):
-        return Comparisons.from_choices(anchors, shown[:, 1:], ordered[:, : 1 if kind == "choice" else 2], **details)
+        return Comparisons.from_choices(
+            anchors, shown[:, 1:], ordered[:, : 1 if kind == "choice" else 2], **details
+        )
     if kind == "ranking":
         return Comparisons.from_rankings(anchors, ordered[:, :3], shown[:, 1:], **details)
-    rankings = [np.split(row, np.flatnonzero(gap > noise / 2) + 1) for row, gap in zip(ordered, gaps)]
+    rankings = [
+        np.split(row, np.flatnonzero(gap > noise / 2) + 1) for row, gap in zip(ordered, gaps)
+    ]
     return Comparisons.from_rankings(anchors, rankings, **details)

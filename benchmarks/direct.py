@@ -7,7 +7,7 @@ import numpy as np
 import poe
 from benchmarks import studies
 from benchmarks.harness import Cblearn, table, targets, timed
-from poe.solvers.geometry import accuracy
+from poe.compute.geometry import accuracy
 
 DIMENSIONS = (1, 2, 3, 5, 8, 12, 16, 24)
 LOSSES = {"SOE": {"n_init": 1}, "STE": {}, "TSTE": {}, "CKL": {}, "GNMDS": {}}
@@ -23,13 +23,19 @@ class PeerSearch:
 
     def __init__(self, peer, answers):
         self.peer, self.found = peer, {}
-        self.train, self.validation = next(poe.AnswerKFold(5, random_state=0).split_answers(answers))
+        self.train, self.validation = next(
+            poe.AnswerKFold(5, random_state=0).split_answers(answers)
+        )
 
     def settings(self, loss, dimension, backend):
         """The search is capped at one start and a few steps. "uncapped" is scipy with cblearn's own limits."""
         if backend == "uncapped":
             return {"n_components": dimension, "backend": "scipy"}
-        return LOSSES.get(loss, {}) | {"n_components": dimension, "backend": backend, "max_iter": MOST_STEPS}
+        return LOSSES.get(loss, {}) | {
+            "n_components": dimension,
+            "backend": backend,
+            "max_iter": MOST_STEPS,
+        }
 
     def error_of(self, choice):
         if choice not in self.found:
@@ -52,7 +58,11 @@ class PeerSearch:
         for loss in sorted(LOSSES, key=lambda loss: self.error_of((loss, 5, "scipy")))[:2]:
             self.best_dimension(loss, "scipy", DIMENSIONS.index(5))
         loss, dimension, _ = min(self.found, key=self.error_of)
-        for choice in ((loss, dimension, "uncapped"), (loss, dimension, "torch"), ("LORE", 16, "torch")):
+        for choice in (
+            (loss, dimension, "uncapped"),
+            (loss, dimension, "torch"),
+            ("LORE", 16, "torch"),
+        ):
             self.error_of(choice)
         return min(self.found, key=self.error_of)
 
@@ -65,7 +75,13 @@ def by_cblearn(study):
         choice, lore = search.best(), ("LORE", 16, "torch")
         fits = {each: peer.fit(each[0], train, **search.settings(*each)) for each in {choice, lore}}
     searching = sum(seconds for _, seconds in search.found.values())
-    return choice, 1 - error(fits[choice][0], test), 1 - error(fits[lore][0], test), searching, fits[choice][1]
+    return (
+        choice,
+        1 - error(fits[choice][0], test),
+        1 - error(fits[lore][0], test),
+        searching,
+        fits[choice][1],
+    )
 
 
 def held_out_accuracy():
@@ -84,8 +100,19 @@ def held_out_accuracy():
         choices = model.n_components_, f"{loss}, {dimension}, {backend}"
         rows.append((study, *(f"{score:.3f}" for score in scores[-1]), whole, *choices, *times))
     rows.append(("mean", *(f"{score:.3f}" for score in np.mean(scores, axis=0)), *[""] * 5))
-    header = ["Study", "Ours, by row", "cblearn's choice, by row", "Its LORE, by row", "Ours, by question (chance)"]
-    header += ["Our dimension", "Its loss, dimension, back end", "Our seconds", "Its seconds: search + fit"]
+    header = [
+        "Study",
+        "Ours, by row",
+        "cblearn's choice, by row",
+        "Its LORE, by row",
+        "Ours, by question (chance)",
+    ]
+    header += [
+        "Our dimension",
+        "Its loss, dimension, back end",
+        "Our seconds",
+        "Its seconds: search + fit",
+    ]
     return table(header, rows)
 
 
@@ -105,21 +132,44 @@ def speed():
             points, seconds = peer.fit("SOE", train, n_components=2, n_init=1, backend=backend)
             peers[backend] = seconds, error(points, test)
     rows = [
-        (f"cblearn's SOE with {backend}, dimension given", f"{seconds:.0f} s, test error {wrong:.3f}", "", True)
+        (
+            f"cblearn's SOE with {backend}, dimension given",
+            f"{seconds:.0f} s, test error {wrong:.3f}",
+            "",
+            True,
+        )
         for backend, (seconds, wrong) in peers.items()
     ]
-    (their_time, their_error), soe = min(peers.values()), poe.OrdinalEmbedding(2, "soe", n_init=1, random_state=0)
+    (their_time, their_error), soe = (
+        min(peers.values()),
+        poe.OrdinalEmbedding(2, "soe", n_init=1, random_state=0),
+    )
     for work, model, mark in (
         ("Ours, everything automatic", poe.OrdinalEmbedding(random_state=0), 300),
         ('Ours with `loss="soe"`, dimension given', soe, 500),
     ):
         seconds, wrong = ours(model, 10_000, 5)
         found = f"{seconds:.2f} s, test error {wrong:.3f}: {their_time / seconds:,.0f}×"
-        rows.append((work, found, f"{mark}×, no worse", their_time > mark * seconds and wrong <= their_error))
+        rows.append(
+            (
+                work,
+                found,
+                f"{mark}×, no worse",
+                their_time > mark * seconds and wrong <= their_error,
+            )
+        )
     large, wrong = ours(soe, 100_000, 3)
     found = f"{large:.1f} s, test error {wrong:.3f}"
     return targets(
-        [*rows, ('Ours with `loss="soe"`, 100,000 items', found, "0.035; 20×", wrong <= 0.035 and large < 20 * seconds)]
+        [
+            *rows,
+            (
+                'Ours with `loss="soe"`, 100,000 items',
+                found,
+                "0.035; 20×",
+                wrong <= 0.035 and large < 20 * seconds,
+            ),
+        ]
     )
 
 
@@ -134,5 +184,7 @@ def sizes():
             for seed, size in ((1, 20 * n_items), (2, 100_000))
         )
         model, seconds = timed(poe.OrdinalEmbedding(random_state=0).fit, train)
-        rows.append((f"{n_items:,}", f"{model.score(test):.3f}", model.n_components_, f"{seconds:.1f}"))
+        rows.append(
+            (f"{n_items:,}", f"{model.score(test):.3f}", model.n_components_, f"{seconds:.1f}")
+        )
     return table(["Items", "Accuracy on fresh answers", "Dimension", "Seconds"], rows)

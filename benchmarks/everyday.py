@@ -67,7 +67,14 @@ def everyday():
                 cold_time < 60 and "Compiling" in cold,
             )
         )
-        rows.append(("`demo`, later runs", f"{warm_time:.0f} s", "compiles nothing", "Compiling" not in warm))
+        rows.append(
+            (
+                "`demo`, later runs",
+                f"{warm_time:.0f} s",
+                "compiles nothing",
+                "Compiling" not in warm,
+            )
+        )
     return targets(rows)
 
 
@@ -76,8 +83,12 @@ def stress():
     results = {}
     for n_items, n_answers in [(1854, 254_608), (18_540, 2_546_080)]:
         with tempfile.TemporaryDirectory() as name:
-            answers, features, out = (Path(name, file) for file in ("answers.csv", "features.csv", "out"))
-            points = pd.DataFrame(np.random.default_rng(0).normal(size=(n_items, 3))).rename_axis("item")
+            answers, features, out = (
+                Path(name, file) for file in ("answers.csv", "features.csv", "out")
+            )
+            points = pd.DataFrame(np.random.default_rng(0).normal(size=(n_items, 3))).rename_axis(
+                "item"
+            )
             points.to_csv(features)
             poe.datasets.simulate_answers(
                 points, n_answers, noise=0.5, n_raters=n_items // 2, random_state=0
@@ -112,8 +123,11 @@ def stress():
                 ],
                 "`transform`": ["transform", out, *view],
             }.items():
-                results.setdefault(label, []).append("{:.0f} s, {:.1f} GB".format(*isolated(in_process, *words)))
+                results.setdefault(label, []).append(
+                    "{:.0f} s, {:.1f} GB".format(*isolated(in_process, *words))
+                )
                 print(label, results[label], file=sys.stderr)
     return table(
-        ["Command", "1,854 items, 254,608 rows", "Ten times that"], [(label, *both) for label, both in results.items()]
+        ["Command", "1,854 items, 254,608 rows", "Ten times that"],
+        [(label, *both) for label, both in results.items()],
     )

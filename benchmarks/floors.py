@@ -10,10 +10,10 @@ import poe
 from benchmarks import studies
 from benchmarks.harness import table, timed
 from benchmarks.mkpoe import problem_of
-from poe.model.objective import Setting
-from poe.model.observations import Observations
-from poe.solvers.convex import low_rank
-from poe.solvers.direct import stochastic
+from poe.direct import stochastic
+from poe.likelihood.objective import Setting
+from poe.likelihood.observations import Observations
+from poe.sdp import low_rank
 from poe_graphs import cycles
 
 
@@ -21,7 +21,10 @@ def floors():
     rng = np.random.default_rng(0)
     torch.set_num_threads(1)
     with threadpool_limits(1):
-        matrix, cached = rng.random((1000, 1000), dtype=np.float32), rng.random(10_000, dtype=np.float32)
+        matrix, cached = (
+            rng.random((1000, 1000), dtype=np.float32),
+            rng.random(10_000, dtype=np.float32),
+        )
         per_flop = timed(np.matmul, matrix, matrix, repeats=5)[1] / 2e9
         places = rng.integers(len(cached), size=100_000)
         per_load = timed(cached.take, places, repeats=50)[1] / len(places)
@@ -40,7 +43,9 @@ def floors():
 
         answers, kernels, folds = studies.artists()
         train = answers[next(folds.split(answers))[0]]
-        problem = problem_of(poe.MKPOE(kernels, combine="separate", loss="hinge", random_state=0).fit(train), train)
+        problem = problem_of(
+            poe.MKPOE(kernels, combine="separate", loss="hinge", random_state=0).fit(train), train
+        )
         (solution, report), seconds = timed(low_rank.solve, problem, 1e-3, 20_000, repeats=3)
         flops = sum(
             (4 * factor.size + 12 * len(problem.pairs)) * block.shape[1]
@@ -82,9 +87,20 @@ def floors():
 
         poe.OENN(2, max_iter=1).fit(train[:99])
         with mock.patch("poe.compute.torch_device.quickest_precision", return_value=torch.float32):
-            seconds = poe.OENN(2, device="cpu", alpha=0, width=200, max_iter=40).fit(train).solve_report_.seconds
+            seconds = (
+                poe.OENN(2, device="cpu", alpha=0, width=200, max_iter=40)
+                .fit(train)
+                .solve_report_.seconds
+            )
         floor = 40 * 10_000 * 16 * 200**2 * per_flop
-        rows.append(("Forty OENN steps in float32, 10,000 items", seconds, floor, "its layers' matrix products"))
+        rows.append(
+            (
+                "Forty OENN steps in float32, 10,000 items",
+                seconds,
+                floor,
+                "its layers' matrix products",
+            )
+        )
     cells = [
         (work, f"{1000 * seconds:,.1f}", f"{1000 * floor:,.1f}", f"{seconds / floor:.1f}×", why)
         for work, seconds, floor, why in rows

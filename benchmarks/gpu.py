@@ -27,17 +27,35 @@ class Row(NamedTuple):
 
 def checks(on_cuda):
     everywhere = gpu_checks.CHECKS | gpu_solver_checks.CHECKS
-    return everywhere | gpu_checks.CUDA_CHECKS | gpu_solver_checks.CUDA_CHECKS if on_cuda else everywhere
+    return (
+        everywhere | gpu_checks.CUDA_CHECKS | gpu_solver_checks.CUDA_CHECKS
+        if on_cuda
+        else everywhere
+    )
 
 
 def run(device, n_items):
     """One failure stops nothing else."""
-    works = [(name, partial(check, device)) for name, check in checks(device.type == "cuda").items()]
+    works = [
+        (name, partial(check, device)) for name, check in checks(device.type == "cuda").items()
+    ]
     for target in gpu_targets.TARGETS:
         name = f"{target.work}, {gpu_targets.size_of(target, n_items):,} items"
-        works.append((name, partial(gpu_targets.measure, target, TorchDevice(device).name, hardware(device), n_items)))
+        works.append(
+            (
+                name,
+                partial(
+                    gpu_targets.measure, target, TorchDevice(device).name, hardware(device), n_items
+                ),
+            )
+        )
     if gpu_targets.has_pymde():
-        works.append((f"PyMDE, the dimension given, {n_items:,} items", partial(gpu_targets.pymde, device, n_items)))
+        works.append(
+            (
+                f"PyMDE, the dimension given, {n_items:,} items",
+                partial(gpu_targets.pymde, device, n_items),
+            )
+        )
     rows = []
     for name, work in works:
         try:
@@ -54,14 +72,18 @@ def hardware(device):
 
 
 def format_rows(rows, device):
-    cells = [(row.work, row.measured if row.passed else f"**failed**: {row.measured}") for row in rows]
+    cells = [
+        (row.work, row.measured if row.passed else f"**failed**: {row.measured}") for row in rows
+    ]
     setting = f"{hardware(device)}, torch {torch.__version__}, numpy {np.__version__}."
     return f"{harness.table(['Work', 'Measured'], cells)}\n\n{setting}"
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__)
-    parser.add_argument("--device", default="cuda", help="cuda, cuda:1 and so on, or torch-cpu; by default, cuda")
+    parser.add_argument(
+        "--device", default="cuda", help="cuda, cuda:1 and so on, or torch-cpu; by default, cuda"
+    )
     sizes = f"by default, {gpu_targets.FULL_SIZE:,} on a GPU and {CPU_SIZE} on the CPU"
     parser.add_argument("--items", type=int, help=sizes)
     given = parser.parse_args(arguments)
@@ -70,10 +92,15 @@ def main(arguments=None):
     try:
         device = working_device(given.device)
     except ValueError as error:
-        print(f"Nothing was run: {error}\nTo run the same code without a GPU, add --device torch-cpu.", file=sys.stderr)
+        print(
+            f"Nothing was run: {error}\nTo run the same code without a GPU, add --device torch-cpu.",
+            file=sys.stderr,
+        )
         return 2
     with warnings.catch_warnings(action="ignore"):
-        rows = run(device, given.items or (CPU_SIZE if device.type == "cpu" else gpu_targets.FULL_SIZE))
+        rows = run(
+            device, given.items or (CPU_SIZE if device.type == "cpu" else gpu_targets.FULL_SIZE)
+        )
     print(format_rows(rows, device))
     if failed := [row.work for row in rows if not row.passed]:
         print(f"Failed: {'; '.join(failed)}.", file=sys.stderr)

@@ -11,9 +11,9 @@ import torch
 
 from poe.compute import torch_device
 from poe.compute.devices import CPU
-from poe.solvers import network
-from poe.solvers.network_design import NetworkDesign, draw_codes
-from poe.solvers.network_weights import Network
+from poe.oenn import training as network
+from poe.oenn.design import NetworkDesign, draw_codes
+from poe.oenn.network import Network
 
 
 def simulate(points, n_answers, seed):
@@ -26,7 +26,10 @@ def simulate(points, n_answers, seed):
 
 
 def holds(points, rows):
-    near, far = (np.square(points[rows[:, first]] - points[rows[:, first + 1]]).sum(axis=1) for first in (0, 2))
+    near, far = (
+        np.square(points[rows[:, first]] - points[rows[:, first + 1]]).sum(axis=1)
+        for first in (0, 2)
+    )
     return near < far
 
 
@@ -37,7 +40,9 @@ def error(points, rows):
 def unit_square(n_items):
     """The OENN paper's task: uniform points, and 2 n log2 n answers. Also answers to test on."""
     points = np.random.default_rng(0).random((n_items, 2))
-    return simulate(points, int(2 * n_items * np.log2(n_items)), seed=1), simulate(points, 100_000, seed=2)
+    return simulate(points, int(2 * n_items * np.log2(n_items)), seed=1), simulate(
+        points, 100_000, seed=2
+    )
 
 
 def rows_on(device):
@@ -47,7 +52,9 @@ def rows_on(device):
 
 def fit(rows, n_items, device, *, codes="random", callback=None, **settings):
     """The points and the report of ``poe.OENN(2, alpha=0, random_state=0)``."""
-    design = NetworkDesign.choose(n_items, inputs=codes, optimizer=settings.get("optimizer", "muon"))
+    design = NetworkDesign.choose(
+        n_items, inputs=codes, optimizer=settings.get("optimizer", "muon")
+    )
     rng = np.random.default_rng(0)
     inputs = draw_codes(codes, n_items, design.n_inputs, int(rng.integers(2**63)))
     return network.train(
@@ -68,7 +75,9 @@ def small_training(device, inputs="random", batch_size=200, **settings):
     codes = rng.standard_normal((200, 4))
     start = Network.at_random(design.layer_sizes(), rng, with_linear_path=design.has_features)
     rows = simulate(codes, 2000, seed=1)
-    given = network.Settings(stiffness=np.full((2000, 2), 0.025), rows_on=rows_on(device), **settings)
+    given = network.Settings(
+        stiffness=np.full((2000, 2), 0.025), rows_on=rows_on(device), **settings
+    )
     return network.Training(start, design, codes, rows, np.ones(2000), given, device, rng)
 
 
@@ -79,7 +88,12 @@ def learns_two_moons(device, **settings):
     train, test = simulate(truth, 5000, seed=1), simulate(truth, 100_000, seed=2)
     points, report = fit(train, 100, device, **settings)
     fitted, fresh = error(points, train), error(points, test)
-    passed = fitted < 0.03 and fresh < 0.04 and report.status == "converged" and device.type in report.solver
+    passed = (
+        fitted < 0.03
+        and fresh < 0.04
+        and report.status == "converged"
+        and device.type in report.solver
+    )
     return f"training error {fitted:.3f}, test error {fresh:.3f}", passed
 
 
@@ -95,7 +109,9 @@ def leaves_global_state(device):
     def state():
         return {
             "CPU generator": torch.get_rng_state().tolist(),
-            "GPU generator": torch.cuda.get_rng_state(device).tolist() if device.type == "cuda" else None,
+            "GPU generator": torch.cuda.get_rng_state(device).tolist()
+            if device.type == "cuda"
+            else None,
             "deterministic mode": torch.get_deterministic_debug_mode(),
             "matrix precision": torch.get_float32_matmul_precision(),
         }
@@ -153,7 +169,10 @@ def memory_is_within_the_estimate(device, n_items=50_000):
 
 
 def out_of_memory_is_recognised(device):
-    free, total = torch_device.free_gpu_memory(device), torch.cuda.get_device_properties(device).total_memory
+    free, total = (
+        torch_device.free_gpu_memory(device),
+        torch.cuda.get_device_properties(device).total_memory,
+    )
     try:
         torch.empty(100 * total, dtype=torch.uint8, device=device)
     except RuntimeError as failure:

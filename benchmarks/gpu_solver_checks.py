@@ -52,13 +52,17 @@ def small_study(n_items=N_ITEMS, answers_each=10):
     rng = np.random.default_rng(0)
     points = rng.normal(size=(n_items, 3))
     features = points @ rng.normal(size=(3, 40)) + rng.normal(size=(n_items, 40))
-    answers = poe.datasets.simulate_answers(points, answers_each * n_items, noise=0.2, random_state=0)
+    answers = poe.datasets.simulate_answers(
+        points, answers_each * n_items, noise=0.2, random_state=0
+    )
     return answers, {"vectors": poe.Kernel(features.astype(np.float32), "linear")}
 
 
 def estimator(method, kernels, device):
     if method == "direct":
-        return poe.OrdinalEmbedding(3, alpha=0.3, n_init=1, noise_power=1, random_state=0, device=device)
+        return poe.OrdinalEmbedding(
+            3, alpha=0.3, n_init=1, noise_power=1, random_state=0, device=device
+        )
     if method == "soft POE":
         return poe.POE(beta=0.1, tol=1e-2, device=device)
     return poe.MKPOE(kernels, beta=0.01, device=device)
@@ -68,23 +72,34 @@ def fit_matches_the_cpu(device, method):
     """A bound from either must also hold for the other's objective."""
     answers, kernels = small_study() if method == "soft POE" else small_study(300, 40)
     own, again, cpu = (
-        estimator(method, kernels, name).fit(answers) for name in [TorchDevice(device).name] * 2 + ["cpu"]
+        estimator(method, kernels, name).fit(answers)
+        for name in [TorchDevice(device).name] * 2 + ["cpu"]
     )
     ours, theirs = own.solve_report_, cpu.solve_report_
-    apart, is_repeated = abs(ours.objective / theirs.objective - 1), np.array_equal(own.embedding_, again.embedding_)
+    apart, is_repeated = (
+        abs(ours.objective / theirs.objective - 1),
+        np.array_equal(own.embedding_, again.embedding_),
+    )
     is_sound = ours.bound is None or (ours.status == "optimal" and ours.bound <= theirs.objective)
     found = f"objectives {apart:.1e} apart; {'the same' if is_repeated else 'another'} map on a second run"
-    return found, apart < 1e-3 and is_repeated and is_sound and TorchDevice(device).name in ours.solver
+    return found, apart < 1e-3 and is_repeated and is_sound and TorchDevice(
+        device
+    ).name in ours.solver
 
 
 def memory_is_within_the_estimate(device, method):
     (answers, kernels), estimates = small_study(100_000, 20), []
     torch.cuda.reset_peak_memory_stats(device)
     held = torch.cuda.memory_allocated(device)
-    with mock.patch.object(TorchDevice, "require_memory", lambda _, size, *words: estimates.append(size)):
+    with mock.patch.object(
+        TorchDevice, "require_memory", lambda _, size, *words: estimates.append(size)
+    ):
         estimator(method, kernels, str(device)).fit(answers)
     peak = torch.cuda.max_memory_allocated(device) - held
-    return f"{peak / 1e9:.2f} GB, which is {peak / max(estimates):.0%} of the estimate", peak <= max(estimates)
+    return (
+        f"{peak / 1e9:.2f} GB, which is {peak / max(estimates):.0%} of the estimate",
+        peak <= max(estimates),
+    )
 
 
 def running_out_of_memory_is_one_error(device):
@@ -106,7 +121,11 @@ CHECKS = {
     "The pair operator, with a hub": partial(operator_matches_the_loops, design="hub"),
     "The pair operator, with repeated pairs": partial(operator_matches_the_loops, design="repeats"),
     "The pair operator, in a very wide map": partial(operator_matches_the_loops, design="wide"),
-} | {f"A small fit beside the CPU's: {each}": partial(fit_matches_the_cpu, method=each) for each in _METHODS}
+} | {
+    f"A small fit beside the CPU's: {each}": partial(fit_matches_the_cpu, method=each)
+    for each in _METHODS
+}
 CUDA_CHECKS = {
-    f"Peak GPU memory, 100,000 items: {each}": partial(memory_is_within_the_estimate, method=each) for each in _METHODS
+    f"Peak GPU memory, 100,000 items: {each}": partial(memory_is_within_the_estimate, method=each)
+    for each in _METHODS
 } | {"A solve that runs out of memory": running_out_of_memory_is_one_error}

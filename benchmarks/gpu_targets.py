@@ -31,7 +31,9 @@ class Target(NamedTuple):
 
     def is_in_time(self, hardware, n_items, seconds):
         """Other hardware and other sizes have no time limit."""
-        return seconds <= self.seconds or MARK_GPU not in hardware or n_items != self.share * FULL_SIZE
+        return (
+            seconds <= self.seconds or MARK_GPU not in hardware or n_items != self.share * FULL_SIZE
+        )
 
 
 @cache
@@ -42,7 +44,9 @@ def noisy(n_items):
 
     def answered(count, seed):
         rows = gpu_checks.simulate(points, count, seed)
-        near, far = (np.linalg.norm(points[rows[:, 0]] - points[rows[:, end]], axis=1) for end in (1, 3))
+        near, far = (
+            np.linalg.norm(points[rows[:, 0]] - points[rows[:, end]], axis=1) for end in (1, 3)
+        )
         is_kept = near * rng.lognormal(0, 0.1 * 2**0.5, count) < far
         return np.where(is_kept[:, None], rows, rows[:, [2, 3, 0, 1]])
 
@@ -60,14 +64,18 @@ def unit_square(n_items):
 
 
 def direct_with_settings(_, device):
-    return poe.OrdinalEmbedding(DIMENSION, alpha=0.04, n_init=1, noise_power=1, random_state=0, device=device)
+    return poe.OrdinalEmbedding(
+        DIMENSION, alpha=0.04, n_init=1, noise_power=1, random_state=0, device=device
+    )
 
 
 def mkpoe(study, device):
     rng, n_items = np.random.default_rng(0), len(study.points)
     features = rng.standard_normal((n_items, 384), dtype=np.float32)
     features += (study.points - 0.5) @ rng.standard_normal((DIMENSION, 384), dtype=np.float32)
-    return poe.MKPOE({"vectors": poe.Kernel(features, "cosine")}, beta=max(0.001, 100 / n_items), device=device)
+    return poe.MKPOE(
+        {"vectors": poe.Kernel(features, "cosine")}, beta=max(0.001, 100 / n_items), device=device
+    )
 
 
 def plain_network(_, device):
@@ -75,13 +83,30 @@ def plain_network(_, device):
 
 
 TARGETS = [
-    Target("The default fit", 10, noisy, lambda _, name: poe.OrdinalEmbedding(random_state=0, device=name), 0.83),
+    Target(
+        "The default fit",
+        10,
+        noisy,
+        lambda _, name: poe.OrdinalEmbedding(random_state=0, device=name),
+        0.83,
+    ),
     Target("The direct fit, settings given", 3, noisy, direct_with_settings, 0.83),
     Target(
-        "Soft POE, one beta, to a proved 1e-3", 10, fewer_noisy, lambda _, name: poe.POE(beta=0.11, device=name), 0.7
+        "Soft POE, one beta, to a proved 1e-3",
+        10,
+        fewer_noisy,
+        lambda _, name: poe.POE(beta=0.11, device=name),
+        0.7,
     ),
     Target("MK-POE, 384 features, one beta", 5, fewer_noisy, mkpoe, 0.8),
-    Target("OENN with its search, noisy", 6, noisy, lambda _, name: poe.OENN(device=name, random_state=0), 0.8, 0.1),
+    Target(
+        "OENN with its search, noisy",
+        6,
+        noisy,
+        lambda _, name: poe.OENN(device=name, random_state=0),
+        0.8,
+        0.1,
+    ),
     Target("OENN, `alpha=0`", 1.5, unit_square, plain_network, 0.95, 0.1),
     Target("OENN, `alpha=0`", 60, unit_square, plain_network, 0.95),
 ]
@@ -102,7 +127,9 @@ def measure(target, device, hardware, full_size):
     mark = f" (target {target.seconds:g} s on an {MARK_GPU})" if full_size == FULL_SIZE else ""
     found = f"{seconds:.1f} s{mark}, test accuracy {accuracy:.3f}{proof}"
     is_accurate = accuracy >= (target.least_accuracy if full_size == FULL_SIZE else 0.6)
-    return found, is_accurate and report.status != "stopped" and target.is_in_time(hardware, n_items, seconds)
+    return found, is_accurate and report.status != "stopped" and target.is_in_time(
+        hardware, n_items, seconds
+    )
 
 
 def size_of(target, full_size):
@@ -118,7 +145,15 @@ def pymde(device, n_items):
     import pymde
 
     study, runs = noisy(n_items), []
-    for sharpness, n_steps in [(3, 5), (2, 30), (2, 60), (3, 30), (3, 60), (5, 60), (3, 120)]:  # The first warms up.
+    for sharpness, n_steps in [
+        (3, 5),
+        (2, 30),
+        (2, 60),
+        (3, 30),
+        (3, 60),
+        (5, 60),
+        (3, 120),
+    ]:  # The first warms up.
         start = time.perf_counter()
         rows = torch.tensor(study.triplets, device=device).long()
         edges = torch.cat([rows[:, [0, 1]], rows[:, [0, 2]]])

@@ -16,7 +16,11 @@ def pipeline(answers):
 
 def in_networkx(answers):
     """The paper's method: add the answers in random order, skipping each that closes a cycle."""
-    rows, graph, refused = answers.quadruplets.repeat(answers.weights.astype(int), axis=0), nx.DiGraph(), set()
+    rows, graph, refused = (
+        answers.quadruplets.repeat(answers.weights.astype(int), axis=0),
+        nx.DiGraph(),
+        set(),
+    )
     for i, j, k, l in np.random.default_rng(0).permutation(rows).tolist():
         edge = closer, farther = (min(i, j), max(i, j)), (min(k, l), max(k, l))
         if not graph.has_edge(*edge) and edge not in refused:
@@ -38,8 +42,13 @@ def at_scale(n_items, local):
             np.arange(n_items).repeat(30),
             np.argsort(rng.random((30 * n_items, 10)), axis=1)[:, :2].T + 1,
         )
-        right = (distances[anchor, first] < distances[anchor, second]) ^ (rng.random(len(anchor)) < 0.1)
-        closer, farther = near[anchor, np.where(right, first, second)], near[anchor, np.where(right, second, first)]
+        right = (distances[anchor, first] < distances[anchor, second]) ^ (
+            rng.random(len(anchor)) < 0.1
+        )
+        closer, farther = (
+            near[anchor, np.where(right, first, second)],
+            near[anchor, np.where(right, second, first)],
+        )
         answers = poe.Comparisons.from_triplets(np.column_stack([anchor, closer, farther]))
     else:
         answers = poe.datasets.simulate_answers(points, 30 * n_items, noise=0.05, random_state=0)
@@ -54,9 +63,18 @@ def graph():
         ("exports/music_triplets.mat", "exact", 105),
     ]:
         whole = studies.read(file).graph()
-        ours, papers = (whole.break_cycles(each, random_state=0).cycle_report for each in (method, "random"))
+        ours, papers = (
+            whole.break_cycles(each, random_state=0).cycle_report for each in (method, "random")
+        )
         found = f"{ours.dropped:,.0f}{', proved least' * ours.proved} (the paper's method: {papers.dropped:,.0f})"
-        rows.append((f"Answers dropped by `{method}`, {file}", found, f"at most {most:,}", ours.dropped <= most))
+        rows.append(
+            (
+                f"Answers dropped by `{method}`, {file}",
+                found,
+                f"at most {most:,}",
+                ours.dropped <= most,
+            )
+        )
     materials = studies.read("materials/train.csv")
     ours, theirs = timed(pipeline, materials, repeats=5)[1], timed(in_networkx, materials)[1]
     rows.append(
@@ -68,7 +86,10 @@ def graph():
         )
     )
     for local in (False, True):
-        (tenth, _), (whole, memory) = isolated(at_scale, 10_000, local), isolated(at_scale, 100_000, local)
+        (tenth, _), (whole, memory) = (
+            isolated(at_scale, 10_000, local),
+            isolated(at_scale, 100_000, local),
+        )
         design = "near-neighbour" if local else "random"
         work = f"Cycles, reduction and diameter, 100,000 items and 3 million {design} triplets"
         rows.append(
@@ -109,6 +130,11 @@ def closed_form():
                 "1e-7; all",
                 difference < 1e-7 and ours.margins_met_ == 1,
             ),
-            ("10,000 items, 10 components", f"{seconds:.1f} s, {memory:.2f} GB", "under 1 GB", memory < 1),
+            (
+                "10,000 items, 10 components",
+                f"{seconds:.1f} s, {memory:.2f} GB",
+                "under 1 GB",
+                memory < 1,
+            ),
         ]
     )

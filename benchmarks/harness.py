@@ -50,7 +50,9 @@ def peer_python(folder, *packages):
     """The interpreter of a peer's own environment, which is made on first use."""
     if not (python := folder / "bin/python").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", *packages, "torch==2.13.0"], check=True)
+        subprocess.run(
+            [python, "-m", "pip", "install", "-q", *packages, "torch==2.13.0"], check=True
+        )
     return python
 
 
@@ -75,8 +77,15 @@ class Cblearn:
         """Coordinates, and the seconds of the fit alone."""
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "job.npz")
-            np.savez(file, triplets=train.quadruplets[:, [0, 1, 3]].repeat(train.weights.astype(int), axis=0))
-            print(repr((str(file), method, len(train.items), settings)), file=self.process.stdin, flush=True)
+            np.savez(
+                file,
+                triplets=train.quadruplets[:, [0, 1, 3]].repeat(train.weights.astype(int), axis=0),
+            )
+            print(
+                repr((str(file), method, len(train.items), settings)),
+                file=self.process.stdin,
+                flush=True,
+            )
             next(line for line in self.process.stdout if line == "fitted\n")
             with np.load(file) as result:
                 return result["points"], float(result["seconds"])
@@ -86,13 +95,21 @@ def release_python():
     """The interpreter of an environment that holds the last release, beside the same libraries."""
     if not (python := RELEASE / "bin/python").exists():
         subprocess.run([sys.executable, "-m", "venv", RELEASE], check=True)
-        install = ["install", "-q", f"git+{ROOT.as_uri()}@{RELEASED}", "-c", ROOT / "requirements-dev.txt"]
+        install = [
+            "install",
+            "-q",
+            f"git+{ROOT.as_uri()}@{RELEASED}",
+            "-c",
+            ROOT / "requirements-dev.txt",
+        ]
         subprocess.run([python, "-m", "pip", *install, "torch"], check=True)
     return python
 
 
 def table(header, rows):
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows])
+    return "\n".join(
+        f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows]
+    )
 
 
 def targets(rows):
@@ -105,7 +122,11 @@ def targets(rows):
 
 
 def machine():
-    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) if sys.platform == "linux" else None
+    cpu = (
+        re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+        if sys.platform == "linux"
+        else None
+    )
     return f"{cpu[1] if cpu else platform.processor()}, {os.cpu_count()} cores"
 
 
@@ -129,6 +150,8 @@ def versions():
 def record(page, name, text):
     """Replace what stands between a page's markers for this table. Return whether the page has them."""
     path, marked = ROOT / "docs" / page, rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)"
-    content, count = re.subn(marked, lambda found: f"{found[1]}{text}\n{found[2]}", path.read_text(encoding="utf-8"))
+    content, count = re.subn(
+        marked, lambda found: f"{found[1]}{text}\n{found[2]}", path.read_text(encoding="utf-8")
+    )
     path.write_text(content, encoding="utf-8")
     return count > 0

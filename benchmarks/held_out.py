@@ -8,7 +8,7 @@ import poe
 from benchmarks.designs import simulate
 from benchmarks.harness import table
 from poe.datasets import simulate_answers
-from poe.selection import held_out
+from poe.fitting import held_out
 
 # By name: the kind of question, the items, their dimension, the different questions, and the raters who answer each.
 SHARED = {
@@ -23,7 +23,9 @@ def reported_and_fresh(design, seed, noise=0.3):
     """The held-out accuracy that a default fit reports, its standard error, and the accuracy on fresh questions."""
     kind, n_items, dimension, size, n_raters = design
     points = np.random.default_rng(seed).normal(size=(n_items, dimension))
-    model = poe.OrdinalEmbedding(random_state=seed).fit(simulate(kind, points, size, noise, seed, repeats=n_raters))
+    model = poe.OrdinalEmbedding(random_state=seed).fit(
+        simulate(kind, points, size, noise, seed, repeats=n_raters)
+    )
     reported = model.validation_.loc[model.n_components_]
     fresh = model.evaluate(simulate(kind, points, 20_000, noise, seed + 1000))
     return reported.question_accuracy, reported.question_standard_error, fresh.accuracy
@@ -32,11 +34,23 @@ def reported_and_fresh(design, seed, noise=0.3):
 def shared_questions(n_studies=24):
     rows = []
     for name, design in SHARED.items():
-        reported, error, fresh = np.transpose([reported_and_fresh(design, seed) for seed in range(n_studies)])
+        reported, error, fresh = np.transpose(
+            [reported_and_fresh(design, seed) for seed in range(n_studies)]
+        )
         gaps = reported - fresh
         figures = f"{reported.mean():.3f}", f"{fresh.mean():.3f}", f"{gaps.mean():+.3f}"
         rows.append((name, *figures, f"{gaps.std(ddof=1):.3f}", f"{error.mean():.3f}"))
-    return table(["Design", "Reported", "On fresh questions", "Gap", "Its spread", "Reported standard error"], rows)
+    return table(
+        [
+            "Design",
+            "Reported",
+            "On fresh questions",
+            "Gap",
+            "Its spread",
+            "Reported standard error",
+        ],
+        rows,
+    )
 
 
 def choices(seed):
@@ -45,7 +59,10 @@ def choices(seed):
 
     def record(name, points, answers, is_right, power=1.0, **settings):
         model = poe.OrdinalEmbedding(random_state=seed, **settings).fit(answers)
-        found[name] = is_right(model), model.score(simulate("triplet", points, 10_000, 0.3, seed + 1000, power))
+        found[name] = (
+            is_right(model),
+            model.score(simulate("triplet", points, 10_000, 0.3, seed + 1000, power)),
+        )
 
     line, power = rng.normal(size=(30, 1)), (0.5, 1.0, 2.0)[seed % 3]
     answers = simulate("triplet", line, (600, 6000)[seed % 2], 0.3, seed, power)
@@ -53,16 +70,37 @@ def choices(seed):
     for dimension, n_items, size in [(2, 25, 500), (3, 40, 1500), (6, 60, 5000)]:
         points = rng.normal(size=(n_items, dimension)) * 0.85 ** np.arange(dimension)
         answers = simulate("triplet", points, size, 0.3, seed)
-        record(f"{dimension} dimensions", points, answers, lambda model, true=dimension: model.n_components_ == true)
+        record(
+            f"{dimension} dimensions",
+            points,
+            answers,
+            lambda model, true=dimension: model.n_components_ == true,
+        )
     points = rng.normal(size=(30, 2))
     for name, stretch in [("raters who are alike", 0.0), ("raters who differ", 0.3)]:
-        answers = simulate_answers(points, 2500, noise=0.3, n_raters=10, rater_stretch=stretch, random_state=seed)
-        record(name, points, answers, lambda model, on=stretch > 0: model.with_raters_ == on, raters="weights")
+        answers = simulate_answers(
+            points, 2500, noise=0.3, n_raters=10, rater_stretch=stretch, random_state=seed
+        )
+        record(
+            name,
+            points,
+            answers,
+            lambda model, on=stretch > 0: model.with_raters_ == on,
+            raters="weights",
+        )
     points = rng.normal(size=(60, 3))
     answers = simulate("triplet", points, 700, 0.3, seed)
     for name, signal in [("useless features", 0.0), ("noisy features", 1.0)]:
-        kernels = {"features": poe.Kernel(signal * points + 0.7 * rng.normal(size=points.shape), "linear")}
-        record(name, points, answers, lambda model, on=signal > 0: model.with_prior_ == on, kernels=kernels)
+        kernels = {
+            "features": poe.Kernel(signal * points + 0.7 * rng.normal(size=points.shape), "linear")
+        }
+        record(
+            name,
+            points,
+            answers,
+            lambda model, on=signal > 0: model.with_prior_ == on,
+            kernels=kernels,
+        )
     return found
 
 
@@ -74,5 +112,8 @@ def threshold(n_studies=20, values=(0.5, 1.0, 1.5, 2.0, 3.0)):
             studies = [choices(seed) for seed in range(n_studies)]
         means = {name: np.mean([study[name] for study in studies], axis=0) for name in studies[0]}
         columns.append(means | {"mean": np.mean(list(means.values()), axis=0)})
-    rows = [(name, *(f"{each[name][0]:.0%}; {each[name][1]:.3f}" for each in columns)) for name in columns[0]]
+    rows = [
+        (name, *(f"{each[name][0]:.0%}; {each[name][1]:.3f}" for each in columns))
+        for name in columns[0]
+    ]
     return table(["Standard errors", *(f"{value:g}" for value in values)], rows)

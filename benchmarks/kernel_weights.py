@@ -13,8 +13,8 @@ import poe
 from benchmarks import designs, studies
 from benchmarks.features import check, in_parallel
 from benchmarks.harness import isolated, table, timed
-from poe.estimators.recipes import fit_without_warnings
-from poe.solvers.geometry import accuracy
+from poe.compute.geometry import accuracy
+from poe.fitting.recipes import fit_without_warnings
 
 UNSEEN_ARTISTS, SECONDS, GIGABYTES = 0.812, 25, 1.5  # Pass marks.
 
@@ -33,18 +33,26 @@ def real_studies():
     """By name: the kernels, and the splits by item."""
     answers, kernels, folds = studies.artists()
     colours = ("red", "green", "blue", "grey", "pixels")
-    of_materials = {name: poe.Kernel(poe.read_features(studies.DATA / f"materials/{name}.csv")) for name in colours}
+    of_materials = {
+        name: poe.Kernel(poe.read_features(studies.DATA / f"materials/{name}.csv"))
+        for name in colours
+    }
     train, test, of_aloi = studies.aloi(10_000)
     return {
         "aset400": (kernels, list(folds.split_answers(answers))),
-        "materials": (of_materials, list(poe.ItemKFold(5).split_answers(studies.read("materials/train.csv")))),
+        "materials": (
+            of_materials,
+            list(poe.ItemKFold(5).split_answers(studies.read("materials/train.csv"))),
+        ),
         "ALOI": (of_aloi, [(train, test)]),
     }
 
 
 def _on_unseen_items(model, train, test):
     model, seconds = timed(fit_without_warnings, model, train)
-    on_junk = sum(weight for name, weight in model.kernel_weights_.items() if name.startswith("junk"))
+    on_junk = sum(
+        weight for name, weight in model.kernel_weights_.items() if name.startswith("junk")
+    )
     return model.score(test), on_junk, seconds
 
 
@@ -54,7 +62,9 @@ def junk():
         "the papers' problem": lambda kernels: poe.MKPOE(
             kernels, combine="separate", loss="hinge", random_state=0, n_jobs=1
         ),
-        "`OrdinalEmbedding`": lambda kernels: poe.OrdinalEmbedding(kernels=kernels, random_state=0, n_jobs=1),
+        "`OrdinalEmbedding`": lambda kernels: poe.OrdinalEmbedding(
+            kernels=kernels, random_state=0, n_jobs=1
+        ),
         "`OENN`": lambda kernels: poe.OENN(kernels=kernels, random_state=0, n_jobs=1),
     }
     rows = []
@@ -62,13 +72,36 @@ def junk():
         with_junk = kernels | junk_for(next(iter(kernels.values())).items)
         for name, make in models.items():
             clean, spoilt = (
-                in_parallel(_on_unseen_items, [(make(each), *split) for split in splits]).mean(axis=0)
+                in_parallel(_on_unseen_items, [(make(each), *split) for split in splits]).mean(
+                    axis=0
+                )
                 for each in (kernels, with_junk)
             )
             if (study, name) == ("aset400", "`MKPOE`"):
-                check("unseen artists, with or without junk", min(clean[0], spoilt[0]), UNSEEN_ARTISTS)
-            rows.append((study, name, f"{clean[0]:.3f}", f"{spoilt[0]:.3f}", f"{spoilt[1]:.0%}", f"{clean[2]:.1f}"))
-    return table(["Study", "Model", "Unseen items", "With three junk kernels", "Weight on junk", "Seconds a fit"], rows)
+                check(
+                    "unseen artists, with or without junk", min(clean[0], spoilt[0]), UNSEEN_ARTISTS
+                )
+            rows.append(
+                (
+                    study,
+                    name,
+                    f"{clean[0]:.3f}",
+                    f"{spoilt[0]:.3f}",
+                    f"{spoilt[1]:.0%}",
+                    f"{clean[2]:.1f}",
+                )
+            )
+    return table(
+        [
+            "Study",
+            "Model",
+            "Unseen items",
+            "With three junk kernels",
+            "Weight on junk",
+            "Seconds a fit",
+        ],
+        rows,
+    )
 
 
 class Design(NamedTuple):
@@ -103,23 +136,33 @@ def simulated_study(design, seed):
     kernels = {}
     for name, own, other, blur in zip("ab", halves, halves[::-1], design.blur):
         features = np.hstack([own, design.overlap * other]) if design.overlap else own
-        kernels[name] = poe.Kernel(features + blur * rng.normal(size=features.shape), design.kind, standardize=False)
+        kernels[name] = poe.Kernel(
+            features + blur * rng.normal(size=features.shape), design.kind, standardize=False
+        )
     kernels["junk"] = poe.Kernel(rng.normal(size=(design.n_items, 10)))
     if design.question == "apart":
         return kernels, answered(points, np.arange(design.n_items).reshape(-1, 3), 0.4, rng)
     frequencies = rng.lognormal(0, design.unevenness, design.n_items)
-    return kernels, designs.simulate(design.question, points, design.n_answers, 0.3, seed, frequencies=frequencies)
+    return kernels, designs.simulate(
+        design.question, points, design.n_answers, 0.3, seed, frequencies=frequencies
+    )
 
 
 def answered(points, shown, noise, rng):
-    near, far = (np.linalg.norm(points[shown[:, 0]] - points[shown[:, side]], axis=1) for side in (1, 2))
-    return np.where((near + noise * rng.normal(size=len(shown)) < far)[:, None], shown, shown[:, [0, 2, 1]])
+    near, far = (
+        np.linalg.norm(points[shown[:, 0]] - points[shown[:, side]], axis=1) for side in (1, 2)
+    )
+    return np.where(
+        (near + noise * rng.normal(size=len(shown)) < far)[:, None], shown, shown[:, [0, 2, 1]]
+    )
 
 
 def importance_in(design, seed):
     """The first kernel's row of the table, the junk's weight, and whether one kernel was said to matter more."""
     found = poe.kernel_importance(*simulated_study(design, seed), n_jobs=1)
-    has_winner = found.attrs["conclusion"].startswith(("The kernel a matters", "The kernel b matters"))
+    has_winner = found.attrs["conclusion"].startswith(
+        ("The kernel a matters", "The kernel b matters")
+    )
     return *found.loc["a"], found["weight"]["junk"], has_winner
 
 
@@ -133,9 +176,19 @@ def coverage_of(design, n_seeds):
 
 
 def coverage(n_seeds=200):
-    rows = [(name, *(f"{share:.1%}" for share in coverage_of(each, n_seeds))) for name, each in DESIGNS.items()]
+    rows = [
+        (name, *(f"{share:.1%}" for share in coverage_of(each, n_seeds)))
+        for name, each in DESIGNS.items()
+    ]
     return table(
-        ["Simulated study", "Weight is covered", "Gain is covered", "Junk gets weight", "One matters more"], rows
+        [
+            "Simulated study",
+            "Weight is covered",
+            "Gain is covered",
+            "Junk gets weight",
+            "One matters more",
+        ],
+        rows,
     )
 
 
@@ -153,10 +206,14 @@ def many_vectors(spectrum):
 def _ours(spectrum):
     vectors, train, test = many_vectors(spectrum)
     small = np.arange(300).reshape(-1, 3)
-    poe.MKPOE({"vectors": poe.Kernel(vectors[:300], "cosine")}, random_state=0).fit(small)  # Compiles the loops.
+    poe.MKPOE({"vectors": poe.Kernel(vectors[:300], "cosine")}, random_state=0).fit(
+        small
+    )  # Compiles the loops.
     with threadpool_limits(1), tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
-        model = poe.MKPOE({"vectors": poe.Kernel(vectors, "cosine")}, random_state=0, n_jobs=1).fit(train)
+        model = poe.MKPOE({"vectors": poe.Kernel(vectors, "cosine")}, random_state=0, n_jobs=1).fit(
+            train
+        )
         seconds = time.perf_counter() - began
         model.save(path := Path(folder, "model.poe"))
         return seconds, model.score(test), path.stat().st_size / 1e6
@@ -197,9 +254,31 @@ def vectors():
         (seconds, score, size), memory = isolated(_ours, spectrum)
         check(f"{spectrum} spectrum, seconds to spare", SECONDS - seconds, 0)
         check(f"{spectrum} spectrum, gigabytes to spare", GIGABYTES - memory, 0)
-        tried = [isolated(_adapter, spectrum, dimension, rate) for dimension in (16, 32) for rate in (3e-3, 1e-2, 3e-2)]
+        tried = [
+            isolated(_adapter, spectrum, dimension, rate)
+            for dimension in (16, 32)
+            for rate in (3e-3, 1e-2, 3e-2)
+        ]
         (their_seconds, their_score), their_memory = max(tried, key=lambda each: each[0][1])
         ratio = f"{seconds / their_seconds:.0f}×"
-        rows.append((spectrum, "`MKPOE`", f"{score:.3f}", f"{seconds:.0f} ({ratio})", f"{memory:.1f}", f"{size:.0f}"))
-        rows.append((spectrum, "adapter", f"{their_score:.3f}", f"{their_seconds:.1f}", f"{their_memory:.1f}", ""))
+        rows.append(
+            (
+                spectrum,
+                "`MKPOE`",
+                f"{score:.3f}",
+                f"{seconds:.0f} ({ratio})",
+                f"{memory:.1f}",
+                f"{size:.0f}",
+            )
+        )
+        rows.append(
+            (
+                spectrum,
+                "adapter",
+                f"{their_score:.3f}",
+                f"{their_seconds:.1f}",
+                f"{their_memory:.1f}",
+                "",
+            )
+        )
     return table(["Spectrum", "Method", "Test accuracy", "Seconds", "Peak GB", "Saved MB"], rows)

@@ -17,9 +17,15 @@ def planted(similarity, seed, n_items=80, n_axes=5, size=10_000):
     truth[np.arange(n_items), rng.integers(n_axes, size=n_items)] += rng.gamma(3, 0.4, n_items)
     shown = draw(rng, n_items, size, 3)
     one, other = truth[shown[:, [1, 0, 0]]], truth[shown[:, [2, 2, 1]]]
-    scores = np.sum(one * other, axis=2) if similarity == "dot" else -3 * np.linalg.norm(one - other, axis=2)
+    scores = (
+        np.sum(one * other, axis=2)
+        if similarity == "dot"
+        else -3 * np.linalg.norm(one - other, axis=2)
+    )
     odd = np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
-    return truth, poe.Comparisons.from_odd_one_out(np.take_along_axis(shown, (odd[:, None] + [1, 2, 3]) % 3, axis=1))
+    return truth, poe.Comparisons.from_odd_one_out(
+        np.take_along_axis(shown, (odd[:, None] + [1, 2, 3]) % 3, axis=1)
+    )
 
 
 def matched_correlations(truth, axes):
@@ -31,7 +37,11 @@ def matched_correlations(truth, axes):
 def recovered(similarity, seed):
     truth, answers = planted(similarity, seed)
     model = poe.SparseEmbedding(random_state=seed, n_jobs=1).fit(answers)
-    return model.similarity_ == similarity, model.n_components_, matched_correlations(truth, model.embedding_).min()
+    return (
+        model.similarity_ == similarity,
+        model.n_components_,
+        matched_correlations(truth, model.embedding_).min(),
+    )
 
 
 def sparse():
@@ -39,8 +49,13 @@ def sparse():
     models = []
     for seed in range(3):
         model, seconds = timed(poe.SparseEmbedding(random_state=seed).fit, train)
-        empty, result = np.mean(model.embedding_ < 0.1 * model.embedding_.max(axis=0)), model.evaluate(test)
-        rows.append((seed, f"{result.accuracy:.4f}", model.n_components_, f"{empty:.0%}", f"{seconds:.0f}"))
+        empty, result = (
+            np.mean(model.embedding_ < 0.1 * model.embedding_.max(axis=0)),
+            model.evaluate(test),
+        )
+        rows.append(
+            (seed, f"{result.accuracy:.4f}", model.n_components_, f"{empty:.0%}", f"{seconds:.0f}")
+        )
         models.append(model)
     axes = [
         (axis, f"{models[0].reproducibility_[axis]:.2f}", ", ".join(names))
@@ -62,7 +77,12 @@ def sparse():
             table(["THINGS, seed", "Accuracy", "Axes", "Values near zero", "Seconds"], rows),
             table(["Axis of seed 0", "Reproducibility", "Top items"], axes),
             table(
-                ["True similarity, on five planted axes", "Right similarity chosen", "Axes found", "Worst correlation"],
+                [
+                    "True similarity, on five planted axes",
+                    "Right similarity chosen",
+                    "Axes found",
+                    "Worst correlation",
+                ],
                 simulated,
             ),
         ]
@@ -72,12 +92,16 @@ def sparse():
 def scale_covered(kind, n_repeats, length, seed):
     """Whether the intervals of the scale, the standard scale and sigma hold the truth, and whether the test rejects."""
     truth = length * np.linspace(0, 1, 11) ** 2
-    answers = poe.datasets.simulate_scaling(truth, kind=kind, n_repeats=n_repeats, random_state=seed)
+    answers = poe.datasets.simulate_scaling(
+        truth, kind=kind, n_repeats=n_repeats, random_state=seed
+    )
     model = poe.DifferenceScale(n_replicates=400, random_state=0).fit(answers)
     found, (low, high) = model.intervals_, model.sigma_interval_
     return (
         ((found["low"] <= truth) & (truth <= found["high"]))[1:].mean(),
-        ((found["standard_low"] <= truth / length) & (truth / length <= found["standard_high"]))[1:-1].mean(),
+        ((found["standard_low"] <= truth / length) & (truth / length <= found["standard_high"]))[
+            1:-1
+        ].mean(),
         low <= 1 / length <= high,
         model.fit_p_value_ <= 0.05,
     )
@@ -85,7 +109,16 @@ def scale_covered(kind, n_repeats, length, seed):
 
 def scaling():
     rows = []
-    for kind, n_repeats, length in [("triads", 1, 6), ("triads", 1, 10), ("triads", 3, 6), ("quadruples", 1, 6)]:
+    for kind, n_repeats, length in [
+        ("triads", 1, 6),
+        ("triads", 1, 10),
+        ("triads", 3, 6),
+        ("quadruples", 1, 6),
+    ]:
         found = over_seeds(scale_covered, 200, kind, n_repeats, length).mean(axis=0)
-        rows.append((f"{kind} × {n_repeats}, sigma {1 / length:.2f}", *(f"{share:.2f}" for share in found)))
-    return table(["Design", "95% intervals: scale", "standard scale", "sigma", "Test rejects at 5%"], rows)
+        rows.append(
+            (f"{kind} × {n_repeats}, sigma {1 / length:.2f}", *(f"{share:.2f}" for share in found))
+        )
+    return table(
+        ["Design", "95% intervals: scale", "standard scale", "sigma", "Test rejects at 5%"], rows
+    )

@@ -12,8 +12,8 @@ from benchmarks import studies
 from benchmarks.harness import isolated, table, targets, timed
 from poe.answers.coverage import compact
 from poe.compute.devices import CPU
-from poe.estimators.views import Views
-from poe.solvers.convex import conic, diagonal, low_rank
+from poe.fitting.placing.views import Views
+from poe.sdp import conic, diagonal, low_rank
 
 SCS_SECONDS = 180
 
@@ -24,10 +24,15 @@ def artists():
         name: poe.Kernel(poe.read_features(studies.DATA / f"materials/{name}.csv"))
         for name in ("red", "green", "blue", "grey", "pixels")
     }
-    tasks = [(kernels, answers, folds), (materials, studies.read("materials/train.csv"), poe.ItemKFold(5))]
+    tasks = [
+        (kernels, answers, folds),
+        (materials, studies.read("materials/train.csv"), poe.ItemKFold(5)),
+    ]
     scores = {
         clean: [
-            cross_val_score(poe.MKPOE(each, clean=clean, random_state=0), rows, cv=cv, n_jobs=2).mean()
+            cross_val_score(
+                poe.MKPOE(each, clean=clean, random_state=0), rows, cv=cv, n_jobs=2
+            ).mean()
             for each, rows, cv in tasks
         ]
         for clean in (False, True)
@@ -43,13 +48,17 @@ def artists():
             )
         ]
     )
-    rows = [(f"`clean={clean}`", *(f"{score:.3f}" for score in both)) for clean, both in scores.items()]
+    rows = [
+        (f"`clean={clean}`", *(f"{score:.3f}" for score in both)) for clean, both in scores.items()
+    ]
     return f"{first}\n\n{table(['Accuracy for unseen items', 'aset400', 'materials'], rows)}"
 
 
 def problem_of(model, answers):
     """The arrays that a fitted model solved, so that each solver is timed on the solve alone."""
-    problem = model._problem(Views(model.kernels), compact(answers), np.random.default_rng(0), CPU)[1]
+    problem = model._problem(Views(model.kernels), compact(answers), np.random.default_rng(0), CPU)[
+        1
+    ]
     return replace(problem, beta=model.beta_)
 
 
@@ -68,7 +77,9 @@ def speed():
     train, rows = answers[next(folds.split(answers))[0]], []
     for objective in ("margin", "variance"):
         problem = problem_of(
-            poe.MKPOE(kernels, objective, clean=True, combine="separate", loss="hinge", random_state=0).fit(train),
+            poe.MKPOE(
+                kernels, objective, clean=True, combine="separate", loss="hinge", random_state=0
+            ).fit(train),
             train,
         )
         (_, ours), our_time = timed(low_rank.solve, problem, 1e-3, 20_000, repeats=3)
@@ -77,22 +88,32 @@ def speed():
             (_, theirs), their_time = timed(
                 conic.solve_soft, problem, "scs", tolerance, {"time_limit_secs": SCS_SECONDS}
             )
-            if (close := abs(theirs.objective / ours.bound - 1) <= 1e-3) or their_time > SCS_SECONDS:
+            if (
+                close := abs(theirs.objective / ours.bound - 1) <= 1e-3
+            ) or their_time > SCS_SECONDS:
                 break
         peer = (
             f"SCS {their_time:.0f} s: "
             if close
             else f"SCS stopped at {their_time:.0f} s, {abs(theirs.objective / ours.bound - 1):.0e} away: over "
         )
-        work = f"One aset400 fold, `{objective}`, {len(problem.edges):,} constraints, to a gap of 1e-3"
+        work = (
+            f"One aset400 fold, `{objective}`, {len(problem.edges):,} constraints, to a gap of 1e-3"
+        )
         ratio = int(their_time / our_time)
         rows.append((work, f"{our_time:.2f} s; {peer}{ratio}×", "20×, then 50×", ratio >= 20))
 
     train, test, kernels = studies.aloi(10_000)
     rng, names = np.random.default_rng(0), kernels["view1"].items
-    kernels |= {f"noise{n}": poe.Kernel(pd.DataFrame(rng.normal(size=(len(names), 20)), names)) for n in (1, 2)}
+    kernels |= {
+        f"noise{n}": poe.Kernel(pd.DataFrame(rng.normal(size=(len(names), 20)), names))
+        for n in (1, 2)
+    }
     model = poe.MKPOE(kernels, diagonal=True, random_state=0).fit(train)
-    accuracy, noise = model.score(test), model.kernel_weights_["noise1"] + model.kernel_weights_["noise2"]
+    accuracy, noise = (
+        model.score(test),
+        model.kernel_weights_["noise1"] + model.kernel_weights_["noise2"],
+    )
     problem = problem_of(model, train)
     ((_, ours), our_time), (optimum, their_time) = (
         timed(diagonal.solve, problem, 0.0, 1000, repeats=3),
@@ -134,13 +155,19 @@ def on_simulated():
         "telling": poe.Kernel(np.tanh(points @ rng.normal(size=(3, 10)) / 2)),
         "noise": poe.Kernel(rng.normal(size=(20_000, 10))),
     }
-    train, test = (poe.datasets.simulate_answers(points, 200_000, noise=0.2, random_state=seed) for seed in (0, 1))
+    train, test = (
+        poe.datasets.simulate_answers(points, 200_000, noise=0.2, random_state=seed)
+        for seed in (0, 1)
+    )
     model, seconds = timed(poe.MKPOE(kernels, beta=0.001).fit, train)
     return seconds, model.solve_report_.gap, model.score(test)
 
 
 def scale():
-    ((seconds, gap), memory), ((longer, its_gap, accuracy), more) = isolated(on_things), isolated(on_simulated)
+    ((seconds, gap), memory), ((longer, its_gap, accuracy), more) = (
+        isolated(on_things),
+        isolated(on_simulated),
+    )
     return targets(
         [
             (

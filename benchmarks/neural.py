@@ -48,15 +48,33 @@ def scale():
     rows = []
     for n_items in (20_000, 50_000, 100_000):
         ours, narrow = (int(multiple * math.sqrt(2 * n_items)) for multiple in (1.5, 1))
-        widths = {f"{ours}, the default": ours, f"{narrow}, √(n d)": narrow, "800, the paper's": 800}
+        widths = {
+            f"{ours}, the default": ours,
+            f"{narrow}, √(n d)": narrow,
+            "800, the paper's": 800,
+        }
         widths = widths if n_items == 20_000 else {f"{ours}, the default": ours}
         later = 120 + 4 * math.ceil(math.log2(n_items))
         widths[f"{later}, 120 + 2 d log2 n"] = later
-        models = {f"OENN of width {name}": poe.OENN(2, device="cpu", width=width) for name, width in widths.items()}
+        models = {
+            f"OENN of width {name}": poe.OENN(2, device="cpu", width=width)
+            for name, width in widths.items()
+        }
         models['`OrdinalEmbedding(2, "soe")`'] = poe.OrdinalEmbedding(2, "soe")
         for name, model in models.items():
-            (seconds, fitted, fresh), peak = isolated(_fit_square, model.set_params(random_state=0), n_items)
-            rows.append((f"{n_items:,}", name, f"{seconds:.1f}", f"{peak:.1f}", f"{fitted:.3f}", f"{fresh:.3f}"))
+            (seconds, fitted, fresh), peak = isolated(
+                _fit_square, model.set_params(random_state=0), n_items
+            )
+            rows.append(
+                (
+                    f"{n_items:,}",
+                    name,
+                    f"{seconds:.1f}",
+                    f"{peak:.1f}",
+                    f"{fitted:.3f}",
+                    f"{fresh:.3f}",
+                )
+            )
             print(rows[-1], file=sys.stderr, flush=True)
     return table(["Items", "Method", "Seconds", "GB", "Training error", "Test error"], rows)
 
@@ -67,7 +85,10 @@ def noisy():
         train, test = studies.held_out(study)
         models = [poe.OENN(), poe.OrdinalEmbedding(), poe.OENN(2)]
         scores = [
-            np.mean([each.set_params(random_state=seed).fit(train).score(test) for seed in range(3)]) for each in models
+            np.mean(
+                [each.set_params(random_state=seed).fit(train).score(test) for seed in range(3)]
+            )
+            for each in models
         ]
         rows.append((study, *(f"{score:.3f}" for score in scores)))
         behind.append(scores[1] - scores[0])
@@ -80,4 +101,6 @@ def noisy():
 def on_gpu():
     if not torch.cuda.is_available():
         return None
-    return gpu.format_rows(gpu.run(torch.device("cuda"), gpu_targets.FULL_SIZE), torch.device("cuda"))
+    return gpu.format_rows(
+        gpu.run(torch.device("cuda"), gpu_targets.FULL_SIZE), torch.device("cuda")
+    )

@@ -9,7 +9,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import poe
 from benchmarks import studies
 from benchmarks.harness import ROOT, table, timed
-from poe.solvers.geometry import accuracy, procrustes
+from poe.compute.geometry import accuracy, procrustes
 
 
 def errors(model, task):
@@ -29,7 +29,11 @@ def crowd_study(network):
     """Section 5, simulated: 7,500 pictures in 3 concepts of 5 categories each, and 120,000 noisy answers."""
     rng, category = np.random.default_rng(0), np.arange(7500) // 500
     concept = category // 5
-    points = 2 * np.eye(3, 6)[concept] + 0.4 * rng.normal(size=(15, 6))[category] + 0.25 * rng.normal(size=(7500, 6))
+    points = (
+        2 * np.eye(3, 6)[concept]
+        + 0.4 * rng.normal(size=(15, 6))[category]
+        + 0.25 * rng.normal(size=(7500, 6))
+    )
     train = poe.datasets.simulate_answers(points, 120_000, noise=0.3, random_state=1)
     test = poe.datasets.simulate_answers(points, 100_000, noise=0.3, random_state=2)
     models = {"The paper's method": network(width=400), "`OENN(2)`": poe.OENN(2, random_state=0)}
@@ -45,7 +49,14 @@ def crowd_study(network):
 def reproduce(quick):
     def network(**settings):
         """The paper's method."""
-        paper = poe.OENN(2, alpha=0, codes="binary", optimizer="adam", random_state=0, max_iter=100 if quick else 600)
+        paper = poe.OENN(
+            2,
+            alpha=0,
+            codes="binary",
+            optimizer="adam",
+            random_state=0,
+            max_iter=100 if quick else 600,
+        )
         return paper.set_params(**settings)
 
     def some(values):
@@ -57,7 +68,9 @@ def reproduce(quick):
         "circles": datasets.make_circles(1000, noise=0.05, factor=0.5, random_state=0),
     }
     counts = some([10_000, 20_000, 40_000, 80_000])
-    figure, axes = plt.subplots(4, 5, figsize=(12, 9), layout="constrained", subplot_kw={"xticks": [], "yticks": []})
+    figure, axes = plt.subplots(
+        4, 5, figsize=(12, 9), layout="constrained", subplot_kw={"xticks": [], "yticks": []}
+    )
 
     def draw(ax, points, colours, title):
         ax.scatter(*points.T, c=colours, s=4 if len(points) > 100 else 14)
@@ -102,7 +115,9 @@ def reproduce(quick):
             "Width, by dimension",
             some([30, 100, 225]),
             some([5, 10, 20]),
-            lambda width, d: errors(network(width=width, n_components=d), studies.unit_square(500, dimension=d)),
+            lambda width, d: errors(
+                network(width=width, n_components=d), studies.unit_square(500, dimension=d)
+            ),
         )
     )
     parts.append(
@@ -110,7 +125,9 @@ def reproduce(quick):
             "Code length, by items",
             some([2, 4, 8, 16, 100]),
             sizes,
-            lambda length, n: errors(network(width=100, codes="random", code_length=length), studies.unit_square(n)),
+            lambda length, n: errors(
+                network(width=100, codes="random", code_length=length), studies.unit_square(n)
+            ),
         )
     )
 

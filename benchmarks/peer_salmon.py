@@ -16,7 +16,10 @@ torch.set_num_threads(1)
 sampler = ARR(n=n_items, d=dimension, random_state=seed)
 for line in sys.stdin:
     sampler.process_answers(
-        [{"head": h, "left": won, "right": lost, "winner": won} for h, won, lost in json.loads(line)]
+        [
+            {"head": h, "left": won, "right": lost, "winner": won}
+            for h, won, lost in json.loads(line)
+        ]
     )
     for _ in range(2):  # Its server goes on fitting while it waits for answers.
         sampler.process_answers([])

@@ -9,8 +9,8 @@ import poe
 from benchmarks import studies
 from benchmarks.calibration import fit, over_seeds
 from benchmarks.harness import table, timed
-from poe.analysis.groups import permute_raters
 from poe.datasets.simulation import raters_views
+from poe.study.groups.comparison import permute_raters
 
 
 def answers_of(views, sizes, noises, rng):
@@ -19,7 +19,9 @@ def answers_of(views, sizes, noises, rng):
         np.asarray(poe.datasets.simulate_answers(view, size, noise=noise, random_state=rng))
         for view, size, noise in zip(views, sizes, noises, strict=True)
     ]
-    return poe.Comparisons.from_quadruplets(np.vstack(parts), raters=np.arange(len(parts)).repeat(sizes))
+    return poe.Comparisons.from_quadruplets(
+        np.vstack(parts), raters=np.arange(len(parts)).repeat(sizes)
+    )
 
 
 @dataclass(frozen=True)
@@ -38,18 +40,27 @@ class TwoGroups:
 
     def study(self, seed):
         rng = np.random.default_rng(seed)
-        group, first = np.repeat([0, 1], self.n_raters), rng.normal(size=(self.n_items, self.dimension))
+        group, first = (
+            np.repeat([0, 1], self.n_raters),
+            rng.normal(size=(self.n_items, self.dimension)),
+        )
         second = first * np.append(self.squeeze, np.ones(self.dimension - 1))
         second[: self.n_moved, 0] -= 1.5 * np.sign(second[: self.n_moved, 0])
-        views = [raters_views((first, second)[own], 1, self.stretch, self.shift, rng)[0] for own in group]
-        return answers_of(views, np.take(self.answers_each, group), np.take(self.noises, group), rng), pd.Series(group)
+        views = [
+            raters_views((first, second)[own], 1, self.stretch, self.shift, rng)[0] for own in group
+        ]
+        return answers_of(
+            views, np.take(self.answers_each, group), np.take(self.noises, group), rng
+        ), pd.Series(group)
 
 
 def group_findings(design, seed):
     """Whether the groups differ, the share of the moved items that are found, and whether any other is."""
     (answers, group), rng = design.study(seed), np.random.default_rng(seed)
     shared = fit(answers, seed, design.dimension)
-    outcome = permute_raters(shared, answers, group.index.to_numpy(), group.to_numpy(), 999, 0.05, 1, rng)
+    outcome = permute_raters(
+        shared, answers, group.index.to_numpy(), group.to_numpy(), 999, 0.05, 1, rng
+    )
     moves = outcome.item_p_values <= 0.05
     return (
         outcome.p_value <= 0.05,
@@ -60,7 +71,9 @@ def group_findings(design, seed):
 
 def group_distances(design, seed):
     model = poe.OrdinalEmbedding(design.dimension)
-    result = poe.compare_groups(*design.study(seed), model=model, n_permutations=1, n_jobs=1, random_state=seed)
+    result = poe.compare_groups(
+        *design.study(seed), model=model, n_permutations=1, n_jobs=1, random_state=seed
+    )
     return result.distance, result.chance_distance
 
 
@@ -71,7 +84,9 @@ def groups(n_alike=200, n_different=40):
         "5 raters of 600 answers, 15 of 60": TwoGroups((5, 15), (600, 60)),
         "5 raters of 60 answers, 15 of 400": TwoGroups((5, 15), (60, 400)),
         "one group twice as noisy": TwoGroups(noises=(0.3, 0.6)),
-        "one group seven times as noisy, raters alike": TwoGroups(noises=(0.15, 1.0), stretch=0, shift=0),
+        "one group seven times as noisy, raters alike": TwoGroups(
+            noises=(0.15, 1.0), stretch=0, shift=0
+        ),
         "one group guesses": TwoGroups(noises=(0.3, 1e6)),
         "four dimensions": TwoGroups(dimension=4),
         "pure noise": TwoGroups(answers_each=(60, 60), noises=(1e6, 1e6)),
@@ -89,7 +104,16 @@ def groups(n_alike=200, n_different=40):
             items = f"{others:.3f}" if design.squeeze == 1 else ""
             items += f"; {found:.0%} of the moved items are found" if design.n_moved else ""
             rows.append((name, count, f"{differ:.3f}", items, f"{distance:.3f} ({by_chance:.3f})"))
-    return table(["Design", "Studies", "Groups differ", "An item moves that did not", "Distance (by chance)"], rows)
+    return table(
+        [
+            "Design",
+            "Studies",
+            "Groups differ",
+            "An item moves that did not",
+            "Distance (by chance)",
+        ],
+        rows,
+    )
 
 
 def with_shuffled_raters(answers, seed):
@@ -101,21 +125,41 @@ def with_shuffled_raters(answers, seed):
 
 
 def things_with_raters():
-    rows, raters = (np.loadtxt(studies.DATA / f"things/{name}.txt", dtype=int) for name in ("odd_one_out", "raters"))
+    rows, raters = (
+        np.loadtxt(studies.DATA / f"things/{name}.txt", dtype=int)
+        for name in ("odd_one_out", "raters")
+    )
     return poe.Comparisons.from_odd_one_out(rows, raters=raters)
 
 
 def raters():
-    rows, real = [], {"glyphs": (studies.read("glyphs/answers.csv"), 5), "THINGS": (things_with_raters(), 2)}
+    rows, real = (
+        [],
+        {"glyphs": (studies.read("glyphs/answers.csv"), 5), "THINGS": (things_with_raters(), 2)},
+    )
     for name, (answers, n_folds) in real.items():
-        for label, study in ((name, answers), (f"{name}, raters shuffled", with_shuffled_raters(answers, 0))):
+        for label, study in (
+            (name, answers),
+            (f"{name}, raters shuffled", with_shuffled_raters(answers, 0)),
+        ):
             found = []
-            for train, test in list(poe.AnswerKFold(5, random_state=1).split_answers(study))[:n_folds]:
+            for train, test in list(poe.AnswerKFold(5, random_state=1).split_answers(study))[
+                :n_folds
+            ]:
                 for view in ("shared", "weights"):
-                    model, seconds = timed(poe.OrdinalEmbedding(raters=view, random_state=0).fit, train)
-                    found.append((model.evaluate(test).accuracy, model.evaluate(test).log_loss, seconds))
+                    model, seconds = timed(
+                        poe.OrdinalEmbedding(raters=view, random_state=0).fit, train
+                    )
+                    found.append(
+                        (model.evaluate(test).accuracy, model.evaluate(test).log_loss, seconds)
+                    )
             shared, own = np.reshape(found, (-1, 2, 3)).mean(axis=0)
             gain = f"{100 * (own[0] - shared[0]):+.1f}"
-            both = [f"{one:{style}} → {other:{style}}" for one, other, style in zip(shared, own, (".3f", ".3f", ".1f"))]
+            both = [
+                f"{one:{style}} → {other:{style}}"
+                for one, other, style in zip(shared, own, (".3f", ".3f", ".1f"))
+            ]
             rows.append((label, both[0], gain, *both[1:]))
-    return table(["Study", "Accuracy, shared → weights", "Gain, in points", "Log loss", "Seconds"], rows)
+    return table(
+        ["Study", "Accuracy, shared → weights", "Gain, in points", "Log loss", "Seconds"], rows
+    )

@@ -20,7 +20,9 @@ def by_rank(first, second):
     def ask(points, size, rng):
         nearest = KDTree(points).query(points, max(first[1], second[1]) + 1)[1]
         anchors = rng.integers(len(points), size=size)
-        choices = [nearest[anchors, rng.integers(low, high + 1, size)] for low, high in (first, second)]
+        choices = [
+            nearest[anchors, rng.integers(low, high + 1, size)] for low, high in (first, second)
+        ]
         return np.column_stack([anchors, *choices])
 
     return ask
@@ -37,7 +39,9 @@ def easy_negatives(points, size, rng):
 
 
 def mostly_near(points, size, rng):
-    return np.vstack([near_neighbours(points, size - size // 50, rng), at_random(points, size // 50, rng)])
+    return np.vstack(
+        [near_neighbours(points, size - size // 50, rng), at_random(points, size // 50, rng)]
+    )
 
 
 def by_popularity(points, size, rng):
@@ -47,7 +51,9 @@ def by_popularity(points, size, rng):
 
 def with_anchors(count):
     def ask(points, size, rng):
-        return np.column_stack([rng.integers(count, size=size), rng.integers(count, len(points), (size, 2))])
+        return np.column_stack(
+            [rng.integers(count, size=size), rng.integers(count, len(points), (size, 2))]
+        )
 
     return ask
 
@@ -56,7 +62,9 @@ def with_landmarks(count):
     """Every item is an anchor, and the same few are the choices."""
 
     def ask(points, size, rng):
-        return np.column_stack([rng.integers(count, len(points), size), rng.integers(count, size=(size, 2))])
+        return np.column_stack(
+            [rng.integers(count, len(points), size), rng.integers(count, size=(size, 2))]
+        )
 
     return ask
 

@@ -14,7 +14,7 @@ import poe
 from benchmarks import planted, studies
 from benchmarks.calibration import FIRST_SEED
 from benchmarks.harness import Cblearn, table
-from poe.solvers import geometry
+from poe.compute import geometry
 
 N_SEEDS = 2
 PEER_LOSSES = {"SOE": {"n_init": 1}, "CKL": {}}
@@ -22,15 +22,21 @@ PEER_LOSSES = {"SOE": {"n_init": 1}, "CKL": {}}
 
 class OnArtists(NamedTuple):
     accuracy: float
-    shared_tags: float  # The mean cosine between the tags of an artist and of each of their ten nearest.
+    shared_tags: (
+        float  # The mean cosine between the tags of an artist and of each of their ten nearest.
+    )
     correlation: float  # Spearman's, between the distances on the map and those of the tags.
 
 
 def tag_cosines(artists):
     """Of sublinear TF-IDF, among those of these artists that have tags."""
     tags = pd.read_csv(studies.DATA / "aset400/tags.csv", dtype={"item": str})
-    counts = tags[tags["item"].isin(artists)].pivot_table("count", "item", "feature", "sum", fill_value=0)
-    vectors = TfidfTransformer(sublinear_tf=True).fit_transform(sparse.csr_matrix(counts.to_numpy(float)))
+    counts = tags[tags["item"].isin(artists)].pivot_table(
+        "count", "item", "feature", "sum", fill_value=0
+    )
+    vectors = TfidfTransformer(sublinear_tf=True).fit_transform(
+        sparse.csr_matrix(counts.to_numpy(float))
+    )
     return pd.DataFrame((vectors @ vectors.T).toarray(), counts.index)
 
 
@@ -42,10 +48,14 @@ def over_folds(points_from):
         train, test = answers[answers.trials % 5 != fold], answers[answers.trials % 5 == fold]
         points = points_from(train)
         distances = pdist(pd.DataFrame(points, answers.items).loc[cosines.index])
-        nearest = np.argsort(squareform(distances) + np.diag(np.full(len(cosines), np.inf)), axis=1)[:, :10]
+        nearest = np.argsort(
+            squareform(distances) + np.diag(np.full(len(cosines), np.inf)), axis=1
+        )[:, :10]
         shared = np.take_along_axis(cosines.to_numpy(), nearest, axis=1).mean()
         correlation = stats.spearmanr(distances, 1 - squareform(cosines, checks=False))[0]
-        found.append((geometry.accuracy(points, test.quadruplets, test.weights), shared, correlation))
+        found.append(
+            (geometry.accuracy(points, test.quadruplets, test.weights), shared, correlation)
+        )
     return OnArtists(*np.mean(found, axis=0))
 
 
@@ -64,9 +74,19 @@ def tags():
     found = {name: on_artists(model) for name, model in models.items()}
     with Cblearn() as peer:
         settings = {"n_components": 16, "backend": "scipy", "max_iter": 300}
-        found["cblearn's CKL, 16 dimensions"] = over_folds(lambda train: peer.fit("CKL", train, **settings)[0])
+        found["cblearn's CKL, 16 dimensions"] = over_folds(
+            lambda train: peer.fit("CKL", train, **settings)[0]
+        )
     rows = [(name, f"{a:.3f}", f"{b:.3f}", f"{c:.2f}") for name, (a, b, c) in found.items()]
-    return table(["Method", "Test accuracy", "Tags shared with the ten nearest", "Correlation with the tags"], rows)
+    return table(
+        [
+            "Method",
+            "Test accuracy",
+            "Tags shared with the ten nearest",
+            "Correlation with the tags",
+        ],
+        rows,
+    )
 
 
 def planted_points():
@@ -77,7 +97,10 @@ def planted_points():
             is_small, ours, theirs = design.n_items < 1000, [], []
             for seed in range(FIRST_SEED, FIRST_SEED + (N_SEEDS if is_small else 1)):
                 truth, answers = design.study(seed)
-                models = poe.OrdinalEmbedding(random_state=seed), poe.POE(beta="auto", random_state=seed)
+                models = (
+                    poe.OrdinalEmbedding(random_state=seed),
+                    poe.POE(beta="auto", random_state=seed),
+                )
                 ours.append([planted.recovery(each.fit(answers), truth) for each in models])
                 if is_small:
                     theirs.append(by_cblearn(peer, truth, answers))

@@ -13,15 +13,26 @@ import numpy as np
 from benchmarks import studies
 from benchmarks.harness import release_python, table, targets, timed
 
-LARGE, SMALL = 0.95, 1 / 1.2  # No slower, within what two timings differ by; and no more than a fifth slower.
+LARGE, SMALL = (
+    0.95,
+    1 / 1.2,
+)  # No slower, within what two timings differ by; and no more than a fifth slower.
 MOST_ACCURACY_LOST, MOST_GB_FOR_A_MILLION = 0.002, 3
 
 
 def run(python, *words):
     """Outside the checkout, with Python's bytecode cached, as pip leaves it."""
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    environment = {
+        name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"
+    }
     with tempfile.TemporaryDirectory() as folder:
-        options = {"cwd": folder, "env": environment, "capture_output": True, "text": True, "check": True}
+        options = {
+            "cwd": folder,
+            "env": environment,
+            "capture_output": True,
+            "text": True,
+            "check": True,
+        }
         return subprocess.run([python, *map(str, words)], **options).stdout
 
 
@@ -33,11 +44,24 @@ def job(python, name, number):
 
 
 def fit_command(python, seed):
-    return timed(run, python, "-m", "poe", "fit", studies.DATA / "aset400/answers.csv", "--seed", seed, "--json")[1]
+    return timed(
+        run,
+        python,
+        "-m",
+        "poe",
+        "fit",
+        studies.DATA / "aset400/answers.csv",
+        "--seed",
+        seed,
+        "--json",
+    )[1]
 
 
 def first_demo(python, _):
-    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.dict(os.environ, NUMBA_CACHE_DIR=folder),
+    ):
         return timed(run, python, "-m", "poe", "demo")[1]
 
 
@@ -62,8 +86,13 @@ def against_release():
         ('A million items and 40 million triplets, `loss="soe"`', "million", [1_000_000], LARGE),
         ("The first `demo`, which compiles", "demo", [0], SMALL),
     ]:
-        ours, theirs = np.mean([[job(python, name, number) for python in pythons] for number in numbers], axis=0)
-        ratio, found = theirs[0] / ours[0], f"{ours[0]:.3g} s against {theirs[0]:.3g} s: {theirs[0] / ours[0]:.2f}×"
+        ours, theirs = np.mean(
+            [[job(python, name, number) for python in pythons] for number in numbers], axis=0
+        )
+        ratio, found = (
+            theirs[0] / ours[0],
+            f"{ours[0]:.3g} s against {theirs[0]:.3g} s: {theirs[0] / ours[0]:.2f}×",
+        )
         is_met = ratio >= least_ratio
         if name not in COMMANDS:
             found += f"; accuracy {ours[1]:.4f} against {theirs[1]:.4f}"
@@ -75,7 +104,10 @@ def against_release():
         rows.append((work, found, f"{least_ratio:.2f}×, at no loss of accuracy", is_met))
     sizes = (1000, 1500, 2000, 3000, 6000)
     seconds, accuracies, _ = np.transpose([job(sys.executable, "mkpoe", size) for size in sizes])
-    growth = [("Seconds", *(f"{each:.1f}" for each in seconds)), ("Accuracy", *(f"{each:.3f}" for each in accuracies))]
+    growth = [
+        ("Seconds", *(f"{each:.1f}" for each in seconds)),
+        ("Accuracy", *(f"{each:.3f}" for each in accuracies)),
+    ]
     return f"{targets(rows)}\n\n{table(['Default `MKPOE`, by items', *(f'{size:,}' for size in sizes)], growth)}"
 
 
@@ -83,7 +115,10 @@ def million():
     rows = []
     for work, name in [
         ("Five dimensions, 30 million noisy triplets, everything automatic", "noisy"),
-        ('A square, 40 million triplets without noise, `loss="soe"`, the dimension given and one start', "million"),
+        (
+            'A square, 40 million triplets without noise, `loss="soe"`, the dimension given and one start',
+            "million",
+        ),
     ]:
         seconds, accuracy, peak = job(sys.executable, name, 1_000_000)
         rows.append((work, f"{seconds:.0f}", f"{peak:.1f}", f"{accuracy:.3f}"))

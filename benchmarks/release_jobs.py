@@ -32,7 +32,9 @@ def five_studies(seed):
 
 
 def million(n_items):
-    model = poe.OrdinalEmbedding(2, "soe", n_init=1, random_state=0).fit(studies.unit_square(4000)[0])
+    model = poe.OrdinalEmbedding(2, "soe", n_init=1, random_state=0).fit(
+        studies.unit_square(4000)[0]
+    )
     train, test = studies.unit_square(n_items, 40 * n_items)
     triplets = train.quadruplets.take([0, 1, 3], axis=1)
     del train
@@ -50,12 +52,20 @@ def mkpoe(n_items):
     """Three true axes, which are curved functions of six of the forty features."""
     for size in (100, n_items):  # The first only compiles.
         one, other = np.random.default_rng(0).normal(size=(2, size, 20))
-        axes = [one[:, 0] + np.sin(one[:, 1]), one[:, 2] * one[:, 3] / 1.5, other[:, 0] + other[:, 1] ** 2 / 2]
+        axes = [
+            one[:, 0] + np.sin(one[:, 1]),
+            one[:, 2] * one[:, 3] / 1.5,
+            other[:, 0] + other[:, 1] ** 2 / 2,
+        ]
         train, test = (
-            poe.datasets.simulate_answers(np.column_stack(axes), count, noise=0.3, random_state=seed)
+            poe.datasets.simulate_answers(
+                np.column_stack(axes), count, noise=0.3, random_state=seed
+            )
             for seed, count in enumerate((20 * size, 50_000))
         )
-        model = poe.MKPOE({"one": poe.Kernel(one, "rbf"), "other": poe.Kernel(other, "rbf")}, random_state=0)
+        model = poe.MKPOE(
+            {"one": poe.Kernel(one, "rbf"), "other": poe.Kernel(other, "rbf")}, random_state=0
+        )
         seconds = timed_fit(model, train)
     return seconds, model.score(test)
 
@@ -64,8 +74,13 @@ def artists(number):
     """The first fixed fold of aset400, with the margin objective (0) or the variance (1)."""
     (answers, kernels, folds), objective = studies.artists(), ("margin", "variance")[number]
     train, test = (answers[rows] for rows in next(folds.split(answers)))
-    poe.MKPOE(kernels).fit(train), poe.MKPOE(kernels, objective, beta=0.05, tol=0.1).fit(train)  # These only compile.
-    return timed_fit(model := poe.MKPOE(kernels, objective, random_state=0), train), model.score(test)
+    (
+        poe.MKPOE(kernels).fit(train),
+        poe.MKPOE(kernels, objective, beta=0.05, tol=0.1).fit(train),
+    )  # These only compile.
+    return timed_fit(model := poe.MKPOE(kernels, objective, random_state=0), train), model.score(
+        test
+    )
 
 
 def one_study(seed):
@@ -84,7 +99,9 @@ def network_on_artists(fold):
     answers, kernels, folds = studies.artists()
     train, test = (answers[rows] for rows in list(folds.split(answers))[fold])
     poe.OENN(2, kernels=kernels, alpha=1e-3, max_iter=2).fit(train)  # It only loads and compiles.
-    return timed_fit(model := poe.OENN("auto", kernels=kernels, random_state=0), train), model.score(test)
+    return timed_fit(
+        model := poe.OENN("auto", kernels=kernels, random_state=0), train
+    ), model.score(test)
 
 
 def soft(n_items):

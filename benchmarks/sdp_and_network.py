@@ -8,7 +8,7 @@ import numpy as np
 import poe
 from benchmarks import studies
 from benchmarks.harness import ROOT, table
-from poe.analysis.comparison_result import against_best, as_seconds, ranked
+from poe.study.comparing.result import against_best, as_seconds, ranked
 
 WITHOUT_FEATURES = ["ordinal", "soft-poe", "poe", "oenn"]
 WITH_FEATURES = ["ordinal-features", "mkpoe", "mkpoe-sum", "oenn-features"]
@@ -20,8 +20,14 @@ def rows_of(study, comparison):
     for place, (name, row) in enumerate(ranked(comparison).iterrows()):
         behind = ""
         if place:
-            behind = "{:.1f} ({:.1f} to {:.1f})".format(*-100 * others.loc[name, ["difference", "high", "low"]])
-        of_fit = [as_seconds(row.seconds), f"{row.dimension:.0f}"] if name in comparison.models else ["", ""]
+            behind = "{:.1f} ({:.1f} to {:.1f})".format(
+                *-100 * others.loc[name, ["difference", "high", "low"]]
+            )
+        of_fit = (
+            [as_seconds(row.seconds), f"{row.dimension:.0f}"]
+            if name in comparison.models
+            else ["", ""]
+        )
         yield ("" if place else study, f"`{name}`", f"{row.question_accuracy:.1%}", behind, *of_fit)
 
 
@@ -41,9 +47,18 @@ def side_by_side():
     print(sizes.to_string(), file=sys.stderr)
     poe.save_figure(poe.plot_sizes(sizes)[0], ROOT / "docs/images/sizes.png", dpi=90)
     plt.close()
-    for place, row in enumerate(sizes.tail(3).sort_values("accuracy", ascending=False).itertuples()):
+    for place, row in enumerate(
+        sizes.tail(3).sort_values("accuracy", ascending=False).itertuples()
+    ):
         study = "" if place else "simulated, 10,000 items"
         rows.append(
-            (study, f"`{row.method}`", f"{row.accuracy:.1%}", "", as_seconds(row.seconds), f"{row.dimension:.0f}")
+            (
+                study,
+                f"`{row.method}`",
+                f"{row.accuracy:.1%}",
+                "",
+                as_seconds(row.seconds),
+                f"{row.dimension:.0f}",
+            )
         )
     return table(header, rows)

@@ -13,19 +13,38 @@ import poe
 from benchmarks import studies
 from benchmarks.features import check
 from benchmarks.harness import table
-from poe.features import descriptors
+from poe.io.features import descriptors
 
 RATE, AGREEMENT = 22_050, 0.74
 VIEWS = tuple(descriptors.DESCRIPTORS)
 
 
-def note(hertz, seconds, slope=1.0, even=1.0, attack=0.01, decay=2.0, damping=0.0, formant=1000.0, boost=0.0):
+def note(
+    hertz,
+    seconds,
+    slope=1.0,
+    even=1.0,
+    attack=0.01,
+    decay=2.0,
+    damping=0.0,
+    formant=1000.0,
+    boost=0.0,
+):
     """Partials that fall by a power ``slope`` of their number. The higher die sooner by ``damping``."""
-    times, numbers = np.arange(round(seconds * RATE)) / RATE, np.arange(1, int(10_000 / hertz) + 1)[:, None]
+    times, numbers = (
+        np.arange(round(seconds * RATE)) / RATE,
+        np.arange(1, int(10_000 / hertz) + 1)[:, None],
+    )
     levels = np.where(numbers % 2, 1, even) / numbers**slope
     levels = levels * 10 ** (boost / 20 * np.exp(-8 * np.log2(numbers * hertz / formant) ** 2))
-    waves = np.sin(2 * np.pi * hertz * numbers * times + numbers**2) * np.exp(-decay * numbers**damping * times)
-    return (levels * waves).sum(axis=0) * np.minimum(times / attack, 1) * np.minimum((seconds - times) / 0.03, 1)
+    waves = np.sin(2 * np.pi * hertz * numbers * times + numbers**2) * np.exp(
+        -decay * numbers**damping * times
+    )
+    return (
+        (levels * waves).sum(axis=0)
+        * np.minimum(times / attack, 1)
+        * np.minimum((seconds - times) / 0.03, 1)
+    )
 
 
 def write(path, samples):
@@ -51,9 +70,16 @@ def block_scales(count=300):
                     "boost": rng.uniform(0, 20),
                 }
                 samples = note(hertz, seconds, **shape)
-                samples += 10 ** rng.uniform(-3.5, -1.5) * rng.normal(size=len(samples)) * np.abs(samples)
+                samples += (
+                    10 ** rng.uniform(-3.5, -1.5) * rng.normal(size=len(samples)) * np.abs(samples)
+                )
                 study.append(descriptors.timbre_blocks(write(Path(folder, "note.wav"), samples)))
-            blocks.append({name: np.var([each[name] for each in study], axis=0, ddof=1).sum() for name in study[0]})
+            blocks.append(
+                {
+                    name: np.var([each[name] for each in study], axis=0, ddof=1).sum()
+                    for name in study[0]
+                }
+            )
     return pd.DataFrame(blocks).mean().pow(0.5).to_dict()
 
 
@@ -62,11 +88,18 @@ def write_phrases(folder, count, seed):
     rng, truth = np.random.default_rng(seed), {view: [] for view in VIEWS}
     names = [f"phrase{number:02}" for number in range(count)]
     for name in names:
-        (dullness, hollowness), chord, beat = rng.random(2), rng.choice(12, 3, replace=False), rng.uniform(0.25, 0.5)
+        (dullness, hollowness), chord, beat = (
+            rng.random(2),
+            rng.choice(12, 3, replace=False),
+            rng.uniform(0.25, 0.5),
+        )
         is_swung = rng.random() < 0.5
-        starts = np.arange(int(3 / beat)) * beat + is_swung * beat / 3 * (np.arange(int(3 / beat)) % 2)
+        starts = np.arange(int(3 / beat)) * beat + is_swung * beat / 3 * (
+            np.arange(int(3 / beat)) % 2
+        )
         tones = [
-            note(261.6 * 2 ** (step / 12), 0.16, 0.7 + 2 * dullness, 1 - 0.9 * hollowness, decay=8) for step in chord
+            note(261.6 * 2 ** (step / 12), 0.16, 0.7 + 2 * dullness, 1 - 0.9 * hollowness, decay=8)
+            for step in chord
         ]
         samples = np.zeros(round(3.2 * RATE))
         for start, tone in zip(np.rint(starts * RATE).astype(int), itertools.cycle(tones)):
@@ -80,7 +113,9 @@ def write_phrases(folder, count, seed):
 
 def weights_for_planted_listeners(folder, truth, seed):
     """By the view that the listeners used, MK-POE's weight on each view."""
-    kernels = {view: poe.Kernel(poe.encode_audio(folder, model=view, cache=False)) for view in VIEWS}
+    kernels = {
+        view: poe.Kernel(poe.encode_audio(folder, model=view, cache=False)) for view in VIEWS
+    }
     weights = {}
     for view, points in truth.items():
         answers = poe.datasets.simulate_answers(points, 1500, noise=0.1, random_state=seed)
@@ -91,7 +126,10 @@ def weights_for_planted_listeners(folder, truth, seed):
 def agreement(study, vectors, metric):
     """On the clear triplets, whose two ratings differ by over a tenth of the study's range."""
     ratings = np.loadtxt(study / "dissimilarity.txt")[np.triu_indices(len(vectors), 1)]
-    ratings, distances = squareform((ratings - ratings.min()) / np.ptp(ratings)), squareform(pdist(vectors, metric))
+    ratings, distances = (
+        squareform((ratings - ratings.min()) / np.ptp(ratings)),
+        squareform(pdist(vectors, metric)),
+    )
     anchor, near, far = np.array(list(itertools.permutations(range(len(vectors)), 3))).T
     is_clear = ratings[anchor, far] - ratings[anchor, near] > 0.1
     return (distances[anchor, near] < distances[anchor, far])[is_clear].mean()
@@ -102,7 +140,9 @@ def timbre_studies(**options):
     scores = {}
     for study in sorted((studies.DATA / "timbre").iterdir()):
         vectors = poe.encode_audio(study / "sounds", cache=False, **options)
-        scores[study.name] = {metric: agreement(study, vectors, metric) for metric in ("euclidean", "cosine")}
+        scores[study.name] = {
+            metric: agreement(study, vectors, metric) for metric in ("euclidean", "cosine")
+        }
     return pd.DataFrame(scores).T
 
 
@@ -111,7 +151,8 @@ def timbre():
     scores.loc["Mean"] = scores.mean()
     check("agreement with listeners", scores.loc["Mean"].min(), AGREEMENT)
     return table(
-        ["Study", "Euclidean", "Cosine"], [(name, *map("{:.3f}".format, row)) for name, row in scores.iterrows()]
+        ["Study", "Euclidean", "Cosine"],
+        [(name, *map("{:.3f}".format, row)) for name, row in scores.iterrows()],
     )
 
 
@@ -119,7 +160,14 @@ def views():
     found = []
     for seed in range(5):
         with tempfile.TemporaryDirectory() as folder:
-            found.append(weights_for_planted_listeners(folder, write_phrases(folder, 60, seed), seed))
+            found.append(
+                weights_for_planted_listeners(folder, write_phrases(folder, 60, seed), seed)
+            )
     mean, named = sum(found) / len(found), sum(each.idxmax(axis=1) == each.index for each in found)
-    rows = [(view, *map("{:.2f}".format, mean.loc[view]), f"{named[view]} of {len(found)}") for view in VIEWS]
-    return table(["Listeners used", *(f"Weight on {view}" for view in VIEWS), "Named rightly"], rows)
+    rows = [
+        (view, *map("{:.2f}".format, mean.loc[view]), f"{named[view]} of {len(found)}")
+        for view in VIEWS
+    ]
+    return table(
+        ["Listeners used", *(f"Weight on {view}" for view in VIEWS), "Named rightly"], rows
+    )

@@ -42,7 +42,8 @@ def things():
 def artists(kind="auto"):
     """aset400's answers, kernels and fixed folds."""
     kernels = {
-        name: poe.Kernel(poe.read_features(DATA / f"aset400/{name}.csv"), kind) for name in ("tags", "listeners")
+        name: poe.Kernel(poe.read_features(DATA / f"aset400/{name}.csv"), kind)
+        for name in ("tags", "listeners")
     }
     folds = pd.read_csv(DATA / "aset400/folds.csv", dtype={"item": str}, index_col="item")["fold"]
     return read("aset400/answers.csv"), kernels, poe.ItemKFold(folds=folds)
@@ -51,10 +52,19 @@ def artists(kind="auto"):
 def aloi(n_rows):
     """A sample of the class triplets of four fifths of the images, all those of the other fifth, and the kernels."""
     labels = pd.read_csv(DATA / "aloi/classes.csv", index_col="item")["class"]
-    kernels = {f"view{n}": poe.Kernel(poe.read_features(DATA / f"aloi/view{n}.csv"), "rbf") for n in range(1, 5)}
+    kernels = {
+        f"view{n}": poe.Kernel(poe.read_features(DATA / f"aloi/view{n}.csv"), "rbf")
+        for n in range(1, 5)
+    }
     answers = poe.Comparisons.from_labels(labels)
-    train, test = next(poe.ItemKFold(folds=pd.Series(np.arange(len(labels)) % 5, labels.index)).split(answers))
-    return answers[np.random.default_rng(0).choice(train, n_rows, replace=False)], answers[test], kernels
+    train, test = next(
+        poe.ItemKFold(folds=pd.Series(np.arange(len(labels)) % 5, labels.index)).split(answers)
+    )
+    return (
+        answers[np.random.default_rng(0).choice(train, n_rows, replace=False)],
+        answers[test],
+        kernels,
+    )
 
 
 def unit_square(n_items, n_answers=None, dimension=2):

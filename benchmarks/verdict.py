@@ -13,10 +13,17 @@ from benchmarks.calibration import FIRST_SEED, Design
 from benchmarks.designs import simulate
 from benchmarks.harness import table
 from benchmarks.people import answers_of
-from benchmarks.planted import Planted, by_popularity, hard_negatives, near_neighbours, with_anchors, with_landmarks
-from poe.analysis.findings import investigate
-from poe.analysis.meanings import Meanings
+from benchmarks.planted import (
+    Planted,
+    by_popularity,
+    hard_negatives,
+    near_neighbours,
+    with_anchors,
+    with_landmarks,
+)
 from poe.report.summary import summarise
+from poe.study.findings import investigate
+from poe.study.meanings import Meanings
 
 MOST_WRONG = 0.05
 
@@ -40,7 +47,9 @@ def by_raters(sizes, noises=0.4, shift=0.0, n_others=0, n_items=25):
     def study(seed):
         rng = np.random.default_rng(seed)
         truth, other = rng.normal(size=(n_items, 2)), 1.5 * rng.normal(size=(n_items, 1))
-        views = [truth + shift * rng.normal(size=truth.shape) for _ in sizes[n_others:]] + [other] * n_others
+        views = [truth + shift * rng.normal(size=truth.shape) for _ in sizes[n_others:]] + [
+            other
+        ] * n_others
         answers = answers_of(views, sizes, np.broadcast_to(noises, len(sizes)), rng)
         return pd.DataFrame(truth), answers, poe.OrdinalEmbedding()
 
@@ -81,7 +90,11 @@ def shared_coin_flips(seed):
     rows = np.tile(np.asarray(simulate("triplet", np.zeros((20, 2)), 150, 1.0, seed)), (20, 1))
     slips = np.random.default_rng(seed).random(len(rows)) < 0.15
     rows[slips] = rows[slips][:, [2, 3, 0, 1]]
-    return None, poe.Comparisons.from_quadruplets(rows, raters=np.arange(20).repeat(150)), poe.OrdinalEmbedding()
+    return (
+        None,
+        poe.Comparisons.from_quadruplets(rows, raters=np.arange(20).repeat(150)),
+        poe.OrdinalEmbedding(),
+    )
 
 
 RATERS = Design(n_raters=12, stretch=0.25, shift=0.15, size=3000)
@@ -98,9 +111,13 @@ GOOD = {
     "a fifth of the items asked about a third as often": planted(Design(rare=0.3, size=3000)),
     "12 raters who differ": planted(RATERS),
     "3 raters who are alike": by_raters([700] * 3),
-    "10 raters with uneven shares": by_raters([600, 400, 300, 300, 200, 200, 100, 100, 50, 50], shift=0.15),
+    "10 raters with uneven shares": by_raters(
+        [600, 400, 300, 300, 200, 200, 100, 100, 50, 50], shift=0.15
+    ),
     "1 of 20 raters guesses": by_raters([150] * 20, [1e6] + [0.4] * 19),
-    "importances that add up to 1": changed(weighted(lambda rng, size: rng.uniform(0.5, 1.5, size) / size)),
+    "importances that add up to 1": changed(
+        weighted(lambda rng, size: rng.uniform(0.5, 1.5, size) / size)
+    ),
     "the right dimension, given": planted(Design(3, size=3000), poe.OrdinalEmbedding(3)),
     "popular items are asked more": asked(Planted(by_popularity, 50, answers_each=150, noise=0.3)),
     "20 anchors among 100 items": asked(Planted(with_anchors(20), noise=0.3)),
@@ -137,7 +154,9 @@ POOR = {
     "3 of 15 raters judge by another axis": by_raters([300] * 15, n_others=3),
     "two camps of ten raters": by_raters([150] * 20, n_others=10),
     "a third of the raters guess": by_raters([250] * 12, [1e6] * 4 + [0.4] * 8),
-    "every answer is there twice": changed(lambda answers, rng: replace(answers, weights=2.0 * answers.weights)),
+    "every answer is there twice": changed(
+        lambda answers, rng: replace(answers, weights=2.0 * answers.weights)
+    ),
 }
 
 
@@ -145,7 +164,9 @@ def summary_of(model, answers, seed, n_replicates=None):
     """As ``fit`` makes it."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         model.set_params(random_state=seed, n_jobs=1).fit(answers)
-    findings = investigate(Meanings.find(model, answers, None, None, 1, seed), answers, n_replicates, 1, seed)
+    findings = investigate(
+        Meanings.find(model, answers, None, None, 1, seed), answers, n_replicates, 1, seed
+    )
     return summarise(findings, [str(each.message) for each in caught])
 
 
@@ -164,16 +185,21 @@ def judged(name, seed):
 def verdicts(n_seeds=4, first_seed=FIRST_SEED):
     rows, totals = [], []
     for kind, designs in (("good", GOOD), ("poor", POOR)):
-        jobs = [joblib.delayed(judged)(name, first_seed + seed) for name in designs for seed in range(n_seeds)]
+        jobs = [
+            joblib.delayed(judged)(name, first_seed + seed)
+            for name in designs
+            for seed in range(n_seeds)
+        ]
         found = np.reshape(joblib.Parallel(-1)(jobs), (len(designs), n_seeds, 3))
         for name, (is_sound, agreement, distance) in zip(designs, found.transpose(0, 2, 1)):
-            means = ["" if np.isnan(each).all() else f"{np.nanmean(each):.2f}" for each in (agreement, distance)]
+            means = [
+                "" if np.isnan(each).all() else f"{np.nanmean(each):.2f}"
+                for each in (agreement, distance)
+            ]
             rows.append((f"{kind}: {name}", f"{is_sound.sum():.0f} of {n_seeds}", *means))
         wrong = found[:, :, 0] != (kind == "good")
         totals.append(f"{wrong.sum()} of {wrong.size} ({wrong.mean():.1%})")
         if wrong.mean() >= MOST_WRONG:
             print(f"Missed: {totals[-1]} {kind} maps are judged wrongly.", file=sys.stderr)
     header = ["Study", "Called sound", "Halves agree", "Procrustes distance from the truth"]
-    return (
-        f"{table(header, rows)}\n\nGood maps that are not called sound: {totals[0]}. Poor maps that are: {totals[1]}."
-    )
+    return f"{table(header, rows)}\n\nGood maps that are not called sound: {totals[0]}. Poor maps that are: {totals[1]}."

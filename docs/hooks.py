@@ -10,7 +10,9 @@ from mkdocs.structure.files import File
 
 ROOT = Path(__file__).parents[1]
 SOURCE_LINK = re.compile(r"\]\(\.\./([\w/]+\.py)\)")
-SURFACE = runpy.run_path(str(ROOT / "tests/surface.py"))  # It knows which members reference.md makes public.
+SURFACE = runpy.run_path(
+    str(ROOT / "tests/surface.py")
+)  # It knows which members reference.md makes public.
 PUBLIC = dict(sorted(SURFACE["exported"]().items(), key=lambda entry: entry[0].lower()))
 
 
@@ -28,16 +30,23 @@ def has_docstring(owner, member):
 def on_config(config):
     reference = config.nav[-1]["Reference"]
     for title in ("Classes", "Functions"):
-        reference.append({title: [{name: api_path(name)} for name in PUBLIC if title.lower() in api_path(name)]})
+        reference.append(
+            {title: [{name: api_path(name)} for name in PUBLIC if title.lower() in api_path(name)]}
+        )
 
 
 def on_files(files, config):
     listed = sorted(name.rpartition(".") for name in SURFACE["listed"]())
     for name, public in PUBLIC.items():
-        members = [member for owner, _, member in listed if owner == name and has_docstring(public, member)]
+        members = [
+            member for owner, _, member in listed if owner == name and has_docstring(public, member)
+        ]
         if inspect.isclass(public) and "__call__" in vars(public):
             members.append("__call__")
-        options = {"members": members or False, "merge_init_into_class": "Parameters\n" in public.__doc__}
+        options = {
+            "members": members or False,
+            "merge_init_into_class": "Parameters\n" in public.__doc__,
+        }
         text = f"::: poe.{name}\n    options: {json.dumps(options)}\n"
         files.append(File.generated(config, api_path(name), content=text))
     pages = [page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md")]

@@ -9,7 +9,9 @@ import pandas as pd
 import poe
 
 rng = np.random.default_rng(0)
-catalogue = pd.DataFrame(rng.normal(size=(50_000, 64)), [f"track{number}" for number in range(50_000)])
+catalogue = pd.DataFrame(
+    rng.normal(size=(50_000, 64)), [f"track{number}" for number in range(50_000)]
+)
 vectors = catalogue.to_numpy(np.float32)
 heard = catalogue.div(np.linalg.norm(vectors, axis=1), axis=0).iloc[:, :4] * 8
 
@@ -45,7 +47,9 @@ def report(title, index):
     anchor, closer, farther = index[catalogue.index.get_indexer(unjudged.ravel()).reshape(-1, 3).T]
     accuracy = np.mean(np.sum((anchor - closer) ** 2 - (anchor - farther) ** 2, axis=1) < 0)
     nearest = catalogue.index[search(index, index[-1])[1:]].tolist()
-    print(f"{title}: accuracy {accuracy:.3f} on unjudged tracks. Nearest to {catalogue.index[-1]}: {nearest}")
+    print(
+        f"{title}: accuracy {accuracy:.3f} on unjudged tracks. Nearest to {catalogue.index[-1]}: {nearest}"
+    )
 
 
 unjudged = judgments(slice(10_000, 12_000), 5000, seed=0)

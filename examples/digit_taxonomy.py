@@ -5,7 +5,15 @@ from sklearn.datasets import load_digits
 
 import poe
 
-SHAPES = {0: "looped", 6: "looped", 8: "looped", 1: "straight", 7: "straight", 2: "curved", 3: "curved"}
+SHAPES = {
+    0: "looped",
+    6: "looped",
+    8: "looped",
+    1: "straight",
+    7: "straight",
+    2: "curved",
+    3: "curved",
+}
 
 digits = load_digits()
 chosen = np.flatnonzero(np.isin(digits.target, list(SHAPES)))[:150]
@@ -13,7 +21,9 @@ images, labels = digits.images[chosen], digits.target[chosen]
 
 # An image is closer to its own digit than to a digit of the same shape, and closer to that than to any other.
 answers = poe.Comparisons.from_taxonomy(
-    {item: (SHAPES[digit], digit) for item, digit in enumerate(labels)}, max_rows=6000, random_state=0
+    {item: (SHAPES[digit], digit) for item, digit in enumerate(labels)},
+    max_rows=6000,
+    random_state=0,
 )
 kernels = {
     "pixels": poe.Kernel(images.reshape(len(images), -1), "rbf", standardize=False),

@@ -5,33 +5,24 @@ import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:  # The public names. Each is imported on first use, which keeps `import poe` and --help quick.
+if (
+    TYPE_CHECKING
+):  # The public names. Each is imported on first use, which keeps `import poe` and --help quick.
     from poe import datasets
-    from poe.analysis.alignment import Alignment, align
-    from poe.analysis.audit_result import Audit
-    from poe.analysis.auditing import audit
-    from poe.analysis.ceiling import NoiseCeiling
-    from poe.analysis.comparison import compare
-    from poe.analysis.comparison_result import MethodComparison
-    from poe.analysis.groups import GroupComparison, compare_groups
-    from poe.analysis.importance import kernel_importance
-    from poe.analysis.probing import compare_kernels
-    from poe.analysis.properties import explain_axes
-    from poe.analysis.sizes import compare_sizes
-    from poe.analysis.splitters import AnswerKFold, ItemKFold
     from poe.answers.comparisons import Comparisons
-    from poe.asking.choosing import next_questions
-    from poe.estimators.linear_map import LinearMap
-    from poe.estimators.mkpoe import MKPOE
-    from poe.estimators.mlds import DifferenceScale
-    from poe.estimators.oenn import OENN
-    from poe.estimators.ordinal import OrdinalEmbedding
-    from poe.estimators.poe import POE
-    from poe.estimators.sparse import SparseEmbedding
-    from poe.features.encoders import encode_audio, encode_images, encode_text
-    from poe.features.reading import read_features
-    from poe.loading import load
-    from poe.plots.charts import (
+    from poe.compute.solve_report import SolveReport
+    from poe.direct.estimator import OrdinalEmbedding
+    from poe.fitting.evaluation import Evaluation
+    from poe.fitting.placing.linear_map import LinearMap
+    from poe.io.features.encoders import encode_audio, encode_images, encode_text
+    from poe.io.features.reading import read_features
+    from poe.io.loading import load
+    from poe.io.studies.reading import read_comparisons
+    from poe.mlds.estimator import DifferenceScale
+    from poe.oenn.estimator import OENN
+    from poe.report.comparison_page import write_comparison
+    from poe.report.page import write_report
+    from poe.report.plots.charts import (
         plot_diagonal_weights,
         plot_dimensions,
         plot_distances,
@@ -39,22 +30,33 @@ if TYPE_CHECKING:  # The public names. Each is imported on first use, which keep
         plot_learning_curve,
         plot_spectrum,
     )
-    from poe.plots.comparison import plot_accuracies, plot_comparison, plot_sizes
-    from poe.plots.files import save_figure
-    from poe.plots.graph import plot_graph
-    from poe.plots.kernels import plot_kernel_comparison
-    from poe.plots.maps import plot_map, plot_scale
-    from poe.plots.meanings import plot_axes, plot_properties
-    from poe.plots.people import plot_groups, plot_raters
-    from poe.report.comparison_page import write_comparison
-    from poe.report.page import write_report
-    from poe.selection.evaluation import Evaluation
-    from poe.solvers.report import SolveReport
-    from poe.studies.reading import read_comparisons
+    from poe.report.plots.comparison import plot_accuracies, plot_comparison, plot_sizes
+    from poe.report.plots.files import save_figure
+    from poe.report.plots.graph import plot_graph
+    from poe.report.plots.kernels import plot_kernel_comparison
+    from poe.report.plots.maps import plot_map, plot_scale
+    from poe.report.plots.meanings import plot_axes, plot_properties
+    from poe.report.plots.people import plot_groups, plot_raters
+    from poe.sdp.mkpoe import MKPOE
+    from poe.sdp.poe import POE
+    from poe.sparse.estimator import SparseEmbedding
+    from poe.study.alignment import Alignment, align
+    from poe.study.asking.choosing import next_questions
+    from poe.study.comparing.importance import kernel_importance
+    from poe.study.comparing.kernels import compare_kernels
+    from poe.study.comparing.methods import compare
+    from poe.study.comparing.result import MethodComparison
+    from poe.study.comparing.sizes import compare_sizes
+    from poe.study.comparing.splitters import AnswerKFold, ItemKFold
+    from poe.study.groups.comparison import GroupComparison, compare_groups
+    from poe.study.properties import explain_axes
+    from poe.study.regions.bootstrap import Bootstrap, bootstrap
+    from poe.study.regions.posterior import Posterior, posterior
+    from poe.study.trust.audit_result import Audit
+    from poe.study.trust.auditing import audit
+    from poe.study.trust.ceiling import NoiseCeiling
+    from poe.study.trust.forecast import learning_curve
     from poe.support.checks import DataWarning, TooLargeError
-    from poe.uncertainty.bootstrap import Bootstrap, bootstrap
-    from poe.uncertainty.forecast import learning_curve
-    from poe.uncertainty.posterior import Posterior, posterior
     from poe_graphs import ConstraintGraph, CycleReport
     from poe_kernels import Kernel
 

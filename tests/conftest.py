@@ -6,6 +6,7 @@ import warnings
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -15,7 +16,12 @@ from benchmarks import studies
 gc.set_threshold(200_000)  # As the commands do. Collecting among so many loaded libraries is slow.
 matplotlib.use("agg")
 settings.register_profile(
-    "quick", max_examples=25, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
+    "quick",
+    max_examples=25,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
 
@@ -37,10 +43,12 @@ def data():
 @pytest.fixture(scope="session")
 def plane():
     """Twenty named points in the plane, and slightly noisy answers about them."""
-    import pandas as pd
-
-    points = pd.DataFrame(np.random.default_rng(0).random((20, 2)), [f"item{number:02}" for number in range(20)])
-    return points, poe.datasets.simulate_answers(points, 1500, noise=0.02, n_raters=15, random_state=0)
+    points = pd.DataFrame(
+        np.random.default_rng(0).random((20, 2)), [f"item{number:02}" for number in range(20)]
+    )
+    return points, poe.datasets.simulate_answers(
+        points, 1500, noise=0.02, n_raters=15, random_state=0
+    )
 
 
 @pytest.fixture(scope="session")
@@ -75,19 +83,26 @@ def open_page():
     ]
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(
-            executable_path=shutil.which("chromium"), args=flags + ["--no-sandbox"] * (os.geteuid() == 0)
+            executable_path=shutil.which("chromium"),
+            args=flags + ["--no-sandbox"] * (os.geteuid() == 0),
         )
 
         def open_page(path, query="", script=None, **options):
             """A file with no network, or an address on a test's own server. ``script`` runs before each page."""
-            usual = {"viewport": {"width": 1200, "height": 1200}, "offline": not isinstance(path, str)}
+            usual = {
+                "viewport": {"width": 1200, "height": 1200},
+                "offline": not isinstance(path, str),
+            }
             page, trouble = browser.new_context(**usual | options).new_page(), []
             page.add_init_script(script or "")
             for event in ("pageerror", "dialog"):
                 page.on(event, lambda what: trouble.append(what))
             page.on(
                 "request",
-                lambda request: request.url.startswith(("file:", "data:", "blob:")) or trouble.append(request.url),
+                lambda request: (
+                    request.url.startswith(("file:", "data:", "blob:"))
+                    or trouble.append(request.url)
+                ),
             )
             page.goto((path if isinstance(path, str) else path.as_uri()) + query)
             page.wait_for_selector("body[data-ready]")
@@ -106,7 +121,12 @@ def firefox(tmp_path):
         port = free.getsockname()[1]
     offline = {"network.dns.disabled": True, "network.captive-portal-service.enabled": False}
     browser = marionette.Marionette(
-        bin=program, port=port, headless=True, prefs=offline, gecko_log=str(tmp_path / "log"), startup_timeout=120
+        bin=program,
+        port=port,
+        headless=True,
+        prefs=offline,
+        gecko_log=str(tmp_path / "log"),
+        startup_timeout=120,
     )
     try:
         browser.start_session({"timeouts": {"implicit": 30_000}})
@@ -128,3 +148,33 @@ def close_figures():
     import matplotlib.pyplot as plt
 
     plt.close("all")
+
+
+@pytest.fixture
+def folder(tmp_path, plane, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plane[1].to_frame().to_csv("answers.csv", index=False)
+    plane[0].rename_axis("item").to_csv("place.csv")
+    return tmp_path
+
+
+@pytest.fixture
+def survey(plane):
+    rows, rng = plane[1].to_frame(), np.random.default_rng(0)
+    swap = rng.random(len(rows)) < 0.5
+    columns = {
+        "Participant.ID": rows.rater,
+        "Center": rows.i,
+        "Left": rows.j.where(swap, rows.l),
+        "Right": rows.l.where(swap, rows.j),
+    }
+    return pd.DataFrame(columns | {"Answer": rows.j, "rt": rng.lognormal(7, 0.4, len(rows))})
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="answers.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return poe.read_comparisons(tmp_path / name, **options)
+
+    return read

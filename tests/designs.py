@@ -1,14 +1,19 @@
 """One study, written in other forms."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 
+import poe
 from poe import Comparisons
 
 
 def expanded(answers):
     """Each row written as many times as its count, in a shuffled order."""
-    rows = np.random.default_rng(0).permutation(answers.quadruplets.repeat(answers.weights.astype(int), axis=0))
+    rows = np.random.default_rng(0).permutation(
+        answers.quadruplets.repeat(answers.weights.astype(int), axis=0)
+    )
     return Comparisons.from_quadruplets(answers.items[rows], items=answers.items)
 
 
@@ -39,9 +44,22 @@ def penalty_matrix(answers, on_pairs, on_items):
     counts = np.zeros((len(answers.items),) * 2)
     for block, span in answers.questions.spans():
         for first, second in block.pairs:
-            np.add.at(counts, (block.shown[:, first], block.shown[:, second]), answers.questions.counts[span])
+            np.add.at(
+                counts,
+                (block.shown[:, first], block.shown[:, second]),
+                answers.questions.counts[span],
+            )
     counts += counts.T
     load = counts.sum(axis=1)
     springs = counts / np.sqrt(np.outer(load, load))
     laplacian = np.diag(springs.sum(axis=1)) - springs
     return on_pairs * laplacian / laplacian.diagonal().mean() + on_items * np.eye(len(counts))
+
+
+def random_answers(seed, n_items=6, size=40):
+    rng = np.random.default_rng(seed)
+    pairs = np.array(list(itertools.combinations(range(n_items), 2)))
+    rows = np.array([pairs[rng.choice(len(pairs), 2, replace=False)].ravel() for _ in range(size)])
+    return poe.Comparisons.from_quadruplets(
+        rows, weights=rng.integers(1, 4, size), margins=rng.choice([0.5, 1, 2, 5], size)
+    )

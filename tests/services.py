@@ -32,7 +32,12 @@ class Services(ThreadingHTTPServer):
         self.address = f"http://127.0.0.1:{self.server_port}"
         self.files, self.faults, self.visits = {}, [], []
         self.n_conditions, self.turn = None, 0
-        self.query, self.results, self.session, self.n_ended = {}, [], {"version": 0, "values": {}}, 0
+        self.query, self.results, self.session, self.n_ended = (
+            {},
+            [],
+            {"version": 0, "values": {}},
+            0,
+        )
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def download(self, folder):
@@ -59,10 +64,17 @@ class Services(ThreadingHTTPServer):
             return 201, {"message": "Success"}
         if path == "/jatos/init":
             self.results.append("")
-            return 200, {"session": self.session, "result": len(self.results) - 1, "query": self.query}
+            return 200, {
+                "session": self.session,
+                "result": len(self.results) - 1,
+                "query": self.query,
+            }
         if path == "/jatos/session":
             if is_current := message["version"] == self.session["version"]:
-                self.session = {"version": message["version"] + 1, "values": {message["name"]: message["value"]}}
+                self.session = {
+                    "version": message["version"] + 1,
+                    "values": {message["name"]: message["value"]},
+                }
             return 200, {"ok": is_current, "session": self.session}
         if path == "/jatos/result":
             self.results[message["result"]] = message["data"]
@@ -78,23 +90,36 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.visits.append(self.path)
         file = Path(self.path.partition("?")[0].lstrip("/"))
         self.send(
-            200, JATOS_JS.encode() if file.name == "jatos.js" else file.read_bytes() if file.is_file() else b"end"
+            200,
+            JATOS_JS.encode()
+            if file.name == "jatos.js"
+            else file.read_bytes()
+            if file.is_file()
+            else b"end",
         )
 
     def do_POST(self):
-        message, faults = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server.faults
+        message, faults = (
+            json.loads(self.rfile.read(int(self.headers["Content-Length"]))),
+            self.server.faults,
+        )
         fault = faults.pop(0) if faults and "data" in message else None
         if fault in ("down", "login"):
             return self.send(503 if fault == "down" else 303, b"")
         status, reply = self.server.reply_to(self.path, message)
-        return self.send(*((504, b"") if fault == "reply lost" else (status, json.dumps(reply).encode())))
+        return self.send(
+            *((504, b"") if fault == "reply lost" else (status, json.dumps(reply).encode()))
+        )
 
     def send(self, status, body):
         self.send_response(status)
         for name in ("Access-Control-Allow-Origin", "Access-Control-Allow-Headers"):
             self.send_header(name, "*")
         self.send_header("Location", "/save")
-        self.send_header("Content-Type", "text/javascript" if self.path.endswith(".js") else "text/html; charset=utf-8")
+        self.send_header(
+            "Content-Type",
+            "text/javascript" if self.path.endswith(".js") else "text/html; charset=utf-8",
+        )
         self.end_headers()
         self.wfile.write(body)
 

@@ -9,7 +9,17 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 # On CUDA, these can give other last bits on every run.
-UNSTEADY = ("index_add", "index_put", "index_reduce", "scatter", "cumsum", "bincount", "histc", "put_", "_sparse_mm")
+UNSTEADY = (
+    "index_add",
+    "index_put",
+    "index_reduce",
+    "scatter",
+    "cumsum",
+    "bincount",
+    "histc",
+    "put_",
+    "_sparse_mm",
+)
 PRODUCTS = ("mv", "mm", "addmm", "addmv")
 
 
@@ -42,7 +52,11 @@ class _Transfers(TorchFunctionMode):
             return self.on_host
         if name == "__array__" or (name == "numpy" and args[0] is not self.on_host):
             raise AssertionError("numpy reads a tensor that is on the device")
-        arrays = [each for each in _leaves([*args, *kwargs.values()]) if isinstance(each, np.ndarray) and each.ndim]
+        arrays = [
+            each
+            for each in _leaves([*args, *kwargs.values()])
+            if isinstance(each, np.ndarray) and each.ndim
+        ]
         if arrays and name != "tensor":
             raise AssertionError(f"{name} is given an array that is on the host")
         self.record.sent += [each.size for each in arrays]
@@ -59,7 +73,9 @@ class _Operations(TorchDispatchMode):
         tensors = [each for each in _leaves([*args, result]) if isinstance(each, torch.Tensor)]
         if any(each.is_meta for each in tensors):
             raise AssertionError(f"{name} makes a tensor without naming the device")
-        if name.startswith(UNSTEADY) or (name in PRODUCTS and any(each.layout != torch.strided for each in tensors)):
+        if name.startswith(UNSTEADY) or (
+            name in PRODUCTS and any(each.layout != torch.strided for each in tensors)
+        ):
             raise AssertionError(f"{name} differs between runs on a GPU")
         self.record.operations.add(name)
         for storage in (each.untyped_storage() for each in tensors if each.layout == torch.strided):

@@ -40,7 +40,9 @@ def parameters(function):
 
 def exported():
     public = {name: getattr(poe, name) for name in poe.__all__ if name != "datasets"}
-    return public | {f"datasets.{name}": getattr(poe.datasets, name) for name in poe.datasets.__all__}
+    return public | {
+        f"datasets.{name}": getattr(poe.datasets, name) for name in poe.datasets.__all__
+    }
 
 
 def reference_rows():
@@ -55,7 +57,15 @@ def reference_rows():
                 yield estimators, "every estimator", code_names(first)
             elif header.lower().endswith("members"):
                 owners = owners if first.startswith("the same") else code_names(first)
-                yield owners, first, [name for name in code_names(second) if name not in owners and name[0].islower()]
+                yield (
+                    owners,
+                    first,
+                    [
+                        name
+                        for name in code_names(second)
+                        if name not in owners and name[0].islower()
+                    ],
+                )
 
 
 def code_names(cell):
@@ -65,7 +75,12 @@ def code_names(cell):
 
 def listed():
     """The dotted names of the members that the reference lists, each under its own class."""
-    return {f"{owner}.{member}" for owners, _, members in reference_rows() for owner in owners for member in members}
+    return {
+        f"{owner}.{member}"
+        for owners, _, members in reference_rows()
+        for owner in owners
+        for member in members
+    }
 
 
 def signatures():
@@ -79,13 +94,27 @@ def signatures():
         found[name] = parameters(value)
         own = [kind for kind in getattr(value, "__mro__", []) if kind.__module__.startswith("poe")]
         members = {member for kind in own for member in vars(kind)}
-        members |= {each.name for each in dataclasses.fields(value)} if dataclasses.is_dataclass(value) else set()
+        members |= (
+            {each.name for each in dataclasses.fields(value)}
+            if dataclasses.is_dataclass(value)
+            else set()
+        )
         # Fitted attributes exist only on instances.
-        members |= {member for each in saved if type(each) is value for member in dir(each) if member.endswith("_")}
+        members |= {
+            member
+            for each in saved
+            if type(each) is value
+            for member in dir(each)
+            if member.endswith("_")
+        }
         for member in sorted(members):
-            if not member.startswith("_") and not member.endswith("_request"):  # scikit-learn adds those.
+            if not member.startswith("_") and not member.endswith(
+                "_request"
+            ):  # scikit-learn adds those.
                 method = getattr(value, member, None)
-                found[f"{name}.{member}"] = parameters(method) if inspect.isroutine(method) else None
+                found[f"{name}.{member}"] = (
+                    parameters(method) if inspect.isroutine(method) else None
+                )
     return found
 
 
@@ -95,7 +124,9 @@ def promised_signatures(earlier):
     promised = {name: now[name] for name in sorted({*public, *listed(), *earlier})}
     for name, value in public.items():
         if inspect.isclass(value) and "Parameters\n" not in value.__doc__:
-            promised[name] = earlier.get(name)  # The package makes these, and their constructors take private fields.
+            promised[name] = earlier.get(
+                name
+            )  # The package makes these, and their constructors take private fields.
     return promised
 
 
@@ -165,14 +196,20 @@ def write_studies():
     answers.to_csv("answers.csv", index=False)
 
     # These raters differ so much that any search uses their weights.
-    people = simulate(points, 2000, noise=0.03, n_raters=8, rater_stretch=1, random_state=0).to_frame()
+    people = simulate(
+        points, 2000, noise=0.03, n_raters=8, rater_stretch=1, random_state=0
+    ).to_frame()
     people.to_csv("people.csv", index=False)
     groups = pd.DataFrame({"rater": sorted(set(people["rater"])), "group": ["young", "old"] * 4})
     groups.to_csv("groups.csv", index=False)
 
-    scaling = poe.datasets.simulate_scaling([0, 0.5, 1.2, 2, 2.5, 3], n_repeats=12, random_state=0).to_frame()
+    scaling = poe.datasets.simulate_scaling(
+        [0, 0.5, 1.2, 2, 2.5, 3], n_repeats=12, random_state=0
+    ).to_frame()
     scaling.assign(rater=rng.choice(["ann", "bo"], len(scaling))).to_csv("scaling.csv", index=False)
-    pd.DataFrame({"item": range(1, 7), "level": [0, 5, 10, 20, 40, 80]}).to_csv("levels.csv", index=False)
+    pd.DataFrame({"item": range(1, 7), "level": [0, 5, 10, 20, 40, 80]}).to_csv(
+        "levels.csv", index=False
+    )
 
     # As the page of ``ask`` saves them: with sides, times and attention checks.
     anchor, closer, farther = answers[["i", "j", "l"]].to_numpy().T
@@ -202,19 +239,27 @@ def outputs():
         files = [*Path().glob("*/*"), *Path().glob("*/*/*")]
         found |= {path.as_posix() for path in files}
         tables = [path for path in files if path.suffix == ".csv"]
-        found |= {f"{path.as_posix()}: {title}" for path in tables for title in pd.read_csv(path, nrows=0)}
+        found |= {
+            f"{path.as_posix()}: {title}" for path in tables for title in pd.read_csv(path, nrows=0)
+        }
     return sorted(found)
 
 
 def without_data(output):
     """One of ``outputs()``, less what depends on the study or on the outcome of a search."""
     for pattern, replacement in [
-        (r"(\.inputs|\.dropped_raters|\.left_out|\.sizes|\.kernels|\.settings\.levels|\.kernel_weights)\..+", r"\1.*"),
+        (
+            r"(\.inputs|\.dropped_raters|\.left_out|\.sizes|\.kernels|\.settings\.levels|\.kernel_weights)\..+",
+            r"\1.*",
+        ),
         (r"(\.feature_weights)\.[^.]+\..+", r"\1.*.*"),
         (r"(\.feature_weights)\.[^.]+$", r"\1.*"),
         (r"(/distances\.csv: )(?!item$).+", r"\1*"),
         (r"(\.dropped_raters|\.left_out)\.\*", r"\1"),  # These may be empty,
-        (r"\.(warnings|notes|economies|thin_items|flagged_raters|flags)\[\]$", r".\1"),  # and so may these.
+        (
+            r"\.(warnings|notes|economies|thin_items|flagged_raters|flags)\[\]$",
+            r".\1",
+        ),  # and so may these.
         (r"\bx\d+", "x1"),  # Every map has a first axis.
     ]:
         output = re.sub(pattern, replacement, output)
@@ -230,7 +275,11 @@ def behaviour(name, version=1):
     fitted = [key for key in dir(model) if key.endswith("_") and not key.startswith("_")]
     found = {
         "settings": {key: repr(value) for key, value in model.get_params().items()},
-        "fitted": {key: value for key in fitted if isinstance(value := getattr(model, key, None), int | float | dict)},
+        "fitted": {
+            key: value
+            for key in fitted
+            if isinstance(value := getattr(model, key, None), int | float | dict)
+        },
         "report": str(model.solve_report_),
         "score": model.score(rows),
         "predict": model.predict(rows).tolist(),
@@ -240,7 +289,12 @@ def behaviour(name, version=1):
     }
     if name in ("poe", "mkpoe"):
         graph = model.graph_
-        found["graph"] = [repr(graph), repr(graph.cycle_report), len(graph.dropped_rows), len(graph.redundant_rows)]
+        found["graph"] = [
+            repr(graph),
+            repr(graph.cycle_report),
+            len(graph.dropped_rows),
+            len(graph.redundant_rows),
+        ]
     if name == "ordinal":
         found["validation"] = model.validation_.reset_index().to_dict("list")
         found["probabilities"] = model.predict_proba(rows).tolist()
@@ -253,7 +307,11 @@ def promised_behaviour(name, version, names):
     """``behaviour``, with only those fitted attributes that are among the promised ``names``."""
     found, saved = behaviour(name, version), poe.load(FIXTURES / f"v{version}/{name}.poe")
     owner = type(getattr(saved, "model", saved)).__name__
-    return found | {"fitted": {key: value for key, value in found["fitted"].items() if f"{owner}.{key}" in names}}
+    return found | {
+        "fitted": {
+            key: value for key, value in found["fitted"].items() if f"{owner}.{key}" in names
+        }
+    }
 
 
 def record():
@@ -272,7 +330,9 @@ def record():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     parts = [
-        f'"{title}": {{\n' + ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in part.items()) + "}"
+        f'"{title}": {{\n'
+        + ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in part.items())
+        + "}"
         for title, part in record().items()
     ]
     parts.append(f'"outputs": {json.dumps(sorted(set(map(without_data, outputs()))), indent=1)}')

@@ -16,19 +16,22 @@ import pytest
 
 import poe
 from poe_graphs.compiled import compiled
-from tests.test_cli import run
+from tests.commands import run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ORDER = """support compute saving answers model solvers selection estimators uncertainty asking analysis
-tables studies features loading datasets plots report cli __main__"""
+ORDER = """support compute answers likelihood fitting direct sdp oenn sparse mlds study io datasets
+report cli __main__"""
 LAYERS = {name: place for place, name in enumerate(ORDER.split())}
 
 
 def imports(path):
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import | ast.ImportFrom):
-            yield from (f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".") for alias in node.names)
+            yield from (
+                f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".")
+                for alias in node.names
+            )
 
 
 def test_imports_point_one_way():
@@ -37,13 +40,19 @@ def test_imports_point_one_way():
         assert used & {"poe", "poe_graphs", "poe_kernels"} == {package.name}
     for path in set((ROOT / "poe").rglob("*.py")) - {ROOT / "poe/__init__.py"}:
         layer = LAYERS[path.relative_to(ROOT / "poe").parts[0].removesuffix(".py")]
-        assert all(LAYERS.get(parts[1], 0) <= layer for parts in imports(path) if parts[0] == "poe" and parts[1:]), path
+        assert all(
+            LAYERS.get(parts[1], 0) <= layer
+            for parts in imports(path)
+            if parts[0] == "poe" and parts[1:]
+        ), path
 
 
 def test_no_modules_import_each_other_in_a_circle():
     """Imports inside a function or for type checking count too. Only the lazy names of ``poe`` itself do not."""
     modules = {
-        ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__"): path
+        ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): path
         for package in (ROOT / "poe", ROOT / "graphs/poe_graphs", ROOT / "kernels/poe_kernels")
         for path in package.rglob("*.py")
     }
@@ -53,19 +62,25 @@ def test_no_modules_import_each_other_in_a_circle():
         return ".".join(parts if ".".join(parts) in modules else parts[:-1])
 
     graph = {name: set(map(module_of, imports(path))) for name, path in modules.items()}
-    assert {"poe.tables.cells", "poe.studies.joining"} <= graph["poe.studies.reading"]
+    assert {"poe.io.tables.cells", "poe.io.studies.joining"} <= graph["poe.io.studies.reading"]
     graphlib.TopologicalSorter(graph).prepare()  # Its CycleError names the modules.
 
 
 def test_nothing_tests_an_estimators_class_or_its_solvers_name():
-    pattern = re.compile(r"isinstance\([^()]*\b(POE|MKPOE|OENN|OrdinalEmbedding)\b|report_?\.solver")
+    pattern = re.compile(
+        r"isinstance\([^()]*\b(POE|MKPOE|OENN|OrdinalEmbedding)\b|report_?\.solver"
+    )
     assert [
-        path.name for path in (ROOT / "poe").rglob("*.py") if pattern.search(path.read_text(encoding="utf-8"))
+        path.name
+        for path in (ROOT / "poe").rglob("*.py")
+        if pattern.search(path.read_text(encoding="utf-8"))
     ] == []
 
 
 @pytest.mark.slow
-def test_a_seed_gives_one_result_whether_loops_are_compiled_or_cached_and_whatever_ran_before(tmp_path):
+def test_a_seed_gives_one_result_whether_loops_are_compiled_or_cached_and_whatever_ran_before(
+    tmp_path,
+):
     program = """
 import sys, poe
 for size in map(int, sys.argv[1:]):
@@ -83,9 +98,12 @@ print(model.embedding_.tolist())
 
 
 def test_a_loop_compiles_where_no_cache_can_be_written():
-    double = compiled()(eval("lambda x: 2 * x"))  # With no source file it has no cache folder, as in a locked install.
+    double = compiled()(
+        eval("lambda x: 2 * x")
+    )  # With no source file it has no cache folder, as in a locked install.
     assert double(21) == 42
-    assert double.signatures and double.stats.cache_path is None
+    assert double.signatures
+    assert double.stats.cache_path is None
 
 
 def test_every_public_name_exists_and_is_in_the_reference():
@@ -95,12 +113,16 @@ def test_every_public_name_exists_and_is_in_the_reference():
 
 def test_the_manuals_index_links_every_page_and_example():
     linked = set(re.findall(r"([\w.]+)\)", (ROOT / "docs/index.md").read_text(encoding="utf-8")))
-    assert {path.name for path in [*ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.py")]} - linked == {"index.md"}
+    assert {
+        path.name for path in [*ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.py")]
+    } - linked == {"index.md"}
 
 
 def public_api():
     """By name, the exported functions and classes, and those of their methods that the reference names."""
-    listed = set(re.findall(r"`(\w+)[`(]", (ROOT / "docs/reference.md").read_text(encoding="utf-8")))
+    listed = set(
+        re.findall(r"`(\w+)[`(]", (ROOT / "docs/reference.md").read_text(encoding="utf-8"))
+    )
     exported = [getattr(module, name) for module in (poe, poe.datasets) for name in module.__all__]
     methods = [
         method
@@ -118,23 +140,41 @@ def docstring_gaps(public):
     gaps = [] if ">>> " in sections.get("Examples", "") else ["Examples"]
     if not inspect.isclass(public):
         gaps += [] if sections.keys() & {"Returns", "Yields"} else ["Returns"]
-    elif issubclass(public, Exception) or ("Attributes" in sections and "Parameters" not in sections):
+    elif issubclass(public, Exception) or (
+        "Attributes" in sections and "Parameters" not in sections
+    ):
         return gaps  # The package makes these, so users need not know their constructors.
-    described = re.findall(r"\w+", " ".join(re.findall(r"(?m)^\S[^:\n]*", sections.get("Parameters", ""))))
-    return gaps + [name for name in inspect.signature(public).parameters if name not in ("self", *described)]
+    described = re.findall(
+        r"\w+", " ".join(re.findall(r"(?m)^\S[^:\n]*", sections.get("Parameters", "")))
+    )
+    return gaps + [
+        name for name in inspect.signature(public).parameters if name not in ("self", *described)
+    ]
 
 
 def test_every_public_docstring_has_its_parameters_its_result_and_an_example():
     api = public_api()
-    assert {"align", "simulate_answers", "Comparisons.from_triplets", "Estimator.fit", "Regions.save"} <= api.keys()
+    assert {
+        "align",
+        "simulate_answers",
+        "Comparisons.from_triplets",
+        "Estimator.fit",
+        "Regions.save",
+    } <= api.keys()
     assert {name: gaps for name, public in api.items() if (gaps := docstring_gaps(public))} == {}
 
 
 @pytest.mark.parametrize("name", ["objects", "artists"])
 def test_the_samples_are_what_the_simulators_write(name, tmp_path):
     getattr(poe.datasets, f"simulate_{name}")().write(tmp_path)
-    assert all((ROOT / "data" / name / path.name).read_bytes() == path.read_bytes() for path in tmp_path.glob("*.csv"))
-    assert len(poe.read_comparisons(tmp_path / "answers.csv")) == {"objects": 13_049, "artists": 16_000}[name]
+    assert all(
+        (ROOT / "data" / name / path.name).read_bytes() == path.read_bytes()
+        for path in tmp_path.glob("*.csv")
+    )
+    assert (
+        len(poe.read_comparisons(tmp_path / "answers.csv"))
+        == {"objects": 13_049, "artists": 16_000}[name]
+    )
 
 
 @pytest.mark.filterwarnings("ignore::poe.DataWarning")
@@ -180,10 +220,12 @@ def test_the_poe_papers_pipeline_reproduces_in_quick_mode():
         for how in ("random", "auto")
     )
     for answers, acyclic, distinct, reduced in (at_random, by_votes):
-        assert answers == 13_049 and answers > acyclic > distinct > 2 * reduced > 0
+        assert answers == 13_049
+        assert answers > acyclic > distinct > 2 * reduced > 0
     assert by_votes[1] > at_random[1]
     if "tags" in rows:  # The paper has 0.776 for tags and 0.790 for two kernels.
-        assert float(rows["tags"][1]) > 0.776 and float(rows["all"][1]) > 0.79
+        assert float(rows["tags"][1]) > 0.776
+        assert float(rows["all"][1]) > 0.79
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -191,6 +233,10 @@ def test_the_poe_papers_pipeline_reproduces_in_quick_mode():
 def test_the_oenn_papers_shapes_are_learnt_in_quick_mode():
     pytest.importorskip("torch")
     rows = {row[0]: row[1] for row in reproduced("oenn_paper")}
-    errors = {name: [float(part) for part in rows[name].split()[:3:2]] for name in ("moons", "blobs", "circles", "soe")}
+    errors = {
+        name: [float(part) for part in rows[name].split()[:3:2]]
+        for name in ("moons", "blobs", "circles", "soe")
+    }
     # Guessing errs half the time. A hundred epochs are far from the end of training, but far from that too.
-    assert all(train < 0.2 and test < 0.42 for train, test in errors.values()) and errors["soe"][1] < 0.06
+    assert all(train < 0.2 and test < 0.42 for train, test in errors.values())
+    assert errors["soe"][1] < 0.06

@@ -40,7 +40,11 @@ def assert_holds(now, then, where):
         for new, old in zip(now, then, strict=True):
             assert_holds(new, old, where)
     else:
-        assert now == (pytest.approx(then, rel=1e-5, abs=1e-9, nan_ok=True) if isinstance(then, float) else then), where
+        assert now == (
+            pytest.approx(then, rel=1e-5, abs=1e-9, nan_ok=True)
+            if isinstance(then, float)
+            else then
+        ), where
 
 
 def test_every_call_is_still_accepted(released):
@@ -48,12 +52,17 @@ def test_every_call_is_still_accepted(released):
     assert set(released["signatures"]) <= set(now)
     for name, then in released["signatures"].items():
         if then is not None:
-            then = [[each, kind, NEW_DEFAULTS.get((name, each), default)] for each, kind, default in then]
+            then = [
+                [each, kind, NEW_DEFAULTS.get((name, each), default)]
+                for each, kind, default in then
+            ]
             positional = [each for each in then if each[1] == "POSITIONAL_OR_KEYWORD"]
             assert now[name][: len(positional)] == positional, name
             assert all(each in now[name] for each in then), name
             added = [each for each in now[name] if each not in then]
-            assert all(default is not None or kind.startswith("VAR") for _, kind, default in added), name
+            assert all(
+                default is not None or kind.startswith("VAR") for _, kind, default in added
+            ), name
 
 
 @pytest.mark.parametrize(("name", "setting"), NEW_DEFAULTS)
@@ -94,20 +103,36 @@ def test_every_member_in_the_reference_exists():
 
 def test_a_member_is_listed_under_its_own_class_only():
     listed = surface.listed()
-    assert {"Alignment.coordinates", "CycleReport.method", "OENN.fit", "OrdinalEmbedding.rater_lapse_"} <= listed
-    assert {"POE.coordinates", "POE.method", "Bootstrap.draws", "Comparisons.seconds"} & listed == set()
+    assert {
+        "Alignment.coordinates",
+        "CycleReport.method",
+        "OENN.fit",
+        "OrdinalEmbedding.rater_lapse_",
+    } <= listed
+    assert {
+        "POE.coordinates",
+        "POE.method",
+        "Bootstrap.draws",
+        "Comparisons.seconds",
+    } & listed == set()
 
 
 def test_the_reference_lists_every_member_that_the_manual_uses():
     """So a record, which reads only the reference, misses nothing that another page promises."""
-    pages = {surface.ROOT / "README.md", *surface.ROOT.glob("docs/*.md")} - {surface.ROOT / "docs/architecture.md"}
+    pages = {surface.ROOT / "README.md", *surface.ROOT.glob("docs/*.md")} - {
+        surface.ROOT / "docs/architecture.md"
+    }
     text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
     code = "\n".join(re.findall(r"(?s)```python\n.*?```|`[^`\n]+`", text))
     used = {*re.findall(r"(?<=[\w)\]]\.)\w+", code), *re.findall(r"\b[a-z]\w+_\b", code)}
-    members = {name.rpartition(".")[2] for name in surface.signatures().keys() - surface.exported().keys()}
+    members = {
+        name.rpartition(".")[2] for name in surface.signatures().keys() - surface.exported().keys()
+    }
     listed = {name.rpartition(".")[2] for name in surface.listed() | surface.exported().keys()}
     assert (used & members) - listed == set()
 
 
 def test_every_command_has_its_outputs_recorded():
-    assert {line.split()[0] for line in surface.COMMANDS.values()} == {flag.split()[0] for flag in surface.flags()}
+    assert {line.split()[0] for line in surface.COMMANDS.values()} == {
+        flag.split()[0] for flag in surface.flags()
+    }

@@ -7,19 +7,25 @@ import numpy as np
 from poe_graphs.compiled import compiled
 from poe_graphs.edges import Edges
 
-_VISITS = 8e6  # Edge visits that annealing may spend; past that size it gives way to a few greedy sweeps.
+_VISITS = (
+    8e6  # Edge visits that annealing may spend; past that size it gives way to a few greedy sweeps.
+)
 
 
 def shortest_cycles(edges: Edges, through: np.ndarray, usable: np.ndarray) -> list[np.ndarray]:
     """For each edge in ``through``, the edges of a shortest cycle that it closes with usable edges, if any."""
-    flat, ends = _close_cycles(edges.tail, edges.head, *edges.outgoing(), through.astype(np.int64), usable)
+    flat, ends = _close_cycles(
+        edges.tail, edges.head, *edges.outgoing(), through.astype(np.int64), usable
+    )
     return [cycle for cycle in np.split(flat, ends) if len(cycle)]
 
 
 def keep_in_random_order(edges: Edges, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The paper's method: add the answers in random order, and skip each that would close a cycle."""
     kept = np.zeros(len(weights), dtype=bool)
-    first_answer = rng.exponential(1 / weights)  # As if each edge came when the first of its answers did.
+    first_answer = rng.exponential(
+        1 / weights
+    )  # As if each edge came when the first of its answers did.
     put_back(edges, kept, rng.permutation(edges.n_nodes).astype(float), np.argsort(first_answer))
     return kept
 
@@ -56,7 +62,9 @@ def put_back(edges: Edges, kept: np.ndarray, position: np.ndarray, candidates: n
     start, edge, other = (np.stack(pair) for pair in zip(outgoing, incoming))
     done = 0
     while done < len(candidates):
-        done += _insert(edges.tail, edges.head, start, edge, other, kept, position, candidates[done:])
+        done += _insert(
+            edges.tail, edges.head, start, edge, other, kept, position, candidates[done:]
+        )
         position = _ranks(position)
 
 
@@ -68,7 +76,12 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 
 @compiled()
 def _sift(
-    start: np.ndarray, other: np.ndarray, votes: np.ndarray, position: np.ndarray, temperature: float, luck: np.ndarray
+    start: np.ndarray,
+    other: np.ndarray,
+    votes: np.ndarray,
+    position: np.ndarray,
+    temperature: float,
+    luck: np.ndarray,
 ) -> None:
     """Move each node to a gap between its neighbours, drawn with odds exp(-backward votes / temperature)."""
     n_nodes = len(position)
@@ -79,7 +92,11 @@ def _sift(
         for a in range(degree):
             v, vote, b = other[first + a], votes[first + a], a
             while b > 0 and place[b] > position[v]:
-                place[b + 1], other[first + b], votes[first + b] = place[b], other[first + b - 1], votes[first + b - 1]
+                place[b + 1], other[first + b], votes[first + b] = (
+                    place[b],
+                    other[first + b - 1],
+                    votes[first + b - 1],
+                )
                 b -= 1
             place[b + 1], other[first + b], votes[first + b] = position[v], v, vote
         place[0], place[degree + 1] = -1.0, n_nodes
@@ -176,7 +193,11 @@ def _close_cycles(
     usable: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     n_nodes = len(start) - 1
-    visited, arrival, queue = np.full(n_nodes, -1, np.int32), np.empty(n_nodes, np.int64), np.empty(n_nodes, np.int32)
+    visited, arrival, queue = (
+        np.full(n_nodes, -1, np.int32),
+        np.empty(n_nodes, np.int64),
+        np.empty(n_nodes, np.int32),
+    )
     flat, ends = [np.int64(0)][:0], np.empty(len(through), np.int64)
     for turn in range(len(through)):
         source, target = head[through[turn]], tail[through[turn]]

@@ -36,7 +36,10 @@ class Edges(NamedTuple):
 
     def subset(self, chosen: np.ndarray) -> "Edges":
         """The chosen edges, with the nodes that they touch numbered afresh."""
-        nodes, number = np.flatnonzero(self.touched_by(chosen)), np.empty(self.n_nodes, dtype=np.int32)
+        nodes, number = (
+            np.flatnonzero(self.touched_by(chosen)),
+            np.empty(self.n_nodes, dtype=np.int32),
+        )
         number[nodes] = np.arange(len(nodes), dtype=np.int32)
         return Edges(len(nodes), number[self.tail[chosen]], number[self.head[chosen]])
 
@@ -48,7 +51,9 @@ class Edges(NamedTuple):
 
     def components(self, connection: str) -> np.ndarray:
         start, _, other = self.outgoing()
-        matrix = sparse.csr_array((np.ones(len(other)), other, start), shape=(self.n_nodes, self.n_nodes))
+        matrix = sparse.csr_array(
+            (np.ones(len(other)), other, start), shape=(self.n_nodes, self.n_nodes)
+        )
         return csgraph.connected_components(matrix, connection=connection)[1]
 
     def inner(self) -> np.ndarray:

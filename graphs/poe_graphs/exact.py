@@ -29,12 +29,19 @@ def keep_optimally(
         through = np.flatnonzero(uncut & ~kept)
         for batch in np.array_split(through, len(through) // 200 + 1):
             if time.monotonic() < deadline:
-                cycles.update({frozenset(cycle.tolist()): cycle for cycle in shortest_cycles(edges, batch, uncut)})
+                cycles.update(
+                    {
+                        frozenset(cycle.tolist()): cycle
+                        for cycle in shortest_cycles(edges, batch, uncut)
+                    }
+                )
         if not cycles:
             break
         columns = np.concatenate(list(cycles.values()))
         starts = np.cumsum([0, *map(len, cycles.values())])
-        cover = sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(cycles), len(weights)))
+        cover = sparse.csr_array(
+            (np.ones(len(columns)), columns, starts), shape=(len(cycles), len(weights))
+        )
         result = optimize.milp(
             weights / unit,
             integrality=np.ones(len(weights)),
@@ -52,12 +59,18 @@ def keep_optimally(
     return best, float(min(bound, weights @ ~best))
 
 
-def _repair(edges: Edges, weights: np.ndarray, uncut: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _repair(
+    edges: Edges, weights: np.ndarray, uncut: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """Turn the MILP's cut, which may leave cycles, into a maximal acyclic set."""
     kept = uncut.copy()
-    cyclic = np.flatnonzero(uncut)[Edges(edges.n_nodes, edges.tail[uncut], edges.head[uncut]).on_cycles()]
+    cyclic = np.flatnonzero(uncut)[
+        Edges(edges.n_nodes, edges.tail[uncut], edges.head[uncut]).on_cycles()
+    ]
     if len(cyclic):
         kept[cyclic] = keep_by_votes(edges.subset(cyclic), weights[cyclic], rng)
-    position = np.argsort(topological_order(Edges(edges.n_nodes, edges.tail[kept], edges.head[kept]))).astype(float)
+    position = np.argsort(
+        topological_order(Edges(edges.n_nodes, edges.tail[kept], edges.head[kept]))
+    ).astype(float)
     put_back(edges, kept, position, np.flatnonzero(~kept))
     return kept

@@ -99,7 +99,9 @@ class ConstraintGraph:
             np.maximum.at(largest, edge, margins[voted])
         edge_of_row = np.full(len(weights), _NO_VOTE, dtype=np.int32)
         edge_of_row[voted] = edge
-        return cls(items, pairs, edges, np.bincount(edge, weights[voted], len(edges)), largest, edge_of_row)
+        return cls(
+            items, pairs, edges, np.bincount(edge, weights[voted], len(edges)), largest, edge_of_row
+        )
 
     def __len__(self) -> int:
         return len(self.edges)
@@ -196,12 +198,21 @@ class ConstraintGraph:
             usable[both] = self.weights[both] > self.weights[both[:, ::-1]]
         cyclic = np.flatnonzero(usable)[self._arrays().subset(usable).on_cycles()]
         promise = np.lexsort([-self.weights[cyclic], ~np.isin(cyclic, both if direct else [])])
-        found = shortest_cycles(self._arrays().subset(cyclic), promise[: 100 + 20 * count], usable[cyclic])
+        found = shortest_cycles(
+            self._arrays().subset(cyclic), promise[: 100 + 20 * count], usable[cyclic]
+        )
         distinct = {frozenset(cycle.tolist()): cyclic[cycle[::-1]] for cycle in found}
-        return [self._names(self.edges[cycle, 0]) for cycle in sorted(distinct.values(), key=len)[:count]]
+        return [
+            self._names(self.edges[cycle, 0])
+            for cycle in sorted(distinct.values(), key=len)[:count]
+        ]
 
     def break_cycles(
-        self, method: Literal["auto", "exact", "random"] = "auto", *, time_limit: float = 60.0, random_state: Any = None
+        self,
+        method: Literal["auto", "exact", "random"] = "auto",
+        *,
+        time_limit: float = 60.0,
+        random_state: Any = None,
     ) -> "ConstraintGraph":
         """Drop constraints until no cycle is left. Putting any one of them back would close a cycle.
 
@@ -229,7 +240,9 @@ class ConstraintGraph:
         if method not in ("auto", "exact", "random"):
             raise ValueError(f"Cycles are broken by 'auto', 'exact' or 'random', not {method!r}.")
         if not time_limit > 0:
-            raise ValueError(f"time_limit must be a positive number of seconds, not {time_limit!r}.")
+            raise ValueError(
+                f"time_limit must be a positive number of seconds, not {time_limit!r}."
+            )
         rng = np.random.default_rng(random_state)
         cyclic = self._arrays().on_cycles()
         kept, bound = np.ones(len(self), dtype=bool), 0.0
@@ -238,11 +251,15 @@ class ConstraintGraph:
             if method == "exact":
                 kept[cyclic], bound = keep_optimally(core, weights, time_limit, rng)
             else:
-                kept[cyclic] = (keep_by_votes if method == "auto" else keep_in_random_order)(core, weights, rng)
+                kept[cyclic] = (keep_by_votes if method == "auto" else keep_in_random_order)(
+                    core, weights, rng
+                )
             opposite = core.opposites()
             bound = max(bound, np.minimum(weights, weights[opposite])[opposite >= 0].sum() / 2)
         dropped = float(self.weights[~kept].sum())
-        report = CycleReport(method, dropped, float(bound), proved=bool(dropped <= bound * (1 + 1e-9)))
+        report = CycleReport(
+            method, dropped, float(bound), proved=bool(dropped <= bound * (1 + 1e-9))
+        )
         return replace(self._keep(kept, _DROPPED), cycle_report=report)
 
     def reduce(self) -> "ConstraintGraph":
@@ -285,14 +302,22 @@ class ConstraintGraph:
         """
         names = [str(name) for name in self.items.tolist()]
         if str(item) not in names:
-            similar = "".join(f" Did you mean {name!r}?" for name in get_close_matches(str(item), names, 1))
+            similar = "".join(
+                f" Did you mean {name!r}?" for name in get_close_matches(str(item), names, 1)
+            )
             raise ValueError(f"{item!r} is not an item of this graph.{similar}")
-        if max_pairs is not None and not (isinstance(max_pairs, int | np.integer) and max_pairs >= 2):
-            raise ValueError(f"max_pairs must be a whole number of at least 2 or None, not {max_pairs!r}.")
+        if max_pairs is not None and not (
+            isinstance(max_pairs, int | np.integer) and max_pairs >= 2
+        ):
+            raise ValueError(
+                f"max_pairs must be a whole number of at least 2 or None, not {max_pairs!r}."
+            )
         has_item = (self.pairs == names.index(str(item))).any(axis=1)[self.edges]
         chosen = has_item.all(axis=1) if has_item.all(axis=1).any() else has_item.any(axis=1)
         if max_pairs is not None:
-            chosen[chosen] = among_most_compared(self.edges[chosen], self.weights[chosen], max_pairs)
+            chosen[chosen] = among_most_compared(
+                self.edges[chosen], self.weights[chosen], max_pairs
+            )
         return self._part(chosen)
 
     def longest_path(self) -> "ConstraintGraph":
@@ -310,7 +335,9 @@ class ConstraintGraph:
         >>> len(graph.longest_path()), graph.longest_path().diameter()
         (2, 2.0)
         """
-        return self._part(np.isin(np.arange(len(self)), edges_of_longest_path(self._arrays(), self.margins)))
+        return self._part(
+            np.isin(np.arange(len(self)), edges_of_longest_path(self._arrays(), self.margins))
+        )
 
     def heights(self) -> np.ndarray:
         """For each of ``pairs``, the longest margin-weighted path that starts there."""
@@ -373,7 +400,9 @@ class ConstraintGraph:
 
         graph = networkx.DiGraph()
         closer, farther = (self._names(nodes) for nodes in self.edges.T)
-        for tail, head, weight, margin in zip(closer, farther, self.weights.tolist(), self.margins.tolist()):
+        for tail, head, weight, margin in zip(
+            closer, farther, self.weights.tolist(), self.margins.tolist()
+        ):
             graph.add_edge(tail, head, weight=weight, margin=margin)
         return graph
 
@@ -386,7 +415,9 @@ class ConstraintGraph:
     def _part(self, chosen: np.ndarray) -> "ConstraintGraph":
         """The edges under a mask, and only their pairs."""
         nodes, edges = np.unique(self.edges[chosen], return_inverse=True)
-        part = replace(self, _edge_of_row=self._edge_of_row.clip(_NO_VOTE), cycle_report=None)._keep(chosen, _NO_VOTE)  # noqa: SLF001
+        part = replace(
+            self, _edge_of_row=self._edge_of_row.clip(_NO_VOTE), cycle_report=None
+        )._keep(chosen, _NO_VOTE)
         return replace(part, pairs=self.pairs[nodes], edges=edges.reshape(-1, 2).astype(np.int32))
 
     def _keep(self, kept: np.ndarray, fate: int) -> "ConstraintGraph":
@@ -394,7 +425,10 @@ class ConstraintGraph:
             return replace(self)
         # The three fates index the end of the table, so they map to themselves.
         number = np.empty(len(kept) + 3, dtype=np.int32)
-        number[:-3], number[-3:] = np.cumsum(kept, dtype=np.int32) - 1, (_REDUNDANT, _DROPPED, _NO_VOTE)
+        number[:-3], number[-3:] = (
+            np.cumsum(kept, dtype=np.int32) - 1,
+            (_REDUNDANT, _DROPPED, _NO_VOTE),
+        )
         number[:-3][~kept] = fate
         return replace(
             self,

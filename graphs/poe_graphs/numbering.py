@@ -47,7 +47,9 @@ def number_pairs(quadruplets: np.ndarray, n_items: int) -> tuple[np.ndarray, np.
     first, second = quadruplets[:, ::2], quadruplets[:, 1::2]
     key = np.minimum(first, second).astype(np.int64) * n_items + np.maximum(first, second)
     distinct, number = _numbered(key.ravel())
-    return np.column_stack(np.divmod(distinct, n_items)).astype(np.int32), number.reshape(-1, 2).astype(np.int32)
+    return np.column_stack(np.divmod(distinct, n_items)).astype(np.int32), number.reshape(
+        -1, 2
+    ).astype(np.int32)
 
 
 def number_edges(ends: np.ndarray, n_pairs: int) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,9 @@ def topological_order(edges: Edges) -> np.ndarray:
     start, _, other = edges.outgoing()
     order = _peel_sources(start, other)
     if len(order) < edges.n_nodes:
-        raise ValueError("The comparisons contradict each other in a cycle. Call break_cycles() first.")
+        raise ValueError(
+            "The comparisons contradict each other in a cycle. Call break_cycles() first."
+        )
     return order
 
 
@@ -27,7 +29,9 @@ def longest_paths(edges: Edges, margins: np.ndarray) -> np.ndarray:
     deep = np.flatnonzero(leads_on[edges.head])
     rest, nodes = edges.subset(deep), np.flatnonzero(edges.touched_by(deep))
     start, edge, other = rest.outgoing()
-    height[nodes] = _heights(topological_order(rest), start, other, margins[deep][edge], height[nodes])
+    height[nodes] = _heights(
+        topological_order(rest), start, other, margins[deep][edge], height[nodes]
+    )
     return height
 
 
@@ -79,7 +83,9 @@ def _peel_sources(start: np.ndarray, other: np.ndarray) -> np.ndarray:
         if waiting[u] == 0:
             ready[n_ready] = u
             n_ready += 1
-    while n_ready:  # A stack, not a queue: nodes that are close in the graph stay close in the order.
+    while (
+        n_ready
+    ):  # A stack, not a queue: nodes that are close in the graph stay close in the order.
         n_ready -= 1
         order[done] = u = ready[n_ready]
         done += 1
@@ -117,7 +123,9 @@ def _bypassed(start: np.ndarray, other: np.ndarray) -> np.ndarray:
     visited = np.empty(n_nodes, np.int32)
     sources = np.empty(64 * _WORDS, np.int32)
     u = n_nodes
-    while u > 0:  # From the sinks up, so that later sweeps skip the edges already found to be bypassed.
+    while (
+        u > 0
+    ):  # From the sinks up, so that later sweeps skip the edges already found to be bypassed.
         n_sources = last = n_visited = 0
         while u > 0 and n_sources < len(sources):
             u -= 1
@@ -155,7 +163,11 @@ def _bypassed(start: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 @compiled()
 def _measure_bypasses(
-    start: np.ndarray, other: np.ndarray, margins: np.ndarray, doubtful: np.ndarray, redundant: np.ndarray
+    start: np.ndarray,
+    other: np.ndarray,
+    margins: np.ndarray,
+    doubtful: np.ndarray,
+    redundant: np.ndarray,
 ) -> None:
     """Settle ``redundant`` for the doubtful edges, by the longest path of two edges or more."""
     n_nodes = len(start) - 1

@@ -8,7 +8,9 @@ def count_taxonomy_triplets(groups: np.ndarray) -> int:
     return int(_Tree(groups).counts.sum())
 
 
-def taxonomy_triplets(groups: np.ndarray, limit: int | None, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def taxonomy_triplets(
+    groups: np.ndarray, limit: int | None, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """Each (i, j, k) in which i and j meet lower in the tree than i and k, or a uniform sample of them.
 
     Parameters
@@ -25,10 +27,16 @@ def taxonomy_triplets(groups: np.ndarray, limit: int | None, rng: np.random.Gene
     tree = _Tree(groups)
     ends = np.cumsum(tree.counts)
     total = int(ends[-1])
-    numbers = np.arange(total) if limit is None or limit >= total else np.sort(rng.choice(total, limit, replace=False))
+    numbers = (
+        np.arange(total)
+        if limit is None or limit >= total
+        else np.sort(rng.choice(total, limit, replace=False))
+    )
     cell = np.searchsorted(ends, numbers, side="right")
     level, anchor = np.divmod(cell, len(groups))
-    near, far = np.divmod(numbers - (ends - tree.counts.ravel())[cell], len(groups) - tree.size[level + 1, anchor])
+    near, far = np.divmod(
+        numbers - (ends - tree.counts.ravel())[cell], len(groups) - tree.size[level + 1, anchor]
+    )
     # In tree order each group is a run of items. Count through the outer run, and jump over the inner one.
     near += tree.first[level + 1, anchor]
     near += (near >= tree.first[level, anchor]) * tree.size[level, anchor]
@@ -44,7 +52,9 @@ class _Tree:
         self.order = np.lexsort(groups.T[::-1])
         first, size = [np.arange(n_items)], [np.ones(n_items, dtype=np.int64)]
         for width in range(depth, 0, -1):
-            _, starts, sizes = np.unique(groups[self.order, :width], axis=0, return_index=True, return_counts=True)
+            _, starts, sizes = np.unique(
+                groups[self.order, :width], axis=0, return_index=True, return_counts=True
+            )
             first.append(np.repeat(starts, sizes))
             size.append(np.repeat(sizes, sizes))
         self.first, self.size = np.array(first), np.array(size)

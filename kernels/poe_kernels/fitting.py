@@ -14,7 +14,9 @@ from poe_kernels.kernel import Kernel
 LANDMARKS_FROM = 3000  # Past this many items, a kernel is approximated through landmarks (Nystrom).
 _LANDMARKS = 1000
 _WELL_COVERED = 0.75  # Of the variance of the other items, the share that landmarks must explain to be used early.
-_MOST_COLUMNS = 4096  # Of linear features that are used as they are. Wider ones are compared through a kernel.
+_MOST_COLUMNS = (
+    4096  # Of linear features that are used as they are. Wider ones are compared through a kernel.
+)
 _MOST_SUMS = 16  # Partial sums of a matrix of products, each of which takes memory.
 Runner = Callable[
     [Callable[[int], Any], int], list[Any]
@@ -33,7 +35,12 @@ class FeatureMap:
     projection: np.ndarray
 
     def __call__(self, values: Mapping[str, Any]) -> np.ndarray:
-        return np.vstack([self._of_batch(batch) for batch in batches({name: values[name] for name in self.terms})])
+        return np.vstack(
+            [
+                self._of_batch(batch)
+                for batch in batches({name: values[name] for name in self.terms})
+            ]
+        )
 
     def followed_by(self, matrix: np.ndarray) -> "FeatureMap":
         return replace(self, projection=self.projection @ matrix)
@@ -55,13 +62,17 @@ class FeatureMap:
 
     @property
     def _basis_size(self) -> int:
-        return len(self.offset) - sum(len(term.columns) for _, term in self.terms.values() if term.gives_vectors)
+        return len(self.offset) - sum(
+            len(term.columns) for _, term in self.terms.values() if term.gives_vectors
+        )
 
     def _of_batch(self, values: Mapping[str, Any]) -> np.ndarray:
         (weights, total), rows = self.linear_part, []
         for name, (weight, term) in self.terms.items():
             if name in weights:
-                total = total + project(term.used(values[name]), weights[name], term.kind == "cosine")
+                total = total + project(
+                    term.used(values[name]), weights[name], term.kind == "cosine"
+                )
             else:
                 rows.append(weight * term(values[name]))
         return total + sum(rows) @ self.projection[: self._basis_size] if rows else total
@@ -101,7 +112,11 @@ def fit_feature_map(
     vectors = {name: term for name, term in terms.items() if is_used_as_vectors(term[1])}
     kernels = {name: term for name, term in terms.items() if name not in vectors}
     n_items = len(next(iter(rows.values())))
-    feature_map, factor, basis = FeatureMap({}, np.zeros(0), np.zeros((0, 0))), np.zeros((n_items, 0)), None
+    feature_map, factor, basis = (
+        FeatureMap({}, np.zeros(0), np.zeros((0, 0))),
+        np.zeros((n_items, 0)),
+        None,
+    )
     if kernels:
         feature_map, factor, basis = _of_kernels(kernels, rows, n_landmarks)
     if vectors:
@@ -111,7 +126,11 @@ def fit_feature_map(
 
 def is_used_as_vectors(kernel: Kernel) -> bool:
     """Whether a term is solved in its features' own space, with no kernel values."""
-    return kernel.kind in LINEAR_KINDS and kernel.table is not None and kernel.table.values.shape[1] <= _MOST_COLUMNS
+    return (
+        kernel.kind in LINEAR_KINDS
+        and kernel.table is not None
+        and kernel.table.values.shape[1] <= _MOST_COLUMNS
+    )
 
 
 def choose_landmarks(n_items: int, count: int) -> np.ndarray:
@@ -130,11 +149,16 @@ def _with_vectors(
 ) -> tuple[FeatureMap, np.ndarray]:
     """A sum of kernels is the dot product of their factors side by side. So join them, and turn to principal axes."""
     n_items, width = factor.shape
-    tables: dict[str, Any] = {name: kernel.table.values for name, (_, kernel) in terms.items() if kernel.table}
-    functions = {
-        name: Similarity.fit(terms[name][1], _rows_of(tables[name], rows[name]), rows[name], None) for name in terms
+    tables: dict[str, Any] = {
+        name: kernel.table.values for name, (_, kernel) in terms.items() if kernel.table
     }
-    is_single = n_items > LANDMARKS_FROM and all(table.dtype.itemsize < 8 for table in tables.values())
+    functions = {
+        name: Similarity.fit(terms[name][1], _rows_of(tables[name], rows[name]), rows[name], None)
+        for name in terms
+    }
+    is_single = n_items > LANDMARKS_FROM and all(
+        table.dtype.itemsize < 8 for table in tables.values()
+    )
     n_columns = width + sum(len(function.columns) for function in functions.values())
     joined = np.empty((n_items, n_columns), np.float32 if is_single else float)
     joined[:, :width] = factor
@@ -148,7 +172,11 @@ def _with_vectors(
         first += block.shape[1]
 
     rotation = _principal_axes(joined, run)
-    turned = joined if rotation.shape[1] == n_columns else np.empty((n_items, rotation.shape[1]), joined.dtype)
+    turned = (
+        joined
+        if rotation.shape[1] == n_columns
+        else np.empty((n_items, rotation.shape[1]), joined.dtype)
+    )
     batches, turn = list(gen_batches(n_items, BATCH)), rotation.astype(joined.dtype)
 
     def turn_batch(number: int) -> None:
@@ -165,10 +193,17 @@ def _rows_of(table: Any, rows: np.ndarray) -> Any:
 
 
 def _fill(
-    block: np.ndarray, function: Similarity, table: Any, rows: np.ndarray, weight: float, run: Runner
+    block: np.ndarray,
+    function: Similarity,
+    table: Any,
+    rows: np.ndarray,
+    weight: float,
+    run: Runner,
 ) -> tuple[float, np.ndarray]:
     """With one term's vectors, centred and scaled. Return what they were multiplied by, and then their mean."""
-    origin = function(table[rows[:BATCH]]).mean(axis=0)  # Taken off first, so that no digits are lost.
+    origin = function(table[rows[:BATCH]]).mean(
+        axis=0
+    )  # Taken off first, so that no digits are lost.
     batches = list(gen_batches(len(rows), BATCH))
 
     def fill_batch(number: int) -> tuple[np.ndarray, float]:
@@ -196,7 +231,9 @@ def _principal_axes(centred: np.ndarray, run: Runner) -> np.ndarray:
         values, vectors = _positive_part((centred @ centred.T).astype(float), rounding)
         return centred.T @ (vectors / np.sqrt(values))
     batches = list(gen_batches(len(centred), BATCH))
-    n_sums = int(np.clip(len(centred) // (4 * centred.shape[1] + 1), 1, min(_MOST_SUMS, len(batches))))
+    n_sums = int(
+        np.clip(len(centred) // (4 * centred.shape[1] + 1), 1, min(_MOST_SUMS, len(batches)))
+    )
 
     def partial_sum(number: int) -> np.ndarray:
         products = np.zeros((centred.shape[1],) * 2)
@@ -208,12 +245,18 @@ def _principal_axes(centred: np.ndarray, run: Runner) -> np.ndarray:
 
 
 def _of_kernels(
-    terms: Mapping[str, tuple[float, Kernel]], rows: Mapping[str, np.ndarray], n_landmarks: int | None
+    terms: Mapping[str, tuple[float, Kernel]],
+    rows: Mapping[str, np.ndarray],
+    n_landmarks: int | None,
 ) -> tuple[FeatureMap, np.ndarray, np.ndarray]:
     n_items = len(next(iter(rows.values())))
     if n_items > LANDMARKS_FROM:
         return _through(terms, rows, n_landmarks or _LANDMARKS)
-    if n_landmarks and n_items > n_landmarks and all(kernel.table is not None for _, kernel in terms.values()):
+    if (
+        n_landmarks
+        and n_items > n_landmarks
+        and all(kernel.table is not None for _, kernel in terms.values())
+    ):
         _, factor, basis = found = _through(terms, rows, n_landmarks)
         explained = np.einsum("ij,ij->i", factor, factor)  # Landmarks are explained whole.
         if np.delete(explained, basis).mean() >= _WELL_COVERED * explained[basis].mean():
@@ -229,7 +272,9 @@ def _through(
     basis = choose_landmarks(n_items, n_landmarks)
     matrix, fitted, size = np.zeros((n_items, len(basis))), {}, 0.0
     for name, (weight, kernel) in terms.items():
-        values = np.arange(n_items)[:, None] if kernel.table is None else kernel.table.values[rows[name]]
+        values = (
+            np.arange(n_items)[:, None] if kernel.table is None else kernel.table.values[rows[name]]
+        )
         function = Similarity.fit(kernel, values, rows[name], basis)
         block = np.vstack([function(values[batch]) for batch in gen_batches(n_items, BATCH)])
         square = block[basis]
@@ -243,7 +288,11 @@ def _through(
         matrix -= offset
         values, vectors = _positive_part(matrix - matrix.mean(axis=1, keepdims=True), rounding)
         vectors -= vectors.mean(axis=0)
-        return FeatureMap(fitted, offset, vectors / np.sqrt(values)), vectors * np.sqrt(values), basis
+        return (
+            FeatureMap(fitted, offset, vectors / np.sqrt(values)),
+            vectors * np.sqrt(values),
+            basis,
+        )
     values, vectors = _positive_part(matrix[basis], rounding)
     matrix -= offset
     whitening = vectors / np.sqrt(values)

@@ -13,10 +13,16 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from poe_kernels.features import column_ranges, dense
 from poe_kernels.kernel import Kernel, require_kernel_matrix
 
-LINEAR_KINDS = ("linear", "cosine")  # Their values are linear in the features, or in those scaled to unit length.
+LINEAR_KINDS = (
+    "linear",
+    "cosine",
+)  # Their values are linear in the features, or in those scaled to unit length.
 BATCH = 2000  # Items at a time.
 _CORPUS = 50  # From this many items, the statistics of words are worth using.
-_FEWEST_TO_JUDGE, _LONELIER = 10, 2.0  # Items; a multiple of the longest distance from one of them to its nearest.
+_FEWEST_TO_JUDGE, _LONELIER = (
+    10,
+    2.0,
+)  # Items; a multiple of the longest distance from one of them to its nearest.
 _FAR, _OUTLYING, _FEW_KNOWN = 1e-3, 10.0, 0.1
 
 
@@ -38,7 +44,9 @@ class Similarity:
     function: Callable[..., Any] | None = None
 
     @classmethod
-    def fit(cls, kernel: Kernel, values: Any, rows: np.ndarray, basis: np.ndarray | None) -> "Similarity":
+    def fit(
+        cls, kernel: Kernel, values: Any, rows: np.ndarray, basis: np.ndarray | None
+    ) -> "Similarity":
         """Learn from the training items' ``values``, which are ``rows`` of the kernel's features."""
         kind = kernel.kind
         if kind == "precomputed":
@@ -52,8 +60,12 @@ class Similarity:
             return given
         low, high = column_ranges(values)
         size = np.maximum(np.abs(low), np.abs(high))
-        columns = np.flatnonzero(high - low > 1e-13 * size if kind in ("linear", "rbf") else size > 0)
-        if kind == "cosine" and kernel.table and not kernel.table.counted:  # A vector's length takes in all of it.
+        columns = np.flatnonzero(
+            high - low > 1e-13 * size if kind in ("linear", "rbf") else size > 0
+        )
+        if (
+            kind == "cosine" and kernel.table and not kernel.table.counted
+        ):  # A vector's length takes in all of it.
             columns = np.arange(values.shape[1])
         corpus = kind == "tfidf" and len(rows) >= _CORPUS
         if corpus:  # A word that one item alone has links it to nothing, yet dilutes the rest.
@@ -65,7 +77,11 @@ class Similarity:
             mean, variance = column_moments(values)
             # Shifting changes neither kernel once it is centred. It saves digits, but would fill a sparse matrix.
             shift = None if sparse.issparse(values) else mean[columns]
-            factor = np.maximum(variance, (1e-14 * size) ** 2)[columns] ** -0.5 if kernel.standardize else None
+            factor = (
+                np.maximum(variance, (1e-14 * size) ** 2)[columns] ** -0.5
+                if kernel.standardize
+                else None
+            )
         function = cls(kind, columns, shift, factor)
         if basis is None:
             return function
@@ -73,13 +89,17 @@ class Similarity:
         function = replace(function, basis=function._prepared(function.used(of_basis)))
         if kind in ("rbf", "chi2") and len(columns):
             sample = function.basis[:: len(basis) // 1000 + 1]
-            function = replace(function, width=kernel.bandwidth * (float(function.distances(sample).mean()) or 1.0))
+            function = replace(
+                function, width=kernel.bandwidth * (float(function.distances(sample).mean()) or 1.0)
+            )
         if corpus:
             # Sparse counts are noisy. The centred kernel to the power 1.5 favours the themes that many items share.
             square = function(of_basis)
             square -= square.mean(axis=0)
             spectrum, vectors = np.linalg.eigh(square - square.mean(axis=1, keepdims=True))
-            function = replace(function, smoothing=vectors * np.sqrt(spectrum * (spectrum > 1e-10)) @ vectors.T)
+            function = replace(
+                function, smoothing=vectors * np.sqrt(spectrum * (spectrum > 1e-10)) @ vectors.T
+            )
         return function
 
     @property
@@ -137,7 +157,9 @@ class Similarity:
             nearest = (self._prepared(used) @ known.T).max(axis=1)
             is_unlike = (nearest < np.quantile(usual, 0.05) / 2) & (len(known) >= _CORPUS / 2)
             return is_unlike | (1 - nearest > _LONELIER**2 * (1 - usual.min()) + 1e-6)
-        if self.kind == "linear" and not sparse.issparse(known):  # Here 0 is a value like any other.
+        if self.kind == "linear" and not sparse.issparse(
+            known
+        ):  # Here 0 is a value like any other.
             usual = np.linalg.norm(self._prepared(self.used(known)), axis=1).max()
             return np.linalg.norm(self._prepared(used), axis=1) > _OUTLYING * usual
         n_known = np.asarray((used != 0).sum(axis=1)).ravel()
@@ -147,7 +169,9 @@ class Similarity:
         if not len(self.columns):
             return values
         if self.kind in ("tfidf", "chi2") and values.min() < 0:
-            raise ValueError(f"The {self.kind} kernel is for counts, but some features are negative.")
+            raise ValueError(
+                f"The {self.kind} kernel is for counts, but some features are negative."
+            )
         if self.kind == "tfidf":
             values = sparse.csr_array(values).log1p()
         if self.shift is not None:
@@ -180,11 +204,15 @@ def column_moments(values: Any) -> tuple[np.ndarray, np.ndarray]:
         mean = values.mean(axis=0)
         return mean, (values**2).mean(axis=0) - mean**2
     mean = values.mean(axis=0, dtype=float)
-    squares = sum(np.sum((values[batch] - mean) ** 2, axis=0) for batch in gen_batches(len(values), BATCH))
+    squares = sum(
+        np.sum((values[batch] - mean) ** 2, axis=0) for batch in gen_batches(len(values), BATCH)
+    )
     return mean, np.divide(squares, len(values))
 
 
-def _checked_call(function: Callable[..., Any], first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _checked_call(
+    function: Callable[..., Any], first: np.ndarray, second: np.ndarray
+) -> np.ndarray:
     matrix = np.array(dense(function(first.copy(), second.copy())), dtype=float)
     if matrix.shape != (len(first), len(second)):
         raise ValueError(
@@ -192,5 +220,7 @@ def _checked_call(function: Callable[..., Any], first: np.ndarray, second: np.nd
             f"and {len(second):,} rows, it returned the shape {matrix.shape}."
         )
     if not np.isfinite(matrix).all():
-        raise ValueError("The kernel's function returned NaN or infinity. It must return finite similarities.")
+        raise ValueError(
+            "The kernel's function returned NaN or infinity. It must return finite similarities."
+        )
     return matrix

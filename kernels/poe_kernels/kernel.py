@@ -47,7 +47,9 @@ class Kernel:
     standardize: bool
     table: Features | None
     _terms: dict[str, tuple[float, "Kernel"]]
-    encoder: dict[str, str] | None = None  # The input, model, version and recipe of an encoder's features.
+    encoder: dict[str, str] | None = (
+        None  # The input, model, version and recipe of an encoder's features.
+    )
     function: Callable[..., Any] | None = None  # For the kind "function".
 
     _saved_state: ClassVar = {
@@ -72,7 +74,9 @@ class Kernel:
         if callable(kind):
             vars(self)["function"], kind = kind, "function"
         elif kind not in ("auto", *KINDS):
-            raise ValueError(f"A kernel's kind must be one of {', '.join(KINDS)}, auto or a function, not {kind!r}.")
+            raise ValueError(
+                f"A kernel's kind must be one of {', '.join(KINDS)}, auto or a function, not {kind!r}."
+            )
         if not (isinstance(bandwidth, numbers.Real) and 0 < bandwidth < np.inf):
             raise ValueError(f"bandwidth must be a positive number, not {bandwidth!r}.")
         if features is None and kind != "identity":
@@ -84,22 +88,35 @@ class Kernel:
             if kind == "auto" and encoder:
                 kind = "cosine"
             elif kind == "auto":
-                kind = "tfidf" if (table.counted or sparse.issparse(table.values)) and not negative else "rbf"
+                kind = (
+                    "tfidf"
+                    if (table.counted or sparse.issparse(table.values)) and not negative
+                    else "rbf"
+                )
             if kind in ("tfidf", "chi2") and negative:
                 raise ValueError(
                     f"The {kind} kernel is for counts, but some features are negative. Use 'rbf' or 'cosine'."
                 )
             _require_usual_size(
-                table, by_column=standardize and kind in ("linear", "rbf"), can_be_huge=kind in ("tfidf", "chi2")
+                table,
+                by_column=standardize and kind in ("linear", "rbf"),
+                can_be_huge=kind in ("tfidf", "chi2"),
             )
             if kind == "precomputed":
                 table = _checked_matrix(table)
         vars(self).update(
-            kind=kind, bandwidth=float(bandwidth), standardize=standardize, table=table, _terms={}, encoder=encoder
+            kind=kind,
+            bandwidth=float(bandwidth),
+            standardize=standardize,
+            table=table,
+            _terms={},
+            encoder=encoder,
         )
 
     @classmethod
-    def sum(cls, kernels: Mapping[str, "Kernel"], weights: Mapping[str, float] | None = None) -> "Kernel":
+    def sum(
+        cls, kernels: Mapping[str, "Kernel"], weights: Mapping[str, float] | None = None
+    ) -> "Kernel":
         """Combine several kernels into one, with weights that you fix.
 
         Parameters
@@ -120,8 +137,14 @@ class Kernel:
         'sum'
         """
         weights = dict.fromkeys(kernels, 1.0) if weights is None else weights
-        if not kernels or set(weights) != set(kernels) or not all(0 <= weight < np.inf for weight in weights.values()):
-            raise ValueError("A sum needs at least one kernel, and for each a weight of 0 or more under the same name.")
+        if (
+            not kernels
+            or set(weights) != set(kernels)
+            or not all(0 <= weight < np.inf for weight in weights.values())
+        ):
+            raise ValueError(
+                "A sum needs at least one kernel, and for each a weight of 0 or more under the same name."
+            )
         terms: dict[str, tuple[float, Kernel]] = {}
         for name, kernel in kernels.items():
             for part, (weight, term) in kernel.named_terms(name).items():
@@ -138,13 +161,19 @@ class Kernel:
         """The items that have features, or None for a kernel without features of its own."""
         if self.table is None:
             return None
-        return np.arange(self.table.values.shape[0]) if self.table.items is None else self.table.items.copy()
+        return (
+            np.arange(self.table.values.shape[0])
+            if self.table.items is None
+            else self.table.items.copy()
+        )
 
     def __repr__(self) -> str:
         if self.table is None:
             return f"<Kernel: {' of '.join(filter(None, [self.kind, ', '.join(self._terms)]))}>"
         source = f" from {self.encoder['model']}" if self.encoder else ""
-        return "<Kernel: {}, {:,} items, {:,} features{}>".format(self.kind, *self.table.values.shape, source)
+        return "<Kernel: {}, {:,} items, {:,} features{}>".format(
+            self.kind, *self.table.values.shape, source
+        )
 
     def __sklearn_clone__(self) -> "Kernel":
         return self
@@ -169,9 +198,13 @@ def _require_usual_size(table: Features, *, by_column: bool, can_be_huge: bool) 
         return
     sizes = np.abs(column_ranges(table.values)).max(axis=0)
     sizes = sizes if by_column else sizes.max(keepdims=True)
-    if (is_odd := ((sizes > 0) & (sizes < 1 / _LARGEST)) | ((sizes > _LARGEST) & (not can_be_huge))).any():
+    if (
+        is_odd := ((sizes > 0) & (sizes < 1 / _LARGEST)) | ((sizes > _LARGEST) & (not can_be_huge))
+    ).any():
         place = int(is_odd.argmax())
-        where = f" in column {place if table.columns is None else table.columns[place]!r}" * by_column
+        where = (
+            f" in column {place if table.columns is None else table.columns[place]!r}" * by_column
+        )
         size = "small" if sizes[place] < 1 else "large"
         raise ValueError(
             f"The largest of the features{where} is {sizes[place]:.1g}, which is too {size} "
@@ -183,7 +216,9 @@ def _checked_matrix(table: Features) -> Features:
     """A square kernel matrix, with its columns in the order of its rows."""
     matrix = dense(table.values).astype(float, copy=False)
     if matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"A precomputed kernel needs a row and a column for each item, but has shape {matrix.shape}.")
+        raise ValueError(
+            f"A precomputed kernel needs a row and a column for each item, but has shape {matrix.shape}."
+        )
     names = None if table.items is None else as_features(pd.DataFrame(0, [0], table.items)).columns
     if names is not None and table.columns is not None and set(names) == set(table.columns):
         matrix = matrix[:, pd.Index(table.columns).get_indexer(names)]
@@ -191,13 +226,22 @@ def _checked_matrix(table: Features) -> Features:
     return Features((matrix + matrix.T) / 2, table.items, names)
 
 
-def require_kernel_matrix(matrix: np.ndarray, subject: str, names: np.ndarray | None = None) -> None:
+def require_kernel_matrix(
+    matrix: np.ndarray, subject: str, names: np.ndarray | None = None
+) -> None:
     """Refuse a square matrix that is not symmetric, or is clearly indefinite."""
     skew = np.abs(matrix - matrix.T)
     if skew.max() > 1e-5 * np.abs(matrix).max():
-        first, second = (place if names is None else names[place] for place in divmod(int(skew.argmax()), len(skew)))
-        raise ValueError(f"{subject} is not symmetric, most of all for {first!r} and {second!r}. Use (K + K.T) / 2.")
-    every = len(matrix) // 2000 + 1  # Any part of a kernel is a kernel, so a large one is judged by a part.
+        first, second = (
+            place if names is None else names[place]
+            for place in divmod(int(skew.argmax()), len(skew))
+        )
+        raise ValueError(
+            f"{subject} is not symmetric, most of all for {first!r} and {second!r}. Use (K + K.T) / 2."
+        )
+    every = (
+        len(matrix) // 2000 + 1
+    )  # Any part of a kernel is a kernel, so a large one is judged by a part.
     block = matrix[::every, ::every] - matrix[::every, ::every].mean(axis=0)
     values = np.linalg.eigvalsh(block - block.mean(axis=1, keepdims=True))
     if values[0] < -2e-3 * values[-1] - 1e-12 * np.abs(matrix).max() * len(block):

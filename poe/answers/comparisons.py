@@ -10,7 +10,14 @@ import numpy as np
 import pandas as pd
 
 from poe.answers import inputs, naming
-from poe.answers.flattening import MOST_RATING_ROWS, Rows, flatten, is_flat, names_an_item_twice, require_sample_fits
+from poe.answers.flattening import (
+    MOST_RATING_ROWS,
+    Rows,
+    flatten,
+    is_flat,
+    names_an_item_twice,
+    require_sample_fits,
+)
 from poe.answers.inputs import Asked
 from poe.answers.origins import NONE, Origins
 from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, RATING, TWO_WAY, Block, Questions, pick
@@ -18,9 +25,22 @@ from poe.answers.recognition import recognise
 from poe.support.checks import counted, listing, require_count, warn
 from poe_graphs import ConstraintGraph, count_taxonomy_triplets, taxonomy_triplets
 
-_ONE_LABEL = "Give one class for each item. Tags that overlap can be features instead, in a poe.Kernel."
+_ONE_LABEL = (
+    "Give one class for each item. Tags that overlap can be features instead, in a poe.Kernel."
+)
 ITEM_TWICE = "naming an item twice"
-_PER_ROW = ("quadruplets", "weights", "margins", "raters", "trials", "sides", "seconds", "purposes", "lines", "files")
+_PER_ROW = (
+    "quadruplets",
+    "weights",
+    "margins",
+    "raters",
+    "trials",
+    "sides",
+    "seconds",
+    "purposes",
+    "lines",
+    "files",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,12 +86,16 @@ class Comparisons:
     sides: np.ndarray | None = None  # Where the chosen item was shown: 0 left, 1 right, -1 unknown.
     seconds: np.ndarray | None = None
     attention: pd.DataFrame | None = None  # One row for each attention check: rater, passed.
-    levels: np.ndarray | None = None  # Each item's place in a series of stimuli, where the file implies one.
+    levels: np.ndarray | None = (
+        None  # Each item's place in a series of stimuli, where the file implies one.
+    )
     purposes: np.ndarray | None = None
     lines: np.ndarray | None = None  # Each row's number in its file, as a spreadsheet shows it.
     files: np.ndarray | None = None  # Each row's file, if there were several.
     progress: pd.DataFrame | None = None  # For batches from ask, as in studies/sessions.py.
-    are_labels: bool = False  # Whether the rows follow from the items' labels, and were never asked.
+    are_labels: bool = (
+        False  # Whether the rows follow from the items' labels, and were never asked.
+    )
     # No argument, so that dataclasses.replace cannot leave it out of step with the rows.
     _origins: Origins | None = field(default=None, init=False)
 
@@ -115,7 +139,9 @@ class Comparisons:
         >>> Comparisons.from_triplets([("cat", "dog", "car"), ("bus", "car", "dog")], raters=["ann", "bo"])
         <Comparisons: 2 rows on 4 items>
         """
-        return _without_repeats(_from_rows(inputs.table(rows, 3), weights, margins, raters, trials, items))
+        return _without_repeats(
+            _from_rows(inputs.table(rows, 3), weights, margins, raters, trials, items)
+        )
 
     @classmethod
     def from_quadruplets(
@@ -145,7 +171,9 @@ class Comparisons:
         >>> Comparisons.from_quadruplets([("cat", "dog", "car", "tree")])
         <Comparisons: 1 row on 4 items>
         """
-        return _without_repeats(_from_rows(inputs.table(rows, 4), weights, margins, raters, trials, items))
+        return _without_repeats(
+            _from_rows(inputs.table(rows, 4), weights, margins, raters, trials, items)
+        )
 
     @classmethod
     def from_odd_one_out(cls, rows: Any, **details: Any) -> "Comparisons":
@@ -194,7 +222,9 @@ class Comparisons:
         return _from_names([(block, np.arange(len(block)))], len(block), **details)
 
     @classmethod
-    def from_choices(cls, anchors: Any, candidates: Any, chosen: Any, **details: Any) -> "Comparisons":
+    def from_choices(
+        cls, anchors: Any, candidates: Any, chosen: Any, **details: Any
+    ) -> "Comparisons":
         """Make a study from grids, in which a rater picks the candidates that are most like an anchor.
 
         Parameters
@@ -217,10 +247,14 @@ class Comparisons:
         >>> Comparisons.from_choices(["cat"], [["dog", "fox", "car", "bus"]], [["dog", "fox"]])
         <Comparisons: 4 rows on 5 items>
         """
-        return _from_names(inputs.choices(anchors, candidates, chosen, ranked=False), len(anchors), **details)
+        return _from_names(
+            inputs.choices(anchors, candidates, chosen, ranked=False), len(anchors), **details
+        )
 
     @classmethod
-    def from_rankings(cls, anchors: Any, rankings: Any, candidates: Any = None, **details: Any) -> "Comparisons":
+    def from_rankings(
+        cls, anchors: Any, rankings: Any, candidates: Any = None, **details: Any
+    ) -> "Comparisons":
         """Make a study from rankings of items by their similarity to an anchor.
 
         Parameters
@@ -243,7 +277,9 @@ class Comparisons:
         >>> Comparisons.from_rankings(["cat"], [["fox", "dog", "car"]])
         <Comparisons: 3 rows on 4 items>
         """
-        return _from_names(inputs.choices(anchors, candidates, rankings, ranked=True), len(anchors), **details)
+        return _from_names(
+            inputs.choices(anchors, candidates, rankings, ranked=True), len(anchors), **details
+        )
 
     @classmethod
     def from_responses(cls, rows: Any, responses: Any, **details: Any) -> "Comparisons":
@@ -273,7 +309,10 @@ class Comparisons:
         rows = inputs.as_answered(rows, signs)
         asked = [
             (Block.of_choices(TWO_WAY, rows[places], undecided), places)
-            for undecided, places in ((False, np.flatnonzero(signs)), (True, np.flatnonzero(signs == 0)))
+            for undecided, places in (
+                (False, np.flatnonzero(signs)),
+                (True, np.flatnonzero(signs == 0)),
+            )
         ]
         return _from_names(asked, len(rows), **details)
 
@@ -318,27 +357,37 @@ class Comparisons:
         """
         require_count("max_rows", max_rows, None)
         items, pairs = naming.encode(inputs.table(pairs, 2))
-        ratings, raters = inputs.ratings(ratings, len(pairs)), inputs.labels("raters", raters, len(pairs))
+        ratings, raters = (
+            inputs.ratings(ratings, len(pairs)),
+            inputs.labels("raters", raters, len(pairs)),
+        )
         answered = ~np.isnan(ratings)
         usable = answered & (pairs[:, 0] != pairs[:, 1])
         if not usable.any():
-            raise ValueError("There are no comparisons: no pair of two different items has a rating.")
+            raise ValueError(
+                "There are no comparisons: no pair of two different items has a rating."
+            )
         asked = inputs.rated(pairs, np.where(usable, ratings, np.nan), raters, higher_is_closer)
         ones = np.broadcast_to(1.0, len(pairs))
         details = {"weights": ones, "margins": ones, "raters": raters}
         answers = cls.assemble(items, asked, details, max_rows, random_state)
-        answers = answers[~names_an_item_twice(answers.quadruplets)]  # Two ratings of one pair make no row.
+        answers = answers[
+            ~names_an_item_twice(answers.quadruplets)
+        ]  # Two ratings of one pair make no row.
         if not len(answers):
             raise ValueError("There are no comparisons: no rater gave two different ratings.")
         left_out = {
             "unanswered": np.sum(~answered),
             ITEM_TWICE: np.sum(answered & ~usable),
-            "from raters who gave no other rating to compare with": usable.sum() - answers.n_questions,
+            "from raters who gave no other rating to compare with": usable.sum()
+            - answers.n_questions,
         }
         return _without_repeats(answers, left_out)
 
     @classmethod
-    def from_labels(cls, labels: Any, *, max_rows: int | None = 1_000_000, random_state: Any = None) -> "Comparisons":
+    def from_labels(
+        cls, labels: Any, *, max_rows: int | None = 1_000_000, random_state: Any = None
+    ) -> "Comparisons":
         """Make a study from class labels: each item is closer to its own class than to any other.
 
         Parameters
@@ -359,11 +408,18 @@ class Comparisons:
         """
         if np.ndim(labels if hasattr(labels, "shape") else 0) > 1:
             raise ValueError(f"The labels are a table of shape {labels.shape}. " + _ONE_LABEL)
-        return cls.from_taxonomy(pd.Series(labels).to_frame(), max_rows=max_rows, random_state=random_state)
+        return cls.from_taxonomy(
+            pd.Series(labels).to_frame(), max_rows=max_rows, random_state=random_state
+        )
 
     @classmethod
     def from_taxonomy(
-        cls, paths: Any, *, margins: Any = None, max_rows: int | None = 1_000_000, random_state: Any = None
+        cls,
+        paths: Any,
+        *,
+        margins: Any = None,
+        max_rows: int | None = 1_000_000,
+        random_state: Any = None,
     ) -> "Comparisons":
         """Make a study from a tree of labels.
 
@@ -392,22 +448,37 @@ class Comparisons:
         """
         require_count("max_rows", max_rows, None)
         paths = (
-            pd.DataFrame.from_dict(dict(paths), orient="index") if isinstance(paths, Mapping) else pd.DataFrame(paths)
+            pd.DataFrame.from_dict(dict(paths), orient="index")
+            if isinstance(paths, Mapping)
+            else pd.DataFrame(paths)
         )
         if len(several := paths.index[~paths.map(pd.api.types.is_hashable).all(axis=1)]):
-            raise ValueError(f"These items have a list of labels: {listing(several)}. " + _ONE_LABEL)
+            raise ValueError(
+                f"These items have a list of labels: {listing(several)}. " + _ONE_LABEL
+            )
         if paths.empty or paths.isna().any(axis=None):
             lacking = paths.index[paths.isna().any(axis=1)]
-            raise ValueError(f"Every item needs a label at every level. Without one: {listing(lacking) or 'all'}.")
+            raise ValueError(
+                f"Every item needs a label at every level. Without one: {listing(lacking) or 'all'}."
+            )
         groups = np.column_stack([pd.factorize(labels)[0] for _, labels in paths.items()])
         depth = groups.shape[1]
-        by_level = 2.0 ** np.arange(depth) if margins is None else inputs.numbers("margin", margins, depth)
+        by_level = (
+            2.0 ** np.arange(depth) if margins is None else inputs.numbers("margin", margins, depth)
+        )
         require_sample_fits(count_taxonomy_triplets(groups), max_rows)
         triplets, levels = taxonomy_triplets(groups, max_rows, np.random.default_rng(random_state))
         if not len(triplets):
-            raise ValueError("These labels imply nothing. They need two classes or more, one of them with two items.")
-        quadruplets, weights = triplets[:, [0, 1, 0, 2]].astype(np.int32), inputs.numbers("weight", None, len(levels))
-        return cls(naming.distinct(paths.index), quadruplets, weights, by_level[levels], are_labels=True)
+            raise ValueError(
+                "These labels imply nothing. They need two classes or more, one of them with two items."
+            )
+        quadruplets, weights = (
+            triplets[:, [0, 1, 0, 2]].astype(np.int32),
+            inputs.numbers("weight", None, len(levels)),
+        )
+        return cls(
+            naming.distinct(paths.index), quadruplets, weights, by_level[levels], are_labels=True
+        )
 
     @classmethod
     def assemble(
@@ -424,13 +495,19 @@ class Comparisons:
         columns = [pick(details.get(name), places) for name in ("weights", "raters", "trials")]
         questions = Questions(tuple(block for block, _ in asked), *columns)
         if is_flat(questions):
-            return cls(items, questions.blocks[0].shown, **{name: pick(each, places) for name, each in details.items()})
+            return cls(
+                items,
+                questions.blocks[0].shown,
+                **{name: pick(each, places) for name, each in details.items()},
+            )
         rows = flatten(questions, max_rows, random_state)
         if len(asked) > 1:
             order = np.argsort(places[rows.origin], kind="stable")
             rows = Rows(*(column[order] for column in rows))
         answers = cls(
-            items, rows.quadruplets, **{name: pick(each, places[rows.origin]) for name, each in details.items()}
+            items,
+            rows.quadruplets,
+            **{name: pick(each, places[rows.origin]) for name, each in details.items()},
         )
         usable = (answers.weights > 0) & ~names_an_item_twice(rows.quadruplets)
         return _linked(answers, Origins.link(questions, rows, places, usable))
@@ -447,12 +524,16 @@ class Comparisons:
     @property
     def has_ratings(self) -> bool:
         """Internal. Whether some rows compare two ratings, and so belong to two questions."""
-        return self._origins is not None and any(block.kind == RATING for block in self._origins.questions.blocks)
+        return self._origins is not None and any(
+            block.kind == RATING for block in self._origins.questions.blocks
+        )
 
     def question_of_rows(self) -> tuple[np.ndarray, np.ndarray]:
         """Internal. Each row's position in ``questions``, twice, or those of both ratings that it compares."""
         origin, partner = self._resolved[1:]
-        return (np.arange(len(self)),) * 2 if origin is None or partner is None else (origin, partner)
+        return (
+            (np.arange(len(self)),) * 2 if origin is None or partner is None else (origin, partner)
+        )
 
     def with_counts(self, counts: np.ndarray) -> "Comparisons":
         """Internal. The same study with a new count for each of ``questions``, as a fold or a resample has."""
@@ -461,8 +542,14 @@ class Comparisons:
         rows, origins, number = np.flatnonzero(weights), self._origins, np.cumsum(counts > 0) - 1
         answers = replace(self, weights=weights)[rows]
         # The questions are known already, and need not be recognised again.
-        vars(answers)["_resolved"] = self.questions.with_counts(counts), number[origin[rows]], number[partner[rows]]
-        return _linked(answers, origins and origins.recounted(counts[: len(origins.questions)], rows))
+        vars(answers)["_resolved"] = (
+            self.questions.with_counts(counts),
+            number[origin[rows]],
+            number[partner[rows]],
+        )
+        return _linked(
+            answers, origins and origins.recounted(counts[: len(origins.questions)], rows)
+        )
 
     def over(self, items: np.ndarray) -> "Comparisons":
         """Internal. The same study with a longer list of items, which starts with its own."""
@@ -472,8 +559,12 @@ class Comparisons:
         """Internal. The same rows and questions, without the items that no row names."""
         named = np.bincount(self.quadruplets.ravel(), minlength=len(self.items)) > 0
         place, origins = (np.cumsum(named) - 1).astype(np.int32), self._origins
-        answers = replace(self, items=self.items[named], quadruplets=place[self.quadruplets], levels=None)
-        return _linked(answers, origins and replace(origins, questions=origins.questions.renumbered(place)))
+        answers = replace(
+            self, items=self.items[named], quadruplets=place[self.quadruplets], levels=None
+        )
+        return _linked(
+            answers, origins and replace(origins, questions=origins.questions.renumbered(place))
+        )
 
     def annotated(self, **changes: Any) -> "Comparisons":
         """Internal. The same rows and questions, with another ``reading``, ``left_out`` or the like."""
@@ -509,9 +600,16 @@ class Comparisons:
         [['cat', 'dog', 'cat', 'car', 1.0, 1.0]]
         """
         columns = dict(zip("ijkl", self.items[self.quadruplets].T))
-        extras = {"weight": self.weights, "margin": self.margins, "rater": self.raters, "trial": self.trials}
+        extras = {
+            "weight": self.weights,
+            "margin": self.margins,
+            "rater": self.raters,
+            "trial": self.trials,
+        }
         extras["purpose"] = self.purposes
-        return pd.DataFrame(columns | {name: values for name, values in extras.items() if values is not None})
+        return pd.DataFrame(
+            columns | {name: values for name, values in extras.items() if values is not None}
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -522,8 +620,12 @@ class Comparisons:
 
     def __getitem__(self, rows: Any) -> "Comparisons":
         if isinstance(rows, tuple):
-            if len(rows) != 2 or not (rows[1] is Ellipsis or (isinstance(rows[1], slice) and rows[1] == slice(None))):
-                raise IndexError("Comparisons are indexed by row alone. For columns, use .quadruplets or .to_frame().")
+            if len(rows) != 2 or not (
+                rows[1] is Ellipsis or (isinstance(rows[1], slice) and rows[1] == slice(None))
+            ):
+                raise IndexError(
+                    "Comparisons are indexed by row alone. For columns, use .quadruplets or .to_frame()."
+                )
             rows = rows[0]
         if not isinstance(rows, slice):
             rows = np.atleast_1d(rows) if np.size(rows) else np.zeros(0, dtype=int)
@@ -550,7 +652,9 @@ class Comparisons:
         if linked is None:
             return questions, found, found
         origin, partner = linked.origin.copy(), linked.partner.copy()
-        origin[loose] = partner[loose] = len(linked.questions) + (np.arange(len(questions)) if found is None else found)
+        origin[loose] = partner[loose] = len(linked.questions) + (
+            np.arange(len(questions)) if found is None else found
+        )
         return linked.questions + questions, origin, partner
 
 
@@ -562,16 +666,26 @@ def describe_left_out(left_out: Mapping[str, int]) -> str:
 def describe_ties(answers: Comparisons) -> str:
     """A sentence to follow an account of the rows left out, or nothing if no tie was kept."""
     n_ties = sum(len(block) for block in answers.questions.blocks if block.undecided)
-    return f" OrdinalEmbedding still learns from {counted(n_ties, 'undecided row')}, as ties." if n_ties else ""
+    return (
+        f" OrdinalEmbedding still learns from {counted(n_ties, 'undecided row')}, as ties."
+        if n_ties
+        else ""
+    )
 
 
-def as_comparisons(X: Any, y: Any = None, weights: Any = None, *, row_for_row: bool = False) -> Comparisons:
+def as_comparisons(
+    X: Any, y: Any = None, weights: Any = None, *, row_for_row: bool = False
+) -> Comparisons:
     """What estimators accept: Comparisons, a graph, or an (m, 3) or (m, 4) array of names with any responses.
 
     ``weights`` multiply any that the rows have.
     """
-    if isinstance(X, ConstraintGraph):  # Each edge is a row. Copies, as Comparisons lock their arrays.
-        X = Comparisons(X.items.copy(), inputs.anchor_first(X.quadruplets), X.weights.copy(), X.margins.copy())
+    if isinstance(
+        X, ConstraintGraph
+    ):  # Each edge is a row. Copies, as Comparisons lock their arrays.
+        X = Comparisons(
+            X.items.copy(), inputs.anchor_first(X.quadruplets), X.weights.copy(), X.margins.copy()
+        )
     if weights is not None and isinstance(X, Comparisons):
         X = replace(X, weights=X.weights * inputs.numbers("weight", weights, len(X)))
     if y is not None and isinstance(X, Comparisons):
@@ -582,7 +696,9 @@ def as_comparisons(X: Any, y: Any = None, weights: Any = None, *, row_for_row: b
     if isinstance(X, Comparisons):
         return X
     inputs.refuse_responses(names := inputs.table(X, 3, 4))
-    return _from_rows(names, weights) if row_for_row else _without_repeats(_from_rows(names, weights))
+    return (
+        _from_rows(names, weights) if row_for_row else _without_repeats(_from_rows(names, weights))
+    )
 
 
 def _linked(answers: Comparisons, origins: Origins | None) -> Comparisons:
@@ -591,7 +707,9 @@ def _linked(answers: Comparisons, origins: Origins | None) -> Comparisons:
     return answers
 
 
-def _without_repeats(answers: Comparisons, left_out: Mapping[str, int] | None = None) -> Comparisons:
+def _without_repeats(
+    answers: Comparisons, left_out: Mapping[str, int] | None = None
+) -> Comparisons:
     repeats = names_an_item_twice(answers.quadruplets)
     left_out = Counter(left_out) + Counter({ITEM_TWICE: repeats.sum()})
     left_out = {reason: int(count) for reason, count in left_out.items() if count}
@@ -602,7 +720,9 @@ def _without_repeats(answers: Comparisons, left_out: Mapping[str, int] | None = 
     return answers
 
 
-def _details(size: int, checked: Any, weights: Any, margins: Any, raters: Any, trials: Any) -> dict[str, Any]:
+def _details(
+    size: int, checked: Any, weights: Any, margins: Any, raters: Any, trials: Any
+) -> dict[str, Any]:
     return {
         "weights": inputs.numbers("weight", weights, size, checked),
         "margins": inputs.numbers("margin", margins, size, checked),
@@ -621,7 +741,9 @@ def _from_rows(
 ) -> Comparisons:
     items, codes = naming.encode(names, items)
     return Comparisons(
-        items, inputs.as_two_pairs(codes), **_details(len(codes), True, weights, margins, raters, trials)
+        items,
+        inputs.as_two_pairs(codes),
+        **_details(len(codes), True, weights, margins, raters, trials),
     )
 
 
@@ -639,5 +761,9 @@ def _from_names(
     decided = np.zeros(size, dtype=bool)
     for block, places in asked:
         decided[places] = not block.undecided
-    details = _details(size, decided, weights, margins, raters, np.arange(size) if trials is None else trials)
-    return _without_repeats(Comparisons.assemble(items, asked, details), {"undecided": int(np.sum(~decided))})
+    details = _details(
+        size, decided, weights, margins, raters, np.arange(size) if trials is None else trials
+    )
+    return _without_repeats(
+        Comparisons.assemble(items, asked, details), {"undecided": int(np.sum(~decided))}
+    )

@@ -15,7 +15,9 @@ _HARM = "the confidence regions are too small and the noise ceiling is too high"
 
 def describe_copies(answers: Comparisons) -> str | None:
     """A warning, if the study repeats itself in whole or in part."""
-    if answers.has_ratings:  # Their rows are not in the order of the input, and share ratings by design.
+    if (
+        answers.has_ratings
+    ):  # Their rows are not in the order of the input, and share ratings by design.
         return None
     if (times := _common_count(answers)) > 1:
         return (
@@ -35,13 +37,19 @@ def _common_count(answers: Comparisons) -> int:
     # The answers about a few items are enough, and hold every copy of each.
     questions = answers.questions
     if len(questions) > _ENOUGH:
-        first_items = np.concatenate([mapped(lambda some: some[:, 0], block.shown) for block in questions.blocks])
+        first_items = np.concatenate(
+            [mapped(lambda some: some[:, 0], block.shown) for block in questions.blocks]
+        )
         last = np.searchsorted(np.bincount(first_items).cumsum(), _ENOUGH)
         questions = questions.where(first_items <= last)
     if not questions.are_counts:
         return 1
     counts = tallied(as_separate(questions)).counts
-    return int(np.gcd.reduce(counts.astype(np.int64))) if np.count_nonzero(counts) >= _FEWEST_DISTINCT else 1
+    return (
+        int(np.gcd.reduce(counts.astype(np.int64)))
+        if np.count_nonzero(counts) >= _FEWEST_DISTINCT
+        else 1
+    )
 
 
 def _copied_run(rows: np.ndarray) -> int:
@@ -55,17 +63,23 @@ def _copied_run(rows: np.ndarray) -> int:
     probes = np.linspace(0, len(rows) - 1, _PROBES).astype(int)
     wanted = np.zeros((2, max(by_slices(np.max, rows)) + 1), dtype=bool)
     wanted[0, rows[probes, 0]] = wanted[1, rows[probes, 1]] = True
-    hopeful = np.flatnonzero(mapped(lambda some: wanted[0].take(some[:, 0]) & wanted[1].take(some[:, 1]), rows))
+    hopeful = np.flatnonzero(
+        mapped(lambda some: wanted[0].take(some[:, 0]) & wanted[1].take(some[:, 1]), rows)
+    )
     others = rows[hopeful]
     runs = [
         _run_through(rows, probe, match)
         for probe in probes
-        for match in hopeful[(others == rows[probe]).all(axis=1) & (hopeful != probe)][:_MOST_MATCHES]
+        for match in hopeful[(others == rows[probe]).all(axis=1) & (hopeful != probe)][
+            :_MOST_MATCHES
+        ]
     ]
     lengths, disagreements = np.reshape(runs, (-1, 2)).T
     longest = int(lengths.max(initial=0))
     shorter = lengths < longest
-    rate = (disagreements[shorter].sum() + 4) / (lengths[shorter].sum() * disagreements[shorter].any() + 10)
+    rate = (disagreements[shorter].sum() + 4) / (
+        lengths[shorter].sum() * disagreements[shorter].any() + 10
+    )
     return longest if longest >= _FEWEST_IN_A_RUN and longest * rate >= _ODDS else 0
 
 

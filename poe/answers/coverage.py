@@ -12,9 +12,7 @@ from poe.compute.slices import cut, mapped
 from poe_graphs import compiled
 
 _WHOLE_ROW = np.array([[0, 1], [0, 2], [0, 3]], dtype=np.int32)  # Columns that link all its items.
-_UNPLACED = (
-    0.5  # The variance, as a share of the map's, past which answers have said less about an item than the prior does.
-)
+_UNPLACED = 0.5  # The variance, as a share of the map's, past which answers have said less about an item than the prior does.
 
 
 def appearances(answers: Comparisons) -> np.ndarray:
@@ -24,7 +22,9 @@ def appearances(answers: Comparisons) -> np.ndarray:
     slices = cut(len(rows), packing.count_chunks(len(rows), 8 * n_items))
 
     def add(chunk: int, total: np.ndarray) -> None:
-        _add_appearances(rows[slices[chunk]], weights if len(weights) == 1 else weights[slices[chunk]], total)
+        _add_appearances(
+            rows[slices[chunk]], weights if len(weights) == 1 else weights[slices[chunk]], total
+        )
 
     totals = packing.accumulate(add, len(slices), np.zeros(n_items))[0]
     return totals if np.all(weights == np.round(weights)) else totals / answers.questions.unit
@@ -32,7 +32,9 @@ def appearances(answers: Comparisons) -> np.ndarray:
 
 def are_thin(counts: np.ndarray, dimension: int, variances: np.ndarray | None) -> np.ndarray:
     """A mask of the items in fewer than d log2 n rows, or whose own variance is over half the map's."""
-    return (counts < dimension * np.log2(len(counts))) | (False if variances is None else variances > _UNPLACED)
+    return (counts < dimension * np.log2(len(counts))) | (
+        False if variances is None else variances > _UNPLACED
+    )
 
 
 def count_raters(answers: Comparisons) -> int | None:
@@ -67,7 +69,11 @@ def connected_groups(answers: Comparisons) -> list[np.ndarray]:
     if not group.any():
         return [answers.items]
     order = np.argsort(group, kind="stable")
-    return sorted(np.split(answers.items[order], np.flatnonzero(np.diff(group[order])) + 1), key=len, reverse=True)
+    return sorted(
+        np.split(answers.items[order], np.flatnonzero(np.diff(group[order])) + 1),
+        key=len,
+        reverse=True,
+    )
 
 
 def compact(answers: Comparisons) -> Comparisons:
@@ -77,13 +83,20 @@ def compact(answers: Comparisons) -> Comparisons:
     position = np.cumsum(named, dtype=np.int32) - np.int32(1)
     quadruplets = answers.quadruplets if named.all() else mapped(position.take, answers.quadruplets)
     return Comparisons(
-        answers.items[named], quadruplets, answers.weights, answers.margins, answers.raters, answers.trials
+        answers.items[named],
+        quadruplets,
+        answers.weights,
+        answers.margins,
+        answers.raters,
+        answers.trials,
     )
 
 
 def _as_numbers(weights: np.ndarray) -> np.ndarray:
     """Equal weights stay one number. It is one type of array, so one compilation."""
-    view = np.ascontiguousarray(weights[:1] if is_constant(weights) else weights, dtype=float).view()
+    view = np.ascontiguousarray(
+        weights[:1] if is_constant(weights) else weights, dtype=float
+    ).view()
     view.flags.writeable = False
     return view
 

@@ -4,7 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, RATING, TWO_WAY, Block, Questions, number_labels
+from poe.answers.questions import (
+    MOST_CENTRAL,
+    ODD_ONE_OUT,
+    RATING,
+    TWO_WAY,
+    Block,
+    Questions,
+    number_labels,
+)
 from poe.compute.slices import mapped
 from poe.support.advice import worded
 from poe.support.checks import require_memory
@@ -28,17 +36,27 @@ class Rows(NamedTuple):
 
     def weights(self, counts: np.ndarray) -> np.ndarray:
         """Each row's weight, from each question's count."""
-        return counts[self.origin] * np.where(self.origin == self.partner, 1.0, counts[self.partner])
+        return counts[self.origin] * np.where(
+            self.origin == self.partner, 1.0, counts[self.partner]
+        )
 
 
-def flatten(questions: Questions, max_rows: int | None = MOST_RATING_ROWS, random_state: object = 0) -> Rows:
+def flatten(
+    questions: Questions, max_rows: int | None = MOST_RATING_ROWS, random_state: object = 0
+) -> Rows:
     """Every row that the answers imply. Ties imply none. Past ``max_rows`` rows from ratings, a sample is drawn."""
     parts = [Rows(np.empty((0, 4), dtype=np.int32), *np.empty((2, 0), dtype=np.int64))]
     for block, span in questions.spans():
         if block.kind == RATING:
-            raters = np.zeros(len(block), dtype=int) if questions.raters is None else questions.raters[span]
+            raters = (
+                np.zeros(len(block), dtype=int)
+                if questions.raters is None
+                else questions.raters[span]
+            )
             rng = np.random.default_rng(random_state)  # type: ignore[arg-type]
-            closer, farther = _order_ratings(block.ranks[:, 0], number_labels(raters), max_rows, rng)
+            closer, farther = _order_ratings(
+                block.ranks[:, 0], number_labels(raters), max_rows, rng
+            )
             rows = np.hstack([block.shown[closer], block.shown[farther]])
             parts.append(Rows(rows, span.start + closer, span.start + farther))
         elif not block.undecided:
@@ -90,7 +108,9 @@ def _flatten_block(block: Block) -> tuple[np.ndarray, np.ndarray]:
     origin, closer = np.divmod(np.arange(len(n_rows)).repeat(n_rows), n_candidates)
     farther = np.arange(n_rows.sum()) - (np.cumsum(n_rows) - n_candidates).repeat(n_rows)
     anchor, candidates = block.shown[origin, 0], block.shown[:, 1:]
-    return np.column_stack([anchor, candidates[origin, closer], anchor, candidates[origin, farther]]), origin
+    return np.column_stack(
+        [anchor, candidates[origin, closer], anchor, candidates[origin, farther]]
+    ), origin
 
 
 def _order_ratings(
@@ -106,6 +126,10 @@ def _order_ratings(
     ends = np.cumsum(n_farther)
     total = int(n_farther.sum())
     require_sample_fits(total, limit)
-    numbers = np.arange(total) if limit is None or limit >= total else np.sort(rng.choice(total, limit, replace=False))
+    numbers = (
+        np.arange(total)
+        if limit is None or limit >= total
+        else np.sort(rng.choice(total, limit, replace=False))
+    )
     closer = np.searchsorted(ends, numbers, side="right")
     return order[closer], order[first[closer] + numbers - (ends - n_farther)[closer]]

@@ -9,7 +9,16 @@ import numpy as np
 import pandas as pd
 
 from poe.answers import naming
-from poe.answers.questions import CHOICE, GRID, PASSED_OVER, RANKING, RATING, TWO_WAY, Block, number_labels
+from poe.answers.questions import (
+    CHOICE,
+    GRID,
+    PASSED_OVER,
+    RANKING,
+    RATING,
+    TWO_WAY,
+    Block,
+    number_labels,
+)
 from poe.compute.slices import by_slices
 from poe.support.checks import listing, warn
 
@@ -22,24 +31,34 @@ MOST_WEIGHT = 1e12
 def table(rows: Any, *widths: int) -> np.ndarray:
     """Rows of names, of one of these widths."""
     if isinstance(rows, str) or hasattr(rows, "__fspath__"):
-        raise ValueError(f"Expected rows of names, but got the path {str(rows)!r}. Open it with poe.read_comparisons.")
+        raise ValueError(
+            f"Expected rows of names, but got the path {str(rows)!r}. Open it with poe.read_comparisons."
+        )
     names = naming.as_array(rows)
     if names.size == 0:
         raise ValueError(EMPTY)
     if names.ndim != 2 or names.shape[1] not in widths:
-        raise ValueError(f"Expected rows of {' or '.join(map(str, widths))} names each, but got shape {names.shape}.")
+        raise ValueError(
+            f"Expected rows of {' or '.join(map(str, widths))} names each, but got shape {names.shape}."
+        )
     if isinstance(rows, pd.DataFrame):
         for columns in (["anchor", "closer", "farther"], ["i", "j", "k", "l"]):
             if set(columns) == set(rows.columns):
                 return names[:, rows.columns.get_indexer(columns)]
             if set(columns) < set(rows.columns):
-                raise ValueError("This DataFrame has columns besides the items. Open it with poe.read_comparisons.")
+                raise ValueError(
+                    "This DataFrame has columns besides the items. Open it with poe.read_comparisons."
+                )
     return names
 
 
 def refuse_responses(names: np.ndarray) -> None:
     """Catch a column of responses, such as 1 and -1, that would be taken for items."""
-    top = pd.DataFrame(names[:1000]).map(naming.key) if names.dtype == object else pd.DataFrame(names[:1000])
+    top = (
+        pd.DataFrame(names[:1000]).map(naming.key)
+        if names.dtype == object
+        else pd.DataFrame(names[:1000])
+    )
     values = [set(map(str, top[column].unique())) for column in top]
     for column, own in enumerate(values):
         others = set().union(*values[:column], *values[column + 1 :])
@@ -61,7 +80,9 @@ def responses(values: Any, size: int) -> np.ndarray:
     given = np.asarray(values)
     distinct = set(given.ravel().tolist())
     if given.shape != (size,) or not distinct <= {-1, 0, 1}:
-        raise ValueError(f"Give one response for each row, as True or False or as 1, -1 or 0; got {listing(distinct)}.")
+        raise ValueError(
+            f"Give one response for each row, as True or False or as 1, -1 or 0; got {listing(distinct)}."
+        )
     if given.dtype == bool:
         return np.where(given, 1, -1)
     if 0 in distinct and -1 not in distinct:
@@ -87,13 +108,19 @@ def as_answered(quadruplets: np.ndarray, signs: np.ndarray) -> np.ndarray:
 def ratings(values: Any, size: int) -> np.ndarray:
     """Ratings as numbers, with NaN for any that is missing."""
     given = np.asarray(values, dtype=object)
-    given = np.where(np.vectorize(naming.is_missing, otypes=[bool])(given), np.nan, given).astype(float)
+    given = np.where(np.vectorize(naming.is_missing, otypes=[bool])(given), np.nan, given).astype(
+        float
+    )
     return numbers("rating", given, size, ~np.isnan(given))
 
 
-def rated(pairs: np.ndarray, values: np.ndarray, raters: np.ndarray | None, higher_is_closer: bool) -> Asked:
+def rated(
+    pairs: np.ndarray, values: np.ndarray, raters: np.ndarray | None, higher_is_closer: bool
+) -> Asked:
     """Ratings as a block, ranked within each rater. NaN is left out, as is a rater who gave one value only."""
-    by_rater = pd.Series(values).groupby(np.zeros(len(pairs)) if raters is None else number_labels(raters))
+    by_rater = pd.Series(values).groupby(
+        np.zeros(len(pairs)) if raters is None else number_labels(raters)
+    )
     places = np.flatnonzero(~np.isnan(values) & (by_rater.transform("nunique") > 1))
     ranks = by_rater.rank("dense", ascending=not higher_is_closer).to_numpy()[places] - 1
     return [(Block(RATING, pairs[places], ranks.astype(np.int32)[:, None]), places)]
@@ -112,7 +139,9 @@ def choices(anchors: Any, candidates: Any, chosen: Any, *, ranked: bool) -> Aske
     for place, (anchor, offered, picked) in enumerate(zip(anchors, candidates, chosen)):
         items, ranks = _in_order(place, offered, picked, ranked)
         if any(map(naming.is_missing, [anchor, *items])) and len(set(ranks)) > 1:
-            raise ValueError(f"Question {place} (counting from 0) has a blank where a name should be. Fill it in.")
+            raise ValueError(
+                f"Question {place} (counting from 0) has a blank where a name should be. Fill it in."
+            )
         if len(items) > 1:
             kind = _kind(len(items), len(items) - ranks.count(PASSED_OVER), ranked)
             groups[kind, len(items), len(set(ranks)) == 1].append((place, [anchor, *items], ranks))
@@ -125,7 +154,9 @@ def choices(anchors: Any, candidates: Any, chosen: Any, *, ranked: bool) -> Aske
         if undecided and (several or kind == GRID):
             continue
         if kind in (TWO_WAY, CHOICE):
-            block = Block.of_choices(kind, as_two_pairs(names) if kind == TWO_WAY else names, undecided)
+            block = Block.of_choices(
+                kind, as_two_pairs(names) if kind == TWO_WAY else names, undecided
+            )
         else:
             block = Block(kind, names, np.array(outcomes, dtype=np.int32), undecided)
         asked.append((block, np.array(places)))
@@ -137,7 +168,9 @@ def encode(asked: Asked, items: Any) -> tuple[np.ndarray, Asked]:
     decided = [block.shown for block, _ in asked if not block.undecided and len(block)]
     if not decided:
         raise ValueError(EMPTY)
-    names = decided[0] if len(decided) == 1 else np.concatenate([shown.ravel() for shown in decided])
+    names = (
+        decided[0] if len(decided) == 1 else np.concatenate([shown.ravel() for shown in decided])
+    )
     items, codes = naming.encode(naming.as_array(names), items)
     encoded, start = [], 0
     for block, places in asked:
@@ -176,7 +209,11 @@ def labels(name: str, values: Any, size: int) -> np.ndarray | None:
     """Raters or trials."""
     if values is None:
         return None
-    return one_each(name, naming.as_array(values).copy() if np.ndim(values) else np.array(values, dtype=object), size)
+    return one_each(
+        name,
+        naming.as_array(values).copy() if np.ndim(values) else np.array(values, dtype=object),
+        size,
+    )
 
 
 def numbers(name: str, values: Any, size: int, checked: Any = True) -> np.ndarray:
@@ -216,11 +253,15 @@ def _in_order(place: int, offered: Any, picked: Any, ranked: bool) -> tuple[list
     items = [item for level in levels for item in level]
     ranks = [rank for rank, level in enumerate(levels) for _ in level]
     offered = [
-        item for entry in (offered if isinstance(offered, str) else _members(offered)) for item in _members(entry)
+        item
+        for entry in (offered if isinstance(offered, str) else _members(offered))
+        for item in _members(entry)
     ]
     taken = set(map(naming.key, items))
     if stray := taken - set(map(naming.key, offered)):
-        raise ValueError(f"Question {place} (counting from 0) chose {listing(stray)}, which was not a candidate.")
+        raise ValueError(
+            f"Question {place} (counting from 0) chose {listing(stray)}, which was not a candidate."
+        )
     passed = [item for item in offered if naming.key(item) not in taken]
     return items + passed, ranks + [PASSED_OVER] * len(passed)
 

@@ -27,7 +27,9 @@ def physical_levels(answers: Comparisons, given: Any) -> np.ndarray:
             f"The levels must be numbers, but they include {listing(given[~np.isfinite(values)].tolist())}."
         )
     if by_item:
-        levels[named] = values[naming.locate(answers.items[named], naming.distinct(given.index), "among the levels")]
+        levels[named] = values[
+            naming.locate(answers.items[named], naming.distinct(given.index), "among the levels")
+        ]
     elif len(values) == len(levels):
         levels[np.argsort(_from_ids(answers))] = values
     else:
@@ -36,13 +38,17 @@ def physical_levels(answers: Comparisons, given: Any) -> np.ndarray:
             "Give one for each, or give them by item."
         )
     if (twice := pd.Series(levels[named]).duplicated(keep=False).to_numpy()).any():
-        raise ValueError(f"Each stimulus needs a level of its own, but {listing(answers.items[named][twice])} share.")
+        raise ValueError(
+            f"Each stimulus needs a level of its own, but {listing(answers.items[named][twice])} share."
+        )
     return levels
 
 
 def overlapping_share(answers: Comparisons, place: np.ndarray) -> float:
     """The share of the rows whose two pairs overlap, if the items stand in these places."""
-    return 1 - float(np.average(are_apart(place[answers.quadruplets].reshape(-1, 2, 2)), weights=answers.weights))
+    return 1 - float(
+        np.average(are_apart(place[answers.quadruplets].reshape(-1, 2, 2)), weights=answers.weights)
+    )
 
 
 def _from_ids(answers: Comparisons) -> np.ndarray:
@@ -54,7 +60,9 @@ def _from_ids(answers: Comparisons) -> np.ndarray:
         return numbers if rises else answers.levels.argsort().argsort() + 1.0
     if are_numbers:
         return numbers
-    by_number = sorted(range(len(numbers)), key=lambda place: naming.in_counting_order(str(answers.items[place])))
+    by_number = sorted(
+        range(len(numbers)), key=lambda place: naming.in_counting_order(str(answers.items[place]))
+    )
     for place in (np.argsort(by_number), np.arange(len(numbers))):
         if not overlapping_share(answers, place):
             return place + 1.0

@@ -14,13 +14,17 @@ from poe.support.checks import listing
 
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
-_UNTIDY = re.compile(r"\0(?:[\s\0]|(?<=\s\0)|-?\d+\.0+\0)")  # In names that each stand between two NULs.
+_UNTIDY = re.compile(
+    r"\0(?:[\s\0]|(?<=\s\0)|-?\d+\.0+\0)"
+)  # In names that each stand between two NULs.
 _CHUNK = 2_000_000  # Cells looked up at a time, so that a huge array is never copied whole.
 
 
 def in_counting_order(name: str) -> tuple[list[Any], str]:
     """A key for sorting that puts s2 before s10."""
-    return [float(part) if place % 2 else part for place, part in enumerate(_NUMBER.split(name))], name
+    return [
+        float(part) if place % 2 else part for place, part in enumerate(_NUMBER.split(name))
+    ], name
 
 
 def key(name: Any) -> str:
@@ -63,7 +67,12 @@ def encode(names: np.ndarray, items: Any = None) -> tuple[np.ndarray, np.ndarray
     """The distinct names, in order, and each cell's position among them as int32. ``items`` fixes the list."""
     flat = names.reshape(-1)
     chunks = [slice(start, start + _CHUNK) for start in range(0, max(len(flat), 1), _CHUNK)]
-    are_whole = items is None and flat.dtype.kind in "iu" and len(flat) and min(by_slices(np.min, flat)) >= 0
+    are_whole = (
+        items is None
+        and flat.dtype.kind in "iu"
+        and len(flat)
+        and min(by_slices(np.min, flat)) >= 0
+    )
     if are_whole and (top := int(max(by_slices(np.max, flat)))) < len(flat):
         return _encode_by_table(names, top + 1)
     spellings = pd.unique(np.concatenate([pd.unique(flat[chunk]) for chunk in chunks]))
@@ -95,7 +104,9 @@ def distinct(names: Any) -> np.ndarray:
         raise ValueError("The items must be a flat list of names, with none blank or missing.")
     twice = pd.Index(names if is_tidy else _keys(names), dtype=names.dtype).duplicated()
     if twice.any():
-        raise ValueError(f"Each item must be listed once, but these come again: {listing(pd.unique(names[twice]))}.")
+        raise ValueError(
+            f"Each item must be listed once, but these come again: {listing(pd.unique(names[twice]))}."
+        )
     return names.copy() if is_tidy else np.array([_tidy(name) for name in names], dtype=object)
 
 
@@ -115,9 +126,16 @@ def locate(names: np.ndarray, among: np.ndarray, where: str, remedy: str = "") -
     if len(unknown):
         folded = {key(name).casefold(): name for name in among[:50_000].tolist()}
         close = [
-            folded[text] for text in difflib.get_close_matches(key(unknown[0]).casefold(), folded, n=3, cutoff=0.7)
+            folded[text]
+            for text in difflib.get_close_matches(
+                key(unknown[0]).casefold(), folded, n=3, cutoff=0.7
+            )
         ]
-        hint = f" For {listing(unknown[:1])}, did you mean {' or '.join(map(repr, close))}?" if close else ""
+        hint = (
+            f" For {listing(unknown[:1])}, did you mean {' or '.join(map(repr, close))}?"
+            if close
+            else ""
+        )
         raise ValueError(f"Not {where}: {listing(unknown)}.{hint}" + (remedy and " " + remedy))
     return position
 
@@ -139,7 +157,11 @@ def _are_keys(names: np.ndarray) -> bool:
     if set(map(type, names)) != {str}:
         return False
     text = "\0".join(["", *names, ""])
-    return unicodedata.is_normalized("NFC", text) and "\N{NO-BREAK SPACE}" not in text and not _UNTIDY.search(text)
+    return (
+        unicodedata.is_normalized("NFC", text)
+        and "\N{NO-BREAK SPACE}" not in text
+        and not _UNTIDY.search(text)
+    )
 
 
 def _in_order(spellings: Iterable[Any] | np.ndarray) -> np.ndarray:

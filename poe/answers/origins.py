@@ -29,7 +29,9 @@ class Origins:
     host: np.ndarray
 
     @classmethod
-    def link(cls, questions: Questions, rows: Rows, asked: np.ndarray, usable: np.ndarray) -> "Origins":
+    def link(
+        cls, questions: Questions, rows: Rows, asked: np.ndarray, usable: np.ndarray
+    ) -> "Origins":
         """``asked`` is each question's place in the input, and only ``usable`` rows may be hosts."""
         own_row = np.full(len(questions), np.nan)
         own_row[rows.partner[usable]] = own_row[rows.origin[usable]] = np.flatnonzero(usable)
@@ -39,10 +41,16 @@ class Origins:
         rowless = ~_touched(rows.origin[stays], rows.partner[stays], len(questions))
         if rowless.any():
             order = np.argsort(asked)
-            rater = np.zeros(len(order)) if questions.raters is None else number_labels(questions.raters)[order]
+            rater = (
+                np.zeros(len(order))
+                if questions.raters is None
+                else number_labels(questions.raters)[order]
+            )
             nearest = pd.Series(own_row[order]).groupby(rater).ffill().groupby(rater).bfill()
             host[order] = np.where(rowless[order], nearest.fillna(NONE), NONE)
-        linked = questions.for_each([block.kind != TWO_WAY or block.undecided for block in questions.blocks])
+        linked = questions.for_each(
+            [block.kind != TWO_WAY or block.undecided for block in questions.blocks]
+        )
         kept = np.logical_and(linked, _are_sound(questions))
         return cls(questions, rows.origin, rows.partner, host).keeping(kept, slice(None))
 
@@ -55,14 +63,20 @@ class Origins:
         size, times = len(self.questions), np.bincount(rows, minlength=len(self.origin))
         if np.all(times == 1):
             return self.keeping(np.ones(size, dtype=bool), rows)
-        is_rating = self.questions.for_each([block.kind == RATING for block in self.questions.blocks]).astype(bool)
+        is_rating = self.questions.for_each(
+            [block.kind == RATING for block in self.questions.blocks]
+        ).astype(bool)
         broken = _touched(self.origin[times != 1], self.partner[times != 1], size) & ~is_rating
         hosted = (np.append(times, 0)[self.host] > 0) & self.questions.naming_only(named)
-        return self.keeping((_touched(self.origin[rows], self.partner[rows], size) & ~broken) | hosted, rows)
+        return self.keeping(
+            (_touched(self.origin[rows], self.partner[rows], size) & ~broken) | hosted, rows
+        )
 
     def recounted(self, counts: np.ndarray, rows: np.ndarray) -> "Origins":
         """With other counts, for the rows at these positions."""
-        return replace(self, questions=replace(self.questions, counts=counts)).keeping(counts > 0, rows)
+        return replace(self, questions=replace(self.questions, counts=counts)).keeping(
+            counts > 0, rows
+        )
 
     def keeping(self, kept: np.ndarray, rows: np.ndarray | slice) -> "Origins":
         """The questions under a mask, for these rows. Rows of any other question lose their link."""
@@ -70,7 +84,9 @@ class Origins:
         number = np.append(np.where(kept, np.cumsum(kept) - 1, NONE), NONE)
         origin, new_row = number[self.origin[rows]], np.full(len(self.origin) + 1, NONE)
         new_row[:-1][rows] = np.arange(len(origin))
-        return Origins(self.questions.where(kept), origin, number[self.partner[rows]], new_row[self.host[kept]])
+        return Origins(
+            self.questions.where(kept), origin, number[self.partner[rows]], new_row[self.host[kept]]
+        )
 
 
 def _are_sound(questions: Questions) -> np.ndarray:
@@ -79,7 +95,11 @@ def _are_sound(questions: Questions) -> np.ndarray:
     for block, span in questions.spans():
         if block.undecided:
             in_order, counts = np.sort(block.shown, axis=1), questions.counts[span]
-            twice = names_an_item_twice(block.shown) if block.kind == TWO_WAY else ~np.diff(in_order).all(axis=1)
+            twice = (
+                names_an_item_twice(block.shown)
+                if block.kind == TWO_WAY
+                else ~np.diff(in_order).all(axis=1)
+            )
             sound[span] = ~twice & np.isfinite(counts) & (counts > 0)
     return sound
 

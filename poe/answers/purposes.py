@@ -19,7 +19,10 @@ def has_chosen(answers: Comparisons) -> bool:
 
 def has_random_share(answers: Comparisons) -> bool:
     """Whether beside those there are enough different random ones to measure accuracy on."""
-    return has_chosen(answers) and len(set(without(answers, CHOSEN, REPEAT).questions.codes())) >= FEWEST_QUESTIONS
+    return (
+        has_chosen(answers)
+        and len(set(without(answers, CHOSEN, REPEAT).questions.codes())) >= FEWEST_QUESTIONS
+    )
 
 
 def without(answers: Comparisons, *purposes: str) -> Comparisons:

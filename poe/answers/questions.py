@@ -23,7 +23,12 @@ CHOICE = "one-of-n"  # The anchor, the candidate chosen, then the rest.
 GRID = "k-of-n"  # The anchor, the candidates chosen, then the rest.
 RANKING = "ranking"  # The anchor, then the candidates from the most like it.
 RATING = "rating"  # The pair. Its rank is among the ratings of its rater.
-SINGLE_PAIR = (TWO_WAY, ODD_ONE_OUT, MOST_CENTRAL, CHOICE)  # The kinds whose answer singles out one pair.
+SINGLE_PAIR = (
+    TWO_WAY,
+    ODD_ONE_OUT,
+    MOST_CENTRAL,
+    CHOICE,
+)  # The kinds whose answer singles out one pair.
 
 _FEW_RATINGS, _MANY_RATERS = 20, 30
 _HEAVIEST = 10
@@ -78,7 +83,9 @@ class Block:
     def of_rankings(cls, shown: np.ndarray, n_ranked: int) -> "Block":
         """An anchor and its candidates, of which the first so many are in order."""
         ranks = np.arange(shown.shape[1] - 1, dtype=np.int32)
-        return cls(RANKING, shown, np.tile(np.where(ranks < n_ranked, ranks, PASSED_OVER), (len(shown), 1)))
+        return cls(
+            RANKING, shown, np.tile(np.where(ranks < n_ranked, ranks, PASSED_OVER), (len(shown), 1))
+        )
 
     @cached_property
     def pairs(self) -> np.ndarray:
@@ -131,7 +138,11 @@ class Questions:
         elif kinds == [RATING]:
             acts = self._acts_of_ratings()
         elif set(kinds) == {TWO_WAY}:
-            rows = self.blocks[0].shown if len(kinds) == 1 else np.vstack([block.shown for block in self.blocks])
+            rows = (
+                self.blocks[0].shown
+                if len(kinds) == 1
+                else np.vstack([block.shown for block in self.blocks])
+            )
             rater = None if self.raters is None else number_labels(self.raters)
             acts = number_acts(rater, infer_trials(rows, self.counts, rater))
         else:
@@ -164,7 +175,11 @@ class Questions:
     @cached_property
     def usual_weight(self) -> float:
         """As ``unit``, but not swayed by a few heavy importances. Tolerances and first guesses go by it."""
-        return self.unit if self.are_counts else replace(self, counts=capped(self.counts[self.counts > 0])).unit
+        return (
+            self.unit
+            if self.are_counts
+            else replace(self, counts=capped(self.counts[self.counts > 0])).unit
+        )
 
     @property
     def n_effective_raters(self) -> float:
@@ -189,7 +204,11 @@ class Questions:
         """How many independent acts of judging there are."""
         if self.separable.all():
             return int(self.counts.sum())
-        together = np.sum(~self.separable) if self.acts is None else len(np.unique(self.acts[~self.separable]))
+        together = (
+            np.sum(~self.separable)
+            if self.acts is None
+            else len(np.unique(self.acts[~self.separable]))
+        )
         return int(self.counts[self.separable].sum() + together)
 
     def codes(self, most: int | None = None) -> np.ndarray:
@@ -198,7 +217,9 @@ class Questions:
         Such questions have the same pairs. So each item gets 64 random bits, and the code is the sum of the pairs'
         products. Two other questions share one about once in 2^62 times. ``most`` leaves out the later questions.
         """
-        last_item = max((max(by_slices(np.max, block.shown)) for block in self.blocks if len(block)), default=0)
+        last_item = max(
+            (max(by_slices(np.max, block.shown)) for block in self.blocks if len(block)), default=0
+        )
         bits = np.random.PCG64(0).random_raw(last_item + 1) | np.uint64(1)
 
         def of_block(block: Block) -> np.ndarray:
@@ -209,14 +230,18 @@ class Questions:
             return mapped(of_rows, block.shown[:most], cost=4)
 
         parts = [of_block(block) for block in self.blocks]
-        return (parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, np.uint64), *parts]))[:most]
+        return (parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, np.uint64), *parts]))[
+            :most
+        ]
 
     def where(self, kept: np.ndarray) -> "Questions":
         """The questions under a mask."""
         if kept.all():
             return self
         blocks = tuple(block[kept[span]] for block, span in self.spans() if kept[span].any())
-        return Questions(blocks, pick(self.counts, kept), pick(self.raters, kept), pick(self.trials, kept))
+        return Questions(
+            blocks, pick(self.counts, kept), pick(self.raters, kept), pick(self.trials, kept)
+        )
 
     def with_counts(self, counts: np.ndarray) -> "Questions":
         """The same questions with other counts, less those whose count is 0."""
@@ -224,27 +249,38 @@ class Questions:
 
     def naming_only(self, allowed: np.ndarray) -> np.ndarray:
         """A mask of the questions whose items are all under this mask."""
-        return np.concatenate([np.zeros(0, dtype=bool), *(allowed[block.shown].all(axis=1) for block in self.blocks)])
+        return np.concatenate(
+            [np.zeros(0, dtype=bool), *(allowed[block.shown].all(axis=1) for block in self.blocks)]
+        )
 
     def renumbered(self, place: np.ndarray) -> "Questions":
         """The questions over another list of items, in which item i has the position ``place[i]``."""
         place = place.astype(np.int32)
-        return replace(self, blocks=tuple(replace(block, shown=place[block.shown]) for block in self.blocks))
+        return replace(
+            self, blocks=tuple(replace(block, shown=place[block.shown]) for block in self.blocks)
+        )
 
     def regrouped(self) -> "Questions":
         """The same questions in a fixed order of blocks, with blocks that are alike joined."""
         alike: dict[tuple[str, int, bool], list[tuple[Block, slice]]] = {}
         for block, span in self.spans():
-            alike.setdefault((block.kind, block.shown.shape[1], block.undecided), []).append((block, span))
+            alike.setdefault((block.kind, block.shown.shape[1], block.undecided), []).append(
+                (block, span)
+            )
         if len(self.blocks) <= 1:
             return self
         blocks, order = [], []
         for (kind, _, undecided), group in sorted(alike.items()):
-            shown, ranks = (np.concatenate(arrays) for arrays in zip(*((each.shown, each.ranks) for each, _ in group)))
+            shown, ranks = (
+                np.concatenate(arrays)
+                for arrays in zip(*((each.shown, each.ranks) for each, _ in group))
+            )
             blocks.append(Block(kind, shown, ranks, undecided))
             order += [np.arange(span.start, span.stop) for _, span in group]
         columns = (self.counts, self.raters, self.trials)
-        return Questions(tuple(blocks), *(pick(column, np.concatenate(order)) for column in columns))
+        return Questions(
+            tuple(blocks), *(pick(column, np.concatenate(order)) for column in columns)
+        )
 
     def _acts_of_ratings(self) -> np.ndarray | None:
         """A rater's ratings of one pair belong together: they may be the two halves of a symmetric matrix.
@@ -263,14 +299,20 @@ class Questions:
             return other if len(other) else self
         columns: list[Any] = [
             None if mine is None else np.concatenate([mine, theirs])
-            for mine, theirs in [(self.counts, other.counts), (self.raters, other.raters), (self.trials, other.trials)]
+            for mine, theirs in [
+                (self.counts, other.counts),
+                (self.raters, other.raters),
+                (self.trials, other.trials),
+            ]
         ]
         return Questions(self.blocks + other.blocks, *columns)
 
 
 def pairs_of(kind: str, n_shown: int) -> np.ndarray:
     """(pairs, 2): which of the items shown make each pair of a question."""
-    return np.array(_PAIRS.get(kind) or [[0, candidate] for candidate in range(1, n_shown)], dtype=np.int32)
+    return np.array(
+        _PAIRS.get(kind) or [[0, candidate] for candidate in range(1, n_shown)], dtype=np.int32
+    )
 
 
 def capped(weights: Array) -> Array:
@@ -310,10 +352,23 @@ def pick(values: Any, chosen: Any) -> Any:
     if values is None:
         return None
     if is_constant(values):
-        is_mask = isinstance(chosen, np.ndarray) and chosen.dtype == bool and chosen.shape == (len(values),)
-        size = int(np.count_nonzero(chosen)) if is_mask else len(np.broadcast_to(False, len(values))[chosen])
+        is_mask = (
+            isinstance(chosen, np.ndarray)
+            and chosen.dtype == bool
+            and chosen.shape == (len(values),)
+        )
+        size = (
+            int(np.count_nonzero(chosen))
+            if is_mask
+            else len(np.broadcast_to(False, len(values))[chosen])
+        )
         return np.broadcast_to(values[0], (size, *values.shape[1:]))
-    if values.ndim == 2 and isinstance(chosen, np.ndarray) and chosen.shape == (len(values),) and chosen.dtype == bool:
+    if (
+        values.ndim == 2
+        and isinstance(chosen, np.ndarray)
+        and chosen.shape == (len(values),)
+        and chosen.dtype == bool
+    ):
         # Seen as single entries, whole rows are copied several times faster, and with no list of their positions.
         rows = np.ascontiguousarray(values).view(f"V{values.itemsize * values.shape[1]}")[:, 0]
         return selected(rows, chosen).view(values.dtype).reshape(-1, values.shape[1])

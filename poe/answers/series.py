@@ -28,14 +28,18 @@ def find_series(answers: Comparisons) -> Series | None:
     n_items = len(answers.items)
     if n_items > _MOST_ITEMS or any(block.kind != TWO_WAY for block in answers.questions.blocks):
         return None
-    pairs = np.sort(answers.quadruplets[answers.weights > 0].reshape(-1, 2, 2), axis=2).astype(np.int64)
+    pairs = np.sort(answers.quadruplets[answers.weights > 0].reshape(-1, 2, 2), axis=2).astype(
+        np.int64
+    )
     numbers = np.sort(pairs[:, :, 0] * n_items + pairs[:, :, 1], axis=1)
     pairs = pairs[np.unique(numbers[:, 0] * n_items**2 + numbers[:, 1], return_index=True)[1]]
     place = np.arange(n_items) if answers.levels is None else answers.levels
     if len(pairs) >= _FEWEST_QUESTIONS and are_apart(place[pairs]).all():
         return Series(place, True)
     # Near items are paired more often than far ones, so the Fiedler vector of the pairings runs along the series.
-    links = np.bincount((pairs[:, :, 0] * n_items + pairs[:, :, 1]).ravel(), minlength=n_items**2).reshape(n_items, -1)
+    links = np.bincount(
+        (pairs[:, :, 0] * n_items + pairs[:, :, 1]).ravel(), minlength=n_items**2
+    ).reshape(n_items, -1)
     links = links + links.T
     place = np.linalg.eigh(np.diag(links.sum(axis=1)) - links)[1][:, 1].argsort().argsort()
     # An order that was fitted to few questions would suit them whatever the design.

@@ -49,9 +49,13 @@ class _Triplets(NamedTuple):
         return (self.anchor.astype(np.int64) << 32) + np.array([self.closer, self.farther])
 
 
-def infer_trials(quadruplets: np.ndarray, counts: np.ndarray, rater: np.ndarray | None) -> np.ndarray | None:
+def infer_trials(
+    quadruplets: np.ndarray, counts: np.ndarray, rater: np.ndarray | None
+) -> np.ndarray | None:
     """A number for each row's trial, or None if the rows show no sign of being flattened answers."""
-    if len(quadruplets) < _FEWEST_ROWS or not np.array_equal(quadruplets[:_PREVIEW, 0], quadruplets[:_PREVIEW, 2]):
+    if len(quadruplets) < _FEWEST_ROWS or not np.array_equal(
+        quadruplets[:_PREVIEW, 0], quadruplets[:_PREVIEW, 2]
+    ):
         return None
     rater = np.broadcast_to(0, len(counts)) if rater is None else rater
     rows = _Triplets(quadruplets[:, 0], quadruplets[:, 1], quadruplets[:, 3], counts, rater)
@@ -72,7 +76,9 @@ def _pairs_often_recur(rows: _Triplets) -> bool:
     for other in (rows.closer, rows.farther):
         low = np.minimum(rows.anchor, other)
         some = np.flatnonzero(is_sampled[low])
-        pairs.append((low[some].astype(np.int64) << 32) + np.maximum(rows.anchor[some], other[some]))
+        pairs.append(
+            (low[some].astype(np.int64) << 32) + np.maximum(rows.anchor[some], other[some])
+        )
     recurs = pd.Index(np.concatenate(pairs)).duplicated(keep=False)
     return bool(recurs.sum() > _OFTEN * len(recurs))
 
@@ -89,7 +95,9 @@ def _by_runs(rows: _Triplets) -> np.ndarray | None:
     order = np.random.default_rng(0).permutation(len(head.anchor))
     if _is_sorted_by(head.anchor):
         order = order[np.argsort(head.anchor[order], kind="stable")]
-    share, by_chance = (np.mean(_shared_with_the_next(each) == 1) for each in (pairs, pairs[:, order]))
+    share, by_chance = (
+        np.mean(_shared_with_the_next(each) == 1) for each in (pairs, pairs[:, order])
+    )
     if share < _OFTEN + by_chance:
         return None
     if any(map(_is_sorted_by, [*rows.pairs(), *rows.options()])):
@@ -118,7 +126,9 @@ def _by_triads(rows: _Triplets) -> np.ndarray | None:
     triad = _numbered(rows.triads())
     if np.mean(np.bincount(triad)[triad] > 1) < _NEARLY_ALL:
         return None
-    for shared in rows.pairs():  # The two rows have one pair in common, and each end of it is the anchor once.
+    for shared in (
+        rows.pairs()
+    ):  # The two rows have one pair in common, and each end of it is the anchor once.
         couple = _numbered(triad, shared)
         end = rows.anchor == shared >> 32
         votes = np.bincount(2 * couple + end, rows.counts, 2 * couple.max() + 2).reshape(-1, 2)
@@ -143,7 +153,9 @@ def _by_shared_pairs(rows: _Triplets) -> np.ndarray | None:
 
 
 def _hold_whole_anchors(rows: _Triplets, trials: np.ndarray) -> bool:
-    return bool(np.median(np.bincount(trials)[trials] / np.bincount(rows.anchor)[rows.anchor]) > _MOST)
+    return bool(
+        np.median(np.bincount(trials)[trials] / np.bincount(rows.anchor)[rows.anchor]) > _MOST
+    )
 
 
 def _could_be_answers(rows: _Triplets) -> bool:
@@ -157,16 +169,22 @@ def _of_each_rater(rows: _Triplets, keys: np.ndarray) -> np.ndarray:
 
 
 def _are_shared_beyond_chance(rows: _Triplets, pair: np.ndarray) -> bool:
-    is_first = ~pd.Index(pair.min(axis=0) * pair.size + pair.max(axis=0)).duplicated()  # A repeat is no sibling.
+    is_first = ~pd.Index(
+        pair.min(axis=0) * pair.size + pair.max(axis=0)
+    ).duplicated()  # A repeat is no sibling.
     uses = np.bincount(pair[:, is_first].ravel())
-    load = np.bincount(np.concatenate([each[is_first] for each in (rows.anchor, *rows[:3])])).astype(float)
+    load = np.bincount(
+        np.concatenate([each[is_first] for each in (rows.anchor, *rows[:3])])
+    ).astype(float)
     same_rater = np.sum((np.bincount(rows.rater) / len(rows.rater)) ** 2)
     by_chance = same_rater * (load @ load / load.sum()) ** 2 / 2
     return bool(uses @ (uses - 1) > _BEYOND_CHANCE * by_chance + is_first.sum())
 
 
 def _chains(pair: np.ndarray) -> np.ndarray:
-    links = sparse.coo_array((np.ones(pair.shape[1], dtype=bool), tuple(pair)), shape=(pair.max() + 1,) * 2)
+    links = sparse.coo_array(
+        (np.ones(pair.shape[1], dtype=bool), tuple(pair)), shape=(pair.max() + 1,) * 2
+    )
     return _numbered(connected_components(links, directed=False)[1][pair[0]])
 
 
@@ -179,7 +197,9 @@ def _by_picks(rows: _Triplets) -> np.ndarray | None:
     answer, counts = _numbered(pick, rows.farther), np.ceil(rows.counts).astype(np.int64)
     totals = np.bincount(pick, counts).astype(np.int64)
     size = int(np.gcd.reduce(totals))
-    if size == np.gcd.reduce(np.bincount(answer, counts).astype(np.int64)):  # Repeats would explain that multiple.
+    if size == np.gcd.reduce(
+        np.bincount(answer, counts).astype(np.int64)
+    ):  # Repeats would explain that multiple.
         counts = (~pd.Index(answer).duplicated()).astype(np.int64)
         totals = np.bincount(pick, counts).astype(np.int64)
         size = _size_of_clumps(totals) if _is_sparse(rows, counts.sum()) else 1

@@ -29,7 +29,9 @@ from poe_graphs import number_pairs
 FEWEST_QUESTIONS = 30  # With fewer different ones, held-out answers cannot choose or test anything.
 _EVEN_BY_CHANCE = 2_000_000  # Questions. Past this, folds that are drawn one by one are as good as equal, and quicker.
 _GIANT = 0.2  # The share of the answers past which a group is too large for one fold of five.
-_WORTH_SAYING = 0.05  # The share of test answers to questions that training asked. Chance alone gives a few.
+_WORTH_SAYING = (
+    0.05  # The share of test answers to questions that training asked. Chance alone gives a few.
+)
 
 # The ways to hold answers out, and how each is described.
 PROTOCOLS = {
@@ -79,19 +81,27 @@ class Deal:
 
     def split(self, study: Study, number: int) -> tuple[Study, Study]:
         """What to train on and what to test, of its own questions or of the answers whose questions they are."""
-        if isinstance(study, Questions) and self.shares is None:  # Masks take far less memory than counts.
+        if (
+            isinstance(study, Questions) and self.shares is None
+        ):  # Masks take far less memory than counts.
             return study.where(self.fold != number), study.where(self.scored(number))
         held = self.counts_in([number])
-        return study.with_counts(self.questions.counts - held), study.with_counts(held * self.scored(number))
+        return study.with_counts(self.questions.counts - held), study.with_counts(
+            held * self.scored(number)
+        )
 
 
-def deal(questions: Questions, n_folds: int, rng: np.random.Generator, *, divide_counts: bool = True) -> Deal:
+def deal(
+    questions: Questions, n_folds: int, rng: np.random.Generator, *, divide_counts: bool = True
+) -> Deal:
     """Deal the questions at random. Only a design that holds out repeats has any counts to divide."""
     if len(questions) > _EVEN_BY_CHANCE and questions.acts is None:
         factor = rng.integers(2**63, dtype=np.uint64) | np.uint64(1)
 
         def fold_of(codes: np.ndarray) -> np.ndarray:
-            return ((codes * factor >> np.uint64(32)) % np.uint64(n_folds)).astype(np.min_scalar_type(-n_folds))
+            return ((codes * factor >> np.uint64(32)) % np.uint64(n_folds)).astype(
+                np.min_scalar_type(-n_folds)
+            )
 
         return Deal(questions, "question", mapped(fold_of, questions.codes()))
     protocol, units = units_of(questions)
@@ -101,17 +111,24 @@ def deal(questions: Questions, n_folds: int, rng: np.random.Generator, *, divide
     shared = questions.separable & (questions.counts > 1)
     fold[shared] = -1
     # Each answer falls on its own. Equal shares would make a fold's votes mirror those that it is tested against.
-    shares = rng.multinomial(questions.counts[shared].astype(np.int64), np.full(n_folds, 1 / n_folds))
+    shares = rng.multinomial(
+        questions.counts[shared].astype(np.int64), np.full(n_folds, 1 / n_folds)
+    )
     return Deal(questions, protocol, fold, shares)
 
 
 def deal_raters(questions: Questions, n_folds: int, rng: np.random.Generator) -> Deal:
-    return Deal(questions, "rater", deal_units(number_labels(np.asarray(questions.raters)), n_folds, rng))
+    return Deal(
+        questions, "rater", deal_units(number_labels(np.asarray(questions.raters)), n_folds, rng)
+    )
 
 
 def deal_items(answers: Comparisons, n_folds: int, rng: np.random.Generator) -> np.ndarray:
     """A fold for each item that a row names, and -1 for the others."""
-    named, fold = np.flatnonzero(are_named(answers.quadruplets, len(answers.items))), np.full(len(answers.items), -1)
+    named, fold = (
+        np.flatnonzero(are_named(answers.quadruplets, len(answers.items))),
+        np.full(len(answers.items), -1),
+    )
     fold[named] = deal_units(np.arange(len(named)), n_folds, rng)
     return fold
 
@@ -132,7 +149,11 @@ def units_of(questions: Questions) -> tuple[str, np.ndarray]:
     if not is_chained:
         return "question", groups
     in_one_trial = pd.Series(trial).groupby(question).nunique() == 1
-    return ("new question", trial) if in_one_trial.sum() >= FEWEST_QUESTIONS else ("split trial", question)
+    return (
+        ("new question", trial)
+        if in_one_trial.sum() >= FEWEST_QUESTIONS
+        else ("split trial", question)
+    )
 
 
 def protocol_of(questions: Questions) -> str:
@@ -165,7 +186,9 @@ def effective_size(questions: Questions) -> int:
 
 def deal_units(units: np.ndarray, n_folds: int, rng: np.random.Generator) -> np.ndarray:
     """A fold for each entry, at random and in equal shares, keeping the entries of a unit together."""
-    fold = np.resize(np.arange(n_folds, dtype=np.min_scalar_type(-n_folds)), units.max(initial=-1) + 1)
+    fold = np.resize(
+        np.arange(n_folds, dtype=np.min_scalar_type(-n_folds)), units.max(initial=-1) + 1
+    )
     rng.shuffle(fold)
     return fold[units]
 
@@ -181,10 +204,14 @@ def error_factor(n_tested: int, n_folds: int) -> float:
 
 def resample(questions: Questions, by: str, rng: np.random.Generator) -> np.ndarray:
     """Counts for a bootstrap replicate, which draws raters, acts of judging or single answers with replacement."""
-    unit = number_labels(questions.raters) if by == "rater" and questions.raters is not None else None
+    unit = (
+        number_labels(questions.raters) if by == "rater" and questions.raters is not None else None
+    )
     unit = questions.acts if by == "trial" else unit
     if unit is None and questions.are_counts:
-        return rng.multinomial(questions.n_asked, questions.counts / questions.n_asked).astype(float)
+        return rng.multinomial(questions.n_asked, questions.counts / questions.n_asked).astype(
+            float
+        )
     unit = np.arange(len(questions)) if unit is None else unit
     size = unit.max() + 1
     return questions.counts * np.bincount(rng.integers(size, size=size), minlength=size)[unit]
@@ -247,7 +274,10 @@ def split_by_item(answers: Comparisons, held: np.ndarray) -> tuple[np.ndarray, n
     """
     i, j, k, l = answers.quadruplets.T
     count = held[answers.quadruplets].sum(axis=1)
-    has_anchor, anchor = (i == k) | (i == l) | (j == k) | (j == l), np.where((i == k) | (i == l), i, j)
+    has_anchor, anchor = (
+        (i == k) | (i == l) | (j == k) | (j == l),
+        np.where((i == k) | (i == l), i, j),
+    )
     return count == 0, np.where(has_anchor, held[anchor] & (count == 2), count == 1)
 
 
@@ -269,7 +299,9 @@ def _whole_questions(rows: Questions, trial: np.ndarray) -> np.ndarray:
 def _linked(question: np.ndarray, trial: np.ndarray) -> np.ndarray:
     """Number the groups of answers that a chain of shared questions and trials joins."""
     size = len(question)
-    links = sparse.coo_array((np.ones(size, dtype=bool), (question, size + trial)), shape=(2 * size, 2 * size))
+    links = sparse.coo_array(
+        (np.ones(size, dtype=bool), (question, size + trial)), shape=(2 * size, 2 * size)
+    )
     return number_labels(connected_components(links, directed=False)[1][question])
 
 
@@ -281,7 +313,10 @@ def _needs_repeats(questions: Questions, n_distinct: int, has_no_other_way: bool
     n_sets = math.comb(n_items, n_shown)
     if n_distinct < n_sets:
         return False
-    if all(each.kind == TWO_WAY and are_apart(each.shown.reshape(-1, 2, 2)).all() for each in questions.blocks):
+    if all(
+        each.kind == TWO_WAY and are_apart(each.shown.reshape(-1, 2, 2)).all()
+        for each in questions.blocks
+    ):
         return True
     n_roles = {TWO_WAY: 3, ODD_ONE_OUT: 1, MOST_CENTRAL: 1, RATING: 1}.get(block.kind, n_shown)
     return has_no_other_way and n_distinct >= n_sets * n_roles
@@ -303,7 +338,9 @@ def _in_fixed_order(block: Block) -> np.ndarray:
     shown = block.shown
     if block.kind == TWO_WAY:
         first, second = shown[:, ::2], shown[:, 1::2]
-        return np.stack([np.minimum(first, second), np.maximum(first, second)], axis=2).reshape(-1, 4)
+        return np.stack([np.minimum(first, second), np.maximum(first, second)], axis=2).reshape(
+            -1, 4
+        )
     if block.kind == ODD_ONE_OUT:
         return np.column_stack([np.sort(shown[:, :2]), shown[:, 2]])
     if block.kind == MOST_CENTRAL:

@@ -47,13 +47,19 @@ def in_flags(message: str, command: str) -> str:
 
 
 def _flag(name: str, value: str | None, command: str) -> str:
-    flag = f"fit {_FLAGS[name]}" if name == "n_components" and command not in _TAKE_DIM else _FLAGS[name]
+    flag = (
+        f"fit {_FLAGS[name]}"
+        if name == "n_components" and command not in _TAKE_DIM
+        else _FLAGS[name]
+    )
     if value == "False":
         return flag.replace("--", "--no-")
     return f"{flag} {value}" if value and value != "True" else flag
 
 
 def _is_parameter(name: str) -> bool:
-    from poe.estimators.methods import METHODS
+    from poe.study.methods import METHODS
 
-    return any(name in inspect.signature(method.estimator).parameters for method in METHODS.values())
+    return any(
+        name in inspect.signature(method.estimator).parameters for method in METHODS.values()
+    )

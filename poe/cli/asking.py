@@ -18,30 +18,53 @@ _LONGEST_ANSWER = 60  # Seconds. A rater who takes longer has gone away.
 
 def ask(
     study: StudySoFar,
-    count: Annotated[int, Option(metavar="N", min=1, help="How many questions, of all purposes together.")],
+    count: Annotated[
+        int, Option(metavar="N", min=1, help="How many questions, of all purposes together.")
+    ],
     output: Output = Path("ask"),
     items: Annotated[
         Path | None,
-        Option(metavar="FILE|FOLDER", help="A name on each line, or a folder of pictures or sounds for raters to get."),
+        Option(
+            metavar="FILE|FOLDER",
+            help="A name on each line, or a folder of pictures or sounds for raters to get.",
+        ),
     ] = None,
     n_options: Annotated[
         int | None,
-        Option("--options", metavar="N", help="For k-of-n or ranking, how many are shown. At first, 8 or 4."),
+        Option(
+            "--options",
+            metavar="N",
+            help="For k-of-n or ranking, how many are shown. At first, 8 or 4.",
+        ),
     ] = None,
     n_chosen: Annotated[
-        int | None, Option("--choose", metavar="K", help="And how many to pick. At first, 2 or all.")
+        int | None,
+        Option("--choose", metavar="K", help="And how many to pick. At first, 2 or all."),
     ] = None,
-    ordered: Annotated[bool, Option("--ordered", help="The items are levels, in order: use MLDS's design.")] = False,
+    ordered: Annotated[
+        bool, Option("--ordered", help="The items are levels, in order: use MLDS's design.")
+    ] = False,
     features: FeatureFiles = None,
     encoders: Encoders = None,
     raters: Annotated[
-        int | None, Option(metavar="N", min=1, help="Deal the questions among so many. Otherwise each gets them all.")
+        int | None,
+        Option(
+            metavar="N",
+            min=1,
+            help="Deal the questions among so many. Otherwise each gets them all.",
+        ),
     ] = None,
     *,
     page_options: PageOptions,
-    random: Annotated[float, Option(metavar="SHARE", help="Random questions, to measure accuracy on.")] = 0.1,
-    repeats: Annotated[float, Option(metavar="SHARE", help="Questions asked twice, for the noise ceiling.")] = 0.1,
-    checks: Annotated[float, Option(metavar="SHARE", help="Attention checks, which have a right answer.")] = 0.02,
+    random: Annotated[
+        float, Option(metavar="SHARE", help="Random questions, to measure accuracy on.")
+    ] = 0.1,
+    repeats: Annotated[
+        float, Option(metavar="SHARE", help="Questions asked twice, for the noise ceiling.")
+    ] = 0.1,
+    checks: Annotated[
+        float, Option(metavar="SHARE", help="Attention checks, which have a right answer.")
+    ] = 0.02,
     seed: Seed = 0,
     jobs: Jobs = None,
 ) -> Result:
@@ -49,36 +72,57 @@ def ask(
     import numpy as np
 
     from poe.answers import naming
-    from poe.asking.batches import Shares, make_batch, practice_questions
-    from poe.asking.choosing import all_items
-    from poe.asking.tasks import task_for
-    from poe.features.stimuli import read_items
+    from poe.io.features.stimuli import read_items
+    from poe.io.studies.layouts import MATRICES, RATED
+    from poe.io.tables.cells import write_csv
     from poe.report.task_page import render_task
-    from poe.studies.layouts import MATRICES, RATED
+    from poe.study.asking.batches import Shares, make_batch, practice_questions
+    from poe.study.asking.choosing import all_items
+    from poe.study.asking.tasks import task_for
     from poe.support.checks import counted, warn
     from poe.support.files import staged
-    from poe.tables.cells import write_csv
 
     shares, settings = Shares(random, repeats, checks), page_options.settings()
     given = [*(study.answers or []), items]
     _require_nothing_to_lose(output, given)
     # An unanswered batch may lie in a folder of answers, and still be replaced.
     batch_files = {output.resolve() / name for name in (ASK_TABLE, ASK_PAGE)}
-    read = [file for file in inputs.tables(*(study.answers or [])) if file in given or _place(file) not in batch_files]
-    read += inputs.tables(study.names) + inputs.stimuli(items) + files_read(features) + page_options.files
+    read = [
+        file
+        for file in inputs.tables(*(study.answers or []))
+        if file in given or _place(file) not in batch_files
+    ]
+    read += (
+        inputs.tables(study.names)
+        + inputs.stimuli(items)
+        + files_read(features)
+        + page_options.files
+    )
     outputs.require_safe(output, [ASK_TABLE, ASK_PAGE], read)
     # A file of k-of-n questions says what it is, and the reader has no such kind.
     to_read = replace(study, kind=None if study.kind == "k-of-n" else study.kind)
     answers = inputs.read_study(to_read) if study.answers else None
     task = task_for(
-        None if answers and study.kind in (*RATED, *MATRICES) else study.kind, n_options, n_chosen, answers, None
+        None if answers and study.kind in (*RATED, *MATRICES) else study.kind,
+        n_options,
+        n_chosen,
+        answers,
+        None,
     )
     settings = page_options.continued(settings, answers, study.answers or [], output)
-    names, files = read_items(items, np.empty(0) if answers is None else answers.items) if items else (None, {})
+    names, files = (
+        read_items(items, np.empty(0) if answers is None else answers.items)
+        if items
+        else (None, {})
+    )
     everyone = all_items(answers, names)
-    kernels = read_kernels(features, encoders, study.names, everyone, study.encoding) if answers else None
+    kernels = (
+        read_kernels(features, encoders, study.names, everyone, study.encoding) if answers else None
+    )
     options: dict[str, Any] = {"kernels": kernels or None, "n_jobs": jobs}
-    batch = make_batch(answers, count, task, shares, raters, items=names, ordered=ordered, seed=seed, **options)
+    batch = make_batch(
+        answers, count, task, shares, raters, items=names, ordered=ordered, seed=seed, **options
+    )
     practice = practice_questions(task, everyone, settings.practice, seed)
     page = render_task(batch, practice, task, files, settings, _seconds_each(answers))
     if ordered and names and naming.encode(naming.as_array(names))[0].tolist() != names:
@@ -87,10 +131,14 @@ def ask(
             "with every batch, or start each name with its rank, as in 01-none."
         )
     if answers is not None and not items:
-        warn("Raters will see the items' names, and only those answered about. For pictures or sounds, give --items.")
+        warn(
+            "Raters will see the items' names, and only those answered about. For pictures or sounds, give --items."
+        )
     ours = records.of_ask(output)
     if ASK_PAGE in ours and not (output / ASK_PAGE).read_bytes().startswith(page.encode()):
-        warn(f"This replaces another batch in {output}. Raters who have not finished it need a copy of its page.")
+        warn(
+            f"This replaces another batch in {output}. Raters who have not finished it need a copy of its page."
+        )
     with staged(output) as stage:
         write_csv(batch.assign(response=""), stage / ASK_TABLE)
         (stage / ASK_PAGE).write_bytes(records.signed_page(page.encode(), stage / ASK_TABLE))
@@ -98,7 +146,12 @@ def ask(
 
     purposes = batch["purpose"].value_counts().to_dict()
     lists = batch["rater"].unique().tolist() if raters else None
-    facts = {"kind": task.kind, "n_questions": len(batch), "n_items": len(everyone), "purposes": purposes}
+    facts = {
+        "kind": task.kind,
+        "n_questions": len(batch),
+        "n_items": len(everyone),
+        "purposes": purposes,
+    }
     facts |= {"raters": lists, "files": [str(output / name) for name in (ASK_TABLE, ASK_PAGE)]}
     lines = [
         f"{counted(batch, f'{task.kind} question')} on {counted(everyone, 'item')}: "
@@ -118,7 +171,12 @@ def _seconds_each(answers: Any) -> float | None:
     """The mean time of an answer on the page so far."""
     import numpy as np
 
-    if answers is None or answers.progress is None or answers.seconds is None or np.isnan(answers.seconds).all():
+    if (
+        answers is None
+        or answers.progress is None
+        or answers.seconds is None
+        or np.isnan(answers.seconds).all()
+    ):
         return None
     return float(np.nanmean(answers.seconds.clip(0, _LONGEST_ANSWER)))
 
@@ -130,27 +188,37 @@ def _next_steps(settings: Any, lists: list[str] | None, responses: str) -> list[
     elif settings.service == "jatos":
         lines = [f'Make {ASK_PAGE} the one component of a JATOS study, and tick "Allow reload".']
     else:
-        lines = [f"Put {ASK_PAGE} on any web host, and give everyone its address. It sends to {settings.submit}."]
+        lines = [
+            f"Put {ASK_PAGE} on any web host, and give everyone its address. It sends to {settings.submit}."
+        ]
     if settings.service == "datapipe":
         conditions = f", and condition assignment with {len(lists)} conditions" if lists else ""
         lines.append(
             f"In DataPipe, enable data collection{conditions}. Set no session limit: a rater sends several files."
         )
     if lists:
-        how = "in turn" if settings.service in ("jatos", "datapipe") else "by their id, so that some lists get none"
-        lines.append(f"The lists are {lists[0]} to {lists[-1]}. {ASK_PAGE}?list={lists[0]} opens the first.")
+        how = (
+            "in turn"
+            if settings.service in ("jatos", "datapipe")
+            else "by their id, so that some lists get none"
+        )
+        lines.append(
+            f"The lists are {lists[0]} to {lists[-1]}. {ASK_PAGE}?list={lists[0]} opens the first."
+        )
         lines.append(f"Raters who are given no list get one {how}.")
     return lines
 
 
 def _require_nothing_to_lose(output: Path, given: list[Path | None]) -> None:
     """An earlier batch may be replaced only while nobody has answered it."""
-    from poe.tables.sources import only_source
+    from poe.io.tables.sources import only_source
 
     if not (earlier := output / ASK_TABLE).is_file():
         return
     header, *rows = csv.reader(only_source(earlier).text().splitlines())
-    is_blank = header[-2:] == ["purpose", "response"] and all(not row or not row[-1].strip() for row in rows)
+    is_blank = header[-2:] == ["purpose", "response"] and all(
+        not row or not row[-1].strip() for row in rows
+    )
     if not is_blank or any(path and path.is_file() and path.samefile(earlier) for path in given):
         raise ValueError(
             f"{earlier} may hold answers, and would be replaced. Give each batch a folder of its own with -o."

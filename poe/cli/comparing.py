@@ -16,7 +16,10 @@ from poe.cli.options import Dimension, FeatureFiles, Jobs, Result, Scheduler, Se
 def compare(
     study: Study,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="DIR", help="Also write comparison.html, .csv and .png here.")
+        Path | None,
+        Option(
+            "--output", "-o", metavar="DIR", help="Also write comparison.html, .csv and .png here."
+        ),
     ] = None,
     methods: Annotated[
         list[str] | None,
@@ -30,15 +33,25 @@ def compare(
     features: FeatureFiles = None,
     encoders: options.Encoders = None,
     settings: Annotated[
-        list[str] | None, Option("--set", metavar="METHOD.NAME=VALUE", help="A parameter, as in oenn.max_iter=200.")
+        list[str] | None,
+        Option("--set", metavar="METHOD.NAME=VALUE", help="A parameter, as in oenn.max_iter=200."),
     ] = None,
-    by: Annotated[str, Option(help="What a fold keeps together: trial, rater, item or row.")] = "trial",
+    by: Annotated[
+        str, Option(help="What a fold keeps together: trial, rater, item or row.")
+    ] = "trial",
     folds: Annotated[int, Option(metavar="N", help="How many folds.")] = 5,
     sizes: Annotated[
-        bool, Option("--sizes", help="Repeat it on growing parts of the study, for accuracy and time against size.")
+        bool,
+        Option(
+            "--sizes",
+            help="Repeat it on growing parts of the study, for accuracy and time against size.",
+        ),
     ] = False,
     max_seconds: Annotated[
-        float, Option(metavar="S", help="With --sizes, leave out a method once one fit would take longer.")
+        float,
+        Option(
+            metavar="S", help="With --sizes, leave out a method once one fit would take longer."
+        ),
     ] = 120.0,
     seed: Seed = 0,
     jobs: Jobs = None,
@@ -46,10 +59,10 @@ def compare(
     scheduler: Scheduler = None,
 ) -> Result:
     """Run several methods on the same folds, and compare their errors and maps."""
-    from poe.analysis.comparison import Contest
-    from poe.analysis.comparison_result import conclusion
-    from poe.analysis.sizes import run_on_parts
     from poe.compute.choosing import choose_device, in_place_of_auto
+    from poe.study.comparing.methods import Contest
+    from poe.study.comparing.result import conclusion
+    from poe.study.comparing.sizes import run_on_parts
 
     by_method = _by_method(settings or [])
     if output:
@@ -63,7 +76,9 @@ def compare(
     contest = Contest.of(methods or None, kernels, dim, by, folds, jobs, seed, by_method, device)
     answers = contest.shared_answers(answers)
     with options.cluster(scheduler), in_place_of_auto(device):
-        by_size, result = run_on_parts(contest, answers, max_seconds) if sizes else (None, contest.run(answers))
+        by_size, result = (
+            run_on_parts(contest, answers, max_seconds) if sizes else (None, contest.run(answers))
+        )
     facts = {
         "version": poe.__version__,
         "protocol": result.protocol,
@@ -84,7 +99,9 @@ def _by_method(settings: list[str]) -> dict[str, dict[str, Any]]:
     for name, value in map(options.setting, settings):
         method, dot, parameter = name.partition(".")
         if not dot:
-            raise ValueError(f"Here --set takes METHOD.NAME=VALUE, as in oenn.max_iter=200, but got {name!r}.")
+            raise ValueError(
+                f"Here --set takes METHOD.NAME=VALUE, as in oenn.max_iter=200, but got {name!r}."
+            )
         by_method.setdefault(method, {})[parameter] = value
     return by_method
 
@@ -92,18 +109,22 @@ def _by_method(settings: list[str]) -> dict[str, dict[str, Any]]:
 def _sizes_in_words(by_size: Any) -> str:
     from poe.report.terminal_text import as_table
 
-    scored = by_size.dropna(subset="accuracy")[["method", "n_items", "n_questions", "accuracy", "seconds"]]
+    scored = by_size.dropna(subset="accuracy")[
+        ["method", "n_items", "n_questions", "accuracy", "seconds"]
+    ]
     return f"On growing parts of the study\n{as_table(scored).replace('NaN', '')}"
 
 
 def _write(output: Path, result: Any, by_size: Any, facts: dict[str, Any]) -> list[str]:
-    from poe.plots.comparison import SIZES_FIGURE, lay_out_comparison
+    from poe.io.tables.cells import write_csv
     from poe.report.comparison_page import render
     from poe.report.html import empty_figure
+    from poe.report.plots.comparison import SIZES_FIGURE, lay_out_comparison
     from poe.support.files import staged
-    from poe.tables.cells import write_csv
 
-    page = render(result, by_size, command=shlex.join(["poe-embed", *sys.argv[1:]]), warnings=terminal.warned)
+    page = render(
+        result, by_size, command=shlex.join(["poe-embed", *sys.argv[1:]]), warnings=terminal.warned
+    )
     earlier = records.of_compare(output)
     with staged(output, remove=earlier) as stage:
         (stage / "comparison.html").write_text(page, encoding="utf-8")

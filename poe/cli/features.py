@@ -14,8 +14,14 @@ def feature_files(specifications: list[str] | None) -> dict[str, tuple[Path | No
         name, equals, place = text.partition("=")
         path, colon, kind = place.rpartition(":")
         if not (name and equals and place) or name in files:
-            raise ValueError(f"--features takes NAME=FILE or NAME=FILE:KIND, with a new name each time, not {text!r}.")
-        files[name] = (Path(path) if path else None, kind) if colon and kind.isalnum() else (Path(place), "auto")
+            raise ValueError(
+                f"--features takes NAME=FILE or NAME=FILE:KIND, with a new name each time, not {text!r}."
+            )
+        files[name] = (
+            (Path(path) if path else None, kind)
+            if colon and kind.isalnum()
+            else (Path(place), "auto")
+        )
     return files
 
 
@@ -40,14 +46,20 @@ def read_kernels(
     files, kernels = feature_files(specifications), {}
     models = dict(text.partition("=")[::2] for text in encoders or [])
     if wrong := [name for name, model in models.items() if name not in files or not model]:
-        raise ValueError(f"--encoder takes NAME=MODEL, with a NAME of --features, but got {wrong[0]!r}.")
+        raise ValueError(
+            f"--encoder takes NAME=MODEL, with a NAME of --features, but got {wrong[0]!r}."
+        )
     for name, (path, kind) in files.items():
-        table = path and _read(path, name, {"model": models[name]} if name in models else {}, names, items, encoding)
+        table = path and _read(
+            path, name, {"model": models[name]} if name in models else {}, names, items, encoding
+        )
         try:
             kernels[name] = poe.Kernel(table, kind)
         except ValueError as error:
             raise ValueError(f"{path or name}: " + str(error)) from None
-        terminal.say(f"{path or name}: read as {repr(kernels[name]).strip('<>').replace('Kernel:', 'the kernel')}.")
+        terminal.say(
+            f"{path or name}: read as {repr(kernels[name]).strip('<>').replace('Kernel:', 'the kernel')}."
+        )
     return kernels
 
 
@@ -70,12 +82,14 @@ def read_new(
     encoding: str | None = None,
 ) -> dict[str, Any]:
     """Tables for a saved model, whose own encoders read any pictures, texts or sounds by their own recipes."""
-    from poe.estimators.methods import takes_features
-    from poe.estimators.views import Views
-    from poe.features.encoders import FIRST_RECIPE
+    from poe.fitting.placing.views import Views
+    from poe.io.features.encoders import FIRST_RECIPE
+    from poe.study.methods import takes_features
 
     if not takes_features(fitted):
-        raise ValueError(f"{label} was fitted without features, so it cannot place items by them. Fit with --features.")
+        raise ValueError(
+            f"{label} was fitted without features, so it cannot place items by them. Fit with --features."
+        )
     files = {name: path for name, (path, _) in feature_files(specifications).items() if path}
     views = Views(fitted.kernels)
     tables, known = {}, views.named_in(files)
@@ -83,21 +97,37 @@ def read_new(
         encoder = views.leaves[name].encoder
         if not encoder and _holds(files[name]):
             what = "a folder" if files[name].is_dir() else "not one"
-            raise ValueError(f"{label} was fitted on a table of {name!r}, and {files[name]} is {what}. Give a table.")
-        if encoder and (holds := _holds(files[name], encoder["input"])) not in (None, encoder["input"]):
-            raise ValueError(f"{label} was fitted on {encoder['input']} as {name!r}, but {files[name]} holds {holds}.")
-        record = {"recipe": FIRST_RECIPE} | encoder if encoder else {}  # Release 0.2 recorded no recipe.
+            raise ValueError(
+                f"{label} was fitted on a table of {name!r}, and {files[name]} is {what}. Give a table."
+            )
+        if encoder and (holds := _holds(files[name], encoder["input"])) not in (
+            None,
+            encoder["input"],
+        ):
+            raise ValueError(
+                f"{label} was fitted on {encoder['input']} as {name!r}, but {files[name]} holds {holds}."
+            )
+        record = (
+            {"recipe": FIRST_RECIPE} | encoder if encoder else {}
+        )  # Release 0.2 recorded no recipe.
         tables[name] = _read(files[name], name, record, names, items, encoding)
     return tables
 
 
 def _holds(path: Path, expected: str | None = None) -> str | None:
     """Whether this holds "images", "text" or "audio", and not a table. In a mixed folder the ``expected`` wins."""
-    from poe.features.folders import NOUNS, endings_of, files_of
+    from poe.io.features.folders import NOUNS, endings_of, files_of
 
     if not path.is_dir():
         is_file = path.is_file()
-        return next((kind for kind in ("images", "audio") if is_file and path.suffix.lower() in endings_of(kind)), None)
+        return next(
+            (
+                kind
+                for kind in ("images", "audio")
+                if is_file and path.suffix.lower() in endings_of(kind)
+            ),
+            None,
+        )
     results = {path / name for name in records.written_in(path)}
     has_table = any(file not in results for file in path.glob("*.csv"))
     counts = {kind: len(set(files_of(kind, path)) - results) for kind in NOUNS}
@@ -105,27 +135,44 @@ def _holds(path: Path, expected: str | None = None) -> str | None:
     held = [kind for kind in NOUNS if counts[kind] > (1 if kind == "text" else 2 * has_table)]
     if expected in held:
         return expected
-    return "audio" if "audio" in held and counts["audio"] > counts[held[0]] else next(iter(held), None)
+    return (
+        "audio" if "audio" in held and counts["audio"] > counts[held[0]] else next(iter(held), None)
+    )
 
 
-def _read(path: Path, name: str, encoder: dict[str, str], names: Path | None, items: Any, encoding: str | None) -> Any:
+def _read(
+    path: Path,
+    name: str,
+    encoder: dict[str, str],
+    names: Path | None,
+    items: Any,
+    encoding: str | None,
+) -> Any:
     """``encoder`` is what is known of it: a saved model's whole record, only a model, or nothing."""
-    from poe.features.descriptors import DESCRIPTORS
-    from poe.features.folders import files_of
+    from poe.io.features.descriptors import DESCRIPTORS
+    from poe.io.features.folders import files_of
 
     chosen: dict[str, Any] = {key: encoder[key] for key in ("model", "recipe") if key in encoder}
     view = encoder.get("model", name)  # A view of sounds that is called "pitch" needs no --encoder.
     holds = _holds(path, encoder.get("input", "audio" if view in DESCRIPTORS else None))
     if holds in ("images", "audio"):
-        results = records.written_in(path) if path.is_dir() else ()  # An earlier map.png is not an item.
-        files = [file for file in files_of(holds, path) if file.name not in results] if results else path
+        results = (
+            records.written_in(path) if path.is_dir() else ()
+        )  # An earlier map.png is not an item.
+        files = (
+            [file for file in files_of(holds, path) if file.name not in results]
+            if results
+            else path
+        )
         if holds == "images":
             return poe.encode_images(files, items=items, **chosen)
         chosen |= {"model": view} if view in DESCRIPTORS else {}
         return poe.encode_audio(files, items=items, **chosen)
     if holds == "text" or (chosen and path.is_dir() and files_of("text", path)):
         return poe.encode_text(path, items=items, **chosen)
-    if path.is_dir() and not any(each.is_file() for each in path.rglob("*.*") if each.name[0] != "."):
+    if path.is_dir() and not any(
+        each.is_file() for each in path.rglob("*.*") if each.name[0] != "."
+    ):
         raise ValueError(f"{path} holds no pictures, texts, sounds or table of features.")
     table = poe.read_features(path, names=names, encoding=encoding)
     return poe.encode_text(table, **chosen) if chosen and table.ndim == 1 else table

@@ -16,7 +16,11 @@ from poe.cli.options import Dimension, Jobs, Output, Result, Scheduler, Seed, St
 
 
 def demo(
-    output: Output = Path("out"), method: Method = "auto", dim: Dimension = None, seed: Seed = 0, jobs: Jobs = None
+    output: Output = Path("out"),
+    method: Method = "auto",
+    dim: Dimension = None,
+    seed: Seed = 0,
+    jobs: Jobs = None,
 ) -> Result:
     """Fit a simulated study of 55 glossy objects, whose files go to DIR/sample."""
     from poe.support.files import require_writable, staged
@@ -28,7 +32,13 @@ def demo(
     terminal.warned.clear()  # Those say nothing about the map.
     study, extras = Study([output / "sample/answers.csv"]), Extras(images=output / "sample/images")
     return fit(
-        study, output, chosen=ModelOptions(method, dim), extras=extras, paper=PaperFigure(), seed=seed, jobs=jobs
+        study,
+        output,
+        chosen=ModelOptions(method, dim),
+        extras=extras,
+        paper=PaperFigure(),
+        seed=seed,
+        jobs=jobs,
     )
 
 
@@ -37,11 +47,18 @@ def fit(
     output: Output = Path("out"),
     *,
     chosen: ModelOptions,
-    drop_flagged: Annotated[bool, Option("--drop-flagged", help="Leave out the raters that check flags.")] = False,
+    drop_flagged: Annotated[
+        bool, Option("--drop-flagged", help="Leave out the raters that check flags.")
+    ] = False,
     report: Annotated[
-        bool, Option(help="Without the report, the audit, held-out accuracy and regions are skipped too.")
+        bool,
+        Option(
+            help="Without the report, the audit, held-out accuracy and regions are skipped too."
+        ),
     ] = True,
-    distances: Annotated[bool, Option("--distances", help="Also write distances.csv, for every two items.")] = False,
+    distances: Annotated[
+        bool, Option("--distances", help="Also write distances.csv, for every two items.")
+    ] = False,
     extras: Extras,
     paper: PaperFigure,
     seed: Seed = 0,
@@ -49,13 +66,13 @@ def fit(
     scheduler: Scheduler = None,
 ) -> Result:
     """Fit a map, and write embedding.csv, model.poe, map.png, summary.json and report.html."""
-    from poe.analysis.findings import investigate
-    from poe.analysis.meanings import Meanings
     from poe.compute.choosing import choose_device, in_place_of_auto
-    from poe.estimators.methods import method_of
-    from poe.estimators.recipes import mark_thin_items
+    from poe.fitting.recipes import mark_thin_items
     from poe.report.summary import describe, summarise
     from poe.report.terminal_text import in_words
+    from poe.study.findings import investigate
+    from poe.study.meanings import Meanings
+    from poe.study.methods import method_of
 
     # Check that the results can be written, and will replace no input.
     tables = [*study.answers, study.names, extras.groups, extras.properties, chosen.levels]
@@ -69,11 +86,15 @@ def fit(
     # Read the answers, and choose the model.
     answers = inputs.read_study(study, output)
     with in_place_of_auto(chosen.device):
-        kernels = read_kernels(chosen.features, chosen.encoders, study.names, answers.items, study.encoding)
+        kernels = read_kernels(
+            chosen.features, chosen.encoders, study.names, answers.items, study.encoding
+        )
     model, replicates = chosen.estimator(answers, kernels, study.encoding, jobs, seed)
 
     # Read the extras.
-    look = extras.look(answers.items, encoded_folders(chosen.features, kernels), report, study.encoding)
+    look = extras.look(
+        answers.items, encoded_folders(chosen.features, kernels), report, study.encoding
+    )
     groups, properties = extras.groups_and_properties(answers, study.encoding)
     can_turn = not method_of(model).without_regions and chosen.rater_model != "weights"
     earlier = extras.earlier_map(answers.items, can_turn, study.encoding)
@@ -81,7 +102,9 @@ def fit(
     # Fit the map, and investigate it.
     with options.cluster(scheduler), in_place_of_auto(chosen.device):
         answers, dropped = _without_flagged(answers, jobs, seed) if drop_flagged else (answers, {})
-        model, method_choice = _fitted(model, chosen.rival(model, kernels, jobs, seed), answers, jobs, seed)
+        model, method_choice = _fitted(
+            model, chosen.rival(model, kernels, jobs, seed), answers, jobs, seed
+        )
         if earlier is not None:
             model = model.aligned_to(earlier)
         meanings = Meanings.find(model, answers, groups, properties, jobs, seed)
@@ -92,7 +115,9 @@ def fit(
     # Write the results.
     sources = [*tables, *(path for path, _ in feature_files(chosen.features).values())]
     warned = list(terminal.warned)
-    summary = (summarise(findings, warned) if findings else describe(meanings, answers) | {"verdict": None}) | {
+    summary = (
+        summarise(findings, warned) if findings else describe(meanings, answers) | {"verdict": None}
+    ) | {
         "command": shlex.join(["poe-embed", *sys.argv[1:]]),
         "inputs": {str(path): records.checksum(inputs.tables(path)) for path in sources if path},
         "warnings": warned,
@@ -102,15 +127,19 @@ def fit(
     }
     table = model.distances() if distances else None
     for_paper = paper.contents(look, model, findings.regions if findings else None)
-    written = results.write_results(output, read, meanings, findings, summary, look, table, for_paper)
+    written = results.write_results(
+        output, read, meanings, findings, summary, look, table, for_paper
+    )
     lines = [in_words(meanings, summary, findings), f"Wrote to {output}: {', '.join(written)}"]
     return summary, "\n".join([*lines, *(f"Wrote {path}" for path in for_paper)])
 
 
-def _fitted(model: Any, rival: Any, answers: Any, jobs: int | None, seed: int) -> tuple[Any, str | None]:
+def _fitted(
+    model: Any, rival: Any, answers: Any, jobs: int | None, seed: int
+) -> tuple[Any, str | None]:
     """The model, or its rival if it has one that is clearly better. Then also why that one was taken."""
-    from poe.analysis.method_choice import choose_method
-    from poe.estimators.recipes import warn_about
+    from poe.fitting.recipes import warn_about
+    from poe.study.comparing.method_choice import choose_method
 
     if rival is None:
         return model.fit(answers), None
@@ -119,9 +148,11 @@ def _fitted(model: Any, rival: Any, answers: Any, jobs: int | None, seed: int) -
     return choice
 
 
-def _optional_files(chosen: ModelOptions, extras: Extras, report: bool, distances: bool) -> dict[str, bool]:
+def _optional_files(
+    chosen: ModelOptions, extras: Extras, report: bool, distances: bool
+) -> dict[str, bool]:
     """Which parts of ``records.FIT_FILES`` will be written."""
-    from poe.estimators.methods import METHODS
+    from poe.study.methods import METHODS
 
     topic = METHODS[chosen.method].topic if chosen.method in METHODS else ""
     of_method = METHODS[chosen.method].settings if chosen.method in METHODS else {}
@@ -141,8 +172,8 @@ def _optional_files(chosen: ModelOptions, extras: Extras, report: bool, distance
 
 def _without_flagged(answers: Any, jobs: int | None, seed: int) -> tuple[Any, dict[str, Any]]:
     """The other raters' answers, and why each of the flagged was."""
-    from poe.analysis import audit_result
-    from poe.analysis.auditing import without_raters
+    from poe.study.trust import audit_result
+    from poe.study.trust.auditing import without_raters
 
     if answers.raters is None:
         raise ValueError("--drop-flagged needs raters, and these answers name none.")

@@ -17,23 +17,27 @@ def graph(
     study: Study,
     output: Output = Path("out"),
     cycles: Annotated[
-        str, Option(help="How to break cycles: auto; exact, which searches for up to a minute; or the paper's random.")
+        str,
+        Option(
+            help="How to break cycles: auto; exact, which searches for up to a minute; or the paper's random."
+        ),
     ] = "auto",
     around: Annotated[
-        str | None, Option(metavar="ITEM", help="The item whose part to draw. By default, the most compared.")
+        str | None,
+        Option(metavar="ITEM", help="The item whose part to draw. By default, the most compared."),
     ] = None,
     seed: Seed = 0,
 ) -> Result:
     """Break the constraint graph's cycles and reduce it. Write graph.csv, graph.graphml, dropped.csv and graph.png."""
-    from poe.analysis.audit_result import cycle_in_words
-    from poe.analysis.graph_steps import count_steps, dropped_answers
     from poe.answers.comparisons import as_comparisons
-    from poe.plots.graph import cleaning_figure, most_compared_item
+    from poe.fitting.evaluation import require_answers
+    from poe.io.tables.cells import write_csv
     from poe.report.graph_text import steps_in_lines
-    from poe.selection.evaluation import require_answers
+    from poe.report.plots.graph import cleaning_figure, most_compared_item
+    from poe.study.graph_steps import count_steps, dropped_answers
+    from poe.study.trust.audit_result import cycle_in_words
     from poe.support.checks import require_choice, warn
     from poe.support.files import staged
-    from poe.tables.cells import write_csv
 
     require_choice("--cycles", cycles, ("auto", "exact", "random"))
     outputs.require_safe(output, records.GRAPH_FILES, inputs.tables(*study.answers, study.names))
@@ -56,19 +60,25 @@ def graph(
         if len(reduced) <= _MOST_FOR_GRAPHML:
             _write_graphml(reduced, stage / "graph.graphml")
         else:
-            warn(f"There is no graph.graphml past {_MOST_FOR_GRAPHML:,} constraints. graph.csv has them all.")
+            warn(
+                f"There is no graph.graphml past {_MOST_FOR_GRAPHML:,} constraints. graph.csv has them all."
+            )
         records.write(stage / records.GRAPH_RECORD, facts)
         outputs.keep_others_files(stage, output, records.of_graph(output))
 
     lines = steps_in_lines(facts)
     if short:
-        lines.append("Short cycles. Each pair was judged closer than the next, which no map can satisfy:")
+        lines.append(
+            "Short cycles. Each pair was judged closer than the next, which no map can satisfy:"
+        )
         lines += [f"  {cycle_in_words(cycle)}" for cycle in short]
     if (n_pairs := len(whole.around(around, None).pairs)) > len(part.pairs):
         lines.append(
             f"The figure shows the {len(part.pairs)} most compared of the {n_pairs:,} pairs around {around!r}."
         )
-    lines.append(f"Wrote to {output}: {', '.join(sorted([*facts['outputs'], records.GRAPH_RECORD]))}")
+    lines.append(
+        f"Wrote to {output}: {', '.join(sorted([*facts['outputs'], records.GRAPH_RECORD]))}"
+    )
     return facts, "\n".join(lines)
 
 

@@ -31,7 +31,11 @@ def stimuli(path: Path | None) -> list[Path]:
     if path is None or not path.is_dir():
         return tables(path)
     results = records.written_in(path)
-    return [file for file in path.iterdir() if file.suffix.lower() not in _NEVER_STIMULI and file.name not in results]
+    return [
+        file
+        for file in path.iterdir()
+        if file.suffix.lower() not in _NEVER_STIMULI and file.name not in results
+    ]
 
 
 def read_study(study: Study, output: Path | None = None) -> "Comparisons":
@@ -47,11 +51,15 @@ def read_study(study: Study, output: Path | None = None) -> "Comparisons":
         gets_results = output is not None and output.resolve().is_relative_to(path.resolve())
         has_results = path.is_dir() and (gets_results or _results_under(path))
         files += _answer_files(path, skipped) if has_results else [path]
-    if len(study.answers) == 1 and len({file.name.partition(".")[0] for file in files}) < len(files):
+    if len(study.answers) == 1 and len({file.name.partition(".")[0] for file in files}) < len(
+        files
+    ):
         # Files with one stem name their raters by path, which must start inside the folder that was given.
         folder, names = study.answers[0], study.names and study.names.absolute()
         with chdir(folder):
-            answers = replace(study, answers=[file.relative_to(folder) for file in files], names=names).read()
+            answers = replace(
+                study, answers=[file.relative_to(folder) for file in files], names=names
+            ).read()
     else:
         answers = replace(study, answers=files).read()
     if not skipped:
@@ -62,7 +70,7 @@ def read_study(study: Study, output: Path | None = None) -> "Comparisons":
 
 def _answer_files(folder: Path, skipped: list[str]) -> list[Path]:
     """Those that the reader would take, in its order. The names of the others are added to ``skipped``."""
-    from poe.tables.sources import sources
+    from poe.io.tables.sources import sources
 
     own = set(tables(folder))
     if len(own) == 1:  # The reader takes a lone file, whatever its ending.
@@ -80,11 +88,17 @@ def _visible(folder: Path) -> list[Path]:
         file
         for file in sorted(folder.rglob("*"))
         if file.is_file()
-        and not any(part.startswith((".", "~$", "__MACOSX")) for part in file.relative_to(folder).parts)
+        and not any(
+            part.startswith((".", "~$", "__MACOSX")) for part in file.relative_to(folder).parts
+        )
     ]
 
 
 def _results_under(folder: Path) -> set[Path]:
     marks = records.SUMMARY, records.COMPARE_FILES[0], records.GRAPH_RECORD
     places = {file.parent for name in marks for file in folder.rglob(name)}
-    return {place / name for place in places for name in records.written_in(place) + records.kept_in(place)}
+    return {
+        place / name
+        for place in places
+        for name in records.written_in(place) + records.kept_in(place)
+    }

@@ -20,10 +20,13 @@ if TYPE_CHECKING:
 
 Result = tuple[dict[str, Any], str]  # What a command prints with --json, and without.
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="A model.poe written by fit.", show_default=False)]
+Model = Annotated[
+    Path, Argument(metavar="MODEL", help="A model.poe written by fit.", show_default=False)
+]
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
 Dimension = Annotated[
-    int | None, Option("--dim", metavar="N", help="The number of dimensions. By default the method chooses.")
+    int | None,
+    Option("--dim", metavar="N", help="The number of dimensions. By default the method chooses."),
 ]
 FeatureFiles = Annotated[
     list[str] | None,
@@ -44,9 +47,14 @@ Encoders = Annotated[
 ]
 Names = Annotated[
     Path | None,
-    Option(metavar="FILE", help="Names for integer ids and for the rows of .npy features, one on each line."),
+    Option(
+        metavar="FILE",
+        help="Names for integer ids and for the rows of .npy features, one on each line.",
+    ),
 ]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="Of the text in every table, such as shift_jis.")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="Of the text in every table, such as shift_jis.")
+]
 Seed = Annotated[int, Option(metavar="N", min=0, help="The same seed gives the same result.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="How many workers. All cores by default.")]
 Device = Annotated[
@@ -57,7 +65,9 @@ Device = Annotated[
         help="auto, which takes a GPU for a large study; cpu; cuda or cuda:1; or torch-cpu, to check the GPU's code.",
     ),
 ]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run folds and replicates on this Dask scheduler.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run folds and replicates on this Dask scheduler.")
+]
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,10 @@ class Study:
     """Where the answers are, and how to read them. A command that takes a ``study`` gets all these options."""
 
     answers: Annotated[
-        list[Path], Argument(metavar="ANSWERS...", help="Files of answers, or a folder of them.", show_default=False)
+        list[Path],
+        Argument(
+            metavar="ANSWERS...", help="Files of answers, or a folder of them.", show_default=False
+        ),
     ]
     kind: Annotated[
         str | None,
@@ -76,25 +89,46 @@ class Study:
         ),
     ] = None
     columns: Annotated[
-        str | None, Option(help="ROLE=HEADER,... or, without a header, each column's role in order.")
+        str | None,
+        Option(help="ROLE=HEADER,... or, without a header, each column's role in order."),
     ] = None
-    coding: Annotated[str | None, Option(help="What responses mean, as in 0=left,1=right,2=undecided.")] = None
+    coding: Annotated[
+        str | None, Option(help="What responses mean, as in 0=left,1=right,2=undecided.")
+    ] = None
     names: Names = None
-    first_id: Annotated[int | None, Option(metavar="N", help="The id of the first of --names.")] = None
+    first_id: Annotated[int | None, Option(metavar="N", help="The id of the first of --names.")] = (
+        None
+    )
     header: Annotated[
-        bool | None, Option("--header/--no-header", help="Whether the first row is a header.", show_default=False)
+        bool | None,
+        Option(
+            "--header/--no-header", help="Whether the first row is a header.", show_default=False
+        ),
     ] = None
-    sheet: Annotated[str | None, Option(help="The worksheet, or the variable of MATLAB or R.")] = None
+    sheet: Annotated[str | None, Option(help="The worksheet, or the variable of MATLAB or R.")] = (
+        None
+    )
     encoding: Encoding = None
     where: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN=A,B", help="Keep only these rows, or with COLUMN!=A,B all others. It can be repeated."),
+        Option(
+            metavar="COLUMN=A,B",
+            help="Keep only these rows, or with COLUMN!=A,B all others. It can be repeated.",
+        ),
     ] = None
     swap: Annotated[
-        str | None, Option(metavar="COLUMN=VALUE", help="In these rows, the two sides were shown the other way round.")
+        str | None,
+        Option(
+            metavar="COLUMN=VALUE",
+            help="In these rows, the two sides were shown the other way round.",
+        ),
     ] = None
     differs_more: Annotated[
-        bool, Option("--differs-more", help="The response is the side that differs more, not the one more alike.")
+        bool,
+        Option(
+            "--differs-more",
+            help="The response is the side that differs more, not the one more alike.",
+        ),
     ] = False
 
     def read(self) -> "Comparisons":
@@ -116,7 +150,9 @@ class StudySoFar(Study):
 
     answers: Annotated[
         list[Path] | None,
-        Argument(metavar="[ANSWERS]...", help="The answers so far, if there are any.", show_default=False),
+        Argument(
+            metavar="[ANSWERS]...", help="The answers so far, if there are any.", show_default=False
+        ),
     ] = None  # type: ignore[assignment]
     kind: Annotated[
         str | None,
@@ -129,8 +165,12 @@ class StudySoFar(Study):
 def with_shared_options(command: Callable[..., Result]) -> Callable[..., None]:
     """Spell out each parameter that is a dataclass as a group of options, add --json, and print the result."""
     # In the help, the options for reading a study come after the command's own.
-    own = sorted(inspect.signature(command).parameters.values(), key=lambda each: each.name == "study")
-    groups: dict[str, Any] = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
+    own = sorted(
+        inspect.signature(command).parameters.values(), key=lambda each: each.name == "study"
+    )
+    groups: dict[str, Any] = {
+        each.name: each.annotation for each in own if is_dataclass(each.annotation)
+    }
 
     @functools.wraps(command)
     def run(as_json: bool, **given: Any) -> None:
@@ -145,8 +185,14 @@ def with_shared_options(command: Callable[..., Result]) -> Callable[..., None]:
     flag = Annotated[bool, Option("--json", help="Print the result as JSON.")]
     listed: list[inspect.Parameter] = []
     for each in own:
-        listed += inspect.signature(each.annotation).parameters.values() if each.name in groups else [each]
-    listed.append(inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=flag))
+        listed += (
+            inspect.signature(each.annotation).parameters.values()
+            if each.name in groups
+            else [each]
+        )
+    listed.append(
+        inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=flag)
+    )
     vars(run)["__signature__"] = inspect.Signature(
         [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in listed]
     )
@@ -180,7 +226,9 @@ def cluster(scheduler: str | None) -> Iterator[None]:
             try:
                 from distributed import Client
             except ImportError as error:
-                raise ImportError("--scheduler needs Dask. Run: pip install 'poe-embed[cluster]'") from error
+                raise ImportError(
+                    "--scheduler needs Dask. Run: pip install 'poe-embed[cluster]'"
+                ) from error
             stack.enter_context(Client(scheduler, timeout=10))
             stack.enter_context(joblib.parallel_config(backend="dask"))
         yield
@@ -195,7 +243,9 @@ def _conditions(option: str, texts: list[str]) -> tuple[dict[str, list[str]], di
         if not sign or (column.endswith("!") and option != "--where"):
             raise ValueError(f"{option} takes COLUMN=VALUE, not {text!r}.")
         chosen = unequal if column.endswith("!") else equal
-        chosen.setdefault(column.removesuffix("!").strip(), []).extend(next(csv.reader([values.lstrip("=")])) or [""])
+        chosen.setdefault(column.removesuffix("!").strip(), []).extend(
+            next(csv.reader([values.lstrip("=")])) or [""]
+        )
     return equal, unequal
 
 
@@ -208,4 +258,6 @@ def _parsed(option: str, text: str | None) -> Any:
         return [part or None for part in parts]
     if not all("=" in part for part in parts):
         raise ValueError(f"{option} takes a list such as A=B,C=D, not {text!r}.")
-    return {left.strip(): right.strip() for left, _, right in (part.partition("=") for part in parts)}
+    return {
+        left.strip(): right.strip() for left, _, right in (part.partition("=") for part in parts)
+    }

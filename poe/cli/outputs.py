@@ -11,7 +11,9 @@ from poe.cli import records
 from poe.support.files import require_writable
 
 
-def require_safe(folder: Path, names: Collection[str], inputs: list[Path], removed: Collection[str] = ()) -> None:
+def require_safe(
+    folder: Path, names: Collection[str], inputs: list[Path], removed: Collection[str] = ()
+) -> None:
     """``names`` are to be written in the folder, and those in ``removed`` taken out of it."""
     require_no_input(folder, [*names, *removed], inputs)
     require_writable(folder, names)
@@ -26,11 +28,14 @@ def keep_others_files(stage: Path, folder: Path, ours: Collection[str]) -> None:
         is_ours = str(name) in ours and not records.is_edited(old)
         if not is_ours and old.is_file() and not filecmp.cmp(old, stage / name, shallow=False):
             others = (
-                name.with_stem(f"{name.stem}.kept{number if number > 1 else ''}") for number in itertools.count(1)
+                name.with_stem(f"{name.stem}.kept{number if number > 1 else ''}")
+                for number in itertools.count(1)
             )
             kept = next(other for other in others if not os.path.lexists(folder / other))
             shutil.copy2(old, stage / kept)
-            warn(f"{old} was not written by poe-embed, or has been changed since. It is kept as {kept.name}.")
+            warn(
+                f"{old} was not written by poe-embed, or has been changed since. It is kept as {kept.name}."
+            )
 
 
 def require_no_input(folder: Path, names: Iterable[str], inputs: list[Path]) -> None:
@@ -46,7 +51,9 @@ def require_no_input(folder: Path, names: Iterable[str], inputs: list[Path]) -> 
 
 
 def _identity(path: Path) -> tuple[int, int | str] | None:
-    real = os.path.realpath(path)  # This also sees through "new/..", where the folder new is yet to be made.
+    real = os.path.realpath(
+        path
+    )  # This also sees through "new/..", where the folder new is yet to be made.
     try:
         status = os.stat(real)
     except OSError:

@@ -8,7 +8,18 @@ from typer import Argument, Option
 import poe
 from poe.cli import inputs, options, outputs, terminal
 from poe.cli.features import files_read, read_new
-from poe.cli.options import Dimension, Encoding, FeatureFiles, Jobs, Model, Names, Result, Scheduler, Seed, Study
+from poe.cli.options import (
+    Dimension,
+    Encoding,
+    FeatureFiles,
+    Jobs,
+    Model,
+    Names,
+    Result,
+    Scheduler,
+    Seed,
+    Study,
+)
 
 Keep = Annotated[
     float,
@@ -22,10 +33,14 @@ Keep = Annotated[
 
 
 def check(
-    study: Study, dim: Dimension = None, seed: Seed = 0, jobs: Jobs = None, scheduler: Scheduler = None
+    study: Study,
+    dim: Dimension = None,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
 ) -> Result:
     """Say how good the answers are: dimension, coverage, noise, who is unfinished, and what more would buy."""
-    from poe.analysis import progress
+    from poe.study.asking import progress
 
     answers = inputs.read_study(study)
     with options.cluster(scheduler):
@@ -39,7 +54,8 @@ def score(
     model: Model,
     study: Study,
     contradicted: Annotated[
-        int, Option(metavar="N", min=0, help="Also list the N answers that the model contradicts most.")
+        int,
+        Option(metavar="N", min=0, help="Also list the N answers that the model contradicts most."),
     ] = 0,
     features: FeatureFiles = None,
     missing: Annotated[
@@ -48,21 +64,30 @@ def score(
 ) -> Result:
     """Say what share of some answers a saved model predicts. With --features they may name new items."""
     from poe.answers.purposes import describe_sample, to_score
-    from poe.estimators.featured import placed_frame
-    from poe.estimators.recipes import map_of
-    from poe.selection import evaluation
+    from poe.fitting import evaluation
+    from poe.fitting.placing.estimator import placed_frame
+    from poe.fitting.recipes import map_of
     from poe.support.checks import counted, listing, require_choice
 
     require_choice("--missing", missing, ("error", "drop"))
     saved, answers = _load(model), inputs.read_study(study)
     fitted = map_of(saved)
     if features:
-        placed = placed_frame(saved, read_new(features, saved, model, study.names, answers.items, study.encoding))
+        placed = placed_frame(
+            saved, read_new(features, saved, model, study.names, answers.items, study.encoding)
+        )
         fitted = fitted.with_items(placed.index.to_numpy(), placed.to_numpy())
-    if "drop" in (missing, getattr(saved, "missing", None)) and (unknown := ~fitted.can_place(answers.items)).any():
+    if (
+        "drop" in (missing, getattr(saved, "missing", None))
+        and (unknown := ~fitted.can_place(answers.items)).any()
+    ):
         rows = unknown[answers.quadruplets].any(axis=1)
-        terminal.say(f"Left out {counted(rows.sum(), 'row')} naming {listing(answers.items[unknown])}.")
-        answers = answers[~rows].annotated(left_out={**answers.left_out, "naming an unknown item": int(rows.sum())})
+        terminal.say(
+            f"Left out {counted(rows.sum(), 'row')} naming {listing(answers.items[unknown])}."
+        )
+        answers = answers[~rows].annotated(
+            left_out={**answers.left_out, "naming an unknown item": int(rows.sum())}
+        )
     if note := describe_sample(answers):
         terminal.say(note)
     answers = to_score(answers, answers)
@@ -91,32 +116,49 @@ def transform(
     model: Model,
     features: FeatureFiles = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Write the CSV here, rather than printing it.")
+        Path | None,
+        Option(
+            "--output", "-o", metavar="FILE", help="Write the CSV here, rather than printing it."
+        ),
     ] = None,
     names: Names = None,
     missing: Annotated[
         str, Option(help="error, drop or keep: what to do with items that some of the files lack.")
     ] = "error",
     intervals: Annotated[
-        bool, Option("--intervals", help="Add each coordinate's confidence interval, from the fit's bootstrap.poe.")
+        bool,
+        Option(
+            "--intervals",
+            help="Add each coordinate's confidence interval, from the fit's bootstrap.poe.",
+        ),
     ] = False,
     encoding: Encoding = None,
 ) -> Result:
     """Place new items from their features, with a model that was fitted with --features."""
     from poe.answers import naming
-    from poe.estimators.featured import placed_frame
+    from poe.fitting.placing.estimator import placed_frame
+    from poe.io.tables.cells import write_csv
     from poe.support.checks import counted, listing, require_choice, warn
     from poe.support.files import replacing
-    from poe.tables.cells import write_csv
 
     require_choice("--missing", missing, ("error", "drop", "keep"))
     if output:
-        read = [_model_file(model), _regions_file(model), *inputs.tables(names), *files_read(features)]
+        read = [
+            _model_file(model),
+            _regions_file(model),
+            *inputs.tables(names),
+            *files_read(features),
+        ]
         outputs.require_safe(output.parent, [output.name], read)
     fitted = _load(model)
     tables = read_new(features, fitted, model, names, encoding=encoding)
     partial = sorted(
-        {item for table in tables.values() for other in tables.values() for item in table.index.difference(other.index)}
+        {
+            item
+            for table in tables.values()
+            for other in tables.values()
+            for item in table.index.difference(other.index)
+        }
     )
     if partial and missing != "keep":
         problem = f"Some of the files lack {counted(partial, 'item')}: {listing(partial)}."
@@ -125,7 +167,9 @@ def transform(
                 f"{problem} Place them by the others with --missing keep, or leave them out with --missing drop."
             )
         warn(f"{problem} They are left out.")
-        tables = {name: table.drop(index=partial, errors="ignore") for name, table in tables.items()}
+        tables = {
+            name: table.drop(index=partial, errors="ignore") for name, table in tables.items()
+        }
     frame = placed_frame(fitted, tables)
     facts = {"items": frame.index.tolist(), "coordinates": frame.to_numpy()}
     if intervals:
@@ -134,7 +178,11 @@ def transform(
                 f"--intervals needs the bootstrap.poe that fit writes beside {model}. Fit with the report."
             )
         regions = regions.with_features(tables)
-        ends = regions.all_intervals().iloc[naming.find(frame.index.to_numpy(), regions.items)].set_axis(frame.index)
+        ends = (
+            regions.all_intervals()
+            .iloc[naming.find(frame.index.to_numpy(), regions.items)]
+            .set_axis(frame.index)
+        )
         frame, facts["intervals"] = frame.join(ends), ends.to_dict("list")
     if output is None:
         text = str(write_csv(frame.reset_index())).rstrip("\n")
@@ -152,7 +200,9 @@ def neighbors(
     item: Annotated[
         str | None,
         Argument(
-            metavar="[ITEM]", help="An item's name. With --features, all of theirs by default.", show_default=False
+            metavar="[ITEM]",
+            help="An item's name. With --features, all of theirs by default.",
+            show_default=False,
         ),
     ] = None,
     count: Annotated[int, Option(metavar="N", help="How many to list.")] = 10,
@@ -161,7 +211,10 @@ def neighbors(
     encoding: Encoding = None,
     among: Annotated[
         list[str] | None,
-        Option(metavar="NAME=FILE", help="Search a catalogue with these features, instead of the known items."),
+        Option(
+            metavar="NAME=FILE",
+            help="Search a catalogue with these features, instead of the known items.",
+        ),
     ] = None,
     keep: Keep = 0.5,
 ) -> Result:
@@ -171,11 +224,11 @@ def neighbors(
     """
     import pandas as pd
 
-    from poe.estimators.featured import only_item
-    from poe.estimators.methods import method_of
-    from poe.estimators.placing import alike_groups
-    from poe.estimators.recipes import coverage_of, groups_of
+    from poe.fitting.placing.estimator import only_item
+    from poe.fitting.placing.placer import alike_groups
+    from poe.fitting.recipes import coverage_of, groups_of
     from poe.report.terminal_text import as_table
+    from poe.study.methods import method_of
 
     fitted = _load(model)
     if item is None and not features:
@@ -188,33 +241,48 @@ def neighbors(
         return {"item": item, "neighbors": table.to_dict("records")}, as_table(table)
     regions = _regions_of(fitted, model)
     if features:
-        table = pd.concat([fitted.neighbors_of(group, count) for group in alike_groups(queries)], ignore_index=True)
+        table = pd.concat(
+            [fitted.neighbors_of(group, count) for group in alike_groups(queries)],
+            ignore_index=True,
+        )
         if regions and not method_of(fitted).is_from_features:
             table = _with_support_from(regions, tables, table, count)
     else:
         table = (regions or fitted).neighbors(item, count)
     thin = fitted.items_[coverage_of(fitted)[0]]
     is_thin = table["neighbor" if features else "item"].isin(thin)
-    text = as_table(table.assign(note=is_thin.map({True: "uncertain", False: ""})) if is_thin.any() else table)
-    if not features and groups_of(fitted) is not None and 0 < len(table) < min(count, len(fitted.items_) - 1):
+    text = as_table(
+        table.assign(note=is_thin.map({True: "uncertain", False: ""})) if is_thin.any() else table
+    )
+    if (
+        not features
+        and groups_of(fitted) is not None
+        and 0 < len(table) < min(count, len(fitted.items_) - 1)
+    ):
         terminal.say(f"No answer links {item!r} to any item but these.")
     if table.empty:
         text = f"No answer links {item!r} to another item, so it has no neighbours."
     elif item is not None and item in map(str, thin):
-        terminal.say(f"Warning: the place of {item!r} is uncertain, so do not trust its neighbours.")
-    return {"item": item, "neighbors": table.to_dict("records"), "few_answers": is_thin.tolist()}, text
+        terminal.say(
+            f"Warning: the place of {item!r} is uncertain, so do not trust its neighbours."
+        )
+    return {
+        "item": item,
+        "neighbors": table.to_dict("records"),
+        "few_answers": is_thin.tolist(),
+    }, text
 
 
 def export(
     model: Model,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The .npz file to write.")] = Path(
-        "metric.npz"
-    ),
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", help="The .npz file to write.")
+    ] = Path("metric.npz"),
     keep: Keep = 0.5,
 ) -> Result:
     """Write the metric of a model with linear or cosine kernels as a matrix, which numpy alone can apply."""
-    from poe.estimators.featured import placer_of
-    from poe.estimators.linear_map import linear_map_of
+    from poe.fitting.placing.estimator import placer_of
+    from poe.fitting.placing.linear_map import linear_map_of
 
     if output.suffix.lower() != ".npz":
         raise ValueError(f"-o takes the name of an .npz file, such as metric.npz, not {output}.")
@@ -229,28 +297,42 @@ def export(
 def explain(
     model: Model,
     properties: Annotated[
-        Path, Argument(metavar="PROPERTIES", help="A table of items and what is known of them.", show_default=False)
+        Path,
+        Argument(
+            metavar="PROPERTIES",
+            help="A table of items and what is known of them.",
+            show_default=False,
+        ),
     ],
     seed: Seed = 0,
     encoding: Encoding = None,
 ) -> Result:
     """Say which known properties a saved map follows, and in which direction."""
-    from poe.features.properties import read_properties
+    from poe.io.features.properties import read_properties
     from poe.report.meaning_text import of_properties
     from poe.report.terminal_text import as_table
 
-    explained = poe.explain_axes(_load(model), read_properties(properties, encoding), random_state=seed)
+    explained = poe.explain_axes(
+        _load(model), read_properties(properties, encoding), random_state=seed
+    )
     table = explained.reset_index()
-    return {"properties": table.to_dict("records")}, f"{as_table(table.iloc[:, :11])}\n{of_properties(explained)}"
+    return {
+        "properties": table.to_dict("records")
+    }, f"{as_table(table.iloc[:, :11])}\n{of_properties(explained)}"
 
 
 def _in_catalogue(
-    model: Any, item: str | None, queries: dict[str, Any], catalogue: dict[str, Any], count: int, keep: float
+    model: Any,
+    item: str | None,
+    queries: dict[str, Any],
+    catalogue: dict[str, Any],
+    count: int,
+    keep: float,
 ) -> Any:
     """Without features of its own, the item is one of the catalogue's, or else one that the model can place."""
     from poe.answers import naming
-    from poe.estimators.catalogue import Entries, nearest_among
-    from poe.estimators.recipes import map_of
+    from poe.fitting.placing.catalogue import Entries, nearest_among
+    from poe.fitting.recipes import map_of
 
     if queries:
         return model.neighbors_of(queries, count, among=catalogue, keep=keep)
@@ -273,7 +355,9 @@ def _with_support_from(regions: Any, tables: dict[str, Any], table: Any, count: 
         given = {name: own[own.index.isin(new)] for name, own in tables.items()}
         regions = regions.with_features({name: own for name, own in given.items() if len(own)})
     for item in new:
-        table.loc[table["item"] == item, "support"] = regions.neighbors(item, count)["support"].to_numpy()
+        table.loc[table["item"] == item, "support"] = regions.neighbors(item, count)[
+            "support"
+        ].to_numpy()
     return table
 
 
@@ -283,7 +367,9 @@ def _regions_of(fitted: Any, path: Path) -> Any:
 
     beside = _regions_file(path)
     regions = poe.load(beside) if beside.exists() else None
-    return regions if regions and np.array_equal(regions.model.embedding_, fitted.embedding_) else None
+    return (
+        regions if regions and np.array_equal(regions.model.embedding_, fitted.embedding_) else None
+    )
 
 
 def _model_file(path: Path) -> Path:

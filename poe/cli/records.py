@@ -26,7 +26,13 @@ FIT_FILES = {
     "distances": ("distances.csv",),
 }
 COMPARE_RECORD, SIZES_FILES = "comparison.json", ("sizes.csv", "sizes.png")
-COMPARE_FILES = ("comparison.csv", "comparison.png", "comparison.html", *SIZES_FILES, COMPARE_RECORD)
+COMPARE_FILES = (
+    "comparison.csv",
+    "comparison.png",
+    "comparison.html",
+    *SIZES_FILES,
+    COMPARE_RECORD,
+)
 ASK_TABLE, ASK_PAGE = "questions.csv", "ask.html"
 GRAPH_RECORD = "graph.json"
 GRAPH_FILES = ("graph.csv", "graph.graphml", "dropped.csv", "graph.png", GRAPH_RECORD)
@@ -50,7 +56,9 @@ def listed(folder: Path) -> dict[str, str | None]:
         files = summary["outputs"] | {SUMMARY: None}
     else:  # Release 0.1.0 kept no list, but its keys tell what it wrote.
         parts = {"map": True, "report": "audit" in summary, "regions": summary.get("bootstrap")}
-        files = {name: None for part, written in parts.items() if written for name in FIT_FILES[part]}
+        files = {
+            name: None for part, written in parts.items() if written for name in FIT_FILES[part]
+        }
     # A summary may come from anyone, so it has no say over other names, such as "../thesis.tex".
     ours = [name for names in FIT_FILES.values() for name in names]
     return {name: files[name] for name in ours if name in files and (folder / name).is_file()}
@@ -58,12 +66,18 @@ def listed(folder: Path) -> dict[str, str | None]:
 
 def of_fit(folder: Path) -> list[str]:
     """The names of the files that are as ``fit`` left them."""
-    return [name for name, digest in listed(folder).items() if digest in (None, checksum([folder / name]))]
+    return [
+        name
+        for name, digest in listed(folder).items()
+        if digest in (None, checksum([folder / name]))
+    ]
 
 
 def of_compare(folder: Path) -> list[str]:
     """The names of the files that are as ``compare`` left them. Before 0.3.0 its only record was its table's header."""
-    if recorded := _as_recorded(folder, COMPARE_RECORD, {"version", "methods", "differences"}, COMPARE_FILES):
+    if recorded := _as_recorded(
+        folder, COMPARE_RECORD, {"version", "methods", "differences"}, COMPARE_FILES
+    ):
         return recorded
     try:
         with (folder / COMPARE_FILES[0]).open("rb") as table:
@@ -87,7 +101,9 @@ def written_in(folder: Path) -> list[str]:
 def kept_in(folder: Path) -> list[str]:
     """The names under which those commands kept the files that they would have replaced."""
     ours = {*itertools.chain(*FIT_FILES.values()), *COMPARE_FILES, *GRAPH_FILES}
-    return [path.name for path in folder.glob("*.kept*") if re.sub(r"\.kept\d*", "", path.name) in ours]
+    return [
+        path.name for path in folder.glob("*.kept*") if re.sub(r"\.kept\d*", "", path.name) in ours
+    ]
 
 
 def write(path: Path, facts: dict[str, Any]) -> None:
@@ -107,7 +123,11 @@ def figures_of_fit(folder: Path) -> dict[Path, str]:
     """Those from --figure that the folder's summary lists and that are still there, with the checksums they had."""
     digests = _record(folder / SUMMARY, _IN_EVERY_SUMMARY).get("figures")
     listed = digests.items() if isinstance(digests, dict) else ()
-    return {(folder / name).resolve(): digest for name, digest in listed if os.path.isfile(folder / name)}
+    return {
+        (folder / name).resolve(): digest
+        for name, digest in listed
+        if os.path.isfile(folder / name)
+    }
 
 
 def signed_page(page: bytes, table: Path) -> bytes:
@@ -120,7 +140,11 @@ def of_ask(folder: Path) -> list[str]:
     if not (folder / ASK_PAGE).is_file():
         return []
     page, _, digests = (folder / ASK_PAGE).read_bytes().rpartition(b"\n<!-- ")
-    own = {ASK_PAGE: hashlib.sha256(page).hexdigest()} if re.fullmatch(rb"\w+ \w+ -->\n", digests) else {}
+    own = (
+        {ASK_PAGE: hashlib.sha256(page).hexdigest()}
+        if re.fullmatch(rb"\w+ \w+ -->\n", digests)
+        else {}
+    )
     own |= {ASK_TABLE: checksum([folder / ASK_TABLE])} if (folder / ASK_TABLE).is_file() else {}
     return [name for name, digest in own.items() if digest.encode() in digests]
 
@@ -135,7 +159,9 @@ def _as_recorded(folder: Path, record: str, keys: set[str], names: Iterable[str]
     if not isinstance(digests, dict):
         return []
     present = [name for name in names if (folder / name).is_file()]
-    return [name for name in present if name == record or digests.get(name) == checksum([folder / name])]
+    return [
+        name for name in present if name == record or digests.get(name) == checksum([folder / name])
+    ]
 
 
 def _record(path: Path, keys: set[str]) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from poe.cli import outputs, records
 from poe.cli.figures import Look
 
 if TYPE_CHECKING:
-    from poe.analysis.findings import Findings
-    from poe.analysis.meanings import Meanings
+    from poe.study.findings import Findings
+    from poe.study.meanings import Meanings
 
 _FIGURE_FILES = {
     "diagonal": "diagonal_weights",
@@ -23,7 +23,12 @@ _FIGURE_FILES = {
 
 def prepare(output: Path, parts: dict[str, bool], inputs: list[Path]) -> None:
     """Before the fit, refuse what could not be written after it. ``parts`` says which optional files are wanted."""
-    names = [name for part, files in records.FIT_FILES.items() if part == "map" or parts[part] for name in files]
+    names = [
+        name
+        for part, files in records.FIT_FILES.items()
+        if part == "map" or parts[part]
+        for name in files
+    ]
     outputs.require_safe(output, names, inputs, removed=records.of_fit(output))
 
 
@@ -38,10 +43,10 @@ def write_results(
     elsewhere: dict[Path, bytes],
 ) -> list[str]:
     """Return the names of the files, and add their checksums to ``summary``. Also write those ``elsewhere``."""
-    from poe.plots.topics import topic_figures
+    from poe.io.tables.cells import write_csv
     from poe.report.page import render
+    from poe.report.plots.topics import topic_figures
     from poe.support.files import staged
-    from poe.tables.cells import write_csv
 
     model, regions = meanings.model, findings.regions if findings else None
     figures = dict(topic_figures(meanings, look.images))
@@ -49,10 +54,15 @@ def write_results(
     earlier, drawn_before = records.of_fit(output), records.figures_of_fit(output)
     summary["figures"] = {}
     with ExitStack() as stack:
-        for path, content in elsewhere.items():  # These move into place last, and only if the folder does.
+        for (
+            path,
+            content,
+        ) in elsewhere.items():  # These move into place last, and only if the folder does.
             own_stage = stack.enter_context(staged(path.parent))
             (own_stage / path.name).write_bytes(content)
-            is_ours = path.is_file() and drawn_before.get(path.resolve()) == records.checksum([path])
+            is_ours = path.is_file() and drawn_before.get(path.resolve()) == records.checksum(
+                [path]
+            )
             outputs.keep_others_files(own_stage, path.parent, [path.name] if is_ours else [])
             summary["figures"][_from(output, path)] = records.checksum([own_stage / path.name])
         stage = stack.enter_context(staged(output, remove=earlier))
@@ -60,7 +70,9 @@ def write_results(
         model.save(stage / "model.poe")
         figure.savefig(stage / "map.png")
         if findings:
-            page = render(findings, summary, look.images, look.labels, look.image_scale, look.clips, figures)
+            page = render(
+                findings, summary, look.images, look.labels, look.image_scale, look.clips, figures
+            )
             (stage / "report.html").write_text(page, encoding="utf-8")
         if regions:
             regions.save(stage / "bootstrap.poe")
@@ -75,7 +87,9 @@ def write_results(
             write_csv(distances.reset_index(allow_duplicates=True), stage / "distances.csv")
         records.write(stage / records.SUMMARY, summary)
         written = sorted(path.name for path in stage.iterdir())
-        outputs.require_no_input(output, [*written, *earlier], inputs)  # The folder may have changed during the fit.
+        outputs.require_no_input(
+            output, [*written, *earlier], inputs
+        )  # The folder may have changed during the fit.
         _warn_of_stale_files(output, [*written, *earlier], elsewhere)
         outputs.keep_others_files(stage, output, earlier)
     return written
@@ -100,4 +114,6 @@ def _warn_of_stale_files(output: Path, replaced: list[str], figures: Iterable[Pa
         )
     drawn = {path.resolve() for path in figures}
     if stale := [str(path) for path in records.figures_of_fit(output) if path not in drawn]:
-        warn(f"The figure {listing(stale)} is from the earlier fit, and is now stale. Draw it again with --figure.")
+        warn(
+            f"The figure {listing(stale)} is from the earlier fit, and is now stale. Draw it again with --figure."
+        )

@@ -63,7 +63,9 @@ class _Progress(logging.Handler):
 
 
 def _explained(error: Exception, command: str) -> str:
-    if isinstance(error, OSError) and error.strerror and error.errno in NO_ROOM:  # Not about a result: those are named.
+    if (
+        isinstance(error, OSError) and error.strerror and error.errno in NO_ROOM
+    ):  # Not about a result: those are named.
         return str(write_error(error.filename or "a cache or temporary folder", error))
     return in_flags(str(error), command) or "there is not enough memory."
 
@@ -81,7 +83,9 @@ def session(command: str = "") -> Iterator[None]:
         def on_start(self, _: Any) -> None:
             if not self.announced:
                 self.announced = True
-                say("Compiling the inner loops. This takes some seconds, and later runs reuse the result.")
+                say(
+                    "Compiling the inner loops. This takes some seconds, and later runs reuse the result."
+                )
 
         def on_end(self, _: Any) -> None:
             pass
@@ -93,20 +97,36 @@ def session(command: str = "") -> Iterator[None]:
 
     warned.clear()
     for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):  # On Windows, a file or a pipe would get an encoding that loses most names.
-            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+        if hasattr(
+            stream, "reconfigure"
+        ):  # On Windows, a file or a pipe would get an encoding that loses most names.
+            stream.reconfigure(
+                encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
+            )
     if not isinstance(sys.stdout, _Results):
-        sys.stdout = _Results(sys.stdout)  # It stays, since the result is printed after the session.
+        sys.stdout = _Results(
+            sys.stdout
+        )  # It stays, since the result is printed after the session.
     logger, status = logging.getLogger("poe"), Console(stderr=True).status("Working")
     handler, level = _Progress(status), logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        with status, warnings.catch_warnings(), event.install_listener("numba:compile", Compiling()):
+        with (
+            status,
+            warnings.catch_warnings(),
+            event.install_listener("numba:compile", Compiling()),
+        ):
             warnings.showwarning = warn
-            warnings.simplefilter("always", DataWarning)  # The verdict rests on them, so no filter may hide them.
-            warnings.filterwarnings("ignore", "Glyph .* missing from")  # The page has the name whole.
-            warnings.filterwarnings("ignore", ".* rows used; left out")  # The account of each read says so.
+            warnings.simplefilter(
+                "always", DataWarning
+            )  # The verdict rests on them, so no filter may hide them.
+            warnings.filterwarnings(
+                "ignore", "Glyph .* missing from"
+            )  # The page has the name whole.
+            warnings.filterwarnings(
+                "ignore", ".* rows used; left out"
+            )  # The account of each read says so.
             yield
     except (ValueError, OSError, ImportError, MemoryError) as error:
         say(f"Error: {_explained(error, command)}")

@@ -84,4 +84,6 @@ def sigmoid(x: Array) -> Array:
 def softplus(x: Array) -> Array:
     """ln(1 + e^x)"""
     xp = namespace(x)
-    return x.clip(0) + xp.log(1 + xp.exp(-abs(x).clip(None, 40)))  # numpy's log1p is several times slower.
+    return x.clip(0) + xp.log(
+        1 + xp.exp(-abs(x).clip(None, 40))
+    )  # numpy's log1p is several times slower.

@@ -40,9 +40,13 @@ def choose_device(name: Any, *, is_large: bool, unserved: str = "") -> Device:
         return CPU
     if unserved:
         remedy = advice("Use {device=auto} or {device=cpu}.")
-        raise UnservedError(advice("{device} does not serve ", device=name) + unserved + ". " + remedy)
+        raise UnservedError(
+            advice("{device} does not serve ", device=name) + unserved + ". " + remedy
+        )
     if not _has_torch():
-        raise ImportError(advice("{device} needs torch. ", device=name) + "Run: pip install 'poe-embed[neural]'")
+        raise ImportError(
+            advice("{device} needs torch. ", device=name) + "Run: pip install 'poe-embed[neural]'"
+        )
     from poe.compute.torch_device import TorchDevice, working_device
 
     found = working_device(name)
@@ -61,7 +65,11 @@ def in_place_of_auto(name: str) -> Iterator[None]:
 
 def meaning_of(name: Any) -> Any:
     """The name itself, unless it is ``auto`` and a command was given another."""
-    return _commands_device[-1] if _commands_device and isinstance(name, str) and name == "auto" else name
+    return (
+        _commands_device[-1]
+        if _commands_device and isinstance(name, str) and name == "auto"
+        else name
+    )
 
 
 def with_device(estimator: Any, name: str, title: str) -> Any:
@@ -86,7 +94,11 @@ def device_of(array: Array) -> Device:
 
 
 def _has_torch() -> bool:
-    return sys.modules["torch"] is not None if "torch" in sys.modules else importlib.util.find_spec("torch") is not None
+    return (
+        sys.modules["torch"] is not None
+        if "torch" in sys.modules
+        else importlib.util.find_spec("torch") is not None
+    )
 
 
 def _may_have_a_gpu() -> bool:

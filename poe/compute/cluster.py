@@ -15,12 +15,16 @@ Result = TypeVar("Result")
 _PATIENCE = 5  # Seconds between looks at whether any worker is left.
 
 
-def run_on_cluster(backend: Any, jobs: Sequence[Callable[[], Result]], at_once: int | None) -> list[Result]:
+def run_on_cluster(
+    backend: Any, jobs: Sequence[Callable[[], Result]], at_once: int | None
+) -> list[Result]:
     """Through joblib's Dask backend, with no more than so many running at once. The first failure ends the run."""
     from distributed import KilledWorker, wait
 
     client, waiting = backend.client, list(enumerate(jobs))[::-1]
-    backend.effective_n_jobs(-1)  # It waits a little for a first worker, and raises a TimeoutError if none comes.
+    backend.effective_n_jobs(
+        -1
+    )  # It waits a little for a first worker, and raises a TimeoutError if none comes.
     _require_this_release(client)
     running: dict[Any, int] = {}
     results: dict[int, Result] = {}
@@ -48,7 +52,9 @@ def run_on_cluster(backend: Any, jobs: Sequence[Callable[[], Result]], at_once: 
 def _require_this_release(client: Any) -> None:
     """The scheduler unpacks each job too, so it needs the package as much as the workers do."""
 
-    def release() -> str | None:  # A nested function is sent whole, and so runs where this package is missing.
+    def release() -> (
+        str | None
+    ):  # A nested function is sent whole, and so runs where this package is missing.
         try:
             return str(importlib.import_module("poe").__version__)
         except (ImportError, AttributeError):

@@ -22,7 +22,10 @@ def number_components(
     for shown, columns, counts in parts:
         if n_links > 0:
             n_links = _link(
-                as_read_only(shown if _are_positive(counts) else shown[counts > 0]), columns, parent, n_links
+                as_read_only(shown if _are_positive(counts) else shown[counts > 0]),
+                columns,
+                parent,
+                n_links,
             )
     return _roots(parent)
 
@@ -36,7 +39,10 @@ def _link(shown: np.ndarray, columns: np.ndarray, parent: np.ndarray, n_links: i
     """Make at most so many links. Return how many are left to make."""
     for question in range(len(shown)):
         for pair in range(len(columns)):
-            one, other = np.uint32(shown[question, columns[pair, 0]]), np.uint32(shown[question, columns[pair, 1]])
+            one, other = (
+                np.uint32(shown[question, columns[pair, 0]]),
+                np.uint32(shown[question, columns[pair, 1]]),
+            )
             if parent[one] == parent[other]:  # As for nearly all, once one group has grown.
                 continue
             one, other = _root(parent, one), _root(parent, other)

@@ -38,7 +38,9 @@ class Device:
 
     def for_each(self, work: Callable[[Any], Result], things: Sequence[Any]) -> list[Result]:
         """Side by side on the host. A GPU takes them in turn, since each fills it."""
-        return run_chunks(lambda number: work(things[number]), len(things), None if self.is_host else 1)
+        return run_chunks(
+            lambda number: work(things[number]), len(things), None if self.is_host else 1
+        )
 
     def require_memory(self, size: float, job: str, remedy: str) -> None:
         """Refuse a job that needs about ``size`` bytes in the device's own memory, if it has any and too little."""

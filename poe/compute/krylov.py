@@ -11,7 +11,9 @@ _DEGREE, _MOST_GROWTH = 20, 300
 _DEPTH = 4  # Blocks in the Krylov space.
 
 
-def lowest_eigenpairs(times: Product, start: Array, count: int, depth: int | None = None) -> tuple[np.ndarray, Array]:
+def lowest_eigenpairs(
+    times: Product, start: Array, count: int, depth: int | None = None
+) -> tuple[np.ndarray, Array]:
     """By Rayleigh and Ritz's method, on the block Krylov space of ``start``. The values are never too low."""
     basis, images, block = start[:, :0], start[:, :0], start
     for _ in range(depth or _DEPTH):
@@ -36,7 +38,10 @@ def filtered(times: Product, block: Array, edge: float) -> Array:
     def next_term(image: Array, own: Array, before: Array) -> Array:
         return (image - centre * own) * (2 / radius) - before
 
-    previous, block = block, mapped(lambda image, own: (image - centre * own) / radius, times(block), block)
+    previous, block = (
+        block,
+        mapped(lambda image, own: (image - centre * own) / radius, times(block), block),
+    )
     limit = _MOST_GROWTH * float(norm(previous[:, -1]))
     for _ in range(_DEGREE - 1):
         if float(norm(block[:, -1])) > limit:  # One eigenvalue far below the rest would swamp them.

@@ -32,11 +32,15 @@ class _Tridiagonal(NamedTuple):
     def eigenvalue(self, place: int) -> tuple[float, float]:
         """The one at this place in order, and how far at most it is from one of the whole matrix."""
         place %= len(self.diagonal)
-        [value], vector = linalg.eigh_tridiagonal(self.diagonal, self.beside[:-1], False, "i", (place, place))
+        [value], vector = linalg.eigh_tridiagonal(
+            self.diagonal, self.beside[:-1], False, "i", (place, place)
+        )
         return float(value), abs(float(vector[-1, 0])) * self.beside[-1]
 
 
-def extreme_eigenvalue(times: Product, start: Array, tolerance: float, *, highest: bool = False) -> float:
+def extreme_eigenvalue(
+    times: Product, start: Array, tolerance: float, *, highest: bool = False
+) -> float:
     """An estimate of the lowest or the highest, to a relative tolerance."""
     for found in _steps(times, start, _SHORT_STRIDE):
         value, error = found.eigenvalue(-1 if highest else 0)

@@ -14,7 +14,9 @@ CACHE_LINE = 64  # Bytes.
 
 
 @compiled(vectorised=True)
-def measure(packed: np.ndarray, shown: np.ndarray, columns: np.ndarray, squares: np.ndarray) -> None:
+def measure(
+    packed: np.ndarray, shown: np.ndarray, columns: np.ndarray, squares: np.ndarray
+) -> None:
     """Fill in the (pairs, questions) squared distances."""
     width, n_led = packed.shape[1], len(shown) - AHEAD if packed.size > IN_CACHE else 0
     for pair in range(len(columns)):
@@ -38,14 +40,23 @@ def measure(packed: np.ndarray, shown: np.ndarray, columns: np.ndarray, squares:
 
 
 @compiled()
-def spread(packed: np.ndarray, shown: np.ndarray, columns: np.ndarray, slopes: np.ndarray, total: np.ndarray) -> None:
+def spread(
+    packed: np.ndarray,
+    shown: np.ndarray,
+    columns: np.ndarray,
+    slopes: np.ndarray,
+    total: np.ndarray,
+) -> None:
     """Add to ``total`` the gradient of a function that has these slopes in the squared distances."""
     width, n_led = packed.shape[1], len(shown) - AHEAD if packed.size > IN_CACHE else 0
     for pair in range(len(columns)):
         first, second = np.uint32(columns[pair, 0]), np.uint32(columns[pair, 1])
         for question in range(len(shown)):
             i, j = shown[question, first], shown[question, second]
-            force, later = slopes[pair, question] + slopes[pair, question], np.uint64(question + AHEAD)
+            force, later = (
+                slopes[pair, question] + slopes[pair, question],
+                np.uint64(question + AHEAD),
+            )
             if question < n_led and slopes[pair, later]:
                 for item in (shown[later, first], shown[later, second]):
                     prefetch(packed, item)
@@ -66,22 +77,39 @@ def spread(packed: np.ndarray, shown: np.ndarray, columns: np.ndarray, slopes: n
 
 @compiled(vectorised=True)
 def follow(
-    X: np.ndarray, V: np.ndarray, shown: np.ndarray, first: int, second: int, linear: np.ndarray, square: np.ndarray
+    X: np.ndarray,
+    V: np.ndarray,
+    shown: np.ndarray,
+    first: int,
+    second: int,
+    linear: np.ndarray,
+    square: np.ndarray,
 ) -> None:
     """Fill in the coefficients of t and t^2 in the squared distance of two columns' items, along X + t V."""
-    n_led, one, other = len(shown) - AHEAD if X.size > IN_CACHE // 2 else 0, np.uint32(first), np.uint32(second)
+    n_led, one, other = (
+        len(shown) - AHEAD if X.size > IN_CACHE // 2 else 0,
+        np.uint32(first),
+        np.uint32(second),
+    )
     for question in range(len(shown)):
         i, j = shown[question, one], shown[question, other]
         if question < n_led:
             prefetch(X, shown[np.uint64(question + AHEAD // 2), other])
             prefetch(V, shown[np.uint64(question + AHEAD // 2), other])
-        cross, own = gap_products(X, V, i, j, 8) if X.shape[1] == 8 else gap_products(X, V, i, j, 16)
+        cross, own = (
+            gap_products(X, V, i, j, 8) if X.shape[1] == 8 else gap_products(X, V, i, j, 16)
+        )
         linear[question], square[question] = 2 * cross, own
 
 
 @compiled(vectorised=True)
 def pull_on_items(
-    packed: np.ndarray, first: int, starts: np.ndarray, neighbours: np.ndarray, weights: np.ndarray, total: np.ndarray
+    packed: np.ndarray,
+    first: int,
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    weights: np.ndarray,
+    total: np.ndarray,
 ) -> None:
     """Fill in the rows of Lap X for the items from ``first`` on. Their neighbours begin at ``starts``."""
     links, width = (neighbours, weights), packed.shape[1]
@@ -102,7 +130,12 @@ def pull_on_items(
 
 @compiled(vectorised=True)
 def pull_on_line(
-    line: np.ndarray, first: int, starts: np.ndarray, neighbours: np.ndarray, weights: np.ndarray, total: np.ndarray
+    line: np.ndarray,
+    first: int,
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    weights: np.ndarray,
+    total: np.ndarray,
 ) -> None:
     """As :func:`pull_on_items`, for one vector."""
     for place in range(len(starts) - 1):
@@ -113,7 +146,9 @@ def pull_on_line(
 
 
 @compiled()
-def add_to_ends(shown: np.ndarray, columns: np.ndarray, values: np.ndarray, total: np.ndarray) -> None:
+def add_to_ends(
+    shown: np.ndarray, columns: np.ndarray, values: np.ndarray, total: np.ndarray
+) -> None:
     for question in range(len(shown)):
         for pair in range(len(columns)):
             total[np.uint32(shown[question, columns[pair, 0]])] += values[pair, question]
@@ -121,7 +156,9 @@ def add_to_ends(shown: np.ndarray, columns: np.ndarray, values: np.ndarray, tota
 
 
 @compiled()
-def multiply_ends(shown: np.ndarray, columns: np.ndarray, factors: np.ndarray, products: np.ndarray) -> None:
+def multiply_ends(
+    shown: np.ndarray, columns: np.ndarray, factors: np.ndarray, products: np.ndarray
+) -> None:
     for pair in range(len(columns)):
         first, second = np.uint32(columns[pair, 0]), np.uint32(columns[pair, 1])
         for question in range(len(shown)):
@@ -136,7 +173,9 @@ def gather(values: np.ndarray, places: np.ndarray, result: np.ndarray) -> None:
 
 
 @compiled()
-def gather_gaps(values: np.ndarray, first: np.ndarray, second: np.ndarray, result: np.ndarray) -> None:
+def gather_gaps(
+    values: np.ndarray, first: np.ndarray, second: np.ndarray, result: np.ndarray
+) -> None:
     for entry in range(len(first)):
         result[entry] = values[np.uint32(first[entry])] - values[np.uint32(second[entry])]
 
@@ -172,7 +211,9 @@ def padded(points: np.ndarray, width: int) -> np.ndarray:
 @compiled(brief=True)
 def aligned_zeros(points: np.ndarray, width: int) -> np.ndarray:
     """For as many items."""
-    return aligned(np.zeros(len(points) * width + CACHE_LINE, dtype=points.dtype), len(points), width)
+    return aligned(
+        np.zeros(len(points) * width + CACHE_LINE, dtype=points.dtype), len(points), width
+    )
 
 
 @compiled(brief=True)

@@ -76,10 +76,14 @@ def into_chunks(parts: Sequence[Any], n_bytes: int) -> list[slice]:
     count = count_chunks(int(ends[-1]), n_bytes) if parts and is_on_host(parts[0].shown) else 1
     middles = (ends[:-1] + ends[1:]) / 2
     cuts = np.searchsorted(middles, np.arange(1, count) * ends[-1] / count).tolist()
-    return [slice(first, last) for first, last in zip([0, *cuts], [*cuts, len(parts)]) if last > first] or [slice(0)]
+    return [
+        slice(first, last) for first, last in zip([0, *cuts], [*cuts, len(parts)]) if last > first
+    ] or [slice(0)]
 
 
-def accumulate(add: Callable[[int, Array], Result], n_chunks: int, like: Array) -> tuple[Array, list[Result]]:
+def accumulate(
+    add: Callable[[int, Array], Result], n_chunks: int, like: Array
+) -> tuple[Array, list[Result]]:
     """The sum of what ``add(chunk, total)`` adds to a total of zeros, and what it returns for each chunk.
 
     Each chunk has a total of its own, so that no two threads write to one item. Only a few are alive at a time.

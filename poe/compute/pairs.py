@@ -130,7 +130,11 @@ class CompiledPairs:
 
         def times(points: np.ndarray) -> np.ndarray:
             if points.ndim == 1:
-                loop, packed, total = loops.pull_on_line, np.ascontiguousarray(points), np.empty_like(points)
+                loop, packed, total = (
+                    loops.pull_on_line,
+                    np.ascontiguousarray(points),
+                    np.empty_like(points),
+                )
             else:
                 loop, packed = loops.pull_on_items, packing.packed(points, LANES)
                 total = packing.empty_like(packed)
@@ -151,7 +155,12 @@ class CompiledPairs:
         starts = np.searchsorted(items, np.arange(self.n_items + 1, dtype=items.dtype))
         others = gathered(ends[::-1].ravel(), order)
         chunks = _even_runs(items, self.n_items)
-        return _Neighbours(starts, np.pad(others, (0, AHEAD)), mapped(lambda some: some % self._size, order), chunks)
+        return _Neighbours(
+            starts,
+            np.pad(others, (0, AHEAD)),
+            mapped(lambda some: some % self._size, order),
+            chunks,
+        )
 
 
 class CompiledTally:
@@ -181,14 +190,19 @@ class CompiledTally:
         """The order of the entries by owner, their owners in that order, and runs of owners with their entries."""
         order, owners = _by_owner(self.owners)
         runs = _even_runs(owners, self.n_owners)
-        chunks = [(run, slice(*np.searchsorted(owners, np.array([run.start, run.stop], np.int32)))) for run in runs]
+        chunks = [
+            (run, slice(*np.searchsorted(owners, np.array([run.start, run.stop], np.int32))))
+            for run in runs
+        ]
         return order, as_read_only(owners), chunks
 
 
 def gathered(values: np.ndarray, places: np.ndarray) -> np.ndarray:
     """``values[places]``, for vectors."""
     values, result = np.ascontiguousarray(values), np.empty(len(places), dtype=values.dtype)
-    by_slices(lambda some, part: loops.gather(values, some, part), as_read_only(places), result, cost=4)
+    by_slices(
+        lambda some, part: loops.gather(values, some, part), as_read_only(places), result, cost=4
+    )
     return result
 
 
@@ -220,7 +234,9 @@ def _by_owner(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     keys = np.arange(len(owners), dtype=np.int64)
     by_slices(lambda own, some: np.add(own, some.astype(np.int64) << 32, out=own), keys, owners)
     keys.sort()
-    return mapped(lambda some: some.astype(np.int32), keys), mapped(lambda some: (some >> 32).astype(np.int32), keys)
+    return mapped(lambda some: some.astype(np.int32), keys), mapped(
+        lambda some: (some >> 32).astype(np.int32), keys
+    )
 
 
 def _even_runs(owners: np.ndarray, n_owners: int) -> list[slice]:

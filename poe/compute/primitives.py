@@ -21,7 +21,9 @@ _LOG_2 = np.float32(math.log(2))
 _SERIES = tuple(np.float32(1 / math.factorial(power)) for power in range(6, -1, -1))
 _ROOT_HALF_BITS = 0x3F3504F3
 AHEAD = 24  # Rows by which a prefetch leads its use.
-LANES = 8  # Axes in one vector operation. A loop that takes so many at a time needs a multiple of that.
+LANES = (
+    8  # Axes in one vector operation. A loop that takes so many at a time needs a multiple of that.
+)
 
 
 # A formula that is written with these four serves twice: for one number in a compiled loop, and for whole arrays.
@@ -42,14 +44,18 @@ def raised(x: Any, exponent: Any) -> Any:
 
 @overload(raised, jit_options=_OPTIONS)
 def _raised(x: Any, exponent: Any) -> Any:
-    def single(x: Any, exponent: Any) -> Any:  # Three roots give any number of eighths, and take half the time.
+    def single(
+        x: Any, exponent: Any
+    ) -> Any:  # Three roots give any number of eighths, and take half the time.
         eighths, one = np.int32(8 * exponent), np.float32(1)
         if eighths != 8 * exponent or not 0 < eighths <= 8:
             return exp(exponent * log(x))
         half = np.sqrt(x)
         quarter = np.sqrt(half)
         large = (x if eighths & 8 else one) * (half if eighths & 4 else one)
-        return large * (quarter if eighths & 2 else one) * (np.sqrt(quarter) if eighths & 1 else one)
+        return (
+            large * (quarter if eighths & 2 else one) * (np.sqrt(quarter) if eighths & 1 else one)
+        )
 
     def double(x: Any, exponent: Any) -> Any:
         return x**exponent
@@ -58,7 +64,9 @@ def _raised(x: Any, exponent: Any) -> Any:
 
 
 def clip(x: Any, low: Any, high: Any) -> Any:
-    return x.clip(low).clip(None, high)  # torch takes no number for one limit beside a tensor for the other.
+    return x.clip(low).clip(
+        None, high
+    )  # torch takes no number for one limit beside a tensor for the other.
 
 
 @overload(clip, jit_options=_OPTIONS)
@@ -92,7 +100,9 @@ def _log(x: Any) -> Any:
         m = np.int32(bits - (k << 23)).view(np.float32)
         z = (m - np.float32(1)) / (m + np.float32(1))
         s = z * z
-        series = np.float32(2) + s * (np.float32(2 / 3) + s * (np.float32(2 / 5) + s * np.float32(2 / 7)))
+        series = np.float32(2) + s * (
+            np.float32(2 / 3) + s * (np.float32(2 / 5) + s * np.float32(2 / 7))
+        )
         return np.float32(k) * _LOG_2 + z * series
 
     def double(x: Any) -> Any:
@@ -123,7 +133,8 @@ def _prefetch(builder: Any, address: Any, offset: int) -> None:
     kind = ir.FunctionType(ir.VoidType(), [byte_pointer, whole, whole, whole])
     place = builder.gep(builder.bitcast(address, byte_pointer), [whole(offset)])
     builder.call(
-        builder.module.declare_intrinsic("llvm.prefetch", [byte_pointer], kind), [place, *map(whole, (0, 3, 1))]
+        builder.module.declare_intrinsic("llvm.prefetch", [byte_pointer], kind),
+        [place, *map(whole, (0, 3, 1))],
     )
 
 
@@ -140,10 +151,14 @@ def _row(
 
 def _shuffled(builder: Any, vector: Any, places: Iterable[int]) -> Any:
     places = list(places)
-    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(places))(places))
+    return builder.shuffle_vector(
+        vector, vector, ir.VectorType(ir.IntType(32), len(places))(places)
+    )
 
 
-def _whole_row(context: Any, builder: Any, array_type: Any, array: Any, row: Any, width: int) -> tuple[Any, Any]:
+def _whole_row(
+    context: Any, builder: Any, array_type: Any, array: Any, row: Any, width: int
+) -> tuple[Any, Any]:
     """As :func:`_row`, for a contiguous array of just this width. The address then takes no multiplication."""
     data = context.make_array(array_type)(context, builder, array).data
     vector = ir.VectorType(context.get_value_type(array_type.dtype), width)
@@ -167,7 +182,9 @@ def _scaled(builder: Any, vector: Any, factor: Any) -> Any:
     return builder.fmul(vector, _shuffled(builder, factors, [0] * vector.type.count))
 
 
-def _sides(context: Any, builder: Any, array_type: Any, array: Any, rows: Any, width: int) -> list[Any]:
+def _sides(
+    context: Any, builder: Any, array_type: Any, array: Any, rows: Any, width: int
+) -> list[Any]:
     a, b, c = (_whole_row(context, builder, array_type, array, row, width)[1] for row in rows)
     return [builder.fsub(a, b), builder.fsub(a, c), builder.fsub(b, c)]
 
@@ -178,7 +195,12 @@ def squared_gap(_: Any, points: Any, i: Any, j: Any, first_axis: Any, width: Any
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array, *rows, axis, _ = arguments
-        gap = builder.fsub(*(_row(context, builder, points, array, row, axis, width.literal_value)[1] for row in rows))
+        gap = builder.fsub(
+            *(
+                _row(context, builder, points, array, row, axis, width.literal_value)[1]
+                for row in rows
+            )
+        )
         return _squared_length(builder, gap)
 
     return points.dtype(points, types.intp, types.intp, types.intp, width), generate
@@ -191,44 +213,67 @@ def gap_products(_: Any, X: Any, V: Any, i: Any, j: Any, width: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         zeros = ir.VectorType(context.get_value_type(X.dtype), width.literal_value)(None)
         sums = [cgutils.alloca_once_value(builder, zeros) for _ in range(2)]
-        n_axes = builder.extract_value(context.make_array(X)(context, builder, arguments[0]).shape, 1)
-        with cgutils.for_range_slice(builder, n_axes.type(0), n_axes, n_axes.type(width.literal_value)) as (axis, _):
+        n_axes = builder.extract_value(
+            context.make_array(X)(context, builder, arguments[0]).shape, 1
+        )
+        with cgutils.for_range_slice(
+            builder, n_axes.type(0), n_axes, n_axes.type(width.literal_value)
+        ) as (axis, _):
             x, v = (
                 builder.fsub(
-                    *(_row(context, builder, X, array, row, axis, zeros.type.count)[1] for row in arguments[2:4])
+                    *(
+                        _row(context, builder, X, array, row, axis, zeros.type.count)[1]
+                        for row in arguments[2:4]
+                    )
                 )
                 for array in arguments[:2]
             )
             for total, gap in zip(sums, (x, v)):
                 builder.store(builder.fadd(builder.load(total), builder.fmul(gap, v)), total)
-        return context.make_tuple(builder, signature.return_type, [_total(builder, builder.load(s)) for s in sums])
+        return context.make_tuple(
+            builder, signature.return_type, [_total(builder, builder.load(s)) for s in sums]
+        )
 
     return types.UniTuple(X.dtype, 2)(X, X, types.intp, types.intp, width), generate
 
 
 @intrinsic(prefer_literal=True)
-def add_pull(_: Any, total: Any, force: Any, points: Any, i: Any, j: Any, first_axis: Any, width: Any) -> Any:
+def add_pull(
+    _: Any, total: Any, force: Any, points: Any, i: Any, j: Any, first_axis: Any, width: Any
+) -> Any:
     """Add force (points[i] - points[j]) to total[i], and take it from total[j], over ``width`` axes."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         sums, factor, array, *rows, axis, _ = arguments
-        gap = builder.fsub(*(_row(context, builder, points, array, row, axis, width.literal_value)[1] for row in rows))
+        gap = builder.fsub(
+            *(
+                _row(context, builder, points, array, row, axis, width.literal_value)[1]
+                for row in rows
+            )
+        )
         pull = _scaled(builder, gap, factor)
         for row, combine in zip(rows, (builder.fadd, builder.fsub)):
             address, before = _row(context, builder, total, sums, row, axis, width.literal_value)
             builder.store(combine(before, pull), address, align=4)
         return context.get_dummy_value()
 
-    return types.void(total, points.dtype, points, types.intp, types.intp, types.intp, width), generate
+    return types.void(
+        total, points.dtype, points, types.intp, types.intp, types.intp, width
+    ), generate
 
 
 @intrinsic(prefer_literal=True)
-def weighted_square(_: Any, points: Any, i: Any, j: Any, row: Any, first_axis: Any, width: Any) -> Any:
+def weighted_square(
+    _: Any, points: Any, i: Any, j: Any, row: Any, first_axis: Any, width: Any
+) -> Any:
     """As :func:`squared_gap`, where points[row] holds a weight for each axis."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array, *rows, axis, _ = arguments
-        x, y, weights = (_row(context, builder, points, array, each, axis, width.literal_value)[1] for each in rows)
+        x, y, weights = (
+            _row(context, builder, points, array, each, axis, width.literal_value)[1]
+            for each in rows
+        )
         gap = builder.fsub(x, y)
         return _total(builder, builder.fmul(weights, builder.fmul(gap, gap)))
 
@@ -237,13 +282,24 @@ def weighted_square(_: Any, points: Any, i: Any, j: Any, row: Any, first_axis: A
 
 @intrinsic(prefer_literal=True)
 def add_weighted_pull(
-    _: Any, total: Any, slope: Any, points: Any, i: Any, j: Any, row: Any, first_axis: Any, width: Any
+    _: Any,
+    total: Any,
+    slope: Any,
+    points: Any,
+    i: Any,
+    j: Any,
+    row: Any,
+    first_axis: Any,
+    width: Any,
 ) -> Any:
     """Add to ``total`` the gradient of ``slope`` times :func:`weighted_square`, in all its three rows."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         sums, factor, array, *rows, axis, _ = arguments
-        x, y, weights = (_row(context, builder, points, array, each, axis, width.literal_value)[1] for each in rows)
+        x, y, weights = (
+            _row(context, builder, points, array, each, axis, width.literal_value)[1]
+            for each in rows
+        )
         gap = builder.fsub(x, y)
         pull = _scaled(builder, gap, factor)
         force = builder.fmul(builder.fadd(pull, pull), weights)
@@ -257,7 +313,15 @@ def add_weighted_pull(
 
 @intrinsic(prefer_literal=True)
 def set_pull(
-    _: Any, total: Any, points: Any, item: Any, links: Any, start: Any, stop: Any, first_axis: Any, width: Any
+    _: Any,
+    total: Any,
+    points: Any,
+    item: Any,
+    links: Any,
+    start: Any,
+    stop: Any,
+    first_axis: Any,
+    width: Any,
 ) -> Any:
     """Set total[item] to the sum of weight (points[item] - points[neighbour]), over ``width`` axes.
 
@@ -268,10 +332,16 @@ def set_pull(
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         sums, array, row, both, first, last, axis, _ = arguments
         tables = zip(links, cgutils.unpack_tuple(builder, both))
-        neighbours, weights = (context.make_array(kind)(context, builder, table).data for kind, table in tables)
+        neighbours, weights = (
+            context.make_array(kind)(context, builder, table).data for kind, table in tables
+        )
 
-        size = min(width.literal_value, 16)  # LLVM is clumsy with a vector whose length is no power of two.
-        axes = [builder.add(axis, axis.type(offset)) for offset in range(0, width.literal_value, size)]
+        size = min(
+            width.literal_value, 16
+        )  # LLVM is clumsy with a vector whose length is no power of two.
+        axes = [
+            builder.add(axis, axis.type(offset)) for offset in range(0, width.literal_value, size)
+        ]
 
         def parts_of(item: Any) -> list[tuple[Any, Any]]:
             return [_row(context, builder, points, array, item, each, size) for each in axes]
@@ -282,7 +352,9 @@ def set_pull(
         own = [values for _, values in parts_of(row)]
         pulls = [cgutils.alloca_once_value(builder, each.type(None)) for each in own]
         with cgutils.for_range_slice(builder, first, last, first.type(1)) as (entry, _):
-            for address, _ in parts_of(neighbour(builder.add(entry, entry.type(AHEAD // min(len(axes), 2))))):
+            for address, _ in parts_of(
+                neighbour(builder.add(entry, entry.type(AHEAD // min(len(axes), 2))))
+            ):
                 for offset in range(0, size * points.dtype.bitwidth // 8, 64):
                     _prefetch(builder, address, offset)
             weight = builder.load(builder.gep(weights, [entry]))
@@ -290,10 +362,14 @@ def set_pull(
                 term = _scaled(builder, builder.fsub(mine, theirs), weight)
                 builder.store(builder.fadd(builder.load(pull), term), pull)
         for pull, each in zip(pulls, axes):
-            builder.store(builder.load(pull), _row(context, builder, total, sums, row, each, size)[0], align=4)
+            builder.store(
+                builder.load(pull), _row(context, builder, total, sums, row, each, size)[0], align=4
+            )
         return context.get_dummy_value()
 
-    return types.void(total, points, types.intp, links, types.intp, types.intp, types.intp, width), generate
+    return types.void(
+        total, points, types.intp, links, types.intp, types.intp, types.intp, width
+    ), generate
 
 
 @intrinsic(prefer_literal=True)
@@ -302,19 +378,27 @@ def squared_sides(_: Any, points: Any, a: Any, b: Any, c: Any, width: Any) -> An
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         sides = _sides(context, builder, points, arguments[0], arguments[1:4], width.literal_value)
-        return context.make_tuple(builder, signature.return_type, [_squared_length(builder, side) for side in sides])
+        return context.make_tuple(
+            builder, signature.return_type, [_squared_length(builder, side) for side in sides]
+        )
 
-    return types.UniTuple(points.dtype, 3)(points, types.intp, types.intp, types.intp, width), generate
+    return types.UniTuple(points.dtype, 3)(
+        points, types.intp, types.intp, types.intp, width
+    ), generate
 
 
 @intrinsic(prefer_literal=True)
-def add_side_pulls(_: Any, total: Any, forces: Any, points: Any, a: Any, b: Any, c: Any, width: Any) -> Any:
+def add_side_pulls(
+    _: Any, total: Any, forces: Any, points: Any, a: Any, b: Any, c: Any, width: Any
+) -> Any:
     """As :func:`add_pull` for each of the sides ab, ac and bc, with a tuple of their three forces."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         sums, factors, array, *rows, _ = arguments
         sides = _sides(context, builder, points, array, rows, width.literal_value)
-        ab, ac, bc = (_scaled(builder, *each) for each in zip(sides, cgutils.unpack_tuple(builder, factors)))
+        ab, ac, bc = (
+            _scaled(builder, *each) for each in zip(sides, cgutils.unpack_tuple(builder, factors))
+        )
         pulls = builder.fadd(ab, ac), builder.fsub(bc, ab), builder.fneg(builder.fadd(ac, bc))
         for row, pull in zip(rows, pulls):
             address, before = _whole_row(context, builder, total, sums, row, width.literal_value)

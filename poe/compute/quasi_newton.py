@@ -3,14 +3,24 @@
 import numpy as np
 
 from poe.compute.arrays import Array, namespace
-from poe.compute.vectors import add_multiple, compiled_when_small, dot, set_multiple, set_product, set_sum
+from poe.compute.vectors import (
+    add_multiple,
+    compiled_when_small,
+    dot,
+    set_multiple,
+    set_product,
+    set_sum,
+)
 
 
 class Memory:
     """The last few steps and changes of gradient, over a diagonal guess at the inverse Hessian."""
 
     def __init__(self, guess: Array, size: int = 6) -> None:
-        xp, n_slots = namespace(guess), size + 1  # The next step is written to the spare one, and kept if it is curved.
+        xp, n_slots = (
+            namespace(guess),
+            size + 1,
+        )  # The next step is written to the spare one, and kept if it is curved.
         self.guess, self.count, self.scale = guess, 0, 1.0
         vectors = xp.empty((2 * n_slots + 1, len(guess)), dtype=guess.dtype, device=guess.device)
         self.steps, self.changes, self.scratch = vectors[:n_slots], vectors[n_slots:-1], vectors[-1]

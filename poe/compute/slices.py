@@ -19,7 +19,9 @@ Result = TypeVar("Result")
 LARGE = 1 << 19  # Entries, from which one pass over an array takes longer than handing it out does.
 _size = attrgetter("size")
 _SLICE = 1 << 18  # Entries, at most.
-_PRODUCTS_IN_AN_ENTRY = 16  # A matrix product does so many in the time that a pass takes for one entry.
+_PRODUCTS_IN_AN_ENTRY = (
+    16  # A matrix product does so many in the time that a pass takes for one entry.
+)
 
 
 def is_small(array: Array, cost: float = 1.0) -> bool:
@@ -39,7 +41,9 @@ def by_slices(work: Callable[..., Result], *arrays: Array, cost: float = 1.0) ->
         return [work(*arrays)]
     count = N_CHUNKS * math.ceil(max(array.size for array in arrays) / _SLICE / N_CHUNKS)
     slices = cut(len(arrays[0]), min(count, len(arrays[0])))
-    return run_chunks(lambda number: work(*(array[slices[number]] for array in arrays)), len(slices))
+    return run_chunks(
+        lambda number: work(*(array[slices[number]] for array in arrays)), len(slices)
+    )
 
 
 def summed(work: Callable[..., Any], *arrays: Array, cost: float = 1.0) -> Any:
@@ -87,7 +91,12 @@ def joined(parts: list[Array]) -> Array:
 def columns(matrix: Array, kept: np.ndarray) -> Array:
     """Those under a mask."""
     places = beside(np.flatnonzero(kept), matrix)
-    return mapped(lambda rows: rows.take(places, axis=1) if is_on_host(rows) else rows.index_select(1, places), matrix)
+    return mapped(
+        lambda rows: (
+            rows.take(places, axis=1) if is_on_host(rows) else rows.index_select(1, places)
+        ),
+        matrix,
+    )
 
 
 def assign(target: Array, values: Array) -> None:
@@ -142,7 +151,9 @@ def normal(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
     slices, seeds = cut(len(numbers)), rng.integers(2**63, size=N_CHUNKS)
 
     def draw(number: int) -> None:
-        np.random.default_rng(seeds[number]).standard_normal(dtype=np.float32, out=numbers[slices[number]])
+        np.random.default_rng(seeds[number]).standard_normal(
+            dtype=np.float32, out=numbers[slices[number]]
+        )
 
     run_chunks(draw, N_CHUNKS)
     return numbers

@@ -29,11 +29,17 @@ class TorchDevice(Device):
         self.name = TORCH_CPU if device.type == "cpu" else str(device)
 
     def put(self, array: Array) -> torch.Tensor:
-        return torch.tensor(np.asarray(array, order="C"), device=self.device) if is_on_host(array) else array
+        return (
+            torch.tensor(np.asarray(array, order="C"), device=self.device)
+            if is_on_host(array)
+            else array
+        )
 
     def pairs(self, shown: Array, columns: np.ndarray, n_items: int) -> TorchPairs:
         if (n_pairs := len(shown) * len(columns)) > _MOST_PAIRS:
-            limit = f"These questions have {n_pairs:,} pairs, and a GPU takes at most {_MOST_PAIRS:,}. "
+            limit = (
+                f"These questions have {n_pairs:,} pairs, and a GPU takes at most {_MOST_PAIRS:,}. "
+            )
             raise TooLargeError(limit + advice("Use {device=cpu}."))
         return TorchPairs(self.put(shown).int(), columns, n_items)
 
@@ -68,10 +74,15 @@ def working_device(name: Any) -> torch.device:
         device = torch.device("cpu" if name == TORCH_CPU else name)
     except (RuntimeError, TypeError):
         raise ValueError(
-            advice("{device} must be 'auto', 'cpu', 'cuda', 'torch-cpu' or another torch device, not ") + f"{name!r}."
+            advice(
+                "{device} must be 'auto', 'cpu', 'cuda', 'torch-cpu' or another torch device, not "
+            )
+            + f"{name!r}."
         ) from None
     if problem := _find_problem(device):
-        raise ValueError(advice("{device} must be one that torch can use here, not ") + f"{name!r}. " + problem)
+        raise ValueError(
+            advice("{device} must be one that torch can use here, not ") + f"{name!r}. " + problem
+        )
     return device
 
 
@@ -80,7 +91,9 @@ def quickest_precision(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         is_native = torch.cuda.get_device_capability(device)[0] >= 8
     else:  # An older torch cannot say what its CPU has.
-        features: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)() if device.type == "cpu" else {}
+        features: dict[str, bool] = (
+            getattr(torch.cpu, "get_capabilities", dict)() if device.type == "cpu" else {}
+        )
         is_native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
     return torch.bfloat16 if is_native else torch.float32
 
@@ -128,7 +141,9 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, RuntimeError) and any(sign in str(error) for sign in _OUT_OF_MEMORY)
 
 
-def _distinct(first: torch.Tensor, second: torch.Tensor, size: int) -> tuple[torch.Tensor, torch.Tensor]:
+def _distinct(
+    first: torch.Tensor, second: torch.Tensor, size: int
+) -> tuple[torch.Tensor, torch.Tensor]:
     """The distinct couples of numbers below ``size``, in order, and each couple's position among them."""
     keys, places = (first.long() * size + second).unique(return_inverse=True)
     return torch.stack([keys // size, keys % size], dim=1).int(), places.int()
@@ -140,18 +155,26 @@ def _find_problem(device: torch.device) -> str | None:
         if not torch.cuda.is_available():
             return "torch finds no CUDA device. " + _CPU_OR_DRIVER
         if (device.index or 0) >= (count := torch.cuda.device_count()):
-            return f"The last CUDA device is 'cuda:{count - 1}'. " + advice("Use that one, or {device=cpu}.")
+            return f"The last CUDA device is 'cuda:{count - 1}'. " + advice(
+                "Use that one, or {device=cpu}."
+            )
     try:
         _try_arithmetic(device)
     except Exception as error:  # Each backend fails with a type of its own.
         if is_out_of_memory(error):
-            return advice("Its memory is full. Stop the other programs that use it, or use {device=cpu}.")
+            return advice(
+                "Its memory is full. Stop the other programs that use it, or use {device=cpu}."
+            )
         if "no kernel image" in str(error):
             return (
-                f"torch {torch.__version__} has no kernels for this GPU. " + advice("Use {device=cpu}, or ") + _INSTALL
+                f"torch {torch.__version__} has no kernels for this GPU. "
+                + advice("Use {device=cpu}, or ")
+                + _INSTALL
             )
         if device.type != "cuda":
-            return f"torch cannot compute on {device.type!r} on this machine. " + advice("Use {device=auto} or 'cpu'.")
+            return f"torch cannot compute on {device.type!r} on this machine. " + advice(
+                "Use {device=auto} or 'cpu'."
+            )
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         return f"torch reports: {reason}. " + _CPU_OR_DRIVER
     return None

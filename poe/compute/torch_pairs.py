@@ -56,7 +56,9 @@ class TorchPairs:
     def __init__(self, shown: Tensor, columns: np.ndarray, n_items: int) -> None:
         self.shown, self.columns, self.n_items = shown, columns, n_items
         self._shape = len(columns), len(shown)
-        self._first, self._second = (torch.cat([shown[:, column] for column in end]) for end in columns.T.tolist())
+        self._first, self._second = (
+            torch.cat([shown[:, column] for column in end]) for end in columns.T.tolist()
+        )
 
     def squares(self, points: Tensor) -> Tensor:
         if not _suits_sampling(points):
@@ -73,7 +75,9 @@ class TorchPairs:
 
     def along(self, points: Tensor, direction: Tensor) -> tuple[Tensor, Tensor]:
         if _suits_sampling(points) and _suits_sampling(direction):
-            return 2 * self._sampled(points, direction), self._sampled(direction, direction).clamp_(min=0)
+            return 2 * self._sampled(points, direction), self._sampled(direction, direction).clamp_(
+                min=0
+            )
         linear, square = points.new_zeros(2, len(self._first))
         for own, moving in zip(points.T.contiguous(), direction.T.contiguous()):
             change = self._gaps(moving)
@@ -87,12 +91,18 @@ class TorchPairs:
         degrees = by_item.of_sorted(entries)
 
         def times(points: Tensor) -> Tensor:
-            if points.ndim == 1:  # A bag has a thread for each axis, so one vector would leave most of them idle.
-                return degrees * points - by_item.of_sorted(entries * points.index_select(0, neighbours))
+            if (
+                points.ndim == 1
+            ):  # A bag has a thread for each axis, so one vector would leave most of them idle.
+                return degrees * points - by_item.of_sorted(
+                    entries * points.index_select(0, neighbours)
+                )
             if not points.shape[1]:
                 return points
             options = {"mode": "sum", "per_sample_weights": entries, "include_last_offset": True}
-            sums = torch.nn.functional.embedding_bag(neighbours, points.contiguous(), by_item.bags, **options)  # type: ignore[arg-type]
+            sums = torch.nn.functional.embedding_bag(
+                neighbours, points.contiguous(), by_item.bags, **options
+            )  # type: ignore[arg-type]
             return degrees[:, None] * points - by_item.of_bags(sums)
 
         return times
@@ -105,7 +115,9 @@ class TorchPairs:
         total += self._by_item.of_sorted(entries.to(total.dtype))
 
     def end_products(self, factors: Tensor) -> Tensor:
-        return (factors.index_select(0, self._first) * factors.index_select(0, self._second)).reshape(self._shape)
+        return (
+            factors.index_select(0, self._first) * factors.index_select(0, self._second)
+        ).reshape(self._shape)
 
     def _gaps(self, axis: Tensor) -> Tensor:
         return axis.index_select(0, self._first).sub_(axis.index_select(0, self._second))
@@ -115,9 +127,17 @@ class TorchPairs:
         own, ones = (X * V).sum(1, keepdim=True), X.new_ones(len(X), 1)
         left, right = ([-2 * X], [X]) if V is X else ([-X, -V], [V, X])
         padding = X.new_zeros(len(X), -(len(left) * X.shape[1] + 2) % 4)
-        sides = torch.cat([*left, own, ones, padding], 1), torch.cat([*right, ones, own, padding], 1).T
+        sides = (
+            torch.cat([*left, own, ones, padding], 1),
+            torch.cat([*right, ones, own, padding], 1).T,
+        )
         pattern, places = self._pattern
-        return torch.sparse.sampled_addmm(pattern, *sides, beta=0).values().index_select(0, places).reshape(self._shape)
+        return (
+            torch.sparse.sampled_addmm(pattern, *sides, beta=0)
+            .values()
+            .index_select(0, places)
+            .reshape(self._shape)
+        )
 
     @cached_property
     def _by_item(self) -> TorchTally:
@@ -128,7 +148,9 @@ class TorchPairs:
     def _neighbours(self) -> tuple[Tensor, Tensor]:
         """For those entries in order, the item at the other end, and the pair's place in the list."""
         order = self._by_item.order
-        return torch.cat([self._second, self._first]).index_select(0, order), order % len(self._first)
+        return torch.cat([self._second, self._first]).index_select(0, order), order % len(
+            self._first
+        )
 
     @cached_property
     def _pattern(self) -> tuple[Tensor, Tensor]:
@@ -139,13 +161,21 @@ class TorchPairs:
         first, second, size = self._first, self._second, self.n_items
         load = self._by_item.starts.diff()
         is_lighter = load.index_select(0, first) <= load.index_select(0, second)
-        keys = torch.where(is_lighter, first, second).long() * size + torch.where(is_lighter, second, first)
+        keys = torch.where(is_lighter, first, second).long() * size + torch.where(
+            is_lighter, second, first
+        )
         keys, places = keys.unique(return_inverse=True)
-        starts = torch.searchsorted(keys, size * torch.arange(size + 1, device=keys.device), out_int32=True)
+        starts = torch.searchsorted(
+            keys, size * torch.arange(size + 1, device=keys.device), out_int32=True
+        )
         values = torch.zeros(len(keys), dtype=torch.float32, device=keys.device)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sparse", UserWarning)  # That they are in beta, and are not checked.
-            pattern = torch.sparse_csr_tensor(starts, (keys % size).int(), values, (size, size), device=keys.device)
+            warnings.filterwarnings(
+                "ignore", "Sparse", UserWarning
+            )  # That they are in beta, and are not checked.
+            pattern = torch.sparse_csr_tensor(
+                starts, (keys % size).int(), values, (size, size), device=keys.device
+            )
         return pattern, places.int()
 
 

@@ -37,7 +37,9 @@ def when_compiled(loop: Callable[..., Any]) -> Callable[[Function], Function]:
     """Compiled code that calls the function gets this loop in its place."""
 
     def register(function: Function) -> Function:
-        overload(function, strict=False, jit_options={"forceinline": True})(lambda *_: lambda *given: loop(*given))
+        overload(function, strict=False, jit_options={"forceinline": True})(
+            lambda *_: lambda *given: loop(*given)
+        )
         return function
 
     return register
@@ -68,7 +70,9 @@ def _largest_size(values: np.ndarray) -> np.float32:
 @when_compiled(_largest_size)
 def largest_size(values: Array) -> float:
     """Of values in single precision."""
-    return max(by_slices(_largest_size, values)) if is_on_host(values) else float(values.abs().max())
+    return (
+        max(by_slices(_largest_size, values)) if is_on_host(values) else float(values.abs().max())
+    )
 
 
 @compiled(vectorised=True)
@@ -114,7 +118,9 @@ def _set_product(result: np.ndarray, first: np.ndarray, factor: float, second: n
 def set_product(result: Array, first: Array, factor: float, second: Array) -> None:
     """result = first factor second"""
     if is_on_host(result):
-        by_slices(lambda own, one, other: _set_product(own, one, factor, other), result, first, second)
+        by_slices(
+            lambda own, one, other: _set_product(own, one, factor, other), result, first, second
+        )
     else:
         result.copy_(first).mul_(second).mul_(factor)
 

@@ -77,12 +77,16 @@ def run_jobs(
             at_once = n_jobs if n_jobs and n_jobs > 0 else None
             return run_on_cluster(backend, [partial(_as_job, each) for each in jobs], at_once)
         if brief:
-            return run_chunks(lambda number: _as_job(jobs[number], nullcontext), len(jobs), thread_count(n_jobs))
+            return run_chunks(
+                lambda number: _as_job(jobs[number], nullcontext), len(jobs), thread_count(n_jobs)
+            )
         parallel = joblib.Parallel(thread_count(n_jobs), prefer="threads")
         return list(parallel(joblib.delayed(_as_job)(each) for each in jobs))
 
 
-def run_chunks(work: Callable[[int], Result], n_chunks: int, threads: int | None = None) -> list[Result]:
+def run_chunks(
+    work: Callable[[int], Result], n_chunks: int, threads: int | None = None
+) -> list[Result]:
     """Share one step of the work among threads. The chunks are fixed by the size of the problem, not by the threads.
 
     A chunk may share out its own work in turn. That draws on the same threads, so none is oversubscribed.
@@ -97,7 +101,10 @@ def run_chunks(work: Callable[[int], Result], n_chunks: int, threads: int | None
             for number in numbers:
                 results[number] = work(number)
 
-    others = [_pool(os.getpid(), threads - 1).submit(take_turns) for _ in range(min(n_chunks, threads) - 1)]
+    others = [
+        _pool(os.getpid(), threads - 1).submit(take_turns)
+        for _ in range(min(n_chunks, threads) - 1)
+    ]
     try:
         take_turns()
     finally:

@@ -9,9 +9,24 @@ from scipy.special import softmax
 
 from poe.datasets.simulation import Sample, simulate_answers
 
-_GENRES = ["blues", "country", "disco", "folk", "funk", "jazz", "metal", "pop", "punk", "rap", "reggae", "soul"]
+_GENRES = [
+    "blues",
+    "country",
+    "disco",
+    "folk",
+    "funk",
+    "jazz",
+    "metal",
+    "pop",
+    "punk",
+    "rap",
+    "reggae",
+    "soul",
+]
 _MOODS = "acoustic bright brooding danceable dreamy gentle heavy lush playful raw retro sparse"
-_FILLER = "album band career city debut drummer festival formed label radio record single studio toured"
+_FILLER = (
+    "album band career city debut drummer festival formed label radio record single studio toured"
+)
 
 
 def simulate_artists(random_state: Any = 0) -> Sample:
@@ -41,10 +56,16 @@ def simulate_artists(random_state: Any = 0) -> Sample:
     # A word has a place in the same space, and is likelier to be used for artists near it.
     words = np.array(_GENRES + [f"{mood} {style}" for style in _GENRES for mood in _MOODS.split()])
     places = np.vstack(
-        [centres, centres.repeat(len(_MOODS.split()), axis=0) + np.tile(0.7 * rng.normal(size=(12, 5)), (12, 1))]
+        [
+            centres,
+            centres.repeat(len(_MOODS.split()), axis=0)
+            + np.tile(0.7 * rng.normal(size=(12, 5)), (12, 1)),
+        ]
     )
     nearness = -cdist(points, places)
-    tags = np.array([rng.multinomial(rng.integers(6, 30), odds) for odds in softmax(2.0 * nearness, axis=1)])
+    tags = np.array(
+        [rng.multinomial(rng.integers(6, 30), odds) for odds in softmax(2.0 * nearness, axis=1)]
+    )
     biographies = [
         f"A {rng.choice(words, p=odds)} act with roots in {rng.choice(words, p=odds)} and {rng.choice(words, p=odds)}. "
         f"{' '.join(rng.choice(_FILLER.split(), 10)).capitalize()}."
@@ -52,5 +73,8 @@ def simulate_artists(random_state: Any = 0) -> Sample:
     ]
     truth = pd.DataFrame(points, items, [f"x{axis + 1}" for axis in range(5)])
     answers = simulate_answers(truth, 16_000, noise=0.35, n_raters=200, random_state=rng)
-    features = {"tags": pd.DataFrame(tags, items, words), "biographies": pd.Series(biographies, items, name="text")}
+    features = {
+        "tags": pd.DataFrame(tags, items, words),
+        "biographies": pd.Series(biographies, items, name="text"),
+    }
     return Sample(answers, truth, features)

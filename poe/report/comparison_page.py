@@ -3,14 +3,29 @@
 import pandas as pd
 
 from poe import __version__
-from poe.analysis.comparison_result import MethodComparison, against_best, as_seconds, can_be_ranked, conclusion, ranked
-from poe.estimators.methods import method_of
-from poe.plots.comparison import SIZES_FIGURE, lay_out_comparison, plot_accuracies, plot_comparison, plot_sizes
 from poe.report.html import empty_figure, fill
+from poe.report.plots.comparison import (
+    SIZES_FIGURE,
+    lay_out_comparison,
+    plot_accuracies,
+    plot_comparison,
+    plot_sizes,
+)
+from poe.study.comparing.result import (
+    MethodComparison,
+    against_best,
+    as_seconds,
+    can_be_ranked,
+    conclusion,
+    ranked,
+)
+from poe.study.methods import method_of
 from poe.support.files import PathLike, replacing
 
 
-def write_comparison(comparison: MethodComparison, path: PathLike, *, sizes: pd.DataFrame | None = None) -> None:
+def write_comparison(
+    comparison: MethodComparison, path: PathLike, *, sizes: pd.DataFrame | None = None
+) -> None:
     """Write the page that ``poe-embed compare`` writes.
 
     Parameters
@@ -39,7 +54,9 @@ def render(comparison: MethodComparison, sizes: pd.DataFrame | None, **of_comman
         plot_accuracies(comparison, figures["accuracies"].subplots()).set_title("", loc="left")
     if comparison.models:
         figures["maps"] = empty_figure()
-        plot_comparison(comparison, lay_out_comparison(comparison, figures["maps"], with_accuracies=False))
+        plot_comparison(
+            comparison, lay_out_comparison(comparison, figures["maps"], with_accuracies=False)
+        )
     if sizes is not None and sizes["accuracy"].notna().any():
         figures["sizes"] = empty_figure(SIZES_FIGURE)
         plot_sizes(sizes, figures["sizes"].subplots(1, 2))

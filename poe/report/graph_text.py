@@ -4,16 +4,20 @@ from typing import Any
 
 
 def steps_in_lines(steps: dict[str, Any]) -> list[str]:
-    """A line for each step that :func:`poe.analysis.graph_steps.count_steps` counts."""
+    """A line for each step that :func:`poe.study.graph_steps.count_steps` counts."""
     has_several = steps["n_questions"] not in (steps["answers"], steps["n_rows"])
     lines = {
-        "answers": "comparisons of two pairs" + (f", from {steps['n_questions']:,} questions" if has_several else ""),
+        "answers": "comparisons of two pairs"
+        + (f", from {steps['n_questions']:,} questions" if has_several else ""),
         "distinct": "constraints, once repeats are merged",
         "acyclic": f"once the cycles are broken. That drops {_dropped(steps)}",
         "reduced": "without those that follow from others",
         "diameter": "the longest chain of margins",
     }
-    return [f"{name.capitalize():<9}{steps[name]:>11,.10g}  {meaning}" for name, meaning in lines.items()]
+    return [
+        f"{name.capitalize():<9}{steps[name]:>11,.10g}  {meaning}"
+        for name, meaning in lines.items()
+    ]
 
 
 def steps_in_a_sentence(steps: dict[str, Any]) -> str:
@@ -21,7 +25,9 @@ def steps_in_a_sentence(steps: dict[str, Any]) -> str:
     counts = ", ".join(f"{steps[name]:,.10g} {name}" for name in ("distinct", "acyclic", "reduced"))
     cleaning = "This fit used all the distinct constraints, and dropped none"
     if steps["solved"] == "reduced":
-        cleaning = f"This fit used the reduced constraints. Breaking the cycles dropped {_dropped(steps)}"
+        cleaning = (
+            f"This fit used the reduced constraints. Breaking the cycles dropped {_dropped(steps)}"
+        )
     return f"{steps['answers']:,.10g} comparisons, {counts}, diameter {steps['diameter']:,.10g}. {cleaning}."
 
 
@@ -32,5 +38,7 @@ def _dropped(steps: dict[str, Any]) -> str:
     if steps["proved_least"]:
         return f"{dropped}, which is the least possible"
     return (
-        f"{dropped}; no way could drop fewer than {steps['least_dropped']:,.10g}" if steps["least_dropped"] else dropped
+        f"{dropped}; no way could drop fewer than {steps['least_dropped']:,.10g}"
+        if steps["least_dropped"]
+        else dropped
     )

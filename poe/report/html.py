@@ -6,16 +6,25 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from poe.plots.files import as_bytes
+from poe.report.plots.files import as_bytes
 from poe.support.checks import counted, describe_chance
 
 DPI = 150  # Of the pictures and heat maps within a figure.
 
 
 def fill(template: str, figures: dict[str, Figure], **values: Any) -> str:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("poe.report", ""), autoescape=True, trim_blocks=True)
-    environment.filters |= {"percent": "{:.1%}".format, "chance": describe_chance, "counted": counted}
-    addresses = {name: data_address(as_bytes(figure, "svg", DPI), "svg+xml") for name, figure in figures.items()}
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("poe.report", ""), autoescape=True, trim_blocks=True
+    )
+    environment.filters |= {
+        "percent": "{:.1%}".format,
+        "chance": describe_chance,
+        "counted": counted,
+    }
+    addresses = {
+        name: data_address(as_bytes(figure, "svg", DPI), "svg+xml")
+        for name, figure in figures.items()
+    }
     return environment.get_template(template).render(figures=addresses, **values)
 
 

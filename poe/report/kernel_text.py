@@ -25,17 +25,31 @@ def for_terminal(summary: dict[str, Any]) -> list[str]:
         return list(filter(None, [conclusion(summary), own_shares(summary)]))
     table = [COLUMNS, *rows]
     widths = [max(len(str(row[column])) for row in table) for column in range(2)]
-    lines = [f"  {name!s:<{widths[0]}}  {weight:<{widths[1]}}  {gain}" for name, weight, gain in table]
+    lines = [
+        f"  {name!s:<{widths[0]}}  {weight:<{widths[1]}}  {gain}" for name, weight, gain in table
+    ]
     return list(
-        filter(None, ["Kernel weights, judged on left-out items:", *lines, conclusion(summary), own_shares(summary)])
+        filter(
+            None,
+            [
+                "Kernel weights, judged on left-out items:",
+                *lines,
+                conclusion(summary),
+                own_shares(summary),
+            ],
+        )
     )
 
 
 def for_paper(summary: dict[str, Any]) -> str:
     sentences = []
     rows = importance_rows(summary)
-    if rows and not all(gain for _, _, gain in rows):  # Nothing was measured, as the conclusion will say.
-        sentences.append(f"The kernel weights were: {', '.join(f'{name} {weight}' for name, weight, _ in rows)}.")
+    if rows and not all(
+        gain for _, _, gain in rows
+    ):  # Nothing was measured, as the conclusion will say.
+        sentences.append(
+            f"The kernel weights were: {', '.join(f'{name} {weight}' for name, weight, _ in rows)}."
+        )
     elif rows:
         if summary["settings"].get("combine") == "separate" or "free_share" in summary:
             sentences.append("We judged the kernels in an analysis apart from the map.")
@@ -63,14 +77,22 @@ def own_shares(summary: dict[str, Any]) -> str:
         return free if "kernel_importance" in summary else f"Kernel weights: {listed}. {free}"
     if summary["settings"].get("combine") == "separate":
         is_held = summary["solve_report"]["status"] == "converged" and len(shares) > 1
-        limit = " Each axis comes from one kernel, so these depend on the number of axes." if is_held else ""
+        limit = (
+            " Each axis comes from one kernel, so these depend on the number of axes."
+            if is_held
+            else ""
+        )
         return f"Each kernel's share of the map's variance, which does not show whether it helps: {listed}.{limit}"
     figures = summary.get("kernel_importance", {}).get("kernels", {})
-    is_in_table = figures and np.allclose([own["weight"] for own in figures.values()], list(shares.values()))
+    is_in_table = figures and np.allclose(
+        [own["weight"] for own in figures.values()], list(shares.values())
+    )
     if is_in_table:
         return ""
     return (
-        f"Kernel weights in the sum: {listed}." if any(shares.values()) else "No kernel helps, so none has any weight."
+        f"Kernel weights in the sum: {listed}."
+        if any(shares.values())
+        else "No kernel helps, so none has any weight."
     )
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poe.analysis.meanings import Meanings
-from poe.estimators.sparse import REPRODUCED
-from poe.selection.raters import HIGH_LAPSE
+from poe.direct.raters import HIGH_LAPSE
+from poe.sparse.estimator import REPRODUCED
+from poe.study.meanings import Meanings
 from poe.support.checks import counted, listing
 
 _FOLLOWED, _POOR_FIT = 0.1, 0.05
@@ -23,7 +23,9 @@ def sentences(meanings: Meanings) -> dict[str, str]:
         "groups": (str, meanings.groups),
         "properties": (of_properties, meanings.explained),
     }
-    return {topic: say(subject) for topic, (say, subject) in said.items() if topic in meanings.topics}
+    return {
+        topic: say(subject) for topic, (say, subject) in said.items() if topic in meanings.topics
+    }
 
 
 def of_diagonal(model: Any) -> str:
@@ -34,14 +36,21 @@ def of_diagonal(model: Any) -> str:
         for name, own in weights.items()
         if len(used := own[own > 0])
     ]
-    return "; ".join([f"{(weights > 0).sum().sum():,} of {weights.size:,} weights are not zero", *carriers]) + "."
+    return (
+        "; ".join(
+            [f"{(weights > 0).sum().sum():,} of {weights.size:,} weights are not zero", *carriers]
+        )
+        + "."
+    )
 
 
 def of_raters(model: Any) -> str:
     """For a model with raters' weights."""
     table = model.rater_validation_
     if table.empty:
-        return "There are too few answers to tell whether raters differ, so all have the group's view."
+        return (
+            "There are too few answers to tell whether raters differ, so all have the group's view."
+        )
     shared, own = table.loc["shared"], table.loc["weights"]
     figures = (
         f"{own.question_accuracy:.1%} of held-out answers, against {shared.question_accuracy:.1%} for one shared view "
@@ -58,7 +67,10 @@ def of_raters(model: Any) -> str:
         lead = "The raters differ in what they attend to. A rater's weights say how much each axis counts for them."
         own_view = "weights and lapses"
     else:
-        lead, own_view = "The raters see the items alike, but differ in how often they guess.", "lapses"
+        lead, own_view = (
+            "The raters see the items alike, but differ in how often they guess.",
+            "lapses",
+        )
     who = f" It is over {HIGH_LAPSE:.0%} for {counted(high, 'rater')}, who guessed or used something that the map lacks"
     return (
         f"{lead} A rater's lapse rate is the share of their answers that the map treats as guesses. With their own "
@@ -75,7 +87,10 @@ def with_high_lapses(model: Any) -> pd.Index:
 
 def of_axes(model: Any) -> str:
     """For a SparseEmbedding."""
-    axes, how = model.embedding_, "their dot product" if model.similarity_ == "dot" else "their distance"
+    axes, how = (
+        model.embedding_,
+        "their dot product" if model.similarity_ == "dot" else "their distance",
+    )
     return (
         f"Items are alike by {how} on the non-negative axes. "
         f"{np.mean(axes < 0.1 * axes.max(axis=0)):.0%} of the values are under a tenth of their axis's largest. "
@@ -110,7 +125,9 @@ def of_scale(model: Any) -> str:
             "finite solution. A prior keeps the scale finite, and its length and sigma cannot be estimated."
         )
     low, high = model.sigma_interval_
-    interval = "" if np.isnan(low) else f" ({100 * model.confidence:g}% interval {low:.3f} to {high:.3f})"
+    interval = (
+        "" if np.isnan(low) else f" ({100 * model.confidence:g}% interval {low:.3f} to {high:.3f})"
+    )
     text = (
         f"The scale runs from 0 to {model.scale_.iloc[-1]:.3f}. On a scale from 0 to 1, sigma is "
         f"{model.sigma_:.3f}{interval}. The log likelihood is {model.log_likelihood_:.3f}."

@@ -7,22 +7,22 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from poe.analysis import audit_result
-from poe.analysis.findings import Findings, investigate
-from poe.analysis.meanings import Meanings
 from poe.answers.comparisons import as_comparisons
-from poe.estimators.base import Estimator
-from poe.estimators.methods import method_of
-from poe.estimators.recipes import map_of, warn_about
-from poe.features.stimuli import Clips, read_clips
-from poe.plots import charts, maps
-from poe.plots.topics import topic_figures
+from poe.fitting.estimator import Estimator
+from poe.fitting.recipes import map_of, warn_about
+from poe.io.features.stimuli import Clips, read_clips
 from poe.report import kernel_text, meaning_text, paper_text, references
 from poe.report.graph_text import steps_in_a_sentence
 from poe.report.html import empty_figure, fill
 from poe.report.map_data import map_data
+from poe.report.plots import charts, maps
+from poe.report.plots.topics import topic_figures
 from poe.report.summary import summarise
 from poe.report.verdict import leads_by_row
+from poe.study.findings import Findings, investigate
+from poe.study.meanings import Meanings
+from poe.study.methods import method_of
+from poe.study.trust import audit_result
 from poe.support.checks import require_count, require_positive
 from poe.support.files import PathLike, replacing
 
@@ -77,7 +77,9 @@ def write_report(
     require_positive("image_scale", image_scale)
     answers = as_comparisons(answers)
     clips = None if sounds is None else read_clips(sounds, map_of(model).items)
-    with warnings.catch_warnings(record=True, action="always") as of_fit:  # The fit has given them once already.
+    with warnings.catch_warnings(
+        record=True, action="always"
+    ) as of_fit:  # The fit has given them once already.
         warn_about(model, answers)
     with warnings.catch_warnings(record=True, action="always") as of_topics:
         meanings = Meanings.find(model, answers, groups, properties, n_jobs, random_state)
@@ -85,7 +87,9 @@ def write_report(
         warnings.warn(each.message, stacklevel=2)
     findings = investigate(meanings, answers, n_replicates, n_jobs, random_state)
     summary = summarise(findings, [str(each.message) for each in (*of_fit, *of_topics)])
-    page = render(findings, summary, images, labels, image_scale, clips, dict(topic_figures(meanings, images)))
+    page = render(
+        findings, summary, images, labels, image_scale, clips, dict(topic_figures(meanings, images))
+    )
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
 
@@ -119,25 +123,38 @@ def render(
         sentences=meaning_text.sentences(findings.meanings),
         audit=audit_result.by_topic(findings.audit),
         flagged=audit_result.flagged(findings.audit),
-        contradicted=findings.model.contradicted(findings.answers[:2_000_000], 8).to_dict("records"),
+        contradicted=findings.model.contradicted(findings.answers[:2_000_000], 8).to_dict(
+            "records"
+        ),
         data=map_data(findings, images, labels, image_scale, clips),
     )
 
 
 def _charts(findings: Findings, summary: dict[str, Any]) -> dict[str, Figure]:
     model: Any = findings.model
-    audit, figures = findings.audit, {"distances": _figure(lambda ax: charts.plot_distances(model, ax), (6, 4.6))}
+    audit, figures = (
+        findings.audit,
+        {"distances": _figure(lambda ax: charts.plot_distances(model, ax), (6, 4.6))},
+    )
     if len(findings.reference.validation_) > 1:
-        figures["dimensions"] = _figure(lambda ax: charts.plot_dimensions(findings.reference, ax, log_loss=True))
+        figures["dimensions"] = _figure(
+            lambda ax: charts.plot_dimensions(findings.reference, ax, log_loss=True)
+        )
     if (curve := audit.learning_curve) is not None:
-        figures["learning"] = _figure(lambda ax: charts.plot_learning_curve(curve, ax, ceiling=audit.whole_ceiling))
+        figures["learning"] = _figure(
+            lambda ax: charts.plot_learning_curve(curve, ax, ceiling=audit.whole_ceiling)
+        )
     if summary["dimension"] > 1:
         figures["spectrum"] = _figure(lambda ax: charts.plot_spectrum(model, ax))
     elif "scale" not in findings.meanings.topics:
-        figures["positions"] = _figure(lambda ax: maps.plot_scale(model, ax, bootstrap=findings.regions), (6, 4.6))
+        figures["positions"] = _figure(
+            lambda ax: maps.plot_scale(model, ax, bootstrap=findings.regions), (6, 4.6)
+        )
     if rows := kernel_text.importance_rows(summary):
         importance = findings.meanings.importance
-        figures["kernels"] = _figure(lambda ax: charts.plot_kernel_weights(importance, ax), (6, 1.2 + 0.4 * len(rows)))
+        figures["kernels"] = _figure(
+            lambda ax: charts.plot_kernel_weights(importance, ax), (6, 1.2 + 0.4 * len(rows))
+        )
     return figures
 
 

@@ -5,15 +5,31 @@ from typing import Any
 
 import numpy as np
 
-from poe.analysis.audit_result import flagged
-from poe.analysis.findings import Findings
 from poe.answers.comparisons import describe_left_out
 from poe.answers.purposes import CHOSEN, RANDOM, REPEAT, count_batches
-from poe.answers.questions import CHOICE, GRID, MOST_CENTRAL, ODD_ONE_OUT, RANKING, RATING, TWO_WAY, Block, Questions
-from poe.estimators.methods import has_posterior, method_of, takes_features
-from poe.estimators.recipes import penalty_of
+from poe.answers.questions import (
+    CHOICE,
+    GRID,
+    MOST_CENTRAL,
+    ODD_ONE_OUT,
+    RANKING,
+    RATING,
+    TWO_WAY,
+    Block,
+    Questions,
+)
+from poe.fitting.recipes import penalty_of
 from poe.report import kernel_text, meaning_text, references
-from poe.report.verdict import halves_disagree, has_another_layout, is_behind_default, large_rater_gain, leads_by_row
+from poe.report.verdict import (
+    halves_disagree,
+    has_another_layout,
+    is_behind_default,
+    large_rater_gain,
+    leads_by_row,
+)
+from poe.study.findings import Findings
+from poe.study.methods import has_posterior, method_of, takes_features
+from poe.study.trust.audit_result import flagged
 from poe.support.checks import counted, describe_chance
 
 _MOST_NAMED = 20
@@ -72,8 +88,14 @@ def _study(findings: Findings) -> list[str]:
         rule = "an item was taken as closer to those that share a narrower label with it than to the others"
         return [f"The answers were triplets that we derived from the items' labels: {rule}."]
     questions, asked = answers.questions, _kinds_asked(answers.questions)
-    batches = f" in {n_batches:,} batch{'es' * (n_batches > 1)}" if (n_batches := count_batches(answers)) else ""
-    sentences = [f"{'The answers that we used came from' if answers.left_out else 'The study asked'} {asked}{batches}."]
+    batches = (
+        f" in {n_batches:,} batch{'es' * (n_batches > 1)}"
+        if (n_batches := count_batches(answers))
+        else ""
+    )
+    sentences = [
+        f"{'The answers that we used came from' if answers.left_out else 'The study asked'} {asked}{batches}."
+    ]
     if audit.n_raters and (effective := questions.n_effective_raters) < audit.n_raters / 2:
         sentences.append(
             f"The {audit.n_raters:,} raters gave such uneven shares that they count as {effective:.1f} equal ones."
@@ -81,8 +103,14 @@ def _study(findings: Findings) -> list[str]:
     if not questions.are_counts:
         sentences.append("The answers were weighted by their importance.")
     if answers.purposes is None:
-        return [*sentences, "[Say here how the questions were chosen: the file does not record it.]"]
-    shares = {name: np.average(answers.purposes == name, weights=answers.weights) for name in (CHOSEN, RANDOM, REPEAT)}
+        return [
+            *sentences,
+            "[Say here how the questions were chosen: the file does not record it.]",
+        ]
+    shares = {
+        name: np.average(answers.purposes == name, weights=answers.weights)
+        for name in (CHOSEN, RANDOM, REPEAT)
+    }
     how = {
         CHOSEN: "chosen by their expected information under the map so far",
         RANDOM: "drawn at random",
@@ -102,7 +130,9 @@ def _kinds_asked(questions: Questions) -> str:
     parts = []
     for kind, count in counts.most_common():
         n_options = _range([block.shown.shape[1] - 1 for block in blocks[kind]])
-        n_chosen = _range([np.sum(block.ranks[0] == 0) for block in blocks[kind] if block.kind == GRID])
+        n_chosen = _range(
+            [np.sum(block.ranks[0] == 0) for block in blocks[kind] if block.kind == GRID]
+        )
         parts.append(f"{count:,} " * (len(blocks) > 1) + kind.format(n=n_options, k=n_chosen))
     return " and ".join(parts)
 
@@ -144,7 +174,9 @@ def _exclusions(findings: Findings, summary: dict[str, Any]) -> list[str]:
             "of two pairs."
         )
     if audit.raters is not None and (n_others := int(audit.raters["sees_differently"].sum())):
-        sentences.append(f"We kept {counted(n_others, 'rater')} who answered consistently, but unlike the others.")
+        sentences.append(
+            f"We kept {counted(n_others, 'rater')} who answered consistently, but unlike the others."
+        )
     if audit.flagged_raters:
         reasons = _reasons(flagged(audit))
         sentences.append(
@@ -154,7 +186,9 @@ def _exclusions(findings: Findings, summary: dict[str, Any]) -> list[str]:
 
 
 def _reasons(raters: dict[str, Any]) -> str:
-    return " or ".join(dict.fromkeys(flag for own in raters.values() for flag in own["flags"].split(", ")))
+    return " or ".join(
+        dict.fromkeys(flag for own in raters.values() for flag in own["flags"].split(", "))
+    )
 
 
 def _method(findings: Findings, summary: dict[str, Any]) -> str:
@@ -169,8 +203,12 @@ def _method(findings: Findings, summary: dict[str, Any]) -> str:
     if summary.get("with_prior"):
         text += f" under a Gaussian prior from item features ({_kernels(settings)}),"
     if "optimizer" in settings:
-        inputs = _kernels(settings) if settings["kernels"] else f"{settings['codes']} codes as inputs"
-        penalty = f"a penalty of {summary['alpha']:.3g}" + " on the weights" * bool(settings["kernels"])
+        inputs = (
+            _kernels(settings) if settings["kernels"] else f"{settings['codes']} codes as inputs"
+        )
+        penalty = f"a penalty of {summary['alpha']:.3g}" + " on the weights" * bool(
+            settings["kernels"]
+        )
         text += f" ({inputs}), trained by {settings['optimizer'].title()} with {penalty}"
     if method_of(findings.model).is_direct:
         text += f" with the {settings['loss']} loss and a penalty of weight {summary['alpha']:.3g}"
@@ -181,7 +219,11 @@ def _method(findings: Findings, summary: dict[str, Any]) -> str:
         observer = "a lapse rate for each rater" if _is_by_rater(summary) else lapse
         if _is_by_rater(summary) and model.rater_weights_.ne(1).any(axis=None):
             observer = f"weights on the axes ({references.OF_RATERS_WEIGHTS}) and {observer}"
-        power = "" if summary["noise_power"] == 1 else f" raised to the power {summary['noise_power']:g}"
+        power = (
+            ""
+            if summary["noise_power"] == 1
+            else f" raised to the power {summary['noise_power']:g}"
+        )
         text += f", comparing distances{power} and with {observer}"
     text += f" (poe-embed {summary['version']}, after {references.of_method(model)})."
     if penalty_of(model) == "pairs" and not summary.get("with_prior"):
@@ -202,13 +244,17 @@ def _convex_problem(summary: dict[str, Any]) -> str:
     terms += ["diagonal matrices"] * bool(settings.get("diagonal"))
     terms += ["one matrix on the weighted sum of the kernels"] * (settings.get("combine") == "sum")
     if not summary["beta"]:
-        return f" with a cap of {summary['cap']:,.6g} on squared distances" * (settings["solver"] != "constant_shift")
+        return f" with a cap of {summary['cap']:,.6g} on squared distances" * (
+            settings["solver"] != "constant_shift"
+        )
     proof = ""
     if solve["status"] == "optimal":
         proof = f", solved to a relative duality gap of {solve['gap']:.1e}"
         proof += " for that fixed sum" * (settings.get("combine") == "sum")
     elif solve["status"] == "converged":
-        proof = ", solved to a local optimum, as the limit on dimensions makes the problem non-convex"
+        proof = (
+            ", solved to a local optimum, as the limit on dimensions makes the problem non-convex"
+        )
     return f" with {', '.join([*terms, 'the ' + settings['loss']])} loss and beta = {summary['beta']:.3g}{proof}"
 
 
@@ -228,7 +274,11 @@ def _accuracy(findings: Findings, summary: dict[str, Any]) -> list[str]:
                 f"{held.question_accuracy:.1%} of held-out answers (standard error "
                 f"{held.question_standard_error:.1%}; chance {describe_chance(held.chance)})"
             )
-            text += f" and {held.accuracy:.1%} of the comparisons between two pairs that they imply" if several else ""
+            text += (
+                f" and {held.accuracy:.1%} of the comparisons between two pairs that they imply"
+                if several
+                else ""
+            )
         tuning = "; the same answers served to choose the settings" if _was_tuned(summary) else ""
         sentences += [
             f"The map predicted {text}. In that cross-validation, {summary['held_out_protocol']}{tuning}.",
@@ -249,15 +299,24 @@ def _accuracy(findings: Findings, summary: dict[str, Any]) -> list[str]:
             f"random questions to {audit.design.recovery_at_random:.0%}."
         )
     elif audit.design and audit.design.is_local:
-        sentences.append("The questions were mostly about neighbours, so that accuracy does not test the wider layout.")
+        sentences.append(
+            "The questions were mostly about neighbours, so that accuracy does not test the wider layout."
+        )
     if gain := large_rater_gain(findings):
-        sentences.append(f"Raters differed: a view for each predicted {100 * gain:.1f} points more of the comparisons.")
+        sentences.append(
+            f"Raters differed: a view for each predicted {100 * gain:.1f} points more of the comparisons."
+        )
     sentences += _on_new_items(findings)
     if ceiling := audit.noise_ceiling:
         whole = (
-            f"{audit.whole_ceiling} of whole answers, and at " if several and not by_row and audit.whole_ceiling else ""
+            f"{audit.whole_ceiling} of whole answers, and at "
+            if several and not by_row and audit.whole_ceiling
+            else ""
         )
-        scope = " of such comparisons" * several + ", for a model that does not know the rater" * _is_by_rater(summary)
+        scope = (
+            " of such comparisons" * several
+            + ", for a model that does not know the rater" * _is_by_rater(summary)
+        )
         sentences.append(f"Repeated questions put the noise ceiling at {whole}{ceiling}{scope}.")
     return sentences
 
@@ -280,7 +339,9 @@ def _uncertainty(findings: Findings, summary: dict[str, Any]) -> list[str]:
             "There were too few answers to hold any out, so no setting was tuned and the fit was not tested."
         )
     if audit.copies:
-        sentences.append("Some answers seemed to be copies of others, which makes the regions too small.")
+        sentences.append(
+            "Some answers seemed to be copies of others, which makes the regions too small."
+        )
     if audit.has_structure is False:
         whose = "Without the features, the" if method_of(findings.model).is_from_features else "The"
         sentences.append(f"{whose} answers showed no structure beyond chance.")
@@ -299,7 +360,9 @@ def _uncertainty(findings: Findings, summary: dict[str, Any]) -> list[str]:
             "between groups are not determined."
         )
     if findings.uncertain:
-        sentences.append(f"{counted(findings.uncertain, 'item')} could not be placed with confidence.")
+        sentences.append(
+            f"{counted(findings.uncertain, 'item')} could not be placed with confidence."
+        )
     if regions:
         source = f"{len(regions.replicates)} bootstrap replicates over {regions.by}s"
         if regions.method == "posterior":
@@ -321,7 +384,9 @@ def _uncertainty(findings: Findings, summary: dict[str, Any]) -> list[str]:
 def dimension_span(findings: Findings, summary: dict[str, Any]) -> tuple[int, int] | None:
     """The dimensions that the answers cannot tell apart, where that bears on this map."""
     applies = (
-        findings.audit.has_structure and not method_of(findings.model).without_regions and not _is_by_rater(summary)
+        findings.audit.has_structure
+        and not method_of(findings.model).without_regions
+        and not _is_by_rater(summary)
     )
     return findings.audit.dimension_range if applies and not findings.answers.are_labels else None
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from poe.estimators.methods import method_of
+from poe.study.methods import method_of
 
 _SOURCES = {
     "Agarwal et al., 2007": "Agarwal, S., Wills, J., Cayton, L., Lanckriet, G., Kriegman, D. and Belongie, S. (2007). "
@@ -26,7 +26,11 @@ _SOURCES = {
     "van der Maaten and Weinberger, 2012": "van der Maaten, L. and Weinberger, K. (2012). Stochastic triplet "
     "embedding. IEEE International Workshop on Machine Learning for Signal Processing.",
 }
-_OF_LOSSES = {"soe": "Terada and von Luxburg, 2014", "ckl": "Tamuz et al., 2011", "gnmds": "Agarwal et al., 2007"}
+_OF_LOSSES = {
+    "soe": "Terada and von Luxburg, 2014",
+    "ckl": "Tamuz et al., 2011",
+    "gnmds": "Agarwal et al., 2007",
+}
 OF_RATERS_WEIGHTS = "Carroll and Chang, 1970"
 
 
@@ -35,7 +39,11 @@ def of_method(model: Any) -> str:
     method = method_of(model)
     if method.is_direct:
         return _OF_LOSSES.get(model.loss, method.source)
-    return "McFee and Lanckriet, 2009" if getattr(model, "objective", None) == "variance" else method.source
+    return (
+        "McFee and Lanckriet, 2009"
+        if getattr(model, "objective", None) == "variance"
+        else method.source
+    )
 
 
 def listed(paragraph: str) -> list[str]:

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from poe import __version__
-from poe.analysis.findings import Findings
-from poe.analysis.meanings import Meanings
 from poe.answers.comparisons import Comparisons
 from poe.answers.series import find_series
 from poe.answers.splitting import PROTOCOLS, protocol_of
-from poe.estimators.methods import method_of
-from poe.estimators.recipes import map_of
-from poe.estimators.views import usable
+from poe.fitting.evaluation import evaluate
+from poe.fitting.placing.missing import usable
+from poe.fitting.recipes import map_of
 from poe.report.verdict import verdict_on
-from poe.selection.evaluation import evaluate
+from poe.study.findings import Findings
+from poe.study.meanings import Meanings
+from poe.study.methods import method_of
 
 _CHOSEN = """dimension_range alpha noise_power lapse beta cap margins_met has_structure restart_distance
 kernel_weights free_share with_prior"""
@@ -60,9 +60,17 @@ def summarise(findings: Findings, warnings: list[str]) -> dict[str, Any]:
 def describe(meanings: Meanings, answers: Comparisons) -> dict[str, Any]:
     """What can be said of a fit without fitting again."""
     model = meanings.model
-    settings = {name: _plain(value) for name, value in model.get_params().items() if name != "n_jobs"}
-    settings |= {name: getattr(model, f"{name}_") for name in ("combine", "loss") if hasattr(model, f"{name}_")}
-    chosen = {name: getattr(model, f"{name}_") for name in _CHOSEN.split() if hasattr(model, f"{name}_")}
+    settings = {
+        name: _plain(value) for name, value in model.get_params().items() if name != "n_jobs"
+    }
+    settings |= {
+        name: getattr(model, f"{name}_")
+        for name in ("combine", "loss")
+        if hasattr(model, f"{name}_")
+    }
+    chosen = {
+        name: getattr(model, f"{name}_") for name in _CHOSEN.split() if hasattr(model, f"{name}_")
+    }
     if linear := getattr(model, "feature_weights_", None):
         chosen["feature_weights"] = {
             name: weights.rename(str).nlargest(50).to_dict() for name, weights in linear.items()

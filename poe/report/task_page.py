@@ -15,8 +15,8 @@ import pandas as pd
 
 from poe.answers.naming import key
 from poe.answers.purposes import PRACTICE
-from poe.asking.tasks import Task
-from poe.features.stimuli import as_addresses, check_sounds
+from poe.io.features.stimuli import as_addresses, check_sounds
+from poe.study.asking.tasks import Task
 
 _PROMPTS = {
     "triplet": "Which one is more like the one at the top?",
@@ -36,7 +36,11 @@ _POLICY = {
     "img-src": "data:",
     "media-src": "data:",
 }
-_FOR_JATOS = {"script-src": "'unsafe-inline' 'self'", "worker-src": "'self' blob:", "img-src": "data: 'self'"}
+_FOR_JATOS = {
+    "script-src": "'unsafe-inline' 'self'",
+    "worker-src": "'self' blob:",
+    "img-src": "data: 'self'",
+}
 _RECORD = re.compile(rb'<script type="application/json" id="settings">(.*)</script>')
 _ENOUGH_HEARD = 10  # Seconds of a longer sound.
 _SECONDS_A_LOOK, _SECONDS_A_PICK = 0.6, 1.2  # A guess, for a study that has no answers yet.
@@ -87,7 +91,8 @@ def render_task(
         "toChoose": task.n_picks,
         "shown": shown,
         "purposes": [PRACTICE] * len(practice) + batch["purpose"].tolist(),
-        "lists": [""] * len(practice) + (batch["rater"].tolist() if "rater" in batch else [""] * len(batch)),
+        "lists": [""] * len(practice)
+        + (batch["rater"].tolist() if "rater" in batch else [""] * len(batch)),
         "secondsEach": round(seconds_each or to_take_in + task.n_picks * _SECONDS_A_PICK, 1),
         "enoughHeard": _ENOUGH_HEARD,
         "service": settings.service,
@@ -98,7 +103,9 @@ def render_task(
     # It keeps the stored answers of batches apart. Its first letter stops a spreadsheet from taking it for a number.
     batch_id = "b" + hashlib.sha256(json.dumps([data, asdict(settings)]).encode()).hexdigest()[:11]
     count = "one is" if task.n_picks == 1 else f"{task.n_picks} are"
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("poe.report", ""), autoescape=True, trim_blocks=True)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("poe.report", ""), autoescape=True, trim_blocks=True
+    )
     return environment.get_template("task/page.html").render(
         data=data,
         settings=settings,
@@ -114,7 +121,9 @@ def read_settings(page: Path) -> tuple[str, PageSettings] | None:
         with page.open("rb") as file:
             found = _RECORD.search(b"".join(itertools.islice(file, 12)))
         record: Any = json.loads(found[1]) if found else {}
-        return record["batch"], PageSettings(**{each.name: record[each.name] for each in fields(PageSettings)})
+        return record["batch"], PageSettings(
+            **{each.name: record[each.name] for each in fields(PageSettings)}
+        )
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
@@ -125,7 +134,9 @@ def _policy(settings: PageSettings) -> dict[str, str]:
         return _POLICY | _FOR_JATOS | {"connect-src": "'self'"}
     if settings.service == "url":
         address = urlsplit(str(settings.submit))
-        return _POLICY | {"connect-src": f"{address.scheme}://{address.netloc}{quote(address.path, '/%')}"}
+        return _POLICY | {
+            "connect-src": f"{address.scheme}://{address.netloc}{quote(address.path, '/%')}"
+        }
     return _POLICY | ({"connect-src": DATAPIPE} if settings.service else {})
 
 

@@ -3,20 +3,24 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from poe.analysis.audit_result import about_other_views
-from poe.analysis.findings import MOST_FOR_RIVAL, Findings, has_unlinked_groups, is_default
 from poe.answers.comparisons import describe_left_out
-from poe.estimators.methods import method_of, takes_features
+from poe.fitting.held_out import NO_WORSE, shows_structure
 from poe.report.meaning_text import with_high_lapses
-from poe.selection.held_out import NO_WORSE, shows_structure
+from poe.study.findings import MOST_FOR_RIVAL, Findings, has_unlinked_groups, is_default
+from poe.study.methods import method_of, takes_features
+from poe.study.trust.audit_result import about_other_views
 from poe.support.checks import counted, describe_chance, listing
 
 # benchmarks/verdict.py has the evidence for these.
 _NEAR = 0.05  # The share of the default's lead over guessing that a map may lose.
 _LEAST_AGREEMENT = 0.7  # Of two halves, where right regions give 0.9.
-_SAME_LAYOUT = 0.9  # The share of clear random triplets on which a map must agree with the default fit.
+_SAME_LAYOUT = (
+    0.9  # The share of clear random triplets on which a map must agree with the default fit.
+)
 _OWN_VIEWS = 0.25  # The share of a map's lead over guessing that raters' own views may add to it.
-_MOSTLY_RATERS = 2.0  # The widening past which raters' differences are most of the regions' variance.
+_MOSTLY_RATERS = (
+    2.0  # The widening past which raters' differences are most of the regions' variance.
+)
 _FEW = 0.1  # A doubt about no more than this share of the items or the answers is a note, and not a fault.
 
 
@@ -36,19 +40,34 @@ class _Finding(NamedTuple):
 def verdict_on(findings: Findings, summary: dict[str, Any]) -> Verdict:
     """``summary["warnings"]`` holds those of the fit."""
     shape = "scale" if summary["dimension"] == 1 else "map"
-    found = [*_of_design(findings), *_of_items(findings), *_of_raters(findings, summary), *_of_fit(summary)]
+    found = [
+        *_of_design(findings),
+        *_of_items(findings),
+        *_of_raters(findings, summary),
+        *_of_fit(summary),
+    ]
     if reason := _why_unsound(findings, summary):
         grade, headline = "unsound", f"Do not trust this {shape}."
     else:
         are_labels = findings.answers.are_labels
-        checks = [_of_labels(findings)] if are_labels else [_against_default(findings), *_between_halves(findings)]
+        checks = (
+            [_of_labels(findings)]
+            if are_labels
+            else [_against_default(findings), *_between_halves(findings)]
+        )
         found = [each for each in checks if each.is_fault] + found
-        reason = " ".join([_accuracy(findings, summary), *(each.text for each in checks if not each.is_fault)])
+        reason = " ".join(
+            [_accuracy(findings, summary), *(each.text for each in checks if not each.is_fault)]
+        )
         is_sound = not any(each.is_fault for each in found)
         grade, headline = (
-            ("sound", f"This {shape} is sound.") if is_sound else ("doubtful", f"Use this {shape} with care.")
+            ("sound", f"This {shape} is sound.")
+            if is_sound
+            else ("doubtful", f"Use this {shape} with care.")
         )
-    cautions, notes = ([each.text for each in found if each.is_fault == wanted] for wanted in (True, False))
+    cautions, notes = (
+        [each.text for each in found if each.is_fault == wanted] for wanted in (True, False)
+    )
     return Verdict(grade, headline, reason, list(dict.fromkeys(cautions)), notes)
 
 
@@ -59,7 +78,9 @@ def leads_by_row(findings: Findings, summary: dict[str, Any]) -> bool:
 
 def is_behind_default(findings: Findings) -> bool:
     rival = findings.rival
-    return rival is not None and rival.lead > max(_NEAR * (rival.accuracy - 0.5), NO_WORSE * rival.lead_error)
+    return rival is not None and rival.lead > max(
+        _NEAR * (rival.accuracy - 0.5), NO_WORSE * rival.lead_error
+    )
 
 
 def has_another_layout(findings: Findings) -> bool:
@@ -67,7 +88,9 @@ def has_another_layout(findings: Findings) -> bool:
     rival, audit = findings.rival, findings.audit
     if rival is None or not audit.has_structure or has_unlinked_groups(audit):
         return False
-    is_open = audit.design is not None and (audit.design.leaves_the_map_open or audit.design.is_local)
+    is_open = audit.design is not None and (
+        audit.design.leaves_the_map_open or audit.design.is_local
+    )
     if takes_features(findings.model) and (is_open or -rival.lead > NO_WORSE * rival.lead_error):
         return False
     return rival.agreement < _SAME_LAYOUT
@@ -90,18 +113,20 @@ def _why_unsound(findings: Findings, summary: dict[str, Any]) -> str:
     if held is None:
         return f"With {counted(summary['n_questions'], 'answer')}, there are too few to test it on any. Collect more."
     # Features may show structure where the answers alone do not.
-    lacks_structure = audit.has_structure is False and not method_of(findings.model).is_from_features
+    lacks_structure = (
+        audit.has_structure is False and not method_of(findings.model).is_from_features
+    )
     if lacks_structure or not shows_structure(held.accuracy, held.standard_error):
         remedy = "Collect several times as many, or check the task and how the file was read."
         if audit.has_structure and findings.rival and findings.rival.lead > 0:
             remedy = f"The default fit does: {_way_to_default(findings)}."
         if findings.used.questions.has_inferred_trials:
-            remedy += (
-                " Rows that seem to come from one answer were held out together. If they did not, give each a trial."
-            )
+            remedy += " Rows that seem to come from one answer were held out together. If they did not, give each a trial."
         return f"It does not predict held-out answers clearly better than guessing. {remedy}"
     if summary.get("scale") and not summary["scale"]["sigma"] > 0:
-        return "It does not rise from the first level to the last. Check how the responses were read."
+        return (
+            "It does not rise from the first level to the last. Check how the responses were read."
+        )
     return ""
 
 
@@ -117,7 +142,11 @@ def _accuracy(findings: Findings, summary: dict[str, Any]) -> str:
 def _of_design(findings: Findings) -> Iterator[_Finding]:
     """Features link items that the questions do not."""
     design = None if findings.answers.are_labels else findings.audit.design
-    if design and (design.leaves_the_map_open or design.is_local) and not takes_features(findings.model):
+    if (
+        design
+        and (design.leaves_the_map_open or design.is_local)
+        and not takes_features(findings.model)
+    ):
         yield _Finding(design.in_words(), design.leaves_the_map_open)
 
 
@@ -125,7 +154,9 @@ def _of_labels(findings: Findings) -> _Finding:
     """The other comparisons imply any that is held out, so only unseen items can test such a map."""
     new_items = findings.new_items
     if method_of(findings.model).is_from_features and new_items:
-        return _Finding(f"Labels imply those, so go by the {new_items.accuracy:.1%} for unseen items.", False)
+        return _Finding(
+            f"Labels imply those, so go by the {new_items.accuracy:.1%} for unseen items.", False
+        )
     return _Finding(
         "Labels say which items belong together, but not how the classes of one level lie among each other. So those "
         "distances mean nothing here. Give features with --method mkpoe, and go by the accuracy for unseen items.",
@@ -137,8 +168,15 @@ def _against_default(findings: Findings) -> _Finding:
     if is_default(findings.model):
         return _Finding("Its dimension and settings were chosen to predict them.", False)
     if (rival := findings.rival) is None:
-        reason = f"past {MOST_FOR_RIVAL:,} rows" if len(findings.answers) > MOST_FOR_RIVAL else "with so few answers"
-        return _Finding(f"It is not set against the default fit {reason}. To check that, run poe-embed compare.", True)
+        reason = (
+            f"past {MOST_FOR_RIVAL:,} rows"
+            if len(findings.answers) > MOST_FOR_RIVAL
+            else "with so few answers"
+        )
+        return _Finding(
+            f"It is not set against the default fit {reason}. To check that, run poe-embed compare.",
+            True,
+        )
     if has_another_layout(findings) and not is_behind_default(findings):
         return _Finding(
             f"Its layout is not the default fit's: the two agree on only {rival.agreement:.0%} of clear comparisons "
@@ -150,7 +188,9 @@ def _against_default(findings: Findings) -> _Finding:
         lead = f"{100 * abs(rival.lead):.1f} points {'more' if rival.lead > 0 else 'fewer'}"
         near_enough = ", which is near enough" if rival.lead > 0 else ""
         bare = ", without features," * takes_features(findings.model)
-        return _Finding(f"The default fit{bare} predicts {lead} of the same comparisons{near_enough}.", False)
+        return _Finding(
+            f"The default fit{bare} predicts {lead} of the same comparisons{near_enough}.", False
+        )
     return _Finding(
         f"The default fit, in {counted(rival.dimension, 'dimension')}, predicts {100 * rival.lead:.1f} points more of "
         f"the same held-out comparisons (standard error {100 * rival.lead_error:.1f}). So this map misses some of what "
@@ -180,10 +220,15 @@ def _between_halves(findings: Findings) -> Iterator[_Finding]:
     if (halves := findings.halves) is None:
         if findings.regions and takes_features(findings.model):
             text = "No item is in both halves of the study, so nothing checks the regions. Trust the held-out accuracy."
-            yield _Finding(f"{text} To place single items well, ask about each in several questions.", True)
-        elif takes_features(findings.model) or not has_unlinked_groups(findings.audit):  # Those have a warning.
             yield _Finding(
-                "Without regions, halves of the study cannot be compared. Ask for some with --replicates.", True
+                f"{text} To place single items well, ask about each in several questions.", True
+            )
+        elif takes_features(findings.model) or not has_unlinked_groups(
+            findings.audit
+        ):  # Those have a warning.
+            yield _Finding(
+                "Without regions, halves of the study cannot be compared. Ask for some with --replicates.",
+                True,
             )
         return
     whose = "" if findings.regions else ", under the default fit,"
@@ -198,7 +243,11 @@ def _between_halves(findings: Findings) -> Iterator[_Finding]:
         "The answers leave the layout open, as they are few, or few of them span the parts of the map. Trust "
         "neighbours more than the layout, or let poe-embed ask choose more questions."
     )
-    if is_behind_default(findings) and findings.rival and findings.model.n_components_ < findings.rival.dimension:
+    if (
+        is_behind_default(findings)
+        and findings.rival
+        and findings.model.n_components_ < findings.rival.dimension
+    ):
         remedy = "Too few dimensions leave the layout open, so use more."
     yield _Finding(f"{text}. So the regions are too small. {remedy}", True)
 
@@ -214,9 +263,7 @@ def _of_items(findings: Findings) -> Iterator[_Finding]:
             or_features = "" if takes_features(findings.model) else ", or add features"
             why = f"Their answers are too few, too noisy or too easy. Let poe-embed ask choose more{or_features}."
             if _raters_widen_the_regions(findings):
-                why = (
-                    "The raters see them too differently for so few to agree. Ask more people, or try --raters weights."
-                )
+                why = "The raters see them too differently for so few to agree. Ask more people, or try --raters weights."
             text += f" {why}"
         yield _Finding(text, is_fault)
 
@@ -230,7 +277,10 @@ def _of_raters(findings: Findings, summary: dict[str, Any]) -> Iterator[_Finding
     audit, effective = findings.audit, findings.used.questions.n_effective_raters
     if (table := audit.raters) is None:
         return
-    shares, by_rater = table["answers"] / table["answers"].sum(), summary.get("raters", {}).get("used")
+    shares, by_rater = (
+        table["answers"] / table["answers"].sum(),
+        summary.get("raters", {}).get("used"),
+    )
     if round(effective) == 1 < len(table):
         yield _Finding(
             f"One rater, {listing([shares.idxmax()])}, gave {shares.max():.0%} of the answers, so the {len(table):,} "
@@ -256,22 +306,37 @@ def _of_raters(findings: Findings, summary: dict[str, Any]) -> Iterator[_Finding
         text = f"{who} flagged as possibly careless: {listing(flagged, 3)}. {remedy}"
         yield _Finding(text, shares[flagged].sum() > _FEW and not by_rater)
     if other_views := about_other_views(audit):
-        is_shown = by_rater and not with_high_lapses(findings.model).isin(table.index[table["sees_differently"]]).any()
+        is_shown = (
+            by_rater
+            and not with_high_lapses(findings.model)
+            .isin(table.index[table["sees_differently"]])
+            .any()
+        )
         is_fault = not is_shown and shares[table["sees_differently"]].sum() >= _FEW
         remedy = "This map does not show their view: use --raters weights without --dim, or fit them alone."
-        yield _Finding(f"{other_views} {'Their own weights show how.' if is_shown else remedy}", is_fault)
+        yield _Finding(
+            f"{other_views} {'Their own weights show how.' if is_shown else remedy}", is_fault
+        )
 
 
 def _of_fit(summary: dict[str, Any]) -> Iterator[_Finding]:
     if summary.get("scale") and summary["scale"]["fit_p_value"] < 0.05:
         text = "The test of fit says that the differences do not quite add up along one scale."
-        yield _Finding(f"{text} Take the intervals for too narrow, and look at the contradicted answers.", True)
-    was_asked_to_drop = summary["settings"].get("missing") == "drop"  # The note below counts those rows.
+        yield _Finding(
+            f"{text} Take the intervals for too narrow, and look at the contradicted answers.", True
+        )
+    was_asked_to_drop = (
+        summary["settings"].get("missing") == "drop"
+    )  # The note below counts those rows.
     for text in filter(None, [summary["audit"]["copies"], *summary["warnings"]]):
         if not (was_asked_to_drop and text.startswith("Left out: ")):
             yield _Finding(text, True)
-    if summary["solve_report"]["status"] == "stopped" and not any("stopped" in text for text in summary["warnings"]):
-        yield _Finding("The solver stopped short of its tolerance. Raise max_iter (--set max_iter=...).", True)
+    if summary["solve_report"]["status"] == "stopped" and not any(
+        "stopped" in text for text in summary["warnings"]
+    ):
+        yield _Finding(
+            "The solver stopped short of its tolerance. Raise max_iter (--set max_iter=...).", True
+        )
     if summary["left_out"]:
         yield _Finding(f"Left out: {describe_left_out(summary['left_out'])}.", False)
     if summary["advice"]:

@@ -5,14 +5,20 @@ from typing import Any, NamedTuple
 
 _FIELD = re.compile(r"\{(\w+(?:=[^{}]*)?)\}")
 _UNQUOTED = re.compile(r"|True|False|None|-?\d+(\.\d*)?(e-?\d+)?")
-_CLASSES = {"method='ordinal'": "OrdinalEmbedding", "method='mlds'": "DifferenceScale", "method='mkpoe'": "MKPOE"}
+_CLASSES = {
+    "method='ordinal'": "OrdinalEmbedding",
+    "method='mlds'": "DifferenceScale",
+    "method='mkpoe'": "MKPOE",
+}
 
 
 class Phrase(NamedTuple):
     """Plain words, or with a ``setting``, a mention of it."""
 
     in_python: str
-    in_command: str | None  # For a setting, only its value: None without a value, and "" for one yet to be chosen.
+    in_command: (
+        str | None
+    )  # For a setting, only its value: None without a value, and "" for one yet to be chosen.
     setting: str = ""
 
 
@@ -24,7 +30,11 @@ class Advice(str):
     def __new__(cls, *pieces: str | Phrase) -> "Advice":
         parts: list[Phrase] = []
         for piece in pieces:
-            parts += [piece] if isinstance(piece, Phrase) else getattr(piece, "parts", [Phrase(piece, piece)])
+            parts += (
+                [piece]
+                if isinstance(piece, Phrase)
+                else getattr(piece, "parts", [Phrase(piece, piece)])
+            )
         self = super().__new__(cls, "".join(part.in_python for part in parts))
         self.parts = tuple(parts)
         return self
@@ -50,7 +60,9 @@ def advice(template: str, **values: Any) -> Advice:
     "Raise max_iter, or try solver='scs' with cap='tight'."
     """
     pieces = _FIELD.split(template)
-    return Advice(*(_mention(piece, values) if place % 2 else piece for place, piece in enumerate(pieces)))
+    return Advice(
+        *(_mention(piece, values) if place % 2 else piece for place, piece in enumerate(pieces))
+    )
 
 
 def worded(in_python: str, in_command: str) -> Advice:

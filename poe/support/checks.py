@@ -72,8 +72,13 @@ def warn(message: str, category: type[Warning] = DataWarning) -> None:
 
 def listing(values: Collection[Any], most: int = 5) -> str:
     """The first few values, quoted, and how many more there are."""
-    texts = [repr(value.item() if isinstance(value, np.generic) else value) for value in islice(values, most)]
-    shown = ", ".join(text if len(text) <= 150 else f"{text[:100]}...{text[-20:]}" for text in texts)
+    texts = [
+        repr(value.item() if isinstance(value, np.generic) else value)
+        for value in islice(values, most)
+    ]
+    shown = ", ".join(
+        text if len(text) <= 150 else f"{text[:100]}...{text[-20:]}" for text in texts
+    )
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
@@ -91,7 +96,9 @@ def describe_chance(level: float) -> str:
 def refuse(name: str, value: Any, expected: str) -> NoReturn:
     """Say what a setting must be, on one line even if its value is a whole table."""
     subject = advice("{" + name + "}") if name.isidentifier() else name
-    raise ValueError(subject + " must be " + expected + f", not {' '.join(_brief.repr(value).splitlines())}.") from None
+    raise ValueError(
+        subject + " must be " + expected + f", not {' '.join(_brief.repr(value).splitlines())}."
+    ) from None
 
 
 def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
@@ -101,7 +108,9 @@ def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
 
 def require_count(name: str, value: Any, *words: str | None, least: int = 1) -> None:
     """Accept a whole number from ``least`` up, or one of the words."""
-    valid = isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= least
+    valid = (
+        isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= least
+    )
     _require(name, value, words, valid, f"a whole number of at least {least}")
 
 
@@ -137,7 +146,9 @@ def require_memory(size: float, job: str, remedy: str) -> None:
     free = free_memory()
     if size > free:
         raise TooLargeError(
-            job + f" needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. " + remedy
+            job
+            + f" needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
+            + remedy
         )
 
 
@@ -148,7 +159,9 @@ def free_memory() -> int:
     machine = psutil.virtual_memory()
     rooms = [machine.available]
     for folder, controller in _cgroups():
-        with suppress(OSError, ValueError):  # No limit is set here: the file is absent, or says "max".
+        with suppress(
+            OSError, ValueError
+        ):  # No limit is set here: the file is absent, or says "max".
             limit = int((folder / _CGROUP_FILES[controller][0]).read_text())
             if limit < machine.total:
                 rooms.append(limit - _held_by(folder, controller))
@@ -168,7 +181,9 @@ def _cgroups() -> list[tuple[Path, str]]:
             _, controller, path = line.split(":", 2)
             if controller in _CGROUP_FILES:
                 own = Path(path.lstrip("/"))
-                found += [(_CGROUP_MOUNT / controller / each, controller) for each in (own, *own.parents)]
+                found += [
+                    (_CGROUP_MOUNT / controller / each, controller) for each in (own, *own.parents)
+                ]
     return found
 
 
@@ -178,7 +193,9 @@ def _held_by(folder: Path, controller: str) -> int:
     with suppress(OSError, ValueError):
         held = int((folder / usage).read_text())
         counters = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
-        held -= sum(int(counters.get(prefix + name, 0)) for name in ("active_file", "inactive_file"))
+        held -= sum(
+            int(counters.get(prefix + name, 0)) for name in ("active_file", "inactive_file")
+        )
     return max(held, 0)
 
 
@@ -190,6 +207,8 @@ def _as_number(value: Any) -> float:
     return np.nan
 
 
-def _require(name: str, value: Any, words: tuple[str | None, ...], valid: bool, expected: str) -> None:
+def _require(
+    name: str, value: Any, words: tuple[str | None, ...], valid: bool, expected: str
+) -> None:
     if not valid and not (isinstance(value, str | None) and value in words):
         refuse(name, value, " or ".join([expected, *map(repr, words)]))

@@ -70,7 +70,9 @@ def _staged(folder: Path, label: Path, remove: Iterable[str]) -> Iterator[Path]:
         with _naming(label):
             yield stage
             names = [path.relative_to(stage) for path in sorted(stage.rglob("*")) if path.is_file()]
-            for name in names:  # A full disk may show only now, while nothing has been replaced yet.
+            for (
+                name
+            ) in names:  # A full disk may show only now, while nothing has been replaced yet.
                 with (stage / name).open("rb+") as file:
                     os.fsync(file.fileno())
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,1 +1,0 @@
-"""Judging answers and maps: folds, comparison of methods, the audit, the bootstrap and alignment."""

@@ -1,1 +1,0 @@
-"""What to ask next: first designs, chosen questions, and a batch for raters."""

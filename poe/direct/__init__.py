@@ -1,0 +1,1 @@
+"""OrdinalEmbedding, which fits the coordinates themselves to the answers."""

@@ -1,1 +1,0 @@
-"""The four methods, on one small base."""

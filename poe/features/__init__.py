@@ -1,1 +1,0 @@
-"""What is known of the items: features, pictures, sounds, texts and properties."""

@@ -1,0 +1,1 @@
+"""What every method shares: the estimator, its fit, and the held-out test."""

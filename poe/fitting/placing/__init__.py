@@ -1,0 +1,1 @@
+"""Placing items by their features."""

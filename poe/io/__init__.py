@@ -1,0 +1,1 @@
+"""Reading studies, features and saved models."""

@@ -1,0 +1,1 @@
+"""How likely the answers are, given a map: losses, noise laws, observers and priors."""

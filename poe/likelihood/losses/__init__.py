@@ -1,0 +1,1 @@
+"""What an answer costs, for each kind of question."""

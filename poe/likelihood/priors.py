@@ -1,0 +1,146 @@
+"""Features as a prior. Each axis of the map is drawn from N(0, K), up to a scale, where
+
+    K = sum over views of (w K_view + w' K_view^2) + free I
+
+and every term has a mean variance of 1. The square favours the themes that many items share. The free part lets an item
+leave the place that its features suggest, so that with many answers the map is as good as one without features.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+_NEGLIGIBLE = 1e-3  # A direction with less variance than this, beside the free part's, is left to the free part.
+
+
+@dataclass(frozen=True, eq=False)
+class KernelFactor:
+    """One kind of feature, as the factor F of its kernel K = F F'.
+
+    Attributes
+    ----------
+    factor : (n, rank)
+    spectrum : (rank,)
+        Each column's share of the kernel's trace.
+    unknown : (n,)
+        The variance that F leaves out. It is 0 except for an item that lacks the view, whose row of F is a guess.
+    """
+
+    factor: np.ndarray
+    spectrum: np.ndarray
+    unknown: np.ndarray
+
+    def column_scales(self, weights: np.ndarray) -> np.ndarray:
+        """What multiplies the columns of F to factor weights[0] K + weights[1] K^2."""
+        return np.sqrt(weights[0] + weights[1] * self.spectrum / (self.spectrum @ self.spectrum))
+
+    def __getitem__(self, items: np.ndarray) -> "KernelFactor":
+        return KernelFactor(self.factor[items], self.spectrum, self.unknown[items])
+
+
+class Weights(NamedTuple):
+    """The shares of K, which add up to 1."""
+
+    views: np.ndarray  # (views, 2): of the kernel, and of its square.
+    free: float
+
+    @classmethod
+    def even(cls, n_views: int, free: float) -> "Weights":
+        return cls(np.full((n_views, 2), (1 - free) / (2 * n_views)), free)
+
+    def with_free(self, free: float) -> "Weights":
+        """Another free share, and the rest divided as before."""
+        return Weights(self.views * (1 - free) / self.views.sum(), free)
+
+
+class Spectrum(NamedTuple):
+    """G = left diag(values) right', for the whitened factor G of the features' part of K."""
+
+    left: np.ndarray
+    values: np.ndarray
+    right: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """K, held as S (G G' + I) S, where the diagonal S is each item's free spread."""
+
+    views: list[KernelFactor]
+    weights: Weights
+
+    @cached_property
+    def free_spread(self) -> np.ndarray:
+        """(n, 1)"""
+        unknown = sum(
+            weights.sum() * view.unknown for view, weights in zip(self.views, self.weights.views)
+        )
+        return np.sqrt(self.weights.free + unknown)[:, None]
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        whitened = (
+            np.hstack([view.factor for view in self.views]) * self._column_scales / self.free_spread
+        )
+        is_tall = whitened.shape[0] >= whitened.shape[1]
+        tall = whitened if is_tall else whitened.T
+        squares, short_side = linalg.eigh(tall.T @ tall, driver="evd", overwrite_a=True)
+        values, short_side = (
+            np.sqrt(squares[squares > _NEGLIGIBLE]),
+            short_side[:, squares > _NEGLIGIBLE],
+        )
+        long_side = tall @ short_side / values
+        return (
+            Spectrum(long_side, values, short_side)
+            if is_tall
+            else Spectrum(short_side, values, long_side)
+        )
+
+    @cached_property
+    def single_precision_basis(self) -> np.ndarray:
+        return np.ascontiguousarray(self.spectrum.left, dtype=np.float32)
+
+    def with_free_share_from(self, least: float) -> "Prior":
+        """This prior, or one with a free share of ``least`` if its own is less."""
+        return (
+            self if self.weights.free >= least else Prior(self.views, self.weights.with_free(least))
+        )
+
+    def coefficients(self, points: np.ndarray) -> np.ndarray:
+        """B, such that a new item's rows of the factors, side by side, times B is its mean given these points."""
+        left, values, right = self.spectrum
+        weights = (values / (values**2 + 1))[:, None] * (left.T @ (points / self.free_spread))
+        return self._column_scales[:, None] * (right @ weights)
+
+    def left_out_errors(self, points: np.ndarray) -> np.ndarray:
+        """How far each item is from where the other items and its features would put it."""
+        return self.inverse_times(points) / self.inverse_diagonal[:, None]
+
+    def inverse_times(self, points: np.ndarray) -> np.ndarray:
+        """inv(K) X."""
+        left, whitened = self.spectrum.left, points / self.free_spread
+        return (whitened - left @ (self._kept[:, None] * (left.T @ whitened))) / self.free_spread
+
+    @cached_property
+    def inverse_diagonal(self) -> np.ndarray:
+        """(n,) The diagonal of inv(K)."""
+        return (1 - self.spectrum.left**2 @ self._kept) / self.free_spread[:, 0] ** 2
+
+    def draw(self, dimension: int, rng: np.random.Generator) -> np.ndarray:
+        """A map from the prior."""
+        left, values, _ = self.spectrum
+        smooth = left @ (values[:, None] * rng.standard_normal((len(values), dimension)))
+        return self.free_spread * (smooth + rng.standard_normal(smooth.shape))
+
+    @cached_property
+    def _kept(self) -> np.ndarray:
+        """How much of a map along each direction is put down to the features."""
+        return self.spectrum.values**2 / (self.spectrum.values**2 + 1)
+
+    @cached_property
+    def _column_scales(self) -> np.ndarray:
+        return np.concatenate(
+            [view.column_scales(weights) for view, weights in zip(self.views, self.weights.views)]
+        )

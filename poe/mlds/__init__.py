@@ -1,0 +1,1 @@
+"""DifferenceScale: maximum likelihood difference scaling."""

@@ -1,1 +1,0 @@
-"""How distances become an answer: a small file for each kind of question."""

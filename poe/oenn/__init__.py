@@ -1,0 +1,1 @@
+"""OENN, the ordinal embedding neural network."""

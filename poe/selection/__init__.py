@@ -1,1 +1,0 @@
-"""Settings chosen on held-out questions."""

@@ -1,1 +1,0 @@
-"""The convex problems of POE and MK-POE."""

@@ -1,1 +1,0 @@
-"""Solvers that move the coordinates themselves."""

@@ -1,0 +1,1 @@
+"""SparseEmbedding: non-negative axes that can be named."""

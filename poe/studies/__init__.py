@@ -1,1 +1,0 @@
-"""From tables to answers: the layouts of studies, and how each is read."""

@@ -1,0 +1,1 @@
+"""What can be learnt about a study, from one fit or from several."""

@@ -1,0 +1,66 @@
+"""Compare two embeddings of the same items."""
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from poe.answers import naming
+from poe.compute import geometry
+from poe.fitting.estimator import Estimator, coordinate_frame, coordinates_of
+
+
+class Alignment(NamedTuple):
+    """The result of :func:`poe.align`.
+
+    Attributes
+    ----------
+    coordinates : DataFrame
+        The source's coordinates by item, after they were moved onto the target.
+    distance : float
+        The Procrustes distance, which is the share of the target's variance that is left unmatched.
+
+    Examples
+    --------
+    >>> import poe
+    >>> model = poe.POE().fit([("cat", "dog", "car")])
+    >>> coordinates, distance = poe.align(-model.to_frame(), model)
+    >>> coordinates.shape, round(distance, 9)
+    ((3, 2), 0.0)
+    """
+
+    coordinates: pd.DataFrame
+    distance: float
+
+
+def align(source: Estimator | pd.DataFrame, target: Estimator | pd.DataFrame) -> Alignment:
+    """Shift, rotate, reflect and scale one map onto another, matching their items by name.
+
+    Parameters
+    ----------
+    source : a fitted estimator, or a DataFrame of coordinates by item
+        The map to move. Items that the target lacks move with the rest.
+    target : a fitted estimator, or a DataFrame of coordinates by item
+        The map to match. If the dimensions differ, the smaller map gains axes of zeros.
+
+    Returns
+    -------
+    Alignment
+
+    Examples
+    --------
+    >>> first = pd.DataFrame([[0, 0], [1, 0], [0, 2]], index=["a", "b", "c"])
+    >>> round(align(-3 * first.iloc[::-1], first).distance, 9)
+    0.0
+    """
+    source, target = coordinates_of(source), coordinates_of(target)
+    items = naming.distinct(source.index)
+    place = naming.find(items, naming.distinct(target.index))
+    shared = place >= 0
+    if shared.sum() < 2:
+        raise ValueError(
+            f"Alignment needs at least 2 items in common, and these embeddings have {shared.sum()}."
+        )
+    moved, distance = geometry.procrustes(
+        source.to_numpy(float), target.to_numpy(float)[place[shared]], shared
+    )
+    return Alignment(coordinate_frame(items, moved), distance)

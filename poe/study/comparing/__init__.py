@@ -1,0 +1,1 @@
+"""Methods and kernels, compared on held-out answers."""

@@ -1,0 +1,1 @@
+"""Whether groups of raters see the items differently."""

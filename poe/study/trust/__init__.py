@@ -1,0 +1,1 @@
+"""How far to trust a study's answers and its map."""

@@ -1,1 +1,0 @@
-"""From a file's bytes to a table of cells, and from a table to CSV."""

@@ -1,1 +1,0 @@
-"""From the bytes of each kind of file to a table of cells."""

@@ -1,0 +1,625 @@
+"""Files as researchers' tools write them: the right reading, advice that leads to it, or a refusal with its cause."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import rdata
+import scipy.io
+from scipy import sparse
+from scipy.spatial.distance import pdist, squareform
+
+import poe
+from tests.commands import facts
+from tests.tables import rows_of, study, suggested, triplets, workbook
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*rows used; left out")
+SIDES = {"anchor": "middle", "left": "image1", "right": "image2", "response": "resp.key"}
+CASES = {
+    "abc_eval.csv": {
+        "columns": dict(zip(SIDES, ["A", "B", "C", "eval"])),
+        "coding": {1: "left", 0: "right"},
+    },
+    "differs_more.csv": {"differs_more": True},
+    "dissimilarity_matrix.txt": {"kind": "dissimilarity-matrix"},
+    "pair_ratings.csv": {"kind": "similarity"},
+    "psychopy_space.csv": {"columns": dict(zip(SIDES, ["s2", "s1", "s3", "key.keys"]))},
+    "ranking_clicks.csv": {"kind": "ranking"},
+    "swapped_sides.csv": {
+        "columns": SIDES,
+        "coding": {"green": "left", "red": "right"},
+        "swap": {"is_left": 2},
+        "where_not": {"block_number": 0},
+    },
+    **{
+        name: {}
+        for name in [
+            "meadows_choice.csv",
+            "mlds_response_quads.csv",
+            "next_dump.json",
+            "quadruples.rda",
+        ]
+    },
+    **{
+        name: {}
+        for name in ["trial_counter.csv", "growing_exports", "jspsych_arrow_keys.csv", "r_dist.rds"]
+    },
+    **{name: {} for name in ["rdm_vector.mat", "several_negatives.jsonl"]},
+    "confusion_matrix.csv": {"kind": "similarity-matrix"},
+    "sparse_distances.mat": {"kind": "dissimilarity-matrix"},
+    "rating_minus_one.csv": {"kind": "similarity", "coding": {-1: "unanswered"}},
+    "rater_twice.csv": {"columns": {"rater": "subjectID"}},
+}
+
+
+@pytest.fixture
+def cases(data):
+    if not (data.parent / "cases").is_dir():
+        pytest.skip("The small cases are not here.")
+    return data.parent / "cases"
+
+
+def expected_of(path):
+    return rows_of(pd.read_csv(path.with_suffix(".expected.csv"), dtype=str).to_numpy().tolist())
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_case_gives_its_expected_rows(cases, name):
+    assert rows_of(poe.read_comparisons(cases / name, **CASES[name])) == expected_of(cases / name)
+
+
+@pytest.mark.parametrize(
+    "name", ["confusion_matrix", "pandas_index", "ranking_clicks", "rating_before_rt"]
+)
+def test_one_of_the_suggestions_is_the_right_reading(cases, name):
+    path = cases / f"{name}.csv"
+    assert expected_of(path) in [
+        rows_of(poe.read_comparisons(path, **options)) for options in suggested(path)
+    ]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "abc_eval.csv",
+        "odd_position_rater.tsv",
+        "psychopy_space.csv",
+        "vote_columns.csv",
+        "votes_odd_one_out.csv",
+        "rater_per_line.txt",
+        "rater_in_each_column.csv",
+        "odd_one_out_swapped.csv",
+        "triad_in_one_cell.csv",
+        "label_studio.json",
+        "rating_minus_one.csv",
+    ],
+)
+def test_nothing_is_suggested_where_no_reading_can_be_told_to_be_right(cases, name):
+    assert not suggested(cases / name)
+
+
+def test_the_manuals_recipes_give_the_right_rows(cases, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text(encoding="utf-8")
+    recipes = re.findall(r'(?s)```py\n(.*?"(\w+\.(?:csv|json))".*?)```', manual)
+    monkeypatch.chdir(cases)
+    for code, name in recipes:
+        exec(code, scope := {"pd": pd, "poe": poe, "json": json})
+        answers = scope["answers"]
+        assert rows_of(
+            np.asarray(answers).astype(str).repeat(answers.weights.astype(int), axis=0)
+        ) == expected_of(cases / name)
+    assert len(recipes) == 5
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_counter_a_time_or_a_rater_is_never_suggested_as_an_item(tmp_path, header):
+    rng, table = np.random.default_rng(1), study(200)
+    table = table.assign(who=np.arange(200) // 25 + 1, took=rng.integers(300, 900, 200))
+    table["y"] = 1 * (abs(table.p - table.q) + rng.normal(size=200) < abs(table.p - table.r))
+    table.insert(0, "n", np.arange(200) % 25 + 1)
+    table.to_csv(tmp_path / "a.csv", index=False, header=header)
+    ways = suggested(tmp_path / "a.csv")
+    for options in ways:
+        shown = np.asarray(poe.read_comparisons(tmp_path / "a.csv", **options)).astype(int)
+        assert np.array_equal(np.sort(shown[:, [0, 1, 3]]), np.sort(table[list("pqr")]))
+    assert ways
+
+
+def test_options_that_seem_wrong_get_a_warning():
+    table = study().assign(
+        n=np.arange(60) + 100, pick=lambda rows: rows.p.where(rows.index % 2 == 0, rows.q)
+    )
+    with pytest.warns(poe.DataWarning, match="'n' is read as items"):
+        poe.read_comparisons(
+            table.drop(columns="pick"), columns={"anchor": "n", "closer": "p", "farther": "q"}
+        )
+    with pytest.warns(poe.DataWarning, match="'pick' looks like a response"):
+        poe.read_comparisons(
+            table, kind="odd-one-out", columns={"first": "p", "second": "q", "third": "r"}
+        )
+    with pytest.warns(poe.DataWarning, match="no anchor is ever a choice"):
+        poe.read_comparisons(
+            pd.DataFrame(
+                {"anchor": table.p.map("{}.png".format), "closer": table.q, "farther": table.r}
+            )
+        )
+
+
+def test_a_counter_never_joins_different_questions(tmp_path):
+    table = (
+        study()
+        .set_axis(["anchor", "closer", "farther"], axis=1)
+        .assign(trial_index=np.arange(60) % 10)
+    )
+    assert poe.read_comparisons(table).questions.n_acts == 60
+    for session in range(2):
+        table[10 * session :][:10].assign(rater="ann").to_csv(
+            tmp_path / f"{session}.csv", index=False
+        )
+    assert poe.read_comparisons(tmp_path).questions.n_acts == 20
+    whole = poe.Comparisons.from_odd_one_out(study()).to_frame().sample(frac=1, random_state=0)
+    assert poe.read_comparisons(whole).n_questions == 60
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "options", "expected"),
+    [
+        (
+            'stimulus,button_pressed,choices,response\na,1,"b,c",\nb,0,"a,c",\nhow,,,50\n',
+            "a.csv",
+            {},
+            ["acb", "bac"],
+        ),
+        ("""stimulus,response,choices\n<p>a</p>,1,"['b', '<b>c</b>']"\n""", "a.csv", {}, ["acb"]),
+        (
+            '{"trials": [{"stimulus": "a", "choices": ["b", "c"], "response": 0}]}',
+            "a.json",
+            {},
+            ["abc"],
+        ),
+        (
+            "center_id,target_center,target_left,target_right,target_winner\n0,a,b,c,c\n",
+            "a.csv",
+            {},
+            ["acb"],
+        ),
+        ("Trial Response s1 s2 s3 i1 i2 i3 invord\n0 1 5 7 9 1 2 3 0\n", "a.csv", {}, ["759"]),
+        ('"resp" "S1" "S2" "S3"\n"1" TRUE 1 2 3\n"2" FALSE 2 3 4\n', "a.txt", {}, ["213", "342"]),
+        ("image_1,image_2,image_3,choice\na,x,b,x\n", "a.csv", {}, ["abx", "bax"]),
+        (
+            "ref,stim1,stim2,stim3,clicks\na,b,c,d,d;b\nb,a,c,,c\n",
+            "a.csv",
+            {"kind": "ranking"},
+            ["adb", "adc", "abc", "bca"],
+        ),
+        (
+            "a b c d\nb a d c\n",
+            "a.txt",
+            {"kind": "ranking"},
+            ["abc", "abd", "acd", "bad", "bac", "bdc"],
+        ),
+        (
+            'q,x,y,z,picked\na,b,c,d,"[3, 1]"\n',
+            "a.csv",
+            {
+                "kind": "k-of-n",
+                "columns": {"anchor": "q", "choices": "x+y+z", "response": "picked"},
+                "coding": {1: "choice1", 2: "choice2", 3: "choice3"},
+            },
+            ["abc", "adc"],
+        ),
+        (
+            "ref,left,right,answer,block\na,b,c,left,1\nb,a,c,left,2.0\n",
+            "a.csv",
+            {"where": {"Block": [2, 3]}},
+            ["bac"],
+        ),
+    ],
+)
+def test_each_tools_way_of_writing(read, content, name, options, expected):
+    assert rows_of(read(content, name, **options)) == triplets(*expected)
+
+
+def test_nexts_download_and_pictures_with_spaces(read):
+    labels = zip(["center", "left", "right"], "abc")
+    targets = [
+        {"target_id": n, "label": label, "primary_description": name}
+        for n, (label, name) in enumerate(labels)
+    ]
+    asked = [{"target_indices": targets, "target_winner": 2}, {"target_indices": targets}]
+    answers = read(json.dumps({"participant_responses": {"u": asked}}, indent=1), "a.json")
+    assert rows_of(answers) == triplets("acb")
+    assert answers.left_out == {"unanswered": 1}
+    trial = {
+        "stimulus": '<p>Which?</p><img src="a 1.png">',
+        "choices": ["<img src='a 2.png'>", "b"],
+        "response": 0,
+    }
+    assert (
+        "It starts: a 1.png is more like a 2.png than b."
+        in read(json.dumps([trial]), "a.json").reading
+    )
+
+
+@pytest.mark.parametrize(
+    "write", [rdata.write_rds, lambda path, frame: rdata.write_rda(path, {"kk": frame, "n": 3})]
+)
+def test_rs_own_files(tmp_path, write):
+    path = tmp_path / ("a.rds" if write is rdata.write_rds else "a.rda")
+    write(
+        path,
+        pd.DataFrame({"resp": [1.0, 0.0], "S1": [1.0, 2.0], "S2": [2.0, 3.0], "S3": [4.0, 4.0]}),
+    )
+    assert rows_of(poe.read_comparisons(path)) == triplets("214", "342")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",a,b,c\na,0,1,3\nb,1,0,2\nc,3,2,0\n",
+        "a;b;c\n0;1,0;3,5\n;0;2\n;;0\n",
+        "a\t0\nb\t1\t0\nc\t3\t2\t0\n",
+        '"a" "b" "c"\n"a" 0 1 3\n"b" 1 0 2\n"c" 3 2 0\n',
+        "item,c,a,b\na,3,NA,1\nb,2,1,NA\nc,NA,3,2\n",
+    ],
+)
+def test_matrices_as_people_lay_them_out(read, text):
+    answers = read(text, kind="dissimilarity-matrix")
+    assert rows_of(answers) == rows_of(["abbc", "abac", "bcac"])
+    assert answers.n_questions == 3
+    assert rows_of(
+        poe.read_comparisons(poe.POE().fit(answers).distances(), kind="dissimilarity-matrix")
+    ) == rows_of(answers)
+
+
+def test_ratings_are_compared_within_each_rater_and_accounted_for(read):
+    text = "subject,word1,word2,rating\nx,a,b,7\nx,a,c,2\ny,a,b,1\ny,b,c,3\ny,c,c,7\ny,a,c,\n"
+    answers = read(text, kind="similarity")
+    assert rows_of(answers) == rows_of(["abac", "bcab"])
+    assert "4 of 6 rows used" in answers.reading
+
+
+def test_filters_swaps_and_reversal_on_the_command_line(tmp_path):
+    table = (
+        study()
+        .set_axis(["anchor", "left", "right"], axis=1)
+        .assign(response="left", flip=np.arange(60) % 2)
+    )
+    table.assign(phase=["practice"] * 10 + ["main"] * 50).to_csv(tmp_path / "a.csv", index=False)
+    table[:5].assign(phase="practice").to_csv(tmp_path / "b.csv", index=False)
+    found = facts(
+        "check", tmp_path, "--where", "phase!=Practice", "--swap", "flip=1", "--differs-more"
+    )
+    anchor, left, right = table.iloc[10, :3]
+    assert found["left_out"] == {"filtered out": 15}
+    assert "swapped in 25 rows" in found["reading"]
+    assert f"It starts: {anchor} is more like {right} than {left};" in found["reading"]
+    with pytest.raises(ValueError, match=r"no row has 'pratice'.*'main', 'practice'"):
+        poe.read_comparisons(tmp_path, where_not={"phase": "pratice"})
+
+
+def test_rejected_work_unreadable_times_and_encodings_are_named(read):
+    text = (
+        "anchor,closer,farther,rt,AssignmentStatus\n猫,犬,車,1:02,Approved\n犬,猫,車,2,Rejected\n"
+    )
+    with pytest.warns(poe.DataWarning, match="1 time such as '1:02'"):
+        answers = read(text.encode("shift_jis"), encoding="shift_jis")
+    assert answers.left_out == {"rejected on Mechanical Turk": 1}
+    assert rows_of(answers) == triplets("猫犬車")
+    assert "windows-1252" in read("anchor,closer,farther\né,b,c\n".encode("cp1252")).reading
+    assert "text" not in read("anchor,closer,farther\né,b,c\n").reading
+
+
+def test_what_spreadsheets_do(read):
+    rows = [("ann", *"abc"), (None, *"bac")]
+    assert (
+        read(workbook(rows, lambda sheet: sheet.merge_cells("A2:A3")), "a.xlsx").raters.tolist()
+        == ["ann"] * 2
+    )
+    assert (
+        len(read(workbook(rows, lambda sheet: sheet.cell(1_048_576, 16_384, "x")), "a.xlsx")) == 2
+    )
+    for cell, cause in {"#N/A": "#N/A", "=B2": "never calculated"}.items():
+        with pytest.raises(ValueError, match=f"row 4.*{cause}"):
+            read(workbook([*rows, ("ann", cell, cell, cell)]), "a.xlsx")
+    with pytest.warns(poe.DataWarning, match="into the date"):
+        read(workbook([("ann", "a", "b", pd.Timestamp("2020-03-01"))]), "a.xlsx")
+
+
+def test_feature_files_with_remarks_odd_spaces_or_a_sparse_matrix(tmp_path):
+    (path := tmp_path / "a.csv").write_text(
+        "item,size,remarks\nred\xa0apple,1,fresh\npear,2,\n", encoding="utf-8"
+    )
+    with pytest.warns(poe.DataWarning, match="'remarks'"):
+        assert poe.read_features(path).to_dict() == {"size": {"red apple": 1, "pear": 2}}
+    path.write_text("item\nred apple\ngreen pear\n")
+    with pytest.raises(ValueError, match="no features"):
+        poe.read_features(path)
+    scipy.io.savemat(tmp_path / "a.mat", {"X": sparse.eye(3, format="csc")})
+    assert np.array_equal(poe.read_features(tmp_path / "a.mat", names=list("abc")), np.eye(3))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (
+            "rt,stimulus,response,trial_type,time_elapsed\n"
+            + "".join(f"{n},s{n % 7},{n % 2},t,{9 * n}\n" for n in range(30)),
+            "must save",
+        ),
+        (
+            "".join(f"{a},{b},{7 - abs(a - b)}\n" for a in range(1, 8) for b in range(a + 1, 8)),
+            "--kind similarity",
+        ),
+        (
+            "0,1,2,1,0,3,1,0,4,2,0,1\n2,1,0,0,1,3,4,1,0,1,2,3\n1,0,2,0,2,4,3,1,0,2,1,4\n" * 4,
+            "reshape",
+        ),
+    ],
+    ids=["jsPsych", "ratings", "a rater on each line"],
+)
+def test_a_file_that_cannot_be_read_as_it_is_says_what_to_do(read, content, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(content)
+
+
+def sided(header, response=lambda side: side):
+    """Sixty true answers about a line, under titles for the anchor, the right item, the left item and the response."""
+    rng, lines = np.random.default_rng(0), [header]
+    for _ in range(60):
+        anchor, right, left = rng.choice([0, 1, 4, 9, 15, 22, 32, 34], 3, replace=False)
+        side = "left" if abs(left - anchor) < abs(right - anchor) else "right"
+        lines.append(f"s{anchor},s{right},s{left},{response(side)}")
+    return "\n".join(lines) + "\n"
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["ref,rightImage,leftImage,key", "sample,comp_R,comp_L,key", "Referenz,rechts,links,Antwort"],
+)
+def test_advice_takes_the_sides_from_the_titles_and_not_from_their_order(read, header):
+    anchor, right, left, response = header.split(",")
+    with pytest.raises(ValueError, match="not a known layout") as refusal:
+        read(sided(header))
+    assert re.findall(r"--columns (\S+)", str(refusal.value)) == [
+        f"anchor={anchor},left={left},right={right},response={response}"
+    ]
+    with pytest.warns(poe.DataWarning, match="names contradict"):
+        read(
+            sided(header),
+            columns={"anchor": anchor, "left": right, "right": left, "response": response},
+        )
+
+
+def test_a_title_that_is_also_a_response_is_still_a_title(read):
+    with pytest.raises(ValueError, match="fits it:\n.*anchor=X,left=B,right=A,response=resp"):
+        read(sided("X,B,A,resp", {"left": "A", "right": "B"}.get))
+
+
+def lines_of(header, line):
+    return (
+        header
+        + "\n"
+        + "".join(line(n, f"s{n % 7},s{(n + 1) % 7},s{(n + 3) % 7}") + "\n" for n in range(60))
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "doubt"),
+    [
+        (
+            lines_of(
+                "anchor,closer,farther,note",
+                lambda n, row: row + {5: ',"fast', 25: ',24"'}.get(n, ","),
+            ),
+            "20 more",
+        ),
+        (
+            lines_of("image1,image2,image3,choice", lambda n, row: f"{row},{2 + n % 2}"),
+            "'image1' is never chosen",
+        ),
+        (
+            lines_of("anchor,closer,farther,count", lambda n, row: f"{row},{n + 1}"),
+            "counts the rows",
+        ),
+        (
+            lines_of(
+                "anchor,closer,farther,rater,weight", lambda n, row: f"{row},r{n % 3},{60 + n % 3}"
+            ),
+            "describe the",
+        ),
+        (
+            lines_of("anchor,closer,farther,rater", lambda n, row: f"{row},{'ann' * (n == 0)}"),
+            "for 59 answers",
+        ),
+        (
+            lines_of(
+                "target,left,right,answer,key.keys",
+                lambda n, row: f"{row},left,{('left', 'right')[n % 2]}",
+            ),
+            "'key.keys' looks like one too",
+        ),
+    ],
+    ids=["stray quotes", "an anchor", "a counter", "body weight", "blank raters", "two responses"],
+)
+def test_a_likely_misreading_gets_a_warning(read, content, doubt):
+    with pytest.warns(poe.DataWarning, match=doubt):
+        read(content)
+
+
+def test_an_empty_title_ignores_a_column_and_a_reordered_header_is_refused(read):
+    content = lines_of("anchor,closer,farther,count", lambda n, row: f"{row},{n + 1}")
+    assert read(content, columns={"weight": ""}).n_questions == 60
+    with pytest.raises(ValueError, match="row 62.*second header"):
+        read(content + "anchor,farther,closer,count\ns1,s2,s3,1\n", columns={"weight": ""})
+
+
+def test_three_buttons_can_be_an_odd_one_out(read):
+    content = 'stimulus,choices,response\nWelcome,"[""Go""]",0\n<p>Odd?</p>,"[""cat"",""car"",""dog""]",1\n'
+    assert "car is the odd one beside cat and dog" in read(content, kind="odd-one-out").reading
+
+
+def test_a_triangle_as_r_prints_it_and_a_kind_that_the_file_contradicts(read):
+    assert (
+        "4 items. It starts: d is more like b than c"
+        in read(",a,b,c\nb,1,,\nc,2,3,\nd,4,5,6\n", kind="dissimilarity-matrix").reading
+    )
+    with pytest.warns(poe.DataWarning, match="diagonal is lowest"):
+        read("0,1,2\n1,0,3\n2,3,0\n", kind="similarity-matrix")
+    with pytest.warns(poe.DataWarning, match="read as a similarity"):
+        read(
+            "first,second,distance\na,b,1\na,c,2\n",
+            kind="similarity",
+            columns={"rating": "distance", "first": "first", "second": "second"},
+        )
+
+
+def test_a_matrix_may_have_a_title_and_capitals_along_its_top(read):
+    plain = read(",a,b,c\na,0,1,2\nb,1,0,3\nc,2,3,0\n", kind="dissimilarity-matrix")
+    titled = read("Pilot,,,\n\n,A,B,C\na,0,1,2\nb,1,0,3\nc,2,3,0\n", kind="dissimilarity-matrix")
+    assert titled.to_frame().equals(plain.to_frame())
+    assert "row 1 taken for a title" in titled.reading
+
+
+LETTERS = ["ant", "bee, queen", "cat", "dog", "eel"]
+DISTANCES = pdist(np.random.default_rng(0).normal(size=(5, 2)))
+BY_NAME = pd.DataFrame(squareform(DISTANCES), LETTERS, LETTERS)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"x"\n' + "".join(f'"{name}"\n' for name in LETTERS),
+        '"","x"\n' + "".join(f'"{number}","{name}"\n' for number, name in enumerate(LETTERS, 1)),
+        '"x"\n' + "".join(f'"{number}" "{name}"\n' for number, name in enumerate(LETTERS, 1)),
+        pd.Series(LETTERS).to_csv(),
+        pd.Series(LETTERS).to_csv(index=False),
+        pd.Series(LETTERS, name="Name").to_csv(index=False),
+        "\n".join(LETTERS),
+    ],
+    ids=[
+        "R",
+        "R with row names",
+        "write.table",
+        "pandas",
+        "pandas without an index",
+        "a title",
+        "plain",
+    ],
+)
+def test_a_file_of_names_as_tools_write_it_moves_no_name(text, tmp_path):
+    (names := tmp_path / "names.csv").write_text(text)
+    found = poe.read_comparisons(squareform(DISTANCES), kind="dissimilarity-matrix", names=names)
+    assert rows_of(found) == rows_of(poe.read_comparisons(BY_NAME, kind="dissimilarity-matrix"))
+    assert np.asarray(poe.read_comparisons(np.array([[1, 2, 5], [3, 4, 5]]), names=names))[
+        :, 0
+    ].tolist() == [
+        "ant",
+        "cat",
+    ]
+    np.save(tmp_path / "features.npy", np.eye(5))
+    assert poe.read_features(tmp_path / "features.npy", names=names).index.tolist() == LETTERS
+
+
+@pytest.mark.parametrize("names", [[*LETTERS, "fox"], LETTERS[:4]])
+@pytest.mark.parametrize("form", [squareform, np.asarray])
+def test_a_matrix_needs_exactly_as_many_names_as_it_has_items(names, form):
+    with pytest.raises(ValueError, match=f"matrix of 5 items, but there are {len(names)} names"):
+        poe.read_comparisons(form(DISTANCES), kind="dissimilarity-matrix", names=names, first_id=0)
+
+
+@pytest.mark.parametrize("name", ["a.npy", "column.csv", "row.csv", "titled.csv", "a.mat"])
+def test_a_condensed_vector_is_the_matrix_that_scipy_makes_of_it(name, tmp_path):
+    np.save(tmp_path / "a.npy", DISTANCES)
+    np.savetxt(tmp_path / "column.csv", DISTANCES)
+    np.savetxt(tmp_path / "row.csv", DISTANCES[None], delimiter=",")
+    pd.Series(DISTANCES, name="d").to_csv(tmp_path / "titled.csv", index=False)
+    scipy.io.savemat(tmp_path / "a.mat", {"d": DISTANCES[:, None]})
+    found = poe.read_comparisons(tmp_path / name, kind="dissimilarity-matrix", names=LETTERS)
+    assert rows_of(found) == rows_of(poe.read_comparisons(BY_NAME, kind="dissimilarity-matrix"))
+
+
+def test_meadows_distances_have_a_row_for_each_rater(tmp_path):
+    scipy.io.savemat(tmp_path / "a.mat", {"rdmutv": [DISTANCES, 9 - DISTANCES], "stimuli": LETTERS})
+    found = poe.read_comparisons(tmp_path / "a.mat")
+    assert rows_of(found[found.raters == "1"]) == rows_of(
+        poe.read_comparisons(BY_NAME, kind="dissimilarity-matrix")
+    )
+    assert len(found) == 2 * 45
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.mat", None])
+def test_the_absent_cells_of_a_sparse_matrix_are_missing(name, tmp_path):
+    some = sparse.csr_array(squareform(np.where(np.arange(10) % 3, DISTANCES, 0)))
+    sparse.save_npz(tmp_path / "a.npz", some)
+    scipy.io.savemat(tmp_path / "a.mat", {"D": some})
+    found = poe.read_comparisons(tmp_path / name if name else some, kind="dissimilarity-matrix")
+    assert (len(found), found.left_out) == (15, {"unanswered": 4})
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "expected"),
+    [
+        ("query,positive,negative1,negative2\na,b,c,d\nb,a,d,\n", "a.csv", ["abc", "abd", "bad"]),
+        ("anchor,positive,negative,negative_2\na,b,c,d\n", "a.csv", ["abc", "abd"]),
+        (
+            '{"anchor": "a", "positive": "b", "negatives": ["c", "d"]}\n' * 2,
+            "a.jsonl",
+            ["abc", "abd"] * 2,
+        ),
+        (
+            '[{"query": "a", "pos": ["b", "e"], "neg": ["c", "d"]}]',
+            "a.json",
+            ["abc", "abd", "aec", "aed"],
+        ),
+        ("anchor,positive,negative\na,b,\"['c', 'd']\"\n", "a.csv", ["abc", "abd"]),
+        (
+            "head,left,right,response,winner,loser\na,b,c,0,c,b\nb,a,c,1,a,c\n",
+            "a.csv",
+            ["acb", "bac"],
+        ),
+        ("head,response,winner,loser\na,0,c,b\nb,1,a,c\n", "a.csv", ["acb", "bac"]),
+        (",0,1,2\n0,7,8,9\n1,8,9,7\n", "a.csv", ["789", "897"]),
+        ('"","V1","V2","V3"\n"1",7,8,9\n"2",8,9,7\n', "a.csv", ["789", "897"]),
+        (",anchor,closer,farther\n0,a,b,c\n", "a.csv", ["abc"]),
+        (
+            'stimulus,choices,response\na,"b,c",ArrowRight\nb,"a,c",ArrowLeft\n',
+            "a.csv",
+            ["acb", "bac"],
+        ),
+        (
+            "participation,stim1_id,stim2_id,stim3_id,stim1_name,stim2_name,stim3_name,label\np,1e1,01,2,a,b,c,01\n",
+            "a.csv",
+            ["acb", "cab"],
+        ),
+    ],
+)
+def test_more_tools_ways_of_writing(read, content, name, expected):
+    assert rows_of(read(content, name)) == triplets(*expected)
+
+
+def test_salmons_names_are_whole(cases):
+    assert "tree pine.png" in poe.read_comparisons(cases / "salmon_spaces.json").items
+
+
+def test_a_growing_export_counts_once_and_a_second_session_twice(tmp_path):
+    table = (
+        study(30)
+        .set_axis(["anchor", "left", "right"], axis=1)
+        .assign(response="left", rater="a", trial=range(30))
+    )
+    table[:20].to_csv(tmp_path / "1.csv")
+    table[10:].reset_index(drop=True).to_csv(tmp_path / "2.csv")
+    assert poe.read_comparisons(tmp_path).left_out == {"saved in another file too": 10}
+    table.assign(response=["right"] + ["left"] * 29).to_csv(tmp_path / "2.csv")
+    assert poe.read_comparisons(tmp_path).n_questions == 50
+
+
+def test_a_code_among_ratings_gets_a_warning_and_can_be_explained(read):
+    text = "first,second,rating\na,b,1\na,c,2\nb,c,-1\nb,d,3\n"
+    with pytest.warns(poe.DataWarning, match="-1 is read as a rating"):
+        read(text, kind="similarity")
+    assert read(text, kind="similarity", coding={"-1": "unanswered"}).left_out == {"unanswered": 1}

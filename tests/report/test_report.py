@@ -1,0 +1,146 @@
+"""Names stay text in the figures and the page, which also hold up for a scale and a crowd."""
+
+import itertools
+from unittest import mock
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.backends import backend_agg
+from matplotlib.figure import Figure
+from PIL import Image
+
+import poe
+from poe.io.tables.cells import write_csv
+from tests.commands import run
+
+AWKWARD = ["<script>alert(1)</script>", "=1+1", "$x^$", "Björk", "<b>&amp;</b>"]
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    points = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 3)), AWKWARD + list("abcdefg"))
+    write_csv(
+        poe.datasets.simulate_answers(points, 1500, noise=0.2, random_state=0).to_frame(),
+        folder / "answers.csv",
+    )
+    write_csv(pd.DataFrame({"item": points.index, "label": AWKWARD[:3] * 4}), folder / "labels.csv")
+    for name in "abc":
+        Image.new("RGB", (20, 30), "red").save(folder / f"{name}.png")
+    run(
+        "fit",
+        folder / "answers.csv",
+        "-o",
+        folder,
+        "--dim",
+        3,
+        "--replicates",
+        10,
+        "--images",
+        folder,
+        "--labels",
+        folder / "labels.csv",
+    )
+    return folder
+
+
+def test_the_page_works_offline_and_names_stay_text(results, open_page):
+    page, trouble = open_page(results / "report.html")
+    assert page.locator(".legend text").all_text_contents() == sorted(AWKWARD[:3])
+    assert page.locator("#map image").count()
+    for name in AWKWARD:
+        page.fill("#search", name.replace("ö", "o"))
+        assert page.text_content("#details h3") == name
+        page.get_by_text(name, exact=True).and_(page.locator(".names text")).wait_for()
+    page.fill("#search", "")
+    page.select_option("#up", "2")
+    page.locator(".ytitle", has_text="Axis 3").wait_for()
+    page.evaluate("draw()")  # Wait until the drawing has settled.
+    dot = page.locator(".dots [data-item='0']").bounding_box()
+    page.mouse.move(dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2)
+    page.locator("#details h3", has_text="$x^$").wait_for()
+    assert page.text_content("#tip") == "$x^$"
+    before = np.ptp(page.evaluate("currentRanges()")[0])
+    page.get_by_label("Zoom in").click()
+    assert np.ptp(page.evaluate("draw().then(currentRanges)")[0]) < 0.9 * before
+    assert not trouble
+
+
+@pytest.mark.parametrize(("n_items", "dimension"), [(10, 1), (10_000, 2)])
+@pytest.mark.slow
+def test_a_scale_and_a_crowd(n_items, dimension, tmp_path, open_page):
+    answers = poe.datasets.simulate_answers(
+        np.random.default_rng(0).random((n_items, dimension)), 25 * n_items, random_state=0
+    )
+    poe.write_report(
+        poe.OrdinalEmbedding(dimension, "soe", random_state=0).fit(answers),
+        answers,
+        tmp_path / "report.html",
+    )
+    page, trouble = open_page(tmp_path / "report.html")
+    page.fill("#search", str(n_items - 1))
+    assert page.text_content("#details h3") == str(n_items - 1)
+    assert not trouble
+    assert ("rather than 200" in page.text_content("body")) == (n_items > 10)
+
+
+def test_the_csv_is_safe_in_a_spreadsheet_and_reads_back(results):
+    assert "\n'=1+1," in (results / "embedding.csv").read_text(encoding="utf-8")
+    assert set(AWKWARD) < set(poe.read_features(results / "embedding.csv").index)
+
+
+def test_every_figure_draws_on_the_axes_given_with_names_as_text(results):
+    model, answers = poe.load(results / "model.poe"), poe.read_comparisons(results / "answers.csv")
+    kernels = poe.MKPOE({"$x^$": poe.Kernel(model.to_frame())}, beta=1.0).fit(answers)
+    for draw, subject in [
+        *(
+            (draw, model)
+            for draw in (
+                poe.plot_map,
+                poe.plot_scale,
+                poe.plot_spectrum,
+                poe.plot_distances,
+                poe.plot_dimensions,
+            )
+        ),
+        (poe.plot_kernel_weights, kernels),
+        (poe.plot_graph, answers[:25].graph()),
+    ]:
+        ax = plt.subplots()[1]
+        assert draw(subject, ax) is ax
+        ax.figure.canvas.draw()  # It raises if $x^$ is taken for mathematics.
+
+
+def test_labels_do_not_pile_up():
+    points = pd.DataFrame(
+        np.random.default_rng(0).normal(size=(300, 2)),
+        [f"artist number {place}" for place in range(300)],
+    )
+    ax = poe.plot_map(points)
+    ax.figure.canvas.draw()
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert len(boxes) > 50
+    assert not any(first.overlaps(second) for first, second in itertools.combinations(boxes, 2))
+
+
+def test_the_bitmaps_made_outside_pyplot_do_not_grow_with_the_labels():
+    made = []
+    for n_items in (5, 200):
+        points = pd.DataFrame(np.random.default_rng(0).normal(size=(n_items, 2)))
+        with mock.patch.object(backend_agg, "RendererAgg", wraps=backend_agg.RendererAgg) as bitmap:
+            poe.plot_map(points, Figure().subplots())
+        made.append(bitmap.call_count)
+    assert made[0] == made[1] > 0
+
+
+@pytest.mark.parametrize("length", [8, 10, 12])
+def test_the_heat_maps_names_stay_inside_the_figure(length):
+    names = [f"{place:02}{'n' * length}" for place in range(60)]
+    figure = Figure((6, 4.6), dpi=150, layout="constrained")
+    ax = poe.plot_distances(
+        pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), names), figure.subplots()
+    )
+    figure.draw_without_rendering()
+    assert min(name.get_window_extent().x0 for name in ax.get_yticklabels()) >= 0
