@@ -124,7 +124,7 @@ def test_a_new_fit_forgets_the_old_calibration():
 
 @pytest.mark.parametrize("name", ["v1/poe", "v1/mkpoe", "v2/oenn"])
 def test_a_model_saved_without_a_calibration_says_how_to_get_one(name):
-    model = poe.load(Path(__file__).parent / f"fixtures/{name}.poe")
+    model = poe.load(Path(__file__).parents[1] / f"fixtures/{name}.poe")
     rows = [model.items_[:3].tolist()]
     for call in (model.predict_proba, model.place):
         with pytest.raises(ValueError, match="saved without a calibration.*fit it again"):
