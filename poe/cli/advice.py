@@ -1,6 +1,8 @@
 """The library's advice, in the flags of the command that is running."""
 
+import ast
 import inspect
+import shlex
 
 from poe.support.advice import Advice
 
@@ -52,9 +54,24 @@ def _flag(name: str, value: str | None, command: str) -> str:
         if name == "n_components" and command not in _TAKE_DIM
         else _FLAGS[name]
     )
+    if name in ("columns", "coding") and value and value.startswith(("{", "[")):
+        # A coding may start with a minus sign, which would be taken for a flag after a space.
+        joint = "=" if name == "coding" else " "
+        return flag + joint + _with_commas(value)
     if value == "False":
         return flag.replace("--", "--no-")
     return f"{flag} {value}" if value and value != "True" else flag
+
+
+def _with_commas(literal: str) -> str:
+    """A dict as A=B,C=D or a list as A,,B, ready to paste into a shell."""
+    value = ast.literal_eval(literal)
+    if isinstance(value, dict):
+        entries = [f"{key}={meaning}" for key, meaning in value.items()]
+    else:
+        entries = [role or "" for role in value]
+    quoted = [f'"{entry}"' if "," in entry else entry for entry in entries]
+    return shlex.quote(",".join(quoted))
 
 
 def _is_parameter(name: str) -> bool:
