@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from poe.direct import layout
 from poe.direct.search import Search
-from poe.fitting.held_out import Scores, best_of, simplest
+from poe.fitting.held_out import Scores
+from poe.fitting.tuning import best_of, simplest
 from poe.likelihood.objective import Setting
 
 DIMENSIONS = (*range(1, 13), 16, 24, 32)

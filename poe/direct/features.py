@@ -10,17 +10,9 @@ import numpy as np
 from poe.answers.questions import Questions
 from poe.answers.splitting import Deal, deal_units
 from poe.direct.search import FIXED, Search
-from poe.fitting.held_out import (
-    N_FOLDS,
-    NEGLIGIBLE,
-    NO_WORSE,
-    Folds,
-    Scores,
-    best_of,
-    simplest,
-    walk,
-)
+from poe.fitting.held_out import N_FOLDS, NEGLIGIBLE, NO_WORSE, Folds, Scores
 from poe.fitting.placing.evidence import LEAST_FREE, MOST_FREE, weights_from_answers
+from poe.fitting.tuning import best_of, simplest, walk
 from poe.likelihood import lbfgs, starts
 from poe.likelihood.objective import Setting
 from poe.likelihood.observations import Observations

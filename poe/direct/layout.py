@@ -10,7 +10,8 @@ from poe.compute import geometry
 from poe.compute.arrays import to_host
 from poe.direct import restarts
 from poe.direct.search import Search
-from poe.fitting.held_out import Scores, simplest
+from poe.fitting.held_out import Scores
+from poe.fitting.tuning import simplest
 from poe.likelihood.asked_pairs import LOCAL
 
 _SLIGHT = 0.1  # As a share of what the best map gains over guessing.

@@ -14,8 +14,9 @@ from poe.compute.workers import run_jobs
 from poe.direct import restarts
 from poe.direct.search import FIXED, Search
 from poe.direct.whole_fit import Request
-from poe.fitting.held_out import Scores, Summary, best_of, simplest, walk
+from poe.fitting.held_out import Scores, Summary
 from poe.fitting.map import Map
+from poe.fitting.tuning import best_of, simplest, walk
 from poe.likelihood import lbfgs, starts
 from poe.likelihood.objective import Setting
 from poe.likelihood.observations import Observations

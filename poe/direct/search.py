@@ -12,9 +12,9 @@ from poe.compute.arrays import Array, to_host
 from poe.compute.devices import CPU, Device
 from poe.compute.workers import run_jobs, thread_count
 from poe.direct import restarts, stochastic
-from poe.fitting.held_out import Folds, Scores, best_of, walk
+from poe.fitting.held_out import Folds, Scores
 from poe.fitting.map import Map
-from poe.fitting.tuning import tune
+from poe.fitting.tuning import best_of, tune, walk
 from poe.likelihood import lbfgs, starts
 from poe.likelihood.asked_pairs import LOCAL
 from poe.likelihood.noise import PowerLaw

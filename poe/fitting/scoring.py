@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,13 @@ from poe.compute.slices import mapped
 from poe.likelihood.observers import Raters, SharedObserver
 
 MOST_RATING_ROWS = 200_000
+
+
+class MeanAndError(NamedTuple):
+    """A mean over some questions, and its standard error."""
+
+    mean: float
+    error: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +96,7 @@ class Sampling:
             groupings.append((np.concatenate(first_unseen), counts))
         return cls(counts, groupings, n_units)
 
-    def mean(self, values: np.ndarray, sizes: np.ndarray | float = 1.0) -> tuple[float, float]:
+    def mean(self, values: np.ndarray, sizes: np.ndarray | float = 1.0) -> MeanAndError:
         """The mean, and the largest of its standard errors. With ``sizes``, each question counts as that many rows."""
         total = float(np.sum(self.counts * sizes))
         mean = float(np.sum(self.counts * sizes * values)) / total
@@ -96,7 +104,7 @@ class Sampling:
             np.bincount(units, influence * sizes * (values - mean))
             for units, influence in self.groupings
         ]
-        return mean, max(float(np.linalg.norm(each)) for each in sums) / total
+        return MeanAndError(mean, max(float(np.linalg.norm(each)) for each in sums) / total)
 
 
 class Scorer:

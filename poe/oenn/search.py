@@ -14,9 +14,9 @@ from poe.compute import geometry
 from poe.compute.devices import Device
 from poe.direct.dimension import DIMENSIONS
 from poe.direct.whole_fit import Request, choose_setting
-from poe.fitting.held_out import Folds, Scores, best_of
+from poe.fitting.held_out import Folds, Scores
 from poe.fitting.map import Map
-from poe.fitting.tuning import tune
+from poe.fitting.tuning import best_of, tune
 from poe.likelihood.observers import SHARED
 from poe.oenn.network import Network
 

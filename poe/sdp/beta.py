@@ -6,9 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from poe.answers import splitting
-from poe.answers.comparisons import Comparisons
-from poe.answers.coverage import appearances
 from poe.answers.questions import TWO_WAY, capped, pairs_of
 from poe.compute import geometry
 from poe.compute.arrays import like, to_host
@@ -17,7 +14,8 @@ from poe.compute.krylov import lowest_eigenpairs
 from poe.compute.lanczos import extreme_eigenvalue
 from poe.compute.slices import columns, joined
 from poe.compute.workers import one_blas_thread
-from poe.fitting.held_out import N_FOLDS, STRUCTURE, Folds, Scores
+from poe.fitting.folds import folds_to_tune_on
+from poe.fitting.held_out import STRUCTURE, Folds, Scores
 from poe.fitting.map import Map
 from poe.fitting.tuning import Tuning, tune
 from poe.likelihood.observers import SHARED
@@ -42,7 +40,7 @@ _STEPS_UNDER_A_CAP = (
     40  # For each beta. The map has settled by then, and further steps would only raise its bound.
 )
 _PATH_TOLERANCE = 2e-2
-_ENOUGH_HELD_OUT, _FEWEST_ITEMS_TO_HOLD_OUT = 5000, 15
+_ENOUGH_TO_SAMPLE = 50_000
 _KRYLOV_FROM, _BLOCK = (
     450,
     32,
@@ -60,18 +58,7 @@ class FoldProblem(NamedTuple):
     places: np.ndarray | None = None
 
 
-def folds_for(answers: Comparisons, by_item: bool, rng: np.random.Generator) -> Folds | None:
-    """As many as give enough to test, or None if too few answers can be held out."""
-    answers = answers[answers.weights > 0]
-    if not by_item or np.count_nonzero(appearances(answers)) < _FEWEST_ITEMS_TO_HOLD_OUT:
-        return Folds.of(answers, rng, _ENOUGH_HELD_OUT, cap=False)
-    fold, splits = splitting.deal_items(answers, N_FOLDS, rng), []
-    for number in range(N_FOLDS):
-        train, test = splitting.split_by_item(answers, fold == number)
-        splits.append((answers[train], splitting.rows_alone(answers[test])))
-        if sum(test.n_questions for _, test in splits) >= _ENOUGH_HELD_OUT:
-            break
-    return Folds.from_splits(splits, N_FOLDS, "item").if_enough()
+folds_for = folds_to_tune_on
 
 
 class ChosenBeta(NamedTuple):
@@ -199,7 +186,7 @@ def _without_heavy_rows(problem: KernelProblem) -> KernelProblem:
 
 
 def _training_accuracy(problem: KernelProblem, solution: Solution) -> float:
-    some = slice(None, None, len(problem.edges) // (10 * _ENOUGH_HELD_OUT) + 1)
+    some = slice(None, None, len(problem.edges) // _ENOUGH_TO_SAMPLE + 1)
     quadruplets = problem.pairs[problem.edges[some]].reshape(-1, 4)
     points = problem.points(solution.blocks)
     closer, farther = to_host(

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
-from poe.fitting.held_out import Folds, Scores, best_of, simplest, walk
+from poe.fitting.held_out import Folds, Scores
 from poe.fitting.map import Map
+from poe.fitting.tuning import best_of, simplest, walk
 from poe.likelihood.observations import Observations
 from poe.likelihood.observers import SHARED, DotObserver, SharedObserver
 from poe.sparse.factorisation import Factoriser, refined

@@ -119,7 +119,7 @@ def test_each_devices_bound_holds_for_the_others_objective(model):
     ids=["soft, of two axes", "MK-POE"],
 )
 def test_the_search_for_beta_finds_the_cpus(model, monkeypatch):
-    monkeypatch.setattr("poe.sdp.beta._ENOUGH_HELD_OUT", 300)  # So that one fold is enough.
+    monkeypatch.setattr("poe.fitting.folds._ENOUGH_TO_TUNE", 300)  # So that one fold is enough.
     on_torch, on_cpu = on_both(clone(model).set_params(random_state=0))
     assert on_torch.beta_ == pytest.approx(on_cpu.beta_, rel=0.05)
     assert on_torch.score(ANSWERS) == pytest.approx(on_cpu.score(ANSWERS), abs=0.005)

@@ -11,23 +11,23 @@ from sklearn.model_selection import BaseCrossValidator
 from poe.answers import inputs, naming, splitting
 from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.questions import number_labels
+from poe.fitting.folds import AnswerSplit, ItemDeal, RowSplit
 from poe.support.checks import require_choice, require_count, warn
-
-Split = tuple[np.ndarray, np.ndarray]
 
 
 class AnswerKFold(BaseCrossValidator):
-    """Folds of answers that keep each trial and all the answers to each question together, or each rater.
+    """Folds that keep each trial and all the answers to each question together, or each rater.
 
-    The rows of one question or trial say nearly the same thing, so splitting them (``by="row"``) flatters a model. With
-    ``by="rater"`` or ``by="row"``, a DataWarning says if many test answers are to questions that training asked too.
+    The rows of one question or trial say nearly the same thing, so splitting them (``by="row"``)
+    flatters a model. With ``by="rater"`` or ``by="row"``, a DataWarning says if many test answers
+    are to questions that training asked too.
 
     Parameters
     ----------
     n_splits : int
     by : {"trial", "rater", "row"}
-        What stays together in one fold. ``trial`` tests on questions that training never asked, unless the design asks
-        every possible one.
+        What stays together in one fold. ``trial`` tests on questions that training never asked,
+        unless the design asks every possible one.
     random_state : int or None
 
     Examples
@@ -42,16 +42,18 @@ class AnswerKFold(BaseCrossValidator):
     def __init__(self, n_splits: int = 5, *, by: str = "trial", random_state: Any = 0) -> None:
         require_count("n_splits", n_splits, least=2)
         require_choice("by", by, ("trial", "rater", "row"))
-        self.n_splits, self.by, self.random_state = n_splits, by, random_state
+        self.n_splits = n_splits
+        self.by = by
+        self.random_state = random_state
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[RowSplit]:
         """Split the rows by position, as scikit-learn expects.
 
-        A row with a count goes to one fold whole. A row that compares two ratings is used only where both ratings are
-        on the same side of the split.
+        A row with a count goes to one fold whole. A row that compares two ratings is used only
+        where both ratings are on the same side of the split.
 
         Parameters
         ----------
@@ -72,12 +74,12 @@ class AnswerKFold(BaseCrossValidator):
         [400, 400]
         """
         answers = as_comparisons(X, row_for_row=True)
-        splits = list(_positions(self, answers))
+        splits = list(_row_splits(self, answers))
         self._warn_of_overlap((answers[train], answers[test]) for train, test in splits)
         yield from splits
 
-    def split_answers(self, X: Any) -> Iterator[tuple[Comparisons, Comparisons]]:
-        """Split the answers themselves. Unlike positions, these keep the ties, and the ratings behind the rows.
+    def split_answers(self, X: Any) -> Iterator[AnswerSplit]:
+        """Split the answers themselves, which keeps the ties and the ratings behind the rows.
 
         Parameters
         ----------
@@ -89,7 +91,8 @@ class AnswerKFold(BaseCrossValidator):
 
         Examples
         --------
-        >>> votes = Comparisons.from_triplets([("a", "b", "c"), ("a", "c", "b"), ("b", "a", "d")], weights=[70, 30, 5])
+        >>> triplets = [("a", "b", "c"), ("a", "c", "b"), ("b", "a", "d")]
+        >>> votes = Comparisons.from_triplets(triplets, weights=[70, 30, 5])
         >>> sorted(test.n_questions for _, test in AnswerKFold(2).split_answers(votes))
         [5, 100]
         """
@@ -98,15 +101,19 @@ class AnswerKFold(BaseCrossValidator):
         yield from splits
 
     def _warn_of_overlap(self, splits: Iterable[tuple[Comparisons, Comparisons]]) -> None:
-        if self.by != "trial" and (overlap := splitting.describe_overlap(list(splits))):
+        if self.by == "trial":
+            return
+        overlap = splitting.describe_overlap(list(splits))
+        if overlap:
             warn(overlap)
 
 
 class ItemKFold(BaseCrossValidator):
     """Folds of items, with the protocol of McFee and Lanckriet: how well are unseen items placed?
 
-    Training rows name no held-out item. Test rows have a held-out anchor and two training items, and were never
-    answered the other way. A quadruplet is tested if just one of its items is held out.
+    Training rows name no held-out item. Test rows have a held-out anchor and two training items,
+    and were never answered the other way. A quadruplet is tested if just one of its items is held
+    out.
 
     Parameters
     ----------
@@ -126,19 +133,22 @@ class ItemKFold(BaseCrossValidator):
 
     def __init__(self, n_splits: int = 10, *, folds: Any = None, random_state: Any = 0) -> None:
         require_count("n_splits", n_splits, least=2)
-        self.n_splits, self.folds, self.random_state = n_splits, folds, random_state
+        self.n_splits = n_splits
+        self.folds = folds
+        self.random_state = random_state
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits if self.folds is None else pd.Series(self.folds).nunique()
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[RowSplit]:
         """Split the rows by position, as scikit-learn expects.
 
         Parameters
         ----------
         X : Comparisons, or an (m, 3) or (m, 4) array of names
         y : (m,), optional
-            The responses, as for ``fit``. They say which rows were also answered the other way. Ties are not tested.
+            The responses, as for ``fit``. They say which rows were also answered the other way.
+            Ties are not tested.
         groups
             It is ignored.
 
@@ -156,26 +166,27 @@ class ItemKFold(BaseCrossValidator):
         (6, 2)
         """
         answers = as_comparisons(X, row_for_row=True)
-        signs = np.ones(len(answers)) if y is None else inputs.responses(y, len(answers))
+        is_decided = np.ones(len(answers), dtype=bool)
         if y is not None:
+            signs = inputs.responses(y, len(answers))
+            is_decided = signs != 0
             rows = inputs.as_answered(answers.quadruplets, signs)
-            answers = replace(answers, quadruplets=rows, weights=answers.weights * (signs != 0))
-        fold = self._fold_of_items(answers)
-        usable, undisputed = (
-            (fold[answers.quadruplets] >= 0).all(axis=1),
-            splitting.undisputed(answers) & (signs != 0),
-        )
-        for number in range(self.get_n_splits()):
-            train, test = splitting.split_by_item(answers, fold == number)
-            if not (train & usable).any() or not (test & usable & undisputed).any():
+            answers = replace(answers, quadruplets=rows, weights=answers.weights * is_decided)
+        deal = self._deal(answers)
+        for number in range(deal.n_folds):
+            train, test = deal.rows(number, undisputed_only=True)
+            test = test[is_decided[test]]
+            if not len(train) or not len(test):
                 raise ValueError(
                     f"Fold {number + 1} of the items leaves no rows to train on or to test. "
                     "Use another number of folds."
                 )
-            yield np.flatnonzero(train & usable), np.flatnonzero(test & usable & undisputed)
+            yield RowSplit(train, test)
 
-    def split_answers(self, X: Any) -> Iterator[tuple[Comparisons, Comparisons]]:
-        """Split the answers themselves. The protocol picks rows, so each test row is scored as a question of its own.
+    def split_answers(self, X: Any) -> Iterator[AnswerSplit]:
+        """Split the answers themselves.
+
+        The protocol picks rows, so each test row is scored as a question of its own.
 
         Parameters
         ----------
@@ -194,71 +205,76 @@ class ItemKFold(BaseCrossValidator):
         set()
         """
         answers = as_comparisons(X)
-        for train, test in self.split(answers):
-            yield answers[train], splitting.rows_alone(answers[test])
+        for rows in self.split(answers):
+            yield rows.of(answers)
 
-    def _fold_of_items(self, answers: Comparisons) -> np.ndarray:
-        if self.folds is not None:
-            given = pd.Series(self.folds)
-            return np.append(pd.factorize(given, sort=True)[0], -1)[
-                naming.find(answers.items, naming.distinct(given.index))
-            ]
-        _require_units(len(np.unique(answers.quadruplets)), self.n_splits, "item")
-        return splitting.deal_items(
-            answers, self.n_splits, np.random.default_rng(self.random_state)
-        )
+    def _deal(self, answers: Comparisons) -> ItemDeal:
+        if self.folds is None:
+            _require_units(len(np.unique(answers.quadruplets)), self.n_splits, "items")
+            rng = np.random.default_rng(self.random_state)
+            return ItemDeal.at_random(answers, self.n_splits, rng)
+        labels = pd.Series(self.folds)
+        numbers, _ = pd.factorize(labels, sort=True)
+        positions = naming.find(answers.items, naming.distinct(labels.index))
+        # An item without a label has the position -1, and so gets the fold -1.
+        fold = np.append(numbers, -1)[positions]
+        return ItemDeal(answers, fold, self.get_n_splits())
 
 
-def splits_of(splitter: AnswerKFold, answers: Comparisons) -> list[tuple[Comparisons, Comparisons]]:
+def splits_by(answers: Comparisons, by: str, n_splits: int, random_state: Any) -> list[AnswerSplit]:
+    """Splits that hold out a "trial", "rater", "row" or "item", with no warning of overlap."""
+    if by == "item":
+        return list(ItemKFold(n_splits, random_state=random_state).split_answers(answers))
+    return splits_of(AnswerKFold(n_splits, by=by, random_state=random_state), answers)
+
+
+def splits_of(splitter: AnswerKFold, answers: Comparisons) -> list[AnswerSplit]:
     """As ``split_answers``, with no warning."""
     if splitter.by == "row":
-        return [
-            (answers[train], splitting.rows_alone(answers[test]))
-            for train, test in _positions(splitter, answers)
-        ]
-    dealt = _deal(splitter, answers, divide_counts=True)
-    return [dealt.split(answers, number) for number in range(splitter.n_splits)]
+        return [rows.of(answers) for rows in _row_splits(splitter, answers)]
+    deal = _deal_questions(splitter, answers, divide_counts=True)
+    return [AnswerSplit(*deal.split(answers, number)) for number in range(splitter.n_splits)]
 
 
-def _positions(splitter: AnswerKFold, answers: Comparisons) -> Iterator[Split]:
+def _row_splits(splitter: AnswerKFold, answers: Comparisons) -> Iterator[RowSplit]:
     if splitter.by == "row":
-        _require_units(len(answers), splitter.n_splits, "row")
-        fold = splitting.deal_units(
-            np.arange(len(answers)), splitter.n_splits, np.random.default_rng(splitter.random_state)
-        )
-        yield from (
-            (np.flatnonzero(fold != each), np.flatnonzero(fold == each))
-            for each in range(splitter.n_splits)
-        )
+        _require_units(len(answers), splitter.n_splits, "rows")
+        rng = np.random.default_rng(splitter.random_state)
+        fold = splitting.deal_units(np.arange(len(answers)), splitter.n_splits, rng)
+        for number in range(splitter.n_splits):
+            yield RowSplit(np.flatnonzero(fold != number), np.flatnonzero(fold == number))
         return
-    dealt, ends = (
-        _deal(splitter, answers, divide_counts=False),
-        np.array(answers.question_of_rows()),
-    )
+    deal = _deal_questions(splitter, answers, divide_counts=False)
+    # This is (2, m), because a row that compares two ratings comes from two questions.
+    question_of_rows = np.array(answers.question_of_rows())
     for number in range(splitter.n_splits):
-        train, test = dealt.fold != number, dealt.scored(number)
-        yield np.flatnonzero(train[ends].all(axis=0)), np.flatnonzero(test[ends].all(axis=0))
+        is_train = (deal.fold != number)[question_of_rows].all(axis=0)
+        is_test = deal.scored(number)[question_of_rows].all(axis=0)
+        yield RowSplit(np.flatnonzero(is_train), np.flatnonzero(is_test))
 
 
-def _deal(splitter: AnswerKFold, answers: Comparisons, *, divide_counts: bool) -> splitting.Deal:
-    questions, rng = answers.questions, np.random.default_rng(splitter.random_state)
+def _deal_questions(
+    splitter: AnswerKFold, answers: Comparisons, *, divide_counts: bool
+) -> splitting.Deal:
+    questions = answers.questions
+    rng = np.random.default_rng(splitter.random_state)
     if splitter.by == "rater":
         if questions.raters is None:
             raise ValueError(
-                "These answers name no raters, so folds cannot be made by rater. Make them by trial."
+                "These answers name no raters, so folds cannot be made by rater. "
+                "Make them by trial."
             )
-        _require_units(
-            number_labels(questions.raters).max(initial=-1) + 1, splitter.n_splits, "rater"
-        )
+        n_raters = number_labels(questions.raters).max(initial=-1) + 1
+        _require_units(n_raters, splitter.n_splits, "raters")
         return splitting.deal_raters(questions, splitter.n_splits, rng)
-    dealt = splitting.deal(questions, splitter.n_splits, rng, divide_counts=divide_counts)
-    n_units = len(np.unique(dealt.fold)) if dealt.shares is None else questions.n_acts
-    _require_units(n_units, splitter.n_splits, "trial", " on different questions")
-    return dealt
+    deal = splitting.deal(questions, splitter.n_splits, rng, divide_counts=divide_counts)
+    n_units = len(np.unique(deal.fold)) if deal.shares is None else questions.n_acts
+    _require_units(n_units, splitter.n_splits, "trials on different questions")
+    return deal
 
 
-def _require_units(n_units: int, n_splits: int, noun: str, which: str = "") -> None:
+def _require_units(n_units: int, n_splits: int, units: str) -> None:
     if n_units < n_splits:
         raise ValueError(
-            f"{n_splits} folds need as many {noun}s{which}, but there are {n_units}. Use fewer folds."
+            f"{n_splits} folds need as many {units}, but there are {n_units}. Use fewer folds."
         )
