@@ -16,13 +16,13 @@ Raters = np.ndarray | None  # Who answered each question.
 
 @dataclass(frozen=True)
 class SharedObserver:
-    """Every rater sees the same Euclidean distances, and guesses on a share ``lapse`` of the questions."""
+    """Every rater sees the same Euclidean distances, and guesses a share ``lapse`` of answers."""
 
     lapse: float = USUAL_LAPSE
 
     @property
     def is_plain(self) -> bool:
-        """Whether its distances and lapse are just these, so that the joined loop can stand in for its methods."""
+        """Whether it is no subclass, so that the joined loop can stand in for its methods."""
         return type(self) is SharedObserver
 
     def pack(self, points: Array) -> Array:
@@ -42,25 +42,28 @@ class SharedObserver:
         return self
 
     def lapse_of(self, raters: Raters) -> np.ndarray | None:
-        """For each question, if raters have lapses of their own."""
+        """Return a lapse for each question, if raters have lapses of their own."""
         return None
 
     def squared_distances(self, packed: Array, pairs: Pairs, raters: Raters = None) -> Array:
-        """(pairs, questions)"""
+        """Return a (pairs, questions) array."""
         return pairs.squares(packed)
 
-    def distances_between(self, some: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """(some, others)"""
-        return cdist(some, others)
+    def distances_between(self, points: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Return a (points, others) array."""
+        return cdist(points, others)
 
     def gradients(self, points: np.ndarray, ends: np.ndarray, raters: Raters = None) -> np.ndarray:
-        """For (questions, pairs, 2) items, the gradient of each squared distance in the place of its first item."""
+        """Return the gradient of each squared distance in the point of its first item.
+
+        ``ends`` holds the (questions, pairs, 2) items.
+        """
         return 2 * (points.take(ends[:, :, 0], axis=0) - points.take(ends[:, :, 1], axis=0))
 
     def add_gradient(
         self, packed: Array, pairs: Pairs, slopes: Array, total: Array, raters: Raters = None
     ) -> None:
-        """Add to ``total`` the gradient of a function that has these slopes in the squared distances."""
+        """Add to ``total`` the gradient that these slopes in the squared distances give."""
         pairs.add_gradient(packed, slopes, total)
 
 
@@ -71,7 +74,8 @@ SHARED = SharedObserver()
 class DotObserver(SharedObserver):
     """Items are alike by their dot product, and the squared distance is 2 (top - x_i . x_j).
 
-    That is the Euclidean one if each item has an axis of its own, which brings its squared length up to ``top``.
+    That is the Euclidean one if each item has an axis of its own, which brings its squared length
+    up to ``top``.
     """
 
     top: float = field(kw_only=True)
@@ -87,12 +91,10 @@ class DotObserver(SharedObserver):
     def squared_distances(
         self, packed: np.ndarray, pairs: Pairs, raters: Raters = None
     ) -> np.ndarray:
-        own = self.top - np.einsum("na,na->n", packed, packed)
-        return np.maximum(
-            super().squared_distances(packed, pairs)
-            + own[pairs.shown.T[pairs.columns]].sum(axis=1),
-            0,
-        )
+        shortfalls = self.top - np.einsum("na,na->n", packed, packed)
+        squares = super().squared_distances(packed, pairs)
+        squares = squares + shortfalls[pairs.shown.T[pairs.columns]].sum(axis=1)
+        return np.maximum(squares, 0)
 
     def add_gradient(
         self, packed: Array, pairs: Pairs, slopes: Array, total: Array, raters: Raters = None
@@ -103,13 +105,16 @@ class DotObserver(SharedObserver):
         pairs.add_to_ends(slopes, by_item)
         total -= 2 * by_item.astype(packed.dtype)[:, None] * packed
 
-    def distances_between(self, some: np.ndarray, others: np.ndarray) -> np.ndarray:
-        return np.sqrt(2 * np.maximum(self.top - some @ others.T, 0))
+    def distances_between(self, points: np.ndarray, others: np.ndarray) -> np.ndarray:
+        return np.sqrt(2 * np.maximum(self.top - points @ others.T, 0))
 
 
 @dataclass(frozen=True, eq=False)
 class SignedObserver(SharedObserver):
-    """On a scale, a pair differs by its higher level's value less its lower level's, which may be negative."""
+    """On a scale, a pair differs by its higher level's value less its lower level's.
+
+    That difference may be negative.
+    """
 
     place: np.ndarray = field(kw_only=True)  # Of each item, in the order of the levels.
     offset: float = field(kw_only=True)  # Added to every difference, so that none is negative.

@@ -1,9 +1,10 @@
 """Features as a prior. Each axis of the map is drawn from N(0, K), up to a scale, where
 
-    K = sum over views of (w K_view + w' K_view^2) + free I
+    K = sum over factors F of (w K_F + w' K_F^2) + free I,    K_F = F F'
 
-and every term has a mean variance of 1. The square favours the themes that many items share. The free part lets an item
-leave the place that its features suggest, so that with many answers the map is as good as one without features.
+and every term has a mean variance of 1. The square favours the themes that many items share. The
+free part lets an item leave the place that its features suggest, so that with many answers the map
+is as good as one without features.
 """
 
 from dataclasses import dataclass
@@ -13,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-_NEGLIGIBLE = 1e-3  # A direction with less variance than this, beside the free part's, is left to the free part.
+# A direction with less variance than this, beside the free part's, is left to the free part.
+_NEGLIGIBLE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,8 @@ class KernelFactor:
     spectrum : (rank,)
         Each column's share of the kernel's trace.
     unknown : (n,)
-        The variance that F leaves out. It is 0 except for an item that lacks the view, whose row of F is a guess.
+        The variance that F leaves out. It is 0 except for an item that lacks the view, whose row of
+        F is a guess.
     """
 
     factor: np.ndarray
@@ -44,12 +47,12 @@ class KernelFactor:
 class Weights(NamedTuple):
     """The shares of K, which add up to 1."""
 
-    views: np.ndarray  # (views, 2): of the kernel, and of its square.
+    views: np.ndarray  # (factors, 2): the share of each factor's kernel, and of its square.
     free: float
 
     @classmethod
-    def even(cls, n_views: int, free: float) -> "Weights":
-        return cls(np.full((n_views, 2), (1 - free) / (2 * n_views)), free)
+    def even(cls, n_factors: int, free: float) -> "Weights":
+        return cls(np.full((n_factors, 2), (1 - free) / (2 * n_factors)), free)
 
     def with_free(self, free: float) -> "Weights":
         """Another free share, and the rest divided as before."""
@@ -73,43 +76,43 @@ class Prior:
 
     @cached_property
     def free_spread(self) -> np.ndarray:
-        """(n, 1)"""
+        """(n, 1) The diagonal of S."""
         unknown = sum(
-            weights.sum() * view.unknown for view, weights in zip(self.views, self.weights.views)
+            shares.sum() * factor.unknown for factor, shares in zip(self.views, self.weights.views)
         )
         return np.sqrt(self.weights.free + unknown)[:, None]
 
     @cached_property
     def spectrum(self) -> Spectrum:
-        whitened = (
-            np.hstack([view.factor for view in self.views]) * self._column_scales / self.free_spread
-        )
+        """The singular values and vectors of G, from the smaller of G'G and G G'."""
+        factors = [factor.factor for factor in self.views]
+        whitened = np.hstack(factors) * self._column_scales / self.free_spread
         is_tall = whitened.shape[0] >= whitened.shape[1]
         tall = whitened if is_tall else whitened.T
         squares, short_side = linalg.eigh(tall.T @ tall, driver="evd", overwrite_a=True)
-        values, short_side = (
-            np.sqrt(squares[squares > _NEGLIGIBLE]),
-            short_side[:, squares > _NEGLIGIBLE],
-        )
+        is_kept = squares > _NEGLIGIBLE
+        values = np.sqrt(squares[is_kept])
+        short_side = short_side[:, is_kept]
         long_side = tall @ short_side / values
-        return (
-            Spectrum(long_side, values, short_side)
-            if is_tall
-            else Spectrum(short_side, values, long_side)
-        )
+        if is_tall:
+            return Spectrum(long_side, values, short_side)
+        return Spectrum(short_side, values, long_side)
 
     @cached_property
     def single_precision_basis(self) -> np.ndarray:
         return np.ascontiguousarray(self.spectrum.left, dtype=np.float32)
 
     def with_free_share_from(self, least: float) -> "Prior":
-        """This prior, or one with a free share of ``least`` if its own is less."""
-        return (
-            self if self.weights.free >= least else Prior(self.views, self.weights.with_free(least))
-        )
+        """Return this prior, or one with a free share of ``least`` if its own is less."""
+        if self.weights.free >= least:
+            return self
+        return Prior(self.views, self.weights.with_free(least))
 
     def coefficients(self, points: np.ndarray) -> np.ndarray:
-        """B, such that a new item's rows of the factors, side by side, times B is its mean given these points."""
+        """Return B, which places a new item given these points.
+
+        The item's mean is its rows of the factors, side by side, times B.
+        """
         left, values, right = self.spectrum
         weights = (values / (values**2 + 1))[:, None] * (left.T @ (points / self.free_spread))
         return self._column_scales[:, None] * (right @ weights)
@@ -120,7 +123,8 @@ class Prior:
 
     def inverse_times(self, points: np.ndarray) -> np.ndarray:
         """inv(K) X."""
-        left, whitened = self.spectrum.left, points / self.free_spread
+        left = self.spectrum.left
+        whitened = points / self.free_spread
         return (whitened - left @ (self._kept[:, None] * (left.T @ whitened))) / self.free_spread
 
     @cached_property
@@ -141,6 +145,5 @@ class Prior:
 
     @cached_property
     def _column_scales(self) -> np.ndarray:
-        return np.concatenate(
-            [view.column_scales(weights) for view, weights in zip(self.views, self.weights.views)]
-        )
+        weighted = zip(self.views, self.weights.views)
+        return np.concatenate([factor.column_scales(shares) for factor, shares in weighted])

@@ -1,4 +1,7 @@
-"""Where the items are, and what is believed about that beforehand. A space turns parameters into points."""
+"""Where the items are, and what is believed about that beforehand.
+
+A space turns parameters into points.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -44,8 +47,8 @@ class FreeSpace:
     def penalised(self, parameters: Array, by_points: Array) -> tuple[float, Array]:
         """The penalty, and the gradient in the parameters of it plus a loss.
 
-        The loss's gradient is ``by_points``, which may have spare axes. The springs of the asked pairs are left to the
-        objective, which visits those pairs anyway.
+        The loss's gradient is ``by_points``, which may have spare axes. The springs of the asked
+        pairs are left to the objective, which visits those pairs anyway.
         """
         if is_small(parameters):
             return loops.penalised(parameters, self._prices, by_points)
@@ -61,12 +64,10 @@ class FreeSpace:
         return sizes if self.moving is None else sizes * self.moving
 
     def noise(self, dimension: int, rng: np.random.Generator) -> np.ndarray:
-        """Axes drawn from N(0, inv(K)). The prior is N(0, K), where here inv(K) = P."""
-        return (
-            self.asked.noise(dimension, rng)
-            if self.asked
-            else rng.standard_normal((len(self.curvature), dimension))
-        )
+        """Draw axes from N(0, inv(K)). The prior is N(0, K), where here inv(K) = P."""
+        if self.asked:
+            return self.asked.noise(dimension, rng)
+        return rng.standard_normal((len(self.curvature), dimension))
 
     def inverse_times(self, points: np.ndarray) -> np.ndarray:
         """inv(K) X."""
@@ -88,10 +89,13 @@ class FreeSpace:
 
 @dataclass(frozen=True, eq=False)
 class FeatureSpace:
-    """Features plus a free part, at the price alpha tr(X' inv(K) X). Its methods are those of FreeSpace.
+    """Features plus a free part, at the price alpha tr(X' inv(K) X).
 
-    The price is far lower along the directions that the features favour. So X = S (V + U diag(gain - 1) U' V), where U
-    holds those directions, and the gains even out the curvature in the parameters V.
+    Its methods are those of FreeSpace.
+
+    The price is far lower along the directions that the features favour. So X = S (V + U diag(gain
+    - 1) U' V), where U holds those directions, and the gains even out the curvature in the
+    parameters V.
     """
 
     alpha: float
@@ -106,15 +110,12 @@ class FeatureSpace:
         return self._scaled(points / self._spread, 1 / self._gains)
 
     def penalised(self, parameters: np.ndarray, by_points: np.ndarray) -> tuple[float, np.ndarray]:
-        basis, pulled = (
-            self.prior.single_precision_basis,
-            self._spread * by_points[:, : parameters.shape[1]],
-        )
+        basis = self.prior.single_precision_basis
+        pulled = self._spread * by_points[:, : parameters.shape[1]]
         along, pulled_along = np.hsplit(basis.T @ np.hstack([parameters, pulled]), 2)
         discount = self._discounts * along
-        penalty = np.sum(parameters * parameters, dtype=float) - np.sum(
-            discount * along, dtype=float
-        )
+        full_price = np.sum(parameters * parameters, dtype=float)
+        penalty = full_price - np.sum(discount * along, dtype=float)
         correction = basis @ ((self._gains - 1) * pulled_along - 2 * self.alpha * discount)
         return self.alpha * float(penalty), pulled + 2 * self.alpha * parameters + correction
 
@@ -140,16 +141,13 @@ class FeatureSpace:
 
     @cached_property
     def _gains(self) -> np.ndarray:
-        usual, variances = (
-            np.mean(self.curvature * self._spread[:, 0] ** 2),
-            1 + self.prior.spectrum.values**2,
-        )
-        return np.sqrt((usual + 2 * self.alpha) / (usual + 2 * self.alpha / variances)).astype(
-            np.float32
-        )[:, None]
+        usual = np.mean(self.curvature * self._spread[:, 0] ** 2)
+        variances = 1 + self.prior.spectrum.values**2
+        gains = np.sqrt((usual + 2 * self.alpha) / (usual + 2 * self.alpha / variances))
+        return gains.astype(np.float32)[:, None]
 
     @cached_property
     def _discounts(self) -> np.ndarray:
-        return (1 - self._gains**2 / (1 + self.prior.spectrum.values[:, None] ** 2)).astype(
-            np.float32
-        )
+        """The share of the price that is taken off along each direction of U."""
+        variances = 1 + self.prior.spectrum.values[:, None] ** 2
+        return (1 - self._gains**2 / variances).astype(np.float32)

@@ -26,24 +26,26 @@ def in_order(place: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def resized(
     points: Array, dimension: int, rng: np.random.Generator, prior: Prior | None = None
 ) -> Array:
-    """The leading axes of an earlier fit. New ones, and any that had shrunk to nothing, are shaken so they can grow.
+    """Keep the leading axes of an earlier fit, and shake any that are new or have shrunk away.
 
-    An axis of zeros is a saddle point, from which a solver creeps so slowly that it seems to have converged.
+    An axis of zeros is a saddle point, from which a solver creeps so slowly that it seems to have
+    converged.
     """
     centre = like(column_means(points), points)
-    centred = mapped(lambda some: some - centre, points, cost=4)
+    centred = mapped(lambda rows: rows - centre, points, cost=4)
     sizes, rotation = np.linalg.eigh(to_host(inner_products(centred, centred)).astype(float))
-    trend = to_host(
-        inner_products(centred, like(np.linspace(-1, 1, len(points))[:, None], centred))
-    )
-    rotation *= np.where(trend.T @ rotation < 0, -1, 1)  # LAPACK's signs can turn on the last bit.
+    # LAPACK's signs can turn on the last bit, so each axis is made to rise with the items' order.
+    ramp = like(np.linspace(-1, 1, len(points))[:, None], centred)
+    trend = to_host(inner_products(centred, ramp))
+    rotation *= np.where(trend.T @ rotation < 0, -1, 1)
     rotation = geometry.with_width(rotation[:, ::-1], dimension)
     [spread] = geometry.with_width(np.sqrt(sizes[None, ::-1].clip(0) / len(points)), dimension)
     shake = np.maximum(_LEAST_AXIS * max(spread.max(), 0.5) - spread, 0)
     cloud = beside(_cloud((len(points), dimension), rng, prior), points)
-    rotation, shake = like(rotation, cloud), like(shake, cloud)
+    rotation = like(rotation, cloud)
+    shake = like(shake, cloud)
     return mapped(
-        lambda some, noise: single(some) @ rotation + shake * noise, centred, cloud, cost=4
+        lambda rows, noise: single(rows) @ rotation + shake * noise, centred, cloud, cost=4
     )
 
 

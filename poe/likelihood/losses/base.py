@@ -10,7 +10,7 @@ Lapse = float | np.ndarray  # The share of guesses: one for all the questions, o
 
 
 class Terms(NamedTuple):
-    """Each question's loss, and the slopes of their sum when each is taken as many times as its count."""
+    """Each question's loss, and the slopes of the sum of count * loss."""
 
     losses: np.ndarray  # (questions,)
     slopes: np.ndarray  # (pairs, questions), in the scores
@@ -24,13 +24,14 @@ class Likelihood:
     Attributes
     ----------
     curvature : (parameters,)
-        A guess at the loss's second derivative in each of the likelihood's own parameters, if it has any.
+        A guess at the loss's second derivative in each of the likelihood's own parameters, if it
+        has any.
     """
 
     curvature = np.empty(0)
 
     def start(self, scores: np.ndarray) -> np.ndarray:
-        """First values for its parameters, given the scores of its first block."""
+        """Return first values for the parameters, given the scores of the first block."""
         return np.empty(0)
 
     def __call__(
@@ -41,5 +42,5 @@ class Likelihood:
         lapse: Lapse,
         parameters: np.ndarray,
     ) -> Terms:
-        """For a block of questions and their (pairs, questions) scores."""
+        """Return the terms of a block of questions, from their (pairs, questions) scores."""
         raise NotImplementedError

@@ -1,12 +1,17 @@
-"""Rankings, and k of n candidates: the Plackett-Luce model, in which each rank is chosen from the candidates left.
+"""Rankings, and k of n candidates, under the Plackett-Luce model.
 
-With worths w = exp(s), and e_k(w) the sum of the products of every k of those left, the chance of choosing a set S is
+Each rank is chosen from the candidates that are left. Let the worths be w = exp(s), and e_k(w) the
+sum of the products of every k of those left. If the size k of a set S was fixed, the chance of
+choosing it is as follows. For k = 1 this is the softmax.
 
-    prod_S w / e_k(w)                                         if its size k was fixed; for k = 1, the softmax
-    t^(k-1) prod_S w^(1/k) / sum_m t^(m-1) e_m(w^(1/m))       if a rank may hold a tie of any size m up to a limit
+    prod_S w / e_k(w)
 
-The second is Davidson's model of ties, as the R package PlackettLuce extends it, with one parameter for all sizes. The
-geometric mean makes a tie likeliest among equals. Each choice has its own lapse.
+If a rank may hold a tie of any size m up to a limit, the chance is
+
+    t^(k-1) prod_S w^(1/k) / sum_m t^(m-1) e_m(w^(1/m))
+
+The second is Davidson's model of ties, as the R package PlackettLuce extends it, with one parameter
+for all sizes. The geometric mean makes a tie likeliest among equals. Each choice has its own lapse.
 """
 
 import math
@@ -20,7 +25,11 @@ from poe_graphs import compiled
 
 
 class Ranking(Likelihood):
-    """If ``largest_tie`` is above 1, its parameter is log t. Otherwise a rank of several has a fixed size."""
+    """The likelihood of a ranking.
+
+    If ``largest_tie`` is above 1, its parameter is log t. Otherwise a rank of several has a fixed
+    size.
+    """
 
     def __init__(self, largest_tie: int = 1, n_ties: float = 0.0) -> None:
         self.largest_tie = largest_tie
@@ -29,15 +38,18 @@ class Ranking(Likelihood):
     @classmethod
     def with_ties_of(cls, blocks: list[Block]) -> "Ranking":
         """A likelihood that allows ties as large as any in these rankings."""
-        largest, n_ties = 1, 0
-        for ranks in (block.ranks for block in blocks):
-            for size in range(2, ranks.shape[1] + 1):
-                tied = (ranks[:, size - 1 :] == ranks[:, : 1 - size]) & (
-                    ranks[:, size - 1 :] != PASSED_OVER
-                )
+        largest = 1
+        n_ties = 0
+        for block in blocks:
+            for size in range(2, block.ranks.shape[1] + 1):
+                # Ranks are in order, so a run is a tie if its first and last ranks are equal.
+                first = block.ranks[:, : 1 - size]
+                last = block.ranks[:, size - 1 :]
+                tied = (last == first) & (last != PASSED_OVER)
                 if not tied.any():
                     break
-                largest, n_ties = max(largest, size), n_ties + int(tied.sum())
+                largest = max(largest, size)
+                n_ties = n_ties + int(tied.sum())
         return cls(largest, n_ties)
 
     def start(self, scores: np.ndarray) -> np.ndarray:
@@ -52,36 +64,38 @@ class Ranking(Likelihood):
         parameters: np.ndarray,
     ) -> Terms:
         chosen = block.ranks != PASSED_OVER
-        if self.largest_tie == 1 and not np.any(
-            chosen[:, 1:] & (block.ranks[:, 1:] == block.ranks[:, :-1])
-        ):
+        if self.largest_tie == 1 and not _has_shared_rank(block.ranks, chosen):
             return _one_at_a_time(block, chosen, scores, counts, lapse)
-        losses, slopes = np.zeros(len(counts)), np.zeros(scores.shape[::-1])
+        losses = np.zeros(len(counts))
+        slopes = np.zeros(scores.shape[::-1])
         log_tie = float(parameters[0]) if len(parameters) else 0.0
-        arrays = (
-            np.array(scores.T, dtype=float, order="C"),
-            np.array(block.ranks, order="C"),
-            counts.astype(float),
-        )
-        lapses = np.full(len(counts), lapse, float)
         lapse_slope, tie_slope = _set_by_set(
-            *arrays, lapses, self.largest_tie, log_tie, losses, slopes
+            scores=np.array(scores.T, dtype=float, order="C"),
+            ranks=np.array(block.ranks, order="C"),
+            counts=counts.astype(float),
+            lapses=np.full(len(counts), lapse, float),
+            largest_tie=self.largest_tie,
+            log_tie=log_tie,
+            losses=losses,
+            slopes=slopes,
         )
         return Terms(
             losses, np.ascontiguousarray(slopes.T, dtype=scores.dtype), lapse_slope, tie_slope
         )
 
 
+def _has_shared_rank(ranks: np.ndarray, chosen: np.ndarray) -> bool:
+    return bool(np.any(chosen[:, 1:] & (ranks[:, 1:] == ranks[:, :-1])))
+
+
 def _one_at_a_time(
     block: Block, chosen: np.ndarray, scores: np.ndarray, counts: np.ndarray, lapse: Lapse
 ) -> Terms:
-    """Where every rank holds one candidate, a ranking is a run of plain choices, which are much quicker."""
-    losses, slopes, lapse_slope, choice = (
-        np.zeros_like(counts),
-        np.zeros_like(scores),
-        0.0,
-        Choice(),
-    )
+    """Where every rank holds one candidate, a ranking is a run of much quicker plain choices."""
+    losses = np.zeros_like(counts)
+    slopes = np.zeros_like(scores)
+    lapse_slope = 0.0
+    choice = Choice()
     for rank in np.flatnonzero(chosen[:, :-1].any(axis=0)):
         terms = choice(block, scores[rank:], counts * chosen[:, rank], lapse, np.empty(0))
         losses += terms.losses * chosen[:, rank]
@@ -103,41 +117,48 @@ def _set_by_set(
 ) -> tuple[float, float]:
     """Fill in the losses and slopes. Return the slopes in the lapse and in log t.
 
-    ``sums[r, c, k]`` is e_k of the (r + 1)th roots of the worths from candidate c on, and ``by_sums`` is the slope of
-    the loss in it. Without ties only the first root is needed.
+    ``sums[r, c, k]`` is e_k of the (r + 1)th roots of the worths from candidate c on, and
+    ``by_sums`` is the slope of the loss in it. Without ties only the first root is needed.
     """
-    n_pairs, ties = scores.shape[1], largest_tie > 1
+    n_pairs = scores.shape[1]
+    ties = largest_tie > 1
     n_roots = min(largest_tie, n_pairs)
-    worths, tie_worths = np.empty((n_roots, n_pairs)), np.exp(log_tie * np.arange(n_pairs))
-    sums, by_sums = (
-        np.zeros((n_roots, n_pairs + 1, n_pairs + 1)),
-        np.zeros((n_roots, n_pairs + 1, n_pairs + 1)),
-    )
+    worths = np.empty((n_roots, n_pairs))
+    tie_worths = np.exp(log_tie * np.arange(n_pairs))
+    sums = np.zeros((n_roots, n_pairs + 1, n_pairs + 1))
+    by_sums = np.zeros((n_roots, n_pairs + 1, n_pairs + 1))
     sums[:, :, 0] = 1
     lapse_slope = tie_slope = 0.0
     for question in range(len(counts)):
-        best, n_chosen = -np.inf, 0
+        # Build the sums, from the last candidate to the first.
+        best = -np.inf
+        n_chosen = 0
         for pair in range(n_pairs):
-            best, n_chosen = (
-                max(best, scores[question, pair]),
-                n_chosen + (ranks[question, pair] != PASSED_OVER),
-            )
+            best = max(best, scores[question, pair])
+            n_chosen += ranks[question, pair] != PASSED_OVER
         for root in range(n_roots):
             for pair in range(n_pairs - 1, -1, -1):
-                worths[root, pair] = worth = math.exp((scores[question, pair] - best) / (root + 1))
+                worth = math.exp((scores[question, pair] - best) / (root + 1))
+                worths[root, pair] = worth
                 for size in range(1, (root + 1 if ties else n_chosen) + 1):
                     sums[root, pair, size] = (
                         sums[root, pair + 1, size] + worth * sums[root, pair + 1, size - 1]
                     )
                     by_sums[root, pair, size] = 0
 
-        first, likelihood, lapse = 0, 1.0, lapses[question]
+        # Choose each rank in turn. It holds ``size`` candidates, from ``first`` on.
+        first = 0
+        likelihood = 1.0
+        lapse = lapses[question]
         while first < min(n_chosen, n_pairs - 1):
-            n_left, size = n_pairs - first, 1
+            n_left = n_pairs - first
+            size = 1
             while size < n_left and ranks[question, first + size] == ranks[question, first]:
                 size += 1
             least, most = (1, min(n_roots, n_left)) if ties else (size, size)
-            total, worth, guess = 1e-300, tie_worths[size - 1], 1 / (most - least + 1)
+            total = 1e-300
+            worth = tie_worths[size - 1]
+            guess = 1 / (most - least + 1)
             for other in range(least, most + 1):
                 total += tie_worths[other - 1] * sums[other - 1 if ties else 0, first, other]
             for member in range(size):
@@ -155,9 +176,11 @@ def _set_by_set(
                 slopes[question, first + member] -= rate / size if ties else rate
             first += size
             if likelihood < 1e-100:  # A long ranking would underflow.
-                losses[question], likelihood = losses[question] - math.log(likelihood), 1.0
+                losses[question] = losses[question] - math.log(likelihood)
+                likelihood = 1.0
         losses[question] -= math.log(likelihood)
 
+        # Carry the slopes back through the sums, to the scores.
         for root in range(n_roots):
             for pair in range(n_pairs):
                 by_worth = 0.0
