@@ -16,6 +16,7 @@ NEW_DEFAULTS = {
     ("MKPOE.to_linear", "keep"): "0.5",
     ("OrdinalEmbedding.to_linear", "keep"): "0.5",
 }
+REMOVED = [("encode_audio", "recipe"), ("encode_images", "recipe"), ("encode_text", "recipe")]
 NEW_FLAG_DEFAULTS = {"export --keep": "0.5"}
 
 
@@ -55,6 +56,7 @@ def test_every_call_is_still_accepted(released):
             then = [
                 [each, kind, NEW_DEFAULTS.get((name, each), default)]
                 for each, kind, default in then
+                if (name, each) not in REMOVED
             ]
             positional = [each for each in then if each[1] == "POSITIONAL_OR_KEYWORD"]
             assert now[name][: len(positional)] == positional, name
@@ -67,6 +69,12 @@ def test_every_call_is_still_accepted(released):
 
 @pytest.mark.parametrize(("name", "setting"), NEW_DEFAULTS)
 def test_a_new_default_is_in_the_changelog(name, setting):
+    lines = (surface.ROOT / "CHANGELOG.md").read_text(encoding="utf-8").splitlines()
+    assert [line for line in lines if f"`{name}" in line and setting in line]
+
+
+@pytest.mark.parametrize(("name", "setting"), REMOVED)
+def test_a_removed_parameter_is_in_the_changelog(name, setting):
     lines = (surface.ROOT / "CHANGELOG.md").read_text(encoding="utf-8").splitlines()
     assert [line for line in lines if f"`{name}" in line and setting in line]
 

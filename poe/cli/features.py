@@ -81,9 +81,8 @@ def read_new(
     items: Any = None,
     encoding: str | None = None,
 ) -> dict[str, Any]:
-    """Tables for a saved model, whose own encoders read any pictures, texts or sounds by their own recipes."""
+    """Tables for a saved model, whose own encoders read any pictures, texts or sounds."""
     from poe.fitting.placing.views import Views
-    from poe.io.features.encoders import FIRST_RECIPE
     from poe.study.methods import takes_features
 
     if not takes_features(fitted):
@@ -107,10 +106,7 @@ def read_new(
             raise ValueError(
                 f"{label} was fitted on {encoder['input']} as {name!r}, but {files[name]} holds {holds}."
             )
-        record = (
-            {"recipe": FIRST_RECIPE} | encoder if encoder else {}
-        )  # Release 0.2 recorded no recipe.
-        tables[name] = _read(files[name], name, record, names, items, encoding)
+        tables[name] = _read(files[name], name, encoder or {}, names, items, encoding)
     return tables
 
 
@@ -152,7 +148,7 @@ def _read(
     from poe.io.features.descriptors import DESCRIPTORS
     from poe.io.features.folders import files_of
 
-    chosen: dict[str, Any] = {key: encoder[key] for key in ("model", "recipe") if key in encoder}
+    chosen: dict[str, Any] = {"model": encoder["model"]} if "model" in encoder else {}
     view = encoder.get("model", name)  # A view of sounds that is called "pitch" needs no --encoder.
     holds = _holds(path, encoder.get("input", "audio" if view in DESCRIPTORS else None))
     if holds in ("images", "audio"):

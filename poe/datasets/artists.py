@@ -9,20 +9,9 @@ from scipy.special import softmax
 
 from poe.datasets.simulation import Sample, simulate_answers
 
-_GENRES = [
-    "blues",
-    "country",
-    "disco",
-    "folk",
-    "funk",
-    "jazz",
-    "metal",
-    "pop",
-    "punk",
-    "rap",
-    "reggae",
-    "soul",
-]
+_N_ARTISTS = 412
+_DIMENSION = 5
+_GENRES = "blues country disco folk funk jazz metal pop punk rap reggae soul"
 _MOODS = "acoustic bright brooding danceable dreamy gentle heavy lush playful raw retro sparse"
 _FILLER = (
     "album band career city debut drummer festival formed label radio record single studio toured"
@@ -39,7 +28,8 @@ def simulate_artists(random_state: Any = 0) -> Sample:
     Returns
     -------
     Sample
-        Its features are ``tags``, which say much about the true map, and ``biographies``, which say less.
+        Its features are ``tags``, which say much about the true map, and ``biographies``, which
+        say less.
 
     Examples
     --------
@@ -48,33 +38,36 @@ def simulate_artists(random_state: Any = 0) -> Sample:
     (<Comparisons: 16,000 rows on 412 items>, ['tags', 'biographies'])
     """
     rng = np.random.default_rng(random_state)
-    centres = rng.normal(size=(len(_GENRES), 5))
-    genre = rng.integers(len(_GENRES), size=412)
-    points = centres[genre] + 0.6 * rng.normal(size=(412, 5))
-    items = pd.Index([f"artist{number + 1:03}" for number in range(412)], name="item")
+    genres = _GENRES.split()
+    moods = _MOODS.split()
+    genre_points = rng.normal(size=(len(genres), _DIMENSION))
+    genre_of = rng.integers(len(genres), size=_N_ARTISTS)
+    points = genre_points[genre_of] + 0.6 * rng.normal(size=(_N_ARTISTS, _DIMENSION))
+    items = pd.Index([f"artist{number + 1:03}" for number in range(_N_ARTISTS)], name="item")
 
-    # A word has a place in the same space, and is likelier to be used for artists near it.
-    words = np.array(_GENRES + [f"{mood} {style}" for style in _GENRES for mood in _MOODS.split()])
-    places = np.vstack(
-        [
-            centres,
-            centres.repeat(len(_MOODS.split()), axis=0)
-            + np.tile(0.7 * rng.normal(size=(12, 5)), (12, 1)),
-        ]
-    )
-    nearness = -cdist(points, places)
-    tags = np.array(
-        [rng.multinomial(rng.integers(6, 30), odds) for odds in softmax(2.0 * nearness, axis=1)]
-    )
-    biographies = [
-        f"A {rng.choice(words, p=odds)} act with roots in {rng.choice(words, p=odds)} and {rng.choice(words, p=odds)}. "
-        f"{' '.join(rng.choice(_FILLER.split(), 10)).capitalize()}."
-        for odds in softmax(1.5 * nearness, axis=1)
-    ]
-    truth = pd.DataFrame(points, items, [f"x{axis + 1}" for axis in range(5)])
+    # A word is a genre, or a genre moved by a mood. It is likelier to be used for artists near it.
+    words = np.array(genres + [f"{mood} {genre}" for genre in genres for mood in moods])
+    mood_shifts = 0.7 * rng.normal(size=(len(moods), _DIMENSION))
+    word_points = np.vstack([genre_points, *(point + mood_shifts for point in genre_points)])
+    nearness = -cdist(points, word_points)
+    tags = [_tag_counts(chances, rng) for chances in softmax(2.0 * nearness, axis=1)]
+    biographies = [_biography(words, chances, rng) for chances in softmax(1.5 * nearness, axis=1)]
+
+    truth = pd.DataFrame(points, items, [f"x{axis + 1}" for axis in range(_DIMENSION)])
     answers = simulate_answers(truth, 16_000, noise=0.35, n_raters=200, random_state=rng)
     features = {
-        "tags": pd.DataFrame(tags, items, words),
+        "tags": pd.DataFrame(np.array(tags), items, words),
         "biographies": pd.Series(biographies, items, name="text"),
     }
     return Sample(answers, truth, features)
+
+
+def _tag_counts(chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    n_tags = rng.integers(6, 30)
+    return rng.multinomial(n_tags, chances)
+
+
+def _biography(words: np.ndarray, chances: np.ndarray, rng: np.random.Generator) -> str:
+    style, first_root, second_root = (rng.choice(words, p=chances) for _ in range(3))
+    filler = " ".join(rng.choice(_FILLER.split(), 10))
+    return f"A {style} act with roots in {first_root} and {second_root}. {filler.capitalize()}."

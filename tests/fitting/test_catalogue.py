@@ -160,10 +160,8 @@ def test_views_in_different_orders_are_refused(two_views):
 
 def test_a_tensor_gives_a_tensor_and_passes_gradients(one_view, two_views):
     torch = pytest.importorskip("torch")
-    metric, vectors = (
-        one_view.to_linear(0.5),
-        torch.tensor(NEW["audio"].to_numpy()[:4], requires_grad=True),
-    )
+    metric = one_view.to_linear(0.5)
+    vectors = torch.tensor(NEW["audio"].to_numpy()[:4], requires_grad=True)
     assert metric(vectors).detach().numpy() == pytest.approx(metric(NEW["audio"][:4]))
     assert torch.autograd.gradcheck(metric, vectors)
     assert metric(vectors.float()).dtype == torch.float32
@@ -285,23 +283,85 @@ def test_the_commands_export_and_search(one_view, tmp_path, monkeypatch):
     assert "--features audio=FILE:cosine" in run("export", "rbf.poe", status=2).stderr
 
 
+ENCODER = {"input": "text", "model": "net", "version": "a", "recipe": "0.3"}
+# Release 0.2 recorded no edition, and release 0.3 could be asked for its vectors.
+OLD_ENCODERS = [{"input": "text", "model": "net", "version": "a"}, ENCODER | {"recipe": "0.2"}]
+
+
+def encoded_by(encoder):
+    table = VIEWS["audio"].copy()
+    table.attrs["encoder"] = encoder
+    return table
+
+
 @pytest.mark.parametrize(
-    ("change", "cause"),
+    ("encoder", "change", "cause"),
     [
-        ({"recipe": "0.3"}, "by the recipe 0.3.*model='net', recipe='0.2'"),
-        ({"recipe": "0.2", "version": "b"}, "another version"),
-        ({"model": "other", "version": "b"}, "from 'other'"),
+        (ENCODER, {"recipe": "0.2"}, r"as release 0.2 ran it.*model='net'\)"),
+        (ENCODER, {"version": "b"}, "another version"),
+        (ENCODER, {"model": "other", "version": "b"}, "from 'other'"),
+        (OLD_ENCODERS[0], {"recipe": "0.2", "version": "b"}, "another version.*stored"),
+        (OLD_ENCODERS[0], {"model": "other", "version": "b"}, "from 'other'"),
     ],
 )
-def test_vectors_that_were_made_in_another_way_get_a_warning(change, cause):
-    table, record = VIEWS["audio"].copy(), {"input": "text", "model": "net", "version": "a"}
-    table.attrs["encoder"] = record
-    model = poe.MKPOE({"audio": poe.Kernel(table)}, beta=0.1).fit(ANSWERS)
-    table.attrs["encoder"] = record | change
-    assert json.loads(model.to_linear().encoders) == {"audio": record}
+def test_vectors_that_were_made_in_another_way_get_a_warning(encoder, change, cause):
+    model = poe.MKPOE({"audio": poe.Kernel(encoded_by(encoder))}, beta=0.1).fit(ANSWERS)
+    assert json.loads(model.to_linear().encoders) == {"audio": encoder}
     for place in (model.transform, model.to_linear()):
         with pytest.warns(poe.DataWarning, match=cause):
-            place({"audio": table})
+            place({"audio": encoded_by(encoder | change)})
+
+
+@pytest.fixture(
+    scope="module",
+    params=[("mkpoe", OLD_ENCODERS[0]), ("ordinal", OLD_ENCODERS[1])],
+    ids=["no edition", "edition 0.2"],
+)
+def of_old_vectors(request, tmp_path_factory):
+    """A model that was fitted to an old encoder's vectors, with its saved model and matrix."""
+    method, encoder = request.param
+    folder = tmp_path_factory.mktemp("old")
+    model = MODELS[method]({"audio": poe.Kernel(encoded_by(encoder))}).fit(ANSWERS)
+    model.save(folder / "model.poe")
+    opened = poe.load(folder / "model.poe")
+    opened.to_linear(keep=0).save(folder / "metric.npz")
+    return model, opened, poe.LinearMap(**np.load(folder / "metric.npz"))
+
+
+def test_a_model_of_old_vectors_opens_whole_and_predicts(of_old_vectors):
+    model, opened, _ = of_old_vectors
+    with_unjudged_items = simulate_answers(TRUTH, 200, random_state=1)
+    assert opened.kernels["audio"].encoder == model.kernels["audio"].encoder
+    assert opened.decision_function(with_unjudged_items) == pytest.approx(
+        model.decision_function(with_unjudged_items)
+    )
+
+
+def test_a_model_of_old_vectors_refuses_items_that_are_encoded_now(of_old_vectors):
+    _, model, metric = of_old_vectors
+    new = encoded_by(ENCODER)[60:]
+    calls = [
+        lambda: model.transform({"audio": new}),
+        lambda: model.transform({"audio": poe.Kernel(new)}),
+        lambda: model.transform({"audio": encoded_by(ENCODER | {"model": "b", "version": "b"})}),
+        lambda: model.transform({"audio": "a folder"}),
+        lambda: model.neighbors_of({"audio": new}),
+        lambda: model.neighbors_of({"audio": NEW["audio"]}, among={"audio": new}),
+        lambda: metric(new),
+        lambda: metric(new.iloc[0]),
+    ]
+    for call in calls:
+        with pytest.raises(ValueError, match="'audio' from 'net' as release 0.2.*fit again"):
+            call()
+
+
+def test_a_model_of_old_vectors_accepts_those_that_were_stored(of_old_vectors, no_warnings):
+    fitted_model, model, metric = of_old_vectors
+    expected = fitted_model.transform({"audio": NEW["audio"]})
+    with_records = [encoded_by(encoder)[60:] for encoder in OLD_ENCODERS]
+    for stored in (*with_records, NEW["audio"], NEW["audio"].to_numpy()):
+        assert model.transform({"audio": stored}) == pytest.approx(expected)
+        assert metric(stored) == pytest.approx(expected, abs=1e-7)
 
 
 @given(

@@ -14,10 +14,8 @@ from benchmarks.kernel_weights import answered
 from tests.commands import facts
 
 RNG = np.random.default_rng(0)
-QUERIES, DOCUMENTS = (
-    [f"q{number}" for number in range(200)],
-    [f"d{number}" for number in range(300)],
-)
+QUERIES = [f"q{number}" for number in range(200)]
+DOCUMENTS = [f"d{number}" for number in range(300)]
 TOPICS = pd.DataFrame(RNG.normal(size=(500, 3)), QUERIES + DOCUMENTS)
 
 
@@ -28,10 +26,8 @@ def clicks(queries, documents, count, noise):
     return TOPICS.index.to_numpy()[answered(TOPICS.to_numpy(), shown, noise, RNG)]
 
 
-LOG, NEW = (
-    clicks(range(150), range(200, 420), 6000, 0.3),
-    clicks(range(150, 200), range(420, 500), 2000, 0),
-)
+LOG = clicks(range(150), range(200, 420), 6000, 0.3)
+NEW = clicks(range(150, 200), range(420, 500), 2000, 0)
 
 
 @pytest.mark.slow
@@ -78,10 +74,8 @@ def test_queries_and_documents_with_features_of_their_own_share_one_padded_kerne
         {"both": padded.loc[QUERIES[150:]]}, 1, among={"both": padded.loc[DOCUMENTS]}
     )
     best = np.argsort(cdist(TOPICS.loc[QUERIES[150:]], TOPICS.loc[DOCUMENTS]), axis=1)[:, :3]
-    assert (
-        np.mean([name in np.array(DOCUMENTS)[own] for name, own in zip(found["neighbor"], best)])
-        > 0.6
-    )  # Guessing gets 0.01.
+    hits = [name in np.array(DOCUMENTS)[rows] for name, rows in zip(found["neighbor"], best)]
+    assert np.mean(hits) > 0.6  # Guessing gets 0.01.
     assert model.to_linear().weights == pytest.approx(model.to_linear(keep=0).weights)
 
 
@@ -102,13 +96,8 @@ def test_by_default_a_query_still_finds_its_own_page(estimator):
     assert model.to_linear().views == ["text"]
     assert found["distance"].to_numpy() == pytest.approx(distances.min(axis=1))
     assert np.mean(found["neighbor"] == np.arange(500, 1000)) > 0.95
-    assert (
-        np.mean(
-            model.neighbors_of(asked, 1, among=catalogue, keep=0)["neighbor"]
-            == np.arange(500, 1000)
-        )
-        < 0.7
-    )
+    by_learnt_axes = model.neighbors_of(asked, 1, among=catalogue, keep=0)
+    assert np.mean(by_learnt_axes["neighbor"] == np.arange(500, 1000)) < 0.7
 
 
 @pytest.mark.parametrize("kind", ["linear", "cosine"])

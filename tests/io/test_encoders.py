@@ -1,4 +1,4 @@
-"""Pictures and text as features, with the real default models, and with tiny untrained ones of other families."""
+"""Pictures and text as features, with the default models and tiny ones of other families."""
 
 import importlib.util
 import itertools
@@ -25,6 +25,7 @@ TINY = {
 }
 SMALL_PICTURES = TINY | {"image_size": 32, "patch_size": 8, "initializer_range": 0.5}
 TEXTS = ["a cat", "a small cat sat on a long wet runway", "word " * 400]
+WORDS = ["cat", "dog", "fox", "jet", "car", "bus", "oak", "elm"]
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +36,16 @@ def sample():
 @pytest.fixture
 def encoded(monkeypatch):
     """The sizes of the batches that reach the network."""
-    from poe.io.features.pretrained import Network
+    from poe.io.features.pretrained import PretrainedEncoder
 
-    sizes, call = [], Network.__call__
-    monkeypatch.setattr(
-        Network, "__call__", lambda self, inputs: sizes.append(len(inputs)) or call(self, inputs)
-    )
+    sizes = []
+    call = PretrainedEncoder.__call__
+
+    def counting_call(self, inputs):
+        sizes.append(len(inputs))
+        return call(self, inputs)
+
+    monkeypatch.setattr(PretrainedEncoder, "__call__", counting_call)
     return sizes
 
 
@@ -69,7 +74,8 @@ def test_transparency_rotation_and_depth_do_not_change_a_picture(sample, tmp_pat
     clear = np.dstack([grey, np.full_like(grey, 255)])
     clear[:20] = 0
     Image.fromarray(clear).save(tmp_path / "clear.png")
-    (turned := Image.Exif())[0x0112] = 6
+    turned = Image.Exif()
+    turned[0x0112] = 6
     Image.fromarray(np.rot90(grey)).save(tmp_path / "turned.png", exif=turned)
     for junk in ("._plain.png", "notes.pdf", "Thumbs.db"):
         (tmp_path / junk).write_text("no picture")
@@ -88,10 +94,8 @@ def test_nothing_is_encoded_twice(encoded, tmp_path):
     second = poe.encode_images(tmp_path, items=["stimuli/0.png", "1.png"])
     assert encoded == [3, 2, 1]
     assert second.index[:3].tolist() == ["stimuli/0.png", "1.png", "2"]
-    assert (first.to_numpy() == second.to_numpy()).all(axis=1).tolist() == [True] * 4 + [
-        False,
-        True,
-    ]
+    are_same = (first.to_numpy() == second.to_numpy()).all(axis=1)
+    assert are_same.tolist() == [True, True, True, True, False, True]
 
 
 def test_texts_mean_the_same_alone_and_in_a_batch():
@@ -176,9 +180,8 @@ def test_from_a_folder_of_pictures_to_a_new_pictures_neighbours(sample, tmp_path
     assert summary["method"] == "ordinal"
     assert summary["free_share"] < 0.5
     nearest = facts("neighbors", "out", "--features", "looks=new", "--count", 3)["neighbors"]
-    assert all(
-        abs(int(row["neighbor"][5:7]) - 6) <= 1 and row["neighbor"][8] in "bcd" for row in nearest
-    )
+    assert all(abs(int(row["neighbor"][5:7]) - 6) <= 1 for row in nearest)
+    assert all(row["neighbor"][8] in "bcd" for row in nearest)
     assert run("transform", "out", "--features", "looks=new/gloss06-c.png").stdout.startswith(
         "item,x1"
     )
@@ -203,10 +206,8 @@ def small_reader():
 def test_a_long_text_gets_the_vector_that_sentence_transformers_gives():
     from sentence_transformers import SentenceTransformer
 
-    texts = [
-        *TEXTS[:2],
-        "a cat " * 130 + "a jet plane " * 60,
-    ]  # Past the model's 256 tokens, and within BERT's 512.
+    # The last is past the model's 256 tokens, and within BERT's 512.
+    texts = [*TEXTS[:2], "a cat " * 130 + "a jet plane " * 60]
     with pytest.warns(poe.DataWarning, match="Only the start.* 1 item"):
         vectors = poe.encode_text(texts)
     assert vectors.to_numpy() == pytest.approx(
@@ -255,12 +256,9 @@ def test_a_model_without_such_settings_gives_the_mean_over_its_tokens():
 
 def test_with_no_connection_a_models_settings_are_not_taken_to_be_absent(tmp_path, monkeypatch):
     import huggingface_hub
+    import transformers
 
-    for name in (
-        "config.json",
-        "model.safetensors",
-        "tokenizer.json",
-    ):  # All that the recipe 0.2 downloads.
+    for name in ("config.json", "model.safetensors", "tokenizer.json"):
         huggingface_hub.hf_hub_download(TEXT_MODEL, name)
     real = huggingface_hub.constants.HF_HUB_CACHE + "/models--" + TEXT_MODEL.replace("/", "--")
     shutil.copytree(
@@ -270,7 +268,8 @@ def test_with_no_connection_a_models_settings_are_not_taken_to_be_absent(tmp_pat
     )
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
-    assert poe.encode_text(["cat"], recipe="0.2", cache=False).shape == (1, 384)
+    # The network itself is all there, so it could have been run with the wrong settings.
+    assert transformers.AutoModel.from_pretrained(TEXT_MODEL).config.hidden_size == 384
     with pytest.raises(ValueError, match="connection to huggingface.co"):
         poe.encode_text(["cat"], cache=False)
 
@@ -366,9 +365,8 @@ def test_the_very_ends_of_a_long_picture_are_seen(shape):
     along = pictures if shape[0] > shape[1] else pictures.swapaxes(1, 2)
     along[1, : max(shape) // 50] = along[2, -max(shape) // 50 :] = 0
     named = dict(enumerate(map(Image.fromarray, pictures)))
-    new, old = poe.encode_images(named), poe.encode_images(named, recipe="0.2")
-    assert np.linalg.norm(new[1:] - new.loc[0], axis=1).min() > 1
-    assert np.abs(old - old.loc[0]).max(axis=None) < 1e-3
+    vectors = poe.encode_images(named)
+    assert np.linalg.norm(vectors[1:] - vectors.loc[0], axis=1).min() > 1
 
 
 def test_a_model_that_crops_nothing_gets_the_picture_as_it_is(sample, tmp_path):
@@ -410,50 +408,37 @@ def test_a_deep_picture_runs_from_black_to_white(black, white, dtype, guess, tmp
     assert [guess in str(each.message) for each in recwarn] == [True] * bool(guess)
 
 
-def test_the_first_recipe_keeps_its_faults(tmp_path):
-    import transformers
-
-    ramp = np.linspace(0, 4095, 64 * 96).reshape(96, 64).astype(np.uint16)
-    Image.fromarray(ramp).save(tmp_path / "deep.tif")
-    dark = Image.fromarray((ramp / 257).round().astype(np.uint8)).convert("RGB")
-    inputs = transformers.AutoImageProcessor.from_pretrained(IMAGE_MODEL)(dark, return_tensors="pt")
-    expected = (
-        transformers.AutoModel.from_pretrained(IMAGE_MODEL)(**inputs).pooler_output.detach().numpy()
-    )
-    assert poe.encode_images(tmp_path, recipe="0.2").to_numpy() == pytest.approx(expected, abs=1e-3)
-    inputs = transformers.AutoTokenizer.from_pretrained(TEXT_MODEL)(TEXTS[2:], return_tensors="pt")
-    expected = (
-        transformers.AutoModel.from_pretrained(TEXT_MODEL)(**inputs)
-        .last_hidden_state.mean(1)
-        .detach()
-        .numpy()
-    )
-    old = poe.encode_text(TEXTS[2:], recipe="0.2")
-    assert old.to_numpy() == pytest.approx(expected, abs=1e-4)
-    assert (
-        old.attrs["encoder"]["recipe"],
-        poe.encode_text(["cat"]).attrs["encoder"]["recipe"],
-    ) == ("0.2", "0.3")
-    with pytest.raises(ValueError, match="recipe must be"):
-        poe.encode_text(["cat"], recipe="0.1")
-
-
-@pytest.mark.parametrize("recipe", ["0.2", "0.3"])
-def test_the_commands_encode_by_the_models_own_recipe(recipe, tmp_path):
-    words = ["cat", "dog", "fox", "jet", "car", "bus", "oak", "elm"]
-    vectors = poe.encode_text(words, recipe=recipe)
-    if recipe == "0.2":
-        del vectors.attrs["encoder"]["recipe"]  # As that release saved it.
+def saved_model_of_words(vectors, folder):
     answers = poe.datasets.simulate_answers(vectors, 200, random_state=0)
     model = poe.MKPOE({"words": poe.Kernel(vectors, "linear")}, beta=1.0).fit(answers)
-    model.save(tmp_path / "model.poe")
-    (tmp_path / "new.csv").write_text("item,text\nnew,cat\nother,dog\n")
-    placed = facts(
-        "transform", tmp_path / "model.poe", "--features", f"words={tmp_path / 'new.csv'}"
-    )["coordinates"]
-    assert np.array(placed) == pytest.approx(
-        model.to_frame().loc[["cat", "dog"]].to_numpy(), abs=1e-3
-    )
+    model.save(folder / "model.poe")
+    (folder / "new.csv").write_text("item,text\nnew,cat\nother,dog\n")
+    return model
+
+
+def test_the_commands_encode_with_the_models_own_encoder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    vectors = poe.encode_text(WORDS)
+    assert vectors.attrs["encoder"]["recipe"] == "0.3"
+    model = saved_model_of_words(vectors, tmp_path)
+    placed = facts("transform", "model.poe", "--features", "words=new.csv")["coordinates"]
+    expected = model.to_frame().loc[["cat", "dog"]].to_numpy()
+    assert np.array(placed) == pytest.approx(expected, abs=1e-3)
+
+
+def test_for_a_model_of_release_0_2_the_commands_take_only_stored_vectors(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    vectors = poe.encode_text(WORDS)
+    del vectors.attrs["encoder"]["recipe"]  # As that release saved it.
+    model = saved_model_of_words(vectors, tmp_path)
+    for command in ("transform", "neighbors"):
+        refusal = run(command, "model.poe", "--features", "words=new.csv", status=2).stderr
+        assert "fit again" in " ".join(refusal.split())
+
+    vectors.loc[["cat", "dog"]].to_csv("stored.csv")
+    placed = facts("transform", "model.poe", "--features", "words=stored.csv")["coordinates"]
+    expected = model.to_frame().loc[["cat", "dog"]].to_numpy()
+    assert np.array(placed) == pytest.approx(expected, abs=1e-3)
 
 
 def test_vectors_from_another_device_or_precision_are_not_reused(monkeypatch):
@@ -462,7 +447,8 @@ def test_vectors_from_another_device_or_precision_are_not_reused(monkeypatch):
     numbers, picture = itertools.count(), {"a": Image.new("L", (3, 3), 77)}
     monkeypatch.setattr("poe.io.features.pretrained.working_device", torch.device)
     monkeypatch.setattr(
-        "poe.io.features.pretrained.Network.__call__", lambda *_: np.float32([[next(numbers)]])
+        "poe.io.features.pretrained.PretrainedEncoder.__call__",
+        lambda *_: np.float32([[next(numbers)]]),
     )
     assert [
         poe.encode_images(picture, device=name).iloc[0, 0] for name in ("cpu", "cuda", "cpu")

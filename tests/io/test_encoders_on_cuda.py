@@ -1,4 +1,7 @@
-"""Each family of encoders gives on a GPU what it gives on the CPU. The models are untrained, so none is downloaded."""
+"""Each family of encoders gives on a GPU what it gives on the CPU.
+
+The models are untrained, so none is downloaded.
+"""
 
 import numpy as np
 import pytest
@@ -8,7 +11,8 @@ import poe
 torch = pytest.importorskip("torch")
 if not torch.cuda.is_available():
     pytest.skip("No CUDA device.", allow_module_level=True)
-transformers, soundfile = pytest.importorskip("transformers"), pytest.importorskip("soundfile")
+transformers = pytest.importorskip("transformers")
+soundfile = pytest.importorskip("soundfile")
 TINY = {
     "hidden_size": 32,
     "num_hidden_layers": 2,

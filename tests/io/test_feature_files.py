@@ -28,7 +28,8 @@ def read(tmp_path):
         WIDE.replace("item", "Artist").replace("ö", "o\u0308"),
         "size,Item,mass\n1.5,Björk,2\n0,007,3\n4,NA,5\n",
         "item,tag,plays\nBjörk,size,1.5\nBjörk,mass,2\n007,mass,3\nNA,size,4\nNA,mass,5\n",
-        "item,feature,count\nBjörk,size,1\nBjörk,size,0.5\nBjörk,mass,2\n007,mass,3\nNA,size,4\nNA,mass,5\n",
+        "item,feature,count\nBjörk,size,1\nBjörk,size,0.5\nBjörk,mass,2\n"
+        "007,mass,3\nNA,size,4\nNA,mass,5\n",
     ],
 )
 def test_every_form_gives_the_same_features(read, content):

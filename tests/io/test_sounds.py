@@ -71,9 +71,8 @@ def test_the_default_kernel_and_euclidean_distances_rank_alike(view, phrases):
 
 
 def test_the_pitch_classes_of_a_chord_are_its_notes_in_any_octave(tmp_path):
-    chord = sum(
-        note(hertz, 1.0, slope=2) for hertz in (146.83, 369.99, 440.0)
-    )  # D3, F sharp 4 and A4.
+    d3_f_sharp4_a4 = (146.83, 369.99, 440.0)
+    chord = sum(note(hertz, 1.0, slope=2) for hertz in d3_f_sharp4_a4)
     strengths = poe.encode_audio(write(tmp_path / "chord.wav", chord), model="pitch").loc["chord"]
     assert set(strengths[strengths > 0.2].index) == {2, 6, 9}
 
@@ -168,7 +167,8 @@ def test_a_wav_file_that_was_written_to_a_pipe_is_whole(tmp_path):
 
 
 def test_files_are_matched_to_items_and_others_are_named(tmp_path):
-    write(tmp_path / "a.wav", note(440, 0.2)), write(tmp_path / "b.aiff", note(220, 0.2))
+    write(tmp_path / "a.wav", note(440, 0.2))
+    write(tmp_path / "b.aiff", note(220, 0.2))
     (tmp_path / "notes.pdf").write_text("no sound")
     with pytest.warns(poe.DataWarning, match="Not read.*notes.pdf"):
         assert poe.encode_audio(tmp_path, items=["audio/a.wav", "b"]).index.tolist() == [
@@ -177,8 +177,6 @@ def test_files_are_matched_to_items_and_others_are_named(tmp_path):
         ]
     with pytest.raises(ValueError, match="Expected the path of a file, but got a ndarray"):
         poe.encode_audio({"a": np.ones(9)})
-    with pytest.raises(ValueError, match="recipe must be"):
-        poe.encode_audio(tmp_path / "a.wav", recipe="0.2")
 
 
 def test_without_its_extra_the_remedy_is_named(phrases, monkeypatch):
@@ -189,7 +187,10 @@ def test_without_its_extra_the_remedy_is_named(phrases, monkeypatch):
 
 @pytest.mark.slow
 def test_the_built_in_views_load_no_torch(phrases):
-    script = "import sys, poe; poe.encode_audio(sys.argv[1]); assert not {'torch', 'transformers'} & set(sys.modules)"
+    script = (
+        "import sys, poe; poe.encode_audio(sys.argv[1]); "
+        "assert not {'torch', 'transformers'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", script, phrases[0] / "phrase00.wav"], check=True)
 
 
@@ -236,15 +237,14 @@ def test_a_pretrained_model_gives_its_own_vector_whatever_the_batch(family, pret
     elif family == "AST":
         settings, reader, seconds = tiny, transformers.ASTFeatureExtractor(), 10
     else:
-        settings, reader, seconds = (
-            tiny | {"conv_dim": [8] * 7},
-            transformers.Wav2Vec2FeatureExtractor(),
-            20,
-        )
+        settings = tiny | {"conv_dim": [8] * 7}
+        reader = transformers.Wav2Vec2FeatureExtractor()
+        seconds = 20
     model = transformers.AutoModel.from_config(
         getattr(transformers, f"{family}Config")(**settings)
     ).eval()
-    model.save_pretrained(tmp_path / "model"), reader.save_pretrained(tmp_path / "model")
+    model.save_pretrained(tmp_path / "model")
+    reader.save_pretrained(tmp_path / "model")
 
     def own(samples):
         inputs = reader(samples, sampling_rate=reader.sampling_rate, return_tensors="pt")
@@ -255,10 +255,8 @@ def test_a_pretrained_model_gives_its_own_vector_whatever_the_batch(family, pret
             .numpy()
         )
 
-    window, short = (
-        np.resize(0.2 * note(220, 1.0), seconds * reader.sampling_rate),
-        0.2 * note(660, 1.0, slope=2),
-    )
+    window = np.resize(0.2 * note(220, 1.0), seconds * reader.sampling_rate)
+    short = 0.2 * note(660, 1.0, slope=2)
     given = {"short": short, "long": np.concatenate([window, short]), "click": short[:20]}
     for name, samples in given.items():
         soundfile.write(tmp_path / f"{name}.wav", samples, reader.sampling_rate, "FLOAT")
@@ -306,7 +304,8 @@ def test_from_a_folder_of_sounds_to_the_view_used_and_a_new_sounds_place(
     nearest = facts("neighbors", "out", *(text.replace("=sounds", "=new") for text in views))[
         "neighbors"
     ][0]
-    assert (nearest["item"], nearest["neighbor"]) == ("again", "phrase05.wav")
+    assert nearest["item"] == "again"
+    assert nearest["neighbor"] == "phrase05.wav"
 
 
 def decoded(address):

@@ -15,17 +15,15 @@ from poe.fitting.map import Map
 from poe.fitting.placing.own_distances import OwnVectors, own_vectors, require_keep
 from poe.fitting.placing.placer import Placer
 from poe.support.checks import listing, refuse, require_count
+from poe_kernels import BATCH
 
 _SAME_PLACE = 1e-4  # Of the distance from the centre. Vectors in single precision differ by less.
-_MOST_DISTANCES, _BATCH = (
-    20_000_000,
-    2000,
-)  # Held at once; and the catalogue's items that are prepared at once.
+_MOST_DISTANCES = 20_000_000  # Held at once.
 
 
 @dataclass(frozen=True, eq=False)
 class Entries:
-    """Queries, or a catalogue. ``vectors`` has their features in each table that holds all of them."""
+    """Queries, or a catalogue. ``vectors`` has their features in each table that holds them all."""
 
     names: pd.Index
     points: np.ndarray
@@ -42,23 +40,19 @@ class Entries:
     def known(cls, fitted: Map, names: np.ndarray) -> "Entries":
         """Items that the model can place as it stands."""
         views = fitted.placer.views
-        tables = [name for name, has in zip(views.tables, views.presence(names).all(axis=0)) if has]
-        return cls(
-            pd.Index(names),
-            fitted.coordinates(names),
-            views.stored(names, tables) if tables else {},
-        )
+        are_complete = views.presence(names).all(axis=0)
+        tables = [name for name, is_complete in zip(views.tables, are_complete) if is_complete]
+        points = fitted.coordinates(names)
+        vectors = views.stored(names, tables) if tables else {}
+        return cls(pd.Index(names), points, vectors)
 
     def __getitem__(self, rows: Any) -> "Entries":
-        return Entries(
-            self.names[rows],
-            self.points[rows],
-            {name: own[rows] for name, own in self.vectors.items()},
-        )
+        vectors = {name: table[rows] for name, table in self.vectors.items()}
+        return Entries(self.names[rows], self.points[rows], vectors)
 
 
 def placed_alike(placer: Placer, queries: Any, catalogue: Any) -> tuple[Entries, Entries]:
-    """Both by the views that they share, if there are any."""
+    """Place both by the views that they share, if there are any."""
     views = placer.views
     if not isinstance(catalogue, Mapping):
         wanted = f"a mapping from a view's name, {listing(views.tables)}, to its features"
@@ -76,51 +70,60 @@ def nearest_among(
     """For each query, the nearest items of the catalogue."""
     require_count("count", count)
     require_keep(keep)
+    own_rows = _own_rows(queries, catalogue)
+    neighbours = []
+    neighbour_distances = []
+    for own_row, distances in zip(own_rows, _distances(fitted, queries, catalogue, keep)):
+        nearest = geometry.nearest(distances, own_row, count)
+        neighbours.append(nearest)
+        neighbour_distances.append(distances[nearest])
+    return pd.DataFrame(
+        {
+            "item": queries.names.repeat([len(nearest) for nearest in neighbours]),
+            "neighbor": catalogue.names[np.concatenate(neighbours)],
+            "distance": np.concatenate(neighbour_distances),
+        }
+    )
+
+
+def _own_rows(queries: Entries, catalogue: Entries) -> np.ndarray:
+    """The row at which each query is itself in the catalogue, or -1."""
+    n_queries = len(queries.names)
+    are_numbered = queries.names.equals(pd.RangeIndex(n_queries))
+    if are_numbered and n_queries != len(catalogue.names):
+        return np.full(n_queries, -1)  # Their numbers are not the catalogue's.
     namesakes = naming.find(queries.names.to_numpy(), catalogue.names.to_numpy())
-    if len(queries.names) != len(catalogue.names) and queries.names.equals(
-        pd.RangeIndex(len(queries.names))
-    ):
-        namesakes[:] = -1  # Their numbers are not the catalogue's.
-    found = []
-    for point, namesake, distances in zip(
-        queries.points, namesakes, _distances(fitted, queries, catalogue, keep)
-    ):
-        # Items that came without names are numbered, so a name alone does not show that two are one.
-        is_own = np.linalg.norm(catalogue.points[namesake] - point) <= _SAME_PLACE * np.linalg.norm(
-            point
-        )
-        nearest = geometry.nearest(distances, namesake if is_own else -1, count)
-        found.append((nearest, distances[nearest]))
-    places, distances = map(np.concatenate, zip(*found))
-    names = queries.names.repeat([len(nearest) for nearest, _ in found])
-    return pd.DataFrame({"item": names, "neighbor": catalogue.names[places], "distance": distances})
+    # Items that came without names are numbered, so a name alone does not show that two are one.
+    gaps = np.linalg.norm(catalogue.points[namesakes] - queries.points, axis=1)
+    are_same = gaps <= _SAME_PLACE * np.linalg.norm(queries.points, axis=1)
+    return np.where(are_same, namesakes, -1)
 
 
 def _distances(
     fitted: Map, queries: Entries, catalogue: Entries, keep: float
 ) -> Iterator[np.ndarray]:
     """From each query in turn to the whole catalogue."""
-    own = _own_vectors(fitted.placer, queries, catalogue, keep)
+    mixed_views = _mixed_views(fitted.placer, queries, catalogue, keep)
     n_items = len(catalogue.names)
-    for some in gen_batches(len(queries.names), _MOST_DISTANCES // n_items + 1):
-        distances = fitted.observer.distances_between(queries.points[some], catalogue.points)
-        if own:
+    for query_rows in gen_batches(len(queries.names), _MOST_DISTANCES // n_items + 1):
+        distances = fitted.observer.distances_between(queries.points[query_rows], catalogue.points)
+        if mixed_views:
             distances **= 2
             distances *= 1 - keep
-            for name, prepared in own.items():
-                asked = prepared(queries.vectors[name][some])
-                for items in gen_batches(n_items, _BATCH):
-                    offered = prepared(catalogue.vectors[name][items])
+            for name, prepare in mixed_views.items():
+                asked = prepare(queries.vectors[name][query_rows])
+                for items in gen_batches(n_items, BATCH):
+                    offered = prepare(catalogue.vectors[name][items])
                     distances[:, items] += euclidean_distances(asked, offered, squared=True)
             np.sqrt(distances, out=distances)
         yield from distances
 
 
-def _own_vectors(
+def _mixed_views(
     placer: Placer, queries: Entries, catalogue: Entries, keep: float
 ) -> dict[str, OwnVectors]:
-    """Of the views in which both sides have vectors. There are none unless the map is linear in them."""
+    """The views in which both sides have vectors. There are none unless the map is linear."""
     tables = [name for name in queries.vectors if name in catalogue.vectors]
-    if not (keep and tables and placer.is_linear):
-        return {}
-    return own_vectors(placer, tables, keep)
+    if keep > 0 and tables and placer.is_linear:
+        return own_vectors(placer, tables, keep)
+    return {}

@@ -1,14 +1,22 @@
-"""Match kernels to items by name."""
+"""The tables of features in a set of kernels, matched to items by name."""
 
-import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
 from poe.compute.workers import one_blas_thread, run_chunks, using_threads
+from poe.fitting.placing.encoder_checks import compare_encoders, require_encoded
+from poe.fitting.placing.factors import (
+    leading_columns,
+    mapped,
+    terms_of,
+    variances_of,
+    weights_on_columns,
+)
+from poe.fitting.placing.new_features import NewFeatures, in_one_order, warn_of_strangers
 from poe.support.checks import counted, listing, refuse, warn
 from poe_kernels import (
     BATCH,
@@ -23,38 +31,58 @@ from poe_kernels import (
     is_used_as_vectors,
 )
 
-_MOST_COLUMNS = 500  # Of a kernel's factor. The rest of a kernel is much like the identity.
-_MOST_CHECKED = (
-    2000  # New items that are compared with every known one. That is enough to show a wrong file.
-)
+# The helpers from factors.py are listed because the estimators import them from here.
+__all__ = [
+    "FittedKernels",
+    "Views",
+    "leading_columns",
+    "mapped",
+    "own_coordinates",
+    "require_kernels",
+    "terms_of",
+    "variances_of",
+    "weights_on_columns",
+    "without",
+]
+
+_SAME_FEATURES = 1e-3  # Two rows are the same if they differ by at most this share of their size.
+
+
+class FittedKernels(NamedTuple):
+    """Each kernel's feature map and factor, and the smallest basis among them."""
+
+    maps: dict[str, FeatureMap]
+    factors: list[np.ndarray]
+    basis: np.ndarray
 
 
 class Views:
-    """Every table of features in a set of kernels, by the name under which new items must supply it."""
+    """Every table of features in a set of kernels, by the name under which new items supply it.
+
+    Attributes
+    ----------
+    terms : by kernel, the weight and the kernel of each of its terms, by name
+    tables : by table, its features
+    items : by table, the names of its rows
+    leaves : by table, the kernel that reads it
+    has_identity : whether some term is the identity kernel, which has no table
+    """
 
     def __init__(self, kernels: Any) -> None:
         require_kernels(kernels)
         self.terms = {name: kernel.named_terms(name) for name, kernel in kernels.items()}
         self.tables: dict[str, Features] = {}
         self.items: dict[str, np.ndarray] = {}
-        self.leaves: dict[str, Kernel] = {}  # The kernel of each table.
-        for name, (_, kernel) in (term for terms in self.terms.values() for term in terms.items()):
-            if kernel.table is not None:
-                if self.tables.setdefault(name, kernel.table) is not kernel.table:
-                    raise ValueError(f"Two different kernels are called {name!r}. Rename one.")
-                self.items[name], self.leaves[name] = _distinct(name, kernel.items), kernel
-
-    @property
-    def has_identity(self) -> bool:
-        """Whether some term is the identity kernel, which has no table."""
-        return any(
-            kernel.table is None for terms in self.terms.values() for _, kernel in terms.values()
-        )
+        self.leaves: dict[str, Kernel] = {}
+        self.has_identity = False
+        for terms in self.terms.values():
+            for name, (_, kernel) in terms.items():
+                self._add(name, kernel)
 
     def presence(self, items: np.ndarray) -> np.ndarray:
         """(items, tables): whether each item is in each table."""
-        found = [naming.find(items, known) >= 0 for known in self.items.values()]
-        return np.array(found, dtype=bool).reshape(len(found), len(items)).T
+        by_table = [naming.find(items, known) >= 0 for known in self.items.values()]
+        return np.array(by_table, dtype=bool).reshape(len(by_table), len(items)).T
 
     def has_all(self, items: np.ndarray) -> np.ndarray:
         return np.asarray(self.presence(items).all(axis=1))
@@ -64,11 +92,11 @@ class Views:
 
     def require_all(self, items: np.ndarray, remedy: str) -> None:
         """Refuse items that some table lacks."""
-        faults = [
-            f"{name!r} has none for {counted(items[lacks], 'item')}: {listing(items[lacks])}"
-            for name, lacks in zip(self.items, ~self.presence(items).T)
-            if lacks.any()
-        ]
+        faults = []
+        for name, is_present in zip(self.tables, self.presence(items).T):
+            absent = items[~is_present]
+            if len(absent):
+                faults.append(f"{name!r} has none for {counted(absent, 'item')}: {listing(absent)}")
         if faults:
             raise ValueError(f"Some items have no features. {'; '.join(faults)}. " + remedy)
 
@@ -76,39 +104,37 @@ class Views:
         self, answers: Comparisons, known: np.ndarray, *, with_warning: bool = False
     ) -> np.ndarray:
         """A mask of the rows whose items are all under the mask ``known``."""
-        bare = ~known
-        usable = ~bare[answers.quadruplets].any(axis=1)
+        usable = known[answers.quadruplets].all(axis=1)
         if not usable.any():
             raise ValueError(
-                f"Every answer names an item without features, such as {listing(answers.items[bare], 3)}. "
-                "Do the names match?"
+                "Every answer names an item without features, "
+                f"such as {listing(answers.items[~known], 3)}. Do the names match?"
             )
         if with_warning and not usable.all():
-            items = answers.items[np.intersect1d(np.flatnonzero(bare), answers.quadruplets)]
-            message = (
-                f"Left out: {counted(np.sum(~usable), 'row')} naming {counted(items, 'item')} without features "
-                f"({listing(items)})."
+            items = answers.items[np.intersect1d(np.flatnonzero(~known), answers.quadruplets)]
+            warn(
+                f"Left out: {counted(np.sum(~usable), 'row')} naming {counted(items, 'item')} "
+                f"without features ({listing(items)})."
             )
-            warn(message)
         return usable
 
-    def fit(
-        self, items: np.ndarray, n_landmarks: int | None = None
-    ) -> tuple[dict[str, FeatureMap], list[np.ndarray], np.ndarray]:
-        """Each kernel's feature map and factor, learnt from these items alone, and the smallest basis among them."""
-        kernels = list(self.terms.values())
+    def fit(self, items: np.ndarray, n_landmarks: int | None = None) -> FittedKernels:
+        """Learn each kernel from these items alone."""
+        terms_by_kernel = list(self.terms.values())
 
         def fit_one(number: int) -> tuple[FeatureMap, np.ndarray, np.ndarray]:
-            rows = {
-                term: naming.find(items, self.items.get(term, items)) for term in kernels[number]
-            }
-            return fit_feature_map(kernels[number], rows, n_landmarks, run_chunks)
+            terms = terms_by_kernel[number]
+            # An identity kernel has no table, so its rows are the items' own positions.
+            rows = {name: naming.find(items, self.items.get(name, items)) for name in terms}
+            return fit_feature_map(terms, rows, n_landmarks, run_chunks)
 
-        # One kernel's work is a few large decompositions, which BLAS shares out itself. Many vectors come in batches.
+        # One kernel's work is a few large decompositions, which BLAS shares out itself. Several
+        # kernels, or many vectors in batches, are shared out by our own threads instead.
         is_batched = len(items) > 4 * BATCH and all(map(is_used_as_vectors, self.leaves.values()))
-        with one_blas_thread() if len(kernels) > 1 or is_batched else using_threads(1):
-            maps, factors, bases = zip(*run_chunks(fit_one, len(kernels)))
-        return dict(zip(self.terms, maps)), list(factors), min(bases, key=len)
+        has_many_chunks = len(terms_by_kernel) > 1 or is_batched
+        with one_blas_thread() if has_many_chunks else using_threads(1):
+            maps, factors, bases = zip(*run_chunks(fit_one, len(terms_by_kernel)))
+        return FittedKernels(dict(zip(self.terms, maps)), list(factors), min(bases, key=len))
 
     def stored(self, items: np.ndarray, tables: Iterable[str] | None = None) -> dict[str, Any]:
         """The kernels' own features of some items, in all the tables or those named."""
@@ -118,25 +144,24 @@ class Views:
         }
 
     def are_stored(self, items: np.ndarray, values: Mapping[str, Any]) -> np.ndarray:
-        """A mask of the items that the kernels hold under the same name and with these same features."""
-        same = np.all([naming.find(items, self.items[name]) >= 0 for name in values], axis=0)
+        """A mask of the items that the kernels hold under the same name, with the same features."""
+        are_same = np.all([naming.find(items, self.items[name]) >= 0 for name in values], axis=0)
         for name, stored in self.stored(items, values).items():
-            gap, size = (
-                np.asarray(abs(each).sum(axis=1, dtype=float)).ravel()
-                for each in (values[name] - stored, stored)
-            )
-            same &= gap <= 1e-3 * size
-        return same
+            are_same &= _row_sizes(values[name] - stored) <= _SAME_FEATURES * _row_sizes(stored)
+        return are_same
 
     def by_tables(self, items: np.ndarray) -> Iterator[tuple[np.ndarray, list[str]]]:
-        """Group the items by the tables that they are in. Yield each group's mask and tables, unless it has none."""
-        present = self.presence(items)
-        for pattern in np.unique(present, axis=0) if present.size else ():
-            if pattern.any():
-                yield (
-                    (present == pattern).all(axis=1),
-                    [name for name, used in zip(self.items, pattern) if used],
-                )
+        """Group the items by the tables that they are in, and yield each group's mask and tables.
+
+        Items that are in no table are left out.
+        """
+        presence = self.presence(items)
+        if not presence.size:
+            return
+        for pattern in np.unique(presence, axis=0):
+            tables = [name for name, is_present in zip(self.tables, pattern) if is_present]
+            if tables:
+                yield (presence == pattern).all(axis=1), tables
 
     def named_in(self, features: Any) -> frozenset[str]:
         """The tables that these features are for."""
@@ -144,181 +169,97 @@ class Views:
             raise ValueError(
                 "With only the identity kernel there are no features by which to place new items."
             )
-        given = list(features) if isinstance(features, Mapping) else []
-        absent = [name for name in self.tables if name not in given]
-        strange = [name for name in given if name not in self.tables and name not in self.terms]
-        if len(absent) == len(self.tables) or (absent and strange):
-            unknown = f", and the model has none called {listing(strange)}" if strange else ""
+        supplied = list(features) if isinstance(features, Mapping) else []
+        absent = [name for name in self.tables if name not in supplied]
+        unknown = [name for name in supplied if name not in self.tables and name not in self.terms]
+        may_be_misspelt = bool(absent and unknown)
+        if len(absent) == len(self.tables) or may_be_misspelt:
+            fault = f"Features are missing for {listing(absent)}"
+            if unknown:
+                fault += f", and the model has none called {listing(unknown)}"
             raise ValueError(
-                f"Features are missing for {listing(absent)}{unknown}. "
-                f"Give a mapping with any of the keys {listing(self.tables, 20)}."
+                f"{fault}. Give a mapping with any of the keys {listing(self.tables, 20)}."
             )
         return frozenset(self.tables) - set(absent)
 
     def sample(self, name: str, items: np.ndarray) -> Any:
-        """The features in one table of those of the items that it has, or of a sample if they are many."""
+        """One table's features of those of the items that it has, or of some if they are many."""
         rows = naming.find(items, self.items[name])
         rows = rows[rows >= 0]
         return self.tables[name].values[rows[choose_landmarks(len(rows), LANDMARKS_FROM)]]
 
     def given(
         self, features: Any, terms: Mapping[str, Similarity], training: np.ndarray
-    ) -> tuple[np.ndarray | None, dict[str, Any]]:
-        """New items' names, if any view has them, and their features in one order and in the training columns."""
-        values, named = {}, {}
-        for name in [name for name in self.tables if name in features]:
-            given, term = features[name], terms.get(name)
-            self._check_encoder(name, given)
+    ) -> NewFeatures:
+        """Read and check what a user gives for new items.
+
+        ``terms`` are the kernel functions that were fitted to the ``training`` items.
+        """
+        values = {}
+        names = {}
+        for view in self.tables:
+            if view not in features:
+                continue
+            require_encoded(view, self.leaves[view].encoder, features[view])
+            compare_encoders(view, self.leaves[view].encoder, features[view])
+            term = terms.get(view)
             try:
-                table: Any = (
-                    given.table if isinstance(given, Kernel) else as_features(given, copy=False)
-                )
-                values[name] = table.like(self.tables[name], term.columns if term else np.arange(0))
+                table = _table_of(features[view])
+                columns = term.columns if term else np.arange(0)
+                values[view] = table.like(self.tables[view], columns)
                 if table.items is not None:
-                    named[name] = naming.distinct(table.items)
+                    names[view] = naming.distinct(table.items)
                 if term:
-                    _warn_of_strangers(name, table, values[name], term, self.sample(name, training))
+                    warn_of_strangers(view, table, values[view], term, self.sample(view, training))
             except ValueError as error:
-                raise ValueError(f"In the features {name!r}: {str(error).rstrip('.')}.") from None
-        items: Any = next(iter(named.values()), None)
-        for name, own in named.items():
-            if not np.array_equal(own, items):
-                remedy = "Every view must describe the same items. Place those that lack one in a call of their own."
-                naming.locate(own, items, f"in the features {next(iter(named))!r}", remedy)
-                values[name] = values[name][
-                    naming.locate(items, own, f"in the features {name!r}", remedy)
-                ]
-        if len({rows.shape[0] for rows in values.values()}) > 1:
-            raise ValueError(
-                "Every view must have a row for each item, "
-                f"but they have { {name: rows.shape[0] for name, rows in values.items()} }."
-            )
-        return items, values
+                raise ValueError(f"In the features {view!r}: {str(error).rstrip('.')}.") from None
+        return in_one_order(values, names)
 
-    def _check_encoder(self, name: str, features: Any) -> None:
-        own = self.leaves[name].encoder
-        if own and (
-            isinstance(features, str | os.PathLike)
-            or (not isinstance(features, Kernel) and as_features(features, copy=False).counted)
-        ):
-            raise ValueError(f"The features {name!r} come from an encoder. Pass {_call_of(own)}.")
-        warn_of_other_encoder(name, own, features)
-
-
-def warn_of_other_encoder(name: str, own: Mapping[str, str] | None, features: Any) -> None:
-    """If these features say that they were not made as the model's own were."""
-    theirs = (
-        features.encoder
-        if isinstance(features, Kernel)
-        else getattr(features, "attrs", {}).get("encoder")
-    )
-    if not own or not theirs:
-        return
-    if own["version"] != theirs["version"] and own["model"] != theirs["model"]:
-        other = repr(theirs["model"])
-    elif _recipe_of(own) != _recipe_of(theirs):
-        other = f"it by the recipe {_recipe_of(theirs)}, which prepares or pools in another way"
-    elif own["version"] != theirs["version"]:
-        other = "another version of it"
-    else:
-        return
-    warn(
-        f"The model was fitted on features {name!r} from {own['model']!r}, but these are from {other}. "
-        f"Use {_call_of(own)}, or fit again."
-    )
-
-
-def _recipe_of(encoder: Mapping[str, str]) -> str:
-    return encoder.get("recipe", "0.2")  # That release recorded none.
-
-
-def _call_of(encoder: Mapping[str, str]) -> str:
-    recipe = "" if encoder["input"] == "audio" else f", recipe={_recipe_of(encoder)!r}"
-    return f"poe.encode_{encoder['input']}(..., model={encoder['model']!r}{recipe})"
-
-
-def _warn_of_strangers(
-    name: str, table: Features, values: Any, term: Similarity, known: Any
-) -> None:
-    """Of the items that a view knows next to nothing about. ``values`` is the table in the training columns."""
-    checked = np.arange(0, values.shape[0], -(-values.shape[0] // _MOST_CHECKED))
-    n_given = np.asarray((table.values[checked] != 0).sum(axis=1)).ravel()
-    if len(strangers := checked[term.are_unfamiliar(values[checked], n_given, known)]):
-        sample = f" in a sample of {len(checked):,}" * (len(checked) < values.shape[0])
-        warn(
-            f"In the features {name!r}, the model knows next to nothing of {counted(strangers, 'item')}{sample}: "
-            f"{listing(strangers if table.items is None else table.items[strangers])}. That view cannot tell them "
-            "apart. Is it the right file, spelt and scaled as before?"
-        )
+    def _add(self, name: str, kernel: Kernel) -> None:
+        if kernel.table is None:
+            self.has_identity = True
+            return
+        if name in self.tables and self.tables[name] is not kernel.table:
+            raise ValueError(f"Two different kernels are called {name!r}. Rename one.")
+        try:
+            self.items[name] = naming.distinct(kernel.items)
+        except ValueError as error:
+            raise ValueError(f"In the features {name!r}: {error}") from None
+        self.tables[name] = kernel.table
+        self.leaves[name] = kernel
 
 
 def require_kernels(kernels: Any) -> None:
-    if not (
-        isinstance(kernels, Mapping)
-        and kernels
-        and all(isinstance(each, Kernel) for each in kernels.values())
-    ):
-        refuse(
-            "kernels",
-            kernels,
-            "a mapping from names to poe.Kernel objects, as in {'tags': poe.Kernel(features)}",
-        )
-
-
-def leading_columns(feature_map: FeatureMap, factor: np.ndarray) -> tuple[FeatureMap, np.ndarray]:
-    """A kernel's map and factor on its leading eigenvectors, which are given a total variance of 1."""
-    variances = variances_of(factor)
-    kept = np.argsort(-variances, kind="stable")[:_MOST_COLUMNS]
-    scale = float(variances[kept].sum() or 1.0) ** -0.5
-    return feature_map.followed_by(scale * np.eye(len(variances))[:, kept]), scale * factor[:, kept]
-
-
-def variances_of(factor: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->j", factor, factor, dtype=float) / len(factor)
+    members = list(kernels.values()) if isinstance(kernels, Mapping) else []
+    if not members or not all(isinstance(member, Kernel) for member in members):
+        wanted = "a mapping from names to poe.Kernel objects, as in {'tags': poe.Kernel(features)}"
+        refuse("kernels", kernels, wanted)
 
 
 def without(kernels: Mapping[str, Kernel], names: Collection[str]) -> dict[str, Kernel]:
     return {name: kernel for name, kernel in kernels.items() if name not in names}
 
 
-def terms_of(maps: Mapping[str, FeatureMap]) -> dict[str, Similarity]:
-    """By table, the fitted kernel function that reads it."""
-    return {name: function for each in maps.values() for name, (_, function) in each.terms.items()}
-
-
-def weights_on_columns(
-    maps: Mapping[str, FeatureMap], name: str, shape: tuple[int, int]
-) -> np.ndarray:
-    """(columns, dimension): what each feature of a linear or cosine view adds to the sum of the maps."""
-    weights = np.zeros(shape)
-    for each in maps.values():
-        if name in each.terms:
-            weights[each.terms[name][1].columns] += each.linear_part[0][name]
-    return weights
-
-
-def mapped(
-    maps: Mapping[str, FeatureMap], values: Mapping[str, Any], positions: np.ndarray
-) -> list[np.ndarray]:
-    """Apply each map. ``positions`` places the items among those of training, or is -1, for any identity kernel."""
-    return [
-        each({name: values.get(name, positions[:, None]) for name in each.terms})
-        for each in maps.values()
-    ]
-
-
 def own_coordinates(
     kernels: Mapping[str, Kernel], training: np.ndarray, items: np.ndarray
 ) -> np.ndarray:
-    """Of the items in the kernels' own space, which is scaled on the training items and owes nothing to answers."""
+    """Of the items in the kernels' own space.
+
+    That space is scaled on the training items, and owes nothing to answers.
+    """
     views = Views(kernels)
-    return np.hstack(
-        mapped(views.fit(training)[0], views.stored(items), naming.find(items, training))
-    )
+    maps = views.fit(training).maps
+    return np.hstack(mapped(maps, views.stored(items), positions=naming.find(items, training)))
 
 
-def _distinct(name: str, items: Any) -> np.ndarray:
-    try:
-        return naming.distinct(items)
-    except ValueError as error:
-        raise ValueError(f"In the features {name!r}: {error}") from None
+def _table_of(features: Any) -> Features:
+    if not isinstance(features, Kernel):
+        return as_features(features, copy=False)
+    if features.table is None:
+        raise ValueError("This kernel has no table of its own. Give the features themselves")
+    return features.table
+
+
+def _row_sizes(values: Any) -> np.ndarray:
+    """The sum of the absolute values in each row of a dense or sparse table."""
+    return np.asarray(abs(values).sum(axis=1, dtype=float)).ravel()

@@ -1,6 +1,10 @@
-"""How each family of pretrained models prepares its input and pools its output. This file loads torch."""
+"""How each family of pretrained models prepares its input and pools its output.
+
+This file loads torch.
+"""
 
 import json
+import math
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -13,68 +17,77 @@ import transformers
 from PIL import Image
 
 from poe.io.features.images import in_square, on_white
-from poe.io.features.pretrained import Network, loading
+from poe.io.features.pretrained import PretrainedEncoder, loading
 from poe.io.features.sounds import read_sound
 from poe.support.checks import listing
 from poe.support.files import PathLike
 
-# Picture models that are published without a pooling layer. Nothing in their output says if a class token leads it.
-_BY_CLASS_TOKEN, _BY_MEAN = ("vit", "deit", "vit_mae", "vit_msn"), ("ijepa",)
-_PADDED_TO_FULL_LENGTH = (
-    "siglip",
-    "siglip2",
-)  # They read the last position, and were trained with that padding.
-_WAVEFORM_MODELS = (
-    "wav2vec2",
-    "wav2vec2-conformer",
-    "hubert",
-    "wavlm",
-    "data2vec-audio",
-    "unispeech-sat",
-)
-# The seconds that a model hears at once.
-_WINDOWS = {"whisper": 30, "clap": 10, "audio-spectrogram-transformer": 10} | dict.fromkeys(
-    _WAVEFORM_MODELS, 20
-)
+# These picture models are published without a pooling layer, and nothing in their output says
+# whether a class token leads it.
+_BY_CLASS_TOKEN = ("vit", "deit", "vit_mae", "vit_msn")
+_BY_MEAN = ("ijepa",)
+# These text models read the last position, and were trained with that padding.
+_PADDED_TO_FULL_LENGTH = ("siglip", "siglip2")
+# By family, the seconds that a model of sounds hears at once.
+_WINDOWS = {
+    "whisper": 30,
+    "clap": 10,
+    "audio-spectrogram-transformer": 10,
+    "wav2vec2": 20,
+    "wav2vec2-conformer": 20,
+    "hubert": 20,
+    "wavlm": 20,
+    "data2vec-audio": 20,
+    "unispeech-sat": 20,
+}
+# The width in pixels of the pictures that show how a model crops.
+_PROBE_SIDE = 256
 
 
-def open_network(kind: str, model: PathLike, device: str, recipe: str) -> Network:
-    if kind == "text" and recipe != "0.2" and _has_modules(model):
-        return _Sentences(model, device, recipe)
-    return {"images": _Pictures, "text": _Texts, "audio": _Sounds}[kind](model, device, recipe)
+def open_pretrained(kind: str, model: PathLike, device: str) -> PretrainedEncoder:
+    if kind == "images":
+        return _PictureEncoder(model, device)
+    if kind == "audio":
+        return _SoundEncoder(model, device)
+    if _is_for_sentence_transformers(model):
+        return _SentenceEncoder(model, device)
+    return _TextEncoder(model, device)
 
 
-def _has_modules(model: PathLike) -> bool:
-    """Whether it was made for sentence-transformers. With no connection, a file that is not here may still exist."""
+def _is_for_sentence_transformers(model: PathLike) -> bool:
+    """Such a model has a file that lists its modules."""
     if Path(model).is_dir():
         return Path(model, "modules.json").is_file()
-    with loading(str(model), "text"):
+    name = str(model)
+    with loading(name, "text"):
         try:
-            return bool(huggingface_hub.hf_hub_download(str(model), "modules.json"))
+            return bool(huggingface_hub.hf_hub_download(name, "modules.json"))
         except huggingface_hub.errors.EntryNotFoundError as error:
-            # The cache remembers that the hub has no such file. A mirror says so only by its status.
-            status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
-            is_offline = (
-                isinstance(error, huggingface_hub.errors.LocalEntryNotFoundError) and status != 404
-            )
-            if (
-                is_offline
-                and huggingface_hub.try_to_load_from_cache(str(model), "modules.json") is None
-            ):
-                raise
-            return False
+            if _is_known_to_be_absent(name, "modules.json", error):
+                return False
+            raise
 
 
-class _Pictures(Network):
+def _is_known_to_be_absent(model: str, file: str, error: Exception) -> bool:
+    """With no connection, a file that is not here may still exist."""
+    if not isinstance(error, huggingface_hub.errors.LocalEntryNotFoundError):
+        return True
+    # A mirror says that it has no such file only by its status.
+    response = getattr(error.__cause__, "response", None)
+    if getattr(response, "status_code", None) == 404:
+        return True
+    # The cache remembers that the hub has no such file.
+    return huggingface_hub.try_to_load_from_cache(model, file) is not None
+
+
+class _PictureEncoder(PretrainedEncoder):
     kind = "images"
 
-    def _prepared(self, given: Any) -> Image.Image:
-        picture = on_white(given, self.recipe)
-        return (
-            picture
-            if self.recipe == "0.2" or self._kept is None
-            else in_square(picture, self._kept)
-        )
+    def _prepared(self, content: Any) -> Image.Image:
+        picture = on_white(content)
+        if self._share_kept is None:
+            return picture
+        return in_square(picture, self._share_kept)
 
     def _probes(self) -> list[Any]:
         return [
@@ -86,97 +99,103 @@ class _Pictures(Network):
         batch = self._reader(images=inputs, return_tensors="pt").to(self.device)
         if hasattr(self._model, "get_image_features"):
             return _of_tower(self._model.get_image_features(**batch))
-        family = (
-            self._config.model_type if self.recipe != "0.2" else "vit"
-        )  # That recipe took every model for a ViT.
-        if (
-            family == "vit_mae"
-        ):  # It hides the patches with the most noise, and shuffles the rest by theirs.
+        if self._config.model_type == "vit_mae":
+            # It hides the patches with the most noise, and shuffles the rest by theirs.
             self._model.config.mask_ratio = 0.0
-            patches = torch.arange(
-                self._model.embeddings.patch_embeddings.num_patches, device=self.device
-            )
-            batch["noise"] = patches.expand(len(inputs), -1)
-        output = self._model(**batch)
-        if (
-            family not in _BY_MEAN
-            and self._has_pooler
-            and getattr(output, "pooler_output", None) is not None
-        ):
-            return output.pooler_output
+            n_patches = self._model.embeddings.patch_embeddings.num_patches
+            batch["noise"] = torch.arange(n_patches, device=self.device).expand(len(inputs), -1)
+        return self._pooled(self._model(**batch))
+
+    def _pooled(self, output: Any) -> torch.Tensor:
+        family = self._config.model_type
+        summary = getattr(output, "pooler_output", None)
+        if summary is not None and self._has_pooler and family not in _BY_MEAN:
+            return summary
         hidden = output.last_hidden_state
-        if hidden.ndim == 4:
+        if hidden.ndim == 4:  # (pictures, channels, height, width)
             return hidden.mean((2, 3))
-        if family not in _BY_CLASS_TOKEN + _BY_MEAN:
-            raise self._refusal(
-                f"it has no trained pooling layer, and how to pool a {family!r} is not known"
-            )
-        return hidden.mean(1) if family in _BY_MEAN else hidden[:, 0]
+        if family in _BY_MEAN:
+            return hidden.mean(1)
+        if family in _BY_CLASS_TOKEN:
+            return hidden[:, 0]
+        raise self._refusal(
+            f"it has no trained pooling layer, and how to pool a {family!r} is not known"
+        )
 
     @cached_property
     def _reader(self) -> Any:
         return self._load_reader(transformers.AutoImageProcessor)
 
     @cached_property
-    def _kept(self) -> float | None:
-        """The share of a square's side that survives the model's crop, or None if it crops no picture.
+    def _share_kept(self) -> float | None:
+        """The share of a square's side that survives the model's crop, or None if it never crops.
 
         Each family has its own settings for the crop, so this looks at what they do.
         """
-
-        def is_cropped(height: int, margin: int) -> bool:
-            blank, marked = np.full((2, height, 256, 3), 255, np.uint8)
-            marked[:margin] = marked[-margin:] = 0
-            pixels = self._reader(
-                images=[*map(Image.fromarray, (blank, marked))], return_tensors="pt"
-            )["pixel_values"]
-            return torch.equal(*pixels.chunk(2))
-
-        if not is_cropped(768, 16):
+        if not self._is_cropped(height=3 * _PROBE_SIDE, margin=16):
             return None
-        lost = next((margin for margin in range(1, 128) if not is_cropped(256, margin)), 1) - 1
-        return 1 - (lost + 2) / 128 if lost else 1.0  # Resizing blurs the mark inwards.
+        half = _PROBE_SIDE // 2
+        seen = (margin for margin in range(1, half) if not self._is_cropped(_PROBE_SIDE, margin))
+        n_lost = next(seen, 1) - 1
+        if not n_lost:
+            return 1.0
+        # Resizing blurs the mark inwards, so two more pixels may be lost.
+        return 1 - (n_lost + 2) / half
+
+    def _is_cropped(self, height: int, margin: int) -> bool:
+        """Whether the model is blind to a mark on this many rows at the top and the bottom."""
+        blank = np.full((height, _PROBE_SIDE, 3), 255, np.uint8)
+        marked = blank.copy()
+        marked[:margin] = 0
+        marked[-margin:] = 0
+        pictures = [Image.fromarray(blank), Image.fromarray(marked)]
+        pixels = self._reader(images=pictures, return_tensors="pt")["pixel_values"]
+        of_blank, of_marked = pixels.chunk(2)
+        return torch.equal(of_blank, of_marked)
 
 
-class _Texts(Network):
-    """A model of both pictures and text has a method for each. Any other gives the mean over its tokens."""
+class _TextEncoder(PretrainedEncoder):
+    """A model of pictures and text has a method for each. Others give the mean over the tokens."""
 
     kind = "text"
 
-    def are_too_long(self, texts: list[str]) -> np.ndarray:
-        """A mask of the texts that the model reads only the start of."""
-        tokens = self._reader(texts, truncation=True, max_length=self._most_tokens + 1)["input_ids"]
-        return np.array([len(each) > self._most_tokens for each in tokens])
+    def are_too_long(self, inputs: list[Any]) -> np.ndarray:
+        batch = self._reader(inputs, truncation=True, max_length=self._most_tokens + 1)
+        return np.array([len(tokens) > self._most_tokens for tokens in batch["input_ids"]])
 
-    def _prepared(self, given: str) -> str:
-        return given.strip()
+    def _prepared(self, content: str) -> str:
+        return content.strip()
 
     def _probes(self) -> list[Any]:
         return ["a cat", "a cat that sat on a mat, and then on a hat"]
 
     def _vectors(self, inputs: list[Any]) -> torch.Tensor:
-        is_full = self.recipe != "0.2" and self._config.model_type in _PADDED_TO_FULL_LENGTH
-        options = {
-            "padding": "max_length" if is_full else True,
-            "truncation": True,
-            "max_length": self._most_tokens,
-        }
-        batch = self._reader(inputs, return_tensors="pt", **options).to(self.device)
+        batch = self._reader(
+            inputs,
+            return_tensors="pt",
+            padding="max_length" if self._is_padded_to_full_length else "longest",
+            truncation=True,
+            max_length=self._most_tokens,
+        ).to(self.device)
         if hasattr(self._model, "get_text_features"):
             return _of_tower(self._model.get_text_features(**batch))
         mask = batch["attention_mask"][:, :, None]
-        return (self._model(**batch).last_hidden_state * mask).sum(1) / mask.sum(1)
+        hidden = self._model(**batch).last_hidden_state
+        return (hidden * mask).sum(1) / mask.sum(1)
 
     @cached_property
     def _reader(self) -> Any:
         reader = self._load_reader(transformers.AutoTokenizer)
         if reader.pad_token is None:
             reader.pad_token = reader.eos_token
-        if self.recipe != "0.2" and self._config.model_type not in _PADDED_TO_FULL_LENGTH:
-            reader.padding_side = (
-                "right"  # On the left, it would move each token to another position.
-            )
+        if not self._is_padded_to_full_length:
+            # On the left, padding would move each token to another position.
+            reader.padding_side = "right"
         return reader
+
+    @property
+    def _is_padded_to_full_length(self) -> bool:
+        return self._config.model_type in _PADDED_TO_FULL_LENGTH
 
     @property
     def _most_tokens(self) -> int:
@@ -184,39 +203,39 @@ class _Texts(Network):
         return min(self._reader.model_max_length, positions)
 
 
-class _Sentences(_Texts):
-    """A model made for sentence-transformers, which knows its pooling, dense layers, length and prompt."""
+class _SentenceEncoder(_TextEncoder):
+    """A model for sentence-transformers. It knows its pooling, dense layers, length and prompt."""
 
     _settings_file = "modules.json"
 
-    def are_too_long(self, texts: list[str]) -> np.ndarray:
-        if not isinstance(
-            self._reader, transformers.PreTrainedTokenizerBase
-        ):  # Static vectors have no limit.
-            return np.zeros(len(texts), dtype=bool)
+    def are_too_long(self, inputs: list[Any]) -> np.ndarray:
+        if not isinstance(self._reader, transformers.PreTrainedTokenizerBase):
+            return np.zeros(len(inputs), dtype=bool)  # Static vectors have no limit.
         prompt = self._model.prompts.get(self._model.default_prompt_name) or ""
-        return super().are_too_long([prompt + text for text in texts])
+        return super().are_too_long([prompt + text for text in inputs])
 
     def _vectors(self, inputs: list[Any]) -> torch.Tensor:
-        options = {"batch_size": len(inputs), "convert_to_tensor": True, "show_progress_bar": False}
-        return self._model.encode(inputs, device=self.device, **options)
+        return self._model.encode(
+            inputs,
+            device=self.device,
+            batch_size=len(inputs),
+            convert_to_tensor=True,
+            show_progress_bar=False,
+        )
 
     def _files(self, folder: Path) -> list[Path]:
-        parts = [folder / part for part in self._parts]
-        inner = [
-            path
-            for part in parts
-            if part != folder
-            for path in sorted(part.rglob("*"))
-            if path.is_file()
-        ]
-        return super()._files(folder) + inner
+        files = super()._files(folder)
+        for name in self._subfolders:
+            subfolder = folder / name
+            if subfolder != folder:
+                files += sorted(path for path in subfolder.rglob("*") if path.is_file())
+        return files
 
     @cached_property
-    def _parts(self) -> list[str]:
-        """The subfolder of each of its modules, or "" for one that lies at the top."""
+    def _subfolders(self) -> list[str]:
+        """That of each of its modules, or "" for one that lies at the top."""
         with loading(self.name, self.kind):
-            return [module["path"] for module in json.loads(self._settings.read_bytes())]
+            return [module["path"] for module in json.loads(self._settings_path.read_bytes())]
 
     @cached_property
     def _model(self) -> Any:
@@ -224,16 +243,18 @@ class _Sentences(_Texts):
             from sentence_transformers import SentenceTransformer
         except ImportError as error:
             raise ImportError(
-                f"The model {self.name!r} needs sentence-transformers. Run: pip install 'poe-embed[pretrained]'"
+                f"The model {self.name!r} needs sentence-transformers. "
+                "Run: pip install 'poe-embed[pretrained]'"
             ) from error
         options = {"use_safetensors": True, "dtype": torch.float32}
         with loading(self.name, self.kind):
             model = SentenceTransformer(
                 self.name, device="cpu", trust_remote_code=False, model_kwargs=options
             )
-        # That library does not say which weights it made up.
-        if (inner := model.transformers_model) is not None and not self._parts[0]:
-            self._trained(type(inner), self.name, inner.config)
+        transformer = model.transformers_model
+        if transformer is not None and self._subfolders[0] == "":
+            # That library does not say which weights it made up, so load them again to check.
+            self._load_trained(type(transformer), transformer.config)
         return self._on_device(model)
 
     @cached_property
@@ -245,37 +266,48 @@ class _Sentences(_Texts):
         return self._model.max_seq_length
 
 
-class _Sounds(Network):
-    """The mean over a sound's windows. Each is heard alone, since padding a batch changes what most models hear."""
+class _SoundEncoder(PretrainedEncoder):
+    """The mean over a sound's windows.
+
+    Each window is heard alone, since padding a batch changes what most models hear.
+    """
 
     kind = "audio"
 
-    def __init__(self, model: PathLike, device: str, recipe: str) -> None:
-        super().__init__(model, device, recipe)
-        if (family := self._config.model_type) not in _WINDOWS:
-            remedy = f"Use 'timbre', 'pitch' or 'rhythm', or a model of the family {listing(_WINDOWS, 20)}."
-            raise self._refusal(f"how to pool a {family!r} is not known", remedy)
+    def __init__(self, model: PathLike, device: str) -> None:
+        super().__init__(model, device)
+        family = self._config.model_type
+        if family not in _WINDOWS:
+            raise self._refusal(
+                f"how to pool a {family!r} is not known",
+                "Use 'timbre', 'pitch' or 'rhythm', "
+                f"or a model of the family {listing(_WINDOWS, 20)}.",
+            )
 
-    def _prepared(self, given: Any) -> Iterable[np.ndarray]:
-        return read_sound(given, self._reader.sampling_rate, _WINDOWS[self._config.model_type])
+    def _prepared(self, content: Any) -> Iterable[np.ndarray]:
+        return read_sound(content, self._reader.sampling_rate, _WINDOWS[self._config.model_type])
 
     def _probes(self) -> list[Any]:
         return [[np.sin(np.arange(length) / 10)] for length in (8000, 12_000)]
 
     def _vectors(self, inputs: list[Any]) -> torch.Tensor:
-        means = []
-        for windows in inputs:
-            lengths, vectors = zip(*((len(window), self._of_window(window)) for window in windows))
-            means.append(
-                torch.tensor(lengths, device=self.device) / sum(lengths) @ torch.stack(vectors)
-            )
-        return torch.stack(means)
+        return torch.stack([self._of_sound(windows) for windows in inputs])
+
+    def _of_sound(self, windows: Iterable[np.ndarray]) -> torch.Tensor:
+        lengths = []
+        vectors = []
+        for window in windows:
+            lengths.append(len(window))
+            vectors.append(self._of_window(window))
+        shares = torch.tensor(lengths, device=self.device) / sum(lengths)
+        return shares @ torch.stack(vectors)
 
     def _of_window(self, window: np.ndarray) -> torch.Tensor:
-        family, rate = self._config.model_type, self._reader.sampling_rate
-        samples = np.pad(window, (0, max(rate // 10 - len(window), 0))).astype(
-            np.float32
-        )  # At least a few frames.
+        family = self._config.model_type
+        rate = self._reader.sampling_rate
+        # A model needs at least a few frames, which a tenth of a second gives.
+        padding = max(rate // 10 - len(window), 0)
+        samples = np.pad(window, (0, padding)).astype(np.float32)
         batch = self._reader(samples, sampling_rate=rate, return_tensors="pt").to(self.device)
         if family == "clap":
             return _of_tower(self._model.get_audio_features(**batch))[0]
@@ -283,10 +315,10 @@ class _Sounds(Network):
         if family == "audio-spectrogram-transformer":
             return output.pooler_output[0]
         frames = output.last_hidden_state[0]
-        if (
-            family == "whisper"
-        ):  # It fills its window with silence, whose frames would swamp a short sound's.
-            frames = frames[: -(-len(frames) * len(samples) // self._reader.n_samples)]
+        if family == "whisper":
+            # It fills its window with silence, whose frames would swamp a short sound's.
+            n_heard = math.ceil(len(frames) * len(samples) / self._reader.n_samples)
+            frames = frames[:n_heard]
         return frames.mean(0)
 
     @cached_property
@@ -295,4 +327,5 @@ class _Sounds(Network):
 
 
 def _of_tower(output: Any) -> torch.Tensor:
+    """The vectors from one tower of a model that has two. They come bare, or in a record."""
     return getattr(output, "pooler_output", output)

@@ -25,89 +25,106 @@ SOUNDS = {
     ".aif": None,
     ".aifc": None,
 }
-NOUNS = {"images": "image", "text": "text", "audio": "sound"}  # By the kind of input.
-_DATA = ("HDF5", "BUFR", "GRIB", "MPEG")  # Pillow recognises these, but cannot draw them.
+# By the kind of input, what one of them is called.
+NOUNS = {"images": "image", "text": "text", "audio": "sound"}
+# Pillow recognises these formats, but cannot draw them.
+_NOT_PICTURES = ("HDF5", "BUFR", "GRIB", "MPEG")
 
 
 def endings_of(kind: str) -> Collection[str]:
     if kind == "images":
-        return {
-            end
-            for end, form in Image.registered_extensions().items()
-            if form in Image.OPEN and form not in _DATA
-        }
+        formats = Image.registered_extensions()  # This also fills Image.OPEN.
+        drawable = set(Image.OPEN) - set(_NOT_PICTURES)
+        return {ending for ending, name in formats.items() if name in drawable}
     return SOUNDS if kind == "audio" else {".txt"}
+
+
+def is_hidden(path: Path) -> bool:
+    return path.name.startswith(".")
 
 
 def files_of(kind: str, source: Any) -> list[Path]:
     """The visible files of one kind in a folder, or the files in a list."""
     if not isinstance(source, str | os.PathLike):
-        return list(map(Path, source))
+        return [Path(file) for file in source]
     if not Path(source).is_dir():
         raise ValueError(f"There is no folder of {NOUNS[kind]}s called {source}.")
     endings = endings_of(kind)
-    return [
-        path
-        for path in sorted(Path(source).iterdir())
-        if path.suffix.lower() in endings and path.name[0] != "."
-    ]
+    paths = sorted(Path(source).iterdir())
+    return [path for path in paths if path.suffix.lower() in endings and not is_hidden(path)]
 
 
-def named_for(item: Any, named: Mapping[str, Any]) -> Any:
-    """What is held under an item's name, or under that name without its folder, or without its ending too."""
-    path = PurePosixPath(key(item).replace("\\", "/"))
+def named_for(item: Any, by_name: Mapping[str, Any]) -> Any:
+    """What is held under an item's name, or None.
+
+    The name is tried whole, then without its folder, and then without its ending too.
+    """
+    path = _as_path(key(item))
     is_file = path.suffix.lower() in (*Image.registered_extensions(), *SOUNDS, ".txt")
-    return next(
-        (
-            named[name]
-            for name in (key(item), path.name, key(path.stem) if is_file else "")
-            if name in named
-        ),
-        None,
-    )
+    stem = key(path.stem) if is_file else ""
+    for name in (key(item), path.name, stem):
+        if name in by_name:
+            return by_name[name]
+    return None
 
 
-def by_place(kind: str, source: Any, items: np.ndarray) -> dict[int, Any]:
-    """Each item's picture or sound, by its position, from a folder of files named for them or a mapping by item."""
-    if isinstance(source, Mapping):
-        named = {key(name): value for name, value in source.items()}
-    else:
-        named = {
-            key(name): path for path in files_of(kind, source) for name in (path.stem, path.name)
-        }
-        named |= _in_subfolders(source, items, endings_of(kind))
-    found = {place: named_for(item, named) for place, item in enumerate(items)}
-    lacking = [items[place] for place, value in found.items() if value is None]
-    if len(lacking) == len(items):
-        has_ending = PurePosixPath(key(items[0])).suffix.lower() in endings_of(kind)
-        example = key(items[0]) + ("" if has_ending else ".wav" if kind == "audio" else ".png")
-        remedy = (
-            advice(" If the answers number their items, name those with {names}.")
-            if key(items[0]).isdecimal()
-            else ""
-        )
-        raise ValueError(
-            f"No {NOUNS[kind]} is named for an item. Expected a file such as {example}." + remedy
-        )
+def by_position(kind: str, source: Any, items: np.ndarray) -> dict[int, Any]:
+    """Each item's picture or sound, under the item's position.
+
+    ``source`` is a folder of files that are named for the items, or a mapping by item.
+    """
+    by_name = _by_name(kind, source, items)
+    stimuli = {}
+    lacking = []
+    for position, item in enumerate(items):
+        stimulus = named_for(item, by_name)
+        if stimulus is None:
+            lacking.append(item)
+        else:
+            stimuli[position] = stimulus
+    if not stimuli:
+        raise _none_named(kind, key(items[0]))
     if lacking:
         warn(f"No {NOUNS[kind]} for {counted(lacking, 'item')}: {listing(lacking)}.")
-    return {place: value for place, value in found.items() if value is not None}
+    return stimuli
 
 
-def _in_subfolders(folder: Any, items: np.ndarray, endings: Collection[str]) -> dict[str, Path]:
-    """For the items whose names are paths within the folder."""
-    paths = {
-        name: PurePosixPath(name.replace("\\", "/"))
-        for name in map(key, items)
-        if {"/", "\\"} & set(name)
-    }
-    if not paths or not isinstance(folder, str | os.PathLike):
+def _by_name(kind: str, source: Any, items: np.ndarray) -> dict[str, Any]:
+    """Each picture or sound, under every name that an item may have for it."""
+    if isinstance(source, Mapping):
+        return {key(name): stimulus for name, stimulus in source.items()}
+    files = {}
+    for path in files_of(kind, source):
+        files[key(path.stem)] = path
+        files[key(path.name)] = path
+    if isinstance(source, str | os.PathLike):
+        files |= _in_subfolders(Path(source), items, endings_of(kind))
+    return files
+
+
+def _in_subfolders(folder: Path, items: np.ndarray, endings: Collection[str]) -> dict[str, Path]:
+    """The files of the items whose names are paths within the folder."""
+    paths = {name: _as_path(name) for name in map(key, items) if "/" in name or "\\" in name}
+    if not paths:
         return {}
-    within = {
-        PurePosixPath(file.relative_to(folder).as_posix()): file for file in Path(folder).rglob("*")
-    }
+    files = {PurePosixPath(file.relative_to(folder).as_posix()): file for file in folder.rglob("*")}
     return {
-        name: within[path]
+        name: files[path]
         for name, path in paths.items()
-        if path in within and path.suffix.lower() in endings
+        if path in files and path.suffix.lower() in endings
     }
+
+
+def _as_path(name: str) -> PurePosixPath:
+    """An item's name as a path, which may have been written on Windows."""
+    return PurePosixPath(name.replace("\\", "/"))
+
+
+def _none_named(kind: str, first_item: str) -> ValueError:
+    example = first_item
+    if PurePosixPath(first_item).suffix.lower() not in endings_of(kind):
+        example += ".wav" if kind == "audio" else ".png"
+    message = f"No {NOUNS[kind]} is named for an item. Expected a file such as {example}."
+    if first_item.isdecimal():
+        message += advice(" If the answers number their items, name those with {names}.")
+    return ValueError(message)

@@ -1,4 +1,7 @@
-"""Load a pretrained network, and run it so that a vector depends on its input alone. This file loads torch."""
+"""Load a pretrained network, and run it so that a vector depends on its input alone.
+
+This file loads torch.
+"""
 
 import hashlib
 from collections.abc import Iterator
@@ -21,11 +24,13 @@ from poe.compute.torch_device import (
 from poe.support.advice import advice
 from poe.support.files import PathLike
 
-_UNUSED_WEIGHTS = ("pooler", "masked_spec_embed")  # Many models are published without these.
-_ROUNDING = 0.01  # Of a vector's length. TF32 keeps ten bits, and moves a vector by less.
+# Many models are published without these.
+_UNUSED_WEIGHTS = ("pooler", "masked_spec_embed")
+# As a share of a vector's length. TF32 keeps ten bits, and moves a vector by less than this.
+_ROUNDING = 0.01
 
 
-class Network:
+class PretrainedEncoder:
     """An encoder of one ``kind`` of input. Its weights are loaded on first use.
 
     Attributes
@@ -39,42 +44,45 @@ class Network:
 
     kind: str
     _settings_file = "config.json"
+    _has_pooler: bool  # Whether its pooling layer was trained. Loading the weights shows this.
 
-    def __init__(self, model: PathLike, device: str, recipe: str) -> None:
-        self.device, self.recipe, folder = working_device(meaning_of(device)), recipe, Path(model)
+    def __init__(self, model: PathLike, device: str) -> None:
+        self.device = working_device(meaning_of(device))
+        self.arithmetic = f"{self.device.type} {_precisions()}"
+        folder = Path(model)
         self.name = str(folder.resolve()) if folder.is_dir() else str(model)
-        self.arithmetic = " ".join(map(str, [self.device.type, *_precisions()]))
         with loading(self.name, self.kind):
-            self._settings = Path(
-                transformers.utils.cached_file(self.name, self._settings_file) or ""
-            )
-        commit = self._settings.parent.name  # A download is kept in a folder named for it.
-        self.version = (
-            _fingerprint(self._files(folder)) if folder.is_dir() else f"{self.name} {commit}"
-        )
-        self._is_checked = recipe == "0.2"  # That recipe gives what it gave, right or wrong.
+            settings = transformers.utils.cached_file(self.name, self._settings_file)
+        self._settings_path = Path(settings or "")
+        if folder.is_dir():
+            self.version = _fingerprint(self._files(folder))
+        else:
+            commit = self._settings_path.parent.name  # A download's folder is named for it.
+            self.version = f"{self.name} {commit}"
+        self._is_checked = False
 
     def __call__(self, inputs: list[Any]) -> np.ndarray:
         """(inputs, features) in single precision."""
-        self._model  # noqa: B018  # Weights that are made in inference mode cannot be moved or tied.
-        job, remedy = f"The model {self.name!r}", advice("Lower {batch_size}, or use {device=cpu}.")
+        # Load the weights first. Those that are made in inference mode cannot be moved or tied.
+        self._model  # noqa: B018
+        remedy = advice("Lower {batch_size}, or use {device=cpu}.")
         with (
-            explain_out_of_memory(self.device, job, remedy),
+            explain_out_of_memory(self.device, f"The model {self.name!r}", remedy),
             _deterministic_convolutions(),
             own_modes(self.device),
             torch.inference_mode(),
         ):
             if not self._is_checked:
                 self._require_steady()
-            return (
-                self._vectors([self._prepared(each) for each in inputs])
-                .flatten(1)
-                .float()
-                .cpu()
-                .numpy()
-            )
+                self._is_checked = True
+            vectors = self._vectors([self._prepared(content) for content in inputs])
+            return vectors.flatten(1).float().cpu().numpy()
 
-    def _prepared(self, given: Any) -> Any:
+    def are_too_long(self, inputs: list[Any]) -> np.ndarray:
+        """A mask of the inputs that the model reads only the start of. Only texts are ever cut."""
+        return np.zeros(len(inputs), dtype=bool)
+
+    def _prepared(self, content: Any) -> Any:
         raise NotImplementedError
 
     def _vectors(self, inputs: list[Any]) -> torch.Tensor:
@@ -85,32 +93,31 @@ class Network:
         raise NotImplementedError
 
     def _files(self, folder: Path) -> list[Path]:
+        """Those that decide the vectors."""
         return sorted(path for path in folder.iterdir() if path.suffix in (".json", ".safetensors"))
 
     def _require_steady(self) -> None:
-        """Whatever the family, an input must get one vector, and the same one alone as in a batch."""
+        """Whatever the family, an input must get one vector, and the same alone as in a batch."""
         probes = self._probes()
         try:
-            alone, together = self._vectors(probes[:1]), self._vectors(probes)
+            alone = self._vectors(probes[:1])
+            together = self._vectors(probes)
             is_vector = len(together) == 2 and together.shape[1] == together[0].numel()
-        except (
-            TypeError,
-            AttributeError,
-            KeyError,
-            IndexError,
-        ) as error:  # It takes other inputs, or has other parts.
+        except (TypeError, AttributeError, KeyError, IndexError) as error:
+            # It takes other inputs, or has other parts.
             raise self._refusal(f"it does not turn {self.kind} alone into a vector") from error
         if not is_vector:
             raise self._refusal("it gives several vectors for each input")
-        if not (alone[0] - together[0]).norm() <= _ROUNDING * alone.norm():
+        is_steady = (alone[0] - together[0]).norm() <= _ROUNDING * alone.norm()
+        if not is_steady:
             raise self._refusal("its vectors change from one batch or run to the next")
-        self._is_checked = True
 
     def _refusal(
         self, cause: str, remedy: str = "Use another model, or give its vectors as a table."
     ) -> ValueError:
         return ValueError(
-            f"The model {self.name!r} cannot be used as an encoder of {self.kind}: {cause}. {remedy}"
+            f"The model {self.name!r} cannot be used as an encoder of {self.kind}: "
+            f"{cause}. {remedy}"
         )
 
     @cached_property
@@ -120,37 +127,38 @@ class Network:
 
     @cached_property
     def _model(self) -> Any:
-        model, self._has_pooler = self._trained(transformers.AutoModel, self.name, self._config)
-        return self._on_device(
-            model.get_encoder() if getattr(self._config, "is_encoder_decoder", False) else model
-        )
+        model, self._has_pooler = self._load_trained(transformers.AutoModel, self._config)
+        if getattr(self._config, "is_encoder_decoder", False):
+            model = model.get_encoder()
+        return self._on_device(model)
 
-    def _trained(self, loader: Any, name: str, config: Any) -> tuple[Any, bool]:
-        """The network, and whether its pooling layer was trained. Any weights that it lacks would be random."""
+    def _load_trained(self, loader: Any, config: Any) -> tuple[Any, bool]:
+        """The network, and whether its pooling layer was trained.
+
+        It is refused if it lacks other weights, since they would be random.
+        """
         with loading(self.name, self.kind):
             model, report = loader.from_pretrained(
-                name,
+                self.name,
                 config=config,
                 trust_remote_code=False,
                 use_safetensors=True,
                 dtype=torch.float32,
                 output_loading_info=True,
             )
-        if untrained := [
-            key
-            for key in report["missing_keys"]
-            if not any(part in key for part in _UNUSED_WEIGHTS)
-        ]:
+        missing = report["missing_keys"]
+        needed = [key for key in missing if not _is_unused(key)]
+        if needed:
             raise ValueError(
-                f"The model {self.name!r} lacks some of its weights, such as {min(untrained)}."
+                f"The model {self.name!r} lacks some of its weights, such as {min(needed)}."
             )
-        return model, not report["missing_keys"]
+        return model, not missing
 
     def _on_device(self, model: Any) -> Any:
-        job, remedy = f"The model {self.name!r}", advice("Use a smaller model, or {device=cpu}.")
-        require_gpu_memory(
-            self.device, sum(weights.nbytes for weights in model.parameters()), job, remedy
-        )
+        job = f"The model {self.name!r}"
+        remedy = advice("Use a smaller model, or {device=cpu}.")
+        n_bytes = sum(weights.nbytes for weights in model.parameters())
+        require_gpu_memory(self.device, n_bytes, job, remedy)
         with explain_out_of_memory(self.device, job, remedy):
             return model.to(self.device).eval()
 
@@ -162,54 +170,66 @@ class Network:
 
 @contextmanager
 def loading(name: str, kind: str) -> Iterator[None]:
-    """Keep transformers' own reports off the terminal, and turn its many kinds of failure into one message."""
+    """Keep transformers' reports off the terminal, and turn its many failures into one message."""
     logging = transformers.utils.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    had_progress_bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
     except Exception as error:
-        reason = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
-        remedy = (
-            f"Check its name, that it is for {kind}, and the connection to huggingface.co, or give a folder. "
-            "It needs safetensors weights and no code of its own."
-        )
-        if isinstance(error, ImportError) and "timm" in str(error):
-            reason, remedy = (
-                "it is built on timm, and timm is not installed",
-                "Run: pip install timm",
-            )
-        elif isinstance(error, ImportError):
-            remedy = "Install that library, or use another model."
         raise ValueError(
-            f"The model {name!r} could not be loaded as an encoder of {kind}: {reason}. {remedy}"
+            f"The model {name!r} could not be loaded as an encoder of {kind}: "
+            + _cause_and_remedy(error, kind)
         ) from error
     finally:
         logging.set_verbosity(verbosity)
-        if bars:
+        if had_progress_bars:
             logging.enable_progress_bar()
 
 
-def _precisions() -> list[Any]:
-    """Whether products and convolutions may be rounded to TF32. torch 2.9 renamed these settings."""
-    backends = (
-        torch.backends.cuda.matmul,
-        getattr(torch.backends.cudnn, "conv", torch.backends.cudnn),
-    )
-    return [getattr(backend, "fp32_precision", None) or backend.allow_tf32 for backend in backends]
+def _cause_and_remedy(error: Exception, kind: str) -> str:
+    first_line = str(error).strip().split("\n")[0]
+    cause = first_line.split(". ")[0].rstrip(".")
+    if not isinstance(error, ImportError):
+        return (
+            f"{cause}. Check its name, that it is for {kind}, and the connection to "
+            "huggingface.co, or give a folder. It needs safetensors weights and no code of its own."
+        )
+    if "timm" in str(error):  # transformers names the library only in its message.
+        return "it is built on timm, and timm is not installed. Run: pip install timm"
+    return f"{cause}. Install that library, or use another model."
+
+
+def _is_unused(weights_name: str) -> bool:
+    return any(part in weights_name for part in _UNUSED_WEIGHTS)
+
+
+def _precisions() -> str:
+    """Whether products and convolutions may be rounded to TF32. torch 2.9 renamed the settings."""
+    products = torch.backends.cuda.matmul
+    convolutions = getattr(torch.backends.cudnn, "conv", torch.backends.cudnn)
+    return f"{_precision_of(products)} {_precision_of(convolutions)}"
+
+
+def _precision_of(backend: Any) -> str | bool:
+    return getattr(backend, "fp32_precision", None) or backend.allow_tf32
 
 
 @contextmanager
 def _deterministic_convolutions() -> Iterator[None]:
-    """Make cuDNN give the same vector for a picture in every run, and then put its settings back."""
+    """Make cuDNN give a picture the same vector in every run, and then put its settings back."""
     cudnn = torch.backends.cudnn
-    before = cudnn.deterministic, cudnn.benchmark
-    cudnn.deterministic, cudnn.benchmark = True, False
+    was_deterministic = cudnn.deterministic
+    was_benchmarking = cudnn.benchmark
+    cudnn.deterministic = True
+    cudnn.benchmark = False
     try:
         yield
     finally:
-        cudnn.deterministic, cudnn.benchmark = before
+        cudnn.deterministic = was_deterministic
+        cudnn.benchmark = was_benchmarking
 
 
 def _fingerprint(files: list[Path]) -> str:

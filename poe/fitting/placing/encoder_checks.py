@@ -1,0 +1,81 @@
+"""Check that new items were encoded as those of the fit were.
+
+An encoder's record has its ``input``, ``model`` and ``version``. Under the key ``recipe`` it has
+its edition, which is the way in which this package prepared the inputs and pooled the outputs.
+"""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from poe.support.checks import warn
+from poe_kernels import Kernel, as_features
+
+EncoderRecord = Mapping[str, str]
+
+# No encoder makes these vectors any more. The release that did recorded no edition.
+_RETIRED_EDITION = "0.2"
+
+
+def require_encoded(name: str, fitted: EncoderRecord | None, features: Any) -> None:
+    """Refuse a path, texts or tags for a view that was fitted to an encoder's vectors."""
+    if not fitted or isinstance(features, Kernel):
+        return
+    if isinstance(features, str | os.PathLike) or as_features(features, copy=False).counted:
+        if _is_retired(fitted):
+            raise _must_fit_again(name, fitted)
+        raise ValueError(f"The features {name!r} come from an encoder. Pass {_call_of(fitted)}.")
+
+
+def compare_encoders(name: str, fitted: EncoderRecord | None, features: Any) -> None:
+    """Warn if these features say that they were not made as the fit's were.
+
+    Refuse them if the fit's were of the retired edition, since no call could make them right.
+    """
+    new = _record_of(features)
+    if not fitted or not new:
+        return
+    if _is_retired(fitted) and not _is_retired(new):
+        raise _must_fit_again(name, fitted)
+
+    if fitted["version"] != new["version"] and fitted["model"] != new["model"]:
+        source = repr(new["model"])
+    elif _edition_of(fitted) != _edition_of(new):
+        source = f"it as release {_edition_of(new)} ran it, which prepares or pools in another way"
+    elif fitted["version"] != new["version"]:
+        source = "another version of it"
+    else:
+        return
+    remedy = "vectors that were stored with that fit" if _is_retired(fitted) else _call_of(fitted)
+    warn(
+        f"The model was fitted on features {name!r} from {fitted['model']!r}, but these are from "
+        f"{source}. Use {remedy}, or fit again."
+    )
+
+
+def _record_of(features: Any) -> EncoderRecord | None:
+    """An array or a file's table has none."""
+    if isinstance(features, Kernel):
+        return features.encoder
+    return getattr(features, "attrs", {}).get("encoder")
+
+
+def _edition_of(encoder: EncoderRecord) -> str:
+    return encoder.get("recipe", _RETIRED_EDITION)
+
+
+def _is_retired(encoder: EncoderRecord) -> bool:
+    return _edition_of(encoder) == _RETIRED_EDITION
+
+
+def _call_of(encoder: EncoderRecord) -> str:
+    return f"poe.encode_{encoder['input']}(..., model={encoder['model']!r})"
+
+
+def _must_fit_again(name: str, fitted: EncoderRecord) -> ValueError:
+    return ValueError(
+        f"The model was fitted on features {name!r} from {fitted['model']!r} as release "
+        f"{_RETIRED_EDITION} ran it. Items that are encoded now get other vectors, so it cannot "
+        "place them. Encode all the items afresh, and fit again. Vectors that you stored from "
+        "that release still work."
+    )
