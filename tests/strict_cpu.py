@@ -1,4 +1,7 @@
-"""Holds ``device="torch-cpu"`` to a GPU's rules. Unlike the meta device it has values, so solvers can finish."""
+"""Holds ``device="torch-cpu"`` to a GPU's rules.
+
+Unlike the meta device it has values, so solvers can finish.
+"""
 
 import weakref
 from contextlib import contextmanager
@@ -25,8 +28,12 @@ PRODUCTS = ("mv", "mm", "addmm", "addmv")
 
 class Record:
     def __init__(self):
-        self.read, self.sent = [], []  # The number of entries of each array.
-        self.operations, self.live, self.peak = set(), {}, 0
+        # The number of entries of each array that crossed to the host, or to the device.
+        self.read = []
+        self.sent = []
+        self.operations = set()
+        self.live = {}
+        self.peak = 0
 
 
 def _leaves(values):
@@ -38,14 +45,16 @@ def _leaves(values):
 
 
 class _Transfers(TorchFunctionMode):
-    """An array reaches the host only through ``.cpu()``, and the device only through ``torch.tensor``."""
+    """An array reaches the host only by ``.cpu()``, and the device only by ``torch.tensor``."""
 
     def __init__(self, record):
         super().__init__()
-        self.record, self.on_host = record, None
+        self.record = record
+        self.on_host = None
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
-        name, kwargs = getattr(function, "__name__", ""), kwargs or {}
+        name = getattr(function, "__name__", "")
+        kwargs = kwargs or {}
         if name == "cpu":
             self.record.read.append(args[0].numel())
             self.on_host = args[0].clone()
@@ -69,7 +78,8 @@ class _Operations(TorchDispatchMode):
         self.record = record
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        name, result = function.__name__.partition(".")[0], function(*args, **kwargs or {})
+        name = function.__name__.partition(".")[0]
+        result = function(*args, **kwargs or {})
         tensors = [each for each in _leaves([*args, result]) if isinstance(each, torch.Tensor)]
         if any(each.is_meta for each in tensors):
             raise AssertionError(f"{name} makes a tensor without naming the device")

@@ -1,1 +1,1 @@
-"""What every solver computes with: the pair operator, L-BFGS and Lanczos, on every core or on a GPU."""
+"""What every solver computes with, on every core or on a GPU: pairs, L-BFGS and Lanczos."""

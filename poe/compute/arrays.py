@@ -1,7 +1,8 @@
 """What code needs in order to run on numpy's arrays and on torch's tensors alike.
 
-The two libraries give most functions the same name and meaning. Such code calls those through ``namespace``, and the
-few that differ through this file. Nothing here imports torch: wherever there is a tensor, it is loaded already.
+The two libraries give most functions the same name and meaning. Such code calls those through
+``namespace``, and the few that differ through this file. Nothing here imports torch: wherever there
+is a tensor, it is loaded already.
 """
 
 import sys
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 Array = Any  # A numpy array, or a tensor on any device.
-_OF_THE_HOST = np.ndarray, np.generic, float, int
+_OF_THE_HOST = (np.ndarray, np.generic, float, int)
 
 
 def is_on_host(array: Array) -> bool:
@@ -19,7 +20,7 @@ def is_on_host(array: Array) -> bool:
 
 
 def namespace(array: Array) -> Any:
-    """numpy or torch."""
+    """Return the array's library, which is numpy or torch."""
     return np if is_on_host(array) else sys.modules["torch"]
 
 
@@ -28,7 +29,7 @@ def to_host(array: Array) -> np.ndarray:
 
 
 def beside(values: Array, other: Array) -> Array:
-    """The values, on the device of the other array. A plain number serves on any."""
+    """Put the values on the device of the other array. A plain number serves on any."""
     if is_on_host(other):
         return to_host(values)
     if isinstance(values, np.ndarray):
@@ -37,12 +38,12 @@ def beside(values: Array, other: Array) -> Array:
 
 
 def like(values: Array, other: Array) -> Array:
-    """The values, on the device and in the precision of the other array."""
+    """Put the values on the device of the other array, in its precision."""
     return cast(beside(values, other), other.dtype)
 
 
 def cast(array: Array, dtype: Any) -> Array:
-    """To a type of the array's own library, with no copy if it has that type."""
+    """Convert to a type of the array's own library, with no copy if it has that type."""
     if array.dtype == dtype:
         return array
     return array.astype(dtype) if is_on_host(array) else array.to(dtype)
@@ -57,7 +58,7 @@ def double(array: Array) -> Array:
 
 
 def zeros(shape: int | tuple[int, ...], other: Array) -> Array:
-    """On the device and in the precision of the other array."""
+    """Return zeros on the device of the other array, in its precision."""
     return namespace(other).zeros(shape, dtype=other.dtype, device=other.device)
 
 
@@ -84,6 +85,5 @@ def sigmoid(x: Array) -> Array:
 def softplus(x: Array) -> Array:
     """ln(1 + e^x)"""
     xp = namespace(x)
-    return x.clip(0) + xp.log(
-        1 + xp.exp(-abs(x).clip(None, 40))
-    )  # numpy's log1p is several times slower.
+    # numpy's log1p is several times slower.
+    return x.clip(0) + xp.log(1 + xp.exp(-abs(x).clip(None, 40)))

@@ -1,4 +1,4 @@
-"""How ``device=`` chooses a device. torch is imported only once a device of its own is wanted."""
+"""How ``device=`` chooses a device. torch is imported only once one of its devices is wanted."""
 
 import ctypes
 import importlib.util
@@ -26,36 +26,40 @@ class UnservedError(ValueError):
 
 
 def choose_device(name: Any, *, is_large: bool, unserved: str = "") -> Device:
-    """``auto`` is a CUDA GPU that works, if the job ``is_large`` enough to gain. Any other device must work.
+    """Return the device of this name, which must work.
+
+    ``auto`` is a CUDA GPU that works if the job ``is_large`` enough to gain, and otherwise the CPU.
 
     ``unserved`` names anything about the job that only the CPU can do.
     """
-    given, name = name, str(name)  # A torch.device prints as its name.
-    if not _NAMES.fullmatch(name):
-        refuse("device", given, f"'auto', 'cpu', 'cuda', 'cuda:1' and so on, or {TORCH_CPU!r}")
+    if not _NAMES.fullmatch(str(name)):  # A torch.device prints as its name.
+        refuse("device", name, f"'auto', 'cpu', 'cuda', 'cuda:1' and so on, or {TORCH_CPU!r}")
+    name = str(name)
     if name == "auto" and (unserved or not is_large):
         return CPU
     name = meaning_of(name)
     if name == "cpu" or (name == "auto" and not _may_have_a_gpu()):
         return CPU
     if unserved:
-        remedy = advice("Use {device=auto} or {device=cpu}.")
-        raise UnservedError(
-            advice("{device} does not serve ", device=name) + unserved + ". " + remedy
-        )
+        problem = advice("{device} does not serve ", device=name) + unserved + ". "
+        raise UnservedError(problem + advice("Use {device=auto} or {device=cpu}."))
     if not _has_torch():
-        raise ImportError(
-            advice("{device} needs torch. ", device=name) + "Run: pip install 'poe-embed[neural]'"
-        )
+        problem = advice("{device} needs torch. ", device=name)
+        raise ImportError(problem + "Run: pip install 'poe-embed[neural]'")
     from poe.compute.torch_device import TorchDevice, working_device
 
-    found = working_device(name)
-    return CPU if name == "auto" and found.type == "cpu" else TorchDevice(found)
+    device = working_device(name)
+    if name == "auto" and device.type == "cpu":
+        return CPU
+    return TorchDevice(device)
 
 
 @contextmanager
 def in_place_of_auto(name: str) -> Iterator[None]:
-    """For a command, whose encoders and checks must not take a GPU other than the one that it was given."""
+    """Within it, ``auto`` means this device.
+
+    A command's encoders and checks must not take a GPU other than the one that it was given.
+    """
     _commands_device.append(name)
     try:
         yield
@@ -64,24 +68,27 @@ def in_place_of_auto(name: str) -> Iterator[None]:
 
 
 def meaning_of(name: Any) -> Any:
-    """The name itself, unless it is ``auto`` and a command was given another."""
-    return (
-        _commands_device[-1]
-        if _commands_device and isinstance(name, str) and name == "auto"
-        else name
-    )
+    """Return the name itself, unless it is ``auto`` and a command was given another."""
+    is_auto = isinstance(name, str) and name == "auto"
+    if is_auto and _commands_device:
+        return _commands_device[-1]
+    return name
 
 
 def with_device(estimator: Any, name: str, title: str) -> Any:
-    """The estimator, set to a device unless it names its own. One that has no such setting takes only the CPU."""
-    if "device" in estimator.get_params():
-        return estimator.set_params(device=name) if str(estimator.device) == "auto" else estimator
-    choose_device(name, is_large=False, unserved=title)
+    """Set the estimator to a device, unless it names its own.
+
+    An estimator that has no such setting takes only the CPU.
+    """
+    if "device" not in estimator.get_params():
+        choose_device(name, is_large=False, unserved=title)
+    elif str(estimator.device) == "auto":
+        return estimator.set_params(device=name)
     return estimator
 
 
 def pairs_among(points: Array, shown: np.ndarray, columns: np.ndarray) -> Pairs:
-    """On the device of the points, for a single use."""
+    """Return a pair operator on the device of the points, for a single use."""
     return device_of(points).pairs(shown, columns, len(points))
 
 
@@ -94,15 +101,13 @@ def device_of(array: Array) -> Device:
 
 
 def _has_torch() -> bool:
-    return (
-        sys.modules["torch"] is not None
-        if "torch" in sys.modules
-        else importlib.util.find_spec("torch") is not None
-    )
+    if "torch" in sys.modules:
+        return sys.modules["torch"] is not None  # None blocks the import.
+    return importlib.util.find_spec("torch") is not None
 
 
 def _may_have_a_gpu() -> bool:
-    """torch takes seconds to import, so a machine without NVIDIA's driver is not made to wait for its answer."""
+    """Look for NVIDIA's driver first, since torch takes seconds to import."""
     if not _has_torch():
         return False
     if "torch" in sys.modules:

@@ -14,24 +14,22 @@ def number_components(
 ) -> np.ndarray:
     """For each item, the first item of its group.
 
-    Each part is the items that some questions show, the columns that make their pairs, and their counts. A count of 0
-    links nothing. The first questions usually link all the ``n_in_pairs`` items that any does. The rest
-    are then skipped.
+    Each part is the items that some questions show, the columns that make their pairs, and their
+    counts. A count of 0 links nothing. The first questions usually link all the ``n_in_pairs``
+    items that any does. The rest are then skipped.
     """
-    parent, n_links = np.arange(n_items, dtype=np.int32), n_in_pairs - 1
+    parent = np.arange(n_items, dtype=np.int32)
+    n_links = n_in_pairs - 1
     for shown, columns, counts in parts:
         if n_links > 0:
-            n_links = _link(
-                as_read_only(shown if _are_positive(counts) else shown[counts > 0]),
-                columns,
-                parent,
-                n_links,
-            )
+            linking = shown if _are_positive(counts) else shown[counts > 0]
+            n_links = _link(as_read_only(linking), columns, parent, n_links)
     return _roots(parent)
 
 
 def _are_positive(counts: np.ndarray) -> bool:
-    return all(by_slices(np.all, counts[:1] if counts.strides == (0,) else counts))
+    is_one_entry_in_memory = counts.strides == (0,)
+    return all(by_slices(np.all, counts[:1] if is_one_entry_in_memory else counts))
 
 
 @compiled()
@@ -39,13 +37,12 @@ def _link(shown: np.ndarray, columns: np.ndarray, parent: np.ndarray, n_links: i
     """Make at most so many links. Return how many are left to make."""
     for question in range(len(shown)):
         for pair in range(len(columns)):
-            one, other = (
-                np.uint32(shown[question, columns[pair, 0]]),
-                np.uint32(shown[question, columns[pair, 1]]),
-            )
+            one = np.uint32(shown[question, columns[pair, 0]])
+            other = np.uint32(shown[question, columns[pair, 1]])
             if parent[one] == parent[other]:  # As for nearly all, once one group has grown.
                 continue
-            one, other = _root(parent, one), _root(parent, other)
+            one = _root(parent, one)
+            other = _root(parent, other)
             if one != other:
                 parent[max(one, other)] = min(one, other)
                 n_links -= 1

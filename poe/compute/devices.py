@@ -22,14 +22,14 @@ class Device:
     is_host = True
 
     def put(self, array: Array) -> Array:
-        """Here, with no copy if it is here already."""
+        """Return the array on this device, with no copy if it is here already."""
         return to_host(array)
 
     def pairs(self, shown: Array, columns: np.ndarray, n_items: int) -> Pairs:
         return CompiledPairs(shown, columns, n_items)
 
     def tally(self, owners: Array, n_owners: int) -> Product:
-        """A function from a value for each entry of ``owners`` to each owner's sum."""
+        """Return a function from a value for each entry of ``owners`` to each owner's sum."""
         return CompiledTally(owners, n_owners)
 
     def number_rows(self, quadruplets: np.ndarray, n_items: int) -> NumberedRows:
@@ -37,13 +37,12 @@ class Device:
         return number_rows(quadruplets, n_items)
 
     def for_each(self, work: Callable[[Any], Result], things: Sequence[Any]) -> list[Result]:
-        """Side by side on the host. A GPU takes them in turn, since each fills it."""
-        return run_chunks(
-            lambda number: work(things[number]), len(things), None if self.is_host else 1
-        )
+        """Work on them side by side on the host. A GPU takes them in turn, since each fills it."""
+        threads = None if self.is_host else 1
+        return run_chunks(lambda number: work(things[number]), len(things), threads)
 
     def require_memory(self, size: float, job: str, remedy: str) -> None:
-        """Refuse a job that needs about ``size`` bytes in the device's own memory, if it has any and too little."""
+        """Refuse a job of about ``size`` bytes, if the device has its own memory and too little."""
 
     def running(self, job: str, remedy: str) -> AbstractContextManager[None]:
         """For the whole of a job, so that running out of memory gives one TooLargeError."""

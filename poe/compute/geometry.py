@@ -15,10 +15,8 @@ from poe.compute.slices import (
 
 
 def squared_distances(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    distances, points = (
-        np.empty(len(pairs)),
-        np.ascontiguousarray(points),
-    )  # Or each take would copy them.
+    distances = np.empty(len(pairs))
+    points = np.ascontiguousarray(points)  # Otherwise each take would copy them.
     step = max(200_000 // max(points.shape[1], 1), 1)  # The differences stay in the cache.
     for start in range(0, len(pairs), step):
         chunk = pairs[start : start + step]
@@ -34,24 +32,23 @@ def radius_of(points: Array) -> float:
 
 def extent_of(points: Array) -> float:
     """The largest size of a coordinate."""
-    return (
-        max(by_slices(lambda some: float(abs(some).max()), points))
-        if 0 not in points.shape
-        else 0.0
-    )
+    if 0 in points.shape:
+        return 0.0
+    return max(by_slices(lambda rows: float(abs(rows).max()), points))
 
 
 def rounding(total: np.ndarray, extent: float) -> np.ndarray:
-    """How far two squared distances with this total can differ by rounding alone, in a map of this extent."""
+    """How far two squared distances with this total can differ by rounding, at this extent."""
     return 1e-11 * total + 1e-22 * extent**2
 
 
 def separations(points: np.ndarray, quadruplets: np.ndarray) -> np.ndarray:
-    """d(k, l) - d(i, j) in squared distances. A difference that is only rounding is returned as the tie that it is."""
-    closer, farther = (
-        squared_distances(points, quadruplets[:, :2]),
-        squared_distances(points, quadruplets[:, 2:]),
-    )
+    """d(k, l) - d(i, j) in squared distances.
+
+    A difference that is only rounding is returned as the tie that it is.
+    """
+    closer = squared_distances(points, quadruplets[:, :2])
+    farther = squared_distances(points, quadruplets[:, 2:])
     return clear_difference(closer, farther, points)
 
 
@@ -74,17 +71,22 @@ def accuracy(points: np.ndarray, quadruplets: np.ndarray, weights: np.ndarray) -
 
 def random_triplets(n_items: int, count: int, rng: np.random.Generator) -> np.ndarray:
     """(count, 4) rows about three different items."""
-    anchor, step = rng.integers(n_items, size=count), rng.integers(1, n_items, size=count)
+    anchor = rng.integers(n_items, size=count)
+    step = rng.integers(1, n_items, size=count)
     other_step = (step - 1 + rng.integers(1, n_items - 1, size=count)) % (n_items - 1) + 1
-    return np.column_stack(
-        [anchor, (anchor + step) % n_items, anchor, (anchor + other_step) % n_items]
-    ).astype(np.int32)
+    closer = (anchor + step) % n_items
+    farther = (anchor + other_step) % n_items
+    return np.column_stack([anchor, closer, anchor, farther]).astype(np.int32)
 
 
 def axis_signs(points: Array) -> np.ndarray:
-    """Signs that make each centred axis rise with the order of the items, or else its first clear value positive."""
+    """Return signs that make each centred axis rise with the order of the items.
+
+    An axis that neither rises nor falls gets its first clear value positive.
+    """
     slope = beside(np.linspace(-1, 1, len(points))[:, None], points)
-    signs = np.sign(trend := to_host(inner_products(points, slope))[:, 0])
+    trend = to_host(inner_products(points, slope))[:, 0]
+    signs = np.sign(trend)
     for axis in np.flatnonzero(np.abs(trend) <= 1e-8 * extent_of(points)):
         values = to_host(points[:, axis])
         size = np.abs(values).max()
@@ -95,14 +97,15 @@ def axis_signs(points: Array) -> np.ndarray:
 
 def principal_rotation(centred: Array) -> np.ndarray:
     """The rotation that puts the axes in order of variance, with their signs fixed."""
-    rotation = np.linalg.eigh(to_host(inner_products(centred, centred)))[1][:, ::-1].copy()
+    _, axes = np.linalg.eigh(to_host(inner_products(centred, centred)))
+    rotation = axes[:, ::-1].copy()
     return rotation * axis_signs(product(centred, rotation))
 
 
 def principal_axes(points: Array) -> Array:
-    """In double precision."""
+    """Centre the points and turn them onto their principal axes, in double precision."""
     centre = column_means(points)
-    centred = mapped(lambda some: double(some) - centre, points, cost=4)
+    centred = mapped(lambda rows: double(rows) - centre, points, cost=4)
     return product(centred, principal_rotation(centred))
 
 
@@ -127,13 +130,15 @@ def procrustes(
     Also return the share of the target's variance that is left unmatched.
     """
     width = max(points.shape[1], target.shape[1])
-    points, target = with_width(points, width), with_width(target, width)
-    source, goal = points - points[matched].mean(axis=0), target - target.mean(axis=0)
+    points = with_width(points, width)
+    target = with_width(target, width)
+    source = points - points[matched].mean(axis=0)
+    goal = target - target.mean(axis=0)
     rotation, overlap = linalg.orthogonal_procrustes(source[matched], goal)
-    moved = source @ rotation * (overlap / (float(np.sum(source[matched] ** 2)) or 1.0))
-    return moved + target.mean(axis=0), float(np.sum((moved[matched] - goal) ** 2)) / (
-        float(np.sum(goal**2)) or 1.0
-    )
+    scale = overlap / (float(np.sum(source[matched] ** 2)) or 1.0)
+    moved = source @ rotation * scale
+    unmatched = float(np.sum((moved[matched] - goal) ** 2)) / (float(np.sum(goal**2)) or 1.0)
+    return moved + target.mean(axis=0), unmatched
 
 
 def aligned(
@@ -141,33 +146,25 @@ def aligned(
 ) -> np.ndarray:
     """As :func:`procrustes`, with a weight for each item, and on the target's axes alone.
 
-    The scale leaves errors that do not follow the target. Least squares would shrink a noisy map, and so blame the
-    outer items for the noise of all.
+    The scale leaves errors that do not follow the target. Least squares would shrink a noisy map,
+    and so blame the outer items for the noise of all.
     """
     width = max(points.shape[1], target.shape[1])
     weights = np.ones(len(points)) if weights is None else weights
-    source, middle = (
-        with_width(points - np.average(points, 0, weights), width),
-        np.average(target, 0, weights),
-    )
-    weighted = weights[:, None] * source
-    rotation, overlap = linalg.orthogonal_procrustes(
-        weighted, goal := with_width(target - middle, width)
-    )
-    return (
-        source
-        @ rotation[:, : target.shape[1]]
-        * (float(weights @ np.sum(goal**2, axis=1)) / (overlap or 1.0))
-        + middle
-    )
+    middle = np.average(target, 0, weights)
+    source = with_width(points - np.average(points, 0, weights), width)
+    goal = with_width(target - middle, width)
+    rotation, overlap = linalg.orthogonal_procrustes(weights[:, None] * source, goal)
+    scale = float(weights @ np.sum(goal**2, axis=1)) / (overlap or 1.0)
+    return source @ rotation[:, : target.shape[1]] * scale + middle
 
 
-def nearest(distances: np.ndarray, own: int, count: int) -> np.ndarray:
-    """The places of the smallest distances in order, without the item's ``own`` and without any that is NaN."""
+def nearest(distances: np.ndarray, itself: int, count: int) -> np.ndarray:
+    """Return the nearest items in order, without the item ``itself`` or any at a NaN distance."""
     last = min(count, len(distances) - 1)
     order = np.flatnonzero(~(distances > np.partition(distances, last)[last]))
     order = order[np.argsort(distances[order], kind="stable")]
-    return order[(order != own) & ~np.isnan(distances[order])][:count]
+    return order[(order != itself) & ~np.isnan(distances[order])][:count]
 
 
 def rivals_for(count: int) -> int:
@@ -176,17 +173,17 @@ def rivals_for(count: int) -> int:
 
 
 def share_among_nearest(distances: np.ndarray, count: int) -> np.ndarray:
-    """For the first ``count`` columns, the share of the rows in which each is among the ``count`` smallest."""
+    """For each of the first ``count`` columns, how often it is among a row's ``count`` least."""
     if not count:
         return np.zeros(0)
-    return np.mean(
-        distances[:, :count] <= np.partition(distances, count - 1, axis=1)[:, [count - 1]], axis=0
-    )
+    last_of_nearest = np.partition(distances, count - 1, axis=1)[:, [count - 1]]
+    return np.mean(distances[:, :count] <= last_of_nearest, axis=0)
 
 
 def spread_out(points: np.ndarray, count: int) -> list[int]:
     """Points that cover the map: each is the farthest from those before it."""
-    chosen, distances = [], np.linalg.norm(points - points.mean(axis=0), axis=1)
+    chosen = []
+    distances = np.linalg.norm(points - points.mean(axis=0), axis=1)
     for _ in range(min(count, len(points))):
         chosen.append(int(distances.argmax()))
         distances = np.minimum(distances, np.linalg.norm(points - points[chosen[-1]], axis=1))
@@ -195,13 +192,15 @@ def spread_out(points: np.ndarray, count: int) -> list[int]:
 
 
 def rotation_onto(points: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """The rotation or reflection that lays the points along the target's axes. Any further axes are principal ones."""
-    centred, shared = points - points.mean(axis=0), min(points.shape[1], target.shape[1])
-    rotation = linalg.orthogonal_procrustes(
-        centred, with_width(target - target.mean(axis=0), points.shape[1])
-    )[0]
+    """The rotation or reflection that lays the points along the target's axes.
+
+    Any further axes are principal ones.
+    """
+    centred = points - points.mean(axis=0)
+    shared = min(points.shape[1], target.shape[1])
+    goal = with_width(target - target.mean(axis=0), points.shape[1])
+    rotation, _ = linalg.orthogonal_procrustes(centred, goal)
     if shared < points.shape[1]:
-        rotation[:, shared:] = rotation[:, shared:] @ principal_rotation(
-            centred @ rotation[:, shared:]
-        )
+        further = rotation[:, shared:]
+        rotation[:, shared:] = further @ principal_rotation(centred @ further)
     return rotation

@@ -1,7 +1,7 @@
 """The pair operator's compiled loops.
 
-Each width that the compiler is told of becomes one vector operation, and it lifts the test of the width out of the
-loop. So points are padded with axes of zeros: to 2, 4, 8 or a multiple of 16.
+Each width that the compiler is told of becomes one vector operation, and it lifts the test of the
+width out of the loop. So points are padded with axes of zeros: to 2, 4, 8 or a multiple of 16.
 """
 
 import numpy as np
@@ -18,9 +18,11 @@ def measure(
     packed: np.ndarray, shown: np.ndarray, columns: np.ndarray, squares: np.ndarray
 ) -> None:
     """Fill in the (pairs, questions) squared distances."""
-    width, n_led = packed.shape[1], len(shown) - AHEAD if packed.size > IN_CACHE else 0
+    width = packed.shape[1]
+    n_led = len(shown) - AHEAD if packed.size > IN_CACHE else 0
     for pair in range(len(columns)):
-        first, second = np.uint32(columns[pair, 0]), np.uint32(columns[pair, 1])
+        first = np.uint32(columns[pair, 0])
+        second = np.uint32(columns[pair, 1])
         for question in range(len(shown)):
             i, j = shown[question, first], shown[question, second]
             if question < n_led:
@@ -35,7 +37,7 @@ def measure(
             elif width == 16:
                 total = squared_gap(packed, i, j, 0, 16)
             else:
-                total = gap_products(packed, packed, i, j, 16)[1]
+                _, total = gap_products(packed, packed, i, j, 16)
             squares[pair, question] = total
 
 
@@ -47,16 +49,16 @@ def spread(
     slopes: np.ndarray,
     total: np.ndarray,
 ) -> None:
-    """Add to ``total`` the gradient of a function that has these slopes in the squared distances."""
-    width, n_led = packed.shape[1], len(shown) - AHEAD if packed.size > IN_CACHE else 0
+    """Add to ``total`` the gradient that these slopes in the squared distances give."""
+    width = packed.shape[1]
+    n_led = len(shown) - AHEAD if packed.size > IN_CACHE else 0
     for pair in range(len(columns)):
-        first, second = np.uint32(columns[pair, 0]), np.uint32(columns[pair, 1])
+        first = np.uint32(columns[pair, 0])
+        second = np.uint32(columns[pair, 1])
         for question in range(len(shown)):
             i, j = shown[question, first], shown[question, second]
-            force, later = (
-                slopes[pair, question] + slopes[pair, question],
-                np.uint64(question + AHEAD),
-            )
+            force = slopes[pair, question] + slopes[pair, question]
+            later = np.uint64(question + AHEAD)
             if question < n_led and slopes[pair, later]:
                 for item in (shown[later, first], shown[later, second]):
                     prefetch(packed, item)
@@ -85,21 +87,21 @@ def follow(
     linear: np.ndarray,
     square: np.ndarray,
 ) -> None:
-    """Fill in the coefficients of t and t^2 in the squared distance of two columns' items, along X + t V."""
-    n_led, one, other = (
-        len(shown) - AHEAD if X.size > IN_CACHE // 2 else 0,
-        np.uint32(first),
-        np.uint32(second),
-    )
+    """Fill in the coefficients of t and t^2 in two columns' squared distances, along X + t V."""
+    n_led = len(shown) - AHEAD if X.size > IN_CACHE // 2 else 0
+    one = np.uint32(first)
+    other = np.uint32(second)
     for question in range(len(shown)):
         i, j = shown[question, one], shown[question, other]
         if question < n_led:
             prefetch(X, shown[np.uint64(question + AHEAD // 2), other])
             prefetch(V, shown[np.uint64(question + AHEAD // 2), other])
-        cross, own = (
-            gap_products(X, V, i, j, 8) if X.shape[1] == 8 else gap_products(X, V, i, j, 16)
-        )
-        linear[question], square[question] = 2 * cross, own
+        if X.shape[1] == 8:
+            x_dot_v, v_dot_v = gap_products(X, V, i, j, 8)
+        else:
+            x_dot_v, v_dot_v = gap_products(X, V, i, j, 16)
+        linear[question] = 2 * x_dot_v
+        square[question] = v_dot_v
 
 
 @compiled(vectorised=True)
@@ -111,10 +113,13 @@ def pull_on_items(
     weights: np.ndarray,
     total: np.ndarray,
 ) -> None:
-    """Fill in the rows of Lap X for the items from ``first`` on. Their neighbours begin at ``starts``."""
-    links, width = (neighbours, weights), packed.shape[1]
-    for place in range(len(starts) - 1):
-        item, start, stop = first + place, starts[place], starts[place + 1]
+    """Fill in the rows of Lap X from item ``first`` on. Their neighbours begin at ``starts``."""
+    links = (neighbours, weights)
+    width = packed.shape[1]
+    for row in range(len(starts) - 1):
+        item = first + row
+        start = starts[row]
+        stop = starts[row + 1]
         for axis in range(0, width, 64):
             if width - axis >= 64:
                 set_pull(total, packed, item, links, start, stop, axis, 64)
@@ -138,11 +143,12 @@ def pull_on_line(
     total: np.ndarray,
 ) -> None:
     """As :func:`pull_on_items`, for one vector."""
-    for place in range(len(starts) - 1):
-        own, pull = line[first + place], line.dtype.type(0)
-        for entry in range(np.uint64(starts[place]), np.uint64(starts[place + 1])):
-            pull += weights[entry] * (own - line[np.uint32(neighbours[entry])])
-        total[first + place] = pull
+    for row in range(len(starts) - 1):
+        value = line[first + row]
+        pull = line.dtype.type(0)
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            pull += weights[entry] * (value - line[np.uint32(neighbours[entry])])
+        total[first + row] = pull
 
 
 @compiled()
@@ -160,7 +166,8 @@ def multiply_ends(
     shown: np.ndarray, columns: np.ndarray, factors: np.ndarray, products: np.ndarray
 ) -> None:
     for pair in range(len(columns)):
-        first, second = np.uint32(columns[pair, 0]), np.uint32(columns[pair, 1])
+        first = np.uint32(columns[pair, 0])
+        second = np.uint32(columns[pair, 1])
         for question in range(len(shown)):
             i, j = np.uint32(shown[question, first]), np.uint32(shown[question, second])
             products[pair, question] = factors[i] * factors[j]
@@ -189,9 +196,9 @@ def add_to_owners(owners: np.ndarray, values: np.ndarray, total: np.ndarray) -> 
 @compiled(vectorised=True)
 def move_into(total: np.ndarray, part: np.ndarray) -> None:
     """Add the part, and leave zeros in its place."""
-    for place in range(len(total)):
-        total[place] += part[place]
-        part[place] = 0
+    for entry in range(len(total)):
+        total[entry] += part[entry]
+        part[entry] = 0
 
 
 @compiled()
@@ -210,14 +217,16 @@ def padded(points: np.ndarray, width: int) -> np.ndarray:
 
 @compiled(brief=True)
 def aligned_zeros(points: np.ndarray, width: int) -> np.ndarray:
-    """For as many items."""
-    return aligned(
-        np.zeros(len(points) * width + CACHE_LINE, dtype=points.dtype), len(points), width
-    )
+    """Return aligned zeros for as many items as the points have, in their precision."""
+    spare = np.zeros(len(points) * width + CACHE_LINE, dtype=points.dtype)
+    return aligned(spare, len(points), width)
 
 
 @compiled(brief=True)
 def aligned(spare: np.ndarray, n_items: int, width: int) -> np.ndarray:
-    """A matrix within a longer vector. It starts on a cache line, so that a row touches as few lines as it can."""
+    """A matrix within a longer vector.
+
+    It starts on a cache line, so that a row touches as few lines as it can.
+    """
     start = -np.int64(spare.ctypes.data) % CACHE_LINE // spare.itemsize
     return spare[start : start + n_items * width].reshape(n_items, width)

@@ -1,7 +1,8 @@
-"""Points in the form that the pair operator reads quickest, and sums of that form over many chunks."""
+"""Points in the form that the pair operator reads quickest, and sums of it over many chunks."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from itertools import pairwise
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -11,14 +12,21 @@ from poe.compute.primitives import LANES
 from poe.compute.slices import by_slices, is_small, mapped
 from poe.compute.workers import N_CHUNKS, sum_chunks
 
+if TYPE_CHECKING:
+    from poe.compute.pairs import Pairs
+
 Result = TypeVar("Result")
 _WORTH_A_CHUNK = 80_000  # Pairs.
-_BYTES_FOR_A_PAIR = 16  # Of a chunk's own copy of the sum. A larger copy would cost too much beside the chunk's work.
+# Of a chunk's own copy of the sum. A larger copy would cost too much beside the chunk's work.
+_BYTES_FOR_A_PAIR = 16
 USUAL_ROW = 32  # Bytes, for an item in a sum.
 
 
 def packed(points: Array, least_width: int = 2) -> Array:
-    """On the host, with axes of zeros added to fill whole registers. Points that have that form are not copied."""
+    """On the host, add axes of zeros to fill whole registers.
+
+    Points that have that form already are not copied.
+    """
     if not is_on_host(points):
         return points.contiguous()
     width = _padded(max(points.shape[1], least_width))
@@ -40,21 +48,21 @@ def side_by_side(parts: list[Array]) -> Array:
     width = sum(part.shape[1] for part in parts)
     wide = _aligned_empty(len(parts[0]), _padded(max(width, LANES)), parts[0].dtype)
 
-    def fill(rows: np.ndarray, *own: np.ndarray) -> None:
+    def fill(rows: np.ndarray, *rows_of_parts: np.ndarray) -> None:
         rows[:, width:] = 0
-        np.concatenate(own, axis=1, out=rows[:, :width])
+        np.concatenate(rows_of_parts, axis=1, out=rows[:, :width])
 
     by_slices(fill, wide, *parts)
     return wide
 
 
 def empty_like(points: np.ndarray) -> np.ndarray:
-    """For packed points."""
+    """Return an aligned array of the same shape as some packed points."""
     return _aligned_empty(len(points), points.shape[1], points.dtype)
 
 
 def zeros_like(points: Array) -> Array:
-    """For packed points, or for one number of each item."""
+    """Return zeros shaped like some packed points, or like a vector with a number for each item."""
     if not is_on_host(points) or points.ndim == 1:
         return namespace(points).zeros_like(points)
     if is_small(points):
@@ -65,33 +73,37 @@ def zeros_like(points: Array) -> Array:
 
 
 def count_chunks(n_pairs: int, n_bytes: int) -> int:
-    """For :func:`accumulate` and a sum of so many bytes. It is a power of two, as most numbers of cores are."""
+    """Count the chunks for :func:`accumulate`, where the sum takes so many bytes.
+
+    The count is a power of two, as most numbers of cores are.
+    """
     count = n_pairs // max(_WORTH_A_CHUNK, n_bytes // _BYTES_FOR_A_PAIR)
     return min(2 ** max(count.bit_length() - 1, 0), N_CHUNKS)
 
 
-def into_chunks(parts: Sequence[Any], n_bytes: int) -> list[slice]:
-    """Runs of some Pairs, with about equal numbers of pairs. A GPU takes them all as one."""
-    ends = np.cumsum([0] + [len(each.shown) * len(each.columns) for each in parts])
+def into_chunks(parts: Sequence["Pairs"], n_bytes: int) -> list[slice]:
+    """Cut the list into runs with about equal numbers of pairs. A GPU takes them all as one."""
+    ends = np.cumsum([0] + [len(part.shown) * len(part.columns) for part in parts])
     count = count_chunks(int(ends[-1]), n_bytes) if parts and is_on_host(parts[0].shown) else 1
     middles = (ends[:-1] + ends[1:]) / 2
     cuts = np.searchsorted(middles, np.arange(1, count) * ends[-1] / count).tolist()
-    return [
-        slice(first, last) for first, last in zip([0, *cuts], [*cuts, len(parts)]) if last > first
-    ] or [slice(0)]
+    runs = [slice(first, last) for first, last in pairwise([0, *cuts, len(parts)]) if last > first]
+    return runs or [slice(0)]
 
 
 def accumulate(
     add: Callable[[int, Array], Result], n_chunks: int, like: Array
 ) -> tuple[Array, list[Result]]:
-    """The sum of what ``add(chunk, total)`` adds to a total of zeros, and what it returns for each chunk.
+    """Sum what ``add(chunk, total)`` adds to a total of zeros, and list what it returns.
 
-    Each chunk has a total of its own, so that no two threads write to one item. Only a few are alive at a time.
+    Each chunk has a total of its own, so that no two threads write to one item. Only a few are
+    alive at a time.
     """
     if n_chunks == 1:
         total = zeros_like(like)
         return total, [add(0, total)]
-    results, spare = dict[int, Result](), list[np.ndarray]()
+    results: dict[int, Result] = {}
+    spare: list[np.ndarray] = []
 
     def of_chunk(number: int) -> np.ndarray:
         try:
@@ -106,12 +118,19 @@ def accumulate(
         spare.append(other)
         return one
 
-    return sum_chunks(of_chunk, n_chunks, join), [results[number] for number in range(n_chunks)]
+    total = sum_chunks(of_chunk, n_chunks, join)
+    return total, [results[number] for number in range(n_chunks)]
 
 
 def _padded(width: int) -> int:
     """A row then fills whole cache lines, or a simple share of one."""
-    return 2 if width <= 2 else 4 if width <= 4 else 8 if width <= 8 else width + -width % 16
+    if width <= 2:
+        return 2
+    if width <= 4:
+        return 4
+    if width <= 8:
+        return 8
+    return width + -width % 16
 
 
 def _aligned_empty(n_items: int, width: int, dtype: np.dtype) -> np.ndarray:

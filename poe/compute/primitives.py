@@ -1,12 +1,12 @@
 """Small operations for compiled loops, written so that they become vector instructions.
 
-Other files compile these into their own loops, and their caches do not see an edit here. After one, delete the
-``__pycache__`` folders.
+Other files compile these into their own loops, and their caches do not see an edit here. After one,
+delete the ``__pycache__`` folders.
 """
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -18,15 +18,15 @@ from poe.compute.arrays import namespace
 
 _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 _LOG_2 = np.float32(math.log(2))
-_SERIES = tuple(np.float32(1 / math.factorial(power)) for power in range(6, -1, -1))
-_ROOT_HALF_BITS = 0x3F3504F3
+_SERIES = tuple(np.float32(1 / math.factorial(power)) for power in range(6, -1, -1))  # Of e^r.
+_ROOT_HALF_BITS = 0x3F3504F3  # sqrt(1/2), in single precision.
 AHEAD = 24  # Rows by which a prefetch leads its use.
-LANES = (
-    8  # Axes in one vector operation. A loop that takes so many at a time needs a multiple of that.
-)
+# Axes in one vector operation. A loop that takes so many at a time needs a multiple of that.
+LANES = 8
 
 
-# A formula that is written with these four serves twice: for one number in a compiled loop, and for whole arrays.
+# A formula that is written with these four serves twice: for one number in a compiled loop, and for
+# whole arrays.
 def exp(x: Any) -> Any:
     """e^x, for x from -80 to 80."""
     return namespace(x).exp(x)
@@ -44,18 +44,19 @@ def raised(x: Any, exponent: Any) -> Any:
 
 @overload(raised, jit_options=_OPTIONS)
 def _raised(x: Any, exponent: Any) -> Any:
-    def single(
-        x: Any, exponent: Any
-    ) -> Any:  # Three roots give any number of eighths, and take half the time.
-        eighths, one = np.int32(8 * exponent), np.float32(1)
+    def single(x: Any, exponent: Any) -> Any:
+        """Three roots give any number of eighths, and take half the time."""
+        eighths = np.int32(8 * exponent)
+        one = np.float32(1)
         if eighths != 8 * exponent or not 0 < eighths <= 8:
             return exp(exponent * log(x))
         half = np.sqrt(x)
         quarter = np.sqrt(half)
-        large = (x if eighths & 8 else one) * (half if eighths & 4 else one)
-        return (
-            large * (quarter if eighths & 2 else one) * (np.sqrt(quarter) if eighths & 1 else one)
-        )
+        power = x if eighths & 8 else one
+        power *= half if eighths & 4 else one
+        power *= quarter if eighths & 2 else one
+        power *= np.sqrt(quarter) if eighths & 1 else one
+        return power
 
     def double(x: Any, exponent: Any) -> Any:
         return x**exponent
@@ -64,9 +65,8 @@ def _raised(x: Any, exponent: Any) -> Any:
 
 
 def clip(x: Any, low: Any, high: Any) -> Any:
-    return x.clip(low).clip(
-        None, high
-    )  # torch takes no number for one limit beside a tensor for the other.
+    # torch takes no number for one limit beside a tensor for the other.
+    return x.clip(low).clip(None, high)
 
 
 @overload(clip, jit_options=_OPTIONS)
@@ -81,9 +81,10 @@ def _clip(x: Any, low: Any, high: Any) -> Any:
 def _exp(x: Any) -> Any:
     def single(x: Any) -> Any:  # 2^k e^r, with a Taylor series for the small remainder r.
         k = np.floor(x * np.float32(1 / _LOG_2) + np.float32(0.5))
-        r, series = x - k * _LOG_2, np.float32(0)
-        for place in range(7):
-            series = series * r + _SERIES[place]
+        r = x - k * _LOG_2
+        series = np.float32(0)
+        for term in range(7):
+            series = series * r + _SERIES[term]
         return series * np.int32((np.int32(k) + 127) << 23).view(np.float32)
 
     def double(x: Any) -> Any:
@@ -113,14 +114,19 @@ def _log(x: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, points: Any, row: Any) -> Any:
-    """Start to load a row that will be needed soon. In a large map, loops otherwise wait on memory at every item."""
+    """Start to load a row that will be needed soon.
+
+    In a large map, loops otherwise wait on memory at every item.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        parts, whole = context.make_array(points)(context, builder, arguments[0]), arguments[1].type
-        start = cgutils.get_item_pointer(context, builder, points, parts, [arguments[1], whole(0)])
+        array, row = arguments
+        fields = context.make_array(points)(context, builder, array)
+        start = cgutils.get_item_pointer(context, builder, points, fields, [row, row.type(0)])
         _prefetch(builder, start, 0)
-        line, width = whole(512 // points.dtype.bitwidth), builder.extract_value(parts.shape, 1)
-        with cgutils.for_range_slice(builder, line, width, line) as (axis, _):
+        axes_in_a_line = row.type(512 // points.dtype.bitwidth)
+        width = builder.extract_value(fields.shape, 1)
+        with cgutils.for_range_slice(builder, axes_in_a_line, width, axes_in_a_line) as (axis, _):
             _prefetch(builder, builder.gep(start, [axis]), 0)
         return context.get_dummy_value()
 
@@ -128,48 +134,82 @@ def prefetch(_: Any, points: Any, row: Any) -> Any:
 
 
 def _prefetch(builder: Any, address: Any, offset: int) -> None:
-    """For reading, into every level of the cache, as data."""
-    byte_pointer, whole = ir.IntType(8).as_pointer(), ir.IntType(32)
-    kind = ir.FunctionType(ir.VoidType(), [byte_pointer, whole, whole, whole])
-    place = builder.gep(builder.bitcast(address, byte_pointer), [whole(offset)])
-    builder.call(
-        builder.module.declare_intrinsic("llvm.prefetch", [byte_pointer], kind),
-        [place, *map(whole, (0, 3, 1))],
-    )
+    byte_pointer = ir.IntType(8).as_pointer()
+    int32 = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [byte_pointer, int32, int32, int32])
+    byte = builder.gep(builder.bitcast(address, byte_pointer), [int32(offset)])
+    function = builder.module.declare_intrinsic("llvm.prefetch", [byte_pointer], kind)
+    # The three flags say: for reading, into every level of the cache, as data.
+    builder.call(function, [byte, int32(0), int32(3), int32(1)])
 
 
-def _row(
-    context: Any, builder: Any, array_type: Any, array: Any, row: Any, first_axis: Any, width: int
-) -> tuple[Any, Any]:
-    """The address of ``width`` entries of a row, and their values."""
-    parts = context.make_array(array_type)(context, builder, array)
-    entry = cgutils.get_item_pointer(context, builder, array_type, parts, [row, first_axis])
-    vector = ir.VectorType(context.get_value_type(array_type.dtype), width)
-    address = builder.bitcast(entry, vector.as_pointer())
-    return address, builder.load(address, align=4)
+class _Lanes(NamedTuple):
+    """Some entries of a row, as one LLVM vector."""
+
+    address: Any
+    values: Any
 
 
-def _shuffled(builder: Any, vector: Any, places: Iterable[int]) -> Any:
-    places = list(places)
-    return builder.shuffle_vector(
-        vector, vector, ir.VectorType(ir.IntType(32), len(places))(places)
-    )
+class _Matrix(NamedTuple):
+    """A matrix that compiled code is given. Its methods write the instructions that load it."""
+
+    context: Any
+    builder: Any
+    numba_type: Any
+    array: Any
+
+    def fields(self) -> Any:
+        return self.context.make_array(self.numba_type)(self.context, self.builder, self.array)
+
+    def vector_type(self, width: int) -> Any:
+        return ir.VectorType(self.context.get_value_type(self.numba_type.dtype), width)
+
+    def lanes(self, row: Any, first_axis: Any, width: int) -> _Lanes:
+        """Load ``width`` entries of a row."""
+        entry = cgutils.get_item_pointer(
+            self.context, self.builder, self.numba_type, self.fields(), [row, first_axis]
+        )
+        address = self.builder.bitcast(entry, self.vector_type(width).as_pointer())
+        return _Lanes(address, self.builder.load(address, align=4))
+
+    def whole_row(self, row: Any, width: int) -> _Lanes:
+        """Load a row of a contiguous array of just this width, which takes no multiplication."""
+        rows = self.builder.bitcast(self.fields().data, self.vector_type(width).as_pointer())
+        address = self.builder.gep(rows, [row])
+        return _Lanes(address, self.builder.load(address, align=4))
+
+    def gap(self, i: Any, j: Any, first_axis: Any, width: int) -> Any:
+        """Row i less row j, over ``width`` axes."""
+        first = self.lanes(i, first_axis, width).values
+        second = self.lanes(j, first_axis, width).values
+        return self.builder.fsub(first, second)
+
+    def sides(self, rows: Iterable[Any], width: int) -> list[Any]:
+        """a - b, a - c and b - c, for three whole rows."""
+        a, b, c = (self.whole_row(row, width).values for row in rows)
+        return [self.builder.fsub(a, b), self.builder.fsub(a, c), self.builder.fsub(b, c)]
 
 
-def _whole_row(
-    context: Any, builder: Any, array_type: Any, array: Any, row: Any, width: int
-) -> tuple[Any, Any]:
-    """As :func:`_row`, for a contiguous array of just this width. The address then takes no multiplication."""
-    data = context.make_array(array_type)(context, builder, array).data
-    vector = ir.VectorType(context.get_value_type(array_type.dtype), width)
-    address = builder.gep(builder.bitcast(data, vector.as_pointer()), [row])
-    return address, builder.load(address, align=4)
+def _add_to(builder: Any, lanes: _Lanes, term: Any) -> None:
+    builder.store(builder.fadd(lanes.values, term), lanes.address, align=4)
+
+
+def _add_to_variable(builder: Any, variable: Any, term: Any) -> None:
+    builder.store(builder.fadd(builder.load(variable), term), variable)
+
+
+def _shuffled(builder: Any, vector: Any, lanes: Iterable[int]) -> Any:
+    lanes = list(lanes)
+    mask = ir.VectorType(ir.IntType(32), len(lanes))(lanes)
+    return builder.shuffle_vector(vector, vector, mask)
 
 
 def _total(builder: Any, vector: Any) -> Any:
-    while (size := vector.type.count) > 1:
-        halves = range(size // 2), range(size // 2, size)
-        vector = builder.fadd(*(_shuffled(builder, vector, half) for half in halves))
+    while vector.type.count > 1:
+        size = vector.type.count
+        low = _shuffled(builder, vector, range(size // 2))
+        high = _shuffled(builder, vector, range(size // 2, size))
+        vector = builder.fadd(low, high)
     return builder.extract_element(vector, ir.IntType(32)(0))
 
 
@@ -182,25 +222,13 @@ def _scaled(builder: Any, vector: Any, factor: Any) -> Any:
     return builder.fmul(vector, _shuffled(builder, factors, [0] * vector.type.count))
 
 
-def _sides(
-    context: Any, builder: Any, array_type: Any, array: Any, rows: Any, width: int
-) -> list[Any]:
-    a, b, c = (_whole_row(context, builder, array_type, array, row, width)[1] for row in rows)
-    return [builder.fsub(a, b), builder.fsub(a, c), builder.fsub(b, c)]
-
-
 @intrinsic(prefer_literal=True)
 def squared_gap(_: Any, points: Any, i: Any, j: Any, first_axis: Any, width: Any) -> Any:
     """|points[i] - points[j]|^2 over ``width`` axes, which must be a literal power of two."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array, *rows, axis, _ = arguments
-        gap = builder.fsub(
-            *(
-                _row(context, builder, points, array, row, axis, width.literal_value)[1]
-                for row in rows
-            )
-        )
+        array, i, j, axis, _ = arguments
+        gap = _Matrix(context, builder, points, array).gap(i, j, axis, width.literal_value)
         return _squared_length(builder, gap)
 
     return points.dtype(points, types.intp, types.intp, types.intp, width), generate
@@ -208,31 +236,30 @@ def squared_gap(_: Any, points: Any, i: Any, j: Any, first_axis: Any, width: Any
 
 @intrinsic(prefer_literal=True)
 def gap_products(_: Any, X: Any, V: Any, i: Any, j: Any, width: Any) -> Any:
-    """x'v and v'v, for x = X[i] - X[j] and v = V[i] - V[j]. The axes must be a multiple of the literal ``width``."""
+    """x'v and v'v, for x = X[i] - X[j] and v = V[i] - V[j].
+
+    The number of axes must be a multiple of the literal ``width``.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        zeros = ir.VectorType(context.get_value_type(X.dtype), width.literal_value)(None)
-        sums = [cgutils.alloca_once_value(builder, zeros) for _ in range(2)]
-        n_axes = builder.extract_value(
-            context.make_array(X)(context, builder, arguments[0]).shape, 1
-        )
-        with cgutils.for_range_slice(
-            builder, n_axes.type(0), n_axes, n_axes.type(width.literal_value)
-        ) as (axis, _):
-            x, v = (
-                builder.fsub(
-                    *(
-                        _row(context, builder, X, array, row, axis, zeros.type.count)[1]
-                        for row in arguments[2:4]
-                    )
-                )
-                for array in arguments[:2]
-            )
-            for total, gap in zip(sums, (x, v)):
-                builder.store(builder.fadd(builder.load(total), builder.fmul(gap, v)), total)
-        return context.make_tuple(
-            builder, signature.return_type, [_total(builder, builder.load(s)) for s in sums]
-        )
+        points_array, direction_array, i, j, _ = arguments
+        points = _Matrix(context, builder, X, points_array)
+        direction = _Matrix(context, builder, X, direction_array)
+        size = width.literal_value
+        zeros = points.vector_type(size)(None)
+        x_dot_v = cgutils.alloca_once_value(builder, zeros)
+        v_dot_v = cgutils.alloca_once_value(builder, zeros)
+        n_axes = builder.extract_value(points.fields().shape, 1)
+        with cgutils.for_range_slice(builder, n_axes.type(0), n_axes, n_axes.type(size)) as (
+            axis,
+            _,
+        ):
+            x = points.gap(i, j, axis, size)
+            v = direction.gap(i, j, axis, size)
+            _add_to_variable(builder, x_dot_v, builder.fmul(x, v))
+            _add_to_variable(builder, v_dot_v, builder.fmul(v, v))
+        totals = [_total(builder, builder.load(lanes)) for lanes in (x_dot_v, v_dot_v)]
+        return context.make_tuple(builder, signature.return_type, totals)
 
     return types.UniTuple(X.dtype, 2)(X, X, types.intp, types.intp, width), generate
 
@@ -241,25 +268,21 @@ def gap_products(_: Any, X: Any, V: Any, i: Any, j: Any, width: Any) -> Any:
 def add_pull(
     _: Any, total: Any, force: Any, points: Any, i: Any, j: Any, first_axis: Any, width: Any
 ) -> Any:
-    """Add force (points[i] - points[j]) to total[i], and take it from total[j], over ``width`` axes."""
+    """Add force (points[i] - points[j]) to total[i] and take it from total[j], on some axes."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums, factor, array, *rows, axis, _ = arguments
-        gap = builder.fsub(
-            *(
-                _row(context, builder, points, array, row, axis, width.literal_value)[1]
-                for row in rows
-            )
-        )
+        total_array, factor, array, i, j, axis, _ = arguments
+        sums = _Matrix(context, builder, total, total_array)
+        size = width.literal_value
+        gap = _Matrix(context, builder, points, array).gap(i, j, axis, size)
         pull = _scaled(builder, gap, factor)
-        for row, combine in zip(rows, (builder.fadd, builder.fsub)):
-            address, before = _row(context, builder, total, sums, row, axis, width.literal_value)
-            builder.store(combine(before, pull), address, align=4)
+        _add_to(builder, sums.lanes(i, axis, size), pull)
+        address, before = sums.lanes(j, axis, size)
+        builder.store(builder.fsub(before, pull), address, align=4)
         return context.get_dummy_value()
 
-    return types.void(
-        total, points.dtype, points, types.intp, types.intp, types.intp, width
-    ), generate
+    signature = types.void(total, points.dtype, points, types.intp, types.intp, types.intp, width)
+    return signature, generate
 
 
 @intrinsic(prefer_literal=True)
@@ -269,12 +292,10 @@ def weighted_square(
     """As :func:`squared_gap`, where points[row] holds a weight for each axis."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array, *rows, axis, _ = arguments
-        x, y, weights = (
-            _row(context, builder, points, array, each, axis, width.literal_value)[1]
-            for each in rows
-        )
-        gap = builder.fsub(x, y)
+        array, i, j, row, axis, _ = arguments
+        matrix = _Matrix(context, builder, points, array)
+        gap = matrix.gap(i, j, axis, width.literal_value)
+        weights = matrix.lanes(row, axis, width.literal_value).values
         return _total(builder, builder.fmul(weights, builder.fmul(gap, gap)))
 
     return points.dtype(points, types.intp, types.intp, types.intp, types.intp, width), generate
@@ -292,20 +313,20 @@ def add_weighted_pull(
     first_axis: Any,
     width: Any,
 ) -> Any:
-    """Add to ``total`` the gradient of ``slope`` times :func:`weighted_square`, in all its three rows."""
+    """Add to three rows of ``total`` the gradient of ``slope`` times :func:`weighted_square`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums, factor, array, *rows, axis, _ = arguments
-        x, y, weights = (
-            _row(context, builder, points, array, each, axis, width.literal_value)[1]
-            for each in rows
-        )
-        gap = builder.fsub(x, y)
+        total_array, factor, array, i, j, row, axis, _ = arguments
+        sums = _Matrix(context, builder, total, total_array)
+        matrix = _Matrix(context, builder, points, array)
+        size = width.literal_value
+        gap = matrix.gap(i, j, axis, size)
+        weights = matrix.lanes(row, axis, size).values
         pull = _scaled(builder, gap, factor)
         force = builder.fmul(builder.fadd(pull, pull), weights)
-        for each, term in zip(rows, (force, builder.fneg(force), builder.fmul(pull, gap))):
-            address, before = _row(context, builder, total, sums, each, axis, width.literal_value)
-            builder.store(builder.fadd(before, term), address, align=4)
+        _add_to(builder, sums.lanes(i, axis, size), force)
+        _add_to(builder, sums.lanes(j, axis, size), builder.fneg(force))
+        _add_to(builder, sums.lanes(row, axis, size), builder.fmul(pull, gap))
         return context.get_dummy_value()
 
     return types.void(total, points.dtype, points, *[types.intp] * 4, width), generate
@@ -323,88 +344,86 @@ def set_pull(
     first_axis: Any,
     width: Any,
 ) -> Any:
-    """Set total[item] to the sum of weight (points[item] - points[neighbour]), over ``width`` axes.
+    """Set total[item] to the sum of weight (points[item] - points[neighbour]), on ``width`` axes.
 
-    ``links`` is a vector of neighbours and one of weights, of which it takes the entries from ``start`` to ``stop``.
-    The sum stays in registers. Rows are prefetched, so the neighbours need AHEAD more entries after the last.
+    ``links`` is a vector of neighbours and one of weights, of which it takes the entries from
+    ``start`` to ``stop``. The sum stays in registers. Rows are prefetched, so the neighbours need
+    AHEAD more entries after the last.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums, array, row, both, first, last, axis, _ = arguments
-        tables = zip(links, cgutils.unpack_tuple(builder, both))
+        total_array, array, item, link_arrays, first, last, first_axis, _ = arguments
+        sums = _Matrix(context, builder, total, total_array)
+        matrix = _Matrix(context, builder, points, array)
         neighbours, weights = (
-            context.make_array(kind)(context, builder, table).data for kind, table in tables
+            context.make_array(numba_type)(context, builder, vector).data
+            for numba_type, vector in zip(links, cgutils.unpack_tuple(builder, link_arrays))
         )
 
-        size = min(
-            width.literal_value, 16
-        )  # LLVM is clumsy with a vector whose length is no power of two.
-        axes = [
-            builder.add(axis, axis.type(offset)) for offset in range(0, width.literal_value, size)
-        ]
+        # LLVM is clumsy with a vector whose length is no power of two.
+        size = min(width.literal_value, 16)
+        offsets = range(0, width.literal_value, size)
+        axes = [builder.add(first_axis, first_axis.type(offset)) for offset in offsets]
+        lead = AHEAD // min(len(axes), 2)
 
-        def parts_of(item: Any) -> list[tuple[Any, Any]]:
-            return [_row(context, builder, points, array, item, each, size) for each in axes]
+        def lanes_of(row: Any) -> list[_Lanes]:
+            return [matrix.lanes(row, axis, size) for axis in axes]
 
         def neighbour(entry: Any) -> Any:
             return builder.zext(builder.load(builder.gep(neighbours, [entry])), entry.type)
 
-        own = [values for _, values in parts_of(row)]
-        pulls = [cgutils.alloca_once_value(builder, each.type(None)) for each in own]
+        of_item = lanes_of(item)
+        pulls = [cgutils.alloca_once_value(builder, matrix.vector_type(size)(None)) for _ in axes]
         with cgutils.for_range_slice(builder, first, last, first.type(1)) as (entry, _):
-            for address, _ in parts_of(
-                neighbour(builder.add(entry, entry.type(AHEAD // min(len(axes), 2))))
-            ):
+            for later in lanes_of(neighbour(builder.add(entry, entry.type(lead)))):
                 for offset in range(0, size * points.dtype.bitwidth // 8, 64):
-                    _prefetch(builder, address, offset)
+                    _prefetch(builder, later.address, offset)
             weight = builder.load(builder.gep(weights, [entry]))
-            for pull, mine, (_, theirs) in zip(pulls, own, parts_of(neighbour(entry))):
-                term = _scaled(builder, builder.fsub(mine, theirs), weight)
-                builder.store(builder.fadd(builder.load(pull), term), pull)
-        for pull, each in zip(pulls, axes):
-            builder.store(
-                builder.load(pull), _row(context, builder, total, sums, row, each, size)[0], align=4
-            )
+            for pull, mine, theirs in zip(pulls, of_item, lanes_of(neighbour(entry))):
+                gap = builder.fsub(mine.values, theirs.values)
+                _add_to_variable(builder, pull, _scaled(builder, gap, weight))
+        for pull, axis in zip(pulls, axes):
+            builder.store(builder.load(pull), sums.lanes(item, axis, size).address, align=4)
         return context.get_dummy_value()
 
-    return types.void(
-        total, points, types.intp, links, types.intp, types.intp, types.intp, width
-    ), generate
+    position = types.intp
+    return types.void(total, points, position, links, position, position, position, width), generate
 
 
 @intrinsic(prefer_literal=True)
 def squared_sides(_: Any, points: Any, a: Any, b: Any, c: Any, width: Any) -> Any:
-    """The squared distances ab, ac and bc between three rows. ``width`` is that of the points, as a literal."""
+    """The squared distances ab, ac and bc between three rows.
+
+    ``width`` is that of the points, as a literal.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sides = _sides(context, builder, points, arguments[0], arguments[1:4], width.literal_value)
-        return context.make_tuple(
-            builder, signature.return_type, [_squared_length(builder, side) for side in sides]
-        )
+        array, *rows, _ = arguments
+        sides = _Matrix(context, builder, points, array).sides(rows, width.literal_value)
+        squares = [_squared_length(builder, side) for side in sides]
+        return context.make_tuple(builder, signature.return_type, squares)
 
-    return types.UniTuple(points.dtype, 3)(
-        points, types.intp, types.intp, types.intp, width
-    ), generate
+    three_numbers = types.UniTuple(points.dtype, 3)
+    return three_numbers(points, types.intp, types.intp, types.intp, width), generate
 
 
 @intrinsic(prefer_literal=True)
 def add_side_pulls(
     _: Any, total: Any, forces: Any, points: Any, a: Any, b: Any, c: Any, width: Any
 ) -> Any:
-    """As :func:`add_pull` for each of the sides ab, ac and bc, with a tuple of their three forces."""
+    """As :func:`add_pull` for each of the sides ab, ac and bc, with a tuple of their forces."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums, factors, array, *rows, _ = arguments
-        sides = _sides(context, builder, points, array, rows, width.literal_value)
-        ab, ac, bc = (
-            _scaled(builder, *each) for each in zip(sides, cgutils.unpack_tuple(builder, factors))
-        )
-        pulls = builder.fadd(ab, ac), builder.fsub(bc, ab), builder.fneg(builder.fadd(ac, bc))
+        total_array, force_tuple, array, *rows, _ = arguments
+        sums = _Matrix(context, builder, total, total_array)
+        sides = _Matrix(context, builder, points, array).sides(rows, width.literal_value)
+        factors = cgutils.unpack_tuple(builder, force_tuple)
+        ab, ac, bc = (_scaled(builder, side, factor) for side, factor in zip(sides, factors))
+        pulls = [builder.fadd(ab, ac), builder.fsub(bc, ab), builder.fneg(builder.fadd(ac, bc))]
         for row, pull in zip(rows, pulls):
-            address, before = _whole_row(context, builder, total, sums, row, width.literal_value)
-            builder.store(builder.fadd(before, pull), address, align=4)
+            _add_to(builder, sums.whole_row(row, width.literal_value), pull)
         return context.get_dummy_value()
 
-    return types.void(
-        total, types.UniTuple(points.dtype, 3), points, types.intp, types.intp, types.intp, width
-    ), generate
+    three_numbers = types.UniTuple(points.dtype, 3)
+    signature = types.void(total, three_numbers, points, types.intp, types.intp, types.intp, width)
+    return signature, generate

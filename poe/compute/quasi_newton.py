@@ -17,30 +17,49 @@ class Memory:
     """The last few steps and changes of gradient, over a diagonal guess at the inverse Hessian."""
 
     def __init__(self, guess: Array, size: int = 6) -> None:
-        xp, n_slots = (
-            namespace(guess),
-            size + 1,
-        )  # The next step is written to the spare one, and kept if it is curved.
-        self.guess, self.count, self.scale = guess, 0, 1.0
+        xp = namespace(guess)
+        n_slots = size + 1  # The next step is written to the spare one, and kept if it is curved.
+        self.guess = guess
+        self.count = 0
+        self.scale = 1.0
         vectors = xp.empty((2 * n_slots + 1, len(guess)), dtype=guess.dtype, device=guess.device)
-        self.steps, self.changes, self.scratch = vectors[:n_slots], vectors[n_slots:-1], vectors[-1]
+        self.steps = vectors[:n_slots]
+        self.changes = vectors[n_slots:-1]
+        self.scratch = vectors[-1]
         self.inverse_curvatures = np.empty(n_slots)
-        # Where the function is flat to rounding, the products of so small a change would underflow, and then divide.
+        # Where the function is flat to rounding, the products of so small a change would underflow,
+        # and then divide.
         self.least_curvature = float(xp.finfo(guess.dtype).tiny) ** 0.5
 
     def add(self, length: float, direction: Array, old_gradient: Array, gradient: Array) -> None:
-        """A step of ``length`` times the direction. It replaces the oldest, if the function curves upwards along it."""
+        """Record a step of ``length`` times the direction.
+
+        It replaces the oldest, if the function curves upwards along it.
+        """
         slot = self.count % len(self.steps)
-        vectors = self.steps[slot], self.changes[slot], self.scratch, self.guess
-        curvature, weighted_square = _write(direction, length, old_gradient, gradient, *vectors)
+        step = self.steps[slot]
+        change = self.changes[slot]
+        curvature, weighted_square = _write(
+            direction, length, old_gradient, gradient, step, change, self.scratch, self.guess
+        )
         if curvature > self.least_curvature and weighted_square > 0:
-            self.inverse_curvatures[slot], self.scale = 1 / curvature, curvature / weighted_square
+            self.inverse_curvatures[slot] = 1 / curvature
+            self.scale = curvature / weighted_square
             self.count += 1
 
     def direction(self, gradient: Array) -> Array:
         direction = namespace(gradient).empty_like(gradient)
-        history = self.steps, self.changes, self.inverse_curvatures, self.count
-        _two_loops(gradient, self.guess, self.scale, *history, self.scratch, direction)
+        _two_loops(
+            gradient,
+            self.guess,
+            self.scale,
+            self.steps,
+            self.changes,
+            self.inverse_curvatures,
+            self.count,
+            self.scratch,
+            direction,
+        )
         return direction
 
 
@@ -76,7 +95,8 @@ def _two_loops(
 ) -> None:
     """Fill in the direction (Nocedal, 1980)."""
     n_slots = len(steps)
-    n_held, shares = min(count, n_slots - 1), np.empty(n_slots)
+    n_held = min(count, n_slots - 1)
+    shares = np.empty(n_slots)
     set_multiple(rest, 1.0, gradient)
     for age in range(n_held):
         slot = (count - 1 - age) % n_slots

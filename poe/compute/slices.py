@@ -1,7 +1,8 @@
-"""Array code on every core: a large numpy array is cut into slices of rows, which the threads share out.
+"""Array code on every core. A large numpy array is cut into slices of rows for the threads.
 
-The slices depend on the array's size alone, so a result does not depend on the number of threads. They are also short
-enough for their temporary arrays to stay in the cache. A tensor is never cut, as its device has its own threads.
+The slices depend on the array's size alone, so a result does not depend on the number of threads.
+They are also short enough for their temporary arrays to stay in the cache. A tensor is never cut,
+as its device has its own threads.
 """
 
 import math
@@ -19,13 +20,15 @@ Result = TypeVar("Result")
 LARGE = 1 << 19  # Entries, from which one pass over an array takes longer than handing it out does.
 _size = attrgetter("size")
 _SLICE = 1 << 18  # Entries, at most.
-_PRODUCTS_IN_AN_ENTRY = (
-    16  # A matrix product does so many in the time that a pass takes for one entry.
-)
+# A matrix product does so many in the time that a pass takes for one entry.
+_PRODUCTS_IN_AN_ENTRY = 16
 
 
 def is_small(array: Array, cost: float = 1.0) -> bool:
-    """Whether it is numpy's, and not worth cutting. ``cost`` is the work for each entry, in plain passes."""
+    """Whether it is numpy's, and not worth cutting.
+
+    ``cost`` is the work for each entry, in plain passes.
+    """
     return isinstance(array, np.ndarray) and array.size * cost < LARGE
 
 
@@ -41,9 +44,11 @@ def by_slices(work: Callable[..., Result], *arrays: Array, cost: float = 1.0) ->
         return [work(*arrays)]
     count = N_CHUNKS * math.ceil(max(array.size for array in arrays) / _SLICE / N_CHUNKS)
     slices = cut(len(arrays[0]), min(count, len(arrays[0])))
-    return run_chunks(
-        lambda number: work(*(array[slices[number]] for array in arrays)), len(slices)
-    )
+
+    def of_slice(number: int) -> Result:
+        return work(*(array[slices[number]] for array in arrays))
+
+    return run_chunks(of_slice, len(slices))
 
 
 def summed(work: Callable[..., Any], *arrays: Array, cost: float = 1.0) -> Any:
@@ -61,10 +66,10 @@ def mapped(work: Callable[..., Array], *arrays: Array, cost: float = 1.0) -> Arr
     example = work(*(array[:1] for array in arrays))
     result = np.empty((len(arrays[0]), *example.shape[1:]), dtype=example.dtype)
 
-    def fill(*parts: np.ndarray) -> None:
-        parts[-1][:] = work(*parts[:-1])
+    def fill(rows: np.ndarray, *parts: np.ndarray) -> None:
+        rows[:] = work(*parts)
 
-    by_slices(fill, *arrays, result, cost=cost)
+    by_slices(fill, result, *arrays, cost=cost)
     return result
 
 
@@ -73,11 +78,12 @@ def selected(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
     if is_small(mask):
         return values[mask]
     slices = cut(len(mask))
-    ends = np.cumsum([0] + [np.count_nonzero(mask[each]) for each in slices])
+    ends = np.cumsum([0] + [np.count_nonzero(mask[rows]) for rows in slices])
     result = np.empty((ends[-1], *values.shape[1:]), dtype=values.dtype)
 
     def fill(number: int) -> None:
-        result[ends[number] : ends[number + 1]] = values[slices[number]][mask[slices[number]]]
+        rows = slices[number]
+        result[ends[number] : ends[number + 1]] = values[rows][mask[rows]]
 
     run_chunks(fill, len(slices))
     return result
@@ -89,23 +95,27 @@ def joined(parts: list[Array]) -> Array:
 
 
 def columns(matrix: Array, kept: np.ndarray) -> Array:
-    """Those under a mask."""
-    places = beside(np.flatnonzero(kept), matrix)
-    return mapped(
-        lambda rows: (
-            rows.take(places, axis=1) if is_on_host(rows) else rows.index_select(1, places)
-        ),
-        matrix,
-    )
+    """``matrix[:, kept]``, for a mask."""
+    positions = beside(np.flatnonzero(kept), matrix)
+    if not is_on_host(matrix):
+        return matrix.index_select(1, positions)
+    return mapped(lambda rows: rows.take(positions, axis=1), matrix)
 
 
 def assign(target: Array, values: Array) -> None:
     """``target[:] = values``"""
-    by_slices(lambda own, part: own.__setitem__(slice(None), part), target, values)
+
+    def fill(rows: Array, part: Array) -> None:
+        rows[:] = part
+
+    by_slices(fill, target, values)
 
 
 def product(tall: Array, small: Array) -> Array:
-    """``tall @ small``, in the precision of ``small``. The host never copies all of ``tall`` into another."""
+    """``tall @ small``, in the precision of ``small``.
+
+    The host never copies all of ``tall`` into another.
+    """
     small = beside(small, tall)
     return mapped(lambda rows: like(rows, small) @ small, tall, cost=_cost_of_product(small))
 
@@ -123,7 +133,7 @@ def inner_products(first: Array, second: Array) -> Array:
 
 
 def column_means(points: Array) -> Array:
-    """In double precision."""
+    """Return the mean of each column, in double precision."""
     return summed(lambda rows: total(rows, axis=0), points, cost=4) / len(points)
 
 
@@ -133,7 +143,7 @@ def column_products(first: Array, second: Array) -> Array:
 
 
 def column_variances(points: Array) -> Array:
-    """In double precision."""
+    """Return the variance of each column, in double precision."""
     centre = column_means(points)
 
     def of_rows(rows: Array) -> Array:
@@ -144,16 +154,19 @@ def column_variances(points: Array) -> Array:
 
 
 def normal(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    """Standard normal numbers in single precision. They are drawn by numpy, so that every device starts alike."""
+    """Standard normal numbers in single precision.
+
+    They are drawn by numpy, so that every device starts alike.
+    """
     numbers = np.empty(shape, dtype=np.float32)
     if is_small(numbers):
         return rng.standard_normal(dtype=np.float32, out=numbers)
-    slices, seeds = cut(len(numbers)), rng.integers(2**63, size=N_CHUNKS)
+    slices = cut(len(numbers))
+    seeds = rng.integers(2**63, size=N_CHUNKS)
 
     def draw(number: int) -> None:
-        np.random.default_rng(seeds[number]).standard_normal(
-            dtype=np.float32, out=numbers[slices[number]]
-        )
+        generator = np.random.default_rng(seeds[number])
+        generator.standard_normal(dtype=np.float32, out=numbers[slices[number]])
 
     run_chunks(draw, N_CHUNKS)
     return numbers

@@ -11,11 +11,12 @@ class SolveReport:
     ----------
     solver : str
     status : str
-        ``optimal`` (proved, to the tolerance), ``converged`` (a fit that is not convex), ``feasible`` (a
-        construction) or ``stopped`` (short of the tolerance, with a warning).
+        ``optimal`` (proved, to the tolerance), ``converged`` (a fit that is not convex),
+        ``feasible`` (a construction) or ``stopped`` (short of the tolerance, with a warning).
     objective : float
     bound, gap : float or None
-        No solution is better than ``bound``, and ``gap`` is its relative distance from ``objective``.
+        No solution is better than ``bound``, and ``gap`` is its relative distance from
+        ``objective``.
     iterations : int
     seconds : float
     notes : tuple of str
@@ -40,7 +41,8 @@ class SolveReport:
     def __str__(self) -> str:
         proof = "" if self.bound is None else f", bound {self.bound:.8g}, gap {self.gap:.1e}"
         work = f"{self.iterations:,} iterations, " if self.iterations else ""
-        head = f"{self.solver}: {self.status}, objective {self.objective:.8g}{proof} ({work}{self.seconds:.2f} s)."
+        outcome = f"{self.status}, objective {self.objective:.8g}{proof}"
+        head = f"{self.solver}: {outcome} ({work}{self.seconds:.2f} s)."
         return " ".join([head, *self.notes])
 
 

@@ -1,11 +1,12 @@
 """The pair operator in torch, with no custom kernel. Importing this file loads torch.
 
-Every sum goes through ``embedding_bag`` or ``segment_reduce``, which add in a fixed order. On a GPU, ``index_add_`` and
-sparse matrix products do not.
+Every sum goes through ``embedding_bag`` or ``segment_reduce``, which add in a fixed order. On a
+GPU, ``index_add_`` and sparse matrix products do not.
 """
 
 import warnings
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,11 +14,25 @@ from torch import Tensor
 
 from poe.compute.pairs import Product
 
-_BAG = 256  # Entries that one group of threads sums. Without this limit, one popular item holds up the whole device.
+# Entries that one group of threads sums. Without this limit, one popular item holds up the whole
+# device.
+_BAG = 256
 _FEW_AXES = 3  # Up to so many, distances are as quick axis by axis as by a sampled product.
-# The sampled product subtracts squared lengths, and loses about a millionth of the largest. Solvers measure in margins
-# or in units of noise, so past this squared length that would show.
+# The sampled product subtracts squared lengths, and loses about a millionth of the largest. Solvers
+# measure in margins or in units of noise, so past this squared length that would show.
 _WIDE = 1000.0
+
+
+class _TorchNeighbours(NamedTuple):
+    """Each pair twice, in the order of the items."""
+
+    items: Tensor  # For each entry, the item at the other end.
+    pairs: Tensor  # For each entry, the pair's position in the list.
+
+
+class _PairPattern(NamedTuple):
+    matrix: Tensor  # Sparse, with an entry for each distinct pair.
+    entries: Tensor  # For each pair of the list, its entry in that.
 
 
 class TorchTally:
@@ -25,8 +40,12 @@ class TorchTally:
 
     Attributes
     ----------
-    order : the entries, sorted by owner
-    bags : where each bag of those starts, and where the last ends. No bag holds two owners' entries.
+    order
+        The entries, sorted by owner.
+    starts
+        Where each owner's entries start in that order, and where the last owner's end.
+    bags
+        Where each bag of entries starts, and where the last ends. No bag holds two owners' entries.
     """
 
     def __init__(self, owners: Tensor, n_owners: int) -> None:
@@ -34,7 +53,8 @@ class TorchTally:
         every = torch.arange(n_owners + 1, device=owners.device, dtype=owners.dtype)
         self.starts = torch.searchsorted(in_order, every, out_int32=True)
         cuts = torch.arange(0, len(owners), _BAG, device=owners.device, dtype=torch.int32)
-        self.order, self.bags = order.int(), torch.cat([self.starts, cuts]).sort().values
+        self.order = order.int()
+        self.bags = torch.cat([self.starts, cuts]).sort().values
         self._bags_of_owners = torch.searchsorted(self.bags, self.starts)
         self._bags_of_owners[-1:].fill_(len(self.bags) - 1)
 
@@ -42,7 +62,7 @@ class TorchTally:
         return self.of_sorted(values.index_select(0, self.order))
 
     def of_sorted(self, values: Tensor) -> Tensor:
-        """For a vector that is in ``order`` already. As a column, it gets one thread for each bag."""
+        """Sum a vector that is in ``order`` already. As a column, it gets a thread for each bag."""
         of_bags = torch.segment_reduce(values[:, None], "sum", offsets=self.bags, unsafe=True)
         return self.of_bags(of_bags)[:, 0]
 
@@ -54,11 +74,13 @@ class TorchPairs:
     """Pairs on a torch device. Each index is built when it is first needed."""
 
     def __init__(self, shown: Tensor, columns: np.ndarray, n_items: int) -> None:
-        self.shown, self.columns, self.n_items = shown, columns, n_items
+        self.shown = shown
+        self.columns = columns
+        self.n_items = n_items
         self._shape = len(columns), len(shown)
-        self._first, self._second = (
-            torch.cat([shown[:, column] for column in end]) for end in columns.T.tolist()
-        )
+        firsts, seconds = columns.T.tolist()
+        self._first = torch.cat([shown[:, column] for column in firsts])
+        self._second = torch.cat([shown[:, column] for column in seconds])
 
     def squares(self, points: Tensor) -> Tensor:
         if not _suits_sampling(points):
@@ -75,34 +97,36 @@ class TorchPairs:
 
     def along(self, points: Tensor, direction: Tensor) -> tuple[Tensor, Tensor]:
         if _suits_sampling(points) and _suits_sampling(direction):
-            return 2 * self._sampled(points, direction), self._sampled(direction, direction).clamp_(
-                min=0
-            )
+            linear = 2 * self._sampled(points, direction)
+            return linear, self._sampled(direction, direction).clamp_(min=0)
         linear, square = points.new_zeros(2, len(self._first))
-        for own, moving in zip(points.T.contiguous(), direction.T.contiguous()):
+        for axis, moving in zip(points.T.contiguous(), direction.T.contiguous()):
             change = self._gaps(moving)
-            linear.addcmul_(self._gaps(own), change, value=2)
+            linear.addcmul_(self._gaps(axis), change, value=2)
             square.addcmul_(change, change)
         return linear.reshape(self._shape), square.reshape(self._shape)
 
     def laplacian(self, weights: Tensor) -> Product:
-        by_item, (neighbours, pairs) = self._by_item, self._neighbours
+        by_item = self._by_item
+        neighbours, pairs = self._neighbours
         entries = weights.reshape(-1).index_select(0, pairs)
         degrees = by_item.of_sorted(entries)
 
         def times(points: Tensor) -> Tensor:
-            if (
-                points.ndim == 1
-            ):  # A bag has a thread for each axis, so one vector would leave most of them idle.
-                return degrees * points - by_item.of_sorted(
-                    entries * points.index_select(0, neighbours)
-                )
+            # A bag has a thread for each axis, so one vector would leave most of them idle.
+            if points.ndim == 1:
+                sums = by_item.of_sorted(entries * points.index_select(0, neighbours))
+                return degrees * points - sums
             if not points.shape[1]:
                 return points
-            options = {"mode": "sum", "per_sample_weights": entries, "include_last_offset": True}
             sums = torch.nn.functional.embedding_bag(
-                neighbours, points.contiguous(), by_item.bags, **options
-            )  # type: ignore[arg-type]
+                neighbours,
+                points.contiguous(),
+                by_item.bags,
+                mode="sum",
+                per_sample_weights=entries,
+                include_last_offset=True,
+            )
             return degrees[:, None] * points - by_item.of_bags(sums)
 
         return times
@@ -111,72 +135,67 @@ class TorchPairs:
         total.add_(self.laplacian(slopes)(packed), alpha=2)
 
     def add_to_ends(self, values: Tensor, total: Tensor) -> None:
-        entries = values.reshape(-1).index_select(0, self._neighbours[1])
+        entries = values.reshape(-1).index_select(0, self._neighbours.pairs)
         total += self._by_item.of_sorted(entries.to(total.dtype))
 
     def end_products(self, factors: Tensor) -> Tensor:
-        return (
-            factors.index_select(0, self._first) * factors.index_select(0, self._second)
-        ).reshape(self._shape)
+        products = factors.index_select(0, self._first) * factors.index_select(0, self._second)
+        return products.reshape(self._shape)
 
     def _gaps(self, axis: Tensor) -> Tensor:
         return axis.index_select(0, self._first).sub_(axis.index_select(0, self._second))
 
     def _sampled(self, X: Tensor, V: Tensor) -> Tensor:
         """(x_i - x_j) . (v_i - v_j), as x_i . v_i + x_j . v_j - x_i . v_j - v_i . x_j."""
-        own, ones = (X * V).sum(1, keepdim=True), X.new_ones(len(X), 1)
-        left, right = ([-2 * X], [X]) if V is X else ([-X, -V], [V, X])
-        padding = X.new_zeros(len(X), -(len(left) * X.shape[1] + 2) % 4)
-        sides = (
-            torch.cat([*left, own, ones, padding], 1),
-            torch.cat([*right, ones, own, padding], 1).T,
-        )
-        pattern, places = self._pattern
-        return (
-            torch.sparse.sampled_addmm(pattern, *sides, beta=0)
-            .values()
-            .index_select(0, places)
-            .reshape(self._shape)
-        )
+        dots = (X * V).sum(1, keepdim=True)
+        ones = X.new_ones(len(X), 1)
+        if V is X:
+            left_parts = [-2 * X]
+            right_parts = [X]
+        else:
+            left_parts = [-X, -V]
+            right_parts = [V, X]
+        padding = X.new_zeros(len(X), -(len(left_parts) * X.shape[1] + 2) % 4)
+        left = torch.cat([*left_parts, dots, ones, padding], 1)
+        right = torch.cat([*right_parts, ones, dots, padding], 1)
+        pattern = self._pattern
+        distinct = torch.sparse.sampled_addmm(pattern.matrix, left, right.T, beta=0).values()
+        return distinct.index_select(0, pattern.entries).reshape(self._shape)
 
     @cached_property
     def _by_item(self) -> TorchTally:
-        """Of each pair twice: once for its first item, and once for its second."""
+        """It has each pair twice: once for its first item, and once for its second."""
         return TorchTally(torch.cat([self._first, self._second]), self.n_items)
 
     @cached_property
-    def _neighbours(self) -> tuple[Tensor, Tensor]:
-        """For those entries in order, the item at the other end, and the pair's place in the list."""
+    def _neighbours(self) -> _TorchNeighbours:
         order = self._by_item.order
-        return torch.cat([self._second, self._first]).index_select(0, order), order % len(
-            self._first
+        return _TorchNeighbours(
+            items=torch.cat([self._second, self._first]).index_select(0, order),
+            pairs=order % len(self._first),
         )
 
     @cached_property
-    def _pattern(self) -> tuple[Tensor, Tensor]:
-        """The distinct pairs as a sparse matrix, and each pair's place among its entries.
-
-        A pair is stored in the row of its less busy item, since one long row would hold up the whole device.
-        """
-        first, second, size = self._first, self._second, self.n_items
+    def _pattern(self) -> _PairPattern:
+        """A pair is stored in the row of its less busy item, as a long row holds up the device."""
+        first = self._first
+        second = self._second
+        size = self.n_items
         load = self._by_item.starts.diff()
         is_lighter = load.index_select(0, first) <= load.index_select(0, second)
-        keys = torch.where(is_lighter, first, second).long() * size + torch.where(
-            is_lighter, second, first
-        )
-        keys, places = keys.unique(return_inverse=True)
-        starts = torch.searchsorted(
-            keys, size * torch.arange(size + 1, device=keys.device), out_int32=True
-        )
+        keys = torch.where(is_lighter, first, second).long() * size
+        keys = keys + torch.where(is_lighter, second, first)
+        keys, entries = keys.unique(return_inverse=True)
+        first_keys = size * torch.arange(size + 1, device=keys.device)
+        starts = torch.searchsorted(keys, first_keys, out_int32=True)
         values = torch.zeros(len(keys), dtype=torch.float32, device=keys.device)
         with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Sparse", UserWarning
-            )  # That they are in beta, and are not checked.
-            pattern = torch.sparse_csr_tensor(
+            # torch warns that sparse tensors are in beta, and are not checked.
+            warnings.filterwarnings("ignore", "Sparse", UserWarning)
+            matrix = torch.sparse_csr_tensor(
                 starts, (keys % size).int(), values, (size, size), device=keys.device
             )
-        return pattern, places.int()
+        return _PairPattern(matrix, entries.int())
 
 
 def _suits_sampling(points: Tensor) -> bool:

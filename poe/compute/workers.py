@@ -19,20 +19,29 @@ from poe.support.checks import require_workers
 Result = TypeVar("Result")
 N_CHUNKS = 16  # Into which a large step is cut, however many threads there are.
 _this_thread = threading.local()
+_libraries = cache(ThreadpoolController)
+_cores = cache(joblib.cpu_count)
 
 
 def one_blas_thread() -> Any:
-    """Small products are quicker on one thread, and their rounding is then the same on any number of cores."""
+    """Small products are quicker on one thread, and then round alike on any number of cores."""
     return _libraries().limit(limits=1, user_api="blas")
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """None means every core that this process may use. Work inside a job gets one, so none is oversubscribed."""
+    """Count the threads for ``n_jobs``, where None means every core that this process may use.
+
+    Work inside a job gets one, so that no core is oversubscribed.
+    """
     require_workers("n_jobs", n_jobs)
     if getattr(_this_thread, "in_job", False):
         return 1
     cores = min(numba.config.NUMBA_NUM_THREADS, _cores())
-    return cores if n_jobs is None else int(n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1))
+    if n_jobs is None:
+        return cores
+    if n_jobs > 0:
+        return int(n_jobs)
+    return int(max(cores + 1 + n_jobs, 1))
 
 
 @contextmanager
@@ -60,51 +69,55 @@ def run_jobs(
     serial: bool = False,
     brief: bool = False,
 ) -> list[Result]:
-    """Run folds, restarts or replicates through joblib: on threads, unless a backend such as Dask is active.
+    """Run folds, restarts or replicates on threads, unless a joblib backend such as Dask is active.
 
-    ``serial`` is for jobs too short to be worth handing out. ``brief`` ones take some milliseconds, which is as long as
-    joblib needs to start and stop its threads, so they run on threads that are kept.
+    ``serial`` is for jobs too short to be worth handing out. ``brief`` ones take some milliseconds,
+    which is as long as joblib needs to start and stop its threads, so they run on threads that are
+    kept.
     """
     arguments = list(arguments)
     with one_blas_thread():
         if serial or len(arguments) == 1 or getattr(_this_thread, "in_job", False):
             with using_threads(n_jobs):
-                return [job(*each) for each in arguments]
-        # As arguments, arrays would be parked on one Dask worker and lost with it. Bound to a job, they go with it.
-        jobs = [partial(job, *each) for each in arguments]
-        backend = joblib.parallel.get_active_backend()[0]
+                return [job(*of_job) for of_job in arguments]
+        # As arguments, arrays would be parked on one Dask worker and lost with it. Bound to a job,
+        # they go with it.
+        jobs = [partial(job, *of_job) for of_job in arguments]
+        backend, _ = joblib.parallel.get_active_backend()
         if type(backend).__name__ == "DaskDistributedBackend":
             at_once = n_jobs if n_jobs and n_jobs > 0 else None
-            return run_on_cluster(backend, [partial(_as_job, each) for each in jobs], at_once)
+            return run_on_cluster(backend, [partial(_as_job, bound) for bound in jobs], at_once)
+        threads = thread_count(n_jobs)
         if brief:
-            return run_chunks(
-                lambda number: _as_job(jobs[number], nullcontext), len(jobs), thread_count(n_jobs)
-            )
-        parallel = joblib.Parallel(thread_count(n_jobs), prefer="threads")
-        return list(parallel(joblib.delayed(_as_job)(each) for each in jobs))
+            return run_chunks(lambda number: _as_job(jobs[number], nullcontext), len(jobs), threads)
+        parallel = joblib.Parallel(threads, prefer="threads")
+        return list(parallel(joblib.delayed(_as_job)(bound) for bound in jobs))
 
 
 def run_chunks(
     work: Callable[[int], Result], n_chunks: int, threads: int | None = None
 ) -> list[Result]:
-    """Share one step of the work among threads. The chunks are fixed by the size of the problem, not by the threads.
+    """Share one step of the work among threads.
 
-    A chunk may share out its own work in turn. That draws on the same threads, so none is oversubscribed.
+    The chunks are fixed by the size of the problem, not by the threads.
+
+    A chunk may share out its own work in turn. That draws on the same threads, so none is
+    oversubscribed.
     """
-    threads = 1 if n_chunks <= 1 else threads or getattr(_this_thread, "threads", 1)
-    if threads == 1:
+    if not threads:
+        threads = getattr(_this_thread, "threads", 1)
+    if n_chunks <= 1 or threads == 1:
         return [work(number) for number in range(n_chunks)]
-    numbers, results = iter(range(n_chunks)), dict[int, Result]()
+    numbers = iter(range(n_chunks))
+    results: dict[int, Result] = {}
 
     def take_turns() -> None:
         with _sharing_among(threads):
             for number in numbers:
                 results[number] = work(number)
 
-    others = [
-        _pool(os.getpid(), threads - 1).submit(take_turns)
-        for _ in range(min(n_chunks, threads) - 1)
-    ]
+    pool = _pool(os.getpid(), threads - 1)
+    others = [pool.submit(take_turns) for _ in range(min(n_chunks, threads) - 1)]
     try:
         take_turns()
     finally:
@@ -116,18 +129,23 @@ def run_chunks(
 
 
 def sum_chunks(work: Callable[[int], Any], n_chunks: int, add: Callable[[Any, Any], Any]) -> Any:
-    """The sum of the chunks' results, which are too large to keep them all. ``add`` may overwrite its arguments.
+    """The sum of the chunks' results, which are too large to keep them all.
 
-    They are added in a fixed binary tree, whose nodes are numbered as in a heap. Of two threads that meet at a node,
-    the later one adds and goes on, so that neither waits.
+    ``add`` may overwrite its arguments.
+
+    They are added in a fixed binary tree, whose nodes are numbered as in a heap. Of two threads
+    that meet at a node, the later one adds and goes on, so that neither waits.
     """
-    waiting, lock = dict[int, Any](), threading.Lock()
+    waiting: dict[int, Any] = {}
+    lock = threading.Lock()
 
     def climb(number: int) -> None:
-        node, part = n_chunks + number, work(number)
+        node = n_chunks + number
+        part = work(number)
         while True:
+            sibling = node ^ 1
             with lock:
-                if (sibling := node ^ 1) not in waiting:
+                if sibling not in waiting:
                     waiting[node] = part
                     return
                 other = waiting.pop(sibling)
@@ -151,6 +169,3 @@ def _as_job(job: Callable[[], Result], limits: Callable[[], Any] = one_blas_thre
             return job()
     finally:
         _this_thread.in_job = False
-
-
-_libraries, _cores = cache(ThreadpoolController), cache(joblib.cpu_count)

@@ -89,9 +89,7 @@ class Information:
 
     @cached_property
     def blocks(self) -> np.ndarray:
-        """(n, dimension, dimension): what the answers say about each item if all the others are
-        known.
-        """
+        """(n, dimension, dimension) What the answers say of each item, given all the others."""
         return self._summed(1)[:, :, 0]
 
     def matrix(self) -> np.ndarray:

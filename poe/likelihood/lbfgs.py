@@ -49,9 +49,9 @@ def minimise(
 ) -> tuple[Array, SolveReport]:
     """Return the coordinates reached from ``start``, on the observations' device, and a report.
 
-    They have converged when a few steps together gain less than ``tol`` a parameter.
-    Chance alone moves a log likelihood by about a half for each parameter, so ``tol`` means the
-    same at any size.
+    They have converged when a few steps together gain less than ``tol`` a parameter. Chance alone
+    moves a log likelihood by about a half for each parameter, so ``tol`` means the same at any
+    size.
     """
     began = time.perf_counter()
     device = objective.observations.device
@@ -59,9 +59,8 @@ def minimise(
     memory = Memory(objective.step_sizes(), _REMEMBERED_STEPS)
     value, gradient = objective(vector)
     values = [value]
-    negligible = (
-        tol * _count_free(objective, vector) * objective.observations.questions.usual_weight
-    )
+    usual_weight = objective.observations.questions.usual_weight
+    negligible = tol * _count_free(objective, vector) * usual_weight
     negligible *= patience / PATIENCE
 
     has_converged = False
@@ -97,7 +96,11 @@ def minimise(
 
 
 def _count_free(objective: Objective | RaterObjective, vector: Array) -> int:
-    """Under a prior from features, no more parameters are free than there are questions."""
+    """Count the parameters that are free.
+
+    Under a prior from features, far fewer are free than there are coordinates, and no more than
+    there are questions.
+    """
     if isinstance(objective, Objective) and isinstance(objective.space, FeatureSpace):
         return min(len(vector), len(objective.observations.questions))
     return len(vector)

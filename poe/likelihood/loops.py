@@ -303,8 +303,9 @@ def _weighted_sum(weights: np.ndarray, values: np.ndarray) -> float:
 def penalise(
     points: np.ndarray, prices: np.ndarray, by_points: np.ndarray, gradient: np.ndarray
 ) -> float:
-    """Return the sum of price |x|^2. Fill in its gradient plus ``by_points``, which may have spare
-    axes.
+    """Return the sum of price |x|^2, and fill in its gradient plus ``by_points``.
+
+    ``by_points`` may have spare axes.
     """
     total = 0.0
     for item in range(len(points)):

@@ -1,4 +1,4 @@
-"""The pair operator, in the compiled loops and in torch, against its formulas. Then the work that threads share."""
+"""The pair operator, compiled and in torch, against its formulas. Then the threads' work."""
 
 import time
 
@@ -35,7 +35,7 @@ def device(request, monkeypatch):
 
 
 def uneven_questions(rng, n_items, size):
-    """With a hub, repeated pairs, pairs of one item, and items in no pair at either end of the list."""
+    """With a hub, repeated pairs, pairs of one item, and unasked items at either end."""
     shown = rng.integers(1, n_items - 1, size=(size, 3))
     shown[rng.random(size) < 0.5, 1] = 2
     return shown.astype(np.int32)
@@ -53,18 +53,16 @@ def laplacian_of(ends, weights, n_items):
 )
 def test_the_operator_gives_its_formulas(device, seed, width, real):
     rng = np.random.default_rng(seed)
-    n_items, size = rng.integers(4, 30), rng.integers(1, 200)
-    shown, (X, V) = (
-        uneven_questions(rng, n_items, size),
-        rng.normal(size=(2, n_items, width)).astype(real),
-    )
+    n_items = rng.integers(4, 30)
+    size = rng.integers(1, 200)
+    shown = uneven_questions(rng, n_items, size)
+    X, V = rng.normal(size=(2, n_items, width)).astype(real)
     weights = (rng.normal(size=(3, size)) * (rng.random((3, size)) < 0.7)).astype(real)
     i, j = shown.T[TRIAD.T]
-    pairs, laplacian = (
-        device.pairs(shown, TRIAD, n_items),
-        laplacian_of([i.ravel(), j.ravel()], weights, n_items),
-    )
-    times, tolerance = pairs.laplacian(device.put(weights)), 1e-3 if real is np.float32 else 1e-10
+    pairs = device.pairs(shown, TRIAD, n_items)
+    laplacian = laplacian_of([i.ravel(), j.ravel()], weights, n_items)
+    times = pairs.laplacian(device.put(weights))
+    tolerance = 1e-3 if real is np.float32 else 1e-10
 
     def check(found, expected):
         assert to_host(found).dtype == real
@@ -86,10 +84,8 @@ def test_neighbours_in_a_very_wide_map_keep_their_distances(device):
     points = np.random.default_rng(0).normal(size=(1000, 8)).astype(np.float32)
     points[:, 0] = 10 * np.arange(1000)
     ends = np.column_stack([np.arange(999), np.arange(1, 1000)])
-    pairs, exact = (
-        device.pairs(ends, BOTH_ENDS, 1000),
-        np.sum(np.diff(points.astype(float), axis=0) ** 2, axis=1),
-    )
+    pairs = device.pairs(ends, BOTH_ENDS, 1000)
+    exact = np.sum(np.diff(points.astype(float), axis=0) ** 2, axis=1)
     assert to_host(pairs.squares(device.put(points)))[0] == pytest.approx(exact, rel=1e-5)
     assert to_host(pairs.along(device.put(points), device.put(points))[0])[0] == pytest.approx(
         2 * exact, rel=1e-5
@@ -115,15 +111,16 @@ def test_a_device_numbers_rows_as_the_graph_does(device):
 
 def test_the_direction_is_that_of_the_bfgs_formula(device):
     rng = np.random.default_rng(0)
-    guess, hessian = rng.uniform(0.5, 2, 30), np.cov(rng.normal(size=(30, 60)))
-    memory, steps = Memory(device.put(guess), 3), rng.normal(size=(5, 30))
+    guess = rng.uniform(0.5, 2, 30)
+    hessian = np.cov(rng.normal(size=(30, 60)))
+    memory = Memory(device.put(guess), 3)
+    steps = rng.normal(size=(5, 30))
     for step in steps:
         memory.add(
             0.5, device.put(2 * step), device.put(np.ones(30)), device.put(1 + hessian @ step)
         )
-    memory.add(
-        1.0, device.put(steps[0]), device.put(steps[0]), device.put(-steps[0])
-    )  # It curves down.
+    # Along this step the function curves down.
+    memory.add(1.0, device.put(steps[0]), device.put(steps[0]), device.put(-steps[0]))
     last = hessian @ steps[-1]
     inverse = np.diag(guess) * (steps[-1] @ last) / (last @ (guess * last))
     for step in steps[-3:]:
@@ -165,7 +162,9 @@ def test_chunks_are_added_in_one_order_on_any_number_of_threads(n_chunks):
 def test_sliced_array_code_gives_the_whole_arrays_result(monkeypatch):
     monkeypatch.setattr(slices, "LARGE", 20)
     rng = np.random.default_rng(0)
-    tall, other, small = rng.normal(size=(37, 5)), rng.normal(size=(37, 3)), rng.normal(size=(5, 2))
+    tall = rng.normal(size=(37, 5))
+    other = rng.normal(size=(37, 3))
+    small = rng.normal(size=(5, 2))
     with workers.using_threads(3):
         assert slices.product(tall, small) == pytest.approx(tall @ small)
         assert slices.inner_products(tall, other) == pytest.approx(tall.T @ other)

@@ -23,9 +23,12 @@ from poe.likelihood.spread import beyond_curvature, spread_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
 N = 7
-ITEMS, CENTRING = list(range(N)), np.eye(N) - 1 / N
+ITEMS = list(range(N))
+CENTRING = np.eye(N) - 1 / N
 POINTS = np.random.default_rng(0).normal(size=(N, 2))
-POWER, PIVOT, LAPSE = 0.6, 2.0, 0.1
+POWER = 0.6
+PIVOT = 2.0
+LAPSE = 0.1
 seeds = st.integers(0, 10**6)
 
 
@@ -61,7 +64,8 @@ def with_guesses(chance, guess, lapse=LAPSE):
 
 
 def triplet_chances(points, rows, lapse=LAPSE):
-    scores, (i, j, k) = scores_of(squares_of(points)), rows.T
+    scores = scores_of(squares_of(points))
+    i, j, k = rows.T
     return with_guesses(expit(scores[i, j] - scores[i, k]), 1 / 2, lapse)
 
 
@@ -83,7 +87,8 @@ def test_the_pivot_is_the_root_mean_square_distance():
     )
 
 
-CHOICES = {  # How many items are shown, the pairs with the one singled out first, and the sign of their scores.
+# How many items are shown, the pairs with the one singled out first, and the sign of their scores.
+CHOICES = {
     "triplets": (3, [(0, 1), (0, 2)], 1),
     "quadruplets": (4, [(0, 1), (2, 3)], 1),
     "odd_one_out": (3, [(0, 1), (0, 2), (1, 2)], 1),
@@ -98,7 +103,8 @@ CHOICES = {  # How many items are shown, the pairs with the one singled out firs
 )
 def test_a_choice_costs_minus_the_log_of_its_softmax(kind, n_questions):
     size, pairs, sign = CHOICES[kind]
-    shown, counts = draw_items(n_questions, size), np.arange(n_questions) % 3 + 1
+    shown = draw_items(n_questions, size)
+    counts = np.arange(n_questions) % 3 + 1
     columns = (shown[:, 0], shown[:, 1:].tolist(), shown[:, 1]) if kind == "choices" else (shown,)
     answers = getattr(poe.Comparisons, f"from_{kind}")(*columns, weights=counts, items=ITEMS)
     chances = softmax(
@@ -110,7 +116,9 @@ def test_a_choice_costs_minus_the_log_of_its_softmax(kind, n_questions):
 
 
 def test_a_tie_is_a_difference_of_scores_within_the_band():
-    rows, responses, band = draw_items(12, 3), np.tile([1, -1, 0], 4), 0.7
+    rows = draw_items(12, 3)
+    responses = np.tile([1, -1, 0], 4)
+    band = 0.7
     felt = stats.logistic(SCORES[rows[:, 0], rows[:, 1]] - SCORES[rows[:, 0], rows[:, 2]])
     chances = np.choose(
         responses + 1, [felt.cdf(-band), felt.cdf(band) - felt.cdf(-band), felt.sf(band)]
@@ -150,7 +158,9 @@ def test_a_chosen_set_is_weighed_against_every_set_of_its_size(n_chosen):
 
 def test_ties_in_a_ranking_follow_davidsons_model():
     rankings = {0: [[1, 2], [3], [4, 5]], 6: [[2], [0, 3, 5], [1]], 3: [[4], [0], [6]]}
-    tie, largest_tie, expected = 0.6, 3, 0.0
+    tie = 0.6
+    largest_tie = 3
+    expected = 0.0
 
     def worth(anchor, tied):
         return tie ** (len(tied) - 1) * stats.gmean(np.exp(SCORES[anchor, list(tied)]))
@@ -173,7 +183,8 @@ def test_ties_in_a_ranking_follow_davidsons_model():
 
 def test_a_rating_is_an_ordered_logit_whose_guesses_follow_the_raters_habits():
     pairs = np.array(list(itertools.combinations(ITEMS, 2)))[::2]
-    levels, raters = np.array([0, 0, 0, 1, 2, 2, 0, 1, 1, 1, 1]), np.repeat([0, 1], [6, 5])
+    levels = np.array([0, 0, 0, 1, 2, 2, 0, 1, 1, 1, 1])
+    raters = np.repeat([0, 1], [6, 5])
     cuts = np.array([[-np.inf, 2.5, 3.2, np.inf], [-np.inf, 3.0, np.inf, np.inf]])
     habits = np.array([[3 / 6, 1 / 6, 2 / 6], [1 / 5, 4 / 5, 0]])
     felt = stats.logistic(-SCORES[tuple(pairs.T)])
@@ -194,19 +205,22 @@ def test_a_slider_keeps_a_level_for_every_four_ratings_from_11_to_100(n_ratings,
 
 
 def test_a_dot_observer_chooses_by_the_softmax_of_dot_products():
-    axes, shown = np.abs(POINTS), draw_items(10, 3)
+    axes = np.abs(POINTS)
+    shown = draw_items(10, 3)
     observations = Observations(
         poe.Comparisons.from_odd_one_out(shown, items=ITEMS).questions, N, "logistic"
     )
     objective = Objective(
         observations, 2, FreeSpace(0.0, np.ones(N)), DotObserver(0.0, top=20.0), PowerLaw(2.0)
     )
-    dots, (i, j, k) = axes @ axes.T, shown.T
+    dots = axes @ axes.T
+    i, j, k = shown.T
     chances = softmax([dots[i, j], dots[i, k], dots[j, k]], axis=0)[0]
     assert objective(axes.ravel())[0] == pytest.approx(-np.log(chances).sum())
 
 
-# The published losses, of the squared distances a of the closer pair and b of the farther, in d dimensions.
+# The published losses. The squared distances are a for the closer pair and b for the farther, in d
+# dimensions.
 
 
 def student_loss(a, b, d):
@@ -232,8 +246,11 @@ ROW_LOSSES = {
 @pytest.mark.parametrize("loss", ROW_LOSSES)
 @pytest.mark.parametrize("dimension", [1, 2, 5])
 def test_a_row_loss_is_its_papers_formula(loss, dimension):
-    points, rows = 0.7 * np.random.default_rng(1).normal(size=(N, dimension)), draw_items(200, 4)
-    weights, squares, (i, j, k, l) = np.arange(200) % 3 + 0.5, squares_of(points), rows.T
+    points = 0.7 * np.random.default_rng(1).normal(size=(N, dimension))
+    rows = draw_items(200, 4)
+    weights = np.arange(200) % 3 + 0.5
+    squares = squares_of(points)
+    i, j, k, l = rows.T
     value = value_of(
         poe.Comparisons.from_quadruplets(rows, weights=weights, items=ITEMS), points, loss=loss
     )
@@ -244,7 +261,8 @@ def test_a_row_loss_is_its_papers_formula(loss, dimension):
 
 def test_a_row_loss_takes_an_odd_one_out_as_two_rows():
     shown = draw_items(10, 3)
-    squares, (i, j, odd) = squares_of(POINTS), shown.T
+    squares = squares_of(POINTS)
+    i, j, odd = shown.T
     expected = sum(
         ROW_LOSSES["ste"](squares[i, j], squares[anchor, odd], 2).sum() for anchor in (i, j)
     )
@@ -266,17 +284,19 @@ def test_the_plain_penalty_is_alpha_times_the_trace_of_the_gram_matrix():
 
 @pytest.fixture(scope="module")
 def prior_and_covariance():
-    """Two views. The covariance is built from the kernels and their matrix squares, each with a mean variance of 1."""
-    rng, weights = np.random.default_rng(2), np.array([[0.3, 0.1], [0.15, 0.25]])
-    views, covariance = [], 0.2 * np.eye(N)
+    """Two factors. The covariance adds their kernels and squares, each with mean variance 1."""
+    rng = np.random.default_rng(2)
+    weights = np.array([[0.3, 0.1], [0.15, 0.25]])
+    factors = []
+    covariance = 0.2 * np.eye(N)
     for spectrum, (plain, squared) in zip(
         [np.array([0.7, 0.3]), np.array([0.5, 0.4, 0.1])], weights
     ):
         factor = linalg.orth(rng.normal(size=(N, len(spectrum)))) * np.sqrt(N * spectrum)
         K = factor @ factor.T
         covariance += plain * K + squared * K @ K * N / np.trace(K @ K)
-        views.append(KernelFactor(factor, spectrum, np.zeros(N)))
-    return Prior(views, Weights(weights, 0.2)), covariance
+        factors.append(KernelFactor(factor, spectrum, np.zeros(N)))
+    return Prior(factors, Weights(weights, 0.2)), covariance
 
 
 def test_features_make_the_penalty_a_mahalanobis_distance(prior_and_covariance):
@@ -313,16 +333,15 @@ def rater_objective(spread, lapses):
 
 @pytest.mark.parametrize("spread", [0.2, 1.5])
 def test_raters_see_indscal_distances_under_a_gamma_prior(spread):
-    logs, lapses = np.random.default_rng(3).normal(size=(3, 2)), [0.01, 0.2, 0.5]
-    weights = np.exp(logs) / np.exp(logs)[RATERS].mean(
-        axis=0
-    )  # Over the answers, each axis averages 1.
+    logs = np.random.default_rng(3).normal(size=(3, 2))
+    lapses = [0.01, 0.2, 0.5]
+    # Over the answers, each axis averages 1.
+    weights = np.exp(logs) / np.exp(logs)[RATERS].mean(axis=0)
     chances = [
         triplet_chances(POINTS * weights[r] ** 0.5, ROWS[r == RATERS], lapses[r]) for r in range(3)
     ]
-    of_logs = stats.loggamma(
-        spread**-2, loc=np.log(spread**2)
-    )  # The log of a gamma with mean 1 and this spread.
+    # The log of a gamma with mean 1 and this spread.
+    of_logs = stats.loggamma(spread**-2, loc=np.log(spread**2))
     expected = -np.log(np.concatenate(chances)).sum() + np.sum(
         of_logs.logpdf(0) - of_logs.logpdf(np.log(weights))
     )
@@ -330,7 +349,8 @@ def test_raters_see_indscal_distances_under_a_gamma_prior(spread):
 
 
 def test_a_raters_lapse_is_its_posterior_mean_under_a_normal_prior_on_the_logit():
-    logits, spread = np.linspace(logit(0.004), logit(0.98), 16), 1.5
+    logits = np.linspace(logit(0.004), logit(0.98), 16)
+    spread = 1.5
     likelihoods = np.array(
         [
             [triplet_chances(POINTS, ROWS[r == RATERS], each).prod() for each in expit(logits)]
@@ -352,7 +372,8 @@ def test_the_information_in_triplets_is_fishers():
     def chances(vector):
         return triplet_chances(vector.reshape(N, 2), ROWS, lapse=0)
 
-    slopes, p = optimize.approx_fprime(POINTS.ravel(), chances), chances(POINTS)
+    slopes = optimize.approx_fprime(POINTS.ravel(), chances)
+    p = chances(POINTS)
     expected = slopes.T / (p * (1 - p)) @ slopes
     assert Information(objective_of(TRIPLETS, lapse=0.0), POINTS).matrix() == pytest.approx(
         expected, abs=5e-3
@@ -360,12 +381,13 @@ def test_the_information_in_triplets_is_fishers():
 
 
 def test_the_true_variance_is_the_one_that_shrinks_to_the_maps():
-    """Every item is in 12 pairs, and for a row loss each pair gives the information 0.1, shared among the axes."""
+    """Each item is in 12 pairs. Under a row loss each gives 0.1, shared among the axes."""
     rows = (np.arange(N)[:, None] + [0, 1, 2]) % N
     objective = objective_of(
         poe.Comparisons.from_triplets(rows, weights=np.full(N, 3), items=ITEMS), loss="ste"
     )
-    true, information = spread_of(objective, POINTS).axis_variances, 12 * 0.1 / 2
+    true = spread_of(objective, POINTS).axis_variances
+    information = 12 * 0.1 / 2
     assert true**2 * information / (1 + true * information) == pytest.approx(
         np.mean(POINTS**2, axis=0)
     )

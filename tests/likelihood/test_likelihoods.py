@@ -64,7 +64,8 @@ def chance(likelihood, kind, scores, ranks=None, parameters=(), undecided=False,
     + [("triplet", "logistic", dimension) for dimension in (1, 7, 12, 20)],
 )
 def test_gradients_match_finite_differences(kind, loss, dimension):
-    objective, rng = objective_of(kind, loss, dimension), np.random.default_rng(1)
+    objective = objective_of(kind, loss, dimension)
+    rng = np.random.default_rng(1)
     vector = objective.start(rng.normal(size=(8, dimension)))
     vector += 0.1 * rng.normal(size=len(vector))
     assert (len(vector) > 8 * dimension) == (kind in ("ties", "tied ranking", "rating"))
@@ -79,12 +80,13 @@ def test_gradients_match_finite_differences(kind, loss, dimension):
 @pytest.mark.parametrize("rank", [2, 20])
 def test_the_prior_from_features_is_the_gaussian_that_it_claims(rank):
     rng = np.random.default_rng(0)
-    view = KernelFactor(
+    factor = KernelFactor(
         rng.normal(size=(8, rank)), rng.dirichlet(np.ones(rank)), np.array([0.0] * 7 + [0.6])
     )
-    prior, plain = Prior([view], Weights(np.array([[0.5, 0.3]]), 0.2)), objective_of("odd")
-    columns = 0.5 + 0.3 * view.spectrum / np.sum(view.spectrum**2)
-    covariance = view.factor * columns @ view.factor.T + np.diag(0.2 + 0.8 * view.unknown)
+    prior = Prior([factor], Weights(np.array([[0.5, 0.3]]), 0.2))
+    plain = objective_of("odd")
+    columns = 0.5 + 0.3 * factor.spectrum / np.sum(factor.spectrum**2)
+    covariance = factor.factor * columns @ factor.factor.T + np.diag(0.2 + 0.8 * factor.unknown)
     objective = Setting(3, 0.3, plain.noise_law, 0.05, prior).objective(plain.observations)
     points = rng.normal(size=(8, 3))
     vector = objective.start(points)
@@ -96,7 +98,7 @@ def test_the_prior_from_features_is_the_gaussian_that_it_claims(rank):
     )
     # The last item, given the others.
     mean = covariance[-1, :-1] @ np.linalg.solve(covariance[:-1, :-1], points[:-1])
-    assert view.factor[-1] @ Prior([view[np.arange(7)]], prior.weights).coefficients(
+    assert factor.factor[-1] @ Prior([factor[np.arange(7)]], prior.weights).coefficients(
         points[:-1]
     ) == pytest.approx(mean)
     assert prior.left_out_errors(points)[-1] == pytest.approx(points[-1] - mean)
@@ -106,10 +108,8 @@ def test_the_prior_from_features_is_the_gaussian_that_it_claims(rank):
 def test_the_slope_in_the_lapse_matches_finite_differences(kind):
     observations = objective_of(kind).observations
     for block, counts, _ in observations.blocks:
-        likelihood, scores = (
-            observations.likelihoods[block.kind],
-            np.random.default_rng(0).normal(size=block.ranks.T.shape),
-        )
+        likelihood = observations.likelihoods[block.kind]
+        scores = np.random.default_rng(0).normal(size=block.ranks.T.shape)
         low, middle, high = (
             likelihood(block, scores, np.array(counts), lapse, likelihood.start(scores))
             for lapse in (0.0999, 0.1, 0.1001)
@@ -192,14 +192,13 @@ def test_a_tie_in_a_ranking_is_likeliest_between_equals():
 
 def test_ratings_follow_an_ordered_logit_for_each_rater():
     block = Block(RATING, np.zeros((5, 2), dtype=np.int32), np.array([[0], [1], [2], [0], [1]]))
-    rating, distances = (
-        Rating(block, np.array([0, 0, 0, 1, 1]), np.ones(5)),
-        np.array([1.0, 2.0, 3.0, 1.0, 2.0]),
-    )
+    rating = Rating(block, np.array([0, 0, 0, 1, 1]), np.ones(5))
+    distances = np.array([1.0, 2.0, 3.0, 1.0, 2.0])
     terms = rating(
         rating.block, -distances[None], np.ones(5), 0.0, np.array([1.5, np.log(0.5), 4.0])
     )
-    upper, lower = np.array([1.5, 2, np.inf, 4, np.inf]), np.array([-np.inf, 1.5, 2, -np.inf, 4])
+    upper = np.array([1.5, 2, np.inf, 4, np.inf])
+    lower = np.array([-np.inf, 1.5, 2, -np.inf, 4])
     assert np.exp(-terms.losses) == pytest.approx(
         stats.logistic.cdf(upper - distances) - stats.logistic.cdf(lower - distances)
     )

@@ -1,4 +1,4 @@
-"""The pair table and the triad loops, against the gradient that the separate parts of the model give."""
+"""The pair table and the triad loops, against the gradient that the model's parts give."""
 
 import numpy as np
 import pytest
@@ -57,7 +57,8 @@ def test_every_layout_gives_the_gradient_of_the_parts(
 
 def test_turning_a_question_keeps_its_loss():
     """Against the formula, since the parts too are given the questions with their anchors first."""
-    answers, points = answers_of("quadruplet", 5, 200), np.random.default_rng(1).normal(size=(5, 3))
+    answers = answers_of("quadruplet", 5, 200)
+    points = np.random.default_rng(1).normal(size=(5, 3))
     objective = Setting(3, 0.0, PowerLaw(1.0, 1.0), 0.0).objective(
         Observations(answers.questions, 5, "logistic")
     )
