@@ -40,7 +40,7 @@ def compiled_when_small(*, brief: bool = True) -> Callable[[Function], Function]
 
 
 def when_compiled(loop: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Compiled code that calls the function gets this loop in its entry."""
+    """Compiled code that calls the function gets this loop in its place."""
 
     def register(function: Function) -> Function:
         @overload(function, strict=False, jit_options={"forceinline": True})

@@ -99,10 +99,8 @@ def run_chunks(
 ) -> list[Result]:
     """Share one step of the work among threads.
 
-    The chunks are fixed by the size of the problem, not by the threads.
-
-    A chunk may share out its own work in turn. That draws on the same threads, so none is
-    oversubscribed.
+    The chunks are fixed by the size of the problem, not by the threads. A chunk may share out its
+    own work in turn. That draws on the same threads, so none is oversubscribed.
     """
     if not threads:
         threads = getattr(_this_thread, "threads", 1)

@@ -1,6 +1,6 @@
-"""The parts of the model, joined into the function that a fit minimises:
+"""The parts of the model, joined into the function that a fit minimises.
 
-sum over questions of count * loss(scores(distances(X)))  +  the space's penalty
+That is the sum over questions of count * loss(scores(distances(X))), plus the space's penalty.
 """
 
 import math
