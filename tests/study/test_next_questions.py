@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.special import expit
 from scipy.stats import chisquare, spearmanr
@@ -18,7 +18,7 @@ from poe.datasets import simulate_answers
 from poe.likelihood.objective import Setting
 from poe.likelihood.observations import Observations
 from poe.study.asking import designs, gains
-from poe.study.asking.tasks import KINDS, Task
+from poe.study.asking.tasks import KINDS, Task, task_for
 from poe.study.regions.precision import Precision
 
 POINTS = np.random.default_rng(0).normal(size=(30, 2))
@@ -31,13 +31,15 @@ def study():
 
 
 @given(st.sampled_from(KINDS), st.integers(9, 60), st.floats(1, 12), st.integers(0, 99))
+@example(kind="ranking", n_items=9, multiple=1.0, seed=0)
 def test_a_first_design_is_balanced_and_connected(kind, n_items, multiple, seed):
-    count = int(multiple * designs.fewest_to_connect(Task(kind), n_items))
-    rows = poe.next_questions(
-        None, count, items=range(n_items), kind=kind, random_state=seed
-    ).to_numpy()
+    # The task that next_questions asks by default. A ranking shows fewer items than Task(kind).
+    task = task_for(kind, n_options=None, n_chosen=None, answers=None, candidates=None)
+    count = int(multiple * designs.fewest_to_connect(task, n_items))
+    design = poe.next_questions(None, count, items=range(n_items), kind=kind, random_state=seed)
+    rows = design.to_numpy()
     graph = nx.Graph(pair for row in rows for pair in itertools.combinations(row, 2))
-    assert len(rows) == count
+    assert rows.shape == (count, task.width)
     assert len(graph) == n_items
     assert nx.is_connected(graph)
     assert np.ptp(np.bincount(rows.ravel())) <= 1 + (multiple < 2)
