@@ -78,14 +78,15 @@ def test_later_batches_of_a_series_keep_to_its_design():
 
 def test_gains_follow_the_formula_with_the_matrices_written_out(study, monkeypatch):
     monkeypatch.setattr(gains, "_DRAWS", 4000)
-    (answers, model), rng, task = study, np.random.default_rng(0), Task()
+    answers, model = study
+    rng = np.random.default_rng(0)
+    task = Task()
     objective = Setting(2, 0.5, lapse=1e-6).objective(
         Observations(answers.questions, 30, "logistic")
     )
-    points, (pool, usual) = (
-        model.embedding_,
-        (designs.at_random(task, 30, size, rng) for size in (200, 3000)),
-    )
+    points = model.embedding_
+    pool = designs.at_random(task, 30, 200, rng)
+    usual = designs.at_random(task, 30, 3000, rng)
 
     def logits(flat, rows):
         moved = flat.reshape(30, 2)
@@ -96,30 +97,21 @@ def test_gains_follow_the_formula_with_the_matrices_written_out(study, monkeypat
         return far - near
 
     def slopes(rows):
-        return (
-            np.array(
-                [
-                    logits(points.ravel() + step, rows) - logits(points.ravel(), rows)
-                    for step in 1e-6 * np.eye(60)
-                ]
-            ).T
-            / 1e-6
-        )
+        before = logits(points.ravel(), rows)
+        changes = [logits(points.ravel() + step, rows) - before for step in 1e-6 * np.eye(60)]
+        return np.array(changes).T / 1e-6
 
     def information(rows):
         chance = expit(logits(points.ravel(), rows))
         return slopes(rows).T * chance * (1 - chance) @ slopes(rows)
 
     prior = np.diag(np.tile(1 / Precision(objective, points).variances, 30))
-    S, g = np.linalg.inv(information(answers.quadruplets[:, [0, 1, 3]]) + prior), slopes(pool)
+    S = np.linalg.inv(information(answers.quadruplets[:, [0, 1, 3]]) + prior)
+    g = slopes(pool)
     v = np.einsum("qa,ab,qb->q", g, S, g)
     p = expit(logits(points.ravel(), pool) / np.sqrt(1 + np.pi * v / 8))
-    expected = (
-        p
-        * (1 - p)
-        * np.einsum("qa,ab,qb->q", g, S @ information(usual) @ S, g)
-        / (1 + p * (1 - p) * v)
-    )
+    h = p * (1 - p)
+    expected = h * np.einsum("qa,ab,qb->q", g, S @ information(usual) @ S, g) / (1 + h * v)
     found = gains.gains_of(task.block(pool), task.block(usual), objective, points, rng, 1).gain
     assert spearmanr(found, expected)[0] > 0.99
     assert found == pytest.approx(expected, rel=0.15)
@@ -162,7 +154,8 @@ def test_chosen_quadruplets_are_close_calls_and_the_same_on_any_workers(study):
 
 
 def test_new_items_are_brought_in_and_features_make_their_questions_close_calls():
-    answers, gaps = simulate_answers(POINTS[:26], 1200, noise=0.3, random_state=0), []
+    answers = simulate_answers(POINTS[:26], 1200, noise=0.3, random_state=0)
+    gaps = []
     for kernels in (None, {"hints": poe.Kernel(POINTS, "linear")}):
         rows = poe.next_questions(
             answers, 150, items=range(30), kernels=kernels, random_state=0

@@ -1,9 +1,13 @@
 """How much each question would reduce the variance of future predictions, and a batch of the best.
 
-Let S be the posterior covariance, and C the mean information of a random question. A question whose scores have the
-gradients G and the curvature W reduces that variance by
+Let S be the posterior covariance, and C the mean information of a random question. A question
+whose scores have the gradients G and the curvature W reduces that variance by
 
-    tr[inv(I + W G S G') W G S C S G'],   which for a triplet is   h g' S C S g / (1 + h g' S g),   h = p (1 - p).
+    tr[inv(I + W G S G') W G S C S G'],
+
+which for a triplet is
+
+    h g' S C S g / (1 + h g' S g),   h = p (1 - p).
 
 Neither matrix is formed. Draws from N(0, S) and from N(0, S C S) give both products.
 """
@@ -20,22 +24,30 @@ from poe.likelihood.observations import Observations
 from poe.study.regions.precision import Precision
 from poe_graphs import compiled
 
-_DRAWS, _FEWEST_DRAWS, _BUDGET = 128, 16, 3e8  # The last is in draws times pairs times dimensions.
-_BATCH = 200_000  # Entries of the gradients and curvatures at a time.
-_MOST_SHARES = 3
-_WIDEST_ROUND, _MOST_ROUNDS = (
-    6,
-    100,
-)  # A round of picks shows one item in so many, or more to need no more rounds.
+_DRAWS = 128
+_FEWEST_DRAWS = 16
+_BUDGET = 3e8  # In draws times pairs times dimensions.
+_ENTRIES_AT_A_TIME = 200_000  # Of the gradients and curvatures.
+
+_MOST_SHARES = 3  # An item that has had so many times its share of a batch waits.
+_WIDEST_ROUND = 6  # A round of picks shows one item in so many.
+_MOST_ROUNDS = 100  # Rounds are made wider if more than this would be needed.
+_SHORTLISTED_PER_PICK = 20
 
 
 class Gains(NamedTuple):
     """For each candidate."""
 
     gain: np.ndarray
-    news: (
-        np.ndarray
-    )  # Its information about each of its items, as a share of what is known of them.
+    # Its information about each of its items, as a share of what is known of them.
+    news: np.ndarray
+
+
+class _Draws(NamedTuple):
+    """Random shifts of the points, each of the shape (items, dimension, draws)."""
+
+    shifts: np.ndarray  # From N(0, S).
+    effects: np.ndarray  # From N(0, S C S).
 
 
 def gains_of(
@@ -47,82 +59,118 @@ def gains_of(
     n_jobs: int | None,
 ) -> Gains:
     """``usual`` is a sample of the questions that the map should predict."""
-    precision = Precision(objective, points)
-    future = Information(replace(objective, observations=_observations(usual, len(points))), points)
-    cost = objective.observations.n_pairs * (points.shape[1] + 4)
-    n_draws = _DRAWS if precision.is_dense else int(np.clip(_BUDGET // cost, _FEWEST_DRAWS, _DRAWS))
-    pulls = [precision.information.noise(rng) + precision.prior_pull(rng) for _ in range(n_draws)]
-    pulls += [future.noise(rng) for _ in range(n_draws)]
-    solved = precision.solve(np.array(pulls, dtype=np.float32), n_jobs).transpose(1, 2, 0)
-    shifts, effects = (np.ascontiguousarray(half) for half in np.split(solved, 2, axis=2))
+    n_items, dimension = points.shape
+    draws = _draw(usual, objective, points, rng, n_jobs)
+    likelihood = _observations(candidates[:1], n_items).likelihoods[candidates.kind]
+    points = points.astype(np.float32)
+    n_pairs = len(candidates.pairs)
+    step = max(_ENTRIES_AT_A_TIME // (n_pairs * max(n_pairs, dimension)), 1)
 
-    likelihood, points = (
-        _observations(candidates[:1], len(points)).likelihoods[candidates.kind],
-        points.astype(np.float32),
-    )
-    n_pairs, found = len(candidates.pairs), []
-    step = max(_BATCH // (n_pairs * max(n_pairs, points.shape[1])), 1)
+    gains = []
+    news = []
     for start in range(0, len(candidates), step):
         block = candidates[start : start + step]
         ends = np.ascontiguousarray(block.shown[:, block.pairs])
         gradients = objective.observer.gradients(points, ends)
-        scores, slopes = objective.noise_law.scores(
-            np.einsum("qpd,qpd->pq", gradients, gradients, order="C") / 4
-        )
+        squares = np.einsum("qpd,qpd->pq", gradients, gradients, order="C") / 4
+        scores, slopes = objective.noise_law.scores(squares)
         gradients *= slopes.T[:, :, None]
-        variances, benefits = (_covariances(ends, gradients, draws) for draws in (shifts, effects))
-        # Where the scores are uncertain, the answer is less sure than the map makes it.
-        of_difference = (
-            2
-            * (np.einsum("qpp->q", variances) - variances.sum(axis=(1, 2)) / n_pairs)
-            / (n_pairs - 1)
-        )
-        moderated = scores / np.sqrt(1 + np.pi / 8 * of_difference.clip(0))
-        curvatures = curvatures_of(likelihood, block, moderated, 0.0, np.empty(0)).transpose(
-            2, 0, 1
-        )
+
+        variances = _covariances(ends, gradients, draws.shifts)  # G S G'
+        benefits = _covariances(ends, gradients, draws.effects)  # G S C S G'
+        moderated = _moderated(scores, variances)
+        curvatures = curvatures_of(likelihood, block, moderated, 0.0, np.empty(0))
+        curvatures = curvatures.transpose(2, 0, 1)  # W
         learnt = curvatures @ variances
-        gain = np.einsum("qpp->q", np.linalg.solve(np.eye(n_pairs) + learnt, curvatures @ benefits))
-        n_shown = np.sum(np.diff(np.sort(block.shown[0])) > 0) + 1
-        found.append(
-            (gain.clip(0), np.einsum("qpp->q", learnt).clip(0) / (n_shown * points.shape[1]))
-        )
-    return Gains(*map(np.concatenate, zip(*found)))
+        reductions = np.linalg.solve(np.eye(n_pairs) + learnt, curvatures @ benefits)
+
+        n_shown = len(np.unique(block.shown[0]))
+        gains.append(_traces(reductions).clip(0))
+        news.append(_traces(learnt).clip(0) / (n_shown * dimension))
+    return Gains(gain=np.concatenate(gains), news=np.concatenate(news))
 
 
 def best_batch(shown: np.ndarray, gains: Gains, count: int, n_items: int) -> np.ndarray:
-    """The places of the best candidates, picked in rounds within which no item is shown twice.
+    """The positions of the best candidates, picked in rounds within which no item is shown twice.
 
-    What one question tells about an item, the next need not. So after each round the gains of the questions about its
-    items fall, by the square of how far their variance has. An item that has had several times its share waits until
-    nothing else is left.
+    What one question tells about an item, the next need not. So after each round the gains of the
+    questions about its items fall, by the square of how far their variance has. An item that has
+    had several times its share waits until nothing else is left.
     """
-    known, left = np.ones(n_items), gains.gain + 1e-30
-    size = min(
-        max(n_items // (_WIDEST_ROUND * shown.shape[1]), count // _MOST_ROUNDS, 1),
-        n_items // shown.shape[1],
-    )
-    uses, most_uses = np.zeros(n_items), _MOST_SHARES * (count * shown.shape[1] / n_items + 2)
+    width = shown.shape[1]
+    round_size = max(n_items // (_WIDEST_ROUND * width), count // _MOST_ROUNDS, 1)
+    round_size = min(round_size, n_items // width)
+    n_shortlisted = _SHORTLISTED_PER_PICK * round_size
+    most_uses = _MOST_SHARES * (count * width / n_items + 2)
+
+    known = np.ones(n_items)
+    uses = np.zeros(n_items)
+    # This is above zero until a candidate is picked.
+    open_gains = gains.gain + 1e-30
     picked: list[int] = []
     while len(picked) < count:
-        now = left * (known**-2.0)[shown].mean(axis=1)
-        if (is_spent := uses >= most_uses).any():
-            now *= np.where(is_spent[shown].any(axis=1), 1e-9, 1)
-        best = np.argpartition(-now, min(20 * size, len(now) - 1))[: 20 * size]
+        worth = open_gains * (known**-2.0)[shown].mean(axis=1)
+        is_spent = uses >= most_uses
+        if is_spent.any():
+            worth *= np.where(is_spent[shown].any(axis=1), 1e-9, 1)
+
         busy: set[int] = set()
-        goal = min(len(picked) + size, count)
-        for place in best[np.argsort(-now[best], kind="stable")].tolist():
-            if (
-                left[place] > 0
-                and len(picked) < goal
-                and busy.isdisjoint(items := shown[place].tolist())
-            ):
+        goal = min(len(picked) + round_size, count)
+        for candidate in _largest_first(worth, n_shortlisted).tolist():
+            if len(picked) == goal:
+                break
+            items = shown[candidate].tolist()
+            if open_gains[candidate] > 0 and busy.isdisjoint(items):
                 busy.update(items)
-                picked.append(place)
-                known[items] += gains.news[place]
+                picked.append(candidate)
+                known[items] += gains.news[candidate]
                 uses[items] += 1
-                left[place] = -1
+                open_gains[candidate] = -1
     return np.array(picked, dtype=int)
+
+
+def _largest_first(values: np.ndarray, count: int) -> np.ndarray:
+    """The positions of the ``count`` largest values."""
+    largest = np.argpartition(-values, min(count, len(values) - 1))[:count]
+    return largest[np.argsort(-values[largest], kind="stable")]
+
+
+def _draw(
+    usual: Block,
+    objective: Objective,
+    points: np.ndarray,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> _Draws:
+    n_items, dimension = points.shape
+    precision = Precision(objective, points)
+    on_usual = replace(objective, observations=_observations(usual, n_items))
+    future = Information(on_usual, points)
+
+    if precision.is_dense:
+        n_draws = _DRAWS
+    else:
+        cost_of_a_draw = objective.observations.n_pairs * (dimension + 4)
+        n_draws = int(np.clip(_BUDGET // cost_of_a_draw, _FEWEST_DRAWS, _DRAWS))
+
+    # The first half has the covariance inv(S), and the second has C. Solving multiplies by S.
+    pulls = [precision.information.noise(rng) + precision.prior_pull(rng) for _ in range(n_draws)]
+    pulls += [future.noise(rng) for _ in range(n_draws)]
+    solved = precision.solve(np.array(pulls, dtype=np.float32), n_jobs)
+    shifts, effects = np.split(solved.transpose(1, 2, 0), 2, axis=2)
+    return _Draws(np.ascontiguousarray(shifts), np.ascontiguousarray(effects))
+
+
+def _moderated(scores: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Where the scores are uncertain, the answer is less sure than the map makes it."""
+    n_pairs = variances.shape[1]
+    spread = _traces(variances) - variances.sum(axis=(1, 2)) / n_pairs
+    variance_of_difference = 2 * spread / (n_pairs - 1)
+    return scores / np.sqrt(1 + np.pi / 8 * variance_of_difference.clip(0))
+
+
+def _traces(matrices: np.ndarray) -> np.ndarray:
+    return np.einsum("qpp->q", matrices)
 
 
 def _observations(block: Block, n_items: int) -> Observations:
@@ -130,7 +178,8 @@ def _observations(block: Block, n_items: int) -> Observations:
 
 
 def _covariances(ends: np.ndarray, gradients: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    covariances = np.empty((*gradients.shape[:2], gradients.shape[1]))
+    n_questions, n_pairs, _ = gradients.shape
+    covariances = np.empty((n_questions, n_pairs, n_pairs))
     _fill_covariances(ends, gradients, draws, covariances)
     return covariances
 
@@ -140,12 +189,14 @@ def _fill_covariances(
     ends: np.ndarray, gradients: np.ndarray, draws: np.ndarray, covariances: np.ndarray
 ) -> None:
     """Of each question's scores, over (n, dimension, draws) shifts of the points."""
-    n_pairs, n_draws = ends.shape[1], draws.shape[2]
+    n_pairs = ends.shape[1]
+    n_draws = draws.shape[2]
     changes = np.empty((n_pairs, n_draws), dtype=np.float32)
     for question in range(len(ends)):
         changes[:] = 0
         for pair in range(n_pairs):
-            i, j = ends[question, pair, 0], ends[question, pair, 1]
+            i = ends[question, pair, 0]
+            j = ends[question, pair, 1]
             for axis in range(draws.shape[1]):
                 slope = gradients[question, pair, axis]
                 for draw in range(n_draws):
@@ -154,6 +205,6 @@ def _fill_covariances(
                 total = np.float32(0)
                 for draw in range(n_draws):
                     total += changes[pair, draw] * changes[other, draw]
-                covariances[question, pair, other] = covariances[question, other, pair] = (
-                    total / n_draws
-                )
+                covariance = total / n_draws
+                covariances[question, pair, other] = covariance
+                covariances[question, other, pair] = covariance

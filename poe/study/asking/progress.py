@@ -1,6 +1,6 @@
 """Which raters have not finished, and which lists nobody has."""
 
-from typing import Any
+from typing import TypedDict
 
 import pandas as pd
 
@@ -8,50 +8,72 @@ from poe.study.asking.batches import list_names
 from poe.support.checks import counted
 
 
-def by_batch(progress: pd.DataFrame | None) -> list[dict[str, Any]]:
-    """From ``Comparisons.progress``. A rater who changed lists has finished if they have finished either."""
-    found = []
-    for batch, own in () if progress is None else progress.groupby("batch", sort=False):
-        is_whole, lists = (
-            own["answered"] >= own["size"],
-            list_names(own["n_lists"].max()) or own["list"].unique(),
-        )
-        finished, begun = own["rater"][is_whole].unique(), set(own["list"][own["answered"] > 0])
-        is_short = ~own["rater"].isin(finished) & (
-            (own["answered"] > 0) | (own["n_lists"] > 0) | (own["list"] == "")
-        )
-        found.append(
-            {
-                "batch": batch,
-                "finished": sorted(finished),
-                "unfinished": own.loc[is_short, ["rater", "list", "answered", "size"]].to_dict(
-                    "records"
-                ),
-                "missing_lists": [name for name in lists if name and name not in begun],
-                "unfinished_lists": [
-                    name for name in lists if name and name in begun - set(own["list"][is_whole])
-                ],
-                "n_undone": int(own["undone"].sum()),
-            }
-        )
-    return found
+class UnfinishedRater(TypedDict):
+    rater: str
+    list: str
+    answered: int
+    size: int
 
 
-def in_words(batch: dict[str, Any]) -> str:
+class BatchProgress(TypedDict):
+    """How far the raters of one batch have got. The command prints it as JSON."""
+
+    batch: str
+    finished: list[str]
+    unfinished: list[UnfinishedRater]
+    missing_lists: list[str]
+    unfinished_lists: list[str]
+    n_undone: int
+
+
+def by_batch(progress: pd.DataFrame | None) -> list[BatchProgress]:
+    """From ``Comparisons.progress``, which has a line for each rater's run through a list."""
+    if progress is None:
+        return []
+    return [_progress_of(batch, runs) for batch, runs in progress.groupby("batch", sort=False)]
+
+
+def in_words(batch: BatchProgress) -> str:
     """Every rater and list is named, since each is something to act on."""
-    short = [
-        f"{each['rater']} ({each['answered']:,} of {each['size']:,})"
-        for each in batch["unfinished"]
+    unfinished = [
+        f"{run['rater']} ({run['answered']:,} of {run['size']:,})" for run in batch["unfinished"]
     ]
+    names_by_title = {
+        "Unfinished": unfinished,
+        "Lists with no answers": batch["missing_lists"],
+        "Lists that were begun, but that nobody finished": batch["unfinished_lists"],
+    }
     sentences = [f"Batch {batch['batch']}: {counted(batch['finished'], 'rater')} finished."]
-    for title, names in [
-        ("Unfinished", short),
-        ("Lists with no answers", batch["missing_lists"]),
-        ("Lists that were begun, but that nobody finished", batch["unfinished_lists"]),
-    ]:
-        sentences += [f"{title}: {', '.join(names)}."] * bool(names)
+    for title, names in names_by_title.items():
+        if names:
+            sentences.append(f"{title}: {', '.join(names)}.")
     if batch["n_undone"]:
-        sentences.append(
-            f"{counted(batch['n_undone'], 'question')} got a second answer, after one was taken back."
-        )
+        questions = counted(batch["n_undone"], "question")
+        sentences.append(f"{questions} got a second answer, after one was taken back.")
     return " ".join(sentences)
+
+
+def _progress_of(batch: str, runs: pd.DataFrame) -> BatchProgress:
+    is_begun = runs["answered"] > 0
+    is_whole = runs["answered"] >= runs["size"]
+
+    # A rater who changed lists has finished if they have finished either.
+    finished = runs["rater"][is_whole].unique()
+    is_expected = is_begun | (runs["n_lists"] > 0) | (runs["list"] == "")
+    is_short = is_expected & ~runs["rater"].isin(finished)
+    unfinished = runs.loc[is_short, ["rater", "list", "answered", "size"]]
+
+    lists = list_names(runs["n_lists"].max())
+    if not lists:
+        lists = [name for name in runs["list"].unique() if name]
+    begun = set(runs["list"][is_begun])
+    abandoned = begun - set(runs["list"][is_whole])
+
+    return BatchProgress(
+        batch=batch,
+        finished=sorted(finished),
+        unfinished=unfinished.to_dict("records"),
+        missing_lists=[name for name in lists if name not in begun],
+        unfinished_lists=[name for name in lists if name in abandoned],
+        n_undone=int(runs["undone"].sum()),
+    )
