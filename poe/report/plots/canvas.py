@@ -5,63 +5,69 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from numpy.typing import ArrayLike
 
 from poe.report.plots.names import short_names
 
-INK, FAINT, MUTED, ACCENT = "#2b6a99", "#8a949c", "#667079", "#c0392b"
+INK = "#2b6a99"
+FAINT = "#8a949c"
+MUTED = "#667079"
+ACCENT = "#c0392b"
+_POINTS_AN_INCH = 72
+_LONGEST_IN_LEGEND = 40
 
 
-class Page:
-    """Where things fall on the paper, in typographic points. The plot runs from ``low`` to ``high``."""
+class Paper:
+    """Where things fall on the paper, in typographic points.
+
+    The plot runs from the corner ``low`` to the corner ``high``.
+    """
 
     def __init__(self, ax: Axes) -> None:
-        ax.figure.figure.draw_without_rendering()  # Settle the layout, so that positions on the page are final.
-        self.pixels_per_point, self._transform = ax.figure.dpi / 72, ax.transData
+        # Settle the layout, so that positions on the paper are final.
+        ax.figure.figure.draw_without_rendering()
+        self.pixels_per_point = ax.figure.dpi / _POINTS_AN_INCH
         self.low, self.high = ax.bbox.get_points() / self.pixels_per_point
+        self._to_pixels = ax.transData
 
-    def of(self, data: np.ndarray) -> np.ndarray:
-        return (
-            self._transform.transform(data.reshape(-1, 2)).reshape(data.shape)
-            / self.pixels_per_point
-        )
+    def from_data(self, points: np.ndarray) -> np.ndarray:
+        pixels = self._to_pixels.transform(points.reshape(-1, 2))
+        return pixels.reshape(points.shape) / self.pixels_per_point
 
-    def to_data(self, places: np.ndarray) -> Any:
-        return (
-            self._transform.inverted()
-            .transform(places.reshape(-1, 2) * self.pixels_per_point)
-            .reshape(places.shape)
-        )
+    def to_data(self, positions: np.ndarray) -> np.ndarray:
+        pixels = positions.reshape(-1, 2) * self.pixels_per_point
+        return self._to_pixels.inverted().transform(pixels).reshape(positions.shape)
 
 
 def prepared(ax: Axes | None, size: tuple[float, float] = (6, 4)) -> Axes:
+    """These axes or new ones, with no line at the top or the right."""
     if ax is None:
         import matplotlib.pyplot as plt
 
-        ax = plt.subplots(figsize=size, layout="constrained")[1]
+        _, ax = plt.subplots(figsize=size, layout="constrained")
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
-def name_ticks(axis: Any, names: Iterable[Any], places: Any = None, **style: Any) -> None:
+def name_ticks(
+    axis: Axis, names: Iterable[Any], positions: ArrayLike | None = None, **style: Any
+) -> None:
     """Users' names along an axis, as plain text: matplotlib would read $...$ as mathematics."""
     labels = short_names(names)
-    axis.set_ticks(
-        range(len(labels)) if places is None else places, labels, parse_math=False, **style
-    )
+    if positions is None:
+        positions = range(len(labels))
+    axis.set_ticks(positions, labels, parse_math=False, **style)
 
 
 def plain_legend(
     ax: Axes, handles: dict[str, Any], loc: Any, at: tuple[float, float], **style: Any
 ) -> None:
-    """By users' names, as plain text."""
-    labels = short_names(handles, 40)
+    """A legend of users' names, as plain text."""
+    labels = short_names(handles, _LONGEST_IN_LEGEND)
+    style.setdefault("fontsize", 8)
     legend = ax.legend(
-        list(handles.values()),
-        labels,
-        loc=loc,
-        bbox_to_anchor=at,
-        frameon=False,
-        **{"fontsize": 8} | style,
+        list(handles.values()), labels, loc=loc, bbox_to_anchor=at, frameon=False, **style
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
@@ -74,6 +80,6 @@ def require_axes(axes: tuple[int, int], dimension: int) -> list[int]:
 
 
 def two_largest(values: np.ndarray) -> tuple[int, int]:
-    """The places of the two largest values, the earlier first."""
+    """The positions of the two largest values, the earlier first."""
     first, second = sorted(np.argsort(-values, kind="stable")[:2].tolist())
     return first, second

@@ -9,10 +9,14 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from poe.support.advice import advice
 from poe.support.files import PathLike, replacing
 
-_WIDTHS = {"column": 89.0, "page": 183.0}  # In millimetres.
-_NARROWEST, _WIDEST, _MILLIMETRES_AN_INCH = 50, 600, 25.4
+# These three are in millimetres.
+_WIDTHS = {"column": 89.0, "page": 183.0}
+_NARROWEST = 50
+_WIDEST = 600
+_MILLIMETRES_AN_INCH = 25.4
 # Without a date, the same figure gives the same file.
 _METADATA: dict[str, dict[str, Any]] = {
     "pdf": {"CreationDate": None},
@@ -29,42 +33,42 @@ _IN_PRINT: Any = {
 
 
 def save_figure(figure: Figure | Axes, path: PathLike, *, dpi: int = 600) -> None:
-    """Write a figure as PDF, SVG or PNG. Its text stays text: a PDF embeds TrueType fonts, and not Type 3.
+    """Write a figure as PDF, SVG or PNG.
+
+    Its text stays text: a PDF embeds TrueType fonts, and not Type 3.
 
     Parameters
     ----------
     figure : Figure or Axes
-        Such as any of the ``plot_`` functions returns. Give it its final size before you draw on it.
+        As the ``plot_`` functions return. Give it its final size before you draw on it.
     path : path
         Its ending chooses the format.
     dpi : int
         Of a PNG, and of the pictures in the other two.
 
-    Returns
-    -------
-    None
-
     Examples
     --------
     >>> import matplotlib.pyplot as plt, poe
-    >>> ax = plt.subplots(figsize=(3.5, 3), layout="constrained")[1]
+    >>> _, ax = plt.subplots(figsize=(3.5, 3), layout="constrained")
     >>> save_figure(poe.plot_map(model, ax), "map.pdf")  # doctest: +SKIP
     """
-    content = as_bytes(
-        figure if isinstance(figure, Figure) else figure.figure.figure, format_of(path), dpi
-    )
+    if not isinstance(figure, Figure):
+        figure = figure.figure.figure
+    content = as_bytes(figure, format_of(path), dpi)
     with replacing(path) as temporary:
         temporary.write_bytes(content)
 
 
 def as_bytes(figure: Figure, form: str, dpi: int) -> bytes:
+    file = io.BytesIO()
     with matplotlib.rc_context(_REAL_FONTS):
-        figure.savefig(file := io.BytesIO(), format=form, dpi=dpi, metadata=_METADATA[form])
+        figure.savefig(file, format=form, dpi=dpi, metadata=_METADATA[form])
     return file.getvalue()
 
 
 def format_of(path: PathLike) -> str:
-    if (form := Path(path).suffix.lower()[1:]) not in _METADATA:
+    form = Path(path).suffix.lower().removeprefix(".")
+    if form not in _METADATA:
         raise ValueError(f"A figure's name must end in .pdf, .svg or .png, and {path} does not.")
     return form
 
@@ -72,10 +76,12 @@ def format_of(path: PathLike) -> str:
 def inches_of(width: str) -> float:
     """For "column", "page", or a number of millimetres."""
     text = width.strip().lower().removesuffix("mm").strip()
-    millimetres = _WIDTHS.get(text) or (float(text) if text.replace(".", "", 1).isdecimal() else 0)
-    if not _NARROWEST <= millimetres <= _WIDEST:
+    is_number = text.replace(".", "", 1).isdecimal()
+    millimetres = float(text) if is_number else _WIDTHS.get(text)
+    if millimetres is None or not _NARROWEST <= millimetres <= _WIDEST:
         raise ValueError(
-            f"--figure-width takes column, page, or {_NARROWEST} to {_WIDEST} millimetres, not {width!r}."
+            advice("{figure_width} takes column, page, ")
+            + f"or {_NARROWEST} to {_WIDEST} millimetres, not {width!r}."
         )
     return millimetres / _MILLIMETRES_AN_INCH
 

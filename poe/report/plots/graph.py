@@ -1,41 +1,86 @@
 """A small constraint graph, drawn in layers."""
 
-from typing import Any
+import math
+from collections.abc import Hashable
+from typing import Any, Literal, NamedTuple
 
 import networkx
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 from poe.report.plots.canvas import ACCENT, FAINT, INK, prepared
 from poe.report.plots.names import short_names, shortened
 from poe.support.checks import TooLargeError
 from poe_graphs import ConstraintGraph
 
-_MOST_PAIRS, _MOST_IN_A_ROW = 60, 6
+_MOST_PAIRS = 60
+_MOST_IN_A_ROW = 6
 _ENDS_OF_A_CHAIN = 10  # The pairs that are drawn at each end of a chain that is too long.
 _INCHES_FOR_A_ROW = 0.5
-_BENDS = np.array([0, *(sign * size for size in np.arange(0.06, 0.55, 0.04) for sign in (1, -1))])
-_STYLES = {
-    "needed": (INK, "-"),
-    "follows from others": (FAINT, "--"),
-    "dropped to break a cycle": (ACCENT, "--"),
-}
+# The bends that an arrow tries: ever larger ones, to each side in turn.
+_BENDS = np.outer(np.arange(0.06, 0.55, 0.04), [1, -1]).ravel()
+
+# A node is a pair of names, or a text that stands for the middle of a chain.
+_Positions = dict[Hashable, tuple[float, float]]
+
+
+class _ArrowStyle(NamedTuple):
+    label: str
+    colour: str
+    dashes: Literal["-", "--"]
+    width: float
+    zorder: int
+    may_be_straight: bool
+
+
+_NEEDED = _ArrowStyle("needed", INK, "-", width=1.0, zorder=4, may_be_straight=True)
+_IMPLIED = _ArrowStyle(
+    "follows from others", FAINT, "--", width=0.6, zorder=3, may_be_straight=True
+)
+# If it were straight, it could lie on an arrow that runs the other way.
+_DROPPED = _ArrowStyle(
+    "dropped to break a cycle", ACCENT, "--", width=0.6, zorder=3, may_be_straight=False
+)
+
+
+class _Cleaning(NamedTuple):
+    """A graph as it was answered, without its cycles, and then reduced."""
+
+    whole: networkx.DiGraph
+    acyclic: networkx.DiGraph
+    reduced: networkx.DiGraph
+
+    @classmethod
+    def of(cls, whole: ConstraintGraph, acyclic: ConstraintGraph) -> "_Cleaning":
+        return cls(whole.to_networkx(), acyclic.to_networkx(), acyclic.reduce().to_networkx())
+
+    @classmethod
+    def of_clean(cls, graph: networkx.DiGraph) -> "_Cleaning":
+        return cls(whole=graph, acyclic=graph, reduced=graph)
+
+    def style_of(self, tail: Hashable, head: Hashable) -> _ArrowStyle:
+        if self.reduced.has_edge(tail, head):
+            return _NEEDED
+        return _IMPLIED if self.acyclic.has_edge(tail, head) else _DROPPED
 
 
 def plot_graph(graph: ConstraintGraph, ax: Axes | None = None) -> Axes:
-    """Draw the pairs in layers, the closest at the top. An arrow runs from the closer pair to the farther.
+    """Draw the pairs in layers, the closest at the top.
 
-    Constraints that reduction would remove are dashed and grey, and those that close a cycle are red. That is judged
-    within this graph, so cleaning a larger one may drop others. A graph and its reduction have the same layers, so the
-    two can be drawn side by side. If every pair has one item in common, the title names it and the boxes the others.
+    An arrow runs from the closer pair to the farther. Constraints that reduction would remove are
+    dashed and grey, and those that close a cycle are red. That is judged within this graph, so
+    cleaning a larger one may drop others. A graph and its reduction have the same layers, so the
+    two can be drawn side by side. If every pair has one item in common, the title names it and the
+    boxes name the others.
 
     Parameters
     ----------
     graph : ConstraintGraph
-        It may have up to 60 pairs, as :meth:`ConstraintGraph.around` gives. Of a longer chain, as from
-        :meth:`ConstraintGraph.longest_path`, the two ends are drawn.
+        It may have up to 60 pairs, as :meth:`ConstraintGraph.around` gives. Of a longer chain, as
+        from :meth:`ConstraintGraph.longest_path`, the two ends are drawn.
     ax : Axes, optional
         Where to draw. By default, a new figure is made.
 
@@ -47,33 +92,27 @@ def plot_graph(graph: ConstraintGraph, ax: Axes | None = None) -> Axes:
     --------
     >>> import matplotlib.pyplot as plt
     >>> import poe
-    >>> graph = poe.Comparisons.from_triplets([("a", "b", "c"), ("a", "c", "d"), ("a", "b", "d")]).graph()
+    >>> triplets = [("a", "b", "c"), ("a", "c", "d"), ("a", "b", "d")]
+    >>> graph = poe.Comparisons.from_triplets(triplets).graph()
     >>> ax = poe.plot_graph(graph.around("a"))
     >>> plt.close()
     """
     n_pairs = len(np.unique(graph.edges))
-    is_chain = (
-        all(len(np.unique(ends)) == len(graph) == n_pairs - 1 for ends in graph.edges.T)
-        and graph.is_acyclic()
-    )
-    if n_pairs > _MOST_PAIRS and not is_chain:
-        raise TooLargeError(
-            f"A drawing holds {_MOST_PAIRS} pairs, and this graph has {n_pairs:,}. Draw a part of it, as in "
-            f"graph.around({most_compared_item(graph)!r}) or graph.break_cycles().longest_path()."
-        )
-    if n_pairs > _MOST_PAIRS:
-        whole = kept = lean = _ends_of(graph)
+    if n_pairs <= _MOST_PAIRS:
+        cleaning = _Cleaning.of(graph, graph.break_cycles(random_state=0))
+    elif _is_chain(graph, n_pairs):
+        cleaning = _Cleaning.of_clean(_ends_of(graph))
     else:
-        acyclic = graph.break_cycles(random_state=0)
-        whole, kept, lean = (
-            graph.to_networkx(),
-            acyclic.to_networkx(),
-            acyclic.reduce().to_networkx(),
+        raise TooLargeError(
+            f"A drawing holds {_MOST_PAIRS} pairs, and this graph has {n_pairs:,}. "
+            f"Draw a part of it, as in graph.around({most_compared_item(graph)!r}) "
+            "or graph.break_cycles().longest_path()."
         )
-    place = _layout(whole, lean)
-    ax = prepared(ax, (8, _height(place)))
-    _draw(ax, place, whole, kept, lean)
-    if len(lean.edges) < len(whole.edges):
+
+    positions = _layout(cleaning.whole, cleaning.reduced)
+    ax = prepared(ax, (8, _height(positions)))
+    _draw(ax, positions, cleaning)
+    if len(cleaning.reduced.edges) < len(cleaning.whole.edges):
         ax.legend(
             handles=_key(),
             loc="upper center",
@@ -87,48 +126,42 @@ def plot_graph(graph: ConstraintGraph, ax: Axes | None = None) -> Axes:
 
 def most_compared_item(graph: ConstraintGraph) -> Any:
     """The item that is in both pairs of the most constraints or, if none ever is, in either."""
-    pairs = graph.quadruplets.reshape(-1, 2, 2)
-    shared = pairs[:, 0][(pairs[:, 0, :, None] == pairs[:, 1, None, :]).any(axis=2)]
-    return graph.items[[np.bincount(shared if len(shared) else pairs.ravel()).argmax()]].tolist()[0]
+    closer = graph.quadruplets[:, :2]
+    farther = graph.quadruplets[:, 2:]
+    is_in_both = (closer[:, :, None] == farther[:, None, :]).any(axis=2)
+    mentions = closer[is_in_both] if is_in_both.any() else graph.quadruplets.ravel()
+    commonest = np.bincount(mentions).argmax()
+    [name] = graph.items[[commonest]].tolist()
+    return name
 
 
 def cleaning_figure(
     item: Any, part: ConstraintGraph, acyclic: ConstraintGraph, reduced: ConstraintGraph
 ) -> Figure:
-    """An item's part of a graph, before and after the whole graph's cycles were broken, beside a longest path."""
-    left = _among(part, acyclic)
-    whole, kept, lean = part.to_networkx(), left.to_networkx(), left.reduce().to_networkx()
-    place, chain = _layout(whole, kept), _ends_of(reduced.longest_path())
-    figure = Figure(
-        (18, max(_height(place), _height(_layout(chain, chain))) + 0.8),
-        dpi=110,
-        layout="constrained",
-    )
+    """An item's part of a graph, before and after the whole graph's cycles were broken.
+
+    A longest path of the reduced graph stands beside them.
+    """
+    cleaning = _Cleaning.of(part, _among(part, acyclic))
+    positions = _layout(cleaning.whole, cleaning.acyclic)
+    chain = _ends_of(reduced.longest_path())
+    chain_positions = _layout(chain, chain)
+
+    height = max(_height(positions), _height(chain_positions)) + 0.8
+    figure = Figure((18, height), dpi=110, layout="constrained")
     before, after, path = figure.subplots(1, 3, width_ratios=[3, 3, 1.2])
-    _draw(
-        before,
-        place,
-        whole,
-        kept,
-        lean,
-        f"Around {shortened(item, 40)}, as answered: {len(whole.edges):,} constraints",
-    )
-    _draw(
-        after,
-        place,
-        lean,
-        lean,
-        lean,
-        f"Without cycles, and reduced within this part: {len(lean.edges):,} constraints",
-    )
-    _draw(
-        path,
-        _layout(chain, chain),
-        chain,
-        chain,
-        chain,
-        f"A longest path: diameter {reduced.diameter():,.10g}",
-    )
+
+    n_before = len(cleaning.whole.edges)
+    title = f"Around {shortened(item, 40)}, as answered: {n_before:,} constraints"
+    _draw(before, positions, cleaning, title)
+
+    n_after = len(cleaning.reduced.edges)
+    title = f"Without cycles, and reduced within this part: {n_after:,} constraints"
+    _draw(after, positions, _Cleaning.of_clean(cleaning.reduced), title)
+
+    title = f"A longest path: diameter {reduced.diameter():,.10g}"
+    _draw(path, chain_positions, _Cleaning.of_clean(chain), title)
+
     title = "An arrow runs from the closer pair to the farther."
     figure.legend(handles=_key(), loc="outside lower center", ncols=3, frameon=False, title=title)
     return figure
@@ -136,123 +169,146 @@ def cleaning_figure(
 
 def _key() -> list[Line2D]:
     return [
-        Line2D([], [], color=colour, ls=dashes, label=name)
-        for name, (colour, dashes) in _STYLES.items()
+        Line2D([], [], color=style.colour, ls=style.dashes, label=style.label)
+        for style in (_NEEDED, _IMPLIED, _DROPPED)
     ]
+
+
+def _is_chain(graph: ConstraintGraph, n_pairs: int) -> bool:
+    tails, heads = graph.edges.T
+    never_branches = len(np.unique(tails)) == len(np.unique(heads)) == len(graph)
+    return never_branches and len(graph) == n_pairs - 1 and graph.is_acyclic()
 
 
 def _among(part: ConstraintGraph, graph: ConstraintGraph) -> ConstraintGraph:
     """The part's edges that the graph has too."""
-    others = set(
-        map(tuple, graph.quadruplets[np.isin(graph.quadruplets, part.pairs).all(axis=1)].tolist())
-    )
-    is_kept = np.array([tuple(row) in others for row in part.quadruplets.tolist()], dtype=bool)
-    return ConstraintGraph.from_rows(
-        part.items, part.quadruplets, part.weights * is_kept, part.margins
-    )
+    is_nearby = np.isin(graph.quadruplets, part.pairs).all(axis=1)
+    nearby = {tuple(row) for row in graph.quadruplets[is_nearby].tolist()}
+    is_kept = np.array([tuple(row) in nearby for row in part.quadruplets.tolist()], dtype=bool)
+    weights = part.weights * is_kept
+    return ConstraintGraph.from_rows(part.items, part.quadruplets, weights, part.margins)
 
 
 def _ends_of(chain: ConstraintGraph) -> networkx.DiGraph:
     """With one node in place of the middle, if it is long."""
     nodes = list(networkx.topological_sort(chain.to_networkx()))
-    if (n_hidden := len(nodes) - 2 * _ENDS_OF_A_CHAIN) > 1:
+    n_hidden = len(nodes) - 2 * _ENDS_OF_A_CHAIN
+    if n_hidden > 1:
         nodes[_ENDS_OF_A_CHAIN:-_ENDS_OF_A_CHAIN] = [f"… {n_hidden:,} more pairs …"]
     return networkx.path_graph(nodes, networkx.DiGraph)
 
 
-def _layout(whole: networkx.DiGraph, acyclic: networkx.DiGraph) -> dict[Any, tuple[float, float]]:
-    """Each node's place, in rows of a few nodes. A node is below all its parents in the acyclic graph."""
-    acyclic, row = acyclic.copy(), 0.0
+def _layout(whole: networkx.DiGraph, acyclic: networkx.DiGraph) -> _Positions:
+    """Rows of a few nodes, in which a node is below all its parents in the acyclic graph."""
+    acyclic = acyclic.copy()
     acyclic.add_nodes_from(whole)
-    place: dict[Any, tuple[float, float]] = {}
+    positions: _Positions = {}
+
+    def under_parents(node: Hashable) -> tuple[float, str]:
+        """Under the middle of its parents, a node has fewer arrows to cross."""
+        across = [positions[parent][0] for parent in acyclic.pred[node]]
+        middle = float(np.mean(across)) if across else 0.0
+        return middle, str(node)
+
+    depth = 0.0
     for layer in networkx.topological_generations(acyclic):
-        # Under the middle of its parents, a node has fewer arrows to cross.
-        layer.sort(
-            key=lambda node: (
-                np.mean([place[parent][0] for parent in acyclic.pred[node]] or [0]),
-                str(node),
-            )
-        )
-        n_rows = -(-len(layer) // _MOST_IN_A_ROW)
-        place |= {
-            node: ((number + 0.5) / len(layer), -row - number % n_rows * 0.5)
-            for number, node in enumerate(layer)
-        }
-        row += (n_rows + 1) / 2
-    return place
+        # A wide layer is staggered over rows that are half as far apart as layers.
+        n_rows = math.ceil(len(layer) / _MOST_IN_A_ROW)
+        for number, node in enumerate(sorted(layer, key=under_parents)):
+            x = (number + 0.5) / len(layer)
+            y = -depth - number % n_rows * 0.5
+            positions[node] = (x, y)
+        depth += (n_rows + 1) / 2
+    return positions
 
 
-def _height(place: dict[Any, tuple[float, float]]) -> float:
-    return max(1 - _INCHES_FOR_A_ROW * min((y for _, y in place.values()), default=0), 4)
+def _lowest(positions: _Positions) -> float:
+    return min((y for _, y in positions.values()), default=0)
 
 
-def _draw(
-    ax: Axes,
-    place: dict[Any, tuple[float, float]],
-    whole: Any,
-    kept: Any,
-    lean: Any,
-    title: str = "",
-) -> None:
-    pairs = [node for node in place if isinstance(node, tuple)]
+def _height(positions: _Positions) -> float:
+    """In inches."""
+    return max(1 - _INCHES_FOR_A_ROW * _lowest(positions), 4)
+
+
+def _draw(ax: Axes, positions: _Positions, cleaning: _Cleaning, title: str = "") -> None:
+    pairs = [node for node in positions if isinstance(node, tuple)]
     shared = set.intersection(*map(set, pairs)) if len(pairs) > 1 else set()
+    labels = _pair_labels(pairs, shared)
+    texts = {}
+    for node, (x, y) in positions.items():
+        texts[node] = ax.text(
+            x,
+            y,
+            labels.get(node, str(node)),
+            ha="center",
+            va="center",
+            size=8,
+            bbox={"boxstyle": "round", "facecolor": "white", "edgecolor": INK},
+            parse_math=False,
+            zorder=5,
+        )
+
+    lines = [title] if title else []
+    lines += [f"Each box is a pair with {shortened(name, 40)}" for name in shared]
+    ax.set_title("\n".join(lines), size=10, parse_math=False)
+    ax.set(xlim=(0, 1), ylim=(_lowest(positions) - 0.4, 0.4))
+    ax.set_axis_off()
+    _draw_arrows(ax, positions, texts, cleaning)
+
+
+def _pair_labels(pairs: list[tuple[Any, ...]], shared: set[Any]) -> dict[Hashable, str]:
+    """The short names of each pair's items, without those that all the pairs share."""
     items = list({name for pair in pairs for name in pair})
     short = dict(zip(items, short_names(items, 20 if shared else 14)))
-    labels = {pair: ", ".join(short[name] for name in pair if name not in shared) for pair in pairs}
-    box = {"boxstyle": "round", "facecolor": "white", "edgecolor": INK}
-    style: dict[str, Any] = {
-        "ha": "center",
-        "va": "center",
-        "size": 8,
-        "bbox": box,
-        "parse_math": False,
-        "zorder": 5,
-    }
-    texts = {
-        node: ax.text(*point, labels.get(node, node), **style) for node, point in place.items()
-    }
-    needed, implied, dropped = _STYLES.values()
-    about = [f"Each box is a pair with {shortened(name, 40)}" for name in shared]
-    ax.set_title("\n".join(filter(None, [title, *about])), size=10, parse_math=False)
-    ax.set(xlim=(0, 1), ylim=(min((y for _, y in place.values()), default=0) - 0.4, 0.4))
-    ax.set_axis_off()
-    ax.figure.figure.draw_without_rendering()  # Settle the layout, so that arrows can be led round the boxes.
+    labels: dict[Hashable, str] = {}
+    for pair in pairs:
+        labels[pair] = ", ".join(short[name] for name in pair if name not in shared)
+    return labels
+
+
+def _draw_arrows(
+    ax: Axes, positions: _Positions, texts: dict[Hashable, Text], cleaning: _Cleaning
+) -> None:
+    # Settle the layout, so that arrows can be led round the boxes.
+    ax.figure.figure.draw_without_rendering()
+    padding = ax.figure.dpi / 15
     boxes = {
-        node: text.get_window_extent().padded(ax.figure.dpi / 15).get_points()
-        for node, text in texts.items()
+        node: text.get_window_extent().padded(padding).get_points() for node, text in texts.items()
     }
-    for tail, head in whole.edges:
-        colour, dashes = (
-            needed
-            if lean.has_edge(tail, head)
-            else implied
-            if kept.has_edge(tail, head)
-            else dropped
-        )
+    for tail, head in cleaning.whole.edges:
+        style = cleaning.style_of(tail, head)
+        bend = _clear_bend(boxes, tail, head, may_be_straight=style.may_be_straight)
         arrow = {
             "arrowstyle": "-|>",
-            "color": colour,
-            "linestyle": dashes,
-            "linewidth": 1.0 if colour == INK else 0.6,
-            "connectionstyle": f"arc3,rad={_clear_bend(boxes, tail, head, may_be_straight=colour != ACCENT)}",
+            "color": style.colour,
+            "linestyle": style.dashes,
+            "linewidth": style.width,
+            "connectionstyle": f"arc3,rad={bend}",
             "patchA": texts[tail].get_bbox_patch(),
             "patchB": texts[head].get_bbox_patch(),
         }
-        ax.annotate(
-            "", place[head], place[tail], arrowprops=arrow, zorder=4 if colour == INK else 3
-        )
+        ax.annotate("", positions[head], positions[tail], arrowprops=arrow, zorder=style.zorder)
 
 
-def _clear_bend(boxes: dict[Any, np.ndarray], tail: Any, head: Any, may_be_straight: bool) -> float:
-    """The least bend at which an arrow passes behind the fewest boxes, where it would seem to end and start again."""
-    start, end = boxes[tail].mean(axis=0), boxes[head].mean(axis=0)
-    others = np.array([box for node, box in boxes.items() if node not in (tail, head)]).reshape(
-        -1, 2, 2
-    )
-    bends, along = _BENDS[not may_be_straight :], np.linspace(0, 1, 80)[:, None]
+def _clear_bend(
+    boxes: dict[Hashable, np.ndarray], tail: Hashable, head: Hashable, *, may_be_straight: bool
+) -> float:
+    """The least bend at which an arrow passes behind the fewest boxes.
+
+    Behind a box, it would seem to end and start again.
+    """
+    bends = np.concatenate([[0], _BENDS]) if may_be_straight else _BENDS
+    start = boxes[tail].mean(axis=0)
+    end = boxes[head].mean(axis=0)
+    along = np.linspace(0, 1, 80)[:, None]
+    straight = start + along * (end - start)
     aside = 2 * along * (1 - along) * (end - start)[::-1] * [1, -1]
-    curves = (start + along * (end - start) + bends[:, None, None] * aside)[:, :, None]
-    n_crossed = (
-        ((curves >= others[:, 0]) & (curves <= others[:, 1])).all(axis=3).any(axis=1).sum(axis=1)
-    )
+    curves = straight + bends[:, None, None] * aside
+
+    others = [box for node, box in boxes.items() if node not in (tail, head)]
+    lows, highs = np.array(others).reshape(-1, 2, 2).swapaxes(0, 1)
+    points = curves[:, :, None]
+    is_behind = ((points >= lows) & (points <= highs)).all(axis=3)  # (bends, points, boxes)
+    n_crossed = is_behind.any(axis=1).sum(axis=1)
     return float(bends[n_crossed.argmin()])

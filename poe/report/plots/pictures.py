@@ -1,32 +1,40 @@
-"""Draw every item's picture, moved as little as keeps them apart. report/layout.js does the same on the page."""
+"""Draw every item's picture, moved as little as keeps them apart.
 
-from typing import NamedTuple
+Lengths here are in typographic points. report/layout.js does the same on the page.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.offsetbox import AnnotationBbox, OffsetImage
+from matplotlib.typing import ColorType
 from PIL import Image
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from poe.compute.geometry import spread_out
-from poe.report.plots.canvas import Page
+from poe.report.plots.canvas import Paper
 
 MOST_PICTURES = 400
-_COVERED, _LARGEST = 0.3, 0.13  # Of the plot's area, by all the pictures; of its mean side, by one.
-_SMALLEST = 0.6  # Of the usual side, for pictures that can then stay in place.
+_COVERED = 0.3  # The share of the plot's area that all the pictures cover.
+_LARGEST = 0.13  # The longest side of a picture, as a share of the plot's mean side.
+_SMALLEST = 0.6  # Pictures shrink to this share of the usual side, if they can then stay in place.
 _SPACING = 1.12  # Between the centres of two pictures, in their sides.
-_DOT = 1.5  # The radius of a dot, in typographic points.
+_DOT = 1.5  # The radius of a dot.
 _IN_PLACE = 0.2  # A picture within this share of its side from its point needs no leader.
-_STEPS = np.array(
-    [(share * x, share * y) for share in (1, 0.6, 0.3, 0.12) for x, y in ((1, 1), (1, 0), (0, 1))]
-)
+_LEADER_END = 0.75  # A leader ends a little inside its picture, to reach a round object too.
+_ROUNDS_OF_SLIDING = 8
+_ROUNDING = 1e-6
+# The shares of the way to its point that a picture tries: straight, only across, and only up.
+_WAYS = np.array([(1, 1), (1, 0), (0, 1)])
+_STEPS = np.vstack([share * _WAYS for share in (1, 0.6, 0.3, 0.12)])
 
 
 class Pictures(NamedTuple):
-    places: np.ndarray  # Of the items whose pictures are drawn.
+    places: np.ndarray  # The positions of the items whose pictures are drawn.
     centres: np.ndarray  # In the data's coordinates.
     halves: np.ndarray  # Of each one's width and height, in typographic points.
     have_moved: np.ndarray
@@ -41,96 +49,140 @@ def draw_pictures(
     frames: np.ndarray | None,
     is_faint: np.ndarray,
 ) -> Pictures:
-    """``frames`` has a colour for each item. If the pictures cannot all fit, those that cover the map are drawn."""
-    page, places = Page(ax), np.array(sorted(images))
-    room = page.high - page.low
-    side = np.sqrt(room.prod()) * min(np.sqrt(_COVERED / min(len(places), MOST_PICTURES)), _LARGEST)
-    side = scale * _side_in_place(page.of(points[places]), side)
-    side = min(side, room.min() / _SPACING)
-    slots = _grid(page, side * _SPACING)
-    if len(places) > (count := min(len(slots), MOST_PICTURES)):
-        places = places[spread_out(page.of(points[places]), count)]
-    own = page.of(points[places])
-    centres = _arranged(own, slots, side, page, page.of(points))
-    halves = np.array(
-        [side / 2 * np.divide(images[place].size, max(images[place].size)) for place in places]
-    )
-    for place, centre in zip(places, page.to_data(centres)):
-        picture = OffsetImage(np.asarray(images[place]), zoom=side / max(images[place].size))
-        look = {
-            "facecolor": "none",
-            "edgecolor": "#444" if frames is None else frames[place],
-            "lw": max(0.04 * side, 0.9),
-        }
-        look |= {"ls": (0, (1.5, 1.5))} if is_faint[place] else {}
-        has_frame = frames is not None or bool(is_faint[place])
-        box = AnnotationBbox(picture, centre, frameon=has_frame, pad=0, bboxprops=look, zorder=1)
-        ax.add_artist(box).set_in_layout(False)
-    moved = np.abs(own - centres).max(axis=1) > _IN_PLACE * side
-    shift = (own - centres)[moved]
-    # A leader ends a little inside its picture, so that it reaches a round object too.
-    reach = np.minimum(0.75 / np.abs(shift / halves[moved]).max(axis=1), 1)
-    leaders = page.to_data(np.stack([own[moved], centres[moved] + reach[:, None] * shift], axis=1))
-    for colour, width in (("#ffffff99", 1.1), ("#333", 0.45)):
-        ax.add_collection(
-            LineCollection(list(leaders), colors=colour, lw=width, zorder=2.5), autolim=False
-        )
-    return Pictures(places, page.to_data(centres), halves, moved, leaders)
+    """If the pictures cannot all fit, those that cover the map are drawn.
+
+    ``frames`` has a colour for each item.
+    """
+    paper = Paper(ax)
+    all_dots = paper.from_data(points)
+    items = np.array(sorted(images))
+    side = _side(all_dots[items], paper, scale)
+    slots = _grid(paper, side * _SPACING)
+    most = min(len(slots), MOST_PICTURES)
+    if len(items) > most:
+        items = items[spread_out(all_dots[items], most)]
+
+    dots = all_dots[items]
+    centres = _arranged(dots, slots, side, paper, all_dots)
+    for item, centre in zip(items, paper.to_data(centres)):
+        colour = None if frames is None else frames[item]
+        _draw_picture(ax, images[item], centre, side, colour, is_faint=bool(is_faint[item]))
+
+    sizes = np.array([images[item].size for item in items])
+    halves = side / 2 * (sizes / sizes.max(axis=1, keepdims=True))
+    have_moved = np.abs(dots - centres).max(axis=1) > _IN_PLACE * side
+    leaders = paper.to_data(_leaders(dots[have_moved], centres[have_moved], halves[have_moved]))
+    # A white line under the dark one lets it show on any picture.
+    for line_colour, width in (("#ffffff99", 1.1), ("#333", 0.45)):
+        lines = LineCollection(list(leaders), colors=line_colour, lw=width, zorder=2.5)
+        ax.add_collection(lines, autolim=False)
+    return Pictures(items, paper.to_data(centres), halves, have_moved, leaders)
 
 
-def _side_in_place(own: np.ndarray, side: float) -> float:
-    """A somewhat shorter side, if nearly every picture could then stay on its point."""
-    gap = np.quantile(KDTree(own).query(own, [2], p=np.inf)[0], 0.1, method="lower") / _SPACING
-    return float(gap) if _SMALLEST * side <= gap < side else side
+def _draw_picture(
+    ax: Axes,
+    image: Image.Image,
+    centre: tuple[float, float],
+    side: float,
+    colour: ColorType | None,
+    *,
+    is_faint: bool,
+) -> None:
+    frame: dict[str, Any] = {
+        "facecolor": "none",
+        "edgecolor": "#444" if colour is None else colour,
+        "lw": max(0.04 * side, 0.9),
+    }
+    if is_faint:
+        frame["ls"] = (0, (1.5, 1.5))
+    has_frame = colour is not None or is_faint
+    picture = OffsetImage(np.asarray(image), zoom=side / max(image.size))
+    box = AnnotationBbox(picture, centre, frameon=has_frame, pad=0, bboxprops=frame, zorder=1)
+    ax.add_artist(box)
+    box.set_in_layout(False)
+
+
+def _leaders(dots: np.ndarray, centres: np.ndarray, halves: np.ndarray) -> np.ndarray:
+    """The (n, 2, 2) ends of a line from each dot to its picture."""
+    shifts = dots - centres
+    shares = np.minimum(_LEADER_END / np.abs(shifts / halves).max(axis=1), 1)
+    return np.stack([dots, centres + shares[:, None] * shifts], axis=1)
+
+
+def _side(dots: np.ndarray, paper: Paper, scale: float) -> float:
+    """The longer side of every picture."""
+    room = paper.high - paper.low
+    share = min(np.sqrt(_COVERED / min(len(dots), MOST_PICTURES)), _LARGEST)
+    usual = np.sqrt(room.prod()) * share
+    return min(scale * _side_in_place(dots, usual), room.min() / _SPACING)
+
+
+def _side_in_place(dots: np.ndarray, side: float) -> float:
+    """A somewhat shorter side, if nearly every picture could then stay on its dot."""
+    to_nearest, _ = KDTree(dots).query(dots, k=[2], p=np.inf)
+    shorter = np.quantile(to_nearest, 0.1, method="lower") / _SPACING
+    return float(shorter) if _SMALLEST * side <= shorter < side else side
 
 
 def _arranged(
-    own: np.ndarray, slots: np.ndarray, side: float, page: Page, dots: np.ndarray
+    dots: np.ndarray, slots: np.ndarray, side: float, paper: Paper, all_dots: np.ndarray
 ) -> np.ndarray:
-    """A dot on another item's picture would seem to be that item's. So where there is room, pictures keep off them."""
+    """The centre of each dot's picture.
 
-    def from_slots(slots: np.ndarray, avoided: np.ndarray) -> np.ndarray:
-        return _settled(
-            own,
-            slots[linear_sum_assignment(cdist(own, slots, "sqeuclidean"))[1]],
-            side,
-            page,
-            avoided,
-        )
+    A dot on another item's picture would seem to be that item's. So where there is room, pictures
+    keep off them.
+    """
+    centres = _settled(dots, _assigned(dots, slots), side, paper, avoided=np.empty((0, 2)))
 
-    tree, reach = KDTree(dots), side / 2 + _DOT
-    centres, free = from_slots(slots, dots[:0]), slots[tree.query(slots, p=np.inf)[0] >= reach]
+    tree = KDTree(all_dots)
+    reach = side / 2 + _DOT
     n_covered = tree.query_ball_point(centres, reach, p=np.inf, return_length=True)
-    covers_others = np.any(n_covered > (np.abs(centres - own).max(axis=1) <= reach))
-    return from_slots(free, dots) if covers_others and len(free) >= len(own) else centres
+    covers_own = np.abs(centres - dots).max(axis=1) <= reach
+    covers_others = np.any(n_covered > covers_own)
+    to_nearest_dot, _ = tree.query(slots, p=np.inf)
+    free_slots = slots[to_nearest_dot >= reach]
+    if covers_others and len(free_slots) >= len(dots):
+        return _settled(dots, _assigned(dots, free_slots), side, paper, avoided=all_dots)
+    return centres
 
 
-def _grid(page: Page, step: float) -> np.ndarray:
-    counts = np.maximum((page.high - page.low) // step, 1).astype(int)
-    across, up = (
-        np.linspace(low + step / 2, high - step / 2, n)
-        for low, high, n in zip(page.low, page.high, counts)
-    )
+def _assigned(dots: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """A slot for each dot, with the least sum of squared moves."""
+    _, chosen = linear_sum_assignment(cdist(dots, slots, "sqeuclidean"))
+    return slots[chosen]
+
+
+def _grid(paper: Paper, step: float) -> np.ndarray:
+    """Slots that fill the plot, at least ``step`` apart."""
+    n_across, n_up = np.maximum((paper.high - paper.low) // step, 1).astype(int)
+    left, bottom = paper.low + step / 2
+    right, top = paper.high - step / 2
+    across = np.linspace(left, right, n_across)
+    up = np.linspace(bottom, top, n_up)
     return np.stack(np.meshgrid(across, up), axis=2).reshape(-1, 2)
 
 
 def _settled(
-    own: np.ndarray, centres: np.ndarray, side: float, page: Page, dots: np.ndarray
+    dots: np.ndarray, centres: np.ndarray, side: float, paper: Paper, avoided: np.ndarray
 ) -> np.ndarray:
-    """From places on a grid, each picture slides towards its point while it touches no other picture or dot."""
-    goals = own.clip(page.low + side / 2, page.high - side / 2)
-    for _ in range(8):
-        for number in np.flatnonzero((centres != goals).any(axis=1)):
-            tries = centres[number] + _STEPS * (goals[number] - centres[number])
-            tries[0] = goals[number]
-            gaps = cdist(tries, centres, "chebyshev")
-            gaps[:, number] = np.inf
-            to_dots = cdist(tries, dots[(dots != own[number]).any(axis=1)], "chebyshev").min(
-                axis=1, initial=np.inf
-            )
-            free = tries[
-                (gaps.min(axis=1) >= side * _SPACING - 1e-6) & (to_dots >= side / 2 + _DOT - 1e-6)
-            ]
+    """Each picture slides towards its dot, while it touches no other picture or avoided dot."""
+    goals = dots.clip(paper.low + side / 2, paper.high - side / 2)
+    least_to_pictures = side * _SPACING - _ROUNDING
+    least_to_dots = side / 2 + _DOT - _ROUNDING
+    for _ in range(_ROUNDS_OF_SLIDING):
+        for picture in np.flatnonzero((centres != goals).any(axis=1)):
+            goal = goals[picture]
+            tries = centres[picture] + _STEPS * (goal - centres[picture])
+            tries[0] = goal  # Exactly, so that a picture which arrives is left alone.
+
+            to_pictures = cdist(tries, centres, "chebyshev")
+            to_pictures[:, picture] = np.inf
+            other_dots = avoided[(avoided != dots[picture]).any(axis=1)]
+            to_dots = cdist(tries, other_dots, "chebyshev")
+            is_off_pictures = to_pictures.min(axis=1) >= least_to_pictures
+            is_off_dots = to_dots.min(axis=1, initial=np.inf) >= least_to_dots
+
+            free = tries[is_off_pictures & is_off_dots]
             if len(free):
-                centres[number] = free[np.linalg.norm(free - goals[number], axis=1).argmin()]
+                centres[picture] = free[np.linalg.norm(free - goal, axis=1).argmin()]
     return centres
