@@ -1,185 +1,351 @@
-// The search, the panel beside the map, the mouse and the keys. Users' text reaches the page only through textContent.
-const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").replace(/[\s_/\\\p{Pd}]+/gu, " ").trim().toLowerCase();
-const searchable = data.names.map(folded), details = byId("details"), tip = byId("tip");
-const make = (tag, properties, ...children) => {
+// The search, the panel beside the map, the mouse and the keys.
+// Users' text reaches the page only as text, and never as HTML.
+const MOST_LISTED = 15;
+const ZOOM_STEP = 0.7;
+const PAN_STEP = 0.2;
+const SWITCHES = ["names", "images", "regions", "sounds", "pan"];
+const AXIS_MENUS = ["across", "up"];
+const details = byId("details");
+const tip = byId("tip");
+
+function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
   element.append(...children);
   return element;
-};
-const pictureOf = (item) => (item in data.images ? [make("img", { src: data.images[item].source, alt: "" })] : []);
-const collator = new Intl.Collator("en", { numeric: true }), byName = (one, other) => collator.compare(data.names[one], data.names[other]);
-const MOST_LISTED = 15, ZOOM = 0.7, SWITCHES = ["names", "images", "regions", "sounds", "pan"];
+}
 
-// One sound at a time. It plays on while the panel is redrawn, so the buttons only show the player's state.
+const paragraph = (className, text) => make("p", { className }, text);
+
+// Sounds
+
+// One sound plays at a time. It plays on while the panel is redrawn, so the buttons only show the
+// player's state.
 const player = new Audio();
 let playing = null;
+
 function showPlaying(item) {
   playing = item;
-  for (const button of details.querySelectorAll(".play")) button.setAttribute("aria-pressed", button.value === String(item));
+  for (const button of details.querySelectorAll(".play")) {
+    button.setAttribute("aria-pressed", button.value === String(item));
+  }
 }
+
+// With null, it only stops.
 function play(item) {
   player.pause();
   showPlaying(item in data.sounds ? item : null);
   if (playing === null) return;
   player.src = data.sounds[item];
-  player.play().catch(() => {}); // It is refused if another sound interrupts its start.
-}
-player.onended = () => showPlaying(null);
-player.onerror = () => {
-  details.prepend(make("p", { className: "caution", textContent: `This browser cannot play ${data.names[playing]}.` }));
-  showPlaying(null);
-};
-function playButton(item) {
-  const onclick = () => play(item === playing ? null : item);
-  return item in data.sounds ? [make("button", { className: "play", value: item, title: `Play or stop ${data.names[item]}`, ariaLabel: `Play ${data.names[item]}`, onclick })] : [];
+  // It is refused if another sound interrupts its start.
+  player.play().catch(() => {});
 }
 
+player.onended = () => showPlaying(null);
+player.onerror = () => {
+  details.prepend(paragraph("caution", `This browser cannot play ${data.names[playing]}.`));
+  showPlaying(null);
+};
+
+function addPlayButton(element, item) {
+  if (!(item in data.sounds)) return;
+  const button = make("button", {
+    className: "play",
+    value: item,
+    title: `Play or stop ${data.names[item]}`,
+    ariaLabel: `Play ${data.names[item]}`,
+    onclick: () => play(item === playing ? null : item),
+  });
+  element.prepend(button);
+}
+
+// The panel
+
 function itemButton(item) {
-  const words = data.names[item].split(/(?<=_)/).flatMap((word) => [word, make("wbr")]);
-  const button = make("button", { className: isThin.has(item) ? "thin" : "", onclick: () => pin(item) }, ...words);
-  const remark = isThin.has(item) ? [make("small", { textContent: " (uncertain)" })] : [];
-  return make("span", {}, ...playButton(item), button, ...remark);
+  const isThin = thinItems.has(item);
+  const button = make("button", { className: isThin ? "thin" : "", onclick: () => pin(item) });
+  // A long name may break after an underscore.
+  for (const word of data.names[item].split(/(?<=_)/)) button.append(word, make("wbr"));
+  const entry = make("span", {}, button);
+  addPlayButton(entry, item);
+  if (isThin) entry.append(make("small", {}, " (uncertain)"));
+  return entry;
 }
 
 function aboutItem(item) {
-  const row = (tag, ...cells) => make("tr", {}, ...cells.filter((cell) => cell !== null).map((cell) => make(tag, {}, cell)));
-  const rows = data.neighbours[item].map((other, rank) =>
-    row("td", itemButton(other), data.distances[item][rank].toPrecision(3), data.support && `${data.support[item][rank]}%`));
-  const answers = `In ${data.counts[item].toLocaleString("en")} comparison${data.counts[item] === 1 ? "" : "s"}.`;
-  return [
-    make("h3", { tabIndex: -1 }, ...playButton(item), data.names[item]),
-    ...pictureOf(item),
-    ...[data.classes[classOf[item]].fullName].filter(Boolean).map((name) => make("p", { className: "class", textContent: name })),
-    make("p", isThin.has(item) ? { className: "caution", textContent: `${answers} Its place is uncertain: they are too few, too noisy or too easy.` } : { className: "quiet", textContent: answers }),
-    rows.length ? make("table", {}, row("th", "Nearest", "Distance", data.support && "Support"), ...rows) : make("p", { textContent: "No answer links it to another item." }),
-  ];
+  const heading = make("h3", { tabIndex: -1 }, data.names[item]);
+  addPlayButton(heading, item);
+  const parts = [heading];
+  if (item in data.images) parts.push(make("img", { src: data.images[item].source, alt: "" }));
+  const { fullName } = data.classes[classOf[item]];
+  if (fullName) parts.push(paragraph("class", fullName));
+  parts.push(aboutAnswers(item), neighboursTable(item));
+  return parts;
 }
 
-function describe(hovered = null) {
-  const hadFocus = details.contains(document.activeElement), others = matches.filter((item) => item !== state.pinned);
-  const list = others.length ? [make("ul", {}, ...others.slice(0, MOST_LISTED).map((item) => make("li", {}, itemButton(item))))] : [];
-  const more = others.length > MOST_LISTED ? [make("p", { className: "quiet", textContent: `And ${others.length - MOST_LISTED} more. Type more of the name.` })] : [];
-  if (state.pinned !== null) {
-    const also = others.length ? [make("p", { className: "quiet", textContent: "Other matches" })] : [];
-    details.replaceChildren(...aboutItem(state.pinned), make("p", {}, make("button", { id: "unpin", textContent: "Unpin", onclick: unpin })), ...also, ...list, ...more);
-  } else if (state.search.trim()) {
-    details.replaceChildren(make("h3", { textContent: `${matches.length || "No"} matches`, tabIndex: -1 }), ...list, ...more);
-  } else if (hovered !== null) {
-    details.replaceChildren(...aboutItem(hovered));
-  } else {
-    details.replaceChildren(make("p", { className: "quiet", textContent: "Click or tap an item, or search for one, to pin it and see its nearest items." }));
-  }
-  showPlaying(playing);
-  if (hadFocus) (details.querySelector("h3") ?? byId("search")).focus({ preventScroll: true });
+function aboutAnswers(item) {
+  const count = data.counts[item];
+  const text = `In ${count.toLocaleString("en")} ${count === 1 ? "comparison" : "comparisons"}.`;
+  if (!thinItems.has(item)) return paragraph("quiet", text);
+  const doubt = "Its place is uncertain: they are too few, too noisy or too easy.";
+  return paragraph("caution", `${text} ${doubt}`);
 }
+
+function neighboursTable(item) {
+  const neighbours = data.neighbours[item];
+  if (!neighbours.length) return make("p", {}, "No answer links it to another item.");
+
+  const titles = ["Nearest", "Distance"];
+  if (data.support) titles.push("Support");
+  const rows = neighbours.map((neighbour, rank) => {
+    const cells = [itemButton(neighbour), data.distances[item][rank].toPrecision(3)];
+    if (data.support) cells.push(`${data.support[item][rank]}%`);
+    return tableRow("td", cells);
+  });
+  return make("table", {}, tableRow("th", titles), ...rows);
+}
+
+const tableRow = (tag, cells) => make("tr", {}, ...cells.map((cell) => make(tag, {}, cell)));
+
+function listOfItems(items) {
+  if (!items.length) return [];
+  const entries = items.slice(0, MOST_LISTED).map((item) => make("li", {}, itemButton(item)));
+  const parts = [make("ul", {}, ...entries)];
+  const nMore = items.length - MOST_LISTED;
+  if (nMore > 0) parts.push(paragraph("quiet", `And ${nMore} more. Type more of the name.`));
+  return parts;
+}
+
+function aboutPinned() {
+  const unpinButton = make("button", { id: "unpin", onclick: unpin }, "Unpin");
+  const parts = [...aboutItem(state.pinned), make("p", {}, unpinButton)];
+  const others = matches.filter((item) => item !== state.pinned);
+  if (others.length) parts.push(paragraph("quiet", "Other matches"), ...listOfItems(others));
+  return parts;
+}
+
+function panelContents(hovered) {
+  if (state.pinned !== null) return aboutPinned();
+  if (state.search.trim()) {
+    const heading = make("h3", { tabIndex: -1 }, `${matches.length || "No"} matches`);
+    return [heading, ...listOfItems(matches)];
+  }
+  if (hovered !== null) return aboutItem(hovered);
+  const hint = "Click or tap an item, or search for one, to pin it and see its nearest items.";
+  return [paragraph("quiet", hint)];
+}
+
+function fillPanel(hovered = null) {
+  const hadFocus = details.contains(document.activeElement);
+  details.replaceChildren(...panelContents(hovered));
+  showPlaying(playing);
+  if (hadFocus) {
+    const target = details.querySelector("h3") ?? byId("search");
+    target.focus({ preventScroll: true });
+  }
+}
+
+// Changes of state
 
 // The controls always show the state, which the browser's history keeps for Back.
 function update() {
-  for (const id of ["across", "up", "size"]) byId(id).value = state[id];
+  for (const id of [...AXIS_MENUS, "size"]) byId(id).value = state[id];
   for (const id of SWITCHES) byId(id).checked = state[id];
   if (byId("search").value !== state.search) byId("search").value = state.search;
   history.replaceState(state, "");
-  describe();
+  fillPanel();
   return draw();
 }
 
-function pin(item) {
-  state.pinned = item;
-  state.hidden = state.hidden.filter((number) => number !== classOf[item]);
-  const place = coordinates().map((values) => values[item]);
-  const isWellInside = ([low, high], axis) => Math.abs(place[axis] - (low + high) / 2) < 0.46 * (high - low);
-  if (state.ranges && !state.ranges.every(isWellInside)) {
-    state.ranges = state.ranges.map(([low, high], axis) => [place[axis] - (high - low) / 2, place[axis] + (high - low) / 2]);
-  }
+function change(changes) {
+  Object.assign(state, changes);
   return update();
+}
+
+function pin(item) {
+  bringIntoView(item);
+  const hidden = state.hidden.filter((number) => number !== classOf[item]);
+  return change({ pinned: item, hidden });
 }
 
 function unpin() {
   play(null);
-  matches = [];
-  Object.assign(state, { pinned: null, search: "" });
-  return update();
+  clearSearch();
+  return change({ pinned: null });
 }
+
+function toggleClass(legendEntry) {
+  const number = Number(legendEntry.dataset.number);
+  const others = state.hidden.filter((other) => other !== number);
+  return change({ hidden: state.hidden.includes(number) ? others : [...others, number] });
+}
+
+// The search
+
+// Without accents or case, and with one space for any run of separators.
+function folded(text) {
+  const unaccented = text.normalize("NFD").replace(/\p{M}/gu, "");
+  const spaced = unaccented.replace(/[\s_/\\\p{Pd}]+/gu, " ");
+  return spaced.trim().toLowerCase();
+}
+
+const foldedNames = data.names.map(folded);
+const collator = new Intl.Collator("en", { numeric: true });
+const byName = (one, other) => collator.compare(data.names[one], data.names[other]);
 
 function findMatches() {
   const text = folded(state.search);
-  matches = text ? everyone.filter((item) => searchable[item].includes(text)).sort(byName) : [];
-  const exact = data.names.indexOf(state.search.trim());
-  return exact >= 0 ? exact : (matches.find((item) => searchable[item] === text) ?? (matches.length === 1 ? matches[0] : null));
+  if (!text) return [];
+  return allItems.filter((item) => foldedNames[item].includes(text)).sort(byName);
 }
 
-function toggleClass({ dataset }) {
-  const number = Number(dataset.number);
-  state.hidden = state.hidden.includes(number) ? state.hidden.filter((other) => other !== number) : [...state.hidden, number];
-  return update();
+// The item that the search plainly means, or null.
+function itemMeant() {
+  const exact = data.names.indexOf(state.search.trim());
+  if (exact >= 0) return exact;
+  if (matches.length === 1) return matches[0];
+  const text = folded(state.search);
+  return matches.find((item) => foldedNames[item] === text) ?? null;
+}
+
+function searchFor(text) {
+  state.search = text;
+  matches = findMatches();
+  const item = itemMeant();
+  if (item !== null) return pin(item);
+  if (matches.length) state.ranges = null;
+  return change({ pinned: null });
+}
+
+function clearSearch() {
+  state.search = "";
+  matches = [];
+}
+
+// Events
+
+const zoomIn = () => zoomBy(ZOOM_STEP);
+const zoomOut = () => zoomBy(1 / ZOOM_STEP);
+const KEY_ACTIONS = {
+  ArrowLeft: () => moveView({ across: -PAN_STEP }),
+  ArrowRight: () => moveView({ across: PAN_STEP }),
+  ArrowUp: () => moveView({ up: PAN_STEP }),
+  ArrowDown: () => moveView({ up: -PAN_STEP }),
+  "+": zoomIn,
+  "=": zoomIn,
+  "-": zoomOut,
+  0: showWhole,
+  Escape: unpin,
+};
+
+function onMapKey(event) {
+  const pressesLegend = event.target.dataset.number && ["Enter", " "].includes(event.key);
+  const action = pressesLegend ? () => toggleClass(event.target) : KEY_ACTIONS[event.key];
+  if (!action || event.ctrlKey || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  action();
+}
+
+function itemUnder(event) {
+  return event.target.matches(".plot") && !event.buttons ? itemAt(event) : null;
+}
+
+function onMapHover(event) {
+  const item = itemUnder(event);
+  tip.hidden = item === null;
+  if (item === null) return;
+  tip.textContent = data.names[item];
+  const rightmost = document.documentElement.clientWidth - tip.offsetWidth - 4;
+  tip.style.left = `${clamp(event.clientX + 12, 0, rightmost)}px`;
+  tip.style.top = `${event.clientY + 16}px`;
+  if (state.pinned === null && !state.search) fillPanel(item);
+}
+
+function hideTip() {
+  tip.hidden = true;
+}
+
+function onMapClick(event) {
+  const legendEntry = event.target.closest("[data-number]");
+  if (legendEntry) {
+    toggleClass(legendEntry);
+    return;
+  }
+  const item = hasDragged ? null : itemUnder(event);
+  map.focus({ preventScroll: true });
+  hideTip(); // After a tap, no pointer leaves the map to hide it.
+  if (item === null) return;
+  clearSearch();
+  if (state.sounds) play(item);
+  pin(item);
+}
+
+function onMapResize() {
+  const isPrinting = matchMedia("print").matches;
+  if (!isPrinting && map.clientWidth !== sheet.width.baseVal.value) draw();
+}
+
+async function downloadMap() {
+  await draw();
+  make("a", { href: mapAsSvg(), download: "map.svg" }).click();
 }
 
 function listenToControls() {
-  byId("search").oninput = ({ target }) => {
-    Object.assign(state, { search: target.value, pinned: null });
-    const item = findMatches();
-    if (item === null && matches.length) state.ranges = null;
-    return item === null ? update() : pin(item);
-  };
+  byId("search").oninput = ({ target }) => searchFor(target.value);
   byId("search").onkeydown = ({ key }) => {
     if (key === "Enter" && state.pinned === null && matches.length) pin(matches[0]);
   };
-  for (const id of SWITCHES) byId(id).onchange = ({ target }) => update(Object.assign(state, { [id]: target.checked }));
-  for (const id of ["across", "up"]) byId(id).onchange = ({ target }) => update(Object.assign(state, { [id]: Number(target.value), ranges: null }));
-  byId("size").oninput = ({ target }) => update(Object.assign(state, { size: Number(target.value) }));
-  byId("closer").onclick = () => zoomBy(ZOOM);
-  byId("farther").onclick = () => zoomBy(1 / ZOOM);
+  for (const id of SWITCHES) {
+    byId(id).onchange = ({ target }) => change({ [id]: target.checked });
+  }
+  for (const id of AXIS_MENUS) {
+    byId(id).onchange = ({ target }) => change({ [id]: Number(target.value), ranges: null });
+  }
+  byId("size").oninput = ({ target }) => change({ size: Number(target.value) });
+  byId("closer").onclick = zoomIn;
+  byId("farther").onclick = zoomOut;
   byId("whole").onclick = showWhole;
-  byId("download").onclick = async () => make("a", { href: await draw().then(mapAsSvg), download: "map.svg" }).click();
+  byId("download").onclick = downloadMap;
 }
 
 function listenToMap() {
-  const pan = (across, up) => () => moveView(across, up, 1), zoomIn = () => zoomBy(ZOOM);
-  const actions = { ArrowLeft: pan(-0.2, 0), ArrowRight: pan(0.2, 0), ArrowUp: pan(0, 0.2), ArrowDown: pan(0, -0.2), "+": zoomIn, "=": zoomIn, "-": () => zoomBy(1 / ZOOM), 0: showWhole, Escape: unpin };
-  const onKey = (event) => {
-    const isOnLegend = event.target.dataset.number && ["Enter", " "].includes(event.key);
-    const action = isOnLegend ? () => toggleClass(event.target) : actions[event.key];
-    if (!action || event.ctrlKey || event.altKey || event.metaKey) return;
-    event.preventDefault();
-    action();
-  };
-  for (const id of ["map", "closer", "farther", "whole"]) byId(id).addEventListener("keydown", onKey);
-  const itemUnder = (event) => (event.target.matches(".plot") && !event.buttons ? itemAt(event) : null);
-  map.addEventListener("mousemove", (event) => {
-    const item = itemUnder(event);
-    tip.hidden = item === null;
-    if (item === null) return;
-    tip.textContent = data.names[item];
-    tip.style.left = `${Math.max(Math.min(event.clientX + 12, document.documentElement.clientWidth - tip.offsetWidth - 4), 0)}px`;
-    tip.style.top = `${event.clientY + 16}px`;
-    if (state.pinned === null && !state.search) describe(item);
-  });
-  map.addEventListener("mouseleave", () => (tip.hidden = true));
-  map.addEventListener("click", (event) => {
-    const item = hasDragged ? null : itemUnder(event), entry = event.target.closest("[data-number]");
-    if (entry) return toggleClass(entry);
-    map.focus({ preventScroll: true });
-    tip.hidden = true; // After a tap, no pointer leaves the map to hide it.
-    if (item === null) return;
-    [matches, state.search] = [[], ""];
-    if (state.sounds) play(item);
-    pin(item);
-  });
+  for (const id of ["map", "closer", "farther", "whole"]) {
+    byId(id).addEventListener("keydown", onMapKey);
+  }
+  map.addEventListener("mousemove", onMapHover);
+  map.addEventListener("mouseleave", hideTip);
+  map.addEventListener("click", onMapClick);
   map.addEventListener("pointerdown", startDrag);
-  map.addEventListener("dblclick", ({ target }) => target.closest(".legend") || showWhole());
-  new ResizeObserver(() => !matchMedia("print").matches && map.clientWidth !== sheet.width.baseVal.value && draw()).observe(map);
+  map.addEventListener("dblclick", ({ target }) => {
+    if (!target.closest(".legend")) showWhole();
+  });
+  new ResizeObserver(onMapResize).observe(map);
 }
 
-for (const id of ["across", "up"]) {
-  data.axes.forEach((_, axis) => byId(id).add(new Option(`Axis ${axis + 1}`, axis)));
-  byId(id).parentElement.hidden = data.axes.length <= 2;
+// The start
+
+function preparePage() {
+  for (const id of AXIS_MENUS) {
+    data.axes.forEach((_, axis) => byId(id).add(new Option(`Axis ${axis + 1}`, axis)));
+    byId(id).parentElement.hidden = data.axes.length <= 2;
+  }
+  for (const link of document.querySelectorAll("figure a[download]")) {
+    link.href = link.closest("figure").querySelector("img").src;
+  }
+  addEventListener("beforeprint", () => {
+    for (const part of document.querySelectorAll("details")) part.open = true;
+  });
 }
-for (const link of document.querySelectorAll("figure a[download]")) link.href = link.closest("figure").querySelector("img").src;
-addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((part) => (part.open = true)));
-// Another report may have stood at this address, so what the history holds is used only if it is about this one.
-if (history.state?.report === data.id) Object.assign(state, history.state);
-state.report = data.id;
-findMatches();
+
+// Another report may have stood at this address, so what the history holds is used only if it is
+// about this one.
+function restoreState() {
+  if (history.state?.report === data.id) Object.assign(state, history.state);
+  state.report = data.id;
+  matches = findMatches();
+}
+
+preparePage();
+restoreState();
 listenToControls();
 update().then(() => {
   listenToMap();

@@ -1,68 +1,118 @@
 // Where pictures and names go, in pixels. It follows plots/pictures.py and plots/labels.py.
 // A box is {x, y, w, h}: its centre, and half its width and height.
-const MOST_PICTURES = 400, SPACING = 1.12, SMALLEST = 0.6, IN_PLACE = 0.2, DOT = 2.5, CROWD = 600;
-const BESIDE = [[1, 0], [-1, 0], [0, -1], [0, 1], [1, -1], [-1, 1], [1, 1], [-1, -1]];
-const DIRECTIONS = Array.from({ length: 16 }, (_, turn) => [Math.cos((turn * Math.PI) / 8), Math.sin((turn * Math.PI) / 8)]);
-const LEADER_LENGTHS = [10, 19, 30, 45], GAP = 1.5, CLEARLY = 4;
 
-const squared = (a, b) => (a.x - b.x) ** 2 + (a.y - b.y) ** 2;
-const overlap = (a, b, spare = 0) => Math.abs(a.x - b.x) < a.w + b.w + spare && Math.abs(a.y - b.y) < a.h + b.h + spare;
-const gapBetween = (a, b) => Math.hypot(Math.max(Math.abs(a.x - b.x) - a.w - b.w, 0), Math.max(Math.abs(a.y - b.y) - a.h - b.h, 0));
-const covers = (centre, dot, side) => Math.max(Math.abs(centre.x - dot.x), Math.abs(centre.y - dot.y)) < side / 2 + DOT;
+// Geometry
+
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+const squaredDistance = (a, b) => (a.x - b.x) ** 2 + (a.y - b.y) ** 2;
+const distance = (a, b) => Math.sqrt(squaredDistance(a, b));
+const longerOffset = (a, b) => Math.max(Math.abs(a.x - b.x), Math.abs(a.y - b.y));
+
+function overlap(a, b, spare = 0) {
+  return Math.abs(a.x - b.x) < a.w + b.w + spare && Math.abs(a.y - b.y) < a.h + b.h + spare;
+}
+
+function gapBetween(a, b) {
+  const across = Math.max(Math.abs(a.x - b.x) - a.w - b.w, 0);
+  const up = Math.max(Math.abs(a.y - b.y) - a.h - b.h, 0);
+  return Math.hypot(across, up);
+}
 
 // Points along a line, as boxes of no size.
 function along([from, to]) {
-  const steps = Math.ceil(Math.sqrt(squared(from, to)) / 3) + 1;
+  const steps = Math.ceil(distance(from, to) / 3) + 1;
   return Array.from({ length: steps }, (_, step) => {
     const share = (step + 1) / steps;
     return { x: from.x + share * (to.x - from.x), y: from.y + share * (to.y - from.y), w: 0, h: 0 };
   });
 }
 
-// A box for each dot's picture, apart from the others. If not all fit, those that cover the view get one.
-// Where there is room, no picture covers another item's dot among `allDots`.
-function placePictures(dots, allDots, plot, scale, shapeOf) {
-  const share = Math.min(Math.sqrt(0.3 / Math.min(dots.length, MOST_PICTURES)), 0.13);
-  const side = Math.min(scale * sideInPlace(dots, share * Math.sqrt(plot.width * plot.height)), Math.min(plot.width, plot.height) / SPACING);
-  const step = side * SPACING, slots = [];
-  const [columns, rows] = [plot.width, plot.height].map((length) => Math.max(Math.floor(length / step), 1));
-  for (let slot = 0; slot < columns * rows; slot++) {
-    slots.push({ x: ((slot % columns) + 0.5) * (plot.width / columns), y: (Math.floor(slot / columns) + 0.5) * (plot.height / rows) });
-  }
+// Pictures
+
+const MOST_PICTURES = 400;
+const COVERED = 0.3; // The share of the plot's area that all the pictures cover.
+const LARGEST = 0.13; // The longest side of a picture, as a share of the plot's mean side.
+const SMALLEST = 0.6; // Pictures shrink to this share of the usual side, to stay in place.
+const SPACING = 1.12; // Between the centres of two pictures, in their sides.
+const IN_PLACE = 0.2; // A picture within this share of its side from its dot needs no leader.
+const LEADER_END = 0.75; // A leader ends a little inside its picture, to reach a round object too.
+const DOT = 2.5; // The radius of a dot.
+const ROUNDS_OF_SWAPS = 40;
+const ROUNDS_OF_SLIDING = 8;
+const ROUNDING = 1e-6;
+// The shares of the way to its dot that a picture tries: straight, only across, and only up.
+const STEPS = [1, 0.6, 0.3, 0.12].flatMap((share) => [
+  [share, share],
+  [share, 0],
+  [0, share],
+]);
+
+const covers = (centre, dot, side) => longerOffset(centre, dot) < side / 2 + DOT;
+
+function coversAnotherDot(centre, item, dots, side) {
+  return dots.some((dot) => dot.item !== item && covers(centre, dot, side));
+}
+
+// A box for each dot's picture, apart from the others. If not all fit, those that cover the view
+// get one. Where there is room, no picture covers another item's dot among `allDots`.
+function placePictures(dots, { allDots, plot, scale, shapeOf }) {
+  const side = pictureSide(dots, plot, scale);
+  const slots = gridOfSlots(plot, side * SPACING);
   const chosen = spreadOut(dots, Math.min(slots.length, MOST_PICTURES));
-  const fromSlots = (slots, avoided) => {
-    const placed = assign(chosen, slots).map((slot, number) => ({ ...slot, w: step / 2, h: step / 2, dot: chosen[number] }));
-    settle(placed, avoided, plot, side);
-    return placed;
-  };
-  const free = slots.filter((slot) => !allDots.some((dot) => covers(slot, dot, side))), nearest = fromSlots(slots, []);
-  const coversOthers = (picture) => allDots.some((dot) => dot.item !== picture.dot.item && covers(picture, dot, side));
-  const pictures = free.length >= chosen.length && nearest.some(coversOthers) ? fromSlots(free, allDots) : nearest;
-  return pictures.map(({ x, y, dot }) => {
-    const [w, h] = shapeOf(dot.item).map((length) => (length * side) / 2), dx = dot.x - x, dy = dot.y - y;
-    const reach = Math.min(0.75 / Math.max(Math.abs(dx) / w, Math.abs(dy) / h), 1);
-    const hasMoved = Math.max(Math.abs(dx), Math.abs(dy)) > IN_PLACE * side;
-    return { x, y, w, h, item: dot.item, leader: hasMoved ? [dot, { x: x + reach * dx, y: y + reach * dy }] : null };
-  });
+
+  let squares = settle(assign(chosen, slots), [], plot, side);
+  const freeSlots = slots.filter((slot) => !allDots.some((dot) => covers(slot, dot, side)));
+  const misleads = (square) => coversAnotherDot(square, square.dot.item, allDots, side);
+  if (freeSlots.length >= chosen.length && squares.some(misleads)) {
+    squares = settle(assign(chosen, freeSlots), allDots, plot, side);
+  }
+  return squares.map((square) => pictureIn(square, shapeOf(square.dot.item), side));
+}
+
+// The longer side of every picture.
+function pictureSide(dots, plot, scale) {
+  const share = Math.min(Math.sqrt(COVERED / Math.min(dots.length, MOST_PICTURES)), LARGEST);
+  const usual = share * Math.sqrt(plot.width * plot.height);
+  const longest = Math.min(plot.width, plot.height) / SPACING;
+  return Math.min(scale * sideInPlace(dots, usual), longest);
 }
 
 // A somewhat shorter side, if nearly every picture could then stay on its dot.
 function sideInPlace(dots, side) {
   if (dots.length > MOST_PICTURES) return side;
-  const gaps = dots.map((dot) => Math.min(...dots.map((other) => (other === dot ? Infinity : Math.max(Math.abs(dot.x - other.x), Math.abs(dot.y - other.y))))));
-  const gap = gaps.sort((a, b) => a - b)[Math.floor(0.1 * (dots.length - 1))] / SPACING;
-  return gap >= SMALLEST * side && gap < side ? gap : side;
+  const gaps = dots.map((dot) => {
+    const others = dots.filter((other) => other !== dot);
+    return Math.min(...others.map((other) => longerOffset(dot, other)));
+  });
+  gaps.sort((a, b) => a - b);
+  const shorter = gaps[Math.floor(0.1 * (dots.length - 1))] / SPACING;
+  return shorter >= SMALLEST * side && shorter < side ? shorter : side;
+}
+
+// Square boxes that fill the plot.
+function gridOfSlots(plot, step) {
+  const columns = Math.max(Math.floor(plot.width / step), 1);
+  const rows = Math.max(Math.floor(plot.height / step), 1);
+  const slots = [];
+  for (let row = 0; row < rows; row++) {
+    for (let column = 0; column < columns; column++) {
+      const x = (column + 0.5) * (plot.width / columns);
+      const y = (row + 0.5) * (plot.height / rows);
+      slots.push({ x, y, w: step / 2, h: step / 2 });
+    }
+  }
+  return slots;
 }
 
 // The first dot, and then each time the farthest from those before it.
 function spreadOut(dots, count) {
   if (dots.length <= count) return dots;
-  const chosen = [dots[0]], gaps = dots.map(() => Infinity);
+  const chosen = [dots[0]];
+  const gaps = dots.map(() => Infinity);
   while (chosen.length < count) {
     let farthest = 0;
     dots.forEach((dot, number) => {
-      gaps[number] = Math.min(gaps[number], squared(dot, chosen.at(-1)));
+      gaps[number] = Math.min(gaps[number], squaredDistance(dot, chosen.at(-1)));
       if (gaps[number] > gaps[farthest]) farthest = number;
     });
     chosen.push(dots[farthest]);
@@ -71,84 +121,183 @@ function spreadOut(dots, count) {
   return chosen;
 }
 
-// A slot for each dot. Slots are swapped for as long as that shortens the moves.
+// A square for each dot, in one of the slots. Slots are swapped while that shortens the moves.
 function assign(dots, slots) {
-  for (let round = 0, swapped = true; swapped && round < 40; round++) {
-    swapped = false;
-    dots.forEach((dot, own) => {
-      for (let other = own + 1; other < slots.length; other++) {
-        const theirs = other < dots.length ? squared(dots[other], slots[own]) - squared(dots[other], slots[other]) : 0;
-        if (squared(dot, slots[other]) - squared(dot, slots[own]) + theirs < -1e-6) {
-          [slots[own], slots[other], swapped] = [slots[other], slots[own], true];
+  for (let round = 0; round < ROUNDS_OF_SWAPS; round++) {
+    let hasSwapped = false;
+    for (let one = 0; one < dots.length; one++) {
+      for (let other = one + 1; other < slots.length; other++) {
+        let change = costOfMoving(dots[one], slots[one], slots[other]);
+        if (other < dots.length) change += costOfMoving(dots[other], slots[other], slots[one]);
+        if (change < -ROUNDING) {
+          [slots[one], slots[other]] = [slots[other], slots[one]];
+          hasSwapped = true;
         }
       }
-    });
+    }
+    if (!hasSwapped) break;
   }
-  return slots.slice(0, dots.length);
+  return dots.map((dot, number) => ({ ...slots[number], dot }));
 }
 
-// Each picture slides towards its dot for as long as it touches no other picture or dot.
-function settle(pictures, dots, plot, side) {
-  for (let round = 0; round < 8; round++) {
-    for (const picture of pictures) {
-      const goal = { x: clamp(picture.dot.x, side / 2, plot.width - side / 2), y: clamp(picture.dot.y, side / 2, plot.height - side / 2) };
-      const tries = [1, 0.6, 0.3, 0.12].flatMap((share) => [[share, share], [share, 0], [0, share]]).map(([across, up]) => ({
-        x: picture.x + across * (goal.x - picture.x), y: picture.y + up * (goal.y - picture.y), w: picture.w, h: picture.h,
-      }));
-      tries.sort((a, b) => squared(a, goal) - squared(b, goal));
-      const isClear = (box) => !pictures.some((other) => other !== picture && overlap(box, other, -1e-6)) && !dots.some((dot) => dot.item !== picture.dot.item && covers(box, dot, side));
-      Object.assign(picture, tries.find(isClear));
+const costOfMoving = (dot, from, to) => squaredDistance(dot, to) - squaredDistance(dot, from);
+
+// Each square slides towards its dot, while it touches no other square or avoided dot.
+function settle(squares, avoided, plot, side) {
+  for (let round = 0; round < ROUNDS_OF_SLIDING; round++) {
+    for (const square of squares) {
+      const { x, y, w, h, dot } = square;
+      const goal = {
+        x: clamp(dot.x, side / 2, plot.width - side / 2),
+        y: clamp(dot.y, side / 2, plot.height - side / 2),
+      };
+      const tries = STEPS.map(([across, up]) => {
+        return { x: x + across * (goal.x - x), y: y + up * (goal.y - y), w, h };
+      });
+      tries.sort((a, b) => squaredDistance(a, goal) - squaredDistance(b, goal));
+      const best = tries.find((box) => {
+        const touches = squares.some((other) => other !== square && overlap(box, other, -ROUNDING));
+        return !touches && !coversAnotherDot(box, dot.item, avoided, side);
+      });
+      if (best) Object.assign(square, best);
     }
   }
+  return squares;
 }
 
-// A name stands beside its mark only if that is clearly the nearest. Otherwise it gets a leader line, or is left out.
-// `marks` are the dots and pictures to name, in order. A name that is `urgent` may cover dots, as any may in a crowd,
-// and its leader may be long. The name that `isPinned` always has a leader, and only it may cover a picture, for want of room.
-function placeNames(marks, otherDots, lines, plot, sizeOf, most) {
-  const everything = [...marks, ...otherDots], pictures = marks.filter(({ isPicture }) => isPicture), names = [], ink = lines.flatMap(along);
-  for (const mark of marks.slice(0, 700)) {
-    if (names.length >= most && !mark.urgent) break;
-    const size = sizeOf(mark.item), reach = { ...mark, w: mark.w + 3 * size.w + 50, h: mark.h + size.w + 60 };
+// The box of the picture itself, with a leader from its dot if it has had to move.
+function pictureIn(square, [width, height], side) {
+  const { x, y, dot } = square;
+  const w = (width * side) / 2;
+  const h = (height * side) / 2;
+  let leader = null;
+  if (longerOffset(dot, square) > IN_PLACE * side) {
+    const dx = dot.x - x;
+    const dy = dot.y - y;
+    const share = Math.min(LEADER_END / Math.max(Math.abs(dx) / w, Math.abs(dy) / h), 1);
+    leader = [dot, { x: x + share * dx, y: y + share * dy }];
+  }
+  return { x, y, w, h, item: dot.item, leader };
+}
+
+// Names
+
+const CROWD = 600; // Among more marks than this, a name has to cover some dots.
+const MOST_TRIED = 700;
+const GAP = 1.5; // Between a name and its own mark.
+const CLEARLY = 4; // Other marks must be this much farther.
+const CLEARANCE = 1.5; // Around a leader.
+const LARGEST_DOT = 8; // A box with more than this half width is a name or a picture.
+// Where a name may go, best first: beside its mark, and then ever farther along these directions.
+const BESIDE = [
+  [1, 0],
+  [-1, 0],
+  [0, -1],
+  [0, 1],
+  [1, -1],
+  [-1, 1],
+  [1, 1],
+  [-1, -1],
+];
+const DIRECTIONS = Array.from({ length: 16 }, (_, turn) => {
+  const angle = (turn * Math.PI) / 8;
+  return [Math.cos(angle), Math.sin(angle)];
+});
+const LEADER_LENGTHS = [10, 19, 30, 45];
+const URGENT_LEADER_LENGTHS = [...LEADER_LENGTHS, 65, 90, 120, 160];
+
+// A name stands beside its mark only if that is clearly the nearest. Otherwise it gets a leader
+// line, or is left out. `marks` are the dots and pictures to name, in order.
+//
+// The name of a mark that `isUrgent` may cover dots, as any may in a crowd, and its leader may be
+// long. That of the mark that `isPinned` always has a leader. Only it may cover a picture, for
+// want of room.
+function placeNames(marks, { otherDots, lines, plot, sizeOf, most }) {
+  const allMarks = [...marks, ...otherDots];
+  const isCrowd = allMarks.length > CROWD;
+  const pictures = marks.filter((mark) => mark.isPicture);
+  const ink = lines.flatMap(along);
+  const names = [];
+  for (const mark of marks.slice(0, MOST_TRIED)) {
+    if (names.length >= most && !mark.isUrgent) break;
+    const size = sizeOf(mark.item);
+    const reach = { ...mark, w: mark.w + 3 * size.w + 50, h: mark.h + size.w + 60 };
     const near = (boxes) => boxes.filter((box) => box !== mark && overlap(box, reach));
-    const rivals = near(everything), written = [...near(names), ...near(ink)];
-    const solid = [...written, ...rivals.filter((box) => box.isPicture || everything.length <= CROWD)];
-    const spot = (mark.isPinned ? null : beside(mark, size, rivals, solid, plot)) ?? onLeader(mark, size, solid, plot)
-      ?? (mark.urgent ? urgently(mark, size, [...names, ...pictures], plot) : null) ?? (mark.isPinned ? anywhere(mark, size, plot) : null);
-    if (spot) names.push({ ...spot, item: mark.item });
-    if (spot?.leader) ink.push(...along(spot.leader));
+    const rivals = near(allMarks);
+    const solidRivals = isCrowd ? rivals.filter((rival) => rival.isPicture) : rivals;
+    const solid = [...near(names), ...near(ink), ...solidRivals];
+
+    let spot = null;
+    if (!mark.isPinned) spot = beside(mark, size, rivals, solid, plot);
+    spot ??= onShortLeader(mark, size, solid, plot);
+    if (mark.isUrgent) spot ??= onLongLeader(mark, size, [...names, ...pictures], plot);
+    if (mark.isPinned) spot ??= anywhere(mark, size, plot);
+    if (!spot) continue;
+
+    names.push({ ...spot, item: mark.item });
+    if (spot.leader) ink.push(...along(spot.leader));
   }
   return names;
 }
 
-const isFree = (box, solid, plot) =>
-  box.x >= box.w && box.y >= box.h && box.x + box.w <= plot.width && box.y + box.h <= plot.height && !solid.some((other) => overlap(box, other, 0.5));
+function isFree(box, solid, plot) {
+  const fitsAcross = box.x >= box.w && box.x + box.w <= plot.width;
+  const fitsUp = box.y >= box.h && box.y + box.h <= plot.height;
+  return fitsAcross && fitsUp && !solid.some((other) => overlap(box, other, 0.5));
+}
 
 function beside(mark, size, rivals, solid, plot) {
-  return BESIDE.map(([across, up]) => ({ ...size, x: mark.x + across * (mark.w + size.w + GAP), y: mark.y + up * (mark.h + size.h + GAP) })).find(
-    (box) => isFree(box, solid, plot) && rivals.every((rival) => gapBetween(box, rival) > GAP + CLEARLY && Math.sqrt(squared(box, rival)) > Math.sqrt(squared(box, mark)) + CLEARLY),
-  );
+  for (const [across, up] of BESIDE) {
+    const x = mark.x + across * (mark.w + size.w + GAP);
+    const y = mark.y + up * (mark.h + size.h + GAP);
+    const box = { ...size, x, y };
+    const isClearlyFarther = (rival) =>
+      gapBetween(box, rival) > GAP + CLEARLY &&
+      distance(box, rival) > distance(box, mark) + CLEARLY;
+    if (isFree(box, solid, plot) && rivals.every(isClearlyFarther)) return box;
+  }
+  return null;
 }
 
-const urgently = (mark, size, solid, plot) => onLeader(mark, size, solid, plot, [...LEADER_LENGTHS, 65, 90, 120, 160], []);
-
-function anywhere(mark, size, plot) {
-  const x = clamp(mark.x, size.w, plot.width - size.w), down = mark.y < plot.height / 2 ? 1 : -1, y = mark.y + down * (mark.h + 10 + size.h);
-  return { ...size, x, y, leader: [mark, { x, y: y - down * size.h }] };
+function onShortLeader(mark, size, solid, plot) {
+  // A dot that touches the mark itself cannot be avoided.
+  const inTheWay = solid.filter((box) => box.w > LARGEST_DOT || !overlap(box, mark));
+  return onLeader(mark, size, { solid, plot, lengths: LEADER_LENGTHS, inTheWay });
 }
 
-// The leader keeps off what is `inTheWay`, except where that touches the mark itself.
-function onLeader(mark, size, solid, plot, lengths = LEADER_LENGTHS, inTheWay = solid.filter((box) => box.w > 8 || !overlap(box, mark))) {
+function onLongLeader(mark, size, solid, plot) {
+  return onLeader(mark, size, { solid, plot, lengths: URGENT_LEADER_LENGTHS, inTheWay: [] });
+}
+
+// The name keeps off what is `solid`, and its leader keeps off what is `inTheWay`.
+function onLeader(mark, size, { solid, plot, lengths, inTheWay }) {
+  const isBlocked = (point) => inTheWay.some((other) => overlap(point, other, CLEARANCE));
   for (const length of lengths) {
     for (const [cos, sin] of DIRECTIONS) {
-      const edge = mark.isPicture ? 1 / Math.max(Math.abs(cos) / mark.w, Math.abs(sin) / mark.h) : mark.w;
-      const [start, end] = [edge, edge + length].map((far) => ({ x: mark.x + far * cos, y: mark.y + far * sin }));
+      const outBy = (far) => ({ x: mark.x + far * cos, y: mark.y + far * sin });
+      const toEdge = mark.isPicture
+        ? 1 / Math.max(Math.abs(cos) / mark.w, Math.abs(sin) / mark.h)
+        : mark.w;
+      const start = outBy(toEdge);
+      const end = outBy(toEdge + length);
+
       // A name is held by the middle of the side that faces its mark.
-      const box = { ...size, ...(Math.abs(cos) > 0.3 ? { x: end.x + Math.sign(cos) * size.w, y: end.y } : { x: end.x, y: end.y + Math.sign(sin) * size.h }) };
-      if (isFree(box, solid, plot) && !along([start, end]).some((point) => inTheWay.some((other) => overlap(point, other, 1.5)))) {
+      const box = { ...size, ...end };
+      if (Math.abs(cos) > 0.3) box.x += Math.sign(cos) * size.w;
+      else box.y += Math.sign(sin) * size.h;
+
+      if (isFree(box, solid, plot) && !along([start, end]).some(isBlocked)) {
         return { ...box, leader: [mark.isPicture ? start : mark, end] };
       }
     }
   }
   return null;
+}
+
+// Above or below the mark, towards the middle of the plot, whatever is there.
+function anywhere(mark, size, plot) {
+  const down = mark.y < plot.height / 2 ? 1 : -1;
+  const x = clamp(mark.x, size.w, plot.width - size.w);
+  const y = mark.y + down * (mark.h + LEADER_LENGTHS[0] + size.h);
+  return { ...size, x, y, leader: [mark, { x, y: y - down * size.h }] };
 }

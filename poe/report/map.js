@@ -1,227 +1,494 @@
-// Draws the map from `state`.
+// Draws the map from `state`. An item is its position in `data.names`.
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const map = byId("map");
-const everyone = data.names.map((_, item) => item);
-const isScale = data.axes.length === 1, isThin = new Set(data.thin), classOf = [];
 const sheet = map.appendChild(svg("svg", { "font-family": FONT, fill: INK }));
-const [PINNED, NEAR] = data.classes.length > 1 ? ["#000000", "#6a1b9a"] : ["#c0392b", "#d98c00"]; // Unlike any class.
-const NAME_SIZE = 11, LEFT = 58, TOP = 10, BELOW = 44; // The last three are the margins of the plot.
-const PRINT_WIDTH = 660, PRINT_HEIGHT = 780; // In pixels, within the margins of A4 and of Letter.
-const state = { across: 0, up: 1, names: true, images: true, sounds: true, pan: false, regions: everyone.length <= 150, size: data.imageScale, search: "", pinned: null, hidden: [], ranges: null };
-let matches = [];
+
+// The colours of the pinned item and its nearest are unlike those of any class.
+const PINNED = data.classes.length > 1 ? "#000000" : "#c0392b";
+const NEAR = data.classes.length > 1 ? "#6a1b9a" : "#d98c00";
+const REGION = "#2b6a99";
+
+// These are in pixels.
+const NAME_SIZE = 11;
+const MARGIN = { left: 58, right: 12, top: 10, below: 44 };
+const PRINTABLE = { width: 660, height: 780 }; // Within the margins of A4 and of Letter.
+const NARROW = 600; // A map that is narrower than this is laid out for a phone.
+const URGENT_RADIUS = 7; // Names keep this far from a dot that has a ring.
+const ON_A_DOT = 4; // A pointer within this distance is on the dot.
+const NEAR_A_DOT = 14;
+const KEY_ROW = 14;
+
+const MOST_NAMES = 200;
+const MOST_NAMES_IN_CROWD = 70;
+const MOST_MARKED = 50;
+const MOST_MARKED_REGIONS = 20;
+const MOST_REGIONS_AT_FIRST = 150;
+const MANY_DOTS = 2000;
+
+// The items, and what the reader has chosen to see
+
+const allItems = data.names.map((_, item) => item);
+const thinItems = new Set(data.thin); // Their places are uncertain.
+const classOf = [];
+data.classes.forEach(({ members }, number) => {
+  for (const item of members) classOf[item] = number;
+});
+
+// A map with one axis is drawn against the items' ranks.
+const isScale = data.axes.length === 1;
+if (isScale) {
+  const { values } = data.axes[0];
+  data.axes = [
+    { title: "Position on the scale", values },
+    { title: "Rank", values: ranksOf(values) },
+  ];
+}
+
+function ranksOf(values) {
+  const rising = [...allItems].sort((a, b) => values[a] - values[b]);
+  const ranks = [];
+  rising.forEach((item, position) => {
+    ranks[item] = position + 1;
+  });
+  return ranks;
+}
+
+const state = {
+  across: 0, // The numbers of the two axes in view.
+  up: 1,
+  names: true,
+  images: true,
+  sounds: true,
+  pan: false,
+  regions: allItems.length <= MOST_REGIONS_AT_FIRST,
+  size: data.imageScale,
+  search: "",
+  pinned: null,
+  hidden: [], // The numbers of classes.
+  ranges: null, // Null for the whole map.
+};
+let matches = []; // The items that the search has found.
 let view = null; // The plot's width and height, and the ranges that it shows.
 let drawn = { dots: [], pictures: [], names: [] }; // In pixels from the plot's top left corner.
 
-data.classes.forEach(({ members }, number) => members.forEach((item) => (classOf[item] = number)));
-if (isScale) {
-  const ranks = [];
-  [...everyone].sort((a, b) => data.axes[0].values[a] - data.axes[0].values[b]).forEach((item, rank) => (ranks[item] = rank + 1));
-  data.axes = [{ title: "Position on the scale", values: data.axes[0].values }, { title: "Rank", values: ranks }];
-}
 const isShown = (item) => !state.hidden.includes(classOf[item]);
-const coordinates = () => [data.axes[state.across].values, data.axes[state.up].values];
+const axesInView = () => [state.across, state.up];
+const coordinates = () => axesInView().map((axis) => data.axes[axis].values);
 const plotRectangle = () => map.querySelector(".plot").getBoundingClientRect();
 const currentRanges = () => view.ranges;
-const nearPinned = () => (state.pinned === null ? [] : data.neighbours[state.pinned].filter(isShown));
-const marked = () => (state.pinned === null ? matches.slice(0, 50) : [state.pinned]).filter(isShown);
 const showsPictures = () => state.images && Object.keys(data.images).length > 0;
-const dotSize = () => (everyone.length > 2000 ? 4 : showsPictures() ? 5 : 7);
-const hasRegions = () => data.shapes !== null && (isScale || Math.max(state.across, state.up) < data.regionAxes);
+const nameWeight = (item) => (item === state.pinned ? "bold" : "normal");
+const leadersOf = (boxes) => boxes.map((box) => box.leader).filter(Boolean);
+
+function nearPinned() {
+  if (state.pinned === null) return [];
+  return data.neighbours[state.pinned].filter(isShown);
+}
+
+// The pinned item, or else what the search has found.
+function marked() {
+  const items = state.pinned === null ? matches.slice(0, MOST_MARKED) : [state.pinned];
+  return items.filter(isShown);
+}
+
+function dotRadius() {
+  if (allItems.length > MANY_DOTS) return 2;
+  return showsPictures() ? 2.5 : 3.5;
+}
+
+// Coordinates and regions
+
+function hasRegions() {
+  if (data.shapes === null) return false;
+  return isScale || Math.max(state.across, state.up) < data.regionAxes;
+}
 
 // The lower triangle of a region's matrix is held row by row.
-const entryOf = (item, a, b) => data.shapes[item][(Math.max(a, b) * (Math.max(a, b) + 1)) / 2 + Math.min(a, b)];
+function regionEntry(item, oneAxis, otherAxis) {
+  const row = Math.max(oneAxis, otherAxis);
+  const column = Math.min(oneAxis, otherAxis);
+  return data.shapes[item][(row * (row + 1)) / 2 + column];
+}
 
-// With the regions, except for the far ends of very wide ones.
-function wholeRanges() {
-  return coordinates().map((values, side) => {
-    const axis = [state.across, state.up][side], span = Math.max(...values) - Math.min(...values);
-    const hasReach = state.regions && hasRegions() && !(isScale && axis);
-    const reach = values.map((_, item) => clamp(hasReach ? 1.05 * Math.sqrt(entryOf(item, axis, axis)) : 0, 0.06 * span, 0.3 * span) || 1);
-    return [Math.min(...values.map((value, item) => value - reach[item])), Math.max(...values.map((value, item) => value + reach[item]))];
+// The range that holds every item and region, except for the far ends of very wide ones.
+function wholeRange(axis) {
+  const { values } = data.axes[axis];
+  const span = Math.max(...values) - Math.min(...values);
+  const isRank = isScale && axis > 0;
+  const showsRegions = state.regions && hasRegions() && !isRank;
+  const margins = allItems.map((item) => {
+    const reach = showsRegions ? 1.05 * Math.sqrt(regionEntry(item, axis, axis)) : 0;
+    return span > 0 ? clamp(reach, 0.06 * span, 0.3 * span) : 1;
+  });
+  const lows = values.map((value, item) => value - margins[item]);
+  const highs = values.map((value, item) => value + margins[item]);
+  return [Math.min(...lows), Math.max(...highs)];
+}
+
+const spanOf = ([low, high]) => high - low;
+
+// On a map, a unit is as long across as up. So the range that has room to spare is widened.
+function toScale(ranges, lengths) {
+  const perPixel = Math.max(...ranges.map((range, side) => spanOf(range) / lengths[side]));
+  return ranges.map(([low, high], side) => {
+    const span = perPixel * lengths[side];
+    return [(low + high - span) / 2, (low + high + span) / 2];
   });
 }
 
 function inPixels(x, y) {
   const [[left, right], [bottom, top]] = view.ranges;
-  return { x: ((x - left) / (right - left)) * view.width, y: ((top - y) / (top - bottom)) * view.height };
+  return {
+    x: ((x - left) / (right - left)) * view.width,
+    y: ((top - y) / (top - bottom)) * view.height,
+  };
+}
+
+// The Cholesky factor [[across, 0], [lean, up]] of a region's matrix maps a circle onto it.
+function regionFactor(item) {
+  const across = Math.sqrt(regionEntry(item, state.across, state.across));
+  if (isScale) return { across, lean: 0, up: 0.3 };
+  const lean = across ? regionEntry(item, state.across, state.up) / across : 0;
+  const up = Math.sqrt(Math.max(regionEntry(item, state.up, state.up) - lean ** 2, 0));
+  return { across, lean, up };
 }
 
 function outlineOf(item) {
-  const entry = (a, b) => entryOf(item, a, b); // The matrix's Cholesky factor maps a circle onto the region.
-  const [xs, ys] = coordinates(), across = Math.sqrt(entry(state.across, state.across));
-  const lean = isScale || !across ? 0 : entry(state.across, state.up) / across;
-  const up = isScale ? 0.3 : Math.sqrt(Math.max(entry(state.up, state.up) - lean ** 2, 0));
+  const [xs, ys] = coordinates();
+  const { across, lean, up } = regionFactor(item);
   return Array.from({ length: 37 }, (_, step) => {
-    const cos = Math.cos((step * Math.PI) / 18), sin = Math.sin((step * Math.PI) / 18);
+    const angle = (step * Math.PI) / 18;
+    const cos = Math.cos(angle);
+    const sin = Math.sin(angle);
     return inPixels(xs[item] + across * cos, ys[item] + lean * cos + up * sin);
   });
+}
+
+// What goes where
+
+function arrange() {
+  const urgent = new Set([...marked(), ...nearPinned()]);
+  const visible = visibleDots(urgent);
+  const dots = visible.filter((dot) => isInPlot(dot));
+  const onEdge = visible.filter((dot) => !isInPlot(dot));
+
+  const pictured = dotsWithPictures(dots);
+  const pictures = arrangePictures(pictured, dots);
+  const pictureOf = new Map(pictures.map((box) => [box.item, { ...box, isPicture: true }]));
+  const marks = dots.map((dot) => ({
+    ...(pictureOf.get(dot.item) ?? dot),
+    isUrgent: urgent.has(dot.item),
+    isPinned: dot.item === state.pinned,
+  }));
+
+  const leaders = leadersOf(pictures);
+  const leftBehind = leaders.map(([dot]) => dot);
+  const names = placeNames(marks, {
+    otherDots: [...onEdge, ...leftBehind],
+    lines: leaders,
+    plot: view,
+    sizeOf: nameSize,
+    most: mostNames(dots.length),
+  });
+  return { dots, onEdge, pictures, names, nPictured: pictured.length };
+}
+
+function isInPlot({ x, y }, spare = 0) {
+  return x >= -spare && y >= -spare && x <= view.width + spare && y <= view.height + spare;
+}
+
+// In the order in which to name them, with the urgent ones first.
+function visibleDots(urgent) {
+  const [xs, ys] = coordinates();
+  const radius = dotRadius();
+  const items = [...new Set([...urgent, ...data.order])].filter(isShown);
+  const dots = items.map((item) => {
+    const half = urgent.has(item) ? URGENT_RADIUS : radius;
+    return { item, ...inPixels(xs[item], ys[item]), w: half, h: half };
+  });
+  return dots.filter((dot) => isInPlot(dot, radius + 1));
+}
+
+// In the items' own order, so that pinning one does not move the pictures.
+function dotsWithPictures(dots) {
+  if (!state.images) return [];
+  const pictured = dots.filter(({ item }) => item in data.images);
+  pictured.sort((a, b) => a.item - b.item);
+  // Where some will be left out, the pinned item comes first, so that it is not one of them.
+  const priority = (dot) => (dot.item === state.pinned ? 1 : 0);
+  if (pictured.length > MOST_PICTURES) pictured.sort((a, b) => priority(b) - priority(a));
+  return pictured;
+}
+
+function arrangePictures(pictured, allDots) {
+  if (!pictured.length) return [];
+  const shapeOf = (item) => data.images[item].shape;
+  return placePictures(pictured, { allDots, plot: view, scale: state.size, shapeOf });
+}
+
+function nameSize(item) {
+  const width = textWidth(data.labels[item], NAME_SIZE, nameWeight(item));
+  return { w: width / 2 + 2, h: 7 };
+}
+
+function mostNames(nDots) {
+  if (!state.names) return 0;
+  return nDots > CROWD ? MOST_NAMES_IN_CROWD : MOST_NAMES;
+}
+
+// Layers
+
+// The pictures lie below everything else, so that they hide no region, colour or mark.
+function contents() {
+  const nameLook = { class: "names", "font-size": NAME_SIZE, "text-anchor": "middle" };
+  return svg("g", { class: "contents" }, [
+    ...drawn.pictures.map(pictureOnMap),
+    ...regionLayers(),
+    ...dotLayers(),
+    ...lineLayers(),
+    svg("g", nameLook, drawn.names.flatMap(nameOnMap)),
+  ]);
+}
+
+function pictureOnMap(box) {
+  return svg("image", { ...cornerAndSize(box), "xlink:href": data.images[box.item].source });
 }
 
 // Over pictures, each outline lies on a white one. Beside a marked item's region, the others fade.
 function regionLayers() {
   if (!hasRegions()) return [];
-  const own = marked().slice(0, 20).map(outlineOf), others = (state.regions ? everyone.filter(isShown) : []).map(outlineOf);
-  const strength = own.length ? 0.35 : 1;
+  const ofMarked = marked().slice(0, MOST_MARKED_REGIONS).map(outlineOf);
+  const ofAll = state.regions ? allItems.filter(isShown).map(outlineOf) : [];
+  const strength = ofMarked.length ? 0.35 : 1;
+  const isOverPictures = showsPictures();
   return [
-    strokes("halos", showsPictures() ? others : [], "white", 2.4, { opacity: 0.7 * strength }),
-    strokes("regions", others, "#2b6a99", 0.8, { opacity: strength, "stroke-opacity": showsPictures() ? 0.9 : 0.5, fill: "#2b6a99", "fill-opacity": showsPictures() ? 0 : 0.08 }),
-    strokes("halos", own, "white", 4.5),
-    strokes("pinned-region", own, PINNED, 2.2, { fill: PINNED, "fill-opacity": 0.13 }),
+    strokes("halos", isOverPictures ? ofAll : [], "white", 2.4, { opacity: 0.7 * strength }),
+    strokes("regions", ofAll, REGION, 0.8, {
+      opacity: strength,
+      "stroke-opacity": isOverPictures ? 0.9 : 0.5,
+      fill: REGION,
+      "fill-opacity": isOverPictures ? 0 : 0.08,
+    }),
+    strokes("halos", ofMarked, "white", 4.5),
+    strokes("pinned-region", ofMarked, PINNED, 2.2, { fill: PINNED, "fill-opacity": 0.13 }),
   ];
-}
-
-function arrange() {
-  const plot = view, [xs, ys] = coordinates(), urgent = new Set([...marked(), ...nearPinned()]), radius = dotSize() / 2;
-  const isWithin = (spare) => ({ x, y }) => x >= -spare && y >= -spare && x <= plot.width + spare && y <= plot.height + spare;
-  const visible = [...new Set([...urgent, ...data.order])]
-    .filter(isShown)
-    .map((item) => ({ item, ...inPixels(xs[item], ys[item]) }))
-    .filter(isWithin(radius + 1))
-    .map((dot) => ({ ...dot, w: urgent.has(dot.item) ? 7 : radius, h: urgent.has(dot.item) ? 7 : radius }));
-  const inView = visible.filter(isWithin(0)), onEdge = visible.filter((dot) => !isWithin(0)(dot));
-  // In the items' own order, so that pinning one does not move the pictures. Only the marked must come first.
-  const pictured = state.images ? inView.filter(({ item }) => item in data.images).sort((a, b) => a.item - b.item) : [];
-  if (pictured.length > MOST_PICTURES) pictured.sort((a, b) => (b.item === state.pinned) - (a.item === state.pinned));
-  const pictures = pictured.length ? placePictures(pictured, inView, plot, state.size, (item) => data.images[item].shape) : [];
-  const pictureOf = new Map(pictures.map((picture) => [picture.item, { ...picture, isPicture: true }]));
-  const marks = inView.map((dot) => ({ ...(pictureOf.get(dot.item) ?? dot), urgent: urgent.has(dot.item), isPinned: dot.item === state.pinned }));
-  const leaders = pictures.map(({ leader }) => leader).filter(Boolean);
-  const sizeOf = (item) => ({ w: textWidth(data.labels[item], NAME_SIZE, item === state.pinned ? "bold" : "normal") / 2 + 2, h: 7 });
-  const most = !state.names ? 0 : inView.length > CROWD ? 70 : 200;
-  const names = placeNames(marks, [...onEdge, ...leaders.map(([dot]) => dot)], leaders, plot, sizeOf, most);
-  return { dots: inView, onEdge, pictures, names, nPictured: pictured.length };
 }
 
 function dotLayers() {
-  const all = [...drawn.dots, ...drawn.onEdge], r = dotSize() / 2;
-  const dot = ({ item, x, y }) => {
-    const { colour } = data.classes[classOf[item]], rim = showsPictures() ? { stroke: "white", "stroke-width": 0.8 } : {};
-    return svg("circle", { "data-item": item, cx: x.toFixed(2), cy: y.toFixed(2), r, ...(isThin.has(item) ? { fill: "none", stroke: colour } : { fill: colour, ...rim }) });
-  };
-  const rings = (name, items, stroke, r) =>
-    svg("g", { class: name, fill: "none", stroke, "stroke-width": 2 }, all.filter(({ item }) => items.includes(item)).map(({ x, y }) => svg("circle", { cx: x, cy: y, r })));
-  return [svg("g", { class: "dots" }, all.map(dot)), rings("near", nearPinned(), NEAR, 6.5), rings("marked", marked(), PINNED, 9)];
-}
+  const dots = [...drawn.dots, ...drawn.onEdge];
+  const radius = dotRadius();
+  const rim = showsPictures() ? { stroke: "white", "stroke-width": 0.8 } : {};
+  const circles = dots.map(({ item, x, y }) => {
+    const { colour } = data.classes[classOf[item]];
+    const shape = { "data-item": item, cx: x.toFixed(2), cy: y.toFixed(2), r: radius };
+    const look = thinItems.has(item) ? { fill: "none", stroke: colour } : { fill: colour, ...rim };
+    return svg("circle", { ...shape, ...look });
+  });
 
-function lineLayers() {
-  const leaders = (boxes) => boxes.map(({ leader }) => leader).filter(Boolean), boxes = [...drawn.pictures, ...drawn.names];
-  const corners = ({ x, y, w, h }) => [[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]].map(([across, up]) => ({ x: x + across * w, y: y + up * h }));
-  const frames = (isChosen, ...look) => strokes("frames", drawn.pictures.filter(({ item }) => isChosen(item)).map(corners), ...look);
-  const [near, found] = [nearPinned(), marked()];
+  function rings(className, items, colour, r) {
+    const ringed = dots.filter(({ item }) => items.includes(item));
+    const look = { class: className, fill: "none", stroke: colour, "stroke-width": 2 };
+    const ring = ({ x, y }) => svg("circle", { cx: x, cy: y, r });
+    return svg("g", look, ringed.map(ring));
+  }
+
   return [
-    strokes("halos", leaders(drawn.pictures), "white", 2, { opacity: 0.6 }),
-    strokes("leaders", leaders(boxes), "#333", 0.7),
-    ...data.classes.flatMap(({ name, colour }, number) => [
-      frames((item) => classOf[item] === number && name !== "" && !isThin.has(item), colour, 2),
-      frames((item) => classOf[item] === number && isThin.has(item), colour, 2, { "stroke-dasharray": "1 4" }),
-    ]),
-    strokes("leaders", leaders(boxes.filter(({ item }) => item === state.pinned)), PINNED, 1.8),
-    frames((item) => near.includes(item), NEAR, 2.5),
-    frames((item) => found.includes(item), PINNED, 3),
+    svg("g", { class: "dots" }, circles),
+    rings("near", nearPinned(), NEAR, 6.5),
+    rings("marked", marked(), PINNED, 9),
   ];
 }
 
-const cornerAndSize = ({ x, y, w, h }) => ({ x: x - w, y: y - h, width: 2 * w, height: 2 * h });
+function lineLayers() {
+  const boxes = [...drawn.pictures, ...drawn.names];
+  const pinnedBoxes = boxes.filter(({ item }) => item === state.pinned);
+  return [
+    strokes("halos", leadersOf(drawn.pictures), "white", 2, { opacity: 0.6 }),
+    strokes("leaders", leadersOf(boxes), "#333", 0.7),
+    ...data.classes.flatMap(classFrames),
+    strokes("leaders", leadersOf(pinnedBoxes), PINNED, 1.8),
+    pictureFrames(nearPinned(), NEAR, 2.5),
+    pictureFrames(marked(), PINNED, 3),
+  ];
+}
+
+// A picture is framed in the colour of its class, if it has one, and in dots if it is uncertain.
+function classFrames({ name, colour }, number) {
+  const members = drawn.pictures.map(({ item }) => item).filter((item) => classOf[item] === number);
+  const sure = members.filter((item) => !thinItems.has(item));
+  const uncertain = members.filter((item) => thinItems.has(item));
+  return [
+    pictureFrames(name === "" ? [] : sure, colour, 2),
+    pictureFrames(uncertain, colour, 2, { "stroke-dasharray": "1 4" }),
+  ];
+}
+
+function pictureFrames(items, colour, width, attributes = {}) {
+  const framed = drawn.pictures.filter(({ item }) => items.includes(item));
+  return strokes("frames", framed.map(outlineOfBox), colour, width, attributes);
+}
+
+function outlineOfBox({ x, y, w, h }) {
+  const first = { x: x - w, y: y - h };
+  return [first, { x: x + w, y: y - h }, { x: x + w, y: y + h }, { x: x - w, y: y + h }, first];
+}
 
 function nameOnMap(box) {
-  const isPinned = box.item === state.pinned, isMuted = isThin.has(box.item);
-  const look = { "font-weight": isPinned ? "bold" : "normal", "font-style": isMuted ? "italic" : "normal", fill: isPinned ? PINNED : isMuted ? MUTED : INK };
+  const isPinned = box.item === state.pinned;
+  const isThin = thinItems.has(box.item);
+  const usualColour = isThin ? MUTED : INK;
+  const look = {
+    "font-weight": nameWeight(box.item),
+    "font-style": isThin ? "italic" : "normal",
+    fill: isPinned ? PINNED : usualColour,
+  };
   return [
     svg("rect", { ...cornerAndSize(box), fill: "white", "fill-opacity": isPinned ? 1 : 0.75 }),
     svg("text", { x: box.x, y: box.y + 4, ...look }, [data.labels[box.item]]),
   ];
 }
 
-// The pictures lie below everything else, so that they hide no region, colour or mark.
-function contents() {
-  return svg("g", { class: "contents" }, [
-    ...drawn.pictures.map((box) => svg("image", { ...cornerAndSize(box), "xlink:href": data.images[box.item].source })),
-    ...regionLayers(),
-    ...dotLayers(),
-    ...lineLayers(),
-    svg("g", { class: "names", "font-size": NAME_SIZE, "text-anchor": "middle" }, drawn.names.flatMap(nameOnMap)),
-  ]);
-}
+// The whole sheet
 
+// What the map leaves out, in words.
 function note() {
-  const count = (number) => number.toLocaleString("en"), parts = [], leftOut = drawn.nPictured - drawn.pictures.length;
-  if (state.names && drawn.names.length < drawn.dots.length) parts.push(`${count(drawn.names.length)} of the ${count(drawn.dots.length)} names in view fit.`);
-  if (leftOut) parts.push(`${count(leftOut)} of ${count(drawn.nPictured)} pictures are left out.`);
-  if (data.axes.length > 2) parts.push(`2 of ${data.axes.length} axes.`);
-  if (isThin.size) parts.push("Items with an uncertain place are hollow.");
-  if (state.regions && data.shapes && !hasRegions()) parts.push(`Only the first ${data.regionAxes} axes have regions here.`);
-  return parts.join(" ");
+  const count = (number) => number.toLocaleString("en");
+  const { dots, names, pictures, nPictured } = drawn;
+  const nLeftOut = nPictured - pictures.length;
+  const sentences = [];
+  if (state.names && names.length < dots.length) {
+    sentences.push(`${count(names.length)} of the ${count(dots.length)} names in view fit.`);
+  }
+  if (nLeftOut) sentences.push(`${count(nLeftOut)} of ${count(nPictured)} pictures are left out.`);
+  if (data.axes.length > 2) sentences.push(`2 of ${data.axes.length} axes.`);
+  if (thinItems.size) sentences.push("Items with an uncertain place are hollow.");
+  if (state.regions && data.shapes && !hasRegions()) {
+    sentences.push(`Only the first ${data.regionAxes} axes have regions here.`);
+  }
+  return sentences.join(" ");
 }
 
-// On a map, a unit is as long across as up. So the range that has room to spare is widened.
-function toScale(ranges, lengths) {
-  const perPixel = Math.max(...ranges.map(([low, high], axis) => (high - low) / lengths[axis]));
-  return ranges.map(([low, high], axis) => [-1, 1].map((side) => (low + high + side * perPixel * lengths[axis]) / 2));
+// The size of the plot, the place of the legend and the height of the sheet, at this width.
+function divideSheet(width, [xRange, yRange], classes) {
+  const isNarrow = width < NARROW;
+  const ratio = isScale ? 0.75 : spanOf(yRange) / spanOf(xRange);
+  const lowest = isNarrow ? 340 : 440;
+  const highest = Math.min(760, 1.3 * width);
+  const plotHeight = Math.round(clamp(ratio * (width - MARGIN.left), lowest, highest));
+  const plotWidth = width - MARGIN.left - MARGIN.right;
+  const bottom = MARGIN.top + plotHeight + MARGIN.below;
+
+  const entryWidth = legendEntryWidth(classes);
+  const fitsBeside = entryWidth <= width / 4 && classes.length * LEGEND_ROW <= plotHeight;
+  if (!classes.length || (fitsBeside && !isNarrow)) {
+    return {
+      plot: { width: plotWidth - entryWidth, height: plotHeight },
+      legend: { x: width - entryWidth, y: MARGIN.top, columns: 1 },
+      height: bottom,
+    };
+  }
+  const columns = Math.max(Math.floor(width / entryWidth), 1);
+  return {
+    plot: { width: plotWidth, height: plotHeight },
+    legend: { x: 0, y: bottom, columns },
+    height: bottom + LEGEND_ROW * Math.ceil(classes.length / columns),
+  };
 }
 
 function paint() {
-  const whole = wholeRanges(), ranges = state.ranges ?? whole, width = map.clientWidth, isNarrow = width < 600;
-  const ratio = isScale ? 0.75 : (whole[1][1] - whole[1][0]) / (whole[0][1] - whole[0][0]);
-  const classes = data.classes[0].name === "" ? [] : data.classes, entry = classes.length && legendWidth(classes);
-  const height = Math.round(clamp(ratio * (width - LEFT), isNarrow ? 340 : 440, Math.min(760, 1.3 * width)));
-  const isLegendBelow = entry > 0 && (isNarrow || entry > width / 4 || classes.length * LEGEND_ROW > height);
-  const columns = isLegendBelow ? Math.max(Math.floor(width / entry), 1) : 1;
-  const plot = { width: width - LEFT - 12 - (isLegendBelow ? 0 : entry), height };
-  const fullHeight = TOP + height + BELOW + (isLegendBelow ? LEGEND_ROW * Math.ceil(classes.length / columns) : 0);
-  const focused = document.activeElement.dataset?.number;
-
-  view = { ...plot, ranges: isScale ? ranges : toScale(ranges, [plot.width, height]) };
+  const width = map.clientWidth;
+  const whole = axesInView().map(wholeRange);
+  const classes = data.classes[0].name === "" ? [] : data.classes;
+  const { plot, legend, height } = divideSheet(width, whole, classes);
+  const ranges = state.ranges ?? whole;
+  view = { ...plot, ranges: isScale ? ranges : toScale(ranges, [plot.width, plot.height]) };
   drawn = arrange();
+
+  const titles = axesInView().map((axis) => data.axes[axis].title);
+  const focusedClass = document.activeElement.dataset?.number;
   sheet.replaceChildren(
-    svg("rect", { width, height: fullHeight, fill: "white" }),
-    svg("g", { transform: `translate(${LEFT} ${TOP})` }, [
+    svg("rect", { width, height, fill: "white" }),
+    svg("g", { transform: `translate(${MARGIN.left} ${MARGIN.top})` }, [
       svg("clipPath", { id: "within" }, [svg("rect", plot)]),
       svg("g", { "clip-path": "url(#within)" }, [contents()]),
-      axesOf(plot, view.ranges, [state.across, state.up].map((axis) => data.axes[axis].title), isScale),
+      axesOf(view, titles, { isRankUp: isScale }),
       svg("rect", { class: "plot", ...plot, fill: "none", "pointer-events": "all" }),
     ]),
-    legendOf(classes, state.hidden, ...(isLegendBelow ? [0, TOP + height + BELOW] : [width - entry, TOP]), columns),
+    legendOf(classes, state.hidden, legend),
   );
   sheet.setAttribute("width", width);
-  sheet.setAttribute("height", fullHeight);
-  sheet.querySelector(`[data-number="${focused}"]`)?.focus({ preventScroll: true });
+  sheet.setAttribute("height", height);
+  sheet.querySelector(`[data-number="${focusedClass}"]`)?.focus({ preventScroll: true });
   map.classList.toggle("panning", state.pan);
-  // A page is narrower than most screens, and printing cannot wait for a new drawing. So the style sheet scales this one.
-  map.style.setProperty("--width", `${width}px`);
-  map.style.setProperty("--print-zoom", Math.min(PRINT_WIDTH / width, PRINT_HEIGHT / fullHeight, 1));
   byId("note").textContent = note();
+
+  // A page is narrower than most screens, and printing cannot wait for a new drawing. So the style
+  // sheet scales this one.
+  const printZoom = Math.min(PRINTABLE.width / width, PRINTABLE.height / height, 1);
+  map.style.setProperty("--width", `${width}px`);
+  map.style.setProperty("--print-zoom", printZoom);
 }
 
 // Changes that come faster than they can be drawn share one drawing.
-let waiting = null;
+let pendingDrawing = null;
+
 function draw() {
-  return (waiting ??= new Promise((resolve) => setTimeout(resolve)).then(() => {
-    waiting = null;
+  pendingDrawing ??= new Promise((resolve) => setTimeout(resolve)).then(() => {
+    pendingDrawing = null;
     paint();
-  }));
+  });
+  return pendingDrawing;
 }
 
-// A picture or a name stands for its own item, whatever dot is nearest, unless that dot is all that its item has.
+// A picture or a name stands for its own item, whatever dot is nearest. The exception is a pointer
+// right on a dot that has no picture.
 function itemAt({ clientX, clientY }) {
-  const plot = plotRectangle(), pointer = { x: clientX - plot.left, y: clientY - plot.top, w: 0, h: 0 };
-  const box = [...drawn.names, ...drawn.pictures].find((each) => overlap(pointer, each));
-  const dot = drawn.dots.reduce((best, each) => (best && squared(best, pointer) <= squared(each, pointer) ? best : each), null);
-  const isOnLoneDot = dot && squared(dot, pointer) < 4 ** 2 && !drawn.pictures.some(({ item }) => item === dot.item);
-  return (isOnLoneDot ? dot : box)?.item ?? (dot && squared(dot, pointer) < 14 ** 2 ? dot.item : null);
+  const plot = plotRectangle();
+  const pointer = { x: clientX - plot.left, y: clientY - plot.top, w: 0, h: 0 };
+  const { dot, gap } = nearestDot(pointer);
+  if (gap < ON_A_DOT && !drawn.pictures.some(({ item }) => item === dot.item)) return dot.item;
+  const covering = [...drawn.names, ...drawn.pictures].find((box) => overlap(pointer, box));
+  if (covering) return covering.item;
+  return gap < NEAR_A_DOT ? dot.item : null;
 }
 
+function nearestDot(point) {
+  let nearest = { dot: null, gap: Infinity };
+  for (const dot of drawn.dots) {
+    const gap = distance(dot, point);
+    if (gap < nearest.gap) nearest = { dot, gap };
+  }
+  return nearest;
+}
+
+// The sentences that explain a downloaded map, which has no page around it.
+function keyToMap() {
+  const texts = [];
+  if (hasRegions() && (state.regions || marked().length > 0)) {
+    texts.push(`Ellipses:${byId("regions").parentElement.textContent}.`);
+  }
+  if (state.pinned !== null) texts.push("Rings: the pinned item and its nearest.");
+  if (leadersOf(drawn.pictures).length) {
+    texts.push("Where a picture had to move, a line joins it to its dot.");
+  }
+  texts.push(note());
+  return texts.filter(Boolean).flatMap((text) => text.split(/(?<=\.) /));
+}
+
+// The address of an SVG file of the map, with its key below it.
 function mapAsSvg() {
   const copy = sheet.cloneNode(true);
-  const key = [
-    (state.regions || marked().length > 0) && hasRegions() && `Ellipses:${byId("regions").parentElement.textContent}.`,
-    state.pinned !== null && "Rings: the pinned item and its nearest.",
-    drawn.pictures.some(({ leader }) => leader) && "Where a picture had to move, a line joins it to its dot.",
-    note(),
-  ];
-  const lines = key.filter(Boolean).flatMap((text) => text.split(/(?<=\.) /)), top = sheet.height.baseVal.value;
-  const height = top + 14 * lines.length;
-  for (const element of [copy, copy.firstChild]) element.setAttribute("height", height);
-  copy.append(...lines.map((text, row) => svg("text", { x: LEFT, y: top + 10 + 14 * row, "font-size": 10, fill: MUTED }, [text])));
-  return URL.createObjectURL(new Blob([new XMLSerializer().serializeToString(copy)], { type: "image/svg+xml" }));
+  const background = copy.firstChild;
+  const sentences = keyToMap();
+  const keyTop = sheet.height.baseVal.value;
+  const height = keyTop + KEY_ROW * sentences.length;
+  copy.setAttribute("height", height);
+  background.setAttribute("height", height);
+  sentences.forEach((sentence, row) => {
+    const y = keyTop + 10 + KEY_ROW * row;
+    copy.append(svg("text", { x: MARGIN.left, y, "font-size": 10, fill: MUTED }, [sentence]));
+  });
+  const text = new XMLSerializer().serializeToString(copy);
+  return URL.createObjectURL(new Blob([text], { type: "image/svg+xml" }));
 }

@@ -20,8 +20,15 @@ pytestmark = pytest.mark.slow
 NAMES = [f"item{number:02}" for number in range(12)]
 PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
 # Every wait of the page is a twentieth as long, but for the one on a reply.
-QUICK = "{ const wait = setTimeout; window.setTimeout = (then, time) => wait(then, time === 15000 ? time : time / 20); }"
-NO_STORAGE = "Object.defineProperty(window, 'localStorage', { get() { throw new DOMException('', 'SecurityError'); } });"
+QUICK = """{
+  const wait = setTimeout;
+  window.setTimeout = (then, time) => wait(then, time === 15000 ? time : time / 20);
+}"""
+NO_STORAGE = """Object.defineProperty(window, "localStorage", {
+  get() { throw new DOMException("", "SecurityError"); },
+});"""
+HIDE_THE_TAB = """Object.defineProperty(document, "hidden", { value: true });
+document.dispatchEvent(new Event("visibilitychange"))"""
 
 
 @pytest.fixture(autouse=True)
@@ -39,20 +46,8 @@ def services(monkeypatch):
 
 
 def ask(*options, count=12, items="items.txt", output="one"):
-    run(
-        "ask",
-        "--items",
-        items,
-        "--count",
-        count,
-        "--checks",
-        0,
-        "--repeats",
-        0,
-        *options,
-        "-o",
-        output,
-    )
+    plain = ["--checks", 0, "--repeats", 0]
+    run("ask", "--items", items, "--count", count, *plain, *options, "-o", output)
     return Path(output, "ask.html").absolute()
 
 
@@ -158,15 +153,14 @@ def test_a_wrong_list_can_be_corrected_and_its_answers_stay(open_page):
     answer(page, 4)
     assert saved(page)["list"].tolist() == ["r1"] + ["r2"] * 4
     [batch] = facts("check", "saved.csv")["batches"]
-    assert (batch["finished"], batch["missing_lists"], batch["unfinished_lists"]) == (
-        ["ann"],
-        ["r3"],
-        ["r1"],
-    )
+    assert batch["finished"] == ["ann"]
+    assert batch["missing_lists"] == ["r3"]
+    assert batch["unfinished_lists"] == ["r1"]
 
 
 def test_a_recruited_rater_keeps_their_id_and_is_not_offered_to_the_next_person(open_page):
-    page, _ = open_page(path := ask("--raters", 3), "?sona_id=555&list=r02", QUICK)
+    path = ask("--raters", 3)
+    page, _ = open_page(path, "?sona_id=555&list=r02", QUICK)
     page.click("#start")
     answer(page, 1)
     assert page.is_hidden("#leave")
@@ -245,10 +239,8 @@ def test_on_a_phone_the_whole_question_is_in_view_and_no_word_is_broken(
     page.tap("#start")
     shown(page)
     boxes = [each.bounding_box() for each in page.locator(".face, #confirm").all()]
-    assert all(
-        0 <= box["x"] <= 360 - box["width"] and 0 <= box["y"] <= 640 - box["height"]
-        for box in boxes
-    )
+    assert all(0 <= box["x"] <= 360 - box["width"] for box in boxes)
+    assert all(0 <= box["y"] <= 640 - box["height"] for box in boxes)
     assert all(each.bounding_box()["height"] < 30 for each in page.locator(".face span").all())
 
 
@@ -256,7 +248,8 @@ def test_text_runs_in_its_own_direction_and_a_page_without_javascript_says_so(op
     Path("hebrew.txt").write_text(
         "\n".join(f"שלום {number}!" for number in range(5)), encoding="utf-8"
     )
-    page, _ = open_page(path := ask(items="hebrew.txt"), "?rater=a", QUICK)
+    path = ask(items="hebrew.txt")
+    page, _ = open_page(path, "?rater=a", QUICK)
     page.click("#start")
     shown(page)
     assert (
@@ -351,25 +344,22 @@ def test_datapipe_is_sent_what_its_interface_asks_for(open_page):
 
 
 def test_lists_go_in_turn_and_check_says_who_is_missing_or_unfinished(open_page, services):
-    path, services.n_conditions = (
-        ask("--submit", "datapipe:abc", "--raters", 4, "--instructions", "By size.", count=32),
-        4,
-    )
+    options = ["--submit", "datapipe:abc", "--raters", 4, "--instructions", "By size."]
+    path = ask(*options, count=32)
+    services.n_conditions = 4
     for rater, count in [("p1", 8), ("p2", 2), ("p3", 8)]:
         page, _ = open_page(path, f"?STUDY_ID=s&PROLIFIC_PID={rater}", QUICK, offline=False)
         page.click("#start")
         answer(page, count)
         if count < 8:  # They change to another tab, and never come back.
-            page.evaluate(
-                "Object.defineProperty(document, 'hidden', {value: true}); document.dispatchEvent(new Event('visibilitychange'))"
-            )
+            page.evaluate(HIDE_THE_TAB)
         page.wait_for_function("() => isSafe(run)")
     services.download("answers")
     Path("answers/dataset_description.json").write_text('{"name": "study"}')
     printed = run("check", "answers").stdout
     assert (
-        "2 raters finished. Unfinished: p2 (2 of 8). Lists with no answers: r4. Lists that were begun"
-        in printed
+        "2 raters finished. Unfinished: p2 (2 of 8). "
+        "Lists with no answers: r4. Lists that were begun" in printed
     )
     assert (
         "Carried over"
@@ -414,11 +404,8 @@ def test_jatos_gets_the_answers_and_its_exports_are_read_as_they_are(
 ):
     ask("--submit", "jatos", "--raters", 2, count=14)
     pages, rows = [], []
-    for rater in (
-        "p1",
-        "p2",
-        "left at once",
-    ):  # All have the batch session from before anyone's turn.
+    # All have the batch session from before anyone's turn.
+    for rater in ("p1", "p2", "left at once"):
         services.query = {"PROLIFIC_PID": rater}
         pages.append(open_page(f"{services.address}/one/ask.html", script=QUICK)[0])
     for page, rater in zip(pages, ("p1", "p2")):

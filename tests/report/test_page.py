@@ -1,4 +1,7 @@
-"""The report's map and controls, in real browsers. What is measured is what the page drew, and not what it planned."""
+"""The report's map and controls, in real browsers.
+
+What is measured is what the page drew, and not what it planned.
+"""
 
 import base64
 import io
@@ -16,18 +19,31 @@ import poe
 from poe.io.tables.cells import write_csv
 from tests.commands import run
 
-# Centres of the dots by item, boxes of the names and pictures, and both ends of every line, all in the window's pixels.
+# The boxes of the dots, names and pictures by item, and both ends of every line. All are in the
+# window's pixels.
 DRAWN = """(() => {
-  const box = (element) => { const { left, top, right, bottom } = element.getBoundingClientRect(); return [left, top, right, bottom]; };
+  const all = (selector) => [...map.querySelectorAll(selector)];
+  const box = (element) => {
+    const { left, top, right, bottom } = element.getBoundingClientRect();
+    return [left, top, right, bottom];
+  };
+  const boxes = (selector, nameOf) =>
+    Object.fromEntries(all(selector).map((element) => [nameOf(element), box(element)]));
   const { left, top } = plotRectangle();
-  const dots = Object.fromEntries([...map.querySelectorAll(".dots circle")].map((dot) => [data.labels[dot.dataset.item], box(dot)]));
-  const lines = [...map.querySelectorAll(".leaders")].flatMap((path) => path.getAttribute("d").split("M"))
-    .map((line) => line.split(/[L,]/).map(Number)).filter((ends) => ends.length === 4)
+  const lines = all(".leaders")
+    .flatMap((path) => path.getAttribute("d").split("M"))
+    .map((line) => line.split(/[L,]/).map(Number))
+    .filter((ends) => ends.length === 4)
     .map(([a, b, c, d]) => [a + left, b + top, c + left, d + top]);
-  const names = [...map.querySelectorAll(".names text")].map((text) => [text.textContent, box(text)]);
-  const sources = Object.fromEntries(Object.entries(data.images).map(([item, { source }]) => [source, data.names[item]]));
-  const pictures = [...map.querySelectorAll("image")].map((image) => [sources[image.href.baseVal], box(image)]);
-  return { dots, lines, names: Object.fromEntries(names), pictures: Object.fromEntries(pictures) };
+  const nameOfSource = new Map(
+    Object.entries(data.images).map(([item, { source }]) => [source, data.names[item]]),
+  );
+  return {
+    lines,
+    dots: boxes(".dots circle", (dot) => data.labels[dot.dataset.item]),
+    names: boxes(".names text", (text) => text.textContent),
+    pictures: boxes("image", (image) => nameOfSource.get(image.href.baseVal)),
+  };
 })()"""
 NAMES = [f"red-paint-{number}" for number in range(1, 121)]
 
@@ -44,18 +60,16 @@ def gap(point, box):
 
 def require_tied(boxes, drawn, reach=5):
     """Each box's nearest dot is its own, or a line runs from it to its own dot."""
-    names, dots = list(drawn["dots"]), middle(list(drawn["dots"].values()))
+    names = list(drawn["dots"])
+    dots = middle(list(drawn["dots"].values()))
     for name, box in boxes.items():
         own = dots[names.index(name)]
         has_leader = any(
             np.linalg.norm(own - line[:2]) < 1.5 and gap(line[2:], box) < reach
             for line in drawn["lines"]
         )
-        assert has_leader or names[np.linalg.norm(dots - middle(box), axis=1).argmin()] == name, (
-            name,
-            box,
-            own,
-        )
+        nearest = names[np.linalg.norm(dots - middle(box), axis=1).argmin()]
+        assert has_leader or nearest == name, (name, box, own)
 
 
 def drawn_on(page):
@@ -65,8 +79,9 @@ def drawn_on(page):
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
-    """Three clumps in ten dimensions, with twelve raters who guess and one item that was asked about once."""
-    folder, rng = tmp_path_factory.mktemp("page"), np.random.default_rng(0)
+    """Three clumps in ten dimensions. Twelve raters guess, and one item was asked about once."""
+    folder = tmp_path_factory.mktemp("page")
+    rng = np.random.default_rng(0)
     points = pd.DataFrame(
         rng.normal(size=(3, 2)).repeat(40, axis=0) * 2 + rng.normal(size=(120, 2)) * 0.6, NAMES
     )
@@ -115,9 +130,8 @@ def test_every_picture_is_drawn_apart_and_pointing_names_it(page):
     drawn = drawn_on(page)
     boxes = np.array(list(drawn["pictures"].values()))
     assert set(drawn["pictures"]) == set(NAMES)
-    assert ((boxes[:, None, :2] < boxes[:, 2:]) & (boxes[:, None, 2:] > boxes[:, :2])).all(
-        axis=2
-    ).sum() == len(NAMES)
+    overlaps = (boxes[:, None, :2] < boxes[:, 2:]) & (boxes[:, None, 2:] > boxes[:, :2])
+    assert overlaps.all(axis=2).sum() == len(NAMES)
     for name, box in drawn["pictures"].items():
         [own] = middle(drawn["dots"][name])
         assert gap(own, box) == 0 or any(
@@ -321,11 +335,9 @@ def test_on_a_phone_a_tap_pins_a_swipe_scrolls_and_no_table_is_cut(report, open_
     x, y = middle(drawn_on(page)["pictures"]["red-paint-7"])[0]
     page.touchscreen.tap(x, y)
     page.locator("#details h3", has_text="red-paint-7").wait_for(timeout=5000)
-    ranges, top, touch = (
-        page.evaluate("currentRanges()"),
-        page.evaluate("scrollY"),
-        page.context.new_cdp_session(page),
-    )
+    ranges = page.evaluate("currentRanges()")
+    top = page.evaluate("scrollY")
+    touch = page.context.new_cdp_session(page)
     for kind, rise in [("touchStart", 0), *(("touchMove", 20 * step) for step in range(1, 8))]:
         touch.send(
             "Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y - rise}]}
@@ -334,8 +346,10 @@ def test_on_a_phone_a_tap_pins_a_swipe_scrolls_and_no_table_is_cut(report, open_
     page.wait_for_function(f"() => scrollY > {top} + 60", timeout=5000)
     assert page.evaluate("currentRanges()") == ranges
     page.evaluate("document.querySelectorAll('details').forEach((part) => (part.open = true))")
-    hidden = "(boxes) => boxes.filter((box) => box.scrollWidth > box.clientWidth || box.scrollHeight > box.clientHeight).length"
-    assert page.eval_on_selector_all(".sheet", hidden) == 0
+    n_cut = """(boxes) => boxes.filter(
+        (box) => box.scrollWidth > box.clientWidth || box.scrollHeight > box.clientHeight
+    ).length"""
+    assert page.eval_on_selector_all(".sheet", n_cut) == 0
     assert not trouble
     page.close()
 
@@ -364,7 +378,8 @@ def test_it_works_in_firefox(report, firefox):
 
     def evaluate(expression):
         script = """const tag = document.createElement("script");
-            [tag.text, window.done] = [`draw().then(() => ${arguments[0]}).then(window.done)`, arguments[1]];
+            window.done = arguments[1];
+            tag.text = `draw().then(() => ${arguments[0]}).then(window.done)`;
             document.body.append(tag);"""
         return browser.execute_async_script(script, [expression], sandbox=None)
 
@@ -393,7 +408,8 @@ def test_it_works_in_firefox(report, firefox):
 def test_an_item_that_is_a_sound_can_be_played(given, tmp_path, open_page, monkeypatch):
     soundfile = pytest.importorskip("soundfile")
     monkeypatch.setenv("POE_CACHE", str(tmp_path))
-    (folder := tmp_path / "sounds").mkdir()
+    folder = tmp_path / "sounds"
+    folder.mkdir()
     seconds = pd.Series(1 + np.arange(10) / 5, [f"tone {number}" for number in range(10)])
     for (name, length), ending in zip(seconds.items(), ["aiff", "wav", "flac", "ogg", "mp3"] * 2):
         soundfile.write(
@@ -408,18 +424,8 @@ def test_an_item_that_is_a_sound_can_be_played(given, tmp_path, open_page, monke
     else:
         write_csv(answers.to_frame()[list("ijkl")], tmp_path / "answers.csv")
         source = f"timbre={folder}" if given == "--features" else folder
-        run(
-            "fit",
-            tmp_path / "answers.csv",
-            given,
-            source,
-            "--dim",
-            2,
-            "--replicates",
-            0,
-            "-o",
-            tmp_path,
-        )
+        options = [given, source, "--dim", 2, "--replicates", 0]
+        run("fit", tmp_path / "answers.csv", *options, "-o", tmp_path)
     page, trouble = open_page(tmp_path / "report.html")
 
     def require_playing(name):
@@ -438,5 +444,6 @@ def test_an_item_that_is_a_sound_can_be_played(given, tmp_path, open_page, monke
     assert page.evaluate("player.paused")
     page.uncheck("#sounds")
     page.mouse.click(*middle(drawn_on(page)["dots"]["tone 9"])[0])
-    assert (page.inner_text("#details h3"), page.evaluate("player.paused")) == ("tone 9", True)
+    assert page.inner_text("#details h3") == "tone 9"
+    assert page.evaluate("player.paused") is True
     assert not trouble
