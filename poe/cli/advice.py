@@ -20,6 +20,9 @@ _FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME.split()} | 
     "n_raters": "--raters",
     "kernels": "--features",
     "where_not": "--where",
+    "figure_width": "--figure-width",
+    "submit": "--submit",
+    "finish": "--finish",
 }
 _SET = {"fit": "--set ", "compare": "--set METHOD."}
 _TAKE_DIM = ("demo", "fit", "compare", "check")
