@@ -122,7 +122,8 @@ function spreadOut(dots, count) {
 }
 
 // A square for each dot, in one of the slots. Slots are swapped while that shortens the moves.
-function assign(dots, slots) {
+function assign(dots, offered) {
+  const slots = [...offered];
   for (let round = 0; round < ROUNDS_OF_SWAPS; round++) {
     let hasSwapped = false;
     for (let one = 0; one < dots.length; one++) {
