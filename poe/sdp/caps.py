@@ -1,15 +1,16 @@
 """Which pairs the low-rank solver holds to the cap during a round. Distances are in caps.
 
-The others may cross it meanwhile, and are then held in the next round. The certificate checks every pair.
+The others may cross it meanwhile, and are then held in the next round. The certificate checks every
+pair.
 """
 
 import numpy as np
 
-_LEAST_REACH, _OVERSHOOTS = (
-    0.01,
-    2,
-)  # Pairs are held from this far below the cap, plus so many times the overshoot.
-_FADING = 0.6  # What is left of an overshoot when the map is next measured. Forgetting it at once can start a cycle.
+# Pairs are held from this far below the cap, plus so many times the overshoot.
+_LEAST_REACH = 0.01
+_OVERSHOOTS = 2
+# What is left of an overshoot when the map is next measured. To forget it at once can start cycles.
+_FADING = 0.6
 
 
 def all_distances(X: np.ndarray) -> np.ndarray:
@@ -33,10 +34,11 @@ def near_the_cap(
     by_pair = np.zeros_like(distances)
     by_pair[pairs[:, 0], pairs[:, 1]] = multipliers
     reach = _LEAST_REACH + _OVERSHOOTS * overshoot
-    is_near, is_pressed = distances >= (1 - reach) * min(distances.max(), 1), by_pair > 0
+    is_pressed = by_pair > 0
+    is_near = distances >= (1 - reach) * min(distances.max(), 1)
     is_near[0] = True  # Tied to one item, none can leave for infinity.
     # Those that pull stand together, so that the loop which skips the others is predictable.
-    first, second = np.hstack(
-        [np.nonzero(is_pressed), np.nonzero(np.triu(is_near & ~is_pressed, 1))]
-    )
+    pressed = np.nonzero(is_pressed)
+    others = np.nonzero(np.triu(is_near & ~is_pressed, 1))
+    first, second = np.hstack([pressed, others])
     return np.column_stack([first, second]).astype(np.int32), by_pair[first, second]

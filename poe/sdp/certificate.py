@@ -1,11 +1,28 @@
-"""The objective and a true bound for any proposed solution of a KernelProblem.
+"""The objective of any proposed solution of MK-POE or soft POE, and a true bound on the optimum.
 
-Nothing here trusts the solver, and all of it is in double precision.
+Nothing here trusts the solver, and all of it is in double precision. problem.py states the problems
+and their symbols. The bound is weak duality, and is computed in :func:`dual_bound`.
+
+Give each constraint a multiplier a from 0 to beta w, and each capped pair a multiplier mu >= 0. Let
+Lap be the Laplacian that has the weight a on a constraint's closer pair, -a on its farther pair and
+mu on a capped pair. Since beta w xi >= a (e + d(i, j) - d(k, l)), every choice of the W_p has
+
+    margin objective    >=  a'e + sum_p Tr(W_p [gamma K_p + K_p Lap K_p])
+    variance objective  <=  cap sum(mu) - a'e - sum_p Tr(W_p [gamma K_p + K_p Lap K_p - K_p K_p])
+
+If the matrices in square brackets are PSD, no trace is negative, and what is left is a bound. With
+K = F F', the first of them is PSD when gamma I + F' Lap F is, and the second when
+gamma I + F' Lap F - F'F is. These are the *dual matrices*. A solver's multipliers leave them a
+little short of PSD, so each bound gives up as much as the lowest eigenvalue demands.
+
+For the logistic loss, a'e becomes beta sum w e H(a / beta w), where H is the binary entropy.
+``KernelProblem.gain`` gives either. For the identity kernel with springs, the dual matrix is
+P + Lap.
 """
 
 from bisect import bisect_left
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -13,21 +30,23 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from poe.compute.arrays import Array, take
 from poe.compute.lanczos import RISK, lowest_eigenvalue_limit
-from poe.compute.slices import columns, mapped
+from poe.compute.slices import mapped
 from poe.compute.solve_report import relative_gap
 from poe.compute.vectors import add_multiple
 from poe.sdp.problem import Identity, KernelProblem, Solution, dual_of, spectrum_of
 
-_NOTHING = 1e-7  # As a share of the objective.
-_SPENT, _MOST_SPARE = (
-    0.8,
-    10,
-)  # The share of the spare gap that the guess at a divisor uses, and its limit in aims.
-MOST_TO_DECOMPOSE = 2000  # Items. With more, the identity kernel's dual matrix is never formed.
+# With more items than this, the identity kernel's dual matrix is never formed.
+MOST_TO_DECOMPOSE = 2000
+# The first guess at a safe divisor uses up this share of the gap that is to spare.
+_SPARE_GAP_USED = 0.8
+# That guess is above 1 by at most so many times the gap that is aimed at.
+_MOST_AIMS = 10
 
 
 class Certificate(NamedTuple):
-    solution: Solution  # Made feasible.
+    """A solution that has been made feasible. The optimum lies between objective and bound."""
+
+    solution: Solution
     objective: float
     bound: float
     gap: float
@@ -36,113 +55,111 @@ class Certificate(NamedTuple):
 def certify(
     problem: KernelProblem, solution: Solution, *, with_bound: bool = True, aim: float = 1e-3
 ) -> Certificate:
-    """Scale the point to fit the cap, or to its best size; clip the multipliers to their range; and value both.
+    """Scale the point to fit the cap or to its best size, clip the multipliers, and value both.
 
     Where an eigenvalue is only estimated, no smaller gap than ``aim`` is sought.
     """
     solution = replace(solution, blocks=problem.centred(solution.blocks))
-    points, prices = problem.points(solution.blocks), problem.beta * problem.weights
-    complexity = float(problem.axis_prices(solution.blocks).sum())
+    points = problem.points(solution.blocks)
+    prices = problem.beta * problem.weights
+    complexity = float(problem.axis_prices(solution.blocks).sum())  # gamma sum_p Tr(W_p K_p)
     separations = problem.separations(points)
+
     if problem.loss == "logistic":
         scale = 1.0
     elif problem.cap is None:
         scale = best_stretch(complexity, separations, problem.margins, prices)
     else:
-        scale = problem.cap / max(
-            euclidean_distances(points, squared=True).max() if points.size else 0, problem.cap
-        )
-    solution = replace(
+        widest = euclidean_distances(points, squared=True).max() if points.size else 0
+        scale = problem.cap / max(widest, problem.cap)
+    feasible = replace(
         solution,
         blocks=[mapped(lambda rows: scale**0.5 * rows, block) for block in solution.blocks],
         multipliers=solution.multipliers.clip(0).clip(None, prices),
         cap_multipliers=solution.cap_multipliers.clip(0),
         diagonal=scale * solution.diagonal,
     )
+    del solution  # Its blocks are as large as the map.
+
     cost = scale * complexity + problem.paid(scale * separations)
     objective = cost if problem.cap is None else scale * np.sum(points**2) - cost
-    bound = _bound(problem, solution, objective, aim) if with_bound else np.nan
-    return Certificate(
-        solution, float(objective), bound, relative_gap(objective, bound, problem.negligible)
-    )
+    bound = dual_bound(problem, feasible, objective, aim) if with_bound else np.nan
+    gap = relative_gap(objective, bound, problem.negligible)
+    return Certificate(feasible, float(objective), bound, gap)
 
 
-def without_idle_axes(problem: KernelProblem, solution: Solution) -> Solution:
-    """Drop the shortest axes for as long as that costs nothing. A solver stops before those have shrunk to zero."""
-    if problem.cap is not None or problem.diagonal:
-        return solution
-    points, sizes = problem.points(solution.blocks), problem.axis_prices(solution.blocks)
-    kept, left = np.ones(len(sizes), dtype=bool), problem.separations(points)
-    least = sizes.sum() + problem.paid(left)
-    for axis in np.argsort(sizes).tolist():
-        add_multiple(left, -1.0, problem.separations(points[:, axis : axis + 1]))
-        cost = sizes[kept].sum() - sizes[axis] + problem.paid(left)
-        if cost > least * (1 + _NOTHING):
-            break
-        kept[axis], least = False, min(least, cost)
-    by_kernel = np.split(kept, np.cumsum([block.shape[1] for block in solution.blocks])[:-1])
-    return replace(
-        solution, blocks=[columns(block, own) for block, own in zip(solution.blocks, by_kernel)]
-    )
+def dual_bound(problem: KernelProblem, solution: Solution, objective: float, aim: float) -> float:
+    """A value that no feasible point can beat, from multipliers that are within their range."""
+    if problem.cap is None:
+        return _margin_bound(problem, solution, objective, aim)
+    return _variance_bound(problem, solution, problem.cap)
 
 
-def describe_bound(problem: KernelProblem) -> tuple[str, ...]:
-    """A note for the report, if the bound rests on a random start."""
-    note = f"The bound rests on a Lanczos run from a random start, and fails with a probability under {RISK:g}."
-    return (note,) if any(map(_is_too_large, problem.factors)) else ()
-
-
-def _is_too_large(factor: Any) -> bool:
-    return isinstance(factor, Identity) and factor.n_items > MOST_TO_DECOMPOSE
-
-
-def _bound(problem: KernelProblem, solution: Solution, objective: float, aim: float) -> float:
-    """Weak duality, with multipliers a for the constraints and mu for the cap.
-
-    margin: once a is scaled so that gamma I + F' Lap F is PSD for every kernel, no objective is below a'e. For the
-    logistic loss that is beta sum w e H(a / beta w), where H is the binary entropy. For the identity kernel, that
-    matrix is P + Lap.
-
-    variance: no objective is above cap sum(mu) - a'e + t (n - 1) cap / 2. Here (n - 1) cap / 2 is the most variance
-    that the cap allows, and t >= 0 is the least for which gamma I + F' Lap F - (1 - t) F'F is PSD for every kernel.
-
-    With diagonal W, those matrices need be positive only along the basis items' rows of F.
-    """
+def _margin_bound(
+    problem: KernelProblem, solution: Solution, objective: float, aim: float
+) -> float:
+    """No objective is below a'e / s, where s >= 1 makes every gamma I + F' Lap F / s PSD."""
     if _is_too_large(problem.factors[0]):
-        return problem.gain(solution.multipliers / _safe_divisor(problem, solution, objective, aim))
+        divisor = _safe_divisor(problem, solution, objective, aim)
+    else:
+        divisor = max(1.0, -_lowest_eigenvalue(problem, solution) / problem.gamma)
+    return problem.gain(solution.multipliers / divisor)
 
-    def least_ratio(number: int) -> float:
+
+def _variance_bound(problem: KernelProblem, solution: Solution, cap: float) -> float:
+    """No objective is above cap sum(mu) - a'e + t (n - 1) cap / 2.
+
+    Here (n - 1) cap / 2 is the most variance that the cap allows, and t >= 0 is the least for which
+    gamma I + F' Lap F - (1 - t) F'F is PSD for every kernel.
+    """
+    t = max(0.0, -_lowest_eigenvalue(problem, solution))
+    in_caps = solution.cap_multipliers.sum() + t * (problem.n_items - 1) / 2
+    return float(cap * in_caps - problem.gain(solution.multipliers))
+
+
+def _lowest_eigenvalue(problem: KernelProblem, solution: Solution) -> float:
+    """The lowest among all the kernels, of the matrix that the objective's bound depends on.
+
+    For the margin objective that is F' Lap F. For the variance objective it is
+    gamma I + F' Lap F - F'F, relative to F'F.
+    """
+
+    def of_kernel(number: int) -> float:
         factor = problem.factors[number]
         if not factor.shape[1]:
             return np.inf
         if isinstance(factor, Identity):
-            laplacian = problem.laplacian(solution).toarray()
-            [lowest] = linalg.eigvalsh(laplacian, problem.penalty.toarray(), subset_by_index=(0, 0))
-            return problem.gamma * float(lowest)
-        spectrum, dual = (
-            spectrum_of(factor),
-            dual_of(factor, problem.pull(solution), solution.multipliers.dtype),
-        )
-        metric = np.ones(len(spectrum))
-        if problem.cap is not None:
-            dual, metric = dual + np.diag(problem.gamma - spectrum), spectrum
-        if problem.diagonal:
-            rows = factor[problem.basis]
-            sizes = rows**2 @ metric
-            ratios = np.sum(rows @ dual * rows, axis=1)[sizes > 0] / sizes[sizes > 0]
-        else:
-            ratios = np.linalg.eigvalsh(dual / np.sqrt(np.outer(metric, metric)))
-        return float(ratios.min(initial=np.inf))
+            return _lowest_for_the_identity(problem, solution)
+        return _lowest_for_a_factor(problem, solution, factor)
 
-    least = min(problem.for_each_kernel(least_ratio, on_dual=True))
+    return min(problem.for_each_kernel(of_kernel, on_dual=True))
+
+
+def _lowest_for_the_identity(problem: KernelProblem, solution: Solution) -> float:
+    """Of Lap, relative to P / gamma. Without springs, that is I."""
+    laplacian = problem.laplacian(solution).toarray()
+    [lowest] = linalg.eigvalsh(laplacian, problem.penalty.toarray(), subset_by_index=(0, 0))
+    return problem.gamma * float(lowest)
+
+
+def _lowest_for_a_factor(problem: KernelProblem, solution: Solution, factor: Array) -> float:
+    spectrum = spectrum_of(factor)  # The diagonal of F'F, which has nothing off it.
+    matrix = dual_of(factor, problem.pull(solution), solution.multipliers.dtype)
     if problem.cap is None:
-        return problem.gain(solution.multipliers / max(1.0, -least / problem.gamma))
-    gain = problem.gain(solution.multipliers)
-    return float(
-        problem.cap
-        * (solution.cap_multipliers.sum() + max(0.0, -least) * (problem.n_items - 1) / 2)
-        - gain
-    )
+        metric = np.ones(len(spectrum))
+    else:
+        matrix = matrix + np.diag(problem.gamma - spectrum)
+        metric = spectrum
+
+    if problem.diagonal:
+        # A diagonal W needs the matrix to be positive only along the basis items' rows of F.
+        directions = factor[problem.basis]
+        sizes = directions**2 @ metric
+        along = np.sum(directions @ matrix * directions, axis=1)
+        ratios = along[sizes > 0] / sizes[sizes > 0]
+    else:
+        ratios = np.linalg.eigvalsh(matrix / np.sqrt(np.outer(metric, metric)))
+    return float(ratios.min(initial=np.inf))
 
 
 def _safe_divisor(
@@ -150,45 +167,72 @@ def _safe_divisor(
 ) -> float:
     """An s for which P + Lap / s is PSD, with neither matrix decomposed.
 
-    The first guess is about the largest s that still proves the aim. The larger it is, the further the lowest
-    eigenvalue is above 0, and the sooner Lanczos's method shows that. If it shows only -e, then s (1 + e / gamma) will
-    do, since no eigenvalue of P is below gamma.
+    The first guess is about the largest s that still proves the aim. The larger it is, the further
+    the lowest eigenvalue is above 0, and the sooner Lanczos's method shows that. If it shows only
+    -e, then s (1 + e / gamma) will do, since no eigenvalue of P is below gamma.
     """
     gain = problem.gain(solution.multipliers)
     loss_rate = (gain - problem.gain(solution.multipliers / (1 + aim))) / aim
     spare = max(gain - (1 - aim) * objective, 0.0)
-    guess = 1 + min(_SPENT * spare / max(loss_rate, 0.01 * objective), _MOST_SPARE * aim)
-    pulls = problem.constraints.pulls(solution.multipliers / guess)
-    laplacian = problem.constraints.pairs.laplacian(
-        pulls if problem.springs is None else pulls + problem.springs
-    )
+    affordable = _SPARE_GAP_USED * spare / max(loss_rate, 0.01 * objective)
+    guess = 1 + min(affordable, _MOST_AIMS * aim)
 
-    def dual(vector: Array) -> Array:
+    pulls = problem.constraints.pulls(solution.multipliers / guess)
+    if problem.springs is not None:
+        pulls = pulls + problem.springs
+    laplacian = problem.constraints.pairs.laplacian(pulls)
+
+    def dual_times(vector: Array) -> Array:
         image = laplacian(vector).ravel()
         add_multiple(image, problem.gamma, vector)
         return image
 
-    lowest = lowest_eigenvalue_limit(dual, problem.n_items, 0.0, problem.device, relative=1.0)
+    lowest = lowest_eigenvalue_limit(dual_times, problem.n_items, 0.0, problem.device, relative=1.0)
     return guess * (1 + max(-lowest, 0.0) / problem.gamma)
+
+
+def describe_bound(problem: KernelProblem) -> tuple[str, ...]:
+    """A note for the report, if the bound rests on a random start."""
+    if not bound_is_random(problem):
+        return ()
+    note = (
+        "The bound rests on a Lanczos run from a random start, "
+        f"and fails with a probability under {RISK:g}."
+    )
+    return (note,)
+
+
+def bound_is_random(problem: KernelProblem) -> bool:
+    return any(_is_too_large(factor) for factor in problem.factors)
+
+
+def _is_too_large(factor: Array | Identity) -> bool:
+    return isinstance(factor, Identity) and factor.n_items > MOST_TO_DECOMPOSE
 
 
 def best_stretch(complexity: float, separations: Array, margins: Array, prices: Array) -> float:
     """The s >= 1 that minimises s complexity + sum price max(0, margin - s separation).
 
-    At a high beta a slight stretch is much cheaper than a slight violation, which no descent removes exactly.
+    At a high beta a slight stretch is much cheaper than a slight violation, which no descent
+    removes exactly.
     """
-    is_short, gains = separations < margins, prices * separations
+    is_short = separations < margins
+    gains = prices * separations
     slope = complexity - float((gains * is_short).sum())
     if slope >= 0:
         return 1.0
+
+    # The cost is linear in s, but for a corner wherever one more margin comes to be met.
     is_mendable = is_short & (separations > 0)
-    stretches = margins[is_mendable] / separations[is_mendable]
-    if not len(stretches):
+    corners = margins[is_mendable] / separations[is_mendable]
+    if not len(corners):
         return 1.0
-    order = stretches.argsort(stable=True)
+    order = corners.argsort(stable=True)
     gains = take(gains[is_mendable], order)
-    # A running sum would be plainer, but a GPU's differs between runs.
-    last = bisect_left(
-        range(len(order) - 1), 0.0, key=lambda place: slope + float(gains[: place + 1].sum())
-    )
-    return float(stretches[order[last]])
+
+    def slope_after(corner: int) -> float:
+        """A running sum would be plainer, but a GPU's differs between runs."""
+        return slope + float(gains[: corner + 1].sum())
+
+    best = bisect_left(range(len(order) - 1), 0.0, key=slope_after)
+    return float(corners[order[best]])

@@ -1,19 +1,20 @@
-"""Embeddings whose squared distances are a constant less a sparse matrix: d(i, j) = base - S[i, j].
+"""Maps whose squared distances are a constant less a sparse matrix: d(i, j) = base - S[i, j].
 
-Their Gram matrix is A = (base J + J S J) / 2, where J centres. It is PSD whenever base >= -lambda_min(J S J).
+Their Gram matrix is A = (base J + J S J) / 2, where J centres. It is PSD whenever
+base >= -lambda_min(J S J).
 
-POE's optimum is one, with base = cap and S = H, the longest margin-weighted path from each pair to a sink: every
-feasible point has d <= cap - H, and d = cap - H meets every margin. McFee and Lanckriet's constant-shift construction
-is another, with S = -(the longest path from a source) and the least base from 1 up.
+POE's optimum is one, with base = cap and S = H, the longest margin-weighted path from each pair to
+a sink: every feasible point has d <= cap - H, and d = cap - H meets every margin. McFee and
+Lanckriet's constant-shift construction is another, with S = -(the longest path from a source) and
+the least base from 1 up.
 """
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import linalg as sparse_linalg
 
-_DENSE_ITEMS = (
-    100  # Up to here a full decomposition takes a millisecond, and no Lanczos run is quicker.
-)
+# Up to here a full decomposition takes a millisecond, and no Lanczos run is quicker.
+_DENSE_ITEMS = 100
 
 
 def pair_matrix(n_items: int, pairs: np.ndarray, values: np.ndarray) -> sparse.csr_array:
@@ -23,7 +24,8 @@ def pair_matrix(n_items: int, pairs: np.ndarray, values: np.ndarray) -> sparse.c
 
 def least_base(S: sparse.csr_array) -> float:
     """The smallest base at which the distances are those of real points."""
-    return float(_leading_eigenpairs(-S, 1)[0][0])
+    values, _ = _leading_eigenpairs(-S, 1)
+    return float(values[0])
 
 
 def trace(S: sparse.csr_array, base: float) -> float:
@@ -43,41 +45,48 @@ def is_dense_job(n_items: int, n_components: int) -> bool:
 
 def _leading_eigenpairs(S: sparse.csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The largest eigenvalues of J S J among centred vectors, in falling order."""
-    n_items = S.shape[0]
-    radius = 1 + abs(S).sum(axis=1).max()
-    if is_dense_job(n_items, count):
-        dense = S.toarray()
-        dense -= dense.mean(axis=0)
-        dense -= (
-            dense.mean(axis=1, keepdims=True) + radius / n_items
-        )  # The constant vector sinks below all others.
-        values, vectors = linalg.eigh(dense, overwrite_a=True, driver="evd")
-        return values[::-1][:count], vectors[:, ::-1][:, :count]
+    radius = 1 + abs(S).sum(axis=1).max()  # No eigenvalue is this far from 0.
+    if is_dense_job(S.shape[0], count):
+        return _by_decomposition(S, count, radius)
+    return _by_lanczos(S, count, radius)
 
+
+def _by_decomposition(
+    S: sparse.csr_array, count: int, radius: float
+) -> tuple[np.ndarray, np.ndarray]:
+    dense = S.toarray()
+    dense -= dense.mean(axis=0)
+    # The second term sinks the constant vector below all others.
+    dense -= dense.mean(axis=1, keepdims=True) + radius / len(dense)
+    values, vectors = linalg.eigh(dense, overwrite_a=True, driver="evd")
+    return values[::-1][:count], vectors[:, ::-1][:, :count]
+
+
+def _by_lanczos(S: sparse.csr_array, count: int, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    n_items = S.shape[0]
     rng = np.random.default_rng(0)
 
-    def search(known: np.ndarray, wanted: int) -> tuple[np.ndarray, np.ndarray]:
-        def apply(
-            x: np.ndarray,
-        ) -> np.ndarray:  # Shifted up, so that the known vectors, sent to 0, are the lowest.
+    def search(known: np.ndarray, n_wanted: int) -> tuple[np.ndarray, np.ndarray]:
+        def apply(x: np.ndarray) -> np.ndarray:
+            """S is shifted up, so that the known vectors, which are sent to 0, are the lowest."""
             x = x - known @ (known.T @ x)
             y = S @ x + radius * x
             return y - known @ (known.T @ y)
 
         operator = sparse_linalg.LinearOperator(S.shape, apply, dtype=float)
-        values, vectors = sparse_linalg.eigsh(
-            operator, wanted, which="LA", v0=apply(rng.normal(size=n_items)), tol=1e-13
-        )
+        start = apply(rng.normal(size=n_items))
+        values, vectors = sparse_linalg.eigsh(operator, n_wanted, which="LA", v0=start, tol=1e-13)
         return values - radius, vectors
 
     constant = np.full((n_items, 1), n_items**-0.5)
     values, vectors = search(constant, count)
-    while (
-        count > 1
-    ):  # Lanczos can miss copies of a repeated eigenvalue, which symmetric designs have.
+    # Lanczos's method can miss copies of a repeated eigenvalue, which symmetric designs have.
+    while count > 1:
         [value], vector = search(np.hstack([constant, vectors]), 1)
-        if value <= values.min() + 1e-9 * radius:
+        lowest = values.argmin()
+        if value <= values[lowest] + 1e-9 * radius:
             break
-        vectors[:, values.argmin()], values[values.argmin()] = vector[:, 0], value
+        values[lowest] = value
+        vectors[:, lowest] = vector[:, 0]
     order = np.argsort(-values)
     return values[order], vectors[:, order]

@@ -1,4 +1,4 @@
-"""Constraints as the solvers compute with them: each compares two of a list of pairs, on one device."""
+"""Constraints as the solvers compute with them: each compares two of a list of pairs."""
 
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from poe.compute.vectors import add_multiple
 
 
 class Constraints:
-    """Each index is built when it is first needed.
+    """They are on one device. Each index is built when it is first needed.
 
     Attributes
     ----------
@@ -23,34 +23,39 @@ class Constraints:
     def __init__(
         self, ends: np.ndarray, edges: np.ndarray, n_items: int, device: Device = CPU
     ) -> None:
-        self.ends, self.edges, self.n_items, self.device = ends, edges, n_items, device
+        self.ends = ends
+        self.edges = edges
+        self.n_items = n_items
+        self.device = device
 
     @cached_property
     def pairs(self) -> Pairs:
         return self.device.pairs(self.ends, BOTH_ENDS, self.n_items)
 
     def squares(self, points: Array) -> Array:
-        """For each pair."""
+        """For each pair, its squared distance."""
         return self.pairs.squares(points)[0]
 
     def differences(self, of_pairs: Array) -> Array:
         """For each constraint, its closer pair's value less its farther pair's."""
-        return gaps_between(of_pairs, *self._sides)
+        closer, farther = self._sides
+        return gaps_between(of_pairs, closer, farther)
 
     def pulls(self, slopes: Array) -> Array:
-        """For each pair, the slope in its squared distance, from each constraint's slope in its difference."""
+        """For each pair, the slope in its squared distance, from the slopes in the differences."""
         closer, farther = self._tallies
         pulls = closer(slopes)
         add_multiple(pulls, -1.0, farther(slopes))
         return pulls
 
     def totals(self, values: Array) -> Array:
-        """For each pair, the sum of the values of the constraints that have it on either side."""
+        """For each pair, the sum of the values of the constraints that have it on a side."""
         closer, farther = self._tallies
         return closer(values) + farther(values)
 
     @cached_property
     def _sides(self) -> list[Array]:
+        """The closer pairs, and the farther pairs."""
         edges = self.device.put(self.edges)
         return [edges[:, side].ravel() for side in (0, 1)]
 

@@ -1,9 +1,10 @@
-"""The constraints, as the low-rank solver sees them: a penalty on each, which pulls on its two pairs.
+"""The constraints as the low-rank solver sees them: a penalty on each, which pulls on its pairs.
 
-Distances are divided by ``unit`` and multipliers by ``force``, so that both are near 1.
+Distances are divided by ``unit`` and multipliers by ``force``, so that both are near 1. The
+penalties' formulas are in penalties.py.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,71 +19,121 @@ from poe.sdp.certificate import best_stretch
 from poe.sdp.constraints import Constraints
 from poe.sdp.problem import KernelProblem, Solution
 
+# In rebalancing, a kind of row has its part of the gap counted so many times over.
+_FAVOUR_OF_HINGES = 3
+_FAVOUR_OF_HINGES_UNDER_A_CAP = 10
+_FAVOUR_OF_CAPS = 20
+# One rebalancing multiplies a stiffness by a factor in this range.
+_LEAST_FACTOR = 0.7
+_MOST_FACTOR = 1.5
+# It never takes the largest stiffness of a kind of row out of this range.
+_LEAST_STIFFNESS = 1e-6
+_MOST_STIFFNESS = 1e9
 
-class Hinges:
-    """The augmented Lagrangian of the hinge losses, and of a cap on every pair if there is one."""
+
+class GapEstimate(NamedTuple):
+    """A quick version of the certificate, in the solver's units and with the sign of a cost.
+
+    ``objective``, ``paid`` and ``violations`` are those of the map once it has been scaled as the
+    certificate would scale it.
+    """
+
+    gap: float
+    objective: float
+    bound: float
+    paid: float
+    violations: Array
+
+
+class HingeLagrangian:
+    """The augmented Lagrangian of the hinge losses, and of a cap on every pair if there is one.
+
+    Its rows are the hinges, followed by a cap for each of the ``capped_pairs``.
+
+    Attributes
+    ----------
+    offsets : each row's e
+    violations : each row's g = d(closer) - d(farther) + e, as it was last measured
+    multipliers, stiffness, ceiling : each row's a, rho and beta w
+    safety : how far past its margin each row aims
+    state : a + rho (g + safety), which follows the map along a line
+    distances : each pair's squared distance, as it was last measured
+    """
 
     is_smooth = False
 
     def __init__(self, problem: KernelProblem, real: Any, start: Solution | None) -> None:
-        self.problem, self.real, self.capped = problem, real, problem.cap is not None
-        self.n_hinges, self.overshoot = len(problem.edges), 0.0
-        self.unit, self.force = (
-            problem.cap or float(problem.margins.mean()),
-            problem.beta * float(problem.weights.mean()),
-        )
-        self.offsets, ceiling = (
-            problem.margins / self.unit,
-            problem.beta * problem.weights / self.force,
-        )
-        stiffness = (
-            1 / self.offsets if self.is_smooth else 1 * ceiling
-        )  # A copy, since it will change.
-        pressure = 1 / problem.n_items / self.force  # How hard the variance pushes each pair apart.
-        if self.capped:
-            stiffness = ceiling * min(3, 1e4 * pressure)
-        self.stiffness, self.ceiling = cast(stiffness, real), cast(ceiling, real)
-        self.cap_stiffness, self.constraints = 400 * pressure, problem.constraints
+        self.problem = problem
+        self.real = real
+        self.constraints = problem.constraints
+        self.is_capped = problem.cap is not None
+        self.n_hinges = len(problem.edges)
+        self.hinges = slice(self.n_hinges)
+        self.caps = slice(self.n_hinges, None)
+
+        self.unit = problem.usual_distance
+        self.force = problem.beta * float(problem.weights.mean())
+        self.offsets = problem.margins / self.unit
         self.springs = None if problem.springs is None else cast(problem.springs / self.force, real)
+
+        ceiling = problem.beta * problem.weights / self.force
+        pressure = 1 / problem.n_items / self.force  # How hard the variance pushes each pair apart.
+        if self.is_capped:
+            stiffness = ceiling * min(3, 1e4 * pressure)
+        elif self.is_smooth:
+            stiffness = 1 / self.offsets
+        else:
+            stiffness = 1 * ceiling  # A copy, since it will change.
+        self.stiffness = cast(stiffness, real)
+        self.ceiling = cast(ceiling, real)
+        self.cap_stiffness = 400 * pressure
+
         self.safety, self.multipliers = zeros((2, self.n_hinges), self.offsets)
         self.capped_pairs = np.empty((0, 2), dtype=np.int32)
+        self.overshoot = 0.0
         if start is not None:
             self.multipliers = start.multipliers / self.force
-        if start is not None and self.capped:
-            self._set_caps(start.capped_pairs, start.cap_multipliers / self.force)
+            if self.is_capped:
+                self._set_caps(start.capped_pairs, start.cap_multipliers / self.force)
 
     def solution(self, blocks: list[Array]) -> Solution:
         multipliers = self.multipliers * self.force
-        if not self.capped:
+        if not self.is_capped:
             return Solution(blocks, multipliers)
-        hinges, caps = np.split(multipliers, [self.n_hinges])
-        return Solution(blocks, hinges, self.capped_pairs[caps > 0], caps[caps > 0])
+        of_caps = multipliers[self.caps]
+        is_pressed = of_caps > 0
+        return Solution(
+            blocks,
+            multipliers[self.hinges],
+            capped_pairs=self.capped_pairs[is_pressed],
+            cap_multipliers=of_caps[is_pressed],
+        )
 
     def measure(self, X: Array) -> None:
         """Work out the distances afresh, so that rounding does not build up."""
-        if self.capped:
-            every = all_distances(X)
-            self.overshoot = recent_overshoot(every, self.overshoot)
-            self._set_caps(
-                *near_the_cap(
-                    every, self.overshoot, self.capped_pairs, self.multipliers[self.n_hinges :]
-                )
+        if self.is_capped:
+            distances = all_distances(X)
+            self.overshoot = recent_overshoot(distances, self.overshoot)
+            pairs, multipliers = near_the_cap(
+                distances, self.overshoot, self.capped_pairs, self.multipliers[self.caps]
             )
-            self.distances = every[*self.constraints.ends.T]
+            self._set_caps(pairs, multipliers)
+            first, second = self.constraints.ends.T
+            self.distances = distances[first, second]
         else:
             self.distances = mapped(double, self.constraints.squares(X))
         self.violations = self.constraints.differences(self.distances)
         add_multiple(self.violations, 1.0, self.offsets)
-        self._aim()
+        self._refresh_state()
 
     def paid(self) -> float:
         """What the constraints cost, as they were last measured."""
-        return (
-            self.problem.paid(self.unit * (self.offsets - self.violations)) / self.unit / self.force
-        )
+        separations = self.unit * (self.offsets - self.violations)
+        return self.problem.paid(separations) / self.unit / self.force
 
     def slopes(self) -> Array:
-        return penalties.slopes_and_bends(self.state, self.ceiling, self.is_smooth)[0]
+        slopes, _ = penalties.slopes_and_bends(self.state, self.ceiling, self.is_smooth)
+        return slopes
 
     def update_multipliers(self) -> None:
         self.multipliers = double(self.slopes())
@@ -90,7 +141,7 @@ class Hinges:
     def stiffen(self, factor: float) -> None:
         self.cap_stiffness *= factor
         self.stiffness *= factor
-        self._aim()
+        self._refresh_state()
 
     def pull_by(self, slopes: Array) -> Product:
         """The product with the Laplacian of these slopes, and of any springs."""
@@ -99,13 +150,13 @@ class Hinges:
             add_multiple(pulls, 1.0, self.springs)
         return self.constraints.pairs.laplacian(pulls)
 
-    def stretching(self, squares: Array) -> float:
+    def spring_energy(self, squares: Array) -> float:
         """What the springs cost at these squared distances."""
         return 0.0 if self.springs is None else float(dot(like(self.springs, squares), squares))
 
     def bends(self) -> Array:
         """For each pair, the sum of its penalties' second derivatives."""
-        bends = penalties.slopes_and_bends(self.state, self.ceiling, self.is_smooth)[1]
+        _, bends = penalties.slopes_and_bends(self.state, self.ceiling, self.is_smooth)
         return self.constraints.totals(self.stiffness * bends)
 
     def on_items(self, of_pairs: Array) -> Array:
@@ -117,67 +168,90 @@ class Hinges:
     def advance(
         self, linear: Array, square: Array, linear_price: float, square_price: float
     ) -> float:
-        """To the lowest point of a line, along which the distances and the map's price have these coefficients."""
-        changes = self.constraints.differences(linear), self.constraints.differences(square)
-        prices = linear_price + self.stretching(linear), square_price + self.stretching(square)
+        """Move to the lowest point of a line, and return its t.
+
+        The arguments are the coefficients of t and of t^2, in the pairs' squared distances and in
+        the map's price.
+        """
+        g1 = self.constraints.differences(linear)
+        g2 = self.constraints.differences(square)
+        cost_linear = linear_price + self.spring_energy(linear)
+        cost_square = square_price + self.spring_energy(square)
         return penalties.advance(
-            self.state, self.stiffness, self.ceiling, self.is_smooth, *changes, *prices
+            self.state,
+            self.stiffness,
+            self.ceiling,
+            self.is_smooth,
+            g1,
+            g2,
+            cost_linear,
+            cost_square,
         )
 
-    def gap(self, price: float, least: float, tol: float) -> float:
-        """Estimate the gap, from the price of the map and the dual's least eigenvalue. Also rebalance the penalties.
-
-        Stiffer penalties close the gap that the constraints leave, but make the descent slower, which widens the
-        dual's. So each kind of row is stiffened while its part is the larger, and softened otherwise.
-        """
-        hinges, caps = slice(self.n_hinges), slice(self.n_hinges, None)
-        separations, ceiling = self.offsets - self.violations, double(self.ceiling[hinges])
-        if self.capped:
+    def gap(self, price: float, lowest_eigenvalue: float) -> GapEstimate:
+        """From the map's price, and the dual's lowest eigenvalue if that is negative, or else 0."""
+        separations = self.offsets - self.violations
+        ceiling = double(self.ceiling[self.hinges])
+        gain = self._gain()
+        if self.is_capped:
             scale = 1 / max(1.0, self.distances.max())
+            bound = gain + lowest_eigenvalue * (self.problem.n_items - 1) / 2 / self.force
         else:
             scale = best_stretch(price, separations, self.offsets, ceiling)
+            bound = gain / (1 - lowest_eigenvalue)
         violations = self.offsets - scale * separations
-        paid = float(ceiling @ violations[hinges].clip(0))
-        value = paid + scale * price
-        gain = float(self.multipliers @ self.offsets)
-        bound = (
-            gain + least * (self.problem.n_items - 1) / 2 / self.force
-            if self.capped
-            else gain / (1 - least)
-        )
-        if self.distances.any():
-            # What the hinges lose when the map is shrunk to fit the cap is the cap's doing.
-            shrinking = (
-                max(paid - ceiling @ self.violations[hinges].clip(0), 0.0) if self.capped else 0.0
-            )
-            kinds = (
-                [(hinges, paid - shrinking, 10), (caps, shrinking, 20)]
-                if self.capped
-                else [(hinges, paid, 3)]
-            )
-            for rows, cost, favour in kinds:
-                error = max(cost - float(self.multipliers[rows] @ violations[rows]), 0.0)
-                if self.capped:  # A huge error says only that the descent is behind, and stiffening would not help.
-                    error = min(error, 0.02 * (self.problem.n_items / self.force + abs(gain)))
-                factor = float(
-                    np.clip(
-                        (favour * error / max(gain - bound, 1e-12 * abs(value), 1e-300)) ** 0.25,
-                        0.7,
-                        1.5,
-                    )
-                )
-                if 1e-6 < factor * float(self.stiffness[rows].max()) < 1e9:
-                    self.stiffness[rows] *= factor
-            if self.capped:  # Under a cap nothing can be stretched, so aim past the margins by what tol can afford.
-                spent = self.multipliers[hinges] @ self.offsets[hinges]
-                self.safety[hinges] = self.offsets[hinges] * min(
-                    tol / 4 * abs(gain) / (spent + 1e-300), 0.5
-                )
-                self.cap_stiffness = float(self.stiffness[-1])  # For the pairs that are held next.
-            self._aim()
-        return relative_gap(value, bound, self.problem.negligible / self.unit / self.force)
+        paid = float(ceiling @ violations[self.hinges].clip(0))
+        objective = paid + scale * price
+        gap = relative_gap(objective, bound, self.problem.negligible / self.unit / self.force)
+        return GapEstimate(gap, objective, bound, paid, violations)
 
-    def _aim(self) -> None:
+    def rebalance(self, estimate: GapEstimate, tol: float) -> None:
+        """Stiffen each kind of row while its part of the gap is the larger, and else soften it.
+
+        The gap has two parts. The rows' part is what they cost beyond what their multipliers
+        account for. The dual's part is what the bound loses to a negative eigenvalue. Stiffer
+        penalties close the first, but make the descent slower, which widens the second. So each
+        stiffness is multiplied by (favour * rows' part / dual's part)^(1/4), within limits.
+        """
+        if not self.distances.any():
+            return
+        if self.is_capped:
+            # What the hinges lose when the map is shrunk to fit the cap is the cap's doing.
+            unshrunk = double(self.ceiling[self.hinges]) @ self.violations[self.hinges].clip(0)
+            of_caps = max(estimate.paid - unshrunk, 0.0)
+            of_hinges = estimate.paid - of_caps
+            self._rebalance_rows(self.hinges, of_hinges, _FAVOUR_OF_HINGES_UNDER_A_CAP, estimate)
+            self._rebalance_rows(self.caps, of_caps, _FAVOUR_OF_CAPS, estimate)
+            self.cap_stiffness = float(self.stiffness[-1])  # For the pairs that are held next.
+            self._aim_past_the_margins(tol)
+        else:
+            self._rebalance_rows(self.hinges, estimate.paid, _FAVOUR_OF_HINGES, estimate)
+        self._refresh_state()
+
+    def _rebalance_rows(self, rows: slice, cost: float, favour: int, estimate: GapEstimate) -> None:
+        gain = self._gain()
+        rows_part = max(cost - float(self.multipliers[rows] @ estimate.violations[rows]), 0.0)
+        if self.is_capped:
+            # A huge part says only that the descent is behind, and stiffening would not help.
+            rows_part = min(rows_part, 0.02 * (self.problem.n_items / self.force + abs(gain)))
+        duals_part = max(gain - estimate.bound, 1e-12 * abs(estimate.objective), 1e-300)
+        wanted = (favour * rows_part / duals_part) ** 0.25
+        factor = float(np.clip(wanted, _LEAST_FACTOR, _MOST_FACTOR))
+        if _LEAST_STIFFNESS < factor * float(self.stiffness[rows].max()) < _MOST_STIFFNESS:
+            self.stiffness[rows] *= factor
+
+    def _aim_past_the_margins(self, tol: float) -> None:
+        """By as much as ``tol`` can afford, because a map under a cap cannot be stretched."""
+        margins = self.offsets[self.hinges]
+        worth_of_margins = self.multipliers[self.hinges] @ margins
+        share = min(tol / 4 * abs(self._gain()) / (worth_of_margins + 1e-300), 0.5)
+        self.safety[self.hinges] = margins * share
+
+    def _gain(self) -> float:
+        """a'e, less the caps' multipliers."""
+        return float(self.multipliers @ self.offsets)
+
+    def _refresh_state(self) -> None:
         def state(multipliers: Array, stiffness: Array, violations: Array, safety: Array) -> Array:
             return cast(multipliers + stiffness * (violations + safety), self.real)
 
@@ -186,43 +260,50 @@ class Hinges:
         )
 
     def _set_caps(self, capped_pairs: np.ndarray, multipliers: np.ndarray) -> None:
-        """The rows are the hinges, and then a cap on each of these pairs."""
-        problem, n_caps = self.problem, len(capped_pairs)
+        """Replace the rows after the hinges by a cap on each of these pairs."""
+        problem = self.problem
+        n_caps = len(capped_pairs)
 
-        def with_caps(values: np.ndarray, of_caps: Any) -> np.ndarray:
-            return np.concatenate(
-                [values[: self.n_hinges], np.broadcast_to(of_caps, n_caps)], dtype=values.dtype
-            )
-
-        # The last pair is the farther one of every cap. Both its ends are one item, so its distance is always 0.
+        # The last pair is the farther one of every cap. Both its ends are one item, so its distance
+        # is always 0.
         ends = np.vstack([problem.pairs, capped_pairs, [(0, 0)]], dtype=np.int32)
-        caps = np.column_stack(
-            [len(problem.pairs) + np.arange(n_caps), np.full(n_caps, len(ends) - 1)]
-        )
-        self.constraints = Constraints(
-            ends, np.vstack([problem.edges, caps], dtype=np.int32), problem.n_items
-        )
-        self.capped_pairs, self.multipliers = capped_pairs, with_caps(self.multipliers, multipliers)
-        self.offsets, self.safety = with_caps(self.offsets, -1.0), with_caps(self.safety, 0.0)
-        self.stiffness, self.ceiling = (
-            with_caps(self.stiffness, self.cap_stiffness),
-            with_caps(self.ceiling, np.inf),
-        )
+        closer = len(problem.pairs) + np.arange(n_caps)
+        farther = np.full(n_caps, len(ends) - 1)
+        edges = np.vstack([problem.edges, np.column_stack([closer, farther])], dtype=np.int32)
+        self.constraints = Constraints(ends, edges, problem.n_items)
+        self.capped_pairs = capped_pairs
+
+        def with_caps(values: np.ndarray, of_caps: np.ndarray | float) -> np.ndarray:
+            parts = [values[self.hinges], np.broadcast_to(of_caps, n_caps)]
+            return np.concatenate(parts, dtype=values.dtype)
+
+        self.multipliers = with_caps(self.multipliers, multipliers)
+        self.offsets = with_caps(self.offsets, -1.0)
+        self.safety = with_caps(self.safety, 0.0)
+        self.stiffness = with_caps(self.stiffness, self.cap_stiffness)
+        self.ceiling = with_caps(self.ceiling, np.inf)
 
 
-class Logistic(Hinges):
-    """The logistic loss is smooth, and so is its own penalty. The multipliers are just its slopes."""
+class LogisticLagrangian(HingeLagrangian):
+    """The logistic loss is smooth, and so is its own penalty. The multipliers are its slopes."""
 
     is_smooth = True
 
     def stiffen(self, factor: float) -> None:
-        """Its stiffness is part of the loss."""
+        """Its stiffness is part of the loss, and so never changes."""
 
-    def gap(self, price: float, least: float, tol: float) -> float:
-        bound = self.problem.gain(self.force * self.multipliers / (1 - least))
-        return relative_gap((self.paid() + price) * self.unit * self.force, bound)
+    def rebalance(self, estimate: GapEstimate, tol: float) -> None:
+        """Its stiffness is part of the loss, and so never changes."""
 
-    def _aim(self) -> None:
-        self.state = mapped(
-            lambda g, e: cast(g / e - 1, self.real), self.violations, self.offsets, cost=4
-        )
+    def gap(self, price: float, lowest_eigenvalue: float) -> GapEstimate:
+        bound = self.problem.gain(self.force * self.multipliers / (1 - lowest_eigenvalue))
+        paid = self.paid()
+        objective = paid + price
+        gap = relative_gap(objective * self.unit * self.force, bound)
+        return GapEstimate(gap, objective, bound / self.unit / self.force, paid, self.violations)
+
+    def _refresh_state(self) -> None:
+        def state(violations: Array, margins: Array) -> Array:
+            return cast(violations / margins - 1, self.real)
+
+        self.state = mapped(state, self.violations, self.offsets, cost=4)

@@ -1,13 +1,15 @@
 """The penalties on the constraints, at a point and along a line.
 
-Row r has g_r = d(closer) - d(farther) + e_r. With multiplier a, stiffness rho and ceiling beta w, the augmented
-Lagrangian of its hinge has the slope clip(state, 0, ceiling), where state = a + rho g. A cap is a row whose farther
-pair has distance 0 and whose e is -cap. A ``smooth`` penalty is the logistic loss, whose slope is
-ceiling / (1 + exp(-state)), where state = g / e - 1 and rho = 1 / e.
+Row r has g_r = d(closer) - d(farther) + e_r. With multiplier a, stiffness rho and ceiling beta w,
+the augmented Lagrangian of its hinge has the slope clip(state, 0, ceiling), where
+state = a + rho g. A cap is a row whose farther pair has distance 0 and whose e is -cap. A
+``smooth`` penalty is the logistic loss, whose slope is ceiling / (1 + exp(-state)), where
+state = g / e - 1 and rho = 1 / e.
 
 Along a line X + t V, every g changes by g1 t + g2 t^2, so the line search is exact and cheap.
 
-Each formula serves for whole tensors, and for one row in a compiled loop, where ``real`` keeps the precision.
+Each formula serves for whole tensors, and for one row in a compiled loop, where ``real`` keeps the
+precision.
 """
 
 from typing import Any
@@ -22,6 +24,10 @@ from poe.compute.vectors import compiled_when_small, when_compiled
 from poe_graphs import compiled
 
 _formula = register_jitable(inline="always")
+
+_MOST_NEWTON_STEPS = 60
+# The line search ends when the slope has fallen to this share of what it was at the start.
+_FLAT_ENOUGH = 0.02
 
 
 @_formula
@@ -62,10 +68,13 @@ def _fill_slopes_and_bends(
 def slopes_and_bends(state: Array, ceiling: Array, smooth: bool) -> tuple[Array, Array]:
     if not is_on_host(state):
         return _slope_and_bend(state, ceiling, smooth, float)
-    slopes, bends = np.empty_like(state), np.empty_like(state)
-    by_slices(
-        lambda *rows: _fill_slopes_and_bends(*rows, smooth), state, ceiling, slopes, bends, cost=2
-    )
+    slopes = np.empty_like(state)
+    bends = np.empty_like(state)
+
+    def fill(*rows: np.ndarray) -> None:
+        _fill_slopes_and_bends(*rows, smooth)
+
+    by_slices(fill, state, ceiling, slopes, bends, cost=2)
     return slopes, bends
 
 
@@ -80,7 +89,9 @@ def _sum_derivatives(
     smooth: bool,
 ) -> tuple[float, float]:
     real = state.dtype.type
-    at, slope, bend = real(t), real(0), real(0)
+    at = real(t)
+    slope = real(0)
+    bend = real(0)
     for row in range(len(state)):
         first, second = _on_the_line(
             state[row], stiffness[row], ceiling[row], g1[row], g2[row], at, smooth, real
@@ -94,13 +105,15 @@ def _sum_derivatives(
 def _derivatives(
     state: Array, stiffness: Array, ceiling: Array, g1: Array, g2: Array, t: float, smooth: bool
 ) -> tuple[float, float]:
-    rows = state, stiffness, ceiling, g1, g2
+    """The first and second derivatives in t of the sum of the penalties."""
     if is_on_host(state):
-        slopes, bends = zip(
-            *by_slices(lambda *some: _sum_derivatives(*some, t, smooth), *rows, cost=2)
-        )
+
+        def of_rows(*rows: np.ndarray) -> tuple[float, float]:
+            return _sum_derivatives(*rows, t, smooth)
+
+        slopes, bends = zip(*by_slices(of_rows, state, stiffness, ceiling, g1, g2, cost=2))
         return sum(slopes), sum(bends)
-    slopes, bends = _on_the_line(*rows, t, smooth, float)
+    slopes, bends = _on_the_line(state, stiffness, ceiling, g1, g2, t, smooth, float)
     return float(total(slopes)), float(total(bends))
 
 
@@ -116,7 +129,7 @@ def _move_each(
 @when_compiled(_move_each)
 def _move(state: Array, stiffness: Array, g1: Array, g2: Array, t: float) -> None:
     if is_on_host(state):
-        by_slices(lambda *some: _move_each(*some, t), state, stiffness, g1, g2)
+        by_slices(lambda *rows: _move_each(*rows, t), state, stiffness, g1, g2)
     else:
         state.copy_(_moved(state, stiffness, g1, g2, t))
 
@@ -132,20 +145,37 @@ def advance(
     cost_linear: float,
     cost_square: float,
 ) -> float:
-    """Find a minimum along the line by safeguarded Newton steps, move ``state`` there, and return its t."""
-    t, low, high, first = 0.0, 0.0, np.inf, 0.0
-    for turn in range(60):
-        slope, bend = _derivatives(state, stiffness, ceiling, g1, g2, t, smooth)
-        derivative, second = cost_linear + 2 * t * cost_square + slope, 2 * cost_square + bend
-        if turn == 0:
-            first = derivative
-            if first >= 0:
+    """Find a minimum along the line, move ``state`` there, and return its t.
+
+    The objective is the penalties plus cost_linear t + cost_square t^2. Newton's steps are kept
+    between ``low`` and ``high``, where it is known to fall and to rise.
+    """
+    t = 0.0
+    low = 0.0
+    high = np.inf
+    first_slope = 0.0
+    for step in range(_MOST_NEWTON_STEPS):
+        of_penalties, their_bend = _derivatives(state, stiffness, ceiling, g1, g2, t, smooth)
+        slope = cost_linear + 2 * t * cost_square + of_penalties
+        bend = 2 * cost_square + their_bend
+        if step == 0:
+            first_slope = slope
+            if first_slope >= 0:
                 return 0.0
-        elif abs(derivative) <= -0.02 * first:
+        elif abs(slope) <= -_FLAT_ENOUGH * first_slope:
             break
-        low, high = (t, high) if derivative < 0 else (low, t)
-        newton = t - derivative / second if second > 0 else np.inf
+
+        if slope < 0:
+            low = t
+        else:
+            high = t
+        newton = t - slope / bend if bend > 0 else np.inf
         reach = min(high, 4 * t if t > 0 else 1.0)
-        t = newton if low < newton < reach else reach if reach < high else (low + high) / 2
+        if low < newton < reach:
+            t = newton
+        elif reach < high:
+            t = reach
+        else:
+            t = (low + high) / 2
     _move(state, stiffness, g1, g2, t)
     return t

@@ -19,7 +19,8 @@ from poe.sdp.problem import KernelProblem, Solution
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
 N = 7
-ITEMS, CENTRING = list(range(N)), np.eye(N) - 1 / N
+ITEMS = list(range(N))
+CENTRING = np.eye(N) - 1 / N
 POINTS = np.random.default_rng(0).normal(size=(N, 2))
 seeds = st.integers(0, 10**6)
 
@@ -39,14 +40,15 @@ CHAIN = poe.Comparisons.from_quadruplets([(0, 1, 0, 2), (0, 2, 1, 2)], margins=[
 
 
 def consistent_answers(seed):
-    rows, squares = draw_items(15, 4, seed), squares_of(POINTS)
+    rows = draw_items(15, 4, seed)
+    squares = squares_of(POINTS)
     holds = squares[rows[:, 0], rows[:, 1]] < squares[rows[:, 2], rows[:, 3]]
     rows = np.unique(np.where(holds[:, None], rows, rows[:, ::-1]), axis=0)
     return rows, np.random.default_rng(seed).choice([0.5, 1.0, 3.0], len(rows))
 
 
 def longest_paths(rows, margins):
-    """(N, N): the largest sum of margins along a path from each pair, by Bellman and Ford's method."""
+    """(N, N): the largest sum of margins along a path from each pair, by Bellman and Ford."""
     heights = np.zeros((N, N))
     for _ in rows:
         for (i, j, k, l), margin in zip(rows, margins):
@@ -82,9 +84,8 @@ def test_each_squared_distance_is_the_papers_cap_less_the_longest_path(seed):
 def test_a_constant_shift_is_the_least_from_1_that_makes_the_depths_euclidean(seed):
     rows, margins = consistent_answers(seed)
     depths = longest_paths(rows[:, ::-1], margins)
-    shift = max(
-        -2 * linalg.eigvalsh(-CENTRING @ depths @ CENTRING / 2)[0], 1
-    )  # Roth and others (2003).
+    # This is the shift of Roth and others (2003).
+    shift = max(-2 * linalg.eigvalsh(-CENTRING @ depths @ CENTRING / 2)[0], 1)
     found = pdist(fit_poe(rows, margins, solver="constant_shift").embedding_, "sqeuclidean")
     assert found == pytest.approx(squareform(depths) + shift)
 
@@ -94,7 +95,8 @@ def test_a_constant_shift_is_the_least_from_1_that_makes_the_depths_euclidean(se
 )
 def test_poe_reaches_the_optimum_of_the_slides_program(share):
     rows, margins = consistent_answers(0)
-    cap, A = share * fit_poe(rows, margins, cap="tight").cap_, cp.Variable((N, N), PSD=True)
+    cap = share * fit_poe(rows, margins, cap="tight").cap_
+    A = cp.Variable((N, N), PSD=True)
 
     def d(i, j):
         return A[i, i] + A[j, j] - 2 * A[i, j]
@@ -109,15 +111,15 @@ def test_poe_reaches_the_optimum_of_the_slides_program(share):
 
 # MK-POE.
 
-PAIRS, CAP = np.column_stack(np.triu_indices(N, 1)), 12.0
-EDGES = np.random.default_rng(4).permutation(list(itertools.combinations(range(len(PAIRS)), 2)))[
-    :25
-]
-WEIGHTS, MARGINS = np.arange(25) % 3 + 1.0, np.arange(25) % 2 + 1.0
-FEATURES = [CENTRING @ np.random.default_rng(rank).normal(size=(N, rank)) for rank in (2, 4)]
-FEATURES = [
-    each * np.sqrt((N - 1) / np.sum(each**2)) for each in FEATURES
-]  # As every kernel is scaled.
+PAIRS = np.column_stack(np.triu_indices(N, 1))
+CAP = 12.0
+EVERY_EDGE = list(itertools.combinations(range(len(PAIRS)), 2))
+EDGES = np.random.default_rng(4).permutation(EVERY_EDGE)[:25]
+WEIGHTS = np.arange(25) % 3 + 1.0
+MARGINS = np.arange(25) % 2 + 1.0
+UNSCALED = [CENTRING @ np.random.default_rng(rank).normal(size=(N, rank)) for rank in (2, 4)]
+# They are scaled as every kernel is.
+FEATURES = [table * np.sqrt((N - 1) / np.sum(table**2)) for table in UNSCALED]
 KERNELS = [features @ features.T for features in FEATURES]
 # F, with orthogonal columns and K = F F'.
 FACTORS = [features @ linalg.svd(features)[2].T for features in FEATURES]
@@ -148,7 +150,7 @@ class Variant:
         )
 
     def terms(self, Ws):
-        """Every pair's squared distance, and the objective before the slacks are charged, with the sign of a cost."""
+        """Every pair's squared distance, and the objective as a cost, without the slacks."""
         d, cost = 0, 0
         for K, W in zip(KERNELS, Ws):
             gaps = K[PAIRS[:, 0]] - K[PAIRS[:, 1]]
@@ -167,14 +169,15 @@ class Variant:
 @functools.cache
 def clarabel(variant):
     """The optimum, and the multipliers of the margins and of the caps."""
-    # W has no effect outside the span of K, where it would leave the program without a unique solution.
+    # W has no effect outside the span of K, where the program would have no unique solution.
     spans = [linalg.orth(K) for K in KERNELS]
     full = [span @ cp.Variable((span.shape[1],) * 2, PSD=True) @ span.T for span in spans]
     d, cost = variant.terms(
         [cp.diag(cp.Variable(N, nonneg=True)) for _ in KERNELS] if variant.diagonal else full
     )
     slacks = cp.Variable(len(EDGES), nonneg=True)
-    margins, caps = d[EDGES[:, 0]] + MARGINS <= d[EDGES[:, 1]] + slacks, d <= CAP
+    margins = d[EDGES[:, 0]] + MARGINS <= d[EDGES[:, 1]] + slacks
+    caps = d <= CAP
     limits = [margins, caps] if variant.objective == "variance" else [margins]
     least = cp.Problem(cp.Minimize(cost + variant.beta * WEIGHTS @ slacks), limits).solve(
         solver="CLARABEL"
@@ -195,7 +198,7 @@ def certificate_of(variant, multipliers, cap_multipliers, size=1.0):
 
 
 def wrong_multipliers(variant, rng):
-    """The optimal ones, each scaled by a common factor and a factor of its own. Some leave their range."""
+    """The optimal ones, each times a common factor and one of its own. Some leave their range."""
     common, scatter = rng.choice([0.5, 1, 1.05, 1.5, 4]), rng.choice([0, 0.05, 1])
     return [each * common * rng.normal(1, scatter, len(each)) for each in clarabel(variant)[1:]]
 
@@ -261,7 +264,8 @@ def test_negative_multipliers_count_as_zero(variant):
 
 @variants
 def test_wrong_multipliers_never_prove_more_than_the_optimum(variant):
-    rng, optimum = np.random.default_rng(0), clarabel(variant)[0]
+    rng = np.random.default_rng(0)
+    optimum = clarabel(variant)[0]
     bounds = np.array(
         [certificate_of(variant, *wrong_multipliers(variant, rng)).bound for _ in range(40)]
     )
@@ -270,17 +274,19 @@ def test_wrong_multipliers_never_prove_more_than_the_optimum(variant):
 
 @variants
 def test_the_bound_is_the_dual_value_of_the_multipliers_once_they_are_made_feasible(variant):
-    rng, incidence = np.random.default_rng(1), np.eye(N)[PAIRS[:, 0]] - np.eye(N)[PAIRS[:, 1]]
-    a, mu = (
-        variant.beta * WEIGHTS * rng.uniform(0.5, 1, len(EDGES)),
-        rng.uniform(0, 0.01, len(PAIRS)),
+    rng = np.random.default_rng(1)
+    incidence = np.eye(N)[PAIRS[:, 0]] - np.eye(N)[PAIRS[:, 1]]
+    a = variant.beta * WEIGHTS * rng.uniform(0.5, 1, len(EDGES))
+    mu = (
+        rng.uniform(0, 0.01, len(PAIRS))
+        if variant.objective == "variance"
+        else np.zeros(len(PAIRS))
     )
-    mu *= variant.objective == "variance"
     closer, farther = incidence[EDGES[:, 0]], incidence[EDGES[:, 1]]
     laplacian = closer.T * a @ closer - farther.T * a @ farther + incidence.T * mu @ incidence
 
     def least_slope(shrink, reward):
-        """Of the Lagrangian, in any direction that W may take. It is bounded if this is not negative."""
+        """Of the Lagrangian, in any direction that W may take. Below 0, that is unbounded."""
         slopes = [variant.gamma * K + shrink * K @ laplacian @ K - reward * K @ K for K in KERNELS]
         if variant.diagonal:
             return min(np.diag(each).min() for each in slopes)

@@ -66,7 +66,8 @@ def test_the_objective_is_the_papers_formula_in_w(objective, diagonal):
     import cvxpy as cp
 
     answers, _ = small(0, n_items=7)
-    features, centring = np.random.default_rng(1).normal(size=(7, 9)), np.eye(7) - 1 / 7
+    features = np.random.default_rng(1).normal(size=(7, 9))
+    centring = np.eye(7) - 1 / 7
     model = poe.MKPOE(
         {"k": poe.Kernel(features @ features.T, "precomputed")},
         objective,
@@ -217,7 +218,7 @@ def test_a_high_beta_on_consistent_answers_meets_every_margin(plane, objective, 
 
 @pytest.mark.parametrize("seed", range(30))
 def test_a_flat_objective_is_solved_once_every_margin_is_met(seed):
-    """With gamma at 1, the identity's price cancels its variance. So the optimum is 0, and the gradient vanishes."""
+    """At gamma 1 the identity's price cancels its variance, so optimum and gradient are 0."""
     answers = poe.datasets.simulate_answers(
         np.random.default_rng(seed).random((20, 2)), 500, random_state=0
     )
@@ -311,15 +312,14 @@ def test_a_general_optimiser_cannot_improve_on_a_map_of_few_axes(objective, beta
     features -= features.mean(axis=0)
     features *= np.sqrt(15 / np.sum(features**2))  # As every kernel is scaled.
     answers = poe.datasets.simulate_answers(features, 90, noise=0.5, random_state=seed)
-    kernels, cap = {"k": poe.Kernel(features @ features.T, "precomputed")}, 300.0
+    kernels = {"k": poe.Kernel(features @ features.T, "precomputed")}
+    cap = 300.0
     model = poe.MKPOE(
         kernels, objective, beta=beta, n_components=2, cap=cap, random_state=0, **PAPERS
     ).fit(answers)
-    features, (i, j, k, l), weights = (
-        features[model.items_],
-        model.graph_.quadruplets.T,
-        model.graph_.weights,
-    )
+    features = features[model.items_]
+    i, j, k, l = model.graph_.quadruplets.T
+    weights = model.graph_.weights
 
     def shortfalls(axes):
         distances = squareform(pdist(features @ axes.reshape(6, 2), "sqeuclidean"))
@@ -356,18 +356,24 @@ def test_a_general_optimiser_cannot_improve_on_a_map_of_few_axes(objective, beta
 
 @pytest.mark.parametrize("cap", [3.0, "paper"])
 def test_every_pair_ends_within_the_cap_although_few_are_held_to_it(cap, monkeypatch):
-    held, near_the_cap = [], lagrangian.near_the_cap
-    monkeypatch.setattr(
-        lagrangian, "near_the_cap", lambda *given: held.append(near_the_cap(*given)) or held[-1]
-    )
+    near_the_cap = lagrangian.near_the_cap
+    n_held = []
+
+    def watched(*arguments):
+        pairs, multipliers = near_the_cap(*arguments)
+        n_held.append(len(pairs))
+        return pairs, multipliers
+
+    monkeypatch.setattr(lagrangian, "near_the_cap", watched)
     features = np.random.default_rng(0).normal(size=(80, 4))
     answers = poe.datasets.simulate_answers(features, 800, noise=0.3, random_state=0)
     model = poe.MKPOE(
         {"k": poe.Kernel(features, "linear")}, "variance", beta=0.01, cap=cap, random_state=0
     )
-    ours, distances = model.fit(answers).solve_report_, pdist(model.embedding_, "sqeuclidean")
+    ours = model.fit(answers).solve_report_
+    distances = pdist(model.embedding_, "sqeuclidean")
     theirs = model.set_params(solver="clarabel").fit(answers).solve_report_
-    assert len(held[-1][0]) < len(distances) / 10
+    assert n_held[-1] < len(distances) / 10
     assert distances.max() == pytest.approx(pdist(model.embedding_, "sqeuclidean").max(), rel=1e-3)
     assert ours.objective <= theirs.objective * (1 + 1e-6) <= ours.bound * (1 + 2e-6)
     assert ours.gap <= 1e-3
@@ -381,9 +387,10 @@ def test_the_lowest_eigenpairs_are_numpys(real, error, size, count, has_ties):
     rotation = np.linalg.qr(rng.normal(size=(size, size)))[0]
     spectrum = rng.integers(-1, 2, size) if has_ties else rng.normal(size=size)
     matrix = (rotation * spectrum @ rotation.T).astype(real)
-    given, (values, vectors) = matrix.copy(), lowest_dense_eigenpairs(matrix, count)
+    original = matrix.copy()
+    values, vectors = lowest_dense_eigenpairs(matrix, count)
     assert values == pytest.approx(np.sort(spectrum)[:count], abs=error)
     assert matrix @ vectors == pytest.approx(vectors * values, abs=error)
     assert vectors.T @ vectors == pytest.approx(np.eye(len(values)), abs=error)
-    assert np.array_equal(matrix, given)
+    assert np.array_equal(matrix, original)
     assert vectors.dtype == real
