@@ -1,4 +1,4 @@
-"""OENN's rows in batches, and their loss through the pair operator. Importing this file loads torch."""
+"""OENN's rows in batches, and their loss through the pair operator. This file imports torch."""
 
 import math
 from collections.abc import Callable
@@ -15,19 +15,27 @@ from poe.compute.slices import summed
 from poe.likelihood.losses.row_losses import RowTerms
 from poe.oenn.design import NetworkDesign
 
-RowLoss = Callable[[Array, Array, int], RowTerms]
+# It takes the rows' near and far squared distances, and the map's dimension.
+LossOfRows = Callable[[Array, Array, int], RowTerms]
 
 
-class Batch(NamedTuple):
-    """Fixed before training, so that no step has to ask the device how many distinct items it holds."""
+class RowBatch(NamedTuple):
+    """It is fixed before training, so that no step has to ask the device how many items it holds.
 
-    items: (
-        torch.Tensor | None
-    )  # On the network's device. None for every item, so that the inputs need no copy.
-    rows_on: Device  # It has the rest.
-    pairs: Pairs  # Among ``items``.
+    Attributes
+    ----------
+    items : the distinct items, on the network's device
+        None stands for every item, so that the inputs need no copy.
+    rows_on : the device that has the rest
+    pairs : the rows' pairs, among ``items``
+    weights, stiffness : (rows,) and (2, rows), scaled so that a batch stands for all the rows
+    """
+
+    items: torch.Tensor | None
+    rows_on: Device
+    pairs: Pairs
     weights: Array
-    stiffness: Array | None  # (2, size), scaled so that a batch stands for all the rows.
+    stiffness: Array | None
 
 
 def batches_of(
@@ -38,53 +46,49 @@ def batches_of(
     rows_on: Device,
     device: torch.device,
     rng: np.random.Generator,
-) -> list[Batch]:
+) -> list[RowBatch]:
     """Each distinct item of a batch goes through the network once."""
-    count, batches = math.ceil(len(weights) / design.batch_size), []
-    unit = weights.sum() / count
-    for part in (
-        np.array_split(rng.permutation(len(weights)), count) if count > 1 else [slice(None)]
-    ):
-        rows, items, n_items = quadruplets[part], None, design.n_items
-        if count > 1:
-            is_named = np.zeros(
-                n_items, dtype=bool
-            )  # A mask finds the distinct items without a sort.
+    n_batches = math.ceil(len(weights) / design.batch_size)
+    usual_weight = weights.sum() / n_batches
+
+    def batch_of(chosen: np.ndarray | slice) -> RowBatch:
+        rows = quadruplets[chosen]
+        items = None
+        if n_batches > 1:
+            # A mask finds the distinct items without a sort.
+            is_named = np.zeros(design.n_items, dtype=bool)
             is_named[rows] = True
             if not is_named.all():
-                rows, items = (
-                    (np.cumsum(is_named) - 1)[rows],
-                    torch.as_tensor(np.flatnonzero(is_named), device=device),
-                )
-                n_items = len(items)
-        shares, springs = rows_on.put(np.divide(weights[part], unit, dtype=np.float32)), None
+                rows = (np.cumsum(is_named) - 1)[rows]
+                items = torch.as_tensor(np.flatnonzero(is_named), device=device)
+        n_items = design.n_items if items is None else len(items)
+        shares = rows_on.put(np.divide(weights[chosen], usual_weight, dtype=np.float32))
+        springs = None
         if stiffness is not None:
-            springs = rows_on.put(
-                np.ascontiguousarray(stiffness[part].T * (count / design.n_items), dtype=np.float32)
-            )
-        batches.append(
-            Batch(
-                items, rows_on, rows_on.pairs(rows, pairs_of(TWO_WAY, 4), n_items), shares, springs
-            )
-        )
-    return batches
+            scale = n_batches / design.n_items
+            springs = rows_on.put(np.ascontiguousarray(stiffness[chosen].T * scale, np.float32))
+        pairs = rows_on.pairs(rows, pairs_of(TWO_WAY, 4), n_items)
+        return RowBatch(items, rows_on, pairs, shares, springs)
+
+    if n_batches == 1:
+        return [batch_of(slice(None))]
+    return [batch_of(chosen) for chosen in np.array_split(rng.permutation(len(weights)), n_batches)]
 
 
-def loss_of(points: torch.Tensor, batch: Batch, loss: RowLoss, alpha: float) -> torch.Tensor:
-    """The mean loss of the rows, plus alpha times their springs' energy. It can be differentiated in the points."""
+def loss_of(points: torch.Tensor, batch: RowBatch, loss: LossOfRows, alpha: float) -> torch.Tensor:
+    """The rows' mean loss, plus alpha times their springs' energy. Gradients pass through it."""
     return _ThroughPairs.apply(points, batch, loss, alpha)
 
 
 class _ThroughPairs(torch.autograd.Function):
-    """Autograd would scatter the gradient of every index, which is slower and on a GPU differs between runs."""
+    """Autograd would scatter the gradient, which is slower and on a GPU differs between runs."""
 
     @staticmethod
     def forward(
-        context: Any, points: torch.Tensor, batch: Batch, loss: RowLoss, alpha: float
+        context: Any, points: torch.Tensor, batch: RowBatch, loss: LossOfRows, alpha: float
     ) -> torch.Tensor:
-        value, gradient = _value_and_gradient(
-            batch.rows_on.put(points.detach()), batch, loss, alpha
-        )
+        with_rows = batch.rows_on.put(points.detach())
+        value, gradient = _value_and_gradient(with_rows, batch, loss, alpha)
         context.gradient = torch.as_tensor(gradient, device=points.device)
         return torch.as_tensor(value, dtype=points.dtype, device=points.device)
 
@@ -94,7 +98,7 @@ class _ThroughPairs(torch.autograd.Function):
 
 
 def _value_and_gradient(
-    points: Array, batch: Batch, loss: RowLoss, alpha: float
+    points: Array, batch: RowBatch, loss: LossOfRows, alpha: float
 ) -> tuple[Array, Array]:
     """Nothing here waits for a GPU."""
     squares = batch.pairs.exact_squares(points)
@@ -102,7 +106,8 @@ def _value_and_gradient(
 
     def of_rows(near: Array, far: Array, weights: Array, by_near: Array, by_far: Array) -> Array:
         losses, near_slopes, far_slopes = loss(near, far, points.shape[1])
-        by_near[:], by_far[:] = weights * near_slopes, weights * far_slopes
+        by_near[:] = weights * near_slopes
+        by_far[:] = weights * far_slopes
         return (weights * losses).sum()
 
     value = summed(of_rows, squares[0], squares[1], batch.weights, slopes[0], slopes[1], cost=8)

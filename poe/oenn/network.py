@@ -29,24 +29,22 @@ class Network:
     def at_random(
         cls, sizes: list[int], rng: np.random.Generator, *, with_linear_path: bool
     ) -> Self:
-        """Drawn by numpy, so that torch's global generator is left alone and every device starts alike."""
+        """numpy draws it, which leaves torch's generator alone and starts every device alike."""
 
-        def draw(before: int, *shape: int) -> np.ndarray:
-            return (2 * rng.random(shape, dtype=np.float32) - 1) * (2 / math.sqrt(before))
+        def draw(shape: tuple[int, ...], fan_in: int) -> np.ndarray:
+            return (2 * rng.random(shape, dtype=np.float32) - 1) * (2 / math.sqrt(fan_in))
 
-        matrices = [draw(before, before, after) for before, after in pairwise(sizes)]
-        biases = [draw(before, after) for before, after in pairwise(sizes)]
+        matrices = [draw((before, after), fan_in=before) for before, after in pairwise(sizes)]
+        biases = [draw((after,), fan_in=before) for before, after in pairwise(sizes)]
         if not with_linear_path:
             return cls(matrices, biases, None)
         matrices[-1] /= 10  # The linear path leads, and the layers learn what it leaves.
-        return cls(
-            matrices, biases, 0.2 * rng.standard_normal((sizes[0], sizes[-1]), dtype=np.float32)
-        )
+        linear = 0.2 * rng.standard_normal((sizes[0], sizes[-1]), dtype=np.float32)
+        return cls(matrices, biases, linear)
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return np.vstack(
-            [self._apply(inputs[start : start + BLOCK]) for start in range(0, len(inputs), BLOCK)]
-        )
+        starts = range(0, len(inputs), BLOCK)
+        return np.vstack([self._apply(inputs[start : start + BLOCK]) for start in starts])
 
     def moved(self, rotation: np.ndarray, centre: np.ndarray | float = 0.0) -> Self:
         """The network x -> (f(x) - centre) @ rotation."""

@@ -10,7 +10,7 @@ from poe.oenn.network import Network
 
 
 class EmbeddingNetwork(nn.Module):
-    """Maps (items, inputs) to (items, dimension). The hidden layers compute in the precision of the inputs.
+    """Maps (items, inputs) to (items, dimension). The hidden layers use the inputs' precision.
 
     Attributes
     ----------
@@ -22,17 +22,20 @@ class EmbeddingNetwork(nn.Module):
 
     def __init__(self, network: Network, device: torch.device) -> None:
         super().__init__()
-        *hidden, output = (_layer(*each, device) for each in zip(network.matrices, network.biases))
-        self.hidden: Any = nn.ModuleList(hidden)
-        self.output = output
+        layers = [
+            _layer(matrix, bias, device) for matrix, bias in zip(network.matrices, network.biases)
+        ]
+        self.hidden: Any = nn.ModuleList(layers[:-1])  # torch does not type a list's members.
+        self.output = layers[-1]
         self.linear = None if network.linear is None else _layer(network.linear, None, device)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        signal, precision = inputs, self.output.weight.dtype
+        signal = inputs
         for layer in self.hidden:
-            signal = nn.functional.linear(
-                signal, layer.weight.to(signal.dtype), layer.bias.to(signal.dtype)
-            ).relu_()
+            weight = layer.weight.to(signal.dtype)
+            bias = layer.bias.to(signal.dtype)
+            signal = nn.functional.linear(signal, weight, bias).relu_()
+        precision = self.output.weight.dtype
         points = self.output(signal.to(precision))
         return points if self.linear is None else points + self.linear(inputs.to(precision))
 
@@ -47,18 +50,22 @@ def weights_of(module: EmbeddingNetwork) -> Network:
     def array(tensor: torch.Tensor) -> np.ndarray:
         return tensor.detach().cpu().numpy().T.copy()
 
-    weights, biases = zip(*(layer.parameters() for layer in [*module.hidden, module.output]))
-    linear = None if module.linear is None else array(module.linear.weight)
-    return Network([array(each) for each in weights], [array(each) for each in biases], linear)
+    layers = [*module.hidden, module.output]
+    return Network(
+        matrices=[array(layer.weight) for layer in layers],
+        biases=[array(layer.bias) for layer in layers],
+        linear=None if module.linear is None else array(module.linear.weight),
+    )
 
 
 def _layer(matrix: np.ndarray, bias: np.ndarray | None, device: torch.device) -> nn.Linear:
-    layer = nn.Linear(
-        len(matrix), matrix.shape[1], bias is not None, device="meta"
-    )  # This draws no random numbers.
-    layer.weight = nn.Parameter(
-        torch.tensor(np.ascontiguousarray(matrix.T), dtype=torch.float32, device=device)
-    )
+    def parameter(values: np.ndarray) -> nn.Parameter:
+        return nn.Parameter(torch.tensor(values, dtype=torch.float32, device=device))
+
+    n_inputs, n_outputs = matrix.shape
+    # On the meta device, a new layer draws no random numbers.
+    layer = nn.Linear(n_inputs, n_outputs, bias=bias is not None, device="meta")
+    layer.weight = parameter(np.ascontiguousarray(matrix.T))
     if bias is not None:
-        layer.bias = nn.Parameter(torch.tensor(bias, dtype=torch.float32, device=device))
+        layer.bias = parameter(bias)
     return layer

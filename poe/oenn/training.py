@@ -2,11 +2,12 @@
 
 With d(i, j) = |f(x_i) - f(x_j)| for a network f, and means that are weighted over the rows,
 
-    on codes:     minimise  mean max(0, d(i, j) - d(k, l) + 1)          + alpha sum stiffness d^2 / n
-    on features:  minimise  mean ln(1 + exp(d(i, j)^2 - d(k, l)^2))     + alpha (|L|^2 + 4 sum |M|^2)
+    on codes:     minimise  mean max(0, d(i, j) - d(k, l) + 1)       + alpha sum stiffness d^2 / n
+    on features:  minimise  mean ln(1 + exp(d(i, j)^2 - d(k, l)^2))  + alpha (|L|^2 + 4 sum |M|^2)
 
-The stiffness is that of the springs on the asked pairs, among n items. L is the linear path, and M is a layer's
-matrix. At alpha = 0 the first is the paper's loss, whose equations 2 and 4 have the sign reversed.
+The stiffness is that of the springs on the asked pairs, among n items. L is the linear path, and M
+is a layer's matrix. At alpha = 0 the first is the paper's loss, whose equations 2 and 4 have the
+sign reversed.
 """
 
 import logging
@@ -15,6 +16,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -24,45 +26,72 @@ from poe.compute.devices import CPU, Device
 from poe.compute.solve_report import SolveReport
 from poe.likelihood.losses import row_losses
 from poe.oenn.design import LEARNING_RATE, MAX_EPOCHS, SPARE_AXES, NetworkDesign
-from poe.oenn.loss import Batch, batches_of, loss_of
+from poe.oenn.loss import RowBatch, batches_of, loss_of
 from poe.oenn.network import BLOCK, Network
 from poe.oenn.optimisers import Adam, Muon
 from poe.oenn.torch_module import EmbeddingNetwork, weights_of
 from poe.support.advice import advice
 
 log = logging.getLogger(__name__)
-_PAPERS_LOSS = partial(
-    row_losses.oenn, smooth=1e-8, corner=1e-6
-)  # Momentum needs no rounded corner.
-_LAYER_PRICE = 4.0  # At the linear path's price, the layers memorise a few hundred items.
-_MUON_ON_CODES, _MUON_ON_FEATURES = 0.15, 0.05  # Step sizes.
-_IMITATING_STEPS, _GENTLE = 100, 0.3  # The second is a share of the usual step sizes.
-_LINEAR_RATE = 16  # Times Adam's step size, since one matrix has to make the whole map.
-# By optimiser: training has stalled when so many steps lower the objective by less than this share plus this amount.
-_STALLS = {"muon": (20, 0.03, 0.035), "adam": (50, 0.01, 0.003)}
-_MOVE, _LAST_MOVE = (
-    1.5,
-    5,
-)  # Times those steps, to settle under a new penalty: on the way, and at its end.
+
+
+class _StallRule(NamedTuple):
+    """Training has stalled when so many steps gain less than this share plus this amount."""
+
+    n_steps: int
+    share: float
+    amount: float
+
+
+_STALL_RULES = {
+    "muon": _StallRule(n_steps=20, share=0.03, amount=0.035),
+    "adam": _StallRule(n_steps=50, share=0.01, amount=0.003),
+}
+# Momentum needs no rounded corner.
+_PAPERS_LOSS = partial(row_losses.oenn, smooth=1e-8, corner=1e-6)
+# At the linear path's price, the layers would memorise a few hundred items.
+_LAYER_PRICE = 4.0
+_MUON_RATE_ON_CODES = 0.15
+_MUON_RATE_ON_FEATURES = 0.05
+# The linear path's step size, in Adam's usual ones. That one matrix has to make the whole map.
+_LINEAR_RATE = 16
+_IMITATING_STEPS = 100
+# The share of the usual step sizes that is taken after imitating a map.
+_GENTLE_PACE = 0.3
+# The steps to settle under a new penalty, as multiples of the stall rule's: on the way along a
+# path, and at its end.
+_MOVE = 1.5
+_LAST_MOVE = 5
 
 
 @dataclass(frozen=True)
 class Settings:
+    """How a network is trained.
+
+    Attributes
+    ----------
+    stiffness : (rows, 2), each row's part of the springs on its pairs, for alpha on codes
+    first_map : points for the network to imitate before it sees the answers
+    path : weaker penalties through which training goes first, the weakest first
+    is_a_trial : whether the network only serves a search
+    rows_on : where the loss is worked out: on the network's own device, or in the compiled loops
+    """
+
     alpha: float = 0.0
     optimizer: str = "muon"
     learning_rate: float = LEARNING_RATE
     max_epochs: int = MAX_EPOCHS
-    stiffness: np.ndarray | None = (
-        None  # (rows, 2): each row's part of the springs on its pairs, for alpha on codes.
-    )
-    first_map: np.ndarray | None = None  # For the network to imitate before it sees the answers.
-    path: tuple[
-        float, ...
-    ] = ()  # Weaker penalties through which training goes first, the weakest first.
-    is_a_trial: bool = False  # Whether it only serves a search.
-    rows_on: Device = (
-        CPU  # Where the loss is worked out: on the network's own device, or in the compiled loops.
-    )
+    stiffness: np.ndarray | None = None
+    first_map: np.ndarray | None = None
+    path: tuple[float, ...] = ()
+    is_a_trial: bool = False
+    rows_on: Device = CPU
+
+
+class TrainedNetwork(NamedTuple):
+    network: Network
+    points: np.ndarray
+    report: SolveReport
 
 
 def train(
@@ -74,56 +103,53 @@ def train(
     device: torch.device,
     rng: np.random.Generator,
     callback: Callable[[np.ndarray], None] | None = None,
-) -> tuple[Network, np.ndarray, SolveReport]:
-    """Keep the step sizes until progress stalls, and then lower them to 0 over as many epochs again.
+) -> TrainedNetwork:
+    """Keep the step sizes until progress stalls, then lower them to 0 over as many epochs again.
 
-    Noisy answers trap a map of few dimensions. So under a penalty, which keeps them small, it has spare axes at first.
-    A network that imitates a first map has none, as it would curl up in them. After that, it settles under each
-    later penalty of its path in turn.
+    Noisy answers trap a map of few dimensions. So under a penalty, which keeps them small, it has
+    spare axes at first. A network that imitates a first map has none, as it would curl up in them.
+    After that, it settles under each later penalty of its path in turn.
 
-    The host waits for the device only to read the objective, after 20 steps or more. ``callback`` then gets the points.
+    The host waits for the device only to read the objective, after 20 steps or more. ``callback``
+    then gets the points.
     """
-    began, (n_steps, least_share, least_gain) = time.perf_counter(), _STALLS[settings.optimizer]
+    began = time.perf_counter()
     n_spare = SPARE_AXES if settings.alpha and settings.first_map is None else 0
-    start = Network.at_random(
-        design.layer_sizes(n_spare), rng, with_linear_path=design.has_features
-    )
+    sizes = design.layer_sizes(n_spare)
+    start = Network.at_random(sizes, rng, with_linear_path=design.has_features)
+    first_alpha, *later_alphas = [*settings.path, settings.alpha]
+
     with torch_device.own_modes(device):
         training = Training(start, design, inputs, quadruplets, weights, settings, device, rng)
-        training.alpha, *later = *settings.path, settings.alpha
+        training.alpha = first_alpha
         if settings.first_map is not None:
             training.imitate(settings.first_map)
-        span, most = math.ceil(n_steps / len(training.batches)), math.ceil(settings.max_epochs / 2)
-        best, held, has_stalled = math.inf, 0, False
-        while held < most and not has_stalled:
-            count = min(span, most - held)
-            objective = float(sum(training.run_epoch() for _ in range(count))) / count
-            has_stalled = count == span and not objective < best * (1 - least_share) - least_gain
-            best, held = min(best, objective), held + count
-            log.info("OENN epoch %d: objective %.4f", held, objective)
-            if callback:
-                callback(training.points())
+        objective, has_stalled = training.run_until_stalled(callback)
         if n_spare:
             training.keep_leading_axes(design.n_components)
-        is_on_the_way = bool(later) or settings.is_a_trial
-        lowered = min(math.ceil(held / 2) if is_on_the_way else held, settings.max_epochs - held)
-        if lowered:
-            objective = training.settle(lowered)
-        for alpha in later:
+
+        n_held = training.n_epochs
+        is_on_the_way = bool(later_alphas) or settings.is_a_trial
+        n_to_settle = math.ceil(n_held / 2) if is_on_the_way else n_held
+        n_to_settle = min(n_to_settle, settings.max_epochs - n_held)
+        if n_to_settle:
+            objective = training.settle(n_to_settle)
+        for alpha in later_alphas:
             objective = training.move_to(alpha, _LAST_MOVE if alpha == settings.alpha else _MOVE)
-        network, points = weights_of(training.module), training.points()
-    place = device.type if settings.rows_on.is_host else settings.rows_on.name
-    solver = f"{settings.optimizer} on {place}" + " in bfloat16" * (
-        training.inputs.dtype == torch.bfloat16
+        network = weights_of(training.module)
+        points = training.points()
+
+    report = SolveReport(
+        solver=training.describe_solver(),
+        status="converged" if has_stalled else "stopped",
+        objective=objective,
+        bound=None,
+        gap=None,
+        iterations=training.n_epochs,
+        seconds=time.perf_counter() - began,
+        notes=(str(design),),
     )
-    status, seconds = "converged" if has_stalled else "stopped", time.perf_counter() - began
-    return (
-        network,
-        points,
-        SolveReport(
-            solver, status, objective, None, None, training.n_epochs, seconds, (str(design),)
-        ),
-    )
+    return TrainedNetwork(network, points, report)
 
 
 def retrain(
@@ -136,7 +162,7 @@ def retrain(
     device: torch.device,
     rng: np.random.Generator,
 ) -> Network:
-    """From a network that was trained under a neighbouring penalty. It has only to settle again."""
+    """From a network that was trained under a neighbouring penalty, and has only to settle."""
     with torch_device.own_modes(device):
         training = Training(start, design, inputs, quadruplets, weights, settings, device, rng)
         training.move_to(settings.alpha, _MOVE)
@@ -162,13 +188,17 @@ class Training:
         device: torch.device,
         rng: np.random.Generator,
     ) -> None:
-        self.settings, self.device, self.rng = settings, device, rng
+        self.settings = settings
+        self.device = device
+        self.rng = rng
         self.exact_inputs = torch.from_numpy(inputs.astype(np.float32, copy=False))  # On the host.
         self.inputs = self.exact_inputs.to(device, precision_of_layers(design, device))
         self.batches = batches_of(
             quadruplets, weights, settings.stiffness, design, settings.rows_on, device, rng
         )
-        self.alpha, self.n_epochs = settings.alpha, 0
+        self.alpha = settings.alpha
+        self.stall_rule = _STALL_RULES[settings.optimizer]
+        self.n_epochs = 0
         self.pace = 1.0  # A share of the usual step sizes.
         self._start_from(start)
 
@@ -176,27 +206,56 @@ class Training:
         self.module = EmbeddingNetwork(network, self.device)
         self.optimisers = _optimisers(self.module, self.settings, self.device)
 
+    def describe_solver(self) -> str:
+        rows_on = self.settings.rows_on
+        device_name = self.device.type if rows_on.is_host else rows_on.name
+        solver = f"{self.settings.optimizer} on {device_name}"
+        if self.inputs.dtype == torch.bfloat16:
+            solver += " in bfloat16"
+        return solver
+
     def keep_leading_axes(self, count: int) -> None:
-        axes = np.linalg.eigh(np.cov(self.points().T))[1][:, ::-1]
-        self._start_from(weights_of(self.module).moved(axes[:, :count]))
+        _, shortest_first = np.linalg.eigh(np.cov(self.points().T))
+        leading = shortest_first[:, ::-1][:, :count]
+        self._start_from(weights_of(self.module).moved(leading))
 
     def imitate(self, points: np.ndarray) -> None:
-        """Learn these coordinates by least squares, and go on from there in steps too short to shake them up."""
+        """Learn these points by least squares. Later steps are too short to shake them up."""
         target = torch.as_tensor(points, dtype=torch.float32, device=self.device)
         for step in range(_IMITATING_STEPS):
             items = self.batches[step % len(self.batches)].items
             wanted = target if items is None else target.index_select(0, items)
-            self._step(
-                (self._points_of(items) - wanted).square().mean(), 1 - step / _IMITATING_STEPS
-            )
+            error = (self._points_of(items) - wanted).square().mean()
+            self._step(error, share_of_rates=1 - step / _IMITATING_STEPS)
         self._start_from(weights_of(self.module))
-        self.pace = _GENTLE
+        self.pace = _GENTLE_PACE
+
+    def run_until_stalled(
+        self, callback: Callable[[np.ndarray], None] | None
+    ) -> tuple[float, bool]:
+        """Use up to half the epochs. Return the last objective, and whether progress stalled."""
+        rule = self.stall_rule
+        span = math.ceil(rule.n_steps / len(self.batches))
+        most_epochs = math.ceil(self.settings.max_epochs / 2)
+        best = math.inf
+        has_stalled = False
+        while self.n_epochs < most_epochs and not has_stalled:
+            count = min(span, most_epochs - self.n_epochs)
+            objective = float(sum(self.run_epoch() for _ in range(count))) / count
+            has_gained = objective < best * (1 - rule.share) - rule.amount
+            has_stalled = count == span and not has_gained
+            best = min(best, objective)
+            log.info("OENN epoch %d: objective %.4f", self.n_epochs, objective)
+            if callback:
+                callback(self.points())
+        return objective, has_stalled
 
     def move_to(self, alpha: float, length: float) -> float:
-        """Settle under another penalty, with no momentum left from the last. Return the objective."""
-        self.alpha, n_steps = alpha, length * _STALLS[self.settings.optimizer][0]
+        """Settle under another penalty, with no momentum left over. Return the objective."""
+        self.alpha = alpha
         self.optimisers = _optimisers(self.module, self.settings, self.device)
-        return self.settle(min(math.ceil(n_steps / len(self.batches)), self.settings.max_epochs))
+        n_epochs = math.ceil(length * self.stall_rule.n_steps / len(self.batches))
+        return self.settle(min(n_epochs, self.settings.max_epochs))
 
     def settle(self, n_epochs: int) -> float:
         """Lower the step sizes to 0. Return the last epoch's objective."""
@@ -204,7 +263,7 @@ class Training:
         return float(objectives[-1])
 
     def run_epoch(self, share_of_rates: float = 1.0) -> torch.Tensor:
-        """One pass over the batches, in which nothing waits for the device. Return the mean objective, still on it."""
+        """One pass over the batches. The mean objective stays on the device, so nothing waits."""
         objectives = []
         for number in self.rng.permutation(len(self.batches)):
             objective = self.objective(self.batches[number])
@@ -222,16 +281,15 @@ class Training:
     def _points_of(self, items: torch.Tensor | None) -> torch.Tensor:
         return self.module(self.inputs if items is None else self.inputs.index_select(0, items))
 
-    def objective(self, batch: Batch) -> torch.Tensor:
-        module, alpha = self.module, self.alpha
+    def objective(self, batch: RowBatch) -> torch.Tensor:
+        module = self.module
         points = self._points_of(batch.items)
         if module.linear is None:
-            return loss_of(points, batch, _PAPERS_LOSS, alpha)
-        layers = torch.cat(
-            [each.ravel() for each in [*_hidden_matrices(module), module.output.weight]]
-        )
-        penalty = module.linear.weight.square().sum() + _LAYER_PRICE * (layers @ layers)
-        return loss_of(points, batch, row_losses.ste, 0.0) + alpha * penalty
+            return loss_of(points, batch, _PAPERS_LOSS, self.alpha)
+        matrices = [*_hidden_matrices(module), module.output.weight]
+        entries = torch.cat([matrix.ravel() for matrix in matrices])
+        penalty = module.linear.weight.square().sum() + _LAYER_PRICE * (entries @ entries)
+        return loss_of(points, batch, row_losses.ste, alpha=0.0) + self.alpha * penalty
 
     def points(self) -> np.ndarray:
         """In float32, as a saved network gives them."""
@@ -248,15 +306,18 @@ class Training:
 def _optimisers(
     module: EmbeddingNetwork, settings: Settings, device: torch.device
 ) -> list[Adam | Muon]:
+    """Muon takes the hidden matrices if it was asked for, and Adam takes all the rest."""
     for_muon = _hidden_matrices(module) if settings.optimizer == "muon" else []
     in_layers = [*module.hidden.parameters(), *module.output.parameters()]
-    for_adam = [each for each in in_layers if not any(each is other for other in for_muon)]
+    taken = {id(matrix) for matrix in for_muon}
+    for_adam = [tensor for tensor in in_layers if id(tensor) not in taken]
     rates = [settings.learning_rate] * len(for_adam)
     if module.linear is not None:
         for_adam.append(module.linear.weight)
         rates.append(_LINEAR_RATE * settings.learning_rate)
-    rate = _MUON_ON_CODES if module.linear is None else _MUON_ON_FEATURES
-    return [Adam(for_adam, rates), Muon(for_muon, rate, torch_device.quickest_precision(device))]
+    muon_rate = _MUON_RATE_ON_CODES if module.linear is None else _MUON_RATE_ON_FEATURES
+    muon = Muon(for_muon, muon_rate, torch_device.quickest_precision(device))
+    return [Adam(for_adam, rates), muon]
 
 
 def _hidden_matrices(module: EmbeddingNetwork) -> list[torch.Tensor]:

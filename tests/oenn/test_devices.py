@@ -7,7 +7,8 @@ import pytest
 import poe
 from poe.oenn.design import NetworkDesign
 
-torch, devices = pytest.importorskip("torch"), pytest.importorskip("poe.compute.torch_device")
+torch = pytest.importorskip("torch")
+devices = pytest.importorskip("poe.compute.torch_device")
 GB = 10**9
 ANSWERS = [(1, 2, 3)]
 NO_KERNELS = RuntimeError(
@@ -176,7 +177,8 @@ def test_running_out_of_memory_in_an_encoder_names_the_remedy(step, remedy, enco
 def test_an_encoder_runs_deterministic_convolutions_and_puts_the_settings_back(
     encoder, monkeypatch
 ):
-    cudnn, seen = torch.backends.cudnn, set()
+    cudnn = torch.backends.cudnn
+    seen = set()
     monkeypatch.setattr(cudnn, "benchmark", True)
     with torch.nn.modules.module.register_module_forward_pre_hook(
         lambda *_: seen.add((cudnn.deterministic, cudnn.benchmark))
