@@ -1,4 +1,4 @@
-"""The GPU's code, run on the CPU under a GPU's rules, against the compiled loops. Then the choice of a device."""
+"""The GPU's code on the CPU under a GPU's rules, against the compiled loops; and device choice."""
 
 import json
 import subprocess
@@ -84,7 +84,8 @@ def test_the_whole_search_finds_the_cpus_map(ask, monkeypatch):
         poe.OrdinalEmbedding(n_init=1, noise_power=1, random_state=0), answers
     )
     assert on_torch.solve_report_.solver == "l-bfgs on torch-cpu"
-    assert on_torch.n_components_ == on_cpu.n_components_ == 2
+    assert on_torch.n_components_ == 2
+    assert on_cpu.n_components_ == 2
     assert poe.align(on_torch, on_cpu).distance < 1e-3
     assert poe.align(on_torch, points).distance < 0.1
     assert on_torch.predict_proba(answers) == pytest.approx(on_cpu.predict_proba(answers), abs=0.05)
@@ -104,7 +105,8 @@ def test_the_whole_search_finds_the_cpus_map(ask, monkeypatch):
 def test_each_devices_bound_holds_for_the_others_objective(model):
     on_torch, on_cpu = on_both(model)
     ours, theirs = on_torch.solve_report_, on_cpu.solve_report_
-    assert (ours.solver, ours.status) == ("low-rank on torch-cpu", "optimal")
+    assert ours.solver == "low-rank on torch-cpu"
+    assert ours.status == "optimal"
     assert ours.bound <= theirs.objective
     assert theirs.bound <= ours.objective
     assert np.array_equal(on_torch.graph_.quadruplets, on_cpu.graph_.quadruplets)
@@ -129,12 +131,14 @@ def test_a_solve_by_products_alone_keeps_its_vectors_on_the_device_and_proves_in
     monkeypatch,
 ):
     monkeypatch.setattr(certificate, "MOST_TO_DECOMPOSE", 100)
-    answers, precisions = gpu_solver_checks.small_study(700)[0], set()
+    answers, _ = gpu_solver_checks.small_study(700)
+    precisions = set()
     limit = certificate.lowest_eigenvalue_limit
 
     def watched(times, *arguments, **options):
         def recorded(vector):
-            precisions.update({vector.dtype, (image := times(vector)).dtype})
+            image = times(vector)
+            precisions.update({vector.dtype, image.dtype})
             return image
 
         return limit(recorded, *arguments, **options)
@@ -146,9 +150,8 @@ def test_a_solve_by_products_alone_keeps_its_vectors_on_the_device_and_proves_in
     assert report.status == "optimal"
     assert report.bound <= poe.POE(beta=0.2, tol=1e-4).fit(answers).solve_report_.objective
     assert report.iterations > 20
-    assert (
-        sum(size >= len(answers) for size in record.read) == 4
-    )  # The graph's three arrays, and the map.
+    # The graph's three arrays, and the map.
+    assert sum(size >= len(answers) for size in record.read) == 4
 
 
 def test_a_direct_fit_moves_no_more_for_taking_more_steps():
@@ -168,7 +171,8 @@ def test_a_direct_fit_moves_no_more_for_taking_more_steps():
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["direct", "soft POE", "MK-POE"])
 def test_the_memory_estimate_is_above_the_tensors_of_a_fit(method):
-    (answers, kernels), estimates = gpu_solver_checks.small_study(2500, 20), []
+    answers, kernels = gpu_solver_checks.small_study(2500, 20)
+    estimates = []
     remember = mock.patch.object(
         torch_device.TorchDevice, "require_memory", lambda _, size, *w: estimates.append(size)
     )
@@ -198,7 +202,10 @@ def test_the_strict_cpu_catches_what_a_gpu_would_not_take(fault, message):
         fault(TORCH.put(np.ones(3)))
 
 
-def test_the_networks_loss_through_torchs_pairs_gives_the_same_map():
+def test_the_networks_loss_through_torchs_pairs_gives_the_same_map(monkeypatch):
+    # Where the CPU has bfloat16, Muon uses it. Its rounding would turn the last bit of a gradient
+    # into a visibly different step, and so hide what is compared here.
+    monkeypatch.setattr(torch_device, "quickest_precision", lambda device: torch.float32)
     model = poe.OENN(2, alpha=0.01, max_iter=6, random_state=0)
     with mock.patch("poe.fitting.estimator.warn"):
         on_torch, on_cpu = (
@@ -324,7 +331,8 @@ def test_a_comparison_leaves_an_estimator_on_a_device_of_its_own():
 
 
 def test_the_commands_take_a_device(tmp_path):
-    ANSWERS[:300].to_frame().to_csv(path := tmp_path / "answers.csv", index=False)
+    path = tmp_path / "answers.csv"
+    ANSWERS[:300].to_frame().to_csv(path, index=False)
     fit = "fit", path, "-o", tmp_path / "out", "--no-report", "--device", "torch-cpu"
     assert (
         "low-rank on torch-cpu"
