@@ -10,9 +10,6 @@ from poe.mlds.probit import Design
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
 
-
-# Difference scaling.
-
 QUADRUPLES = np.array(
     [*itertools.combinations(range(6), 4), (0, 1, 1, 2), (1, 3, 3, 4), (2, 3, 3, 5)]
 )

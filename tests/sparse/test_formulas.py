@@ -10,9 +10,6 @@ from poe.sparse.factorisation import Factoriser
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
 
-
-# Sparse axes, and alignment.
-
 CLOUD = np.random.default_rng(7).normal(3, 2, size=(12, 2))
 UNIT_CLOUD = (CLOUD - CLOUD.mean(axis=0)) / np.sqrt(CLOUD.var(axis=0).sum())
 
@@ -49,11 +46,12 @@ def test_distance_axes_fit_the_centred_inner_products_under_an_l1_penalty():
 
 def test_no_shift_turn_or_scaling_of_the_map_explains_an_aligned_draws_errors():
     rng = np.random.default_rng(0)
-    weights, draw = rng.uniform(0.1, 1, 12), 5 - 3 * (CLOUD + rng.normal(size=CLOUD.shape))[:, ::-1]
-    errors, (x, y) = geometry.aligned(draw, CLOUD, weights) - CLOUD, CLOUD.T
-    motions = np.array(
-        [[x**0, 0 * x], [0 * x, x**0], [-y, x], [x, y]]
-    )  # Two shifts, a turn and a change of scale.
+    weights = rng.uniform(0.1, 1, 12)
+    draw = 5 - 3 * (CLOUD + rng.normal(size=CLOUD.shape))[:, ::-1]
+    errors = geometry.aligned(draw, CLOUD, weights) - CLOUD
+    x, y = CLOUD.T
+    # Two shifts, a turn and a change of scale.
+    motions = np.array([[x**0, 0 * x], [0 * x, x**0], [-y, x], [x, y]])
     assert np.einsum("man,n,na->m", motions, weights, errors) == pytest.approx(
         np.zeros(4), abs=1e-9
     )
