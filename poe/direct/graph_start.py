@@ -1,7 +1,8 @@
-"""A start that is unfolded already: classical scaling of the steps between items, in the graph of the asked pairs.
+"""A start that is unfolded already: classical scaling of steps in the graph of the asked pairs.
 
-Where questions are about neighbours, a random start folds the map, and nothing in the answers pulls it open again.
-Steps are counted from a few landmarks alone (Brandes and Pich, 2007), so the cost grows with the number of pairs.
+Where questions are about neighbours, a random start folds the map, and nothing in the answers pulls
+it open again. Steps are counted from a few landmarks alone (Brandes and Pich, 2007), so the cost
+grows with the number of pairs.
 """
 
 from weakref import WeakKeyDictionary
@@ -15,10 +16,10 @@ from poe_graphs import compiled
 
 _LANDMARKS = 32
 _SMOOTHING = 5  # Rounds.
-_STRETCHED = 10.0  # The length of a usual spring. A sheet that has to grow buckles, and one that shrinks stays flat.
-_axes: WeakKeyDictionary[AskedPairs, np.ndarray] = (
-    WeakKeyDictionary()
-)  # A search asks for several dimensions.
+# The length of a usual spring. A sheet that has to grow buckles, and one that shrinks stays flat.
+_STRETCHED = 10.0
+# The axes are kept, since a search asks for several dimensions.
+_axes: WeakKeyDictionary[AskedPairs, np.ndarray] = WeakKeyDictionary()
 
 
 def from_graph(asked: AskedPairs, dimension: int) -> np.ndarray:
@@ -50,9 +51,13 @@ def _smoothed(links: sparse.csr_array, values: np.ndarray) -> np.ndarray:
 
 
 def _steps_from_landmarks(links: sparse.csr_array) -> np.ndarray:
-    """(n, landmarks). Each is the farthest item from those before it. An item out of reach is as far as any."""
+    """(n, landmarks): the steps to each.
+
+    A landmark is the farthest item from those before it. An item out of reach is as far as any.
+    """
     is_asked = np.diff(links.indptr) > 0
-    columns, to_nearest = [], np.where(is_asked, np.inf, 0)
+    columns = []
+    to_nearest = np.where(is_asked, np.inf, 0)
     for _ in range(min(_LANDMARKS, is_asked.sum())):
         steps = _steps_from(to_nearest.argmax(), links.indptr, links.indices)
         to_nearest = np.minimum(to_nearest, steps)
@@ -63,17 +68,22 @@ def _steps_from_landmarks(links: sparse.csr_array) -> np.ndarray:
 
 @compiled()
 def _steps_from(first: int, starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """By a breadth-first search. scipy counts steps only by Dijkstra's method, which is many times slower."""
-    steps, queue = (
-        np.full(len(starts) - 1, np.inf, dtype=np.float32),
-        np.empty(len(starts) - 1, dtype=np.int64),
-    )
-    steps[first], queue[0], n_visited, n_found = 0, first, 0, 1
+    """By a breadth-first search. scipy counts steps only by Dijkstra's method, which is many times
+    slower.
+    """
+    n_items = len(starts) - 1
+    steps = np.full(n_items, np.inf, dtype=np.float32)
+    steps[first] = 0
+    queue = np.empty(n_items, dtype=np.int64)
+    queue[0] = first
+    n_visited = 0
+    n_found = 1
     while n_visited < n_found:
         item = queue[n_visited]
         n_visited += 1
         for neighbour in neighbours[starts[item] : starts[item + 1]]:
             if steps[neighbour] == np.inf:
-                steps[neighbour], queue[n_found] = steps[item] + 1, neighbour
+                steps[neighbour] = steps[item] + 1
+                queue[n_found] = neighbour
                 n_found += 1
     return steps

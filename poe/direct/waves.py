@@ -1,7 +1,8 @@
-"""A random order for stochastic passes, in which threads can move items at the same time and never share one.
+"""A random order for stochastic passes, in which threads never move one item at the same time.
 
-The items of a large map are split into groups, and rows that name the same groups form a pile. Blocks from piles with
-no group in common form a wave. A block also touches so little of the map that it stays in the cache.
+The items of a large map are split into groups, and rows that name the same groups form a pile.
+Blocks from piles with no group in common form a wave. A block also touches so little of the map
+that it stays in the cache.
 """
 
 from typing import NamedTuple
@@ -14,89 +15,85 @@ from poe_graphs import compiled
 
 _BLOCK = 1 << 17  # Rows in one compiled call, between which Ctrl-C is heard.
 _GROUPS = 16  # One bit each of a pile's number.
-_RUN = 256  # Consecutive items in one group. Longer runs would follow an order in the ids; shorter share cache lines.
-_MANY_ITEMS = 400_000  # Much of a smaller map stays in the cache anyway, and its blocks are too brief for threads.
+# Consecutive items in one group. Longer runs would follow an order in the ids; shorter share cache
+# lines.
+_RUN = 256
+# Much of a smaller map stays in the cache anyway, and its blocks are too brief for threads.
+_MANY_ITEMS = 400_000
 _RANDOM_PILES = 256
 _WIDEST_WAVE = 4
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     """Rows, with their weights as shares of the mean. Equal weights stay one number."""
 
     rows: np.ndarray
     shares: np.ndarray
 
-    def take(self, chosen: np.ndarray) -> "Block":
-        return Block(
-            self.rows.take(chosen, axis=0),
-            self.shares if len(self.shares) == 1 else self.shares[chosen],
-        )
+    def take(self, chosen: np.ndarray) -> "RowBlock":
+        shares = self.shares if len(self.shares) == 1 else self.shares[chosen]
+        return RowBlock(self.rows.take(chosen, axis=0), shares)
 
-    def span(self, start: int, stop: int) -> "Block":
-        return Block(
-            self.rows[start:stop], self.shares if len(self.shares) == 1 else self.shares[start:stop]
-        )
+    def span(self, start: int, stop: int) -> "RowBlock":
+        shares = self.shares if len(self.shares) == 1 else self.shares[start:stop]
+        return RowBlock(self.rows[start:stop], shares)
 
 
-Wave = list[Block]
+Wave = list[RowBlock]
 
 
 def in_waves(
     rows: np.ndarray, weights: np.ndarray, n_items: int, rng: np.random.Generator, threads: int
 ) -> list[Wave]:
     """Every row once. No two blocks of a wave name the same item."""
-    shares = (
-        np.ones(1, dtype=np.float32)
-        if is_constant(weights)
-        else (weights / weights.mean()).astype(np.float32)
-    )
+    if is_constant(weights):
+        shares = np.ones(1, dtype=np.float32)
+    else:
+        shares = (weights / weights.mean()).astype(np.float32)
     is_large = n_items >= _MANY_ITEMS
-    numbers = (
-        _groups_named(rows)
-        if is_large
-        else rng.integers(_RANDOM_PILES, size=len(rows), dtype=np.uint16)
-    )
-    *parts, starts = _deal(rows, shares, numbers)
-    dealt = Block(*parts)
-    piles = {
-        int(number): dealt.span(*starts[number : number + 2])
-        for number in np.flatnonzero(np.diff(starts))
-    }
+    if is_large:
+        pile_of_rows = _groups_named(rows)
+    else:
+        pile_of_rows = rng.integers(_RANDOM_PILES, size=len(rows), dtype=np.uint16)
+    dealt_rows, dealt_shares, starts = _deal(rows, shares, pile_of_rows)
+    dealt = RowBlock(dealt_rows, dealt_shares)
+    filled = np.flatnonzero(np.diff(starts))
+    piles = {int(number): dealt.span(starts[number], starts[number + 1]) for number in filled}
     _shuffle_each(list(piles.values()), rng, threads)
     if not is_large:
         return [[block] for block in _blocks(dealt)]
     blocks = [(groups, block) for groups, pile in piles.items() for block in _blocks(pile)]
-    return _without_shared_groups([blocks[place] for place in rng.permutation(len(blocks))])
+    return _without_shared_groups([blocks[number] for number in rng.permutation(len(blocks))])
 
 
-def _blocks(pile: Block) -> list[Block]:
+def _blocks(pile: RowBlock) -> list[RowBlock]:
     return [pile.span(start, start + _BLOCK) for start in range(0, len(pile.rows), _BLOCK)]
 
 
-def _shuffle_each(piles: list[Block], rng: np.random.Generator, threads: int) -> None:
+def _shuffle_each(piles: list[RowBlock], rng: np.random.Generator, threads: int) -> None:
     seeds = rng.integers(2**63, size=len(piles))
 
     def shuffle(number: int) -> None:
         pile = piles[number]
-        pile.rows[:], pile.shares[:] = pile.take(
-            np.random.default_rng(seeds[number]).permutation(len(pile.rows))
-        )
+        order = np.random.default_rng(seeds[number]).permutation(len(pile.rows))
+        pile.rows[:], pile.shares[:] = pile.take(order)
 
     run_chunks(shuffle, len(piles), threads)
 
 
-def _without_shared_groups(blocks: list[tuple[int, Block]]) -> list[Wave]:
+def _without_shared_groups(blocks: list[tuple[int, RowBlock]]) -> list[Wave]:
     """Put each block in the first wave that has room for it and none of its groups."""
     waves: list[Wave] = []
     taken: dict[int, int] = {}  # The groups of each wave that has room.
     for groups, block in blocks:
-        place = next((place for place, theirs in taken.items() if not groups & theirs), len(waves))
-        if place == len(waves):
+        suitable = (number for number, theirs in taken.items() if not groups & theirs)
+        number = next(suitable, len(waves))
+        if number == len(waves):
             waves.append([])
-        waves[place].append(block)
-        taken[place] = taken.get(place, 0) | groups
-        if len(waves[place]) == _WIDEST_WAVE:
-            del taken[place]
+        waves[number].append(block)
+        taken[number] = taken.get(number, 0) | groups
+        if len(waves[number]) == _WIDEST_WAVE:
+            del taken[number]
     return waves
 
 
@@ -118,7 +115,9 @@ def _deal(
     for number in pile:
         starts[np.int64(number) + 1] += 1
     starts = np.cumsum(starts)
-    dealt, dealt_shares, ends = np.empty_like(rows), shares.copy(), starts.copy()
+    dealt = np.empty_like(rows)
+    dealt_shares = shares.copy()
+    ends = starts.copy()
     for row, number in enumerate(pile):
         for column in range(4):
             dealt[ends[number], column] = rows[row, column]

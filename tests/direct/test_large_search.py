@@ -42,9 +42,8 @@ def test_a_very_large_search_unfolds_noisy_answers_that_are_sorted_by_item(has_h
     model = poe.OrdinalEmbedding(3, n_init=1, random_state=0).fit(
         poe.Comparisons.from_triplets(rows, items=range(2000))
     )
-    assert (
-        model.score(poe.datasets.simulate_answers(points, 20_000, random_state=1)) > 0.8
-    )  # A cloud gets a half.
+    # A cloud gets a half.
+    assert model.score(poe.datasets.simulate_answers(points, 20_000, random_state=1)) > 0.8
 
 
 @pytest.mark.parametrize("kind", ["triplet", "odd", "tied ranking", "rating"])

@@ -137,7 +137,8 @@ def test_the_mlds_file_is_unfolded_for_every_seed(data):
         model, warned = fit_and_warnings(answers, random_state=seed)
         assert model.n_components_ == 1
         assert not warned
-        # The first four levels look alike, and may swap. Knoblauch and Maloney's scale for this observer has the rest.
+        # The first four levels look alike, and may swap. Knoblauch and Maloney's scale for this
+        # observer has the rest.
         scale = (model.embedding_[4:, 0] - model.embedding_[0, 0]) / (
             model.embedding_[-1, 0] - model.embedding_[0, 0]
         )
@@ -183,9 +184,12 @@ def test_the_reader_passes_on_the_order_of_named_stimuli(data):
 def test_default_settings_predict_real_answers_as_well_as_release_0_1(data, study, released):
     train, test = studies.held_out(study)
     result = poe.OrdinalEmbedding(random_state=0).fit(train).evaluate(test)
-    # The release bent next's line into three dimensions, which gets 6 more of its 2,557 test answers.
+    # The release bent next's line into three dimensions, which gets 6 more of its 2,557 test
+    # answers.
     assert result.row_accuracy >= released - (0.003 if study == "next" else 0.002)
-    assert study != "things" or (result.accuracy >= 0.59 and result.chance == pytest.approx(1 / 3))
+    if study == "things":
+        assert result.accuracy >= 0.59
+        assert result.chance == pytest.approx(1 / 3)
 
 
 def test_a_real_line_comes_out_in_the_order_of_its_hidden_smoothness(data):

@@ -11,8 +11,6 @@ from poe.fitting.calibration import Calibration, blur_of, calibrate
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
 
 
-# Calibration.
-
 CALIBRATION = Calibration(slope=3.0, lapse=0.1, power=0.6, blur=0.8)
 SQUARES = np.random.default_rng(1).exponential(2, (3, 20))
 
@@ -52,7 +50,10 @@ def test_an_odd_one_outs_scores_shrink_with_the_variance_of_two_of_its_three_pai
 
 @pytest.mark.parametrize(("slope", "dimension"), [(3.0, 1), (8.0, 4)])
 def test_the_shrunk_chance_is_close_to_the_mean_over_uncertain_places(slope, dimension):
-    """MacKay's approximation. Each of four ends has a tenth of the map's variance, shared among the axes."""
+    """MacKay's approximation.
+
+    Each of four ends has a tenth of the map's variance, shared among the axes.
+    """
     logit = stats.norm(slope * (1.5 - 1.0), slope * np.sqrt(4 * 0.1 / dimension))
     calibration = Calibration(slope, 0.0, 1.0, blur_of(slope, dimension))
     [found] = calibration.row_chances(

@@ -1,4 +1,4 @@
-"""The one search for a penalty: where it ends, what it costs, and that a few heavy rows do not mislead it."""
+"""The search for a penalty: where it ends, what it costs, and that heavy rows do not mislead it."""
 
 from dataclasses import dataclass
 
@@ -40,7 +40,7 @@ def tuned(curve, patience=1, **options):
         judge(None, 1.0),
         judge,
         0.5,
-        is_past_best=lambda *given: given[2] >= patience,
+        is_past_best=lambda best, last, n_failures: n_failures >= patience,
         **options,
     )
 

@@ -1,4 +1,4 @@
-"""The kernel weights that best predict the answers about left-out items, and how far other items would move them."""
+"""The kernel weights that best predict left-out items, and how far other items would move them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,25 +8,28 @@ import numpy as np
 from scipy import linalg, optimize, special, stats
 
 from poe.compute import geometry
-from poe.direct.kernel_weights.left_out import OwnDistances, Predictor, Regression, Steadied
+from poe.direct.kernel_weights.left_out import LeftOutRegression, OwnDistances, Predictor, Steadied
 from poe.fitting.held_out import shows_structure
+from poe.fitting.scoring import MeanAndError
 from poe.likelihood.observers import USUAL_LAPSE
 from poe.likelihood.priors import KernelFactor
 
-_MOST_STEPS, _MOST_HALVINGS = 20, 6
+_MOST_STEPS = 20
+_MOST_HALVINGS = 6
 _SETTLED = 3e-3  # The largest change of a weight in a step.
-_LEAST_FREEDOM = (
-    4  # Where two predictions differ on a few rows only, fewer would give absurdly wide intervals.
-)
+# Where two predictions differ on a few rows only, fewer degrees would give absurdly wide intervals.
+_LEAST_FREEDOM = 4
 _NUDGE = 1e-5  # For a derivative.
-_DAMPING = (
-    1e-6  # Of the curvature. It divides a weight evenly among copies, which the answers leave open.
-)
+# A share of the curvature. It divides a weight evenly among copies, which the answers leave open.
+_DAMPING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Weighing:
-    """A predictor at some parameters, of which the first ``n_kernels`` are the weights and the last is the slope."""
+    """A predictor at some parameters.
+
+    The first ``n_kernels`` are the weights and the last is the slope.
+    """
 
     predictor: Predictor
     parameters: np.ndarray
@@ -34,9 +37,8 @@ class Weighing:
 
     @classmethod
     def even(cls, predictor: Predictor, n_kernels: int) -> "Weighing":
-        return cls(
-            predictor, np.append(np.full(n_kernels, 1 / n_kernels), predictor.own_start), n_kernels
-        )
+        weights = np.full(n_kernels, 1 / n_kernels)
+        return cls(predictor, np.append(weights, predictor.own_start), n_kernels)
 
     @property
     def weights(self) -> np.ndarray:
@@ -49,9 +51,8 @@ class Weighing:
     @cached_property
     def chances(self) -> np.ndarray:
         """Of each row's answer."""
-        return USUAL_LAPSE / 2 + (1 - USUAL_LAPSE) * special.expit(
-            self.parameters[-1] * self.separations
-        )
+        log_odds = self.parameters[-1] * self.separations
+        return USUAL_LAPSE / 2 + (1 - USUAL_LAPSE) * special.expit(log_odds)
 
     @cached_property
     def log_loss(self) -> float:
@@ -75,8 +76,8 @@ class Weighing:
     def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """(count, kernels): the weights that studies of other items might give.
 
-        Each minimises the quadratic model of the loss, after its gradient has moved as other items would move it. That
-        is a bootstrap over items, which needs no refits.
+        Each minimises the quadratic model of the loss, after its gradient has moved as other items
+        would move it. That is a bootstrap over items, which needs no refits.
         """
         model = _Quadratic.at(self, np.ones(self.n_kernels, dtype=bool))
         covariance = self.predictor.covariance(model.by_row)
@@ -89,15 +90,15 @@ class Weighing:
     def interval(self, values: np.ndarray, level: float) -> tuple[float, float, float]:
         """The mean of a value for each row, and the ends of its interval over items."""
         mean, error = self.mean(values)
-        reach = error * float(
-            stats.t.isf((1 - level) / 2, max(self.predictor.freedom(values), _LEAST_FREEDOM))
-        )
+        freedom = max(self.predictor.freedom(values), _LEAST_FREEDOM)
+        reach = error * float(stats.t.isf((1 - level) / 2, freedom))
         return mean, mean - reach, mean + reach
 
-    def mean(self, values: np.ndarray) -> tuple[float, float]:
+    def mean(self, values: np.ndarray) -> MeanAndError:
         """Of a value for each row, with its standard error over items."""
         mean = np.average(values, weights=self.predictor.weights)
-        return float(mean), float(np.sqrt(self.predictor.covariance(values[:, None]).item()))
+        variance = self.predictor.covariance(values[:, None]).item()
+        return MeanAndError(float(mean), float(np.sqrt(variance)))
 
 
 class Judgment(NamedTuple):
@@ -113,40 +114,47 @@ class Judgment(NamedTuple):
 
 
 def judge(
-    regression: Regression | None, own: OwnDistances | None, n_kernels: int
+    regression: LeftOutRegression | None, own: OwnDistances | None, n_kernels: int
 ) -> Judgment | None:
-    """By whichever predictor does better, of those that measure every kernel. None if neither beats guessing."""
-    found = []
+    """By whichever predictor does better, of those that measure every kernel.
+
+    None if neither beats guessing.
+    """
+    judgments = []
     if own:
         by_own = Weighing.even(own, n_kernels).best()
-        found.append(Judgment(by_own, by_own))
+        judgments.append(Judgment(fitted=by_own, scored=by_own))
     if regression:
-        fitted = Weighing.even(
-            Steadied.of(regression, own) if own else regression, n_kernels
-        ).best()
+        predictor = Steadied.of(regression, own) if own else regression
+        fitted = Weighing.even(predictor, n_kernels).best()
+        # The regression alone takes the weights, its two ridges and the slope.
         parameters = np.append(fitted.parameters[: n_kernels + 2], fitted.parameters[-1])
-        found.append(Judgment(fitted, Weighing(regression, parameters, n_kernels)))
-    found = [each for each in found if shows_structure(*each.scored.mean(each.scored.correct))]
-    return min(
-        found, key=lambda each: (not each.measures_every_kernel, each.scored.log_loss), default=None
-    )
+        judgments.append(Judgment(fitted, scored=Weighing(regression, parameters, n_kernels)))
+    sound = [judgment for judgment in judgments if _beats_guessing(judgment.scored)]
+    complete = [judgment for judgment in sound if judgment.measures_every_kernel]
+    return min(complete or sound, key=lambda judgment: judgment.scored.log_loss, default=None)
+
+
+def _beats_guessing(weighing: Weighing) -> bool:
+    accuracy, error = weighing.mean(weighing.correct)
+    return shows_structure(accuracy, error)
 
 
 def chances_by_own_distances(
-    views: list[KernelFactor], rows: np.ndarray, weights: np.ndarray
+    factors: list[KernelFactor], rows: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """Of each row's answer, under the best sum of these views as they are."""
+    """Of each row's answer, under the best sum of these kernels as they are."""
     own = OwnDistances.of(
-        views, np.arange(len(views[0].factor)), rows, weights, np.ones(len(views), dtype=bool)
+        factors, np.arange(len(factors[0].factor)), rows, weights, np.ones(len(factors), dtype=bool)
     )
-    return Weighing.even(own, len(views)).best().chances
+    return Weighing.even(own, len(factors)).best().chances
 
 
 def _descended(point: Weighing, is_used: np.ndarray) -> Weighing:
     for _ in range(_MOST_STEPS):
         step = _Quadratic.at(point, is_used).minimum() - point.parameters
         tries = (_moved(point, step / 2**halvings) for halvings in range(_MOST_HALVINGS))
-        lower = next((each for each in tries if each.log_loss < point.log_loss), None)
+        lower = next((moved for moved in tries if moved.log_loss < point.log_loss), None)
         if lower is None:
             break
         change = np.abs(lower.parameters - point.parameters) / np.maximum(point.parameters, 1)
@@ -180,21 +188,23 @@ class _Quadratic:
 
     @classmethod
     def at(cls, point: Weighing, is_used: np.ndarray) -> "_Quadratic":
-        predictor, centre, chances = point.predictor, point.parameters, point.chances
-        free = np.flatnonzero(
-            np.append(is_used, np.ones(len(centre) - point.n_kernels, dtype=bool))
-        )
-        nudged = [
-            predictor.separations(centre[:-1] + _NUDGE * each)
-            for each in np.eye(len(centre) - 1)[free[:-1]]
-        ]
-        of_log_odds = np.vstack(
-            [centre[-1] * (nudged - point.separations) / _NUDGE, point.separations]
-        ).T
+        predictor = point.predictor
+        centre = point.parameters
+        chances = point.chances
+        is_free = np.ones(len(centre), dtype=bool)
+        is_free[: point.n_kernels] = is_used
+        free = np.flatnonzero(is_free)
+
+        # The derivatives are by finite differences, but for that in the slope, which comes last.
+        directions = np.eye(len(centre) - 1)[free[:-1]]
+        nudged = [predictor.separations(centre[:-1] + _NUDGE * unit) for unit in directions]
+        by_others = centre[-1] * (nudged - point.separations) / _NUDGE
+        of_log_odds = np.vstack([by_others, point.separations]).T
         rise = (chances - USUAL_LAPSE / 2) * (1 - USUAL_LAPSE / 2 - chances) / (1 - USUAL_LAPSE)
         of_chances = rise[:, None] * of_log_odds
 
-        shares, by_row = predictor.weights / predictor.weights.sum(), -of_chances / chances[:, None]
+        shares = predictor.weights / predictor.weights.sum()
+        by_row = -of_chances / chances[:, None]
         curvature = of_chances.T @ (of_chances * (shares / (chances * (1 - chances)))[:, None])
         size = np.trace(curvature) + 1e-12
         is_weight = free < point.n_kernels
@@ -205,9 +215,8 @@ class _Quadratic:
     def minimum(self, shift: np.ndarray | float = 0.0) -> np.ndarray:
         """The parameters of 0 or more at which it is least, after a ``shift`` of its gradient."""
         gradient = self.gradient + shift
-        target = self.root @ self.centre[self.free] - linalg.solve_triangular(
-            self.root, gradient, trans="T"
-        )
+        whitened = linalg.solve_triangular(self.root, gradient, trans="T")
+        target = self.root @ self.centre[self.free] - whitened
         parameters = self.centre.copy()
-        parameters[self.free] = optimize.nnls(self.root, target)[0]
+        parameters[self.free], _ = optimize.nnls(self.root, target)
         return parameters
