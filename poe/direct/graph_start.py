@@ -43,7 +43,7 @@ def _scaled_steps(links: sparse.csr_array, group: np.ndarray) -> np.ndarray:
 
 
 def _smoothed(links: sparse.csr_array, values: np.ndarray) -> np.ndarray:
-    """In each round, every item's values move half way to the mean of those that it is linked to."""
+    """In each round, every item's values move half way to the mean of its linked items'."""
     degrees = links.sum(axis=1)[:, None] + np.float32(1e-30)
     for _ in range(_SMOOTHING):
         values = (values + links @ values / degrees) / 2
@@ -68,9 +68,7 @@ def _steps_from_landmarks(links: sparse.csr_array) -> np.ndarray:
 
 @compiled()
 def _steps_from(first: int, starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """By a breadth-first search. scipy counts steps only by Dijkstra's method, which is many times
-    slower.
-    """
+    """Breadth first. scipy counts steps only by Dijkstra's method, which is many times slower."""
     n_items = len(starts) - 1
     steps = np.full(n_items, np.inf, dtype=np.float32)
     steps[first] = 0

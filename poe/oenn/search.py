@@ -71,7 +71,7 @@ def for_codes(
 
 
 class FoldInputs(NamedTuple):
-    """A fold's training answers and their items' inputs, and its tested items' inputs and places."""
+    """A fold's training answers and inputs, and the inputs and places of its tested items."""
 
     train: Comparisons
     inputs: np.ndarray

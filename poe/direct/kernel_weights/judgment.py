@@ -102,7 +102,7 @@ class Weighing:
 
 
 class Judgment(NamedTuple):
-    """The weighing that was ``fitted``, and the same weights in the predictor that is ``scored``."""
+    """The weighing that was ``fitted``, and its weights in the predictor that is ``scored``."""
 
     fitted: Weighing
     scored: Weighing

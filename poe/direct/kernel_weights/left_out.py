@@ -124,7 +124,7 @@ class LeftOutRegression(Predictor):
 
     Attributes
     ----------
-    factors : of all the items that have been given features
+    factors : each kernel's, for all the items that have features
     sample : (s,), those of the factors' items that are regressed on
     kernels : (kernels, s, s)
     targets : (s, folds, dimension), the sample's places on each fold's map
@@ -250,7 +250,7 @@ class LeftOutRegression(Predictor):
 
     @cached_property
     def _signs(self) -> np.ndarray:
-        """(rows, 2): 1 where a pair's first item is the one left out, and -1 where its second is."""
+        """(rows, 2): 1 where a pair's first item is left out, and -1 where its second is."""
         is_left_out = 1.0 * (self.rows == self.items[:, None])
         return is_left_out[:, ::2] - is_left_out[:, 1::2]
 
