@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
 import poe
+from poe.cli.advice import in_flags
 from tests.commands import facts
 from tests.tables import rows_of, study, suggested, triplets, workbook
 
@@ -352,7 +353,7 @@ def test_feature_files_with_remarks_odd_spaces_or_a_sparse_matrix(tmp_path):
         ),
         (
             "".join(f"{a},{b},{7 - abs(a - b)}\n" for a in range(1, 8) for b in range(a + 1, 8)),
-            "--kind similarity",
+            "kind='similarity'",
         ),
         (
             "0,1,2,1,0,3,1,0,4,2,0,1\n2,1,0,0,1,3,4,1,0,1,2,3\n1,0,2,0,2,4,3,1,0,2,1,4\n" * 4,
@@ -384,7 +385,7 @@ def test_advice_takes_the_sides_from_the_titles_and_not_from_their_order(read, h
     anchor, right, left, response = header.split(",")
     with pytest.raises(ValueError, match="not a known layout") as refusal:
         read(sided(header))
-    assert re.findall(r"--columns (\S+)", str(refusal.value)) == [
+    assert re.findall(r"--columns (\S+)", in_flags(str(refusal.value), "fit")) == [
         f"anchor={anchor},left={left},right={right},response={response}"
     ]
     with pytest.warns(poe.DataWarning, match="names contradict"):

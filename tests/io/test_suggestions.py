@@ -6,11 +6,12 @@ import pytest
 from scipy.spatial.distance import cdist, pdist, squareform
 
 import poe
+from poe.cli.advice import in_flags
 from tests.tables import rows_of, suggested
 
 
 def planted(layout, size, seed, noise=0.2):
-    """A table with titles that say nothing, and the options that read it rightly. None if no options do."""
+    """A table with titles that say nothing, and the options that read it rightly, if any do."""
     rng = np.random.default_rng(seed)
     distances = cdist(*[rng.normal(size=(15, 2))] * 2)
     shown = np.argsort(rng.random((size, 15)), axis=1)[:, :4]
@@ -24,14 +25,10 @@ def planted(layout, size, seed, noise=0.2):
     def odd():
         return np.argmin([seen(1, 2), seen(0, 2), seen(0, 1)], axis=0)
 
-    is_left, sides = (
-        seen(1, 0) < seen(1, 2),
-        {"anchor": "q", "left": "p", "right": "r", "response": "y"},
-    )
-    triad, three = (
-        {"first": "p", "second": "q", "third": "r", "response": "y"},
-        table.drop(columns="s"),
-    )
+    is_left = seen(1, 0) < seen(1, 2)
+    sides = {"anchor": "q", "left": "p", "right": "r", "response": "y"}
+    triad = {"first": "p", "second": "q", "third": "r", "response": "y"}
+    three = table.drop(columns="s")
     took = rng.integers(300, 3000, size)
     return {
         "keys": lambda: (
@@ -146,3 +143,48 @@ def test_a_matrix_is_offered_the_kind_that_has_structure(kind, form):
         each["kind"]
         for each in suggested(np.exp(-distances) if kind.startswith("s") else distances)
     ] == [kind]
+
+
+def refusal_of(source, **options):
+    with pytest.raises(ValueError) as refusal:  # noqa: PT011
+        poe.read_comparisons(source, **options)
+    return str(refusal.value)
+
+
+def test_a_reading_is_offered_in_keywords_to_python_and_in_flags_to_the_command():
+    table, _ = planted("keys", 600, 0)
+    message = refusal_of(table.rename(columns={"y": "key, pressed"}))
+    assert (
+        "\n  kind='triplet', "
+        "columns={'anchor': 'q', 'left': 'p', 'right': 'r', 'response': 'key, pressed'}, "
+        "coding={'c': 'right', 'm': 'left'}\n"
+    ) in message
+    assert (
+        "\n  --kind triplet "
+        """--columns 'anchor=q,left=p,right=r,"response=key, pressed"' """
+        "--coding=c=right,m=left\n"
+    ) in in_flags(message, "fit")
+
+
+def test_ambiguous_codes_are_explained_in_both_wordings():
+    table = pd.DataFrame({"anchor": "a", "left": "b", "right": "c", "response": [-1, 1]})
+    message = refusal_of(table)
+    assert "\n    coding={'-1': 'left', '1': 'right'}\n" in message
+    assert "\n    --coding=-1=left,1=right\n" in in_flags(message, "fit")
+
+
+def test_a_warning_of_a_code_among_ratings_has_both_wordings():
+    table = pd.DataFrame({"first": "a", "second": list("bcde"), "rating": [-1, 2, 3, 4]})
+    with pytest.warns(poe.DataWarning, match=r"give coding=\{-1: 'unanswered'\}\.") as caught:
+        poe.read_comparisons(table, kind="similarity")
+    assert "give --coding=-1=unanswered." in in_flags(str(caught[0].message), "fit")
+
+
+def test_the_reading_has_both_wordings(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_bytes("anchor,left,right,response\ncafé,thé,car,left\n".encode("windows-1252"))
+    reading = poe.read_comparisons(path).reading
+    assert "give differs_more=True;" in reading
+    assert "which encoding= overrides" in reading
+    assert "give --differs-more;" in in_flags(reading, "fit")
+    assert "which --encoding overrides" in in_flags(reading, "fit")

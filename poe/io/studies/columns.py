@@ -1,11 +1,15 @@
-"""Judge columns by what they hold. Columns of items share their values, and a counter, a time or a rater does not."""
+"""Judge columns by what they hold.
+
+Columns of items share their values, and a counter, a time or a rater does not.
+"""
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,25 +17,22 @@ from scipy.sparse import csgraph
 
 from poe.io.studies.markup import listed
 from poe.io.studies.responses import CODES, NO_CHOICE, SIDES
-from poe.io.tables.cells import Vocabulary, is_number
+from poe.io.tables.cells import Vocabulary, could_be_number
 from poe.io.tables.table import Table, as_text, size_of_triangle, word
 
-_MOST_ROWS, _MOST_COLUMNS = 5000, 300
+_MOST_ROWS = 5000
+_MOST_COLUMNS = 300
+_MOST_TO_LINK = 60  # Columns. Every two of them are compared.
 _SHARED = 0.3  # Of each of two columns' cells, the share whose values must be in the other.
 _FEWEST_TO_JUDGE = 20  # Rows.
-_CODE_TITLES = (
-    "",
-    "label",
-    "y",
-    "correct",
-    "flipped",
-    "swapped",
-)  # Under these, codes may reverse a row.
+# Under these titles, codes may reverse a row.
+_CODE_TITLES = ("", "label", "y", "correct", "flipped", "swapped")
+_NOT_A_RESPONSE = re.compile("time|start|duration|rt$|^responseid$")
 _RESPONSE_WORDS = re.compile(
     "resp|answer|choice|chosen|select|winner|key|button|click|pick|vote|eval|rank|agree"
     "|antwort|réponse|reponse|risposta"
 )
-# Words in a title that say that a column has this role, and those that say that it has the opposite one.
+# For a role, the words in a title that stand for it, and those that stand for its opposite.
 _ROLE_WORDS = {
     "left": ("left l links gauche izquierda sinistra", "right r rechts droite derecha destra"),
     "closer": (
@@ -41,228 +42,236 @@ _ROLE_WORDS = {
 }
 
 
+class _Meetings(NamedTuple):
+    """How often a column equals one of some others in its row, and how often it would by chance."""
+
+    seen: float
+    by_chance: float
+
+    @property
+    def are_as_by_chance(self) -> bool:
+        """Two items of one question would hardly ever be the same."""
+        return self.seen >= max(3, self.by_chance / 2)
+
+
 class Columns:
-    """The top of a table, with its cells numbered as names."""
+    """The top of a table, with its cells coded as names. A column is known by its place."""
 
     def __init__(self, table: Table, n_rows: int | None = _MOST_ROWS) -> None:
-        self.table, self._coded = table, dict[int, np.ndarray]()
-        top = table.cells.iloc[:n_rows]
-        self.vocabulary, self.places = (
-            Vocabulary(replace(table, cells=top)),
-            range(min(top.shape[1], _MOST_COLUMNS)),
-        )
+        self.table = table
+        self.vocabulary = Vocabulary(replace(table, cells=table.cells.iloc[:n_rows]))
+        self.places = range(min(table.width, _MOST_COLUMNS))
+        self._codes: dict[int, np.ndarray] = {}
 
     def codes(self, place: int) -> np.ndarray:
-        if place not in self._coded:
-            self._coded[place] = self.vocabulary.column(place)
-        return self._coded[place]
+        if place not in self._codes:
+            self._codes[place] = self.vocabulary.column(place)
+        return self._codes[place]
 
     def values(self, place: int) -> set[str]:
-        used = np.unique(self.codes(place))
-        return set(self.vocabulary.names[used[used > 0]])
+        used = np.unique(self._filled(place))
+        return set(self.vocabulary.names[used])
+
+    def answers(self, place: int, items: Sequence[int] = ()) -> set[str]:
+        """A column's values in the rows that have these items, less those that mean no answer."""
+        used = np.unique(self._in_trials(place, items))
+        return {value for value in self.vocabulary.names[used] if word(value) not in NO_CHOICE}
+
+    def first_values(self, place: int) -> list[str]:
+        """Shortened, for a message."""
+        used = pd.unique(self._filled(place))
+        return [
+            name if len(name) <= 30 else f"{name[:27]}..." for name in self.vocabulary.names[used]
+        ]
 
     def title(self, place: int) -> str:
         return self.table.header[place] if self.table.header else ""
 
-    def share(self, one: int, other: int) -> bool:
-        first, second = (codes[codes > 0] for codes in (self.codes(one), self.codes(other)))
-        return min(len(first), len(second)) > 0 and all(
-            np.isin(own, theirs).mean() >= _SHARED
-            for own, theirs in ((first, second), (second, first))
-        )
-
     @cached_property
     def items(self) -> list[int]:
-        """The largest set of columns that hold items, or none. One that repeats an item of its row is a response."""
+        """The largest set of columns that hold items, or none."""
         varied = [
             place
             for place in self.places
             if len(np.unique(self.codes(place))) > 1 and not self.is_counter(place)
         ]
-        varied = [place for place in varied if not self.is_coded(place)]
-        links = np.zeros((len(varied), len(varied)), dtype=bool)
-        for (row, one), (column, other) in itertools.combinations(enumerate(varied[:60]), 2):
-            links[row, column] = self.share(one, other)
-        group = csgraph.connected_components(links, directed=False)[1]
-        sets = [
-            [place for place, own in zip(varied, group) if own == number]
-            for number in np.unique(group)
-        ]
-        found = max(
-            (self._without_strays(places) for places in sets),
-            key=lambda places: min(len(places), 5),
-            default=[],
-        )
-        # With few rows, stim1 may share too little to be told from what stim2 and stim3 hold.
-        stems = [word(self.title(place)).rstrip("0123456789") for place in self.places]
-        numbered = {
-            stems[place]
-            for place in found
-            if stems[place] and [stems[each] for each in found].count(stems[place]) > 1
-        }
-        found = sorted({*found, *(place for place in self.places if stems[place] in numbered)})
-        return found if len(found) > 1 else []
+        candidates = [place for place in varied if not self.is_coded(place)]
+        groups = [self._without_strays(group) for group in self._groups_that_share(candidates)]
+        largest = max(groups, key=lambda group: min(len(group), 5), default=[])
+        items = self._with_numbered_fellows(largest)
+        return items if len(items) > 1 else []
 
     def strangers(self, places: list[int]) -> list[int]:
-        """Those of some columns that seem not to hold items. Few rows, or ever new items, leave that open."""
-        filled = [codes[codes > 0] for codes in map(self.codes, places)]
-        if min(map(len, filled)) < _FEWEST_TO_JUDGE or all(
-            len(np.unique(each)) > len(each) / 2 for each in filled
-        ):
+        """Those of some columns that seem not to hold items.
+
+        Few rows, or ever new items, leave that open.
+        """
+        filled = [self._filled(place) for place in places]
+        n_values = [len(np.unique(codes)) for codes in filled]
+        are_ever_new = all(count > len(codes) / 2 for count, codes in zip(n_values, filled))
+        if min(map(len, filled)) < _FEWEST_TO_JUDGE or are_ever_new:
             return []
-        return [
-            place
-            for place, own in zip(places, filled)
-            if (
-                self.is_counter(place)
-                and len(np.unique(own)) > 2 * min(len(np.unique(each)) for each in filled)
-            )
-            or np.isin(own, np.concatenate([each for each in filled if each is not own])).mean()
-            < _SHARED / 3
-            or (
-                self.is_coded(place)
-                and min(len(np.unique(each)) for each in filled if each is not own) > 5
-            )
-        ]
+
+        def is_stranger(number: int, place: int) -> bool:
+            if self.is_counter(place) and n_values[number] > 2 * min(n_values):
+                return True
+            of_others = np.concatenate(filled[:number] + filled[number + 1 :])
+            if np.isin(filled[number], of_others).mean() < _SHARED / 3:
+                return True
+            return self.is_coded(place) and min(n_values[:number] + n_values[number + 1 :]) > 5
+
+        return [place for number, place in enumerate(places) if is_stranger(number, place)]
 
     def ends_in_ratings(self) -> bool:
-        """For three columns: items seldom come twice in a row, but a rating equals an id as often as chance has it."""
+        """For three columns. Items seldom come twice in a row, but a rating may equal an id."""
         first, second, third = map(self.codes, range(3))
-        if len(third) < _FEWEST_TO_JUDGE / 2 or not all(
-            is_number(value.replace(",", ".")) for value in self.values(2)
-        ):
+        if len(third) < _FEWEST_TO_JUDGE / 2 or not all(map(could_be_number, self.values(2))):
             return False
         meetings = self._meetings(2, [0, 1])
-        meets_by_chance = meetings[0] >= max(3, meetings[1] / 2, 10 * np.sum(first == second))
-        return bool(
-            meets_by_chance or (self.share(0, 1) and not self.share(1, 2) and not self.share(0, 2))
-        )
+        if meetings.are_as_by_chance and meetings.seen >= 10 * np.sum(first == second):
+            return True
+        return self._share(0, 1) and not self._share(1, 2) and not self._share(0, 2)
 
     def is_matrix(self) -> bool:
-        """Whether it is a square of numbers, perhaps with names down its side, or as many numbers as a triangle has."""
+        """Whether it is a square of numbers, perhaps with names down its side, or a triangle's."""
         n_rows, width = self.table.cells.shape
-        has_shape = (
-            size_of_triangle(n_rows * width)
-            if 1 in (n_rows, width)
-            else n_rows > 2 and width - n_rows in (0, 1)
-        )
-        return bool(has_shape) and all(
-            is_number(each.replace(",", ".")) for each in self.answers(self.places[-1])
-        )
+        if 1 in (n_rows, width):
+            has_shape = size_of_triangle(n_rows * width) is not None
+        else:
+            has_shape = n_rows > 2 and width - n_rows in (0, 1)
+        return has_shape and self.holds_numbers(self.places[-1])
+
+    def holds_numbers(self, place: int) -> bool:
+        return all(map(could_be_number, self.answers(place)))
 
     def varies_by_question(self, place: int, items: list[int]) -> bool:
         """As a response does, and a counter, a constant or a rater's block of rows does not."""
-        codes = self.codes(place)[self._are_trials(items)]
+        codes = self._in_trials(place, items)
         if len(self.answers(place, items)) < 2 or self.is_counter(place):
             return False
-        by_chance = 1 - np.sum((np.bincount(codes) / len(codes)) ** 2)
-        return len(codes) < _FEWEST_TO_JUDGE / 2 or bool(
-            np.mean(codes[1:] != codes[:-1]) > by_chance / 3
-        )
+        if len(codes) < _FEWEST_TO_JUDGE / 2:
+            return True
+        changes_by_chance = 1 - np.sum((np.bincount(codes) / len(codes)) ** 2)
+        return bool(np.mean(codes[1:] != codes[:-1]) > changes_by_chance / 3)
 
     def looks_like_response(self, place: int, items: list[int]) -> bool:
         """By more than its holding two values, as a column of conditions does too."""
-        title, few = word(self.title(place)), 1 < len(self.values(place)) < 200
-        is_titled = bool(_RESPONSE_WORDS.search(title)) and not re.search(
-            "time|start|duration|rt$|^responseid$", title
-        )
+        title = word(self.title(place))
+        has_few_values = 1 < len(self.values(place)) < 200
+        is_titled = bool(_RESPONSE_WORDS.search(title)) and not _NOT_A_RESPONSE.search(title)
         is_bare_code = self.is_coded(place) and title in _CODE_TITLES
-        return (is_titled and few) or self.names_some_of(place, items) or is_bare_code
-
-    def leaning(self, place: int, role: str) -> int:
-        """1 if a column's title says "left" (or "closer"), -1 if it says the opposite, and 0 if it says neither."""
-        words = {
-            each.casefold()
-            for each in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", self.title(place))
-        }
-        agrees, opposes = (bool(words & set(each.split())) for each in _ROLE_WORDS[role])
-        return -1 if opposes else int(agrees)
+        return (is_titled and has_few_values) or self.names_some_of(place, items) or is_bare_code
 
     def are_reversed(self, first: int, second: int, role: str) -> bool:
-        """Whether their titles say that the second column, and not the first, is the left (or the closer) one."""
-        return self.leaning(first, role) < self.leaning(second, role)
-
-    def answers(self, place: int, items: Sequence[int] = ()) -> set[str]:
-        """A column's values in the rows that have these items, less those that say that there is no answer."""
-        codes = np.unique(self.codes(place)[self._are_trials(items)])
-        return {value for value in self.vocabulary.names[codes] if word(value) not in NO_CHOICE}
-
-    def first_values(self, place: int) -> list[str]:
-        codes = pd.unique(self.codes(place))
-        return [
-            name if len(name) <= 30 else f"{name[:27]}..."
-            for name in self.vocabulary.names[codes[codes > 0]]
-        ]
+        """Whether their titles give the role ("left" or "closer") to the second, not the first."""
+        return self._leaning(first, role) < self._leaning(second, role)
 
     def is_coded(self, place: int) -> bool:
         """Whether it holds two or three codes or sides, and nothing else."""
         values = self.answers(place)
-        return 1 < len(values) <= 3 and (
-            values <= CODES or {word(value) for value in values} <= set(SIDES)
-        )
+        if not 1 < len(values) <= 3:
+            return False
+        return values <= CODES or all(word(value) in SIDES for value in values)
 
     def is_counter(self, place: int) -> bool:
-        codes = self.codes(place)
-        numbers = pd.to_numeric(self.vocabulary.names, errors="coerce").astype(float)[
-            codes[codes > 0]
-        ]
+        """Whether its cells nearly always go up by one."""
+        codes = self._filled(place)
+        numbers = pd.to_numeric(self.vocabulary.names, errors="coerce").astype(float)[codes]
         return len(numbers) >= 8 and np.mean(numbers[1:] == numbers[:-1] + 1) >= 0.85
 
-    def names_one_of(self, place: int, others: list[int]) -> bool:
-        """Whether it nearly always repeats one of these cells of its row, and not always the same one."""
+    def names_some_of(self, place: int, others: list[int]) -> bool:
+        """Whether its cells name one of their row's items, or list some of them or their titles."""
+        if self._names_one_of(place, others):
+            return True
+        names = self.vocabulary.names
+        titles = {self.title(other) for other in others}
+        has_several = False
+        were_offered = []
+        for row in np.flatnonzero(self.codes(place))[:20]:
+            entries = {as_text(entry) for entry in listed(names[self.codes(place)[row]]) or []}
+            offered = {names[self.codes(other)[row]] for other in others}
+            has_several |= len(entries) > 1
+            were_offered.append(entries <= offered | titles)
+        return has_several and bool(np.mean(were_offered) >= 0.9)
+
+    def _names_one_of(self, place: int, others: list[int]) -> bool:
+        """Whether it nearly always repeats one of these cells, and not always the same one."""
         codes = self.codes(place)
-        matches = np.reshape(
-            [self.codes(other) == codes for other in others], (len(others), len(codes))
-        )[:, codes > 0]
+        equals = [self.codes(other) == codes for other in others]
+        matches = np.reshape(equals, (len(others), len(codes)))[:, codes > 0]
         return (
             matches.size > 0
             and matches.any(axis=0).mean() >= 0.9
             and matches.mean(axis=1).max() < 1
         )
 
-    def names_some_of(self, place: int, others: list[int]) -> bool:
-        """Whether its cells name one of their rows' items, or list some of those or of their titles."""
-        if self.names_one_of(place, others):
-            return True
-        shown = [self.codes(other) for other in others]
-        names, rows = self.vocabulary.names, np.flatnonzero(self.codes(place))[:20]
-        lists = [
-            {as_text(entry) for entry in listed(names[self.codes(place)[row]]) or []}
-            for row in rows
-        ]
-        offered = [
-            {*(names[codes[row]] for codes in shown), *map(self.title, others)} for row in rows
-        ]
-        return (
-            any(len(own) > 1 for own in lists)
-            and np.mean(list(map(set.issubset, lists, offered))).item() >= 0.9
+    def _filled(self, place: int) -> np.ndarray:
+        codes = self.codes(place)
+        filled: np.ndarray = codes[codes > 0]
+        return filled
+
+    def _in_trials(self, place: int, items: Sequence[int]) -> np.ndarray:
+        """A column's codes, in the rows that show items."""
+        codes = self.codes(place)
+        if items:
+            codes = codes[np.all([self.codes(item) > 0 for item in items[:3]], axis=0)]
+        return codes
+
+    def _share(self, one: int, other: int) -> bool:
+        """Whether two columns draw on the same values."""
+        first = self._filled(one)
+        second = self._filled(other)
+        if not len(first) or not len(second):
+            return False
+        return bool(
+            np.isin(first, second).mean() >= _SHARED and np.isin(second, first).mean() >= _SHARED
         )
 
-    def _are_trials(self, items: Sequence[int]) -> Any:
-        return (
-            np.all([self.codes(place) > 0 for place in items[:3]], axis=0) if items else slice(None)
-        )
+    def _groups_that_share(self, places: list[int]) -> list[list[int]]:
+        links = np.zeros((len(places), len(places)), dtype=bool)
+        for one, other in itertools.combinations(range(min(len(places), _MOST_TO_LINK)), 2):
+            links[one, other] = self._share(places[one], places[other])
+        n_groups, group_of = csgraph.connected_components(links, directed=False)
+        groups: list[list[int]] = [[] for _ in range(n_groups)]
+        for place, group in zip(places, group_of):
+            groups[group].append(place)
+        return groups
 
-    def _meetings(self, place: int, others: list[int]) -> tuple[float, float]:
-        """How often a column equals one of some others in its row, and how often it would by chance."""
-        own = self.codes(place)
-        size = max(int(self.codes(each).max()) for each in (place, *others)) + 1
-        counts = np.bincount(own, minlength=size)[1:]
-        by_chance = sum(
-            counts @ np.bincount(self.codes(other), minlength=size)[1:] for other in others
-        ) / len(own)
-        return float(
-            sum(np.sum((self.codes(other) == own) & (own > 0)) for other in others)
-        ), float(by_chance)
+    def _with_numbered_fellows(self, items: list[int]) -> list[int]:
+        """With few rows, stim1 may share too little with stim2 and stim3 to be found by that."""
+        stems = [word(self.title(place)).rstrip("0123456789") for place in self.places]
+        n_with_stem = Counter(stems[place] for place in items if stems[place])
+        return [place for place in self.places if place in items or n_with_stem[stems[place]] > 1]
 
     def _without_strays(self, places: list[int]) -> list[int]:
-        """Less a response, and less a rater whose numbers happen to be those of items."""
+        """Less a response, which repeats an item of its row, and a rater numbered like an item."""
         for place in places[::-1]:
             others = [other for other in places if other != place]
-            if len(others) >= 3:
-                (met, by_chance), codes = self._meetings(place, others), self.codes(place)
-                comes_in_runs = np.mean(codes[1:] == codes[:-1]) > 0.8 and met >= max(
-                    3, by_chance / 2
-                )
-                places = others if comes_in_runs or self.names_one_of(place, others) else places
+            if len(others) < 3:
+                continue
+            codes = self.codes(place)
+            comes_in_runs = np.mean(codes[1:] == codes[:-1]) > 0.8
+            is_rater = comes_in_runs and self._meetings(place, others).are_as_by_chance
+            if is_rater or self._names_one_of(place, others):
+                places = others
         return places
+
+    def _meetings(self, place: int, others: list[int]) -> _Meetings:
+        codes = self.codes(place)
+        n_codes = max(int(self.codes(column).max()) for column in (place, *others)) + 1
+
+        def counts(column: int) -> np.ndarray:
+            return np.bincount(self.codes(column), minlength=n_codes)[1:]
+
+        seen = sum(np.sum((self.codes(other) == codes) & (codes > 0)) for other in others)
+        by_chance = sum(counts(place) @ counts(other) for other in others) / len(codes)
+        return _Meetings(float(seen), float(by_chance))
+
+    def _leaning(self, place: int, role: str) -> int:
+        """1 if a column's title stands for the role, -1 if for its opposite, and otherwise 0."""
+        pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", self.title(place))
+        words = {piece.casefold() for piece in pieces}
+        agreeing, opposing = _ROLE_WORDS[role]
+        if words.intersection(opposing.split()):
+            return -1
+        return 1 if words.intersection(agreeing.split()) else 0

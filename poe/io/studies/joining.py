@@ -4,9 +4,9 @@ import hashlib
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,270 +15,266 @@ from poe.answers import naming
 from poe.answers.comparisons import Comparisons
 from poe.answers.inputs import Asked
 from poe.answers.questions import Block, number_acts, number_labels
+from poe.io.studies.ids import NameList
 from poe.io.studies.layouts import MATRICES
 from poe.io.studies.questions import TableQuestions
 from poe.io.tables import cells
 from poe.io.tables.table import word
-from poe.support.advice import advice
-from poe.support.checks import DataWarning, listing, warn
+from poe.support.checks import DataWarning, counted, listing, warn
 
-Names = Callable[[int], np.ndarray]  # It reads the list, given how many names there should be.
 _FEWEST_TO_BE_A_COPY = 15  # Two people can well give the same few answers.
-_FEWEST_TO_JUDGE, _ENOUGH_TO_JUDGE = 20, 100_000  # Rows.
-_FILE, _TAG = re.compile(r"""([^/\\"'<>=]+)\.[A-Za-z]\w{1,3}(?=["'>]|$)"""), re.compile(r"<[^<>]*>")
+_FEWEST_TO_JUDGE = 20  # Rows.
+_ENOUGH_TO_JUDGE = 100_000  # Rows.
+_FILE = re.compile(r"""([^/\\"'<>=]+)\.[A-Za-z]\w{1,3}(?=["'>]|$)""")
+_TAG = re.compile(r"<[^<>]*>")
+
+
+class StudyFile(NamedTuple):
+    label: str  # For messages.
+    name: PurePath  # It stands for the rater, if no column does.
+
+
+class _Piece(NamedTuple):
+    """A block of one file, with its items and questions numbered as in the whole study."""
+
+    block: Block
+    shown: np.ndarray
+    questions: np.ndarray
+
+
+def label_of(files: list[StudyFile]) -> str:
+    """What messages call the study."""
+    return files[0].label if len(files) == 1 else counted(files, "file")
 
 
 def join_questions(
-    parts: list[TableQuestions],
-    files: list[PurePath],
-    labels: list[str],
-    names: Names | None,
-    first_id: int | None,
-    label: str,
+    parts: list[TableQuestions], files: list[StudyFile], names: NameList | None
 ) -> Comparisons:
-    """``names`` are for ids that are whole numbers."""
-    _warn_of_equal_files(parts, labels)
-    for part, owner in zip(parts, _owners(files)) if len(parts) > 1 else ():
-        if "rater" not in part.details:
-            part.details["rater"], part.attention["rater"] = (
-                np.full(part.size, owner, dtype=object),
-                owner,
-            )
-    items, asked, levels = _join_items(parts, names, first_id)
+    """There is one part for each file."""
+    if len(parts) > 1:
+        _warn_of_equal_files(parts, files)
+        for part, rater in zip(parts, _raters_of(files)):
+            if "rater" not in part.details:
+                part.details["rater"] = np.full(part.size, rater, dtype=object)
+                part.attention["rater"] = rater
+
+    spellings = np.concatenate([part.names for part in parts])
+    is_used = spellings != ""
+    used = spellings[is_used]
+    item_of = np.zeros(len(spellings), dtype=np.int32)
+    items, item_of[is_used] = naming.encode(used if names is None else names.look_up(used))
+    asked = _join_blocks(parts, item_of)
+    levels = None
+    if all(part.is_series for part in parts) and all(map(cells.is_number, used)):
+        ids = np.empty(len(items))
+        ids[item_of[is_used]] = used.astype(float)
+        levels = ids.argsort().argsort()
+
     _number_trials(parts)
-    answers = Comparisons.assemble(items, asked, _join_details(parts, labels))
-    _warn_of_lone_anchors(answers, label)
+    answers = Comparisons.assemble(items, asked, _join_details(parts, files))
+    _warn_of_lone_anchors(answers, label_of(files))
     attention = pd.concat([part.attention for part in parts], ignore_index=True)
     return answers.annotated(attention=attention if len(attention) else None, levels=levels)
 
 
 def join_ratings(
-    parts: list[pd.DataFrame],
-    files: list[PurePath],
-    kind: str,
-    names: Names | None,
-    first_id: int | None,
-    label: str,
+    parts: list[pd.DataFrame], files: list[StudyFile], kind: str, names: NameList | None
 ) -> Comparisons:
     """The same for ratings of pairs."""
+    label = label_of(files)
     if len(parts) > 1:
         parts = [
-            part if "rater" in part else part.assign(rater=owner)
-            for part, owner in zip(parts, _owners(files))
+            part if "rater" in part else part.assign(rater=rater)
+            for part, rater in zip(parts, _raters_of(files))
         ]
-    table = pd.concat(parts)
-    pairs = table[["first", "second"]].to_numpy(object)
-    if (
-        names is not None
-        and kind in MATRICES
-        and (size := len(pd.unique(pairs.ravel()))) != (count := len(names(size)))
-    ):
-        raise ValueError(
-            f"{label} is a matrix of {size:,} items, but there are {count:,} names. Give one for each row."
-        )
-    if names is not None and len(pairs):
-        ids = pd.Series(pairs.ravel()).str.removeprefix(
-            "V" * (kind in MATRICES)
-        )  # R's titles are V1, V2...
-        pairs = names_by_id(ids.to_numpy(object), names, first_id).reshape(-1, 2)
-    raters = table["rater"].to_numpy(object) if "rater" in table else None
+    ratings = pd.concat(parts)
+    pairs = ratings[["first", "second"]].to_numpy(object)
+    if names is not None:
+        pairs = _named_pairs(pairs, names, label, is_matrix=kind in MATRICES)
+    raters = ratings["rater"].to_numpy(object) if "rater" in ratings else None
     try:
-        with warnings.catch_warnings(
-            action="ignore", category=DataWarning
-        ):  # The reading has the count.
+        # The reading tells of the rows that are left out.
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
             answers = Comparisons.from_ratings(
                 pairs,
-                table["rating"],
+                ratings["rating"],
                 higher_is_closer=kind.startswith("similarity"),
                 raters=raters,
                 random_state=0,
             )
     except ValueError as error:
         raise type(error)(f"{label}: " + str(error)) from None
-    return answers.annotated(
-        items=answers.items.astype(str).astype(object)
-    )  # As from any other file.
+    # The items are text, as from any other file.
+    return answers.annotated(items=answers.items.astype(str).astype(object))
 
 
-def _owners(files: list[PurePath]) -> list[str]:
+def _named_pairs(pairs: np.ndarray, names: NameList, label: str, *, is_matrix: bool) -> np.ndarray:
+    if is_matrix:
+        n_items = len(pd.unique(pairs.ravel()))
+        n_names = len(names.read(n_items))
+        if n_items != n_names:
+            raise ValueError(
+                f"{label} is a matrix of {n_items:,} items, but there are {n_names:,} names. "
+                "Give one for each row."
+            )
+    if not len(pairs):
+        return pairs
+    ids = pd.Series(pairs.ravel())
+    if is_matrix:
+        ids = ids.str.removeprefix("V")  # R's titles are V1, V2...
+    return names.look_up(ids.to_numpy(object)).reshape(-1, 2)
+
+
+def _raters_of(files: list[StudyFile]) -> list[str]:
     """The rater of each file that names none."""
-    stems = [file.stem for file in files]
-    return stems if len(set(stems)) == len(stems) else [file.as_posix() for file in files]
+    stems = [file.name.stem for file in files]
+    return stems if len(set(stems)) == len(stems) else [file.name.as_posix() for file in files]
 
 
 def _warn_of_lone_anchors(answers: Comparisons, label: str) -> None:
-    """Queries that are never choices are normal. But the anchors may be the choices, written in another way."""
+    """Anchors that are never choices are normal, unless they are the choices spelt another way."""
     rows = answers.quadruplets[:: len(answers) // _ENOUGH_TO_JUDGE + 1]
-    anchors, choices = np.unique(rows[:, 0]), np.unique(rows[:, 1::2])
-    if (
-        len(rows) < _FEWEST_TO_JUDGE
-        or np.any(rows[:, 0] != rows[:, 2])
-        or np.isin(anchors, choices).any()
-    ):
+    anchors = np.unique(rows[:, 0])
+    choices = np.unique(rows[:, 1::2])
+    are_triplets = np.all(rows[:, 0] == rows[:, 2])
+    if len(rows) < _FEWEST_TO_JUDGE or not are_triplets or np.isin(anchors, choices).any():
         return
-    of_choices = set(map(_bare_name, answers.items[choices]))
-    if np.mean([_bare_name(name) in of_choices for name in answers.items[anchors]]) > 0.5:
-        message = (
-            f"{label}: no anchor is ever a choice. The anchors are {listing(answers.items[anchors], 2)}, and the "
-            f"choices {listing(answers.items[choices], 2)}. If they are the same things, they need the same names."
+    anchor_names = answers.items[anchors]
+    choice_names = answers.items[choices]
+    bare_choices = set(map(_bare_name, choice_names))
+    if np.mean([_bare_name(name) in bare_choices for name in anchor_names]) > 0.5:
+        warn(
+            f"{label}: no anchor is ever a choice. The anchors are {listing(anchor_names, 2)}, and "
+            f"the choices {listing(choice_names, 2)}. If they are the same things, they need the "
+            "same names."
         )
-        warn(message)
 
 
 def _bare_name(name: Any) -> str:
     """Without any folder, ending, markup, punctuation or case."""
-    file = _FILE.search(str(name))
-    return word(file[1] if file else _TAG.sub("", str(name)).rpartition("/")[2])
+    if file := _FILE.search(str(name)):
+        return word(file[1])
+    return word(_TAG.sub("", str(name)).split("/")[-1])
 
 
-def _warn_of_equal_files(parts: list[TableQuestions], labels: list[str]) -> None:
-    alike = defaultdict(list)
-    for part, label in zip(parts, labels) if len(parts) > 1 else ():
+def _warn_of_equal_files(parts: list[TableQuestions], files: list[StudyFile]) -> None:
+    by_content = defaultdict(list)
+    for part, file in zip(parts, files):
         if part.size >= _FEWEST_TO_BE_A_COPY:
-            digests = [
-                pd.util.hash_array(part.names)[block.shown].tobytes() for block, _ in part.asked
-            ]
-            alike[hashlib.sha256(b"".join(digests)).digest()].append(label)
-    for group in (group for group in alike.values() if len(group) > 1):
-        message = (
-            f"These files hold exactly the same answers: {listing(group)}. If one is a copy of another, leave it out. "
-            "Copies make noise look like structure."
-        )
-        warn(message)
+            hashes = pd.util.hash_array(part.names)
+            content = b"".join(hashes[block.shown].tobytes() for block, _ in part.asked)
+            by_content[hashlib.sha256(content).digest()].append(file.label)
+    for labels in by_content.values():
+        if len(labels) > 1:
+            warn(
+                f"These files hold exactly the same answers: {listing(labels)}. If one is a copy "
+                "of another, leave it out. Copies make noise look like structure."
+            )
 
 
-def _join_items(
-    parts: list[TableQuestions], names: Names | None, first_id: int | None
-) -> tuple[np.ndarray, Asked, np.ndarray | None]:
-    """The items of all the parts, the blocks over them, and their order in a series if the ids give one."""
-    spellings = np.concatenate([part.names for part in parts])
-    present = spellings != ""
-    found = (
-        spellings[present] if names is None else names_by_id(spellings[present], names, first_id)
-    )
-    position = np.zeros(len(spellings), dtype=np.int32)
-    items, position[present] = naming.encode(found)
-    alike = defaultdict(list)
-    first_name = first_question = 0
+def _join_blocks(parts: list[TableQuestions], item_of: np.ndarray) -> Asked:
+    """One block for each form of question. ``item_of`` has the item of each name of each part."""
+    by_form = defaultdict(list)
+    first_name = 0
+    first_question = 0
     for part in parts:
-        for block, places in part.asked:
-            shown = np.ascontiguousarray(position[first_name:][block.shown])
-            key = block.kind, shown.shape[1], block.undecided, block.ranks[0].tobytes()
-            alike[key].append((block.ranks[0], shown, first_question + places))
-        first_name, first_question = first_name + len(part.names), first_question + part.size
+        for block, questions in part.asked:
+            shown = np.ascontiguousarray(item_of[first_name:][block.shown])
+            form = block.kind, shown.shape[1], block.undecided, block.ranks[0].tobytes()
+            by_form[form].append(_Piece(block, shown, first_question + questions))
+        first_name += len(part.names)
+        first_question += part.size
+
     asked = []
-    for (kind, _, undecided, _), group in alike.items():
-        ranks, of_parts, places_of_parts = zip(*group)
-        shown = _joined(of_parts)
-        block = Block(
-            kind, shown, np.broadcast_to(ranks[0], (len(shown), len(ranks[0]))), undecided
-        )
-        asked.append((block, _joined(places_of_parts)))
-    levels = None
-    if all(part.is_series for part in parts) and all(map(cells.is_number, spellings[present])):
-        ids = np.empty(len(items))
-        ids[position[present]] = spellings[present].astype(float)
-        levels = ids.argsort().argsort()
-    return items, asked, levels
-
-
-def names_by_id(texts: np.ndarray, read_names: Names, first_id: int | None) -> np.ndarray:
-    words = [text for text in texts if not text.isdecimal() or len(text) > 18]
-    if words:
-        raise ValueError(
-            f"A list of names needs ids that are whole numbers, but the answers have {listing(words)}. To name only "
-            "the rows of a matrix of features, put names.txt beside it."
-        )
-    ids = texts.astype(np.int64)
-    names = read_names(int(np.ptp(ids)) + 1)
-    firsts = [0, 1] if first_id is None else [first_id]
-    fitting = [first for first in firsts if first <= ids.min() and ids.max() < first + len(names)]
-    span = f"The ids run from {ids.min()} to {ids.max()} and there are {len(names):,} names"
-    if not fitting:
-        raise ValueError(f"{span}, so some id has no name. Give one name for every id, in order.")
-    if len(fitting) > 1:
-        remedy = f"If {listing(names[:1])} is a title, remove it. " + advice(
-            "Otherwise say which with {first_id=}."
-        )
-        raise ValueError(f"{span}, so the first name could be id 0 or 1. " + remedy)
-    if ids.max() == fitting[0] + len(names) - 2:
-        warn(
-            f"{span}, so the last is not used. If {listing(names[:1])} is a title, remove it: it shifts every name."
-        )
-    return np.array([naming.key(name) for name in names], dtype=object)[ids - fitting[0]]
+    for pieces in by_form.values():
+        first = pieces[0].block
+        shown = _concatenated([piece.shown for piece in pieces])
+        ranks = np.broadcast_to(first.ranks[0], (len(shown), len(first.ranks[0])))
+        questions = _concatenated([piece.questions for piece in pieces])
+        asked.append((Block(first.kind, shown, ranks, first.undecided), questions))
+    return asked
 
 
 def _number_trials(parts: list[TableQuestions]) -> None:
-    """If any file has trials, give them to all. Elsewhere each row is a trial, with a number that none has."""
-    if not any({"trial", "row"} & set(part.details) for part in parts):
+    """If any file has trials, give them to all. Elsewhere each row is a new trial."""
+    if not any("trial" in part.details or "row" in part.details for part in parts):
         return
-    _keep_files_apart([part for part in parts if "trial" in part.details])
-    stated = [part.details["trial"] for part in parts if "trial" in part.details]
-    taken = max(
-        (int(trials.max(initial=0)) for trials in stated if trials.dtype != object), default=0
-    )
+    with_trials = [part for part in parts if "trial" in part.details]
+    _keep_files_apart(with_trials)
+    stated = [part.details["trial"] for part in with_trials]
+    numbered = [trials for trials in stated if trials.dtype != object]
+    last_taken = max((int(trials.max(initial=0)) for trials in numbered), default=0)
     for part in parts:
-        rows, own = part.details.get("row"), part.details.get("trial")
-        if own is None or (own.dtype == object and "" in own):
-            fresh = taken + (np.arange(part.size) + 1 if rows is None else rows)
-            taken = int(fresh.max(initial=taken))
-            part.details["trial"] = (
-                fresh
-                if own is None
-                else np.where(own == "", np.char.add("row ", fresh.astype(str)), own)
-            )
+        trials = part.details.get("trial")
+        if trials is not None and not (trials.dtype == object and "" in trials):
+            continue
+        rows = part.details["row"] if "row" in part.details else np.arange(part.size) + 1
+        fresh = last_taken + rows
+        last_taken = int(fresh.max(initial=last_taken))
+        if trials is not None:
+            fresh = np.where(trials == "", np.char.add("row ", fresh.astype(str)), trials)
+        part.details["trial"] = fresh
 
 
 def _keep_files_apart(parts: list[TableQuestions]) -> None:
     """One rater's sessions may be in several files, each of which counts from the start."""
     if len(parts) < 2:
         return
-    raters, trials = (
-        np.concatenate([part.details[role] for part in parts]) for role in ("rater", "trial")
-    )
-    acts, files = (
-        np.asarray(number_acts(raters, trials)),
-        np.arange(len(parts)).repeat([part.size for part in parts]),
-    )
-    if number_labels(acts * len(parts) + files).max(initial=0) > acts.max(initial=0):
+    raters = np.concatenate([part.details["rater"] for part in parts])
+    trials = np.concatenate([part.details["trial"] for part in parts])
+    acts = np.asarray(number_acts(raters, trials))
+    files = np.arange(len(parts)).repeat([part.size for part in parts])
+    acts_by_file = number_labels(acts * len(parts) + files)
+    if acts_by_file.max(initial=0) > acts.max(initial=0):
         for number, part in enumerate(parts, 1):
-            own = part.details["trial"].astype(str)
-            part.details["trial"] = np.where(
-                own == "", "", np.char.add(f"file {number}, ", own)
-            ).astype(object)
+            texts = part.details["trial"].astype(str)
+            marked = np.char.add(f"file {number}, ", texts)
+            part.details["trial"] = np.where(texts == "", "", marked).astype(object)
 
 
-def _join_details(parts: list[TableQuestions], labels: list[str]) -> dict[str, np.ndarray | None]:
-    ones = np.broadcast_to(1.0, sum(part.size for part in parts))
-    weights, margins = _join(parts, "weight", 1.0), _join(parts, "margin", 1.0)
-    if (importances := _join(parts, "importance", np.nan)) is not None:
-        # Around a mean of 1 they are not all whole, unless they are all the same. So nothing takes them for counts.
-        given = np.where(np.isnan(importances), 1.0 if weights is None else weights, importances)
-        weights = given / given[given > 0].mean() if np.any(given > 0) else given
+def _join_details(
+    parts: list[TableQuestions], files: list[StudyFile]
+) -> dict[str, np.ndarray | None]:
+    sizes = [part.size for part in parts]
+    ones = np.broadcast_to(1.0, sum(sizes))
+    weights = _join_weights(parts)
+    margins = _join_role(parts, "margin", default=1.0)
+    labels = np.array([file.label for file in files], dtype=object)
     return {
         "weights": ones if weights is None else weights,
         "margins": ones if margins is None else margins,
-        "raters": _join(parts, "rater", ""),
-        "trials": _join(parts, "trial", 0),
-        "sides": _join(parts, "side", -1),
-        "seconds": _join(parts, "seconds", np.nan),
-        "purposes": _join(parts, "purpose", ""),
-        "lines": _join(parts, "line", 0),
-        "files": np.array(labels, dtype=object).repeat([part.size for part in parts])
-        if len(parts) > 1
-        else None,
+        "raters": _join_role(parts, "rater", default=""),
+        "trials": _join_role(parts, "trial", default=0),
+        "sides": _join_role(parts, "side", default=-1),
+        "seconds": _join_role(parts, "seconds", default=np.nan),
+        "purposes": _join_role(parts, "purpose", default=""),
+        "lines": _join_role(parts, "line", default=0),
+        "files": labels.repeat(sizes) if len(parts) > 1 else None,
     }
 
 
-def _join(parts: list[TableQuestions], role: str, default: Any) -> np.ndarray | None:
+def _join_weights(parts: list[TableQuestions]) -> np.ndarray | None:
+    counts = _join_role(parts, "weight", default=1.0)
+    importances = _join_role(parts, "importance", default=np.nan)
+    if importances is None:
+        return counts
+    weights = np.where(np.isnan(importances), 1.0 if counts is None else counts, importances)
+    # Around a mean of 1 they are not all whole, unless they are all the same. So nothing takes
+    # them for counts.
+    return weights / weights[weights > 0].mean() if np.any(weights > 0) else weights
+
+
+def _join_role(parts: list[TableQuestions], role: str, default: float | str) -> np.ndarray | None:
+    """None if no part has it."""
     if not any(role in part.details for part in parts):
         return None
-    blocks = [
+    values = [
         part.details[role] if role in part.details else np.full(part.size, default)
         for part in parts
     ]
-    return _joined(blocks)
+    return _concatenated(values)
 
 
-def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+def _concatenated(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """A single array is not copied."""
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from poe.io.studies.filters import column_called
+from poe.io.studies.wording import joined
 from poe.io.tables import cells
 from poe.io.tables.keyed import ITEM_HEADERS, are_known, find_column, named_rows, recogniser_of
 from poe.io.tables.reading import read_table
@@ -36,10 +37,17 @@ class Labels(NamedTuple):
     reading: str
 
 
+class _LabelColumns(NamedTuple):
+    item: int
+    levels: list[int]  # From the broadest.
+
+
 def open_labels(source: Source | pd.DataFrame, header: bool | None, sheet: str | None) -> Table:
+    if header is False:
+        return read_table(source, lambda row: None, sheet)
     recognise = recogniser_of((*ITEM_HEADERS, *_CLASS_HEADERS))
-    table = read_table(source, (lambda row: None) if header is False else recognise, sheet)
-    if table.header is not None or header is False:
+    table = read_table(source, recognise, sheet)
+    if table.header is not None:
         return table
     # A label comes again below its first row, and a title does not.
     texts = table.cells.map(cells.Vocabulary(table).name)
@@ -49,56 +57,57 @@ def open_labels(source: Source | pd.DataFrame, header: bool | None, sheet: str |
 
 def read_labels(table: Table, columns: Mapping[str, Any] | Sequence[str | None] | None) -> Labels:
     vocabulary = cells.Vocabulary(table)
-    codes = np.column_stack([vocabulary.column(place) for place in range(table.cells.shape[1])])
+    codes = np.column_stack([vocabulary.column(place) for place in range(table.width)])
     known = np.where(are_known(vocabulary.names)[codes], codes, np.nan)
-    filled = pd.DataFrame(known[~table.blank(np.arange(len(codes)))])
+    filled = pd.DataFrame(known[table.filled_rows()])
     item, levels = _given_columns(table, columns) if columns else _found_columns(table, filled)
     rows, names = named_rows(table, item)
 
     paths = filled[levels].set_axis(names)
     for broad, narrow in pairwise(levels):
         is_gap = (paths[broad].isna() & paths[narrow].notna()).to_numpy()
-        cells.refuse(
-            table,
-            broad,
-            rows,
-            is_gap,
-            "is above a narrower label. Give every row its broader labels too",
-        )
+        problem = "is above a narrower label. Give every row its broader labels too"
+        cells.refuse(table, broad, rows, is_gap, problem)
     for place in levels:
-        cells.warn_about_names(
-            table.label, vocabulary.names[paths[place].dropna().unique().astype(int)], "classes"
-        )
+        classes = vocabulary.names[paths[place].dropna().unique().astype(int)]
+        cells.warn_about_names(table.label, classes, "classes")
     is_labelled = paths[levels[0]].notna()
     # An item whose labels end early hangs from its last one, beside the narrower classes.
     own_class = pd.Series(-1.0 - np.arange(len(paths)), names)
     paths = paths.apply(lambda level: level.fillna(own_class))[is_labelled]
+    return Labels(paths, int(np.sum(~is_labelled)), _describe(table, item, levels))
 
+
+def _describe(table: Table, item: int, levels: list[int]) -> str:
+    what = "class labels" if len(levels) == 1 else "a taxonomy"
     titles = " > ".join(_title(table, place) for place in levels)
-    reading = f"{'class labels' if len(levels) == 1 else 'a taxonomy'} (item = {_title(table, item)}, labels = {titles})"
-    if unused := [_title(table, place) for place in filled if place not in (item, *levels)]:
-        reading += f"; not used: {listing(unused)}"
-    return Labels(paths, int(np.sum(~is_labelled)), "; ".join([reading, *table.notes]))
+    notes = [f"{what} (item = {_title(table, item)}, labels = {titles})"]
+    unused = [_title(table, place) for place in range(table.width) if place not in (item, *levels)]
+    if unused:
+        notes.append(f"not used: {listing(unused)}")
+    return joined("; ", notes + table.notes)
 
 
-def _found_columns(table: Table, filled: pd.DataFrame) -> tuple[int, list[int]]:
-    """That of the items, and the levels from the broadest, in whatever order the file has them."""
-    n_labels, n_given = filled.nunique(), filled.count()
+def _found_columns(table: Table, filled: pd.DataFrame) -> _LabelColumns:
+    """In whatever order the file has them."""
+    n_labels = filled.nunique()
+    n_given = filled.count()
     item = find_column(table, ITEM_HEADERS)
     if item is None:
+        # It has the most values. A title breaks a tie, as pandas and R number rows under none.
         has_title = pd.Series([bool(title) for title in table.header or [""] * len(n_labels)])
-        item = int(
-            (2 * n_labels + has_title).idxmax()
-        )  # pandas and R number the rows in a column without a title.
+        item = int((2 * n_labels + has_title).idxmax())
     others = [place for place in filled if place != item]
     # A column that gives every item the same value, or each its own, puts no items together.
     levels = [place for place in others if 1 < n_labels[place] < n_given[place]]
     if not levels:
         raise ValueError(
-            f"{table.label} has no column of labels. That needs two classes or more, one of them with two items."
+            f"{table.label} has no column of labels. That needs two classes or more, one of them "
+            "with two items."
         )
 
-    # Where labels end early, a narrow level may have the fewest. So two levels are compared on the rows that have both.
+    # Where labels end early, a narrow level may have the fewest. So two levels are compared on
+    # the rows that have both.
     def breadth(first: int, second: int) -> int:
         both = filled[[first, second]].dropna().nunique()
         return int(both[first] - both[second] or n_given[second] - n_given[first])
@@ -106,37 +115,35 @@ def _found_columns(table: Table, filled: pd.DataFrame) -> tuple[int, list[int]]:
     levels.sort(key=cmp_to_key(breadth))
     for broad, narrow in pairwise(levels):
         if filled.groupby(narrow)[broad].nunique().max() > 1:
-            first, second = (listing([_title(table, place)]) for place in (narrow, broad))
             raise ValueError(
-                f"{table.label}: one label in the column {first} comes under several in {second}, so the two may not "
-                "be levels of one taxonomy. " + _NAME_THE_COLUMNS
+                f"{table.label}: one label in the column {listing([_title(table, narrow)])} comes "
+                f"under several in {listing([_title(table, broad)])}, so the two may not be levels "
+                "of one taxonomy. " + _NAME_THE_COLUMNS
             )
-    return item, levels
+    return _LabelColumns(item, levels)
 
 
 def _given_columns(
     table: Table, columns: Mapping[str, Any] | Sequence[str | None]
-) -> tuple[int, list[int]]:
+) -> _LabelColumns:
     if isinstance(columns, Mapping):
-        places = {
-            role: column_called(table, title, advice("{columns=}"))
-            for role, title in columns.items()
-        }
+        option = advice("{columns=}")
+        places = {role: column_called(table, title, option) for role, title in columns.items()}
     else:
         places = {role: place for place, role in enumerate(columns) if role}
-    levels = sorted(
-        (role for role in places if _LEVEL.fullmatch(role)), key=lambda role: (len(role), role)
-    )
-    is_whole = (
-        levels and set(places) == {"item", *levels} and max(places.values()) < table.cells.shape[1]
-    )
-    if not is_whole or len(set(places.values())) < len(places):
+    levels = [role for role in places if _LEVEL.fullmatch(role)]
+    levels.sort(key=lambda role: (len(role), role))  # So level10 comes after level9.
+    has_the_roles = bool(levels) and set(places) == {"item", *levels}
+    are_distinct = len(set(places.values())) == len(places)
+    if not (has_the_roles and are_distinct and max(places.values()) < table.width):
         raise ValueError(
             f"{table.label} needs a column of items, and one for each level of labels. "
             + _NAME_THE_COLUMNS
         )
-    return places["item"], [places[role] for role in levels]
+    return _LabelColumns(places["item"], [places[role] for role in levels])
 
 
 def _title(table: Table, place: int) -> str:
-    return (table.header[place] if table.header else "") or f"column {place + 1}"
+    if table.header and table.header[place]:
+        return table.header[place]
+    return f"column {place + 1}"

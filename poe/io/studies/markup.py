@@ -15,15 +15,12 @@ MOST_CHOICES = 1000
 
 
 def listed(text: str) -> list[Any] | None:
-    """The entries of a list as JSON or Python writes it, or between semicolons or commas. None if it is broken."""
+    """The entries of a list as JSON or Python writes it, or between semicolons or commas.
+
+    It is None if the list is broken.
+    """
     if not text.startswith(("[", "(")):
-        separator = ">," if text.startswith("<") else ";" if ";" in text else ","
-        parts = text.split(separator)
-        return [
-            part + ">" * (separator == ">," and not part.endswith(">"))
-            for part in parts
-            if part.strip()
-        ]
+        return _separated(text)
     for parse in (json.loads, _as_numpy_prints, ast.literal_eval):
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -32,6 +29,14 @@ def listed(text: str) -> list[Any] | None:
             continue
         return entries if len(entries) <= MOST_CHOICES else None
     return None
+
+
+def _separated(text: str) -> list[str]:
+    if text.startswith("<"):  # Markup may hold commas, so only one after a tag counts.
+        pieces = [piece for piece in text.split(">,") if piece.strip()]
+        return [piece.removesuffix(">") + ">" for piece in pieces]
+    separator = ";" if ";" in text else ","
+    return [piece for piece in text.split(separator) if piece.strip()]
 
 
 def _as_numpy_prints(text: str) -> list[str]:

@@ -2,10 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,25 +14,26 @@ from poe.answers import naming
 from poe.answers.comparisons import Comparisons, describe_left_out, describe_ties
 from poe.io.studies import sessions
 from poe.io.studies.copies import EarlierFiles
-from poe.io.studies.filters import FILTERED, RowTest, filtered
-from poe.io.studies.joining import Names, join_questions, join_ratings, names_by_id
+from poe.io.studies.filters import FILTERED, RowFilter, RowTest
+from poe.io.studies.ids import NameList
+from poe.io.studies.joining import StudyFile, join_questions, join_ratings, label_of
 from poe.io.studies.labels import UNLABELLED, open_labels, read_labels
-from poe.io.studies.layouts import LABELS, MATRICES, RATED
-from poe.io.studies.planning import Request, UnknownLayoutError
-from poe.io.studies.questions import AS_CHECKS, AS_PRACTICE, read_questions
+from poe.io.studies.layouts import LABELS, MATRICES, RATED, Plan
+from poe.io.studies.planning import LayoutOptions, UnknownLayoutError, plan_table
+from poe.io.studies.questions import AS_CHECKS, AS_PRACTICE, TableQuestions, read_questions
 from poe.io.studies.ratings import matrix_pairs, rated_pairs
 from poe.io.studies.suggestions import unknown_layout
-from poe.io.studies.wording import describe_plan, first_answers
+from poe.io.studies.wording import describe_plan, first_answers, joined
 from poe.io.tables import cells
 from poe.io.tables.formats.arrays import as_frame
-from poe.io.tables.names import read_names
 from poe.io.tables.reading import read_table
-from poe.io.tables.sources import only_source, sources
+from poe.io.tables.sources import Source, only_source, sources
 from poe.io.tables.table import Table
 from poe.support.advice import advice
 from poe.support.checks import counted, listing, warn
 
 log = logging.getLogger(__name__)
+# Rows that are left out for these reasons give no warning.
 _AS_INTENDED = {
     AS_CHECKS,
     AS_PRACTICE,
@@ -43,7 +43,16 @@ _AS_INTENDED = {
     sessions.HEADERS,
 }
 _MOST_FROM_LABELS = 1_000_000  # Comparisons.
-_TOP = 500  # Rows, which hold the first few questions whole.
+
+
+class _Outcome(NamedTuple):
+    """The answers of a study, and what is to be said of how they were read."""
+
+    answers: Comparisons
+    label: str
+    notes: list[str]
+    n_used: int  # Rows of its tables.
+    left_out: Counter[str]
 
 
 def read_comparisons(
@@ -64,25 +73,28 @@ def read_comparisons(
 ) -> Comparisons:
     """Read answers from a file, a folder, a list of files or a DataFrame.
 
-    The common layouts need no options. Anything ambiguous is an error, which offers a reading if one holds up. The
-    result's ``reading`` says how the input was understood, and its ``left_out`` counts the rows not used.
+    The common layouts need no options. Anything ambiguous is an error, which offers a reading if
+    one holds up. The result's ``reading`` says how the input was understood, and its ``left_out``
+    counts the rows not used.
 
     Parameters
     ----------
     source : path, list of paths, DataFrame, array or sparse matrix
         A path may be a file or a folder.
     kind : str, optional
-        The question that was asked: "triplet", "quadruplet", "odd-one-out", "most-central", "k-of-n" or "ranking";
-        "similarity" or "dissimilarity" for ratings of pairs; "similarity-matrix" or "dissimilarity-matrix"; or
-        "labels", for a table of each item's class or of its place in a taxonomy.
+        The question that was asked: "triplet", "quadruplet", "odd-one-out", "most-central",
+        "k-of-n" or "ranking"; "similarity" or "dissimilarity" for ratings of pairs;
+        "similarity-matrix" or "dissimilarity-matrix"; or "labels", for a table of each item's
+        class or of its place in a taxonomy.
     columns : mapping or list, optional
-        A header for each role, or the role of each column in order, with None for those to ignore. The roles are
-        anchor with closer and farther, left and right, or choices; i, j, k, l; first, second, third; first,
-        second, rating; and response, weight, margin, rater, trial, seconds and expected. The choices may be a list of
-        headers. For labels they are item with class, or with level1, level2... from the broadest.
+        A header for each role, or the role of each column in order, with None for those to
+        ignore. The roles are anchor with closer and farther, left and right, or choices; i, j, k,
+        l; first, second, third; first, second, rating; and response, weight, margin, rater, trial,
+        seconds and expected. The choices may be a list of headers. For labels they are item with
+        class, or with level1, level2... from the broadest.
     coding : mapping or "item", optional
-        What each response means: a role such as "left", or "undecided" or "unanswered". For ratings, the values that
-        are "unanswered".
+        What each response means: a role such as "left", or "undecided" or "unanswered". For
+        ratings, the values that are "unanswered".
     names : list or path, optional
         Names for integer ids, in order. A file has one on each line.
     first_id : int, optional
@@ -106,167 +118,224 @@ def read_comparisons(
 
     Examples
     --------
-    >>> frame = pd.DataFrame({"head": ["cat"], "left": ["car"], "right": ["dog"], "answer": ["right"]})
+    >>> frame = pd.DataFrame(
+    ...     {"head": ["cat"], "left": ["car"], "right": ["dog"], "answer": ["right"]}
+    ... )
     >>> read_comparisons(frame).to_frame().iloc[0, :4].tolist()
     ['cat', 'dog', 'cat', 'car']
     """
     source = _as_frame(source)
-    listed = None if names is None else partial(read_names, names, encoding)
-    keep, drop = RowTest(advice("{where=}"), where), RowTest(advice("{where_not=}"), where_not)
+    options = LayoutOptions(kind, columns, coding, header, differs_more)
+    name_list = None if names is None else NameList(names, encoding, first_id)
+    row_filter = RowFilter(where, where_not)
     if kind == LABELS:
         if coding or swap or differs_more:
-            raise ValueError(
-                advice(
-                    "Labels are no responses, so leave out {coding=}, {swap=} and {differs_more}."
-                )
-            )
-        file = (
-            _with_row_names(source)
-            if isinstance(source, pd.DataFrame)
-            else only_source(source, encoding)
-        )
-        return _from_labels(open_labels(file, header, sheet), columns, keep, drop, listed, first_id)
-    request, skipped = Request(kind, columns, coding, header, differs_more), list[str]()
-    swapped, left_out = RowTest(advice("{swap=}"), swap), Counter[str]()
-    parts: list[Any] = []
-    from_page, progress = [], []
-    owners, labels, notes, earlier = [], [], [], EarlierFiles()
-    for file in (
-        [source] if isinstance(source, pd.DataFrame) else sources(source, skipped, encoding)
-    ):
-        owners.append(PurePath() if isinstance(file, pd.DataFrame) else file.name)
-        table = (
-            read_table(_with_row_names(file), None, sheet)
-            if kind in MATRICES
-            else read_table(file, request.recognise, sheet)
-        )
-        if table.about.get("holds_distances") and not kind and not parts:
-            kind = "dissimilarity-matrix"
-        if kind in MATRICES:
-            pairs, cells_used = matrix_pairs(
-                filtered(table, keep, drop, left_out), kind.startswith("similarity"), coding
-            )
-            parts.append(pairs)
-            notes.append(
-                "; ".join([f"a {kind.replace('-', ' ')}, from {cells_used}", *table.notes])
-            )
-        else:
-            try:
-                table, plan = request.plan(table)
-            except UnknownLayoutError as error:
-                raise ValueError(unknown_layout(error.table, read_comparisons)) from None
-            table = filtered(table, keep, drop, left_out)
-            if sessions.is_from_page(
-                table, plan
-            ):  # A later file may take an answer back, so these wait.
-                from_page.append((table, plan))
-                owners.pop()
-                continue
-            table = earlier.without_copies(table, plan, left_out)
-            if {"purpose", "response", "rater"} <= set(
-                plan.places
-            ) and "seconds" not in plan.places:
-                progress.append(sessions.progress_in(table, plan))
-            if kind in RATED:
-                parts.append(rated_pairs(table, plan, left_out))
-                notes.append(describe_plan(table, plan))
-            else:
-                parts.append(read_questions(table, plan, swapped.matches(table), differs_more))
-                notes.append(parts[-1].reading)
-        labels.append(table.label)
-        del file, table
-    if from_page:
-        tables, of_page = sessions.last_answers(from_page, left_out)
-        progress.append(of_page)
-        for table, (_, plan) in zip(tables, from_page):
-            parts.append(read_questions(table, plan, swapped.matches(table), differs_more))
-            owners.append(PurePath(table.label))
-            labels.append(table.label)
-            notes.append(parts[-1].reading)
-    if not parts:
-        raise ValueError("There are no comparisons: the list of files is empty.")
-    label, notes = (
-        labels[0] if len(parts) == 1 else counted(parts, "file"),
-        list(dict.fromkeys(notes)),
-    )
-    for test in (keep, drop, swapped):
-        test.require_all_met(label)
-    if len(parts) > 1 and any("rater" not in getattr(part, "details", part) for part in parts):
-        notes.append("each file without a rater column is one rater")
-    if skipped:
-        notes.append(f"not read, as they are not tables: {listing(skipped)}")
-    if kind in (*RATED, *MATRICES):
-        answers = join_ratings(parts, owners, kind, listed, first_id, label)
-        left_out, used = left_out + Counter(answers.left_out), answers.n_questions
+            remedy = advice("leave out {coding=}, {swap=} and {differs_more}.")
+            raise ValueError("Labels are no responses, so " + remedy)
+        file = source if isinstance(source, pd.DataFrame) else only_source(source, encoding)
+        table = open_labels(_with_row_names(file), header, sheet)
+        return _accounted(_from_labels(table, options, row_filter, name_list))
+
+    options.check()
+    reader = _StudyReader(options, row_filter, swap, sheet)
+    if isinstance(source, pd.DataFrame):
+        reader.add([source])
     else:
-        left_out, used = (
-            sum((part.left_out for part in parts), left_out),
-            sum(part.used for part in parts),
-        )
-        if not used:
-            problem = f"{label} has no usable comparisons: {describe_left_out(left_out) or 'its rows are empty'}."
-            remedy: str = advice(" If the answers are in other columns, name them with {columns=}.")
-            if "purpose" in plan.places:
-                remedy = " questions.csv stays blank if raters use the page. Give the files that it saved or sent."
-            raise ValueError(problem + remedy if "unanswered" in left_out else problem)
-        answers = join_questions(parts, owners, labels, listed, first_id, label)
-    cells.warn_about_names(label, answers.items)
-    answers = (
-        answers.annotated(progress=pd.concat(progress, ignore_index=True)) if progress else answers
-    )
-    return _accounted(answers, label, notes, used, dict(left_out))
+        reader.add(sources(source, reader.skipped, encoding))
+    return _accounted(reader.join(name_list))
+
+
+class _StudyReader:
+    """It reads a study's files one at a time, and then joins them."""
+
+    def __init__(
+        self,
+        options: LayoutOptions,
+        row_filter: RowFilter,
+        swap: Mapping[Any, Any] | None = None,
+        sheet: str | None = None,
+    ) -> None:
+        self.options = options
+        self.kind = options.kind  # The first file may show that it is a matrix.
+        self.row_filter = row_filter
+        self.swap = RowTest(advice("{swap=}"), swap)
+        self.sheet = sheet
+
+        # Each file gives a note, and either questions or ratings.
+        self.files: list[StudyFile] = []
+        self.notes: list[str] = []
+        self.questions: list[TableQuestions] = []
+        self.ratings: list[pd.DataFrame] = []
+
+        self.skipped: list[str] = []  # Files that are not tables.
+        self.left_out: Counter[str] = Counter()
+        self.progress: list[pd.DataFrame] = []
+        self.earlier = EarlierFiles()
+        self.from_page: list[tuple[Table, Plan]] = []
+        self.ends_in_batch = False  # Whether the last file is one that `ask` wrote.
+
+    def add(self, files: Iterable[Source | pd.DataFrame]) -> None:
+        for file in files:
+            self._add_file(file)
+            del file  # Its bytes are freed before the next is read.
+
+    def join(self, names: NameList | None) -> _Outcome:
+        if self.from_page:
+            self._add_last_answers()
+        if not self.files:
+            raise ValueError("There are no comparisons: the list of files is empty.")
+        label = label_of(self.files)
+        self.row_filter.require_all_met(label)
+        self.swap.require_all_met(label)
+        notes = self._distinct_notes()
+
+        if self.kind in (*RATED, *MATRICES):
+            answers = join_ratings(self.ratings, self.files, self.kind, names)
+            left_out = self.left_out + Counter(answers.left_out)
+            n_used = answers.n_questions
+        else:
+            left_out = sum((part.left_out for part in self.questions), self.left_out)
+            n_used = sum(part.n_used for part in self.questions)
+            if not n_used:
+                raise ValueError(self._describe_emptiness(label, left_out))
+            answers = join_questions(self.questions, self.files, names)
+        cells.warn_about_names(label, answers.items)
+        if self.progress:
+            answers = answers.annotated(progress=pd.concat(self.progress, ignore_index=True))
+        return _Outcome(answers, label, notes, n_used, left_out)
+
+    def _add_file(self, file: Source | pd.DataFrame) -> None:
+        name = PurePath() if isinstance(file, pd.DataFrame) else file.name
+        if self.kind in MATRICES:
+            table = read_table(_with_row_names(file), None, self.sheet)
+        else:
+            table = read_table(file, self.options.recognise, self.sheet)
+        if table.about.holds_distances and not self.kind and not self.files:
+            self.kind = "dissimilarity-matrix"
+        if self.kind in MATRICES:
+            self._add_matrix(table, self.kind, name)
+            return
+
+        try:
+            table, plan = plan_table(table, self.options)
+        except UnknownLayoutError as error:
+            raise ValueError(unknown_layout(error.table, _try_reading)) from None
+        self.ends_in_batch = plan.has("purpose")
+        table = self.row_filter.apply(table, self.left_out)
+        if sessions.is_from_page(table, plan):
+            self.from_page.append((table, plan))  # It waits, as a later file may undo an answer.
+            return
+        table = self.earlier.without_copies(table, plan, self.left_out)
+        if plan.has("purpose", "response", "rater") and not plan.has("seconds"):
+            self.progress.append(sessions.progress_in(table, plan))
+        self._add_table(table, plan, name)
+
+    def _add_matrix(self, table: Table, kind: str, name: PurePath) -> None:
+        table = self.row_filter.apply(table, self.left_out)
+        higher_is_closer = kind == "similarity-matrix"
+        matrix = matrix_pairs(table, self.options.coding, higher_is_closer=higher_is_closer)
+        self.ratings.append(matrix.pairs)
+        note = f"a {kind.replace('-', ' ')}, from {matrix.cells_used}"
+        self.notes.append(joined("; ", [note, *table.notes]))
+        self.files.append(StudyFile(table.label, name))
+
+    def _add_table(self, table: Table, plan: Plan, name: PurePath) -> None:
+        if self.kind in RATED:
+            self.ratings.append(rated_pairs(table, plan, self.left_out))
+            self.notes.append(describe_plan(table, plan))
+        else:
+            part = read_questions(table, plan, self.swap.matches(table), self.options.differs_more)
+            self.questions.append(part)
+            self.notes.append(part.reading)
+        self.files.append(StudyFile(table.label, name))
+
+    def _add_last_answers(self) -> None:
+        tables, progress = sessions.last_answers(self.from_page, self.left_out)
+        self.progress.append(progress)
+        for table, (_, plan) in zip(tables, self.from_page):
+            self._add_table(table, plan, PurePath(table.label))
+
+    def _distinct_notes(self) -> list[str]:
+        notes = list(dict.fromkeys(self.notes))
+        have_raters = ["rater" in part.details for part in self.questions]
+        have_raters += ["rater" in pairs for pairs in self.ratings]
+        if len(self.files) > 1 and not all(have_raters):
+            notes.append("each file without a rater column is one rater")
+        if self.skipped:
+            notes.append(f"not read, as they are not tables: {listing(self.skipped)}")
+        return notes
+
+    def _describe_emptiness(self, label: str, left_out: Counter[str]) -> str:
+        cause = describe_left_out(left_out) or "its rows are empty"
+        problem = f"{label} has no usable comparisons: {cause}."
+        if "unanswered" not in left_out:
+            return problem
+        if self.ends_in_batch:
+            return (
+                f"{problem} questions.csv stays blank if raters use the page. Give the files that "
+                "it saved or sent."
+            )
+        return problem + advice(" If the answers are in other columns, name them with {columns=}.")
+
+
+def _try_reading(frame: pd.DataFrame, options: LayoutOptions) -> Comparisons:
+    """For a suggestion. Rows that are left out give no warning, since they cast no doubt on it."""
+    reader = _StudyReader(options, RowFilter(where=None, where_not=None))
+    reader.add([frame])
+    return reader.join(names=None).answers
 
 
 def _from_labels(
-    table: Table,
-    columns: Any,
-    keep: RowTest,
-    drop: RowTest,
-    listed: Names | None,
-    first_id: int | None,
-) -> Comparisons:
-    left_out = Counter[str]()
-    paths, n_unlabelled, reading = read_labels(filtered(table, keep, drop, left_out), columns)
-    for test in (keep, drop):
-        test.require_all_met(table.label)
-    if listed:
-        paths = paths.set_axis(names_by_id(paths.index.to_numpy(), listed, first_id))
-    _, places = naming.encode(paths.index.to_numpy())
-    paths = paths.iloc[np.argsort(places)]  # So the order of the rows does not matter.
+    table: Table, options: LayoutOptions, row_filter: RowFilter, names: NameList | None
+) -> _Outcome:
+    left_out: Counter[str] = Counter()
+    labels = read_labels(row_filter.apply(table, left_out), options.columns)
+    left_out += Counter({UNLABELLED: labels.n_unlabelled})
+    row_filter.require_all_met(table.label)
+    paths = labels.paths
+    if names is not None:
+        paths = paths.set_axis(names.look_up(paths.index.to_numpy()))
+    _, positions = naming.encode(paths.index.to_numpy())
+    paths = paths.iloc[np.argsort(positions)]  # So the order of the rows does not matter.
     try:
         answers = Comparisons.from_taxonomy(paths, max_rows=_MOST_FROM_LABELS, random_state=0)
     except ValueError as error:
         raise ValueError(f"{table.label}: " + str(error)) from None
+    notes = [labels.reading]
     if len(answers) == _MOST_FROM_LABELS:
-        reading += f"; they imply more than {_MOST_FROM_LABELS:,} comparisons, so that many are drawn at random"
+        notes.append(
+            f"they imply more than {_MOST_FROM_LABELS:,} comparisons, so that many are drawn at "
+            "random"
+        )
     cells.warn_about_names(table.label, answers.items)
-    return _accounted(
-        answers,
-        table.label,
-        [reading],
-        len(paths),
-        dict(left_out + Counter({UNLABELLED: n_unlabelled})),
-    )
+    return _Outcome(answers, table.label, notes, len(paths), left_out)
 
 
-def _accounted(
-    answers: Comparisons, label: str, notes: list[str], used: int, left_out: dict[str, int]
-) -> Comparisons:
-    """With the reading, and a warning if rows were left out that the user did not ask to have left out."""
-    account = f"{used:,} of {counted(used + sum(left_out.values()), 'row')} used"
+def _accounted(outcome: _Outcome) -> Comparisons:
+    """With the reading, and a warning if rows were left out that the user did not mean to lose."""
+    answers = outcome.answers
+    left_out = dict(outcome.left_out)
+    n_rows = outcome.n_used + sum(left_out.values())
+    account = f"{outcome.n_used:,} of {counted(n_rows, 'row')} used"
     account += f"; left out: {describe_left_out(left_out)}." if left_out else "."
     ties = describe_ties(answers) if "undecided" in left_out else ""
     if set(left_out) - _AS_INTENDED:
-        warn(f"{label}: {account}{ties}")
+        warn(f"{outcome.label}: {account}{ties}")
     made = f"{counted(answers, 'comparison')} on {counted(answers.items, 'item')}"
-    reading = f"{label}: read as {'; '.join(notes)}. {account} That gives {made}.{ties}{first_answers(answers[:_TOP])}"
+    reading = (
+        f"{outcome.label}: read as "
+        + joined("; ", outcome.notes)
+        + f". {account} That gives {made}.{ties}{first_answers(answers)}"
+    )
     log.debug(reading)
     return answers.annotated(left_out=left_out, reading=reading)
 
 
-def _with_row_names(file: Any) -> Any:
-    has_names = isinstance(file, pd.DataFrame) and not isinstance(file.index, pd.RangeIndex)
-    return file.reset_index(names="", allow_duplicates=True) if has_names else file
+def _with_row_names(file: Source | pd.DataFrame) -> Source | pd.DataFrame:
+    """A DataFrame's index becomes its first column, unless it only counts the rows."""
+    if isinstance(file, pd.DataFrame) and not isinstance(file.index, pd.RangeIndex):
+        return file.reset_index(names="", allow_duplicates=True)
+    return file
 
 
 def _as_frame(source: Any) -> Any:

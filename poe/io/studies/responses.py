@@ -1,24 +1,32 @@
 """Which of the options a response chose."""
 
-import shlex
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from poe.answers.naming import key
 from poe.io.tables.cells import refuse
 from poe.io.tables.table import Table, word
-from poe.support.advice import advice, worded
+from poe.support.advice import Advice, advice
 from poe.support.checks import listing, require_choice
 
-UNDECIDED, UNANSWERED, _UNKNOWN = -1, -2, -3
+# A choice is the position of an option, or one of these.
+UNDECIDED = -1
+UNANSWERED = -2
+_UNKNOWN = -3
+
 CODES = {"-1", "0", "1", "2", "3", "True", "False", "TRUE", "FALSE", "true", "false"}
 _NO_ANSWER = "na nan null none timeout timedout noresponse noanswer skip skipped"
-_NO_DECISION = """undecided cannottell canttell cannotdecide cantdecide dontknow idontknow notsure unsure tie equal
-same neither both"""
-NO_CHOICE = dict.fromkeys(["", *_NO_ANSWER.split()], UNANSWERED) | dict.fromkeys(
-    _NO_DECISION.split(), UNDECIDED
+_NO_DECISION = (
+    "undecided cannottell canttell cannotdecide cantdecide dontknow idontknow notsure unsure tie "
+    "equal same neither both"
 )
+NO_CHOICE = {
+    **dict.fromkeys(["", *_NO_ANSWER.split()], UNANSWERED),
+    **dict.fromkeys(_NO_DECISION.split(), UNDECIDED),
+}
 SIDES = {
     "left": "left",
     "l": "left",
@@ -29,140 +37,155 @@ SIDES = {
 }
 
 
-def readings(values: Collection[str], meanings: Sequence[str]) -> str:
-    """The usual meanings of a set of codes, one on each line, with the option that selects it."""
-    codes = sorted(values)
-    orders = [list(meanings), list(meanings)[::-1]][: 1 + (len(meanings) == 2)]
-    if len(codes) == len(meanings) + 1:
-        orders = [
-            [*order[:spare], "undecided", *order[spare:]]
-            for spare in range(len(codes))
-            for order in orders
-        ]
-    lines = []
-    for order in orders:
-        coding = dict(zip(codes, order + ["undecided"] * len(codes)))
-        lines.append(
-            f"\n    --coding={shlex.quote(','.join(f'{code}={meaning}' for code, meaning in coding.items()))}"
-        )
-    return "".join(lines)
+class Choices(NamedTuple):
+    choice: np.ndarray  # By row: the position of the option chosen, UNDECIDED or UNANSWERED.
+    how: str  # How the responses were understood, in words that follow "responses".
 
 
-def choose(
-    table: Table,
-    place: int,
-    rows: np.ndarray,
-    response: np.ndarray,
-    options: Sequence[np.ndarray],
-    names: np.ndarray,
-    meanings: Sequence[str],
-    coding: Mapping[str, str] | str,
-) -> tuple[np.ndarray, str]:
-    """For each of the rows, the position of the option chosen, UNDECIDED or UNANSWERED; and how that was read.
+@dataclass(frozen=True)
+class Responses:
+    """Some rows of a table's column of responses, and what those rows offered.
 
-    ``response`` is numbered by ``names``. So is each (rows, options) array of ``options``: one for every way in which
-    a response may name an item, such as by id or by file name.
+    ``codes`` are positions in ``names``. So is each (rows, options) array of ``options``. There is
+    one for every way in which a response may name an item, such as by id or by file name.
+    ``meanings`` is what a coding calls each option.
     """
-    used = np.unique(response)
-    meaning = np.full(len(names), _UNKNOWN, dtype=np.int16)
-    meaning[used] = [NO_CHOICE.get(word(name), _UNKNOWN) for name in names[used]]
-    if coding and coding != "item":
+
+    table: Table
+    place: int
+    rows: np.ndarray
+    codes: np.ndarray
+    names: np.ndarray
+    options: Sequence[np.ndarray]
+    meanings: Sequence[str]
+
+    def read(self, coding: Mapping[str, str] | str) -> Choices:
+        """Without a coding, a response may name an item or a side."""
+        if not coding or coding == "item":
+            return self._by_name_or_side(must_name_items=bool(coding))
         if not isinstance(coding, Mapping):
             raise ValueError(
                 advice("{coding} must be 'item' or a mapping from each response to its meaning, ")
                 + f"not {coding!r}."
             )
-        known = {
-            name: number
-            for number, each in enumerate(meanings)
-            for name in (each, each.replace(" ", ""))
-        } | {
-            "undecided": UNDECIDED,
-            "unanswered": UNANSWERED,
-        }
-        for stated in coding.values():
-            require_choice("The meaning of a response", stated, known)
-        stated_for = {key(code).casefold(): known[stated] for code, stated in coding.items()}
-        meaning[used] = [
-            stated_for.get(name.casefold(), default)
-            for name, default in zip(names[used], meaning[used])
+        return self._by_coding(coding)
+
+    def name_the_items(self) -> bool:
+        """Whether they are names of items offered, and could not be codes."""
+        values = filter(None, self.names[np.unique(self.codes)])
+        if all(value in CODES or (value.isdecimal() and len(value) == 1) for value in values):
+            return False
+        is_answer = np.array([word(name) not in NO_CHOICE for name in self.names])
+        return bool(np.all((_match(self.codes, self.options) >= 0) | ~is_answer[self.codes]))
+
+    def _by_coding(self, coding: Mapping[str, str]) -> Choices:
+        choice_of_meaning = {}
+        for position, meaning in enumerate(self.meanings):
+            choice_of_meaning[meaning] = position
+            choice_of_meaning[meaning.replace(" ", "")] = position
+        choice_of_meaning |= {"undecided": UNDECIDED, "unanswered": UNANSWERED}
+        for meaning in coding.values():
+            require_choice("The meaning of a response", meaning, choice_of_meaning)
+        stated = {_folded(value): choice_of_meaning[meaning] for value, meaning in coding.items()}
+
+        used = np.unique(self.codes)
+        choice_of_code = self._non_answers(used)
+        for code in used:
+            choice_of_code[code] = stated.get(self.names[code].casefold(), choice_of_code[code])
+        choice = choice_of_code[self.codes]
+        if self.options:  # A row may have chosen a position beyond its own list of options.
+            chosen = self.options[0][np.arange(len(choice)), choice.clip(0)]
+            choice[(choice >= 0) & (chosen == 0)] = _UNKNOWN
+        remedy = advice("Say what it means with {coding=}")
+        self._refuse_unknown(choice, f"is not among the codes {listing(coding, 4)}. " + remedy)
+
+        met = {name.casefold() for name in self.names[used]}
+        applied = [
+            f"{value} = {meaning}" for value, meaning in coding.items() if _folded(value) in met
         ]
-        choice = meaning[response]
-        choice[(choice >= 0) & _absent(options, choice)] = _UNKNOWN
-        problem = f"is not among the codes {listing(coding, 4)}. " + advice(
-            "Say what it means with {coding=}"
-        )
-        refuse(table, place, rows, choice == _UNKNOWN, problem)
-        met = {name.casefold() for name in names[used]}
-        return choice, ", ".join(
-            f"{code} = {stated}" for code, stated in coding.items() if key(code).casefold() in met
+        return Choices(choice, f"coded {', '.join(applied)}" if applied else "")
+
+    def _by_name_or_side(self, *, must_name_items: bool) -> Choices:
+        used = np.unique(self.codes)
+        choice_of_code = self._non_answers(used)
+        choice = self._by_name(otherwise=choice_of_code[self.codes])
+        answers = set(self.names[used[choice_of_code[used] == _UNKNOWN]])
+        # With three items called 1, 2 and 3, a position cannot be told from a name.
+        if not (choice == _UNKNOWN).any() and not (answers <= CODES and self._has_three_items()):
+            return Choices(choice, "naming the item chosen")
+
+        if not must_name_items:
+            if answers and answers <= CODES:
+                raise ValueError(self._describe_ambiguity(answers))
+            for code in used:
+                letters = word(self.names[code])
+                side = SIDES.get(letters, letters)
+                if side in self.meanings:
+                    choice_of_code[code] = self.meanings.index(side)
+            by_side = choice_of_code[self.codes]
+            choice = np.where(by_side >= 0, by_side, choice)
+        remedy = advice("Correct it, or say what it means with {coding=}")
+        self._refuse_unknown(choice, "is neither one of the items offered nor a side. " + remedy)
+        return Choices(choice, "naming the side chosen")
+
+    def _by_name(self, otherwise: np.ndarray) -> np.ndarray:
+        """The option that each response names. Case is ignored only where that is needed."""
+        choice = _match(self.codes, self.options)
+        if ((choice == _UNKNOWN) & (otherwise == _UNKNOWN)).any():
+            _, folded = np.unique([name.casefold() for name in self.names], return_inverse=True)
+            in_any_case = _match(folded[self.codes], [folded[shown] for shown in self.options])
+            choice = np.where(choice == _UNKNOWN, in_any_case, choice)
+        return np.where(choice == _UNKNOWN, otherwise, choice)
+
+    def _non_answers(self, used: np.ndarray) -> np.ndarray:
+        """By code, UNDECIDED or UNANSWERED for the usual words, and unknown for all others."""
+        choice_of_code = np.full(len(self.names), _UNKNOWN, dtype=np.int16)
+        choice_of_code[used] = [NO_CHOICE.get(word(name), _UNKNOWN) for name in self.names[used]]
+        return choice_of_code
+
+    def _has_three_items(self) -> bool:
+        """Whether every row offers the same three."""
+        if not self.options:
+            return False
+        shown = self.options[0]
+        return shown.shape[1] == 3 and len(np.unique(shown)) <= 3
+
+    def _refuse_unknown(self, choice: np.ndarray, problem: str) -> None:
+        refuse(self.table, self.place, self.rows, choice == _UNKNOWN, problem)
+
+    def _describe_ambiguity(self, answers: set[str]) -> str:
+        codings = _usual_codings(answers, self.meanings)
+        return Advice(
+            f"{self.table.label}: the responses {listing(sorted(answers))} in column "
+            f"{self.table.title_or_number(self.place)!r} are ambiguous. Give the one that applies:",
+            *(advice("\n    {coding}", coding=coding) for coding in codings),
+            "\nIf they are the names of the items chosen, the coding is 'item'.",
         )
 
-    by_name = _match(response, options)
-    if ((by_name == _UNKNOWN) & (meaning[response] == _UNKNOWN)).any():
-        folded = np.unique([name.casefold() for name in names], return_inverse=True)[1]
-        by_name = np.where(
-            by_name == _UNKNOWN,
-            _match(folded[response], [folded[shown] for shown in options]),
-            by_name,
-        )
-    choice = np.where(by_name == _UNKNOWN, meaning[response], by_name)
-    given = set(names[used[meaning[used] == _UNKNOWN]])
-    # With three items called 1, 2 and 3, a position cannot be told from a name.
-    named = not (choice == _UNKNOWN).any() and not (
-        options and options[0].shape[1] == 3 and len(np.unique(options[0])) <= 3 and given <= CODES
-    )
-    if given and given <= CODES and not named and coding != "item":
-        raise ValueError(
-            f"{table.label}: the responses {listing(sorted(given))} in column "
-            f"{repr(table.header[place]) if table.header else place + 1} "
-            "are ambiguous. Give the one that applies"
-            + worded(" (coding= in Python)", "")
-            + f":{readings(given, meanings)}\n"
-            "If they are the names of the items chosen, the coding is 'item'."
-        )
-    if named:
-        return choice, "naming the item chosen"
-    if coding != "item":
-        sides = [SIDES.get(word(name), word(name)) for name in names[used]]
-        meaning[used] = [
-            meanings.index(side) if side in meanings else default
-            for side, default in zip(sides, meaning[used])
+
+def _usual_codings(answers: Collection[str], meanings: Sequence[str]) -> list[dict[str, str]]:
+    """What a set of codes may mean. Any that are left over say that the rater was undecided."""
+    values = sorted(answers)
+    orders = [list(meanings)]
+    if len(meanings) == 2:
+        orders.append(list(reversed(meanings)))
+    if len(values) == len(meanings) + 1:
+        orders = [
+            [*order[:spare], "undecided", *order[spare:]]
+            for spare in range(len(values))
+            for order in orders
         ]
-        by_side = meaning[response]
-        choice = np.where(by_side >= 0, by_side, choice)
-    problem = advice(
-        "is neither one of the items offered nor a side. Correct it, or say what it means with {coding=}"
-    )
-    refuse(table, place, rows, choice == _UNKNOWN, problem)
-    return choice, "naming the side chosen"
+    return [dict.fromkeys(values, "undecided") | dict(zip(values, order)) for order in orders]
 
 
-def name_the_items(response: np.ndarray, options: Sequence[np.ndarray], names: np.ndarray) -> bool:
-    """Whether the responses are names of items offered, and could not be codes."""
-    is_answer = np.array([word(name) not in NO_CHOICE for name in names])
-    could_be_codes = all(
-        name in CODES or (name.isdecimal() and len(name) == 1)
-        for name in names[np.unique(response)]
-        if name
-    )
-    return not could_be_codes and bool(
-        np.all((_match(response, options) >= 0) | ~is_answer[response])
-    )
+def _folded(value: object) -> str:
+    return key(value).casefold()
 
 
-def _match(response: np.ndarray, options: Sequence[np.ndarray]) -> np.ndarray:
-    choice = np.full(len(response), _UNKNOWN, dtype=np.int16)
+def _match(codes: np.ndarray, options: Sequence[np.ndarray]) -> np.ndarray:
+    """The position of each response among its row's options. The first way of naming them wins."""
+    choice = np.full(len(codes), _UNKNOWN, dtype=np.int16)
     for shown in options[::-1]:
         for position in range(shown.shape[1]):
-            choice[(shown[:, position] == response) & (response > 0)] = position
+            choice[(shown[:, position] == codes) & (codes > 0)] = position
     return choice
-
-
-def _absent(options: Sequence[np.ndarray], choice: np.ndarray) -> np.ndarray:
-    """Rows that chose a position beyond their own list of options."""
-    return (
-        options[0][np.arange(len(choice)), choice.clip(0)] == 0
-        if options
-        else np.zeros(len(choice), dtype=bool)
-    )

@@ -1,4 +1,7 @@
-"""What the task page sends and saves: many files, in which one answer may come several times. And who has finished."""
+"""What the task page sends and saves, and who has finished.
+
+There are many files, in which one answer may come several times.
+"""
 
 from collections import Counter
 from dataclasses import replace
@@ -11,32 +14,50 @@ from poe.io.studies.layouts import Plan
 from poe.io.studies.rows import labels_in
 from poe.io.tables.table import Table, is_blank, word
 
-COPIED, TAKEN_BACK, RESTARTED = (
-    "sent or saved more than once",
-    "taken back",
-    "answered again after starting over",
-)
+COPIED = "sent or saved more than once"
+TAKEN_BACK = "taken back"
+RESTARTED = "answered again after starting over"
 HEADERS = "repeating the header"
 _OF_PAGE = ("batch", "started", "question", "undone", "list", "listsize", "nlists")
 _COUNTS = ["undone", "listsize", "nlists"]
 
 
 def is_from_page(table: Table, plan: Plan) -> bool:
-    return {"rater", "response", "purpose"} <= set(plan.places) and set(_OF_PAGE) <= set(
-        map(word, table.header or [])
-    )
+    return plan.has("rater", "response", "purpose") and set(_OF_PAGE) <= set(table.header_words())
 
 
 def last_answers(
-    tables: list[tuple[Table, Plan]], left_out: Counter[str]
+    planned: list[tuple[Table, Plan]], left_out: Counter[str]
 ) -> tuple[list[Table], pd.DataFrame]:
-    """The tables, with each rater's last word on each question alone. Also their progress, as in ``progress_in``."""
-    rows = pd.concat(
-        [_facts(*each) for each in tables], keys=range(len(tables)), names=["table", "row"]
-    )
-    is_header = (
-        rows["question"].map(word) == "question"
-    )  # JATOS's plain text has one for each participant.
+    """The tables with only each rater's last word on each question, and the raters' progress."""
+    records = [_records(table, plan) for table, plan in planned]
+    rows = pd.concat(records, keys=range(len(planned)), names=["table", "row"])
+    rows = _last_words(rows, left_out)
+    table_numbers = rows.index.get_level_values("table").to_numpy()
+    positions = rows.index.get_level_values("row").to_numpy()
+    tables = []
+    for number, (table, _) in enumerate(planned):
+        # A row that someone has added by hand has no number, and is read like any other.
+        is_kept = _column(table, "question") == ""
+        is_kept[positions[table_numbers == number]] = True
+        tables.append(replace(table, cells=table.cells[is_kept]))
+    return tables, _progress_on_page(rows)
+
+
+def progress_in(table: Table, plan: Plan) -> pd.DataFrame:
+    """For a questions.csv with lists: by batch, list and rater, how far each has come."""
+    rows = pd.DataFrame({"rater": labels_in(table, plan.places["rater"])})
+    rows["answered"] = ~is_blank(table.cells[plan.places["response"]])
+    by_rater = rows[rows["rater"] != ""].groupby("rater")["answered"]
+    progress = by_rater.agg(answered="sum", size="size").reset_index()
+    if not progress["answered"].any():  # Its raters used the page instead.
+        progress = progress[:0]
+    return progress.assign(batch=table.label, list=progress["rater"], undone=0, n_lists=0)
+
+
+def _last_words(rows: pd.DataFrame, left_out: Counter[str]) -> pd.DataFrame:
+    # JATOS's plain text has a header for each participant.
+    is_header = rows["question"].map(word) == "question"
     left_out += Counter({HEADERS: int(is_header.sum())})
     rows = rows[~is_header & (rows["question"] != "")]
     rows[_COUNTS] = rows[_COUNTS].apply(pd.to_numeric, errors="coerce").fillna(0).astype(int)
@@ -47,52 +68,34 @@ def last_answers(
         (TAKEN_BACK, [*question, "started"]),
         (RESTARTED, question),
     ]:
-        is_gone = rows.duplicated(same, keep="last") | (~rows["answered"] & (reason == TAKEN_BACK))
+        is_gone = rows.duplicated(same, keep="last")
+        if reason == TAKEN_BACK:  # A row without an answer only records that one was undone.
+            is_gone |= ~rows["answered"]
         left_out += Counter({reason: int(is_gone.sum())})
         rows = rows[~is_gone]
-    progress = (
-        rows.assign(answered=rows["purpose"] != PRACTICE, undone=rows["undone"] > 0)
-        .groupby(["batch", "list", "rater"], sort=False)
-        .agg(
-            answered=("answered", "sum"),
-            size=("listsize", "max"),
-            undone=("undone", "sum"),
-            n_lists=("nlists", "max"),
-        )
+    return rows
+
+
+def _progress_on_page(rows: pd.DataFrame) -> pd.DataFrame:
+    """With the same columns as ``progress_in``."""
+    rows = rows.assign(answered=rows["purpose"] != PRACTICE, undone=rows["undone"] > 0)
+    progress = rows.groupby(["batch", "list", "rater"], sort=False).agg(
+        answered=("answered", "sum"),
+        size=("listsize", "max"),
+        undone=("undone", "sum"),
+        n_lists=("nlists", "max"),
     )
-    number, row = (rows.index.get_level_values(name).to_numpy() for name in ("table", "row"))
-    kept = []
-    for place, (table, _) in enumerate(tables):
-        # A row that someone has added by hand has no number, and is read like any other.
-        is_kept = _column(table, "question") == ""
-        is_kept[row[number == place]] = True
-        kept.append(replace(table, cells=table.cells[is_kept]))
-    return kept, progress.reset_index()
+    return progress.reset_index()
 
 
-def progress_in(table: Table, plan: Plan) -> pd.DataFrame:
-    """For a questions.csv with lists: by batch, list and rater, how many were answered, of what size, and undone."""
-    rows = pd.DataFrame({"rater": labels_in(table, plan.places["rater"], slice(None))})
-    rows["answered"] = ~is_blank(table.cells[plan.places["response"]])
-    progress = (
-        rows[rows["rater"] != ""]
-        .groupby("rater")["answered"]
-        .agg(answered="sum", size="size")
-        .reset_index()
-    )
-    progress = (
-        progress if progress["answered"].any() else progress[:0]
-    )  # Its raters used the page instead.
-    return progress.assign(batch=table.label, list=progress["rater"], undone=0, n_lists=0)
+def _records(table: Table, plan: Plan) -> pd.DataFrame:
+    """What the page recorded of each row, beside the question itself."""
+    columns = {title: _column(table, title) for title in _OF_PAGE}
+    columns["rater"] = labels_in(table, plan.places["rater"])
+    columns["purpose"] = labels_in(table, plan.places["purpose"])
+    columns["answered"] = ~is_blank(table.cells[plan.places["response"]])
+    return pd.DataFrame(columns)
 
 
-def _facts(table: Table, plan: Plan) -> pd.DataFrame:
-    facts = {name: _column(table, name) for name in _OF_PAGE}
-    facts |= {
-        role: labels_in(table, plan.places[role], slice(None)) for role in ("rater", "purpose")
-    }
-    return pd.DataFrame(facts | {"answered": ~is_blank(table.cells[plan.places["response"]])})
-
-
-def _column(table: Table, name: str) -> np.ndarray:
-    return labels_in(table, [word(title) for title in table.header or []].index(name), slice(None))
+def _column(table: Table, title: str) -> np.ndarray:
+    return labels_in(table, table.header_words().index(title))

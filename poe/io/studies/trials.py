@@ -1,4 +1,4 @@
-"""Which rows of a study came from one trial. A column that merely counts a rater's questions joins none."""
+"""Whether a column of trials joins rows, or merely counts a rater's questions."""
 
 import numpy as np
 import pandas as pd
@@ -9,22 +9,24 @@ _ENOUGH_TO_JUDGE = 20_000  # Rows.
 
 
 def is_counter(
-    trials: np.ndarray, raters: np.ndarray | None, items: np.ndarray, are_whole: bool
+    trials: np.ndarray, raters: np.ndarray | None, items: np.ndarray, *, are_whole: bool
 ) -> bool:
     """Whether most numbers that come again do so for other questions.
 
-    The rows of one question have an item in common. If each row is a whole question, they also stand together.
+    The rows of one question have an item in common. If the rows ``are_whole`` questions, those of
+    one trial also stand together.
     """
     acts = np.asarray(number_acts(raters, trials))
     sizes = np.bincount(acts)
-    some = np.flatnonzero(sizes > 1)[: max(_ENOUGH_TO_JUDGE // sizes.max(initial=1), 5)]
-    if not len(rows := np.flatnonzero(np.isin(acts, some))):
+    n_judged = max(_ENOUGH_TO_JUDGE // sizes.max(initial=1), 5)
+    judged = np.flatnonzero(sizes > 1)[:n_judged]
+    rows = np.flatnonzero(np.isin(acts, judged))
+    if not len(rows):
         return False
-    cells = pd.DataFrame(
-        {"row": rows.repeat(items.shape[1]), "item": items[rows].ravel()}
-    ).drop_duplicates()
-    cells = cells[cells["item"] > 0]
-    most = cells.groupby([acts[cells["row"]], "item"]).size().groupby(level=0).max()
+    cells = pd.DataFrame({"row": rows.repeat(items.shape[1]), "item": items[rows].ravel()})
+    cells = cells[cells["item"] > 0].drop_duplicates()
+    rows_with_item = cells.groupby([acts[cells["row"]], "item"]).size()
+    has_no_common_item = rows_with_item.groupby(level=0).max().to_numpy() < sizes[judged]
     spans = pd.Series(rows).groupby(acts[rows]).agg(["min", "max"])
-    is_scattered = (spans["max"] - spans["min"] >= sizes[some]).to_numpy()
-    return bool(np.mean((most.to_numpy() < sizes[some]) | (is_scattered & are_whole)) > 0.5)
+    is_scattered = (spans["max"] - spans["min"] >= sizes[judged]).to_numpy()
+    return bool(np.mean(has_no_common_item | (is_scattered & are_whole)) > 0.5)

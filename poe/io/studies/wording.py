@@ -1,87 +1,105 @@
 """How a study was read, in words."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from poe.answers.comparisons import Comparisons
 from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, RATING, TWO_WAY
 from poe.io.studies.layouts import Plan
 from poe.io.tables.table import Table, word
+from poe.support.advice import Advice, advice
 from poe.support.checks import listing
 
 _EXAMPLES = 2
-_UNANSWERED_ORDERS = {
+_TOP = 500  # Rows, which hold the first few questions whole.
+_LONGEST_NAME = 60
+# What the order of the items says, in a table without responses.
+_ORDERS = {
     ODD_ONE_OUT: "the odd one last",
     MOST_CENTRAL: "the most central first",
     "ranking": "the most like the anchor first",
 }
 
 
+def joined(separator: str, messages: Iterable[str]) -> Advice:
+    """As ``separator.join``, but any Advice among the messages keeps its parts."""
+    pieces = [piece for message in messages for piece in (separator, message)]
+    return Advice(*pieces[1:])
+
+
 def describe_plan(table: Table, plan: Plan, how: str = "", differs_more: bool = False) -> str:
     """``how`` says how the responses were understood, if there are any."""
-
-    def title(place: int) -> str:
-        return (
-            table.header[plan.names_of.get(place, place)] if table.header else f"column {place + 1}"
-        )
-
-    roles = [
-        role if word(title(place)) == role else f"{role} = {title(place)}"
-        for role, place in plan.places.items()
+    roles = ", ".join(_describe_role(table, plan, role) for role in plan.places)
+    notes = [f"{plan.name} ({roles})"]
+    if how:
+        notes.append(f"responses {how}" + _describe_direction(plan, differs_more))
+    elif order := _ORDERS.get(plan.task or plan.kind):
+        notes.append(order)
+    used = plan.used_columns
+    ignored = [
+        title for place, title in enumerate(table.header or []) if title and place not in used
     ]
-    if plan.options:
-        roles = [
-            f"{len(plan.options)} options" if role.startswith("choices") else role for role in roles
-        ]
-    order = _UNANSWERED_ORDERS.get(plan.task or plan.kind)
-    notes = [f"responses {'coded ' * ('=' in how)}{how}"] if how else [order] if order else []
-    if how and plan.has_two_sides:
-        meaning = (
-            "the pair that is more alike"
-            if plan.kind == "quadruplet"
-            else "the one more like the anchor"
-        )
-        reversal = (
-            ""
-            if plan.is_series
-            else "; if it is the one that differs more, give differs_more= (--differs-more)"
-        )
-        notes[0] += (
-            ", taken for the one that differs more"
-            if differs_more
-            else f", taken for {meaning}{reversal}"
-        )
-    if ignored := [
-        title
-        for place, title in enumerate(table.header or [])
-        if title and place not in plan.used_columns
-    ]:
+    if ignored:
         notes.append(f"ignoring {listing(ignored, 4)}")
-    return "; ".join([f"{plan.name} ({', '.join(roles)})", *notes, *table.notes])
+    return joined("; ", notes + table.notes)
+
+
+def _describe_role(table: Table, plan: Plan, role: str) -> str:
+    if role == "choices" and plan.options:
+        return f"{len(plan.options)} options"
+    place = plan.places[role]
+    if not table.header:
+        return f"{role} = column {place + 1}"
+    title = table.header[plan.names_of.get(place, place)]
+    return role if word(title) == role else f"{role} = {title}"
+
+
+def _describe_direction(plan: Plan, differs_more: bool) -> str:
+    """What a choice between two sides is taken to say."""
+    if not plan.has_two_sides:
+        return ""
+    if differs_more:
+        return ", taken for the one that differs more"
+    if plan.kind == "quadruplet":
+        direction = ", taken for the pair that is more alike"
+    else:
+        direction = ", taken for the one more like the anchor"
+    if plan.is_series:
+        return direction
+    return direction + advice("; if it is the one that differs more, give {differs_more=True}")
 
 
 def first_answers(answers: Comparisons) -> str:
-    """A sentence in which a reader can see a reversal."""
+    """A sentence in which a reader can see a reversal. It starts with a space, if there is one."""
+    answers = answers[:_TOP]
     rows = np.arange(min(len(answers), 100))
-    questions, said = answers.questions, []
-    numbers = rows if answers.has_ratings else answers.question_of_rows()[0][rows]
-    for row in np.sort(np.unique(numbers, return_index=True)[1])[:_EXAMPLES]:
-        block, span = next(
-            each for each in questions.spans() if answers.has_ratings or numbers[row] < each[1].stop
-        )
-        if block.kind == RATING:
-            said.append(
-                _in_words(TWO_WAY, answers.items[answers.quadruplets[row]].tolist(), np.zeros(0))
-            )
-        else:
-            own = numbers[row] - span.start
-            said.append(
-                _in_words(block.kind, answers.items[block.shown[own]].tolist(), block.ranks[own])
-            )
+    questions = rows
+    if not answers.has_ratings:
+        question_of_row, *_ = answers.question_of_rows()
+        questions = question_of_row[rows]
+    _, first_rows = np.unique(questions, return_index=True)
+    examples = np.sort(first_rows)[:_EXAMPLES]
+    said = [_answer_in_words(answers, row, questions[row]) for row in examples]
     return f" It starts: {'; '.join(said)}." if said else ""
 
 
+def _answer_in_words(answers: Comparisons, row: int, question: int) -> str:
+    block, span = next(
+        (block, span)
+        for block, span in answers.questions.spans()
+        if answers.has_ratings or question < span.stop
+    )
+    if block.kind == RATING:
+        return _in_words(TWO_WAY, answers.items[answers.quadruplets[row]].tolist(), np.zeros(0))
+    in_block = question - span.start
+    return _in_words(
+        block.kind, answers.items[block.shown[in_block]].tolist(), block.ranks[in_block]
+    )
+
+
 def _in_words(kind: str, items: list[object], ranks: np.ndarray) -> str:
-    first, *others = (name if len(name := str(item)) <= 60 else f"…{name[-59:]}" for item in items)
+    first, *others = (_shortened(str(item)) for item in items)
     if kind == ODD_ONE_OUT:
         return f"{others[1]} is the odd one beside {first} and {others[0]}"
     if kind == MOST_CENTRAL:
@@ -91,6 +109,10 @@ def _in_words(kind: str, items: list[object], ranks: np.ndarray) -> str:
     if kind == TWO_WAY:
         return f"{first} and {others[0]} are more alike than {others[1]} and {others[2]}"
     best = [item for item, rank in zip(others, ranks) if rank == ranks[0]]
-    return (
-        f"{first} is more like {' and '.join(best[:4])} than {' or '.join(others[len(best) :][:4])}"
-    )
+    rest = others[len(best) :]
+    return f"{first} is more like {' and '.join(best[:4])} than {' or '.join(rest[:4])}"
+
+
+def _shortened(name: str) -> str:
+    """The end is kept, since that is where paths differ."""
+    return name if len(name) <= _LONGEST_NAME else "…" + name[1 - _LONGEST_NAME :]

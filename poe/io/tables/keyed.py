@@ -13,7 +13,7 @@ _UNKNOWN = ("", "na", "n/a", "nan", "#n/a")
 
 
 def recogniser_of(titles: Collection[str]) -> Recogniser:
-    """For a header that has one of these titles, or that leaves only its first column untitled, as pandas and R do."""
+    """For a header with one of these titles, or with an untitled first column as in R or pandas."""
 
     def recognise(row: list[str]) -> range | None:
         is_untitled = len(row) > 1 and not row[0] and all(row[1:])
@@ -25,7 +25,7 @@ def recogniser_of(titles: Collection[str]) -> Recogniser:
 
 def find_column(table: Table, titles: Collection[str]) -> int | None:
     """The one with the earliest of these titles."""
-    words = [word(title) for title in table.header or []]
+    words = table.header_words()
     return next((words.index(title) for title in titles if title in words), None)
 
 
@@ -33,14 +33,9 @@ def named_rows(table: Table, place: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows that are not blank, and their names."""
     vocabulary = cells.Vocabulary(table)
     codes = vocabulary.column(place)
-    rows = np.flatnonzero(~table.blank(np.arange(len(codes))))
-    cells.refuse(
-        table,
-        place,
-        rows,
-        codes[rows] == 0,
-        "is where a name should be. Fill it in, or remove the row",
-    )
+    rows = table.filled_rows()
+    problem = "is where a name should be. Fill it in, or remove the row"
+    cells.refuse(table, place, rows, codes[rows] == 0, problem)
     cells.refuse(table, place, rows, pd.Index(codes[rows]).duplicated(), "has two rows. Keep one")
     return rows, vocabulary.names[codes[rows]]
 

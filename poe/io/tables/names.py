@@ -30,20 +30,35 @@ _TITLES = (
 
 
 def read_names(names: Any, encoding: str | None = None, count: int | None = None) -> np.ndarray:
-    """From a list, or a text file with one on each line. ``count`` is how many there should be, if that is known."""
+    """From a list, or from a text file with one name on each line.
+
+    ``count`` is how many there should be, if that is known.
+    """
     if not isinstance(names, str | os.PathLike):
         return naming.distinct(names)
     source = only_source(names, encoding)
     lines = [line.strip() for line in source.text().rstrip().splitlines()]
     if not lines or not all(lines):
+        number = lines.index("") + 1 if lines else 1
         raise ValueError(
-            f"{names}, line {[*lines, ''].index('') + 1} is empty. It needs one name on each line, in order."
+            f"{names}, line {number} is empty. It needs one name on each line, in order."
         )
-    # R and pandas may number the rows, under an empty title. R quotes every name, and its own title is x.
-    if re.match(r'("")?[,;]|"x"$', lines[0]) and lines[1:] and all(map(_NUMBERED.match, lines[1:])):
-        lines = [_NUMBERED.sub("", line, count=1) for line in lines[1:]]
-    elif lines[0] in ('"x"', '"V1"') or (len(lines) - 1 == count and word(lines[0]) in _TITLES):
-        lines = lines[1:]
+    lines = _without_title(lines, count)
     if source.suffix == ".csv" or all(map(_QUOTED.fullmatch, lines)):
-        lines = [next(csv.reader([line]))[0] if _QUOTED.fullmatch(line) else line for line in lines]
+        lines = [_unquoted(line) for line in lines]
     return naming.distinct([naming.key(line) for line in lines])
+
+
+def _without_title(lines: list[str], count: int | None) -> list[str]:
+    first, *rest = lines
+    # R and pandas may number the rows, under an empty title.
+    if re.match(r'("")?[,;]|"x"$', first) and rest and all(map(_NUMBERED.match, rest)):
+        return [_NUMBERED.sub("", line, count=1) for line in rest]
+    # R quotes every name, and its own title is x.
+    if first in ('"x"', '"V1"') or (len(rest) == count and word(first) in _TITLES):
+        return rest
+    return lines
+
+
+def _unquoted(line: str) -> str:
+    return next(csv.reader([line]))[0] if _QUOTED.fullmatch(line) else line

@@ -1,4 +1,4 @@
-"""The one table reader: it finds the header and the cells, and leaves their meaning to its callers."""
+"""The one table reader. It finds the header and the cells, and leaves their meaning to callers."""
 
 import numpy as np
 import pandas as pd
@@ -15,13 +15,13 @@ def read_table(
     source: Source | pd.DataFrame, recognise: Recogniser, sheet: str | None = None
 ) -> Table:
     if isinstance(source, pd.DataFrame):
-        table = from_frame("The DataFrame", source, 0)
+        table = from_frame("The DataFrame", source, first_row=0)
     elif source.suffix in (".xlsx", ".xlsm"):
         table = read_workbook(source, recognise, sheet)
     elif source.suffix in (".npy", ".npz", ".mat"):
-        table = from_frame(source.label, read_array(source, sheet), 1)
+        table = from_frame(source.label, read_array(source, sheet), first_row=1)
     elif source.suffix in R_FILES:
-        table = from_frame(source.label, read_r(source, sheet), 1)
+        table = from_frame(source.label, read_r(source, sheet), first_row=1)
     elif source.suffix in (".jsonl", ".ndjson", ".json"):
         table = read_records(source)
     elif source.suffix in (".xls", ".ods", ".numbers", ".parquet", ".sav", ".pkl", ".psydat"):
@@ -34,31 +34,33 @@ def read_table(
 
 
 def _trimmed(table: Table) -> Table:
-    """Drop empty columns at the edge, and refuse cells that lie under no title."""
+    """Drop empty columns at the edges, and refuse cells that lie under no title."""
     if table.cells.empty:
+        below = " below its header" if table.header else ""
+        raise ValueError(f"{table.label} has no rows{below}: it is empty.")
+
+    titled = [place for place, title in enumerate(table.header or []) if title]
+    last_titled = max(titled, default=0)
+    last = table.width - 1
+    while last > last_titled and _is_empty(table.cells[last]):
+        last -= 1
+    if table.header is not None and last >= len(table.header):
+        row = int(np.argmin(is_blank(table.cells[last])))
         raise ValueError(
-            f"{table.label} has no rows{' below its header' if table.header else ''}: it is empty."
+            f"{table.where(row)} has more cells than the header. A name that holds a separator "
+            'goes in "quotes".'
         )
-    titled = max((place + 1 for place, title in enumerate(table.header or []) if title), default=0)
-    width = table.cells.shape[1]
-    while (
-        width > max(titled, 1)
-        and is_blank(table.cells[width - 1].head(TOP)).all()
-        and is_blank(table.cells[width - 1]).all()
-    ):
-        width -= 1
-    if table.header is not None and width > len(table.header):
-        row = int(np.argmin(is_blank(table.cells[width - 1])))
-        raise ValueError(
-            f'{table.where(row)} has more cells than the header. A name that holds a separator goes in "quotes".'
-        )
-    table.header = table.header and table.header[:width]
-    table.cells = table.cells.iloc[:, :width]
-    if table.header is None:  # Spreadsheets are often started some columns in.
-        while (
-            table.cells.shape[1] > 1
-            and not table.first_row()[0]
-            and is_blank(table.cells.iloc[:, 0]).all()
-        ):
-            table.cells = table.cells.iloc[:, 1:].set_axis(range(table.cells.shape[1] - 1), axis=1)
+    table.cells = table.cells.iloc[:, : last + 1]
+
+    if table.header is not None:
+        table.header = table.header[: last + 1]
+    else:
+        # Spreadsheets are often started some columns in.
+        while table.width > 1 and not table.first_row()[0] and _is_empty(table.cells[0]):
+            table.cells = table.cells_after_first_column()
     return table
+
+
+def _is_empty(column: pd.Series) -> bool:
+    """The top is tried first, as that settles most columns quickly."""
+    return bool(is_blank(column.head(TOP)).all() and is_blank(column).all())

@@ -3,9 +3,9 @@
 import json
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,33 +15,57 @@ from poe.support.checks import TooLargeError, counted
 TOP = 50  # A header is looked for in this many rows.
 MOST_COLUMNS = 50_000
 
-# Given a row, which columns are names to be kept as text, or None if the row is not a header that the caller knows.
-# A caller that has none wants every row from the first, as for a matrix.
+# Given a row, it says which columns hold names that must stay text. It gives None if the row is not
+# a header that it knows. A caller without one wants every row from the first, as for a matrix.
 Recogniser = Callable[[list[str]], Collection[int] | None] | None
+
+
+class MatrixFacts(NamedTuple):
+    """What a file of NumPy, MATLAB or R says of its matrix, beside the cells."""
+
+    is_sparse: bool = False
+    holds_distances: bool = False  # As condensed vectors.
+    names: Sequence[Any] = ()  # Of the items.
+
+
+class FullRows(NamedTuple):
+    """The rows that have as many filled cells as most do."""
+
+    first: int
+    n_rows: int  # It is 0 unless they have several cells.
 
 
 @dataclass
 class Table:
-    """Cells in columns 0, 1, 2..., indexed by row number as a spreadsheet shows it."""
+    """Cells in columns 0, 1, 2..., indexed by row number as a spreadsheet shows it.
+
+    A column's number is called its place. ``header`` is None if no row was recognised as one, and
+    the cells then start at the first full row. ``notes`` tell the user how the table was read.
+    """
 
     label: str
-    header: (
-        list[str] | None
-    )  # None if no row was recognised: the cells then start at the first full row.
+    header: list[str] | None
     cells: pd.DataFrame
     separator: str = ""
     notes: list[str] = field(default_factory=list)
-    about: dict[Any, Any] = field(
-        default_factory=dict
-    )  # What a file says of its matrix, as in formats/arrays.py.
+    about: MatrixFacts = field(default_factory=MatrixFacts)
+
+    @property
+    def width(self) -> int:
+        return self.cells.shape[1]
+
+    def title_or_number(self, place: int) -> str | int:
+        """What a message calls a column."""
+        return self.header[place] if self.header else place + 1
+
+    def header_words(self) -> list[str]:
+        return [word(title) for title in self.header or []]
 
     def where(self, row: int, column: int | None = None) -> str:
-        title = (
-            ""
-            if column is None
-            else f", column {repr(self.header[column]) if self.header else column + 1}"
-        )
-        return f"{self.label}, row {self.cells.index[row]}{title}"
+        location = f"{self.label}, row {self.cells.index[row]}"
+        if column is None:
+            return location
+        return f"{location}, column {self.title_or_number(column)!r}"
 
     def first_row(self) -> list[str]:
         return [as_text(cell) for cell in self.cells.iloc[0]]
@@ -56,6 +80,17 @@ class Table:
             return np.zeros(0, dtype=bool)
         return np.all([is_blank(column) for _, column in self.cells.iloc[rows].items()], axis=0)
 
+    def n_filled(self, rows: np.ndarray) -> int:
+        """How many of the rows are not blank. Only those are counted when rows are left out."""
+        return int(np.sum(~self.blank(rows)))
+
+    def filled_rows(self) -> np.ndarray:
+        """The positions of the rows that are not blank."""
+        return np.flatnonzero(~self.blank(np.arange(len(self.cells))))
+
+    def cells_after_first_column(self) -> pd.DataFrame:
+        return self.cells.iloc[:, 1:].set_axis(range(self.width - 1), axis=1)
+
 
 def word(title: Any) -> str:
     """A header without its case, spaces and punctuation."""
@@ -64,37 +99,45 @@ def word(title: Any) -> str:
 
 def as_text(cell: Any) -> str:
     if isinstance(cell, list | tuple | np.ndarray):
-        return json.dumps(
-            [part if isinstance(part, list | dict) else as_text(part) for part in cell], default=str
-        )
-    return "" if cell is None or pd.isna(cell) is True else str(cell).strip()
+        entries = [entry if isinstance(entry, list | dict) else as_text(entry) for entry in cell]
+        return json.dumps(entries, default=str)
+    if cell is None or pd.isna(cell) is True:
+        return ""
+    return str(cell).strip()
 
 
 def require_narrow(width: int, label: str) -> None:
     if width > MOST_COLUMNS:
         raise TooLargeError(
-            f"{label} has {width:,} columns, and the limit is {MOST_COLUMNS:,}. Give each answer or item a line of its "
-            "own. Wider features go in a .npy file, or in a long table of item, feature and count."
+            f"{label} has {width:,} columns, and the limit is {MOST_COLUMNS:,}. Give each answer "
+            "or item a line of its own. Wider features go in a .npy file, or in a long table of "
+            "item, feature and count."
         )
 
 
-def from_frame(label: str, frame: pd.DataFrame, first: int) -> Table:
-    require_narrow(frame.shape[1], label)
-    header = [str(title) for title in frame.columns]
-    cells = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(range(first, first + len(frame)))
-    if header == [str(place) for place in range(len(header))]:
-        return Table(label, None, cells, about=frame.attrs)
-    return Table(label, header, cells, about=frame.attrs)
+def from_frame(label: str, frame: pd.DataFrame, first_row: int) -> Table:
+    """``first_row`` is the number that messages give to the first row."""
+    n_rows, width = frame.shape
+    require_narrow(width, label)
+    cells = frame.set_axis(range(width), axis=1).set_axis(range(first_row, first_row + n_rows))
+    about = MatrixFacts(
+        is_sparse=frame.attrs.get("is_sparse", False),
+        holds_distances=frame.attrs.get("holds_distances", False),
+        names=frame.attrs.get("names", ()),
+    )
+    titles = [str(title) for title in frame.columns]
+    is_untitled = titles == [str(place) for place in range(width)]
+    return Table(label, None if is_untitled else titles, cells, about=about)
 
 
-def first_full(rows: list[list[str]]) -> tuple[int, int]:
-    """The first row as full as most are, and how many such rows there are if they have several cells."""
-    filled = np.array([sum(map(bool, row)) for row in rows])
-    if filled.max() < 2:
-        return int(filled.argmax()), 0
-    usual = np.bincount(filled[filled > 1]).argmax()
+def full_rows(rows: list[list[str]]) -> FullRows:
+    n_filled = np.array([sum(map(bool, row)) for row in rows])
+    if n_filled.max() < 2:
+        return FullRows(first=int(n_filled.argmax()), n_rows=0)
+    usual = np.bincount(n_filled[n_filled > 1]).argmax()
     is_header = [len(row) == usual and has_empty_corner(row) for row in rows]
-    return int(np.argmax((filled >= usual) | is_header)), int(np.sum(filled == usual))
+    first = np.argmax((n_filled >= usual) | is_header)
+    return FullRows(first=int(first), n_rows=int(np.sum(n_filled == usual)))
 
 
 def has_empty_corner(row: list[str]) -> bool:

@@ -1,7 +1,6 @@
 """The files of NumPy, SciPy, MATLAB and R.
 
-A frame's ``attrs`` hold what the file says beside its cells: whether it ``is_sparse``, whether it ``holds_distances``
-as condensed vectors, and the ``names`` of their items.
+A frame's ``attrs`` hold what the file says beside its cells, under the names in ``MatrixFacts``.
 """
 
 import io
@@ -9,7 +8,7 @@ import math
 import warnings
 import zipfile
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,33 +20,46 @@ from poe.support.advice import advice
 from poe.support.checks import listing
 
 _MOST_DENSE_CELLS = 20_000_000
-_USUAL_VARIABLES = (
-    "triplets",
-    "rdmutv",
-)  # The second is from Meadows, with a row of distances for each rater.
+# The second is from Meadows, with a row of distances for each rater.
+_USUAL_VARIABLES = ("triplets", "rdmutv")
 _PACKED = {b"\x1f\x8b": ".gz", b"BZ": ".bz2", b"\xfd7": ".xz"}  # How R's files may start.
 
 
+class _MatlabVariable(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    kind: str
+
+    @property
+    def is_plain_matrix(self) -> bool:
+        return len(self.shape) == 2 and self.kind not in ("cell", "struct", "object", "opaque")
+
+    @property
+    def n_bytes(self) -> int:
+        return 8 * (sum(self.shape) if self.kind == "sparse" else math.prod(self.shape))
+
+
 def read_array(source: Source, variable: str | None = None) -> pd.DataFrame:
-    """The matrix or vector in a .npy file, the sparse matrix in an .npz file, or the one in a MATLAB file."""
+    """The matrix or vector in a .npy file, the sparse one in an .npz, or the one in a .mat."""
     with opening(source.label):
-        found = _matlab(source, variable) if source.suffix == ".mat" else {"": _numpy(source)}
-    tables = {
+        variables = _matlab(source, variable) if source.suffix == ".mat" else {"": _numpy(source)}
+    matrices = {
         name: value
-        for name, value in found.items()
+        for name, value in variables.items()
         if np.ndim(value) == 2 and value.dtype.kind in "biufU"
     }
-    wide = [name for name, value in tables.items() if value.shape[1] > 1 or not name]
-    likely = [name for name in _USUAL_VARIABLES if name in tables][:1] or wide or list(tables)
-    values = _chosen(source, tables, likely, None if "" in tables else variable)
+    usual = [name for name in _USUAL_VARIABLES if name in matrices]
+    wide = [name for name, value in matrices.items() if value.shape[1] > 1 or not name]
+    likely = usual[:1] or wide or list(matrices)
+    values = _chosen(source, matrices, likely, variable)
     with opening(source.label):
         frame = as_frame(values) if sparse.issparse(values) else pd.DataFrame(values)
     frame.attrs = {
         "is_sparse": sparse.issparse(values),
-        "holds_distances": values is found.get("rdmutv"),
+        "holds_distances": values is variables.get("rdmutv"),
     }
-    if "stimuli" in found and found["stimuli"].dtype.kind == "U":
-        frame.attrs["names"] = found["stimuli"].tolist()
+    if "stimuli" in variables and variables["stimuli"].dtype.kind == "U":
+        frame.attrs["names"] = variables["stimuli"].tolist()
     return frame
 
 
@@ -55,30 +67,29 @@ def read_r(source: Source, variable: str | None) -> pd.DataFrame:
     """The data frame or matrix in an .rds file, or the one in an .rda file."""
     import rdata
 
-    packing = _PACKED.get(source.content[:2])
-    content = (
-        unpacked(source.content, OPENERS[packing], source.label) if packing else source.content
-    )
-    with (
-        opening(source.label),
-        warnings.catch_warnings(action="ignore"),
-    ):  # It warns of classes such as MLDS's own.
+    content = source.content
+    if packing := _PACKED.get(content[:2]):
+        content = unpacked(content, OPENERS[packing], source.label)
+    # rdata warns of classes that it does not know, such as MLDS's own.
+    with opening(source.label), warnings.catch_warnings(action="ignore"):
         classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "dist": _from_dist}
-        found = rdata.conversion.convert(rdata.parser.parse_data(content, extension=None), classes)
-        named = found if isinstance(found, dict) else {"": found}
-        tables = {
-            str(name): value
-            if isinstance(value, pd.DataFrame)
-            else pd.DataFrame(value.to_pandas() if hasattr(value, "to_pandas") else value)
-            for name, value in named.items()
+        saved = rdata.conversion.convert(rdata.parser.parse_data(content, extension=None), classes)
+        variables = saved if isinstance(saved, dict) else {"": saved}
+        frames = {
+            str(name): _from_r_matrix(value)
+            for name, value in variables.items()
             if getattr(value, "ndim", 0) == 2
         }
-    frame = _chosen(source, tables, list(tables), None if "" in tables else variable)
-    return (
-        frame
-        if pd.api.types.is_integer_dtype(frame.index)
-        else frame.reset_index(names="", allow_duplicates=True)
-    )
+    frame = _chosen(source, frames, list(frames), variable)
+    if pd.api.types.is_integer_dtype(frame.index):
+        return frame
+    return frame.reset_index(names="", allow_duplicates=True)
+
+
+def _from_r_matrix(value: Any) -> pd.DataFrame:
+    if isinstance(value, pd.DataFrame):
+        return value
+    return pd.DataFrame(value.to_pandas() if hasattr(value, "to_pandas") else value)
 
 
 def as_frame(values: Any) -> pd.DataFrame:
@@ -127,29 +138,28 @@ def _matlab(source: Source, variable: str | None) -> dict[str, Any]:
         raise ValueError(
             "it is not a MATLAB file of version 7 or older (save with '-v7')"
         ) from None
-    labels = [each for each in listed if each[0] == "stimuli" and each[2] == "char"]
-    listed = [
-        each
-        for each in listed
-        if len(each[1]) == 2 and each[2] not in ("cell", "struct", "object", "opaque")
-    ]
-    listed = ([each for each in listed if each[0] == (variable or "triplets")] or listed) + labels
-    sizes = [
-        8 * (sum(shape) if kind == "sparse" else math.prod(shape)) for _, shape, kind in listed
-    ]
-    require_small(sum(sizes), source.label)
-    found = scipy.io.loadmat(
-        io.BytesIO(source.content), variable_names=[name for name, _, _ in listed]
+    variables = [_MatlabVariable(*entry) for entry in listed]
+    names_of_items = [var for var in variables if var.name == "stimuli" and var.kind == "char"]
+    matrices = [var for var in variables if var.is_plain_matrix]
+    asked_for = [var for var in matrices if var.name == (variable or "triplets")]
+    wanted = (asked_for or matrices) + names_of_items
+    require_small(sum(var.n_bytes for var in wanted), source.label)
+    loaded: dict[str, Any] = scipy.io.loadmat(
+        io.BytesIO(source.content), variable_names=[var.name for var in wanted]
     )
-    for value in filter(sparse.issparse, found.values()):
+    for value in filter(sparse.issparse, loaded.values()):
         value.tocsc().check_format()
-    return found
+    return loaded
 
 
 def _chosen(source: Source, tables: dict[str, Any], likely: list[str], variable: str | None) -> Any:
-    name = variable or (likely[0] if len(likely) == 1 else None)
-    if name is None or name not in tables:
-        choice = f"Choose among {listing(tables)} " + advice("with {sheet=}.")
-        remedy = choice if tables else "It needs one row for each answer or item."
-        raise ValueError(f"{source.label} does not hold one plain matrix or table. " + remedy)
-    return tables[name]
+    """The variable asked for, or else the one likely table. A lone table has an empty name."""
+    if variable and "" not in tables:
+        if variable in tables:
+            return tables[variable]
+    elif len(likely) == 1:
+        return tables[likely[0]]
+    problem = f"{source.label} does not hold one plain matrix or table. "
+    if not tables:
+        raise ValueError(problem + "It needs one row for each answer or item.")
+    raise ValueError(problem + f"Choose among {listing(tables)} " + advice("with {sheet=}."))

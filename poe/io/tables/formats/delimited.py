@@ -7,150 +7,164 @@ import warnings
 from collections import Counter
 from collections.abc import Collection
 from itertools import islice, product
+from typing import NamedTuple
 
 import pandas as pd
 
 from poe.io.tables.sources import Source
-from poe.io.tables.table import TOP, Recogniser, Table, first_full, require_narrow, skipped_above
+from poe.io.tables.table import TOP, Recogniser, Table, full_rows, require_narrow, skipped_above
 from poe.support.checks import TooLargeError, counted, require_memory, warn
 
 _SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
 _LINE = re.compile(r"[^\r\n]+(\r\n|\r|\n)?|\r\n|\r|\n")
 _PADDING = re.compile(r"(?<![,;\t])[,;\t]{100,}+(?=[\r\n]|\Z)")  # A spreadsheet's unused columns.
 _MOST_CHARACTERS = 10_000_000  # In a line.
-_ENOUGH_TO_JUDGE, _WIDE = 1_000_000, 1000  # Characters at the top; columns.
+_ENOUGH_TO_JUDGE = 1_000_000  # Characters at the top.
+_WIDEST_LONE_LINE = 1000  # Cells. With more, a file of one line is not taken for a table.
+
+
+class _Top(NamedTuple):
+    """The first lines of a file, split into cells."""
+
+    separator: str
+    rows: list[list[str]]
+    start: int  # The row in which the table starts.
+    has_header: bool  # Whether that row is a known header.
 
 
 def read_delimited(source: Source, recognise: Recogniser) -> Table:
-    (text, notes), label = source.decoded(), source.label
+    label = source.label
+    text, notes = source.decoded()
+    text = _cleaned(text, label)
+    _refuse_long_lines(text, label)
+    lines = _top_lines(text)
+    top = _find_table([line.rstrip("\r\n") for line in lines], recognise)
+    width = max(1, *map(len, top.rows[top.start :]))
+    require_narrow(width, label)
+    is_all_seen = len(lines) < TOP and sum(map(len, lines)) == len(text)
+    if width > _WIDEST_LONE_LINE and is_all_seen and sum(map(any, top.rows)) == 1:
+        raise ValueError(
+            f"{label} is one line of {width:,} cells. Give each answer or item a line of its own."
+        )
+
+    header = top.rows[top.start] if top.has_header else None
+    n_above = top.start + 1 if top.has_header else top.start
+    if header and _has_row_names(header, top.rows[n_above:], lines[top.start]):
+        header = ["", *header]
+    text_columns: Collection[int] = range(width)
+    # With semicolons a point may mark thousands, which cannot be seen once 1.200 is a number.
+    if recognise and header and top.separator != ";":
+        text_columns = recognise(header) or text_columns
+
+    n_lines = text.count("\n") or text.count("\r")
+    require_memory(4.0 * width * n_lines, f"Reading {label}", "Use a part of it.")
+    first_character = sum(map(len, lines[:n_above]))
+    try:
+        cells = _parse_rows(text[first_character:], top.separator, width, text_columns)
+    except pd.errors.ParserError as error:
+        raise ValueError(_explained(error, label, n_above)) from None
+    cells.index = pd.RangeIndex(n_above + 1, n_above + 1 + len(cells))
+    if '"' in text and width > 2 and len(cells) + n_above < text.rstrip("\r\n").count("\n") + 1:
+        _warn_of_swallowed_rows(cells, top.separator, label)
+
+    if top.separator != ",":
+        notes.append(f"separated by {_SEPARATORS[top.separator]}")
+    notes += skipped_above(top.rows[: top.start])
+    return Table(label, header, cells, top.separator, notes)
+
+
+def _cleaned(text: str, label: str) -> str:
+    """Without a spreadsheet's padding. Text that is damaged or empty is refused."""
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise ValueError(
-            f"{label} has a NUL byte in line {line}, so it is damaged or not text. Save it as CSV in UTF-8."
+            f"{label} has a NUL byte in line {line}, so it is damaged or not text. "
+            "Save it as CSV in UTF-8."
         )
     if _PADDING.search(text[:_ENOUGH_TO_JUDGE]):
         text = _PADDING.sub("", text)
     if not text or text.isspace():
         raise ValueError(f"{label} is empty.")
-    lines = _top_lines(text, label)
-    separator, top, start, has_header = _find_table(
-        [line.rstrip("\r\n") for line in lines], recognise
-    )
-    header, width, skip = (
-        top[start] if has_header else None,
-        max(1, *map(len, top[start:])),
-        start + has_header,
-    )
-    require_narrow(width, label)
-    if (
-        width > _WIDE
-        and sum(map(any, top)) == 1
-        and len(lines) < TOP
-        and sum(map(len, lines)) == len(text)
-    ):
-        raise ValueError(
-            f"{label} is one line of {width:,} cells. Give each answer or item a line of its own."
-        )
-    if header and _has_row_names(header, top[skip:], lines[start]):
-        header = ["", *header]
-    # With semicolons a point may mark thousands, which cannot be seen once 1.200 has become a number.
-    names = (recognise(header) if recognise and header and separator != ";" else None) or range(
-        width
-    )
-    require_memory(
-        4.0 * width * (text.count("\n") or text.count("\r")),
-        f"Reading {label}",
-        "Use a part of it.",
-    )
-    try:
-        cells = _parse_rows(text[sum(map(len, lines[:skip])) :], separator, width, names)
-    except pd.errors.ParserError as error:
-        long = re.search(r"in line (\d+), saw", str(error))
-        cause = (
-            f", row {int(long[1]) + skip - 1} has too many cells"
-            if long
-            else " has a quotation mark that is never closed"
-        )
-        raise ValueError(
-            f'{label}{cause}. A name that holds a separator goes in "quotes".'
-        ) from None
-    cells.index = pd.RangeIndex(skip + 1, skip + 1 + len(cells))
-    if '"' in text and width > 2 and len(cells) + skip < text.rstrip("\r\n").count("\n") + 1:
-        _warn_of_swallowed_rows(cells, separator, label)
-    notes += [f"separated by {_SEPARATORS[separator]}"] * (separator != ",") + skipped_above(
-        top[:start]
-    )
-    return Table(label, header, cells, separator, notes)
+    return text
+
+
+def _explained(error: pd.errors.ParserError, label: str, n_above: int) -> str:
+    remedy = 'A name that holds a separator goes in "quotes".'
+    if long_line := re.search(r"in line (\d+), saw", str(error)):
+        return f"{label}, row {int(long_line[1]) + n_above - 1} has too many cells. {remedy}"
+    return f"{label} has a quotation mark that is never closed. {remedy}"
 
 
 def _warn_of_swallowed_rows(cells: pd.DataFrame, separator: str, label: str) -> None:
     """Two stray quotation marks make one cell of all the lines between them."""
+    n_separators = cells.shape[1] - 1
     for _, column in cells.select_dtypes(exclude="number").items():
-        for cell in [cell for cell in column.unique() if "\n" in str(cell)]:
+        long_cells = [cell for cell in column.unique() if "\n" in str(cell)]
+        for cell in long_cells:
             lines = cell.split("\n")[1:]
-            if sum(line.count(separator) == cells.shape[1] - 1 for line in lines) >= 0.8 * len(
-                lines
-            ):
+            n_like_rows = sum(line.count(separator) == n_separators for line in lines)
+            if n_like_rows >= 0.8 * len(lines):
                 warn(
-                    f"{label}, row {column.index[column == cell][0]}: a cell in quotation marks holds "
-                    f"{counted(lines, 'more line')}, which look like rows but are not read as such. If the mark is a "
-                    "stray one, remove it."
+                    f"{label}, row {column.index[column == cell][0]}: a cell in quotation marks "
+                    f"holds {counted(lines, 'more line')}, which look like rows but are not read "
+                    "as such. If the mark is a stray one, remove it."
                 )
                 return
 
 
-def _top_lines(text: str, label: str) -> list[str]:
-    """Also refuse a line anywhere that is too long."""
-    for place in range(
-        _MOST_CHARACTERS, len(text), _MOST_CHARACTERS
-    ):  # A longer line must cross one of these.
-        start = max(
-            place - _MOST_CHARACTERS,
-            *(text.rfind(end, place - _MOST_CHARACTERS, place) + 1 for end in "\n\r"),
-        )
+def _refuse_long_lines(text: str, label: str) -> None:
+    # A line that is too long must cross one of these marks.
+    for mark in range(_MOST_CHARACTERS, len(text), _MOST_CHARACTERS):
+        previous_mark = mark - _MOST_CHARACTERS
+        last_break = max(text.rfind(end, previous_mark, mark) for end in "\n\r")
+        start = max(previous_mark, last_break + 1)
         line = text[start : start + _MOST_CHARACTERS + 1]
         if len(line) > _MOST_CHARACTERS and "\n" not in line and "\r" not in line:
             raise TooLargeError(
                 f"{label} has a line of over {_MOST_CHARACTERS:,} characters, which is the limit. "
                 "Give each answer or item a line of its own."
             )
+
+
+def _top_lines(text: str) -> list[str]:
+    """With their line endings. There are fewer if they are very long."""
     lines = islice(_LINE.finditer(text), TOP)
     return [
-        line[0]
+        line.group()
         for number, line in enumerate(lines)
         if number < 3 or line.start() < _ENOUGH_TO_JUDGE
     ]
 
 
-def _find_table(lines: list[str], recognise: Recogniser) -> tuple[str, list[list[str]], int, bool]:
-    """The separator, the lines split by it, where the table starts, and whether it starts with a known header."""
+def _find_table(lines: list[str], recognise: Recogniser) -> _Top:
     splits = {separator: [_split(line, separator) for line in lines] for separator in _SEPARATORS}
-    # A title can hold a header's words, so spaces are tried as the separator only after all the others.
-    for row, separator in sorted(
-        product(range(len(lines)), splits), key=lambda place: place[1] == " "
-    ):
-        if recognise and recognise(splits[separator][row]) is not None:
-            return separator, splits[separator], row, True
+    if recognise:
+        # A title can hold a header's words, so spaces are tried only after all other separators.
+        for separators in (",\t;|", " "):
+            for row, separator in product(range(len(lines)), separators):
+                if recognise(splits[separator][row]) is not None:
+                    return _Top(separator, splits[separator], start=row, has_header=True)
 
     def evenness(separator: str) -> float:
         """How many rows it splits alike. A table may be sparse, so its empty cells count too."""
         rows = splits[separator]
         widths = Counter(len(row) for row in rows if len(row) > 1 and any(row))
-        return max([first_full(rows)[1], *widths.values()]) - 0.5 * (separator == " ")
+        n_alike = max([full_rows(rows).n_rows, *widths.values()])
+        return n_alike - 0.5 if separator == " " else n_alike  # Spaces lose a tie.
 
     separator = max(splits, key=evenness)
-    return separator, splits[separator], first_full(splits[separator])[0] if recognise else 0, False
+    start = full_rows(splits[separator]).first if recognise else 0
+    return _Top(separator, splits[separator], start=start, has_header=False)
 
 
 def _split(line: str, separator: str) -> list[str]:
-    line = line.replace("\t", " ").strip() if separator == " " else line
+    if separator == " ":
+        line = line.replace("\t", " ").strip()
     try:
-        return [
-            cell.strip()
-            for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        ]
-    except csv.Error:  # One enormous cell: no header.
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # The line is one enormous cell, so it is no header.
         return []
+    return [cell.strip() for cell in cells]
 
 
 def _has_row_names(header: list[str], rows: list[list[str]], line: str) -> bool:
@@ -164,19 +178,23 @@ def _has_row_names(header: list[str], rows: list[list[str]], line: str) -> bool:
     )
 
 
-def _parse_rows(text: str, separator: str, width: int, names: Collection[int]) -> pd.DataFrame:
-    """The columns in ``names`` keep their spelling, as categories. A ParserError counts the first row as line 2."""
-    # pandas may turn a column of categories into numbers, and so 007 into 7, unless one of them is a word.
-    guard = separator.join("word" if place in names else "0" for place in range(width))
-    content = f"{guard}\n{text}".encode(errors="replace")
+def _parse_rows(
+    text: str, separator: str, width: int, text_columns: Collection[int]
+) -> pd.DataFrame:
+    """Text columns keep their spelling, as categories. A ParserError calls the first row line 2."""
+    # pandas may turn categories into numbers, and so 007 into 7, unless one of them is a word.
+    guard_row = separator.join("word" if place in text_columns else "0" for place in range(width))
+    content = f"{guard_row}\n{text}".encode(errors="replace")
+    # Skipping spaces is slow, and only quotes need it.
+    skips_spaces = b" " in content and b'"' in content
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        return pd.read_csv(
+        cells = pd.read_csv(
             io.BytesIO(content),
             sep=r"\s+" if separator == " " else separator,
             header=None,
-            dtype=dict.fromkeys(names, "category"),
+            dtype=dict.fromkeys(text_columns, "category"),
             na_filter=False,
             skip_blank_lines=False,
-            skipinitialspace=b" " in content
-            and b'"' in content,  # Only quotes need it, and it is slow.
-        ).iloc[1:]
+            skipinitialspace=skips_spaces,
+        )
+    return cells.iloc[1:]
