@@ -24,7 +24,10 @@ def rows_of(answers):
 
 
 def by_definition(paths):
-    """(i, j, k) wherever i shares more labels with j than with k. The margin doubles for each level above the last."""
+    """(i, j, k) wherever i shares more labels with j than with k.
+
+    The margin doubles for each level above the last.
+    """
 
     def shared(one, other):
         return sum(

@@ -257,10 +257,10 @@ def test_a_folder_has_one_rater_in_each_file(tmp_path):
         ("anchor,closer,farther\na,a,c\n", "no usable.*twice"),
         (
             "ref,left,right,answer\na,b,c,0\nb,a,c,1\n",
-            r"(?s)ambiguous.*0=left,1=right.*0=right,1=left",
+            r"(?s)ambiguous.*'0': 'left', '1': 'right'.*'0': 'right', '1': 'left'",
         ),
         ("anchor,closer,farther,response\na,b,c,1\nb,a,c,-1\n", "ambiguous"),
-        ("i,j,k,l,response\na,b,c,d,0\na,c,b,d,1\n", "0=first,1=second"),
+        ("i,j,k,l,response\na,b,c,d,0\na,c,b,d,1\n", "'0': 'first', '1': 'second'"),
         ("p,q,r,y\na,b,c,1\nb,c,d,2\n", "(?s)cannot tell.*p: 'a', 'b'.*y: '1', '2'"),
         ("5 6 7 1\n6 7 8 2\n", "(?s)cannot tell.*4: '1', '2'"),
         ("ref,left,right,answer\na,b,c,b\na,b,c,z\n", "row 3.*'z' is neither"),

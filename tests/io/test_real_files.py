@@ -1,4 +1,4 @@
-"""Files as researchers' tools write them: the right reading, advice that leads to it, or a refusal with its cause."""
+"""Real tools' files: the right reading, advice that leads to it, or a refusal with its cause."""
 
 import json
 import re
@@ -368,7 +368,7 @@ def test_a_file_that_cannot_be_read_as_it_is_says_what_to_do(read, content, caus
 
 
 def sided(header, response=lambda side: side):
-    """Sixty true answers about a line, under titles for the anchor, the right item, the left item and the response."""
+    """Sixty true answers about a line. The columns are anchor, right, left and response."""
     rng, lines = np.random.default_rng(0), [header]
     for _ in range(60):
         anchor, right, left = rng.choice([0, 1, 4, 9, 15, 22, 32, 34], 3, replace=False)
@@ -396,7 +396,8 @@ def test_advice_takes_the_sides_from_the_titles_and_not_from_their_order(read, h
 
 
 def test_a_title_that_is_also_a_response_is_still_a_title(read):
-    with pytest.raises(ValueError, match="fits it:\n.*anchor=X,left=B,right=A,response=resp"):
+    roles = "'anchor': 'X', 'left': 'B', 'right': 'A', 'response': 'resp'"
+    with pytest.raises(ValueError, match=f"fits it:\n.*{roles}"):
         read(sided("X,B,A,resp", {"left": "A", "right": "B"}.get))
 
 
@@ -459,7 +460,11 @@ def test_an_empty_title_ignores_a_column_and_a_reordered_header_is_refused(read)
 
 
 def test_three_buttons_can_be_an_odd_one_out(read):
-    content = 'stimulus,choices,response\nWelcome,"[""Go""]",0\n<p>Odd?</p>,"[""cat"",""car"",""dog""]",1\n'
+    content = (
+        "stimulus,choices,response\n"
+        'Welcome,"[""Go""]",0\n'
+        '<p>Odd?</p>,"[""cat"",""car"",""dog""]",1\n'
+    )
     assert "car is the odd one beside cat and dog" in read(content, kind="odd-one-out").reading
 
 

@@ -146,7 +146,7 @@ def test_a_matrix_is_offered_the_kind_that_has_structure(kind, form):
 
 
 def refusal_of(source, **options):
-    with pytest.raises(ValueError) as refusal:  # noqa: PT011
+    with pytest.raises(ValueError) as refusal:
         poe.read_comparisons(source, **options)
     return str(refusal.value)
 

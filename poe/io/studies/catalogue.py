@@ -65,7 +65,7 @@ _TOOL_LAYOUTS = [
         {"anchor": "stimulus", "choices": "choices", "response": "buttonpressed response keypress"},
         counts_choices=True,
     ),
-    # In both MLDS designs, 1 says that the second pair differs more, so that the first is the closer.
+    # In both MLDS designs, 1 says that the second pair differs more, so the first is the closer.
     Layout(
         "MLDS quadruples",
         "quadruplet",

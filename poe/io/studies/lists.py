@@ -61,7 +61,7 @@ def choice_rows(table: Table, plan: Plan, vocabulary: Vocabulary) -> RowsInPlay:
 
     rows = RowsInPlay(np.column_stack([anchors, offered[positions]]).astype(np.int32))
     rows.drop_blank(table)
-    rows.drop(~rows.items[:, :3].all(axis=1), NOT_A_TRIAL)
+    rows.drop(np.asarray(~rows.items[:, :3].all(axis=1)), NOT_A_TRIAL)
     _drop_screens_of_buttons(table, rows, vocabulary.names)
     return rows
 
