@@ -8,9 +8,9 @@ import poe
 from benchmarks import designs, studies
 from benchmarks.features import check, in_parallel
 from benchmarks.harness import table, timed
+from poe.fitting.accessors import fit_without_warnings
 from poe.fitting.evaluation import evaluate
 from poe.fitting.map import Map
-from poe.fitting.recipes import fit_without_warnings
 from poe.likelihood.observers import SHARED
 
 KEEPS = (0, 0.3, 0.5, 0.7, 1)

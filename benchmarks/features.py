@@ -10,7 +10,7 @@ import poe
 from benchmarks import studies
 from benchmarks.harness import table
 from poe.compute.geometry import accuracy
-from poe.fitting.recipes import map_of
+from poe.fitting.accessors import map_of
 
 # Pass marks.
 SUM, ORDINAL, NETWORK, LISTENERS_ALONE, TWO_AXES = 0.812, 0.808, 0.80, 0.765, 0.79

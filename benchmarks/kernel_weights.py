@@ -14,7 +14,7 @@ from benchmarks import designs, studies
 from benchmarks.features import check, in_parallel
 from benchmarks.harness import isolated, table, timed
 from poe.compute.geometry import accuracy
-from poe.fitting.recipes import fit_without_warnings
+from poe.fitting.accessors import fit_without_warnings
 
 UNSEEN_ARTISTS, SECONDS, GIGABYTES = 0.812, 25, 1.5  # Pass marks.
 

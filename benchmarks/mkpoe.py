@@ -56,10 +56,8 @@ def artists():
 
 def problem_of(model, answers):
     """The arrays that a fitted model solved, so that each solver is timed on the solve alone."""
-    problem = model._problem(Views(model.kernels), compact(answers), np.random.default_rng(0), CPU)[
-        1
-    ]
-    return replace(problem, beta=model.beta_)
+    posed = model._pose(Views(model.kernels), compact(answers), np.random.default_rng(0), CPU)
+    return replace(posed.problem, beta=model.beta_)
 
 
 def whole_lp(problem):

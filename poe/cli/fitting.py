@@ -67,7 +67,7 @@ def fit(
 ) -> Result:
     """Fit a map, and write embedding.csv, model.poe, map.png, summary.json and report.html."""
     from poe.compute.choosing import choose_device, in_place_of_auto
-    from poe.fitting.recipes import mark_thin_items
+    from poe.fitting.accessors import mark_thin_items
     from poe.report.summary import describe, summarise
     from poe.report.terminal_text import in_words
     from poe.study.findings import investigate
@@ -138,7 +138,7 @@ def _fitted(
     model: Any, rival: Any, answers: Any, jobs: int | None, seed: int
 ) -> tuple[Any, str | None]:
     """The model, or its rival if it has one that is clearly better. Then also why that one was taken."""
-    from poe.fitting.recipes import warn_about
+    from poe.fitting.accessors import warn_about
     from poe.study.comparing.method_choice import choose_method
 
     if rival is None:

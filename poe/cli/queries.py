@@ -65,8 +65,7 @@ def score(
     """Say what share of some answers a saved model predicts. With --features they may name new items."""
     from poe.answers.purposes import describe_sample, to_score
     from poe.fitting import evaluation
-    from poe.fitting.placing.estimator import placed_frame
-    from poe.fitting.recipes import map_of
+    from poe.fitting.accessors import map_of, placed_frame
     from poe.support.checks import counted, listing, require_choice
 
     require_choice("--missing", missing, ("error", "drop"))
@@ -136,7 +135,7 @@ def transform(
 ) -> Result:
     """Place new items from their features, with a model that was fitted with --features."""
     from poe.answers import naming
-    from poe.fitting.placing.estimator import placed_frame
+    from poe.fitting.accessors import placed_frame
     from poe.io.tables.cells import write_csv
     from poe.support.checks import counted, listing, require_choice, warn
     from poe.support.files import replacing
@@ -224,9 +223,8 @@ def neighbors(
     """
     import pandas as pd
 
-    from poe.fitting.placing.estimator import only_item
-    from poe.fitting.placing.placer import alike_groups
-    from poe.fitting.recipes import coverage_of, groups_of
+    from poe.fitting.accessors import coverage_of, groups_of
+    from poe.fitting.placing.placer import alike_groups, only_item
     from poe.report.terminal_text import as_table
     from poe.study.methods import method_of
 
@@ -281,7 +279,7 @@ def export(
     keep: Keep = 0.5,
 ) -> Result:
     """Write the metric of a model with linear or cosine kernels as a matrix, which numpy alone can apply."""
-    from poe.fitting.placing.estimator import placer_of
+    from poe.fitting.accessors import placer_of
     from poe.fitting.placing.linear_map import linear_map_of
 
     if output.suffix.lower() != ".npz":
@@ -331,8 +329,8 @@ def _in_catalogue(
 ) -> Any:
     """Without features of its own, the item is one of the catalogue's, or else one that the model can place."""
     from poe.answers import naming
+    from poe.fitting.accessors import map_of
     from poe.fitting.placing.catalogue import Entries, nearest_among
-    from poe.fitting.recipes import map_of
 
     if queries:
         return model.neighbors_of(queries, count, among=catalogue, keep=keep)

@@ -1,37 +1,31 @@
-"""What every estimator shares: input, scoring, neighbours and saving."""
+"""What every estimator shares. An estimator is its settings and, once it is fitted, one Fit."""
 
 import copy
 import logging
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons, as_comparisons
-from poe.answers.copies import describe_copies
-from poe.answers.coverage import appearances, are_thin, number_groups
 from poe.answers.series import find_series
 from poe.compute import geometry
 from poe.compute.solve_report import SolveReport
 from poe.compute.workers import using_threads
 from poe.fitting import evaluation, new_items
-from poe.fitting.calibration import UNCALIBRATED, Calibrations
+from poe.fitting.calibration import UNCALIBRATED
 from poe.fitting.evaluation import Evaluation, require_answers
-from poe.fitting.held_out import Scores
+from poe.fitting.fit import Fit
 from poe.fitting.map import Map
-from poe.fitting.map_warnings import NOT_CALIBRATED, group_warnings
-from poe.fitting.placing.missing import usable
-from poe.fitting.placing.views import require_kernels
-from poe.fitting.recipes import Recipe, calibrated_map_of, map_of
+from poe.fitting.notices import NotCalibrated
+from poe.fitting.placing.missing import UsableRows
+from poe.fitting.placing.views import Views, require_kernels
 from poe.fitting.saving import archive
-from poe.likelihood.observers import SHARED, SharedObserver
-from poe.support.advice import advice
 from poe.support.checks import (
     counted,
     listing,
@@ -42,12 +36,21 @@ from poe.support.checks import (
     warn,
 )
 from poe.support.files import PathLike
+from poe.support.notice import Notice
 from poe_graphs import ConstraintGraph
+from poe_kernels import Kernel
 
 log = logging.getLogger(__name__)
 
+FitT = TypeVar("FitT", bound=Fit)
 
-class Estimator(BaseEstimator):
+_NOT_FOR_USERS = {
+    *("fit_", "find_fit", "with_fit", "usable", "on_unusable_rows"),
+    *("method_name", "has_posterior", "fits_alone", "kernels", "missing", "n_jobs", "device"),
+}
+
+
+class Estimator(BaseEstimator, Generic[FitT]):
     """The interface of every estimator.
 
     Attributes
@@ -59,66 +62,70 @@ class Estimator(BaseEstimator):
     solve_report_ : SolveReport
     """
 
-    embedding_: np.ndarray
-    items_: np.ndarray
-    solve_report_: SolveReport
-    _when_stopped = ""  # What to change when a solve stops short.
-    _has_fixed_axes = _is_non_negative = False
-    _fits_alone = (
-        False  # Whether one fit takes every core or a whole GPU, so that two at once are slower.
-    )
-    _total_variance = 0.0  # Of the whole solution, if that has more axes than were kept.
-    # For each item: the weight of the fitted rows that name it, whether those are too few, and its place's variance.
-    _answer_counts: np.ndarray | None = None
-    _is_thin: np.ndarray | None = None
-    _variances: np.ndarray | None = None
-    _groups: np.ndarray | None = None  # As in Map.
-    _device: str | None = (
-        None  # Of its fit and its refits. It is not saved, as the file may go to another machine.
-    )
-    _penalty = "trace"  # Or "pairs": the prior that its fit had, and that refits and new items get.
-    # From a held-out test: the numbers of its Calibrations, and of its Summary.
-    _calibrations: list[tuple[float, ...]] | None = None
-    _figures: tuple[float, ...] | None = None
-    _answers: Comparisons | None = (
-        None  # Those of the fit, for as long as its calibration waits. They are not saved.
-    )
-    _had_signs = False  # Whether its fit was given responses of -1. It serves a warning only, and is not saved.
-    _unsaved_state = ("_answers", "_device")
-    _saved_state: ClassVar[dict[str, str]] = {
-        "items": "items_",
-        "embedding": "embedding_",
-        "report": "solve_report_",
-        "answer_counts": "_answer_counts",
-        "is_thin": "_is_thin",
-        "variances": "_variances",
-        "groups": "_groups",
-        "penalty": "_penalty",
-        "calibrations": "_calibrations",
-        "figures": "_figures",
-    }
+    fit_: FitT
+
+    # Settings that mean the same in every estimator. One that lacks a setting has this value.
+    kernels: Mapping[str, Kernel] | None = None
+    missing: str = "error"
+    random_state: Any = None
+    n_jobs: int | None = None
+    device: str = "cpu"
+
+    # Whether one fit takes every core or a whole GPU, so that two at once are slower.
+    fits_alone: ClassVar[bool] = False
+
+    # What a method supplies.
+
+    @property
+    def method_name(self) -> str:
+        """Its row in the table of methods."""
+        raise NotImplementedError
+
+    @property
+    def has_posterior(self) -> bool:
+        """Whether the map that it fits is the mode of a posterior."""
+        return False
+
+    def _fit(self, answers: Comparisons) -> FitT:
+        """It is called on the unfitted copy that becomes the Fit's ``settings``."""
+        raise NotImplementedError
+
+    def _require_enough(self, answers: Comparisons) -> None:
+        """Refuse answers whose fit would mislead a user, although a fold may make do with them."""
+
+    # What users call.
+
+    @property
+    def embedding_(self) -> np.ndarray:
+        return fit_of(self).points
+
+    @property
+    def items_(self) -> np.ndarray:
+        return fit_of(self).items
 
     @property
     def n_components_(self) -> int:
-        return self.embedding_.shape[1]
+        return fit_of(self).dimension
+
+    @property
+    def solve_report_(self) -> SolveReport:
+        return fit_of(self).report
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the map to some answers.
+        """Fit the map to some answers, and return the estimator.
 
         Parameters
         ----------
         X : Comparisons, ConstraintGraph, or an (m, 3) or (m, 4) array of names
-            A row of three names is (anchor, closer, farther). In a row of four, the first pair is the closer one.
-            A graph has no trials or raters, so settings are chosen on held-out edges.
+            A row of three names is (anchor, closer, farther). In a row of four, the first pair is
+            the closer one. A graph has no trials or raters, so settings are chosen on held-out
+            edges.
         y : (m,), optional
-            The responses, for an array whose rows are not in order. True or 1 keeps a row as written, False or -1
-            reverses it, and 0 is a tie.
+            The responses, for an array whose rows are not in order. True or 1 keeps a row as
+            written, False or -1 reverses it, and 0 is a tie.
         sample_weight : (m,), optional
-            It multiplies each row's weight. Whole numbers are counts of answers, and any others are importances.
-
-        Returns
-        -------
-        self
+            It multiplies each row's weight. Whole numbers are counts of answers, and any others are
+            importances.
 
         Examples
         --------
@@ -129,40 +136,32 @@ class Estimator(BaseEstimator):
         """
         if y is not None and isinstance(X, Comparisons | ConstraintGraph):
             raise ValueError(
-                f"There is no y for {type(X).__name__}, as the answers are in it. Give y with an array of names."
+                f"There is no y for {type(X).__name__}, as the answers are in it. "
+                "Give y with an array of names."
             )
         self._check_shared_settings()
-        with self._on_its_threads():
+        with using_threads(self.n_jobs):
             answers = as_comparisons(X, y, sample_weight)
-        self.__dict__.pop("_had_signs", None)
-        if y is not None and np.any(np.asarray(y) == -1):
-            self._had_signs = True
         self._require_enough(answers)
-        self._fit_and_count(answers)
-        with self._on_its_threads():
-            self._warn(answers)
-        if self._observer.is_plain and log.isEnabledFor(logging.INFO) and find_series(answers):
+        fit = self.find_fit(answers)
+        with using_threads(self.n_jobs):
+            fit = fit.with_notices(answers)
+        had_signs = y is not None and bool(np.any(np.asarray(y) == -1))
+        self.fit_ = replace(fit, had_signs=had_signs)
+
+        for notice in fit.notices:
+            notice.warn()
+        if log.isEnabledFor(logging.INFO) and fit.map.observer.is_plain and find_series(answers):
             log.info("These questions follow MLDS's design, which difference scaling is made for")
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
-        """Fit the map, and return its coordinates.
+        """Fit the map, and return ``embedding_``. It has a row for each item, not for each answer.
 
         Parameters
         ----------
         X, y, sample_weight
             As for :meth:`fit`.
-
-        Returns
-        -------
-        (items, dimension) array
-            This is ``embedding_``. It has a row for each of ``items_``, not for each answer.
-
-        Examples
-        --------
-        >>> import poe
-        >>> poe.POE().fit_transform([("cat", "dog", "car")]).shape
-        (3, 2)
         """
         return self.fit(X, y, sample_weight).embedding_
 
@@ -176,50 +175,42 @@ class Estimator(BaseEstimator):
         Returns
         -------
         (m,) array
-            The squared distance of the second pair minus that of the first. It is positive where the row holds.
-            A difference scale uses signed differences in place of squared distances.
+            The squared distance of the second pair minus that of the first. It is positive where
+            the row holds. A difference scale uses signed differences in place of squared distances.
 
         Examples
         --------
         >>> import poe
         >>> model = poe.POE().fit([("cat", "dog", "car")])
-        >>> model.decision_function([("cat", "dog", "car"), ("cat", "car", "dog")]).round(3).tolist()
-        [1.0, -1.0]
+        >>> model.decision_function([("cat", "dog", "car"), ("cat", "car", "dog")]).round(3)
+        array([ 1., -1.])
         """
-        return _by_row(map_of(self), as_comparisons(X, row_for_row=True), Map.separations, 0.0)
+        fitted = fit_of(self).map
+        rows = as_comparisons(X, row_for_row=True)
+        return _by_row(fitted, rows, Map.separations, guess=0.0)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Whether each row holds as written.
+        """For each row, whether the map puts its first pair closer than its second.
 
         Parameters
         ----------
         X : Comparisons, or an (m, 3) or (m, 4) array of names
-
-        Returns
-        -------
-        (m,) array of bool
-            True where the map puts the first pair closer than the second.
-
-        Examples
-        --------
-        >>> import poe
-        >>> model = poe.POE().fit([("cat", "dog", "car")])
-        >>> model.predict([("cat", "dog", "car"), ("cat", "car", "dog")]).tolist()
-        [True, False]
         """
-        if self._had_signs:
+        if fit_of(self).had_signs:
             warn(
-                "predict gives True and False, but the fit's y held -1, which scikit-learn's accuracy never matches. "
-                "Use the model's own score (scoring=None), or give y as True and False."
+                "predict gives True and False, but the fit's y held -1, which scikit-learn's "
+                "accuracy never matches. Use the model's own score (scoring=None), or give y as "
+                "True and False."
             )
         return self.decision_function(X) > 0
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each answer to each row.
 
-        The probabilities are calibrated on held-out answers. POE, MKPOE and OENN do that when it is first needed, which
-        takes up to five more fits. OrdinalEmbedding also averages over the places where the items could be, so rows
-        about new or seldom-asked items are nearer a half. DifferenceScale uses its own probit model.
+        The probabilities are calibrated on held-out answers. POE, MKPOE and OENN do that when it is
+        first needed, which takes up to five more fits. OrdinalEmbedding also averages over the
+        places where the items could be, so rows about new or seldom-asked items are nearer a half.
+        DifferenceScale uses its own probit model.
 
         Parameters
         ----------
@@ -228,7 +219,8 @@ class Estimator(BaseEstimator):
         Returns
         -------
         (m, 2) array
-            Column 0 is the probability that the row is answered the other way, and column 1 that it holds as written.
+            Column 0 is the probability that the row is answered the other way, and column 1 that it
+            holds as written.
 
         Examples
         --------
@@ -238,15 +230,17 @@ class Estimator(BaseEstimator):
         >>> (model.predict_proba([(0, 1, 7)]) > 0.9).tolist()
         [[False, True]]
         """
-        fitted = calibrated_map_of(self)
-        if fitted.calibration == UNCALIBRATED:
-            warn(NOT_CALIBRATED)
-        return _by_row(fitted, as_comparisons(X, row_for_row=True), Map.probabilities, 0.5)
+        fit = calibrated_fit_of(self)
+        if fit.calibration == UNCALIBRATED:
+            NotCalibrated().warn()
+        rows = as_comparisons(X, row_for_row=True)
+        return _by_row(fit.map, rows, Map.probabilities, guess=0.5)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy by row.
 
-        An odd-one-out, a grid or a ranking gives several rows. :meth:`evaluate` scores those as whole questions.
+        An odd-one-out, a grid or a ranking gives several rows. :meth:`evaluate` scores those as
+        whole questions.
 
         Parameters
         ----------
@@ -256,23 +250,17 @@ class Estimator(BaseEstimator):
         Returns
         -------
         float
-            The weighted share of rows that hold. A row whose two distances are equal counts as half right. So does
-            one that names an unknown item, with a warning. If half the rows or more do, that is an error.
-
-        Examples
-        --------
-        >>> import poe
-        >>> model = poe.POE().fit([("cat", "dog", "car")])
-        >>> model.score([("cat", "dog", "car"), ("cat", "car", "dog")])
-        0.5
+            The weighted share of rows that hold. A row whose two distances are equal counts as half
+            right. So does one that names an unknown item, with a warning. If half the rows or more
+            do, that is an error.
         """
-        answers = usable(self, as_comparisons(X, y, sample_weight), with_warning=True)
+        answers = self._usable_with_warning(as_comparisons(X, y, sample_weight))
         require_answers(answers)
-        separations = _by_row(map_of(self), answers, Map.separations, 0.0)
+        separations = _by_row(fit_of(self).map, answers, Map.separations, guess=0.0)
         return float(np.average(geometry.correct(separations), weights=answers.weights))
 
     def evaluate(self, X: Any, y: Any = None) -> Evaluation:
-        """Accuracy on whole questions beside its chance level, with the row accuracy and the log loss.
+        """Accuracy on whole questions beside its chance level, the row accuracy and the log loss.
 
         The log loss needs a calibration: see :meth:`predict_proba`.
 
@@ -280,10 +268,6 @@ class Estimator(BaseEstimator):
         ----------
         X, y
             As for :meth:`fit`. Use answers that the model was not fitted on.
-
-        Returns
-        -------
-        Evaluation
 
         Examples
         --------
@@ -293,8 +277,8 @@ class Estimator(BaseEstimator):
         >>> result.accuracy, round(result.chance, 3), result.n_questions
         (1.0, 0.333, 4)
         """
-        answers = usable(self, as_comparisons(X, y), with_warning=True)
-        return evaluation.evaluate(calibrated_map_of(self), answers)
+        answers = self._usable_with_warning(as_comparisons(X, y))
+        return evaluation.evaluate(calibrated_fit_of(self).map, answers)
 
     def place(self, X: Any) -> pd.DataFrame:
         """Place new items on the map, from answers that compare them with known items.
@@ -319,59 +303,30 @@ class Estimator(BaseEstimator):
         >>> model.place([(8, 7, 5), (6, 5, 8), (7, 8, 4)]).index.tolist()
         [8]
         """
-        with self._on_its_threads():
-            return coordinate_frame(
-                *new_items.place(self, as_comparisons(X), non_negative=self._is_non_negative)
-            )
+        with using_threads(self.n_jobs):
+            answers = as_comparisons(X)
+            return new_items.place(calibrated_fit_of(self), answers)
 
     def to_frame(self) -> pd.DataFrame:
-        """The coordinates as a table.
-
-        Returns
-        -------
-        DataFrame
-            One row for each item, with the columns x1, x2 and so on.
-
-        Examples
-        --------
-        >>> import poe
-        >>> model = poe.POE().fit([("cat", "dog", "car")])
-        >>> model.to_frame().loc["cat"].index.tolist()
-        ['x1', 'x2']
-        """
-        check_is_fitted(self)
-        return coordinate_frame(self.items_, self.embedding_)
+        """The coordinates, with a row for each item and the columns x1, x2 and so on."""
+        return fit_of(self).to_frame()
 
     def distances(self) -> pd.DataFrame:
-        """The distance between every two items.
-
-        Returns
-        -------
-        DataFrame
-            Square, with the items as its index and its columns. It has NaN for two items that nothing links.
-
-        Examples
-        --------
-        >>> import poe
-        >>> table = poe.POE().fit([("cat", "dog", "car")]).distances()
-        >>> bool(table.loc["cat", "dog"] < table.loc["cat", "car"])
-        True
-        """
-        check_is_fitted(self)
-        size, names = len(self.items_), pd.Index(self.items_, name="item")
-        require_memory(
-            16.0 * size**2,
-            f"The distances among {size:,} items",
-            "Use neighbors, or the coordinates.",
-        )
-        table = self._map.distances(slice(None))
+        """The distance between every two items, or NaN for two that nothing links."""
+        fit = fit_of(self)
+        n_items = len(fit.items)
+        job = f"The distances among {n_items:,} items"
+        require_memory(16.0 * n_items**2, job, "Use neighbors, or the coordinates.")
+        table = fit.map.distances(slice(None))
         np.fill_diagonal(table, 0)
-        return pd.DataFrame(table, names, names.rename(None), copy=False)
+        names = pd.Index(fit.items, name="item")
+        return pd.DataFrame(table, index=names, columns=names.rename(None), copy=False)
 
     def neighbors(self, item: Any, count: int = 10) -> pd.DataFrame:
         """The items that are nearest to a given item.
 
-        To see how certain each neighbour is, use :meth:`Posterior.neighbors` or :meth:`Bootstrap.neighbors`.
+        To see how certain each neighbour is, use :meth:`Posterior.neighbors` or
+        :meth:`Bootstrap.neighbors`.
 
         Parameters
         ----------
@@ -383,22 +338,15 @@ class Estimator(BaseEstimator):
         Returns
         -------
         DataFrame
-            The columns are ``item`` and ``distance``, and the nearest item comes first. An item that no chain of
-            answers links to this one is never listed.
-
-        Examples
-        --------
-        >>> import poe
-        >>> model = poe.POE().fit([("cat", "dog", "car")])
-        >>> model.neighbors("cat")["item"].tolist()
-        ['dog', 'car']
+            The columns are ``item`` and ``distance``, and the nearest item comes first. An item
+            that no chain of answers links to this one is never listed.
         """
-        check_is_fitted(self)
+        fit = fit_of(self)
         require_count("count", count)
-        [place] = naming.locate(naming.as_array([item]), self.items_, "an item of this model")
-        [distances] = self._map.distances([place])
-        nearest = geometry.nearest(distances, place, count)
-        return pd.DataFrame({"item": self.items_[nearest], "distance": distances[nearest]})
+        [position] = naming.locate(naming.as_array([item]), fit.items, "an item of this model")
+        [distances] = fit.map.distances([position])
+        nearest = geometry.nearest(distances, position, count)
+        return pd.DataFrame({"item": fit.items[nearest], "distance": distances[nearest]})
 
     def contradicted(self, X: Any, count: int = 10) -> pd.DataFrame:
         """The answers that the map contradicts most strongly.
@@ -412,8 +360,8 @@ class Estimator(BaseEstimator):
         Returns
         -------
         DataFrame
-            The rows by name, with the worst first. In each, i and j were judged closer than k and l. The column
-            ``excess`` is the map's distance from i to j minus its distance from k to l.
+            The rows by name, with the worst first. In each, i and j were judged closer than k and
+            l. The column ``excess`` is the map's distance from i to j minus that from k to l.
 
         Examples
         --------
@@ -424,20 +372,18 @@ class Estimator(BaseEstimator):
         [['cat', 'car', 'cat', 'dog']]
         """
         require_count("count", count)
-        return evaluation.contradicted(map_of(self), usable(self, as_comparisons(X)), count)
+        return evaluation.contradicted(fit_of(self).map, self.usable(as_comparisons(X)), count)
 
     def aligned_to(self, earlier: "Estimator | pd.DataFrame") -> Self:
-        """A copy whose map is rotated and reflected to lie like an earlier one. Distances and predictions stay.
+        """A copy whose map is rotated and reflected to lie like an earlier one.
+
+        Distances and predictions stay as they are. The axes are the earlier map's, and so are no
+        longer exactly principal axes.
 
         Parameters
         ----------
         earlier : a fitted estimator, or coordinates by item
             It must share at least three items with this model. Its dimension may differ.
-
-        Returns
-        -------
-        The same kind of estimator
-            Its axes are the earlier map's, and so are no longer exactly principal axes.
 
         Examples
         --------
@@ -447,153 +393,100 @@ class Estimator(BaseEstimator):
         >>> np.allclose(model.aligned_to(-model.to_frame()).embedding_, -model.embedding_)
         True
         """
-        check_is_fitted(self)
-        if self._has_fixed_axes:
+        fit = fit_of(self)
+        if fit.has_fixed_axes:
             raise ValueError(
-                "This model's axes have a meaning of their own, so they cannot be turned to another map's."
+                "This model's axes have a meaning of their own, so they cannot be turned to "
+                "another map's."
             )
-        place, target = matched_coordinates(self.items_, earlier)
-        turned = copy.copy(self)
-        turned._turn(geometry.rotation_onto(self.embedding_[place], target))  # noqa: SLF001
-        return turned
+        positions, target = matched_coordinates(fit.items, earlier)
+        rotation = geometry.rotation_onto(fit.points[positions], target)
+        return self.with_fit(fit.turned(rotation))
 
     def save(self, path: PathLike) -> None:
         """Write the fitted model to one file, which :func:`poe.load` opens.
 
-        The answers are not saved. So if POE, MKPOE or OENN is to give probabilities after that, call
-        :meth:`predict_proba` or :meth:`evaluate` first.
+        The answers are not saved. So if POE, MKPOE or OENN is to give probabilities after that,
+        call :meth:`predict_proba` or :meth:`evaluate` first.
 
         Parameters
         ----------
         path : str or Path
             The file to write. If writing fails, an existing file stays as it was.
-
-        Returns
-        -------
-        None
-
-        Examples
-        --------
-        >>> from tempfile import TemporaryDirectory
-        >>> import poe
-        >>> model = poe.POE().fit([("cat", "dog", "car")])
-        >>> with TemporaryDirectory() as folder:
-        ...     model.save(f"{folder}/model.poe")
-        ...     poe.load(f"{folder}/model.poe").items_.tolist()
-        ['car', 'cat', 'dog']
         """
         check_is_fitted(self)
         archive.write(self, path)
 
-    def _fit(self, answers: Comparisons) -> None:
-        """Set ``embedding_``, ``items_`` and ``solve_report_``, and a calibration if the fit finds one."""
-        raise NotImplementedError
+    # What the rest of the package calls. None of these changes the estimator.
 
-    @property
-    def _observer(self) -> SharedObserver:
-        return SHARED
-
-    @property
-    def _calibration(self) -> Calibrations | None:
-        return Calibrations.from_numbers(self._calibrations)
-
-    @property
-    def _map(self) -> Map:
-        given = self.items_, self.embedding_, self._observer, self._calibration
-        return Map(*given, variances=self._variances, groups=self._groups)
-
-    def _recipe(self) -> Recipe:
-        return Recipe(clone(self).set_params(n_components=self.n_components_))
-
-    def _turn(self, rotation: np.ndarray) -> None:
-        """It shares its arrays with another model, so they are replaced and not changed."""
-        self.embedding_ = self.embedding_ @ rotation
-
-    def _require_enough(self, answers: Comparisons) -> None:
-        """Refuse answers whose fit would mislead a user, although a fold may make do with them."""
-
-    def _warnings(self, answers: Comparisons) -> list[str]:
-        return group_warnings(answers)
-
-    def _fit_and_count(self, answers: Comparisons) -> None:
+    def find_fit(self, answers: Comparisons) -> FitT:
+        """A fit without notices or warnings, as for a fold."""
         self._check_shared_settings()
         require_answers(answers)
-        self._calibrations = self._figures = self._variances = self._groups = self._device = None
-        self._penalty = "trace"
-        with self._on_its_threads():
-            self._fit(answers)
-            counts = appearances(answers)
-        self._answers = answers if self._calibration is None else None
-        place: Any = (
-            slice(None) if answers.items is self.items_ else naming.find(self.items_, answers.items)
-        )
-        self._answer_counts = counts[place]
-        if (
-            not getattr(self, "kernels", None) and (groups := number_groups(answers)).any()
-        ):  # Features link all items.
-            self._groups = groups[place]
-        # A method that cannot say how uncertain each place is keeps far more axes than the answers have to fix.
-        dimension = min(self.n_components_, 2) if self._variances is None else self.n_components_
-        self._is_thin = are_thin(self._answer_counts, dimension, self._variances)
+        settings = copy.copy(self)
+        if "fit_" in vars(settings):
+            del settings.fit_
+        with using_threads(self.n_jobs):
+            fit = settings._fit(answers).with_coverage(answers)  # noqa: SLF001
+        return replace(fit, waiting_answers=answers) if fit.calibration is None else fit
 
-    @property
-    def _device_for_refits(self) -> str:
-        return self._device or "cpu"
+    def with_fit(self, fit: FitT) -> Self:
+        """A fitted copy."""
+        model = copy.copy(self)
+        model.fit_ = fit
+        return model
 
-    def _on_its_threads(self) -> AbstractContextManager[None]:
-        return using_threads(getattr(self, "n_jobs", None))
+    def usable(self, answers: Comparisons) -> Comparisons:
+        """The rows that it does not leave out. Only ``missing="drop"`` leaves out any."""
+        rows = self._usable_rows(answers)
+        return rows.kept() if rows else answers
 
-    def _keep_scores(self, scores: Scores | None) -> None:
-        """Keep the figures of a held-out test, and its calibration if there is none yet. None means too few answers."""
-        self._figures, self._answers = scores and tuple(scores.summary()), None  # type: ignore[assignment]
-        if self._calibrations is None:
-            self._calibrations = (scores.calibrations() if scores else UNCALIBRATED).numbers()
+    def on_unusable_rows(self, answers: Comparisons) -> list[Notice]:
+        rows = self._usable_rows(answers)
+        return rows.notices if rows else []
 
-    def _warn(self, answers: Comparisons) -> None:
-        for message in filter(None, [describe_copies(answers), *self._warnings(answers)]):
-            warn(message)
-        if self.solve_report_.status == "stopped":
-            warn(f"{self.solve_report_} " + advice(self._when_stopped), ConvergenceWarning)
+    def __dir__(self) -> list[str]:
+        """Completion offers users their own names, and not those for the rest of the package."""
+        hidden = _NOT_FOR_USERS - set(self._get_param_names())
+        return [name for name in super().__dir__() if name not in hidden]
+
+    def _usable_with_warning(self, answers: Comparisons) -> Comparisons:
+        rows = self._usable_rows(answers)
+        if rows is None:
+            return answers
+        rows.warn()
+        return rows.kept()
+
+    def _usable_rows(self, answers: Comparisons) -> UsableRows | None:
+        if self.missing != "drop" or not self.kernels:
+            return None
+        return UsableRows.of(answers, Views(self.kernels).has_all(answers.items))
 
     def _check_shared_settings(self) -> None:
-        """Those that mean the same in every estimator that has them. Each checks its others as it fits."""
-        require_seed("random_state", getattr(self, "random_state", None))
-        require_workers("n_jobs", getattr(self, "n_jobs", None))
-        if (kernels := getattr(self, "kernels", None)) is not None and not (
-            isinstance(kernels, dict) and not kernels
-        ):
-            require_kernels(kernels)
+        """Each estimator checks its other settings as it fits."""
+        require_seed("random_state", self.random_state)
+        require_workers("n_jobs", self.n_jobs)
+        is_empty = isinstance(self.kernels, dict) and not self.kernels
+        if self.kernels is not None and not is_empty:
+            require_kernels(self.kernels)
 
 
-def _by_row(
-    fitted: Map, answers: Comparisons, measure: Callable[..., np.ndarray], guess: float
-) -> np.ndarray:
-    """Rows that name an unknown item get the ``guess``. A fold of any real study has a few, but many are a mistake."""
-    unknown = (
-        np.zeros(0, dtype=bool)
-        if answers.items is fitted.items
-        else ~fitted.can_place(answers.items)
-    )
-    if (
-        not unknown.any()
-        or not 0 < (is_lost := unknown[answers.quadruplets].any(axis=1)).mean() < 0.5
-    ):
-        return measure(fitted, answers)
-    names = answers.items[np.intersect1d(np.flatnonzero(unknown), answers.quadruplets[is_lost])]
-    warn(
-        f"The model can only guess at {counted(is_lost.sum(), 'row')}, as it has no place for {listing(names)}."
-    )
-    known = measure(fitted, answers[~is_lost])
-    values = np.full((len(answers), *known.shape[1:]), guess)
-    values[~is_lost] = known
-    return values
+def fit_of(model: Estimator[FitT]) -> FitT:
+    """It raises scikit-learn's NotFittedError if there is none."""
+    if "fit_" not in vars(model):
+        check_is_fitted(model)
+    return model.fit_
 
 
-def coordinate_frame(items: np.ndarray, points: np.ndarray) -> pd.DataFrame:
-    """By item, in columns x1, x2..."""
-    return pd.DataFrame(
-        points, pd.Index(items, name="item"), [f"x{axis + 1}" for axis in range(points.shape[1])]
-    )
+def calibrated_fit_of(model: Estimator[FitT]) -> FitT:
+    """The model keeps a calibration that was put off. Nothing else changes it after ``fit``."""
+    model.fit_ = fit_of(model).calibrated()
+    return model.fit_
+
+
+def model_of(fit: Fit) -> Estimator:
+    """The fitted estimator that users get."""
+    return fit.settings.with_fit(fit)
 
 
 def coordinates_of(model: Estimator | pd.DataFrame | np.ndarray) -> pd.DataFrame:
@@ -604,11 +497,43 @@ def coordinates_of(model: Estimator | pd.DataFrame | np.ndarray) -> pd.DataFrame
 def matched_coordinates(
     items: np.ndarray, earlier: Estimator | pd.DataFrame
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The places of the items that an earlier map has too, and their coordinates there."""
+    """The positions of the items that an earlier map has too, and their coordinates there."""
     frame = coordinates_of(earlier).dropna()
-    place = naming.find(items, naming.distinct(frame.index))
-    if (count := np.sum(place >= 0)) < 3:
+    in_earlier = naming.find(items, naming.distinct(frame.index))
+    shared = np.flatnonzero(in_earlier >= 0)
+    if len(shared) < 3:
         raise ValueError(
-            f"Alignment needs at least 3 items in common with the earlier map, but there are {count}."
+            "Alignment needs at least 3 items in common with the earlier map, "
+            f"but there are {len(shared)}."
         )
-    return np.flatnonzero(place >= 0), frame.to_numpy(float)[place[place >= 0]]
+    return shared, frame.to_numpy(float)[in_earlier[shared]]
+
+
+def _by_row(
+    fitted: Map,
+    answers: Comparisons,
+    measure: Callable[[Map, Comparisons], np.ndarray],
+    guess: float,
+) -> np.ndarray:
+    """Rows that name an unknown item get the ``guess``.
+
+    A fold of any real study has a few of those. Many are a mistake, which ``measure`` refuses.
+    """
+    if answers.items is fitted.items:
+        return measure(fitted, answers)
+    is_unknown = ~fitted.can_place(answers.items)
+    if not is_unknown.any():
+        return measure(fitted, answers)
+    is_guessed = is_unknown[answers.quadruplets].any(axis=1)
+    if not 0 < is_guessed.mean() < 0.5:
+        return measure(fitted, answers)
+
+    unknown = np.intersect1d(np.flatnonzero(is_unknown), answers.quadruplets[is_guessed])
+    warn(
+        f"The model can only guess at {counted(is_guessed.sum(), 'row')}, as it has no place for "
+        f"{listing(answers.items[unknown])}."
+    )
+    measured = measure(fitted, answers[~is_guessed])
+    values = np.full((len(answers), *measured.shape[1:]), guess)
+    values[~is_guessed] = measured
+    return values

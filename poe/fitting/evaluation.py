@@ -18,19 +18,22 @@ class Evaluation:
     Attributes
     ----------
     accuracy : float
-        The share of whole questions that the model answers as they were answered: the same odd one, the same chosen
-        set, the same ranking. A rating scores the share of its rater's other ratings that are on the right side of it.
+        The share of whole questions that the model answers as they were answered: the same odd one,
+        the same chosen set, the same ranking. A rating scores the share of its rater's other
+        ratings that are on the right side of it.
     chance : float
-        The accuracy of guessing: a half for a triplet, a third for an odd-one-out, 1 / 24 for a ranking of four.
+        The accuracy of guessing: a half for a triplet, a third for an odd-one-out, 1 / 24 for a
+        ranking of four.
     standard_error : float
-        Of ``accuracy``, for these raters. Answers from one trial, or to one question, are not taken to be independent.
+        Of ``accuracy``, for these raters. Answers from one trial, or to one question, are not taken
+        to be independent.
     n_questions : int
         How many were scored. A tie, such as "cannot tell", is not.
     row_accuracy : float
         The share of rows that hold, which is ``model.score(answers)``. Guessing gets a half.
     log_loss : float or None
-        The mean, over questions, of minus the natural log of the answer's probability. None if the model was saved
-        without a calibration.
+        The mean, over questions, of minus the natural log of the answer's probability. None if the
+        model was saved without a calibration.
 
     Examples
     --------
@@ -49,36 +52,42 @@ class Evaluation:
     log_loss: float | None
 
     def __str__(self) -> str:
-        loss = (
-            f" There is no log loss. {NO_CALIBRATION}"
-            if self.log_loss is None
-            else f" Log loss {self.log_loss:.4f}."
-        )
+        if self.log_loss is None:
+            on_log_loss = f"There is no log loss. {NO_CALIBRATION}"
+        else:
+            on_log_loss = f"Log loss {self.log_loss:.4f}."
         return (
-            f"Accuracy {self.accuracy:.4f} on {counted(self.n_questions, 'question')} (standard error "
-            f"{self.standard_error:.4f}), where guessing gets {self.chance:.4g}. By row: {self.row_accuracy:.4f}.{loss}"
+            f"Accuracy {self.accuracy:.4f} on {counted(self.n_questions, 'question')} "
+            f"(standard error {self.standard_error:.4f}), where guessing gets {self.chance:.4g}. "
+            f"By row: {self.row_accuracy:.4f}. {on_log_loss}"
         )
 
 
 def evaluate(fitted: Map, answers: Comparisons) -> Evaluation:
     require_answers(answers)
-    own, scorer = fitted.over(answers), Scorer(answers.questions)
-    sampling, log_losses = Sampling.of([scorer.questions]), own.log_losses(scorer)
-    accuracy, error = sampling.mean(scorer.correct(own.points, own.observer))
-    log_loss = None if log_losses is None else sampling.mean(log_losses)[0]
-    chance = float(np.average(scorer.chances, weights=sampling.counts))
+    aligned = fitted.over(answers)
+    scorer = Scorer(answers.questions)
+    sampling = Sampling.of([scorer.questions])
+    accuracy = sampling.mean(scorer.correct(aligned.points, aligned.observer))
+    log_losses = aligned.log_losses(scorer)
     return Evaluation(
-        accuracy, chance, error, scorer.questions.n_asked, own.row_accuracy(answers), log_loss
+        accuracy=accuracy.mean,
+        chance=float(np.average(scorer.chances, weights=sampling.counts)),
+        standard_error=accuracy.error,
+        n_questions=scorer.questions.n_asked,
+        row_accuracy=aligned.row_accuracy(answers),
+        log_loss=None if log_losses is None else sampling.mean(log_losses).mean,
     )
 
 
 def contradicted(fitted: Map, answers: Comparisons, count: int) -> pd.DataFrame:
     """The rows that the map contradicts most, by name."""
-    own = fitted.over(answers)
-    closer, farther = np.sqrt(own.squares(answers))
-    wrong = np.flatnonzero((own.separations(answers) < 0) & (answers.weights > 0))
-    worst = wrong[np.argsort((farther - closer)[wrong], kind="stable")[:count]]
-    return answers[worst].to_frame().drop(columns="margin").assign(excess=(closer - farther)[worst])
+    aligned = fitted.over(answers)
+    closer, farther = np.sqrt(aligned.squares(answers))
+    excess = closer - farther
+    wrong = np.flatnonzero((aligned.separations(answers) < 0) & (answers.weights > 0))
+    worst = wrong[np.argsort(-excess[wrong], kind="stable")[:count]]
+    return answers[worst].to_frame().drop(columns="margin").assign(excess=excess[worst])
 
 
 def require_answers(answers: Comparisons) -> None:

@@ -9,8 +9,8 @@ from PIL import Image
 
 from poe.answers import naming
 from poe.answers.coverage import appearances
+from poe.fitting.accessors import map_of
 from poe.fitting.map import Map
-from poe.fitting.recipes import map_of
 from poe.io.features.images import read_thumbnails
 from poe.io.features.stimuli import Clips
 from poe.report.html import data_address

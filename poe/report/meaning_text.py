@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from poe.direct.raters import HIGH_LAPSE
-from poe.sparse.estimator import REPRODUCED
+from poe.sparse.fit import REPRODUCED
 from poe.study.meanings import Meanings
 from poe.support.checks import counted, listing
 

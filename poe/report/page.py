@@ -8,8 +8,8 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from poe.answers.comparisons import as_comparisons
+from poe.fitting.accessors import map_of, warn_about
 from poe.fitting.estimator import Estimator
-from poe.fitting.recipes import map_of, warn_about
 from poe.io.features.stimuli import Clips, read_clips
 from poe.report import kernel_text, meaning_text, paper_text, references
 from poe.report.graph_text import steps_in_a_sentence

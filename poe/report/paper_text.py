@@ -18,7 +18,7 @@ from poe.answers.questions import (
     Block,
     Questions,
 )
-from poe.fitting.recipes import penalty_of
+from poe.fitting.accessors import penalty_of
 from poe.report import kernel_text, meaning_text, references
 from poe.report.verdict import (
     halves_disagree,

@@ -11,9 +11,8 @@ from poe import __version__
 from poe.answers.comparisons import Comparisons
 from poe.answers.series import find_series
 from poe.answers.splitting import PROTOCOLS, protocol_of
+from poe.fitting.accessors import map_of, usable
 from poe.fitting.evaluation import evaluate
-from poe.fitting.placing.missing import usable
-from poe.fitting.recipes import map_of
 from poe.report.verdict import verdict_on
 from poe.study.findings import Findings
 from poe.study.meanings import Meanings

@@ -1,11 +1,10 @@
-"""What MK-POE and soft POE share: solving a KernelProblem as their settings ask, and what follows from that."""
+"""What MK-POE and soft POE share: solving a KernelProblem as their settings ask."""
 
 from contextlib import AbstractContextManager
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 from poe.answers.comparisons import Comparisons
 from poe.compute import geometry
@@ -14,48 +13,87 @@ from poe.compute.choosing import choose_device
 from poe.compute.devices import Device
 from poe.compute.slices import column_products, product
 from poe.compute.solve_report import SolveReport
-from poe.fitting.recipes import Recipe, ScaledRecipe
 from poe.sdp import conic, diagonal, fixed_rank, low_rank
 from poe.sdp.beta import ChosenBeta
+from poe.sdp.notices import UNTUNED
 from poe.sdp.problem import KernelProblem, Solution
 from poe.support.advice import advice
 from poe.support.checks import refuse, require_count, require_positive
 from poe_graphs import ConstraintGraph
 
-WHEN_STOPPED = "Raise {max_iter} or {tol}, or lower {beta}."
 _MOST_BETA = 1e15
-_ROWS_FOR_A_GPU = (
-    500_000  # A smaller solve takes the CPU about as long as torch and CUDA take to start.
-)
+# A smaller solve takes the CPU about as long as torch and CUDA take to start.
+_ROWS_FOR_A_GPU = 500_000
 _GPU_BYTES_FOR_A_ROW = 400.0
-_UNTUNED = "There are too few answers to hold any out, so beta was not tuned."
 
 
-def recipe(model: Any, beta: float, device: str, *costs: float) -> Recipe:
-    return ScaledRecipe(
-        clone(model).set_params(beta=beta, tol=max(model.tol, 1e-2), device=device), *costs
-    )  # type: ignore[arg-type]
+class Solved(NamedTuple):
+    """A problem at the beta that was used. That ``is_untuned`` if too few answers could choose."""
+
+    problem: KernelProblem
+    solution: Solution
+    report: SolveReport
+    is_untuned: bool
 
 
-def require_settings(model: Any) -> None:
-    if not isinstance(model.beta, str | None) and model.beta > _MOST_BETA:
-        refuse("beta", model.beta, f"at most {_MOST_BETA:g}, because fits use single precision")
-    require_positive("tol", model.tol)
-    require_count("n_components", model.n_components, None)
-    require_count("max_iter", model.max_iter)
+@dataclass(frozen=True)
+class SolveSettings:
+    """Those of POE and MKPOE that say how a problem is solved."""
 
+    beta: str | float | None
+    solver: str
+    tol: float
+    max_iter: int
+    n_components: int | None
 
-def choose_device_for(model: Any, n_rows: int, unserved: str = "") -> Device:
-    """A GPU serves the margin problems, under the low-rank solver."""
-    if not unserved and model.solver != "auto":
-        unserved = advice("{solver}", solver=model.solver)
-    return choose_device(model.device, is_large=n_rows >= _ROWS_FOR_A_GPU, unserved=unserved)
+    def check(self) -> None:
+        if not isinstance(self.beta, str | None) and self.beta > _MOST_BETA:
+            refuse("beta", self.beta, f"at most {_MOST_BETA:g}, because fits use single precision")
+        require_positive("tol", self.tol)
+        require_count("n_components", self.n_components, None)
+        require_count("max_iter", self.max_iter)
+
+    def choose_device(self, wanted: str, n_rows: int, unserved: str = "") -> Device:
+        """A GPU serves the margin problems, under the low-rank solver."""
+        if not unserved and self.solver != "auto":
+            unserved = advice("{solver}", solver=self.solver)
+        return choose_device(wanted, is_large=n_rows >= _ROWS_FOR_A_GPU, unserved=unserved)
+
+    def solve(self, problem: KernelProblem, chosen: ChosenBeta) -> Solved:
+        """At the beta that was given, or for "auto" at the one that was chosen."""
+        assert self.beta is not None
+        is_auto = self.beta == "auto"
+        problem = replace(problem, beta=chosen.beta_for(problem) if is_auto else float(self.beta))
+        solution, report = self._at_any_rank(problem)
+
+        rank = self.n_components
+        if rank and not problem.diagonal:
+            if is_auto and solution.rank > rank:
+                # Few axes restrain the map by themselves, so each may be that much more complex.
+                problem = replace(problem, beta=problem.beta * (solution.rank / rank) ** 0.5)
+                solution, report = self._at_any_rank(problem)
+            solution, report = fixed_rank.solve(
+                problem, solution, report, rank, self.tol, self.max_iter
+            )
+
+        is_untuned = is_auto and chosen.has_structure is None
+        if is_untuned:
+            report = replace(report, notes=(*report.notes, UNTUNED))
+        return Solved(problem, solution, report, is_untuned)
+
+    def _at_any_rank(self, problem: KernelProblem) -> tuple[Solution, SolveReport]:
+        if self.solver != "auto":
+            return conic.solve_soft(problem, self.solver, self.tol / 100)
+        if problem.diagonal:
+            return diagonal.solve(problem, 0.0, self.max_iter)
+        return low_rank.solve(problem, self.tol, self.max_iter)
 
 
 def graph_of(answers: Comparisons, device: Device) -> ConstraintGraph:
     """``answers.graph()``, sorted on the device."""
-    rows = answers.quadruplets, answers.weights, answers.margins
-    return ConstraintGraph.from_rows(answers.items, *rows, device.number_rows)
+    return ConstraintGraph.from_rows(
+        answers.items, answers.quadruplets, answers.weights, answers.margins, device.number_rows
+    )
 
 
 def running_on(
@@ -67,50 +105,10 @@ def running_on(
     return device.running(job, remedy)
 
 
-def solve(
-    model: Any, problem: KernelProblem, choice: ChosenBeta
-) -> tuple[KernelProblem, Solution, SolveReport]:
-    """At the model's beta, or for "auto" at the one that was chosen. The problem comes back with that beta."""
-    is_auto = model.beta == "auto"
-    problem = replace(problem, beta=choice.beta_for(problem) if is_auto else float(model.beta))
-    solution, report = _at_any_rank(model, problem)
-    if model.n_components and not problem.diagonal:
-        if is_auto and solution.rank > model.n_components:
-            # Few axes restrain the map by themselves, so each may be that much more complex.
-            problem = replace(
-                problem, beta=problem.beta * (solution.rank / model.n_components) ** 0.5
-            )
-            solution, report = _at_any_rank(model, problem)
-        solution, report = fixed_rank.solve(
-            problem, solution, report, model.n_components, model.tol, model.max_iter
-        )
-    if is_auto and choice.has_structure is None:
-        report = replace(report, notes=(*report.notes, _UNTUNED))
-    return problem, solution, report
-
-
 def principal_rotation(points: Array, n_components: int | None) -> np.ndarray:
     """Onto so many principal axes, or onto all that have any variance."""
     rotation = geometry.principal_rotation(points) if points.shape[1] else np.zeros((0, 0))
     axes = product(points, rotation)
-    variance = to_host(column_products(axes, axes))
-    return geometry.with_width(
-        rotation, n_components or max(int(np.sum(variance > 1e-9 * variance.sum())), 1)
-    )
-
-
-def beta_warnings(model: Any, why_one_point: str) -> list[str]:
-    messages: list[str] = []
-    if _UNTUNED in model.solve_report_.notes:
-        messages.append(_UNTUNED + advice(" Set {beta} yourself, or collect more."))
-    if not model.embedding_.any():
-        messages.append("Every item is at one point: " + advice(why_one_point))
-    return messages
-
-
-def _at_any_rank(model: Any, problem: KernelProblem) -> tuple[Solution, SolveReport]:
-    if model.solver != "auto":
-        return conic.solve_soft(problem, model.solver, model.tol / 100)
-    if problem.diagonal:
-        return diagonal.solve(problem, 0.0, model.max_iter)
-    return low_rank.solve(problem, model.tol, model.max_iter)
+    variances = to_host(column_products(axes, axes))
+    n_with_variance = int(np.sum(variances > 1e-9 * variances.sum()))
+    return geometry.with_width(rotation, n_components or max(n_with_variance, 1))

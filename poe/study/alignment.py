@@ -6,7 +6,8 @@ import pandas as pd
 
 from poe.answers import naming
 from poe.compute import geometry
-from poe.fitting.estimator import Estimator, coordinate_frame, coordinates_of
+from poe.fitting.estimator import Estimator, coordinates_of
+from poe.fitting.map import coordinate_frame
 
 
 class Alignment(NamedTuple):

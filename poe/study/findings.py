@@ -12,18 +12,17 @@ from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances, share_no_items
 from poe.answers.purposes import describe_sample, has_random_share
 from poe.direct.estimator import OrdinalEmbedding
-from poe.fitting.estimator import Estimator
-from poe.fitting.held_out import N_FOLDS, Folds, Scores, Summary
-from poe.fitting.placing.missing import usable
-from poe.fitting.recipes import (
-    QUICK,
-    Recipe,
+from poe.fitting.accessors import (
     fit_without_warnings,
     held_out_figures,
     held_out_scores,
     map_of,
     recipe_of,
+    usable,
 )
+from poe.fitting.estimator import Estimator
+from poe.fitting.held_out import N_FOLDS, Folds, Scores, Summary
+from poe.fitting.recipes import QUICK, Recipe
 from poe.study.meanings import Meanings
 from poe.study.methods import has_posterior, method_of, placeable, takes_features
 from poe.study.regions.bootstrap import Bootstrap, bootstrap

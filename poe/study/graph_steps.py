@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from poe.answers.comparisons import Comparisons
-from poe.fitting.placing.missing import usable
+from poe.fitting.accessors import usable
 from poe.study.methods import method_of
 from poe_graphs import ConstraintGraph
 

@@ -7,6 +7,7 @@ from typing import Any
 from poe.answers.comparisons import Comparisons
 from poe.direct.estimator import OrdinalEmbedding
 from poe.fitting.estimator import Estimator
+from poe.fitting.fit import Fit
 from poe.fitting.placing.views import Views
 from poe.mlds.estimator import DifferenceScale
 from poe.oenn.estimator import OENN
@@ -34,8 +35,6 @@ class Method:
         Whether its map is a function of the features alone, so that every item needs all of them.
     is_compared : bool
         Whether ``compare`` runs it unless told which to run. By item, it runs every method that takes features.
-    marked_by : str
-        A setting that a model must have to count as this method, and not as a plainer one with the same class.
     uses_graph : bool
         Whether it solves a constraint graph, which it keeps as ``graph_``.
     topic : str
@@ -55,7 +54,6 @@ class Method:
     is_direct: bool = False
     is_from_features: bool = False
     is_compared: bool = True
-    marked_by: str = ""
     uses_graph: bool = False
     topic: str = ""
     without_regions: str = ""
@@ -121,7 +119,6 @@ METHODS = {
             POE,
             "McFee and Lanckriet, 2009",
             {"beta": "auto"},
-            marked_by="beta",
             uses_graph=True,
         ),
         replace(_ORDINAL, name="ordinal-features", features="needed"),
@@ -142,7 +139,6 @@ METHODS = {
             "Haghiri et al., 2019",
             features="needed",
             is_from_features=True,
-            marked_by="kernels",
         ),
         Method(
             "sparse",
@@ -172,10 +168,8 @@ def method_called(name: str) -> Method:
     return METHODS[name]
 
 
-def method_of(model: Estimator) -> Method:
-    """The one that its settings mark, or else the first in the table that has its class."""
-    own = [method for method in METHODS.values() if isinstance(model, method.estimator)]
-    return next((method for method in own if getattr(model, method.marked_by, None)), own[0])
+def method_of(fit: Fit | Estimator) -> Method:
+    return METHODS[fit.method_name]
 
 
 def has_posterior(model: Any) -> bool:

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import poe
-from poe.fitting.recipes import fit_without_warnings
+from poe.fitting.accessors import fit_without_warnings
 from poe.io.tables.cells import write_csv
 from tests.commands import facts, run
 

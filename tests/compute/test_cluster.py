@@ -15,7 +15,9 @@ from typer.testing import CliRunner
 import poe
 from poe.cli import app
 from poe.compute.workers import run_jobs
+from poe.direct.fit import DirectFit
 from poe.direct.recipe import DirectRecipe
+from poe.fitting.estimator import model_of
 
 distributed = pytest.importorskip("distributed")
 
@@ -32,9 +34,12 @@ class DyingRecipe(DirectRecipe):
         os._exit(1)
 
 
-class DiesOnce(poe.OrdinalEmbedding):
-    def _recipe(self):
-        return DyingRecipe(**vars(super()._recipe()), marker=self.marker)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class DiesOnce(DirectFit):
+    marker: str
+
+    def recipe(self):
+        return DyingRecipe(**vars(super().recipe()), marker=self.marker)
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +55,8 @@ def cluster():
 
 @pytest.mark.slow
 def test_a_worker_that_dies_changes_nothing(cluster, plane, tmp_path):
-    model = DiesOnce(2, random_state=0).fit(plane[1])
-    model.marker = str(tmp_path / "died")
+    fit = poe.OrdinalEmbedding(2, random_state=0).fit(plane[1]).fit_
+    model = model_of(DiesOnce(**fit.__getstate__(), marker=str(tmp_path / "died")))
     with distributed.Client(cluster), joblib.parallel_config(backend="dask"):
         spread = poe.bootstrap(model, plane[1], 30, random_state=0)
     assert (tmp_path / "died").exists()

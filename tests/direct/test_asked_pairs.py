@@ -13,7 +13,7 @@ from benchmarks import planted, recovery, studies
 from benchmarks.designs import KINDS, simulate
 from benchmarks.planted import Planted
 from poe.direct import dimension, graph_start
-from poe.fitting.recipes import recipe_of
+from poe.fitting.accessors import recipe_of
 from poe.likelihood.asked_pairs import LOOSE, AskedPairs
 from poe.likelihood.objective import Setting
 from poe.likelihood.observations import Observations
@@ -226,8 +226,8 @@ def test_groups_that_nothing_links_stay_together_and_get_questions_that_link_the
 
 def test_models_saved_with_the_plain_penalty_are_refitted_with_it():
     assert poe.load(FIXTURES / "v3/soft_poe.poe").penalty == "trace"
-    assert recipe_of(poe.load(FIXTURES / "v3/direct.poe")).setting.penalty == "trace"
-    assert recipe_of(poe.load(FIXTURES / "v4/ordinal.poe")).setting.penalty == "pairs"
+    assert recipe_of(poe.load(FIXTURES / "v3/direct.poe")).problem.setting.penalty == "trace"
+    assert recipe_of(poe.load(FIXTURES / "v4/ordinal.poe")).problem.setting.penalty == "pairs"
 
 
 def test_the_shapes_of_next_lie_on_a_line_at_every_seed(data):

@@ -6,7 +6,6 @@ from sklearn.exceptions import ConvergenceWarning
 import poe
 from benchmarks import studies
 from poe.datasets import simulate_answers
-from poe.fitting.recipes import recipe_of
 from poe.likelihood.objective import LOSSES
 
 
@@ -62,7 +61,7 @@ def test_the_final_fit_ends_where_scipy_can_gain_no_more():
     model = poe.OrdinalEmbedding(3, alpha=0.003, n_init=1, noise_power=1, random_state=0).fit(
         answers
     )
-    objective, reached = recipe_of(model).objective(answers), model.embedding_.ravel()
+    objective, reached = model.fit_.problem.objective(answers), model.embedding_.ravel()
     lowest = optimize.minimize(
         objective, reached, jac=True, method="L-BFGS-B", options={"ftol": 1e-13}
     ).fun

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 import poe
 from benchmarks.catalogue import study
 from benchmarks.designs import simulate
-from poe.fitting.recipes import fit_without_warnings
+from poe.fitting.accessors import fit_without_warnings
 from tests.commands import facts
 
 
@@ -50,9 +50,10 @@ def test_a_small_study_gives_features_a_weight_between_all_and_nothing():
             model.score(known)
             - fit_without_warnings(poe.OrdinalEmbedding(random_state=0), train).score(known)
         )
-        if model._feature_fit["unproven"] and model.has_structure_:
+        if model.fit_.features.is_unproven and model.has_structure_:
             n_between += 1
-            assert any("may say next to nothing" in each for each in model._warnings(train))
+            notices = model.fit_.with_notices(train).notices
+            assert any("may say next to nothing" in notice.text for notice in notices)
     assert n_between
     assert np.mean(gains[0.9]) > 0.05
     assert np.mean(gains[0.0]) > -0.015

@@ -11,7 +11,7 @@ from sklearn.linear_model import RidgeCV
 import poe
 from poe.compute.geometry import accuracy
 from poe.datasets import simulate_answers
-from poe.fitting.recipes import fit_without_warnings
+from poe.fitting.accessors import fit_without_warnings
 from tests.commands import facts, run
 from tests.designs import shown_items, standard_error
 

@@ -9,6 +9,7 @@ import struct
 import time
 import tracemalloc
 import zipfile
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -150,20 +151,23 @@ def test_a_migrated_model_can_be_evaluated_refitted_and_saved_again(tmp_path):
     assert poe.load(tmp_path / "again.poe").validation_.equals(model.validation_)
 
 
-def test_the_format_outlives_a_new_parameter_and_a_renamed_attribute(saved, monkeypatch):
+def test_the_format_outlives_a_new_parameter(saved, monkeypatch):
     @dataclasses.dataclass(eq=False, repr=False)
     class WithAnother(poe.POE):
         new: int = 7
 
-    cap = poe.load(saved).cap_
     monkeypatch.setattr(poe.POE, "__init__", WithAnother.__init__)
-    monkeypatch.setattr(poe.POE, "_saved_state", poe.POE._saved_state | {"cap": "renamed_"})
     assert poe.load(saved).get_params()["new"] == 7
-    assert poe.load(saved).renamed_ == cap
+
+
+def test_a_field_that_a_file_lacks_gets_its_default(saved):
+    rewrite(saved, "model.json", lambda text: text.replace(b'["penalty", "trace"], ', b""))
+    assert b"penalty" not in zipfile.ZipFile(saved).read("model.json").partition(b'"points"')[2]
+    assert poe.load(saved).fit_.penalty == "trace"
 
 
 def test_a_file_that_lacks_part_of_the_state_is_refused(saved):
-    rewrite(saved, "model.json", lambda text: text.replace(b'"embedding"', b'"something"'))
+    rewrite(saved, "model.json", lambda text: text.replace(b'"points"', b'"something"'))
     with pytest.raises(ValueError, match="not a whole poe-embed model"):
         poe.load(saved)
 
@@ -206,9 +210,7 @@ def test_neither_a_foreign_class_nor_a_pickle_is_loaded(saved, member):
 
 def test_a_failed_save_changes_nothing(saved, monkeypatch):
     before, model = saved.read_bytes(), poe.load(saved)
-    monkeypatch.setattr(
-        np.lib.format, "write_array", lambda *_, **__: open(saved.parent / "absent/file")
-    )
+    monkeypatch.setattr(np.lib.format, "write_array", mock.Mock(side_effect=OSError))
     with pytest.raises(OSError):
         model.save(saved)
     assert saved.read_bytes() == before

@@ -15,7 +15,7 @@ from benchmarks import planted
 from benchmarks.designs import simulate
 from poe.compute import choosing
 from poe.compute.arrays import to_host
-from poe.fitting.recipes import recipe_of
+from poe.fitting.accessors import recipe_of
 from poe.likelihood.noise import PowerLaw
 from poe.likelihood.objective import LOSSES, Setting
 from poe.likelihood.observations import Observations
@@ -159,7 +159,7 @@ def test_a_direct_fit_moves_no_more_for_taking_more_steps():
         model = poe.OrdinalEmbedding(
             2, alpha=0.3, n_init=1, noise_power=1, random_state=0, max_iter=max_iter
         )
-        with strict_cpu() as record, mock.patch("poe.fitting.estimator.warn"):
+        with strict_cpu() as record, mock.patch("poe.support.notice.warn"):
             model.set_params(device="torch-cpu").fit(ANSWERS[:25])
         return model.solve_report_.iterations, sum(record.read), sum(record.sent)
 
@@ -207,7 +207,7 @@ def test_the_networks_loss_through_torchs_pairs_gives_the_same_map(monkeypatch):
     # into a visibly different step, and so hide what is compared here.
     monkeypatch.setattr(torch_device, "quickest_precision", lambda device: torch.float32)
     model = poe.OENN(2, alpha=0.01, max_iter=6, random_state=0)
-    with mock.patch("poe.fitting.estimator.warn"):
+    with mock.patch("poe.support.notice.warn"):
         on_torch, on_cpu = (
             clone(model).set_params(device=name).fit(ANSWERS) for name in ("torch-cpu", "cpu")
         )
@@ -317,7 +317,7 @@ except ImportError as error:
 
 
 def test_a_saved_network_is_refitted_without_the_gpu_that_it_names(tmp_path):
-    with mock.patch("poe.fitting.estimator.warn"):
+    with mock.patch("poe.support.notice.warn"):
         model = poe.OENN(2, "cpu", 0, alpha=0, max_iter=2).fit(ANSWERS)
     model.set_params(device="cuda:7").save(tmp_path / "model.poe")
     assert recipe_of(poe.load(tmp_path / "model.poe")).fit(ANSWERS, 0).points.shape == (40, 2)

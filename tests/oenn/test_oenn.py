@@ -14,7 +14,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.exceptions import ConvergenceWarning
 
 import poe
-from poe.fitting.recipes import recipe_of
+from poe.fitting.accessors import recipe_of
 from poe.oenn.design import NetworkDesign, draw_codes
 from poe.oenn.network import Network
 

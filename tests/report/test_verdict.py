@@ -169,7 +169,7 @@ def test_the_scale_of_importances_changes_neither_the_regions_nor_the_thin_items
         ).fit(own)
         ends = poe.posterior(model, own).intervals()
         widths.append((ends["high"] - ends["low"]).mean() / model.embedding_[:, 0].std())
-        assert not model._is_thin.any()
+        assert not model.fit_.is_uncertain.any()
     assert widths[1] == pytest.approx(widths[0], rel=0.03)
 
 

@@ -101,7 +101,7 @@ def test_the_objective_is_the_papers_formula_in_w(objective, diagonal):
 def test_the_certificate_rejects_a_spoilt_solution(objective):
     answers, kernels = small(0)
     model = poe.MKPOE(kernels, objective, **PAPERS)
-    _, problem, _ = model._problem(Views(kernels), answers, np.random.default_rng(0), CPU)
+    problem = model._pose(Views(kernels), answers, np.random.default_rng(0), CPU).problem
     solution, report = low_rank.solve(problem, 1e-3, 20_000)
     sign = 1 if objective == "margin" else -1
     for spoilt in (

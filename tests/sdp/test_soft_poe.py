@@ -18,7 +18,7 @@ from benchmarks import planted, studies
 from benchmarks.designs import simulate
 from poe.compute.lanczos import lowest_eigenvalue_limit
 from poe.datasets import simulate_answers
-from poe.fitting.recipes import fit_without_warnings
+from poe.fitting.accessors import fit_without_warnings
 from poe.sdp import certificate
 from poe.sdp.beta import least_beta
 from poe.sdp.certificate import certify

@@ -9,7 +9,7 @@ import poe
 from benchmarks import studies
 from benchmarks.designs import KINDS, simulate
 from benchmarks.meanings import matched_correlations, planted
-from poe.fitting.recipes import held_out_figures
+from poe.fitting.accessors import held_out_figures
 from poe.likelihood.noise import PowerLaw
 from poe.likelihood.objective import Objective
 from poe.likelihood.observations import Observations

@@ -1,4 +1,4 @@
-"""Judge named kernels on left-out items. Every estimator that weighs kernels, and kernel_importance, does it here."""
+"""Judge named kernels on left-out items, for every estimator and for kernel_importance."""
 
 import logging
 from collections.abc import Mapping
@@ -16,16 +16,32 @@ from poe.compute.workers import one_blas_thread
 from poe.direct.kernel_weights.judgment import Judgment, Weighing, chances_by_own_distances, judge
 from poe.direct.kernel_weights.left_out import OwnDistances, Regression, maps_without_features
 from poe.direct.kernel_weights.shuffles import Relevance, relevance_of
-from poe.fitting.placing.regression import completed, own_views
+from poe.fitting.placing.kernel_factors import completed, partial_factors
 from poe.fitting.placing.views import Views
 from poe.likelihood.priors import KernelFactor
+from poe.support.notice import Notice
 from poe_kernels import LINEAR_KINDS, Kernel, choose_landmarks
 
 log = logging.getLogger(__name__)
+
 _FEWEST_ITEMS = 8  # Fewer have too few orders for a kernel to beat its shuffles.
-_MOST_ROWS, _MOST_ITEMS = 100_000, 60_000  # A larger study is judged on a sample of its rows.
+# A study with more rows or items than these is judged on a sample of its rows.
+_MOST_ROWS = 100_000
+_MOST_ITEMS = 60_000
 _LANDMARKS = 500
-NO_KERNEL_HELPS = "No kernel helps: none predicts the answers clearly better than it does with its items shuffled."
+NO_KERNEL_HELPS = (
+    "No kernel helps: none predicts the answers clearly better than it does with its items "
+    "shuffled."
+)
+
+
+class NoKernelHelps(Notice):
+    """For a map that is made from the features alone."""
+
+    text = (
+        f"{NO_KERNEL_HELPS} So every weight is 0. The map was made from all the kernels evenly, "
+        "and cannot place new items."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +50,12 @@ class KernelTrial:
 
     Attributes
     ----------
-    rows, weights : the answers that judge them, as quadruplets of the views' items
-    places : of those items, among all that the study's answers name
-    views : for each kernel that has features and tells some items apart
+    rows, weights
+        The answers that judge them, as quadruplets of the factors' items.
+    places
+        The positions of those items, among all that the study's answers name.
+    views
+        A factor for each kernel that has features and tells some items apart.
     """
 
     kernels: Mapping[str, Kernel]
@@ -56,19 +75,26 @@ class KernelTrial:
         n_jobs: int | None,
         random_state: Any = 0,
     ) -> "KernelTrial":
-        """Estimators leave the seed alone, so that a study has one set of weights, whatever is then fitted."""
+        """Estimators leave the seed alone, so that a study has one set of weights for them all."""
         log.info("Judging the kernels")
-        used = np.flatnonzero(answers.weights > 0)
         is_named = appearances(answers) > 0
-        most = _MOST_ROWS if is_named.sum() <= _MOST_ITEMS else _MOST_ITEMS // 3
-        used = used[choose_landmarks(len(used), most)]
-        places, rows = np.unique(answers.quadruplets[used], return_inverse=True)
+        most_rows = _MOST_ROWS if is_named.sum() <= _MOST_ITEMS else _MOST_ITEMS // 3
+        used = np.flatnonzero(answers.weights > 0)
+        used = used[choose_landmarks(len(used), most_rows)]
+        positions, rows = np.unique(answers.quadruplets[used], return_inverse=True)
         with one_blas_thread():
-            views = own_views(kernels, answers.items[places], _LANDMARKS).views
-        seed = int(np.random.default_rng(random_state).integers(2**31))
-        weights = capped(np.array(answers.weights[used], dtype=float))
-        places = (np.cumsum(is_named) - 1)[places]
-        return cls(kernels, answers, seed, n_jobs, rows.reshape(-1, 4), weights, places, views)
+            factors = partial_factors(kernels, answers.items[positions], _LANDMARKS).by_kernel
+        among_named = np.cumsum(is_named) - 1
+        return cls(
+            kernels=kernels,
+            answers=answers,
+            seed=int(np.random.default_rng(random_state).integers(2**31)),
+            n_jobs=n_jobs,
+            rows=rows.reshape(-1, 4),
+            weights=capped(np.array(answers.weights[used], dtype=float)),
+            places=among_named[positions],
+            views=factors,
+        )
 
     @property
     def is_possible(self) -> bool:
@@ -79,52 +105,52 @@ class KernelTrial:
     def relevance(self) -> dict[str, Relevance]:
         """Among few items, one strong kernel's pattern is noise enough to hide another.
 
-        So a kernel that fails is tested again, on the rows that the own distances of the accepted ones leave in doubt.
+        So a kernel that fails is tested again, on the rows that the own distances of the accepted
+        ones leave in doubt.
         """
-        found = {name: self._tested(name, self.weights) for name in self.views}
-        ready = [self.views[name] for name in found if found[name].is_ready]
-        failed = [name for name in found if not found[name].is_relevant]
+        relevance = {name: self._tested(name, self.weights) for name in self.views}
+        ready = [self.views[name] for name in relevance if relevance[name].is_ready]
+        failed = [name for name in relevance if not relevance[name].is_relevant]
         if ready and failed:
             doubts = self.weights * (1 - chances_by_own_distances(ready, self.rows, self.weights))
-            found |= {name: self._tested(name, doubts) for name in failed}
-        return found
+            relevance |= {name: self._tested(name, doubts) for name in failed}
+        return relevance
 
     def _tested(self, name: str, weights: np.ndarray) -> Relevance:
         """On the items that have the view."""
-        view = self.views[name]
-        has = view.unknown == 0
-        used, place = has[self.rows].all(axis=1), np.cumsum(has) - 1
+        factor = self.views[name].factor
+        has_view = self.views[name].unknown == 0
+        if not has_view.all():
+            factor = factor[has_view]
+        is_used = has_view[self.rows].all(axis=1)
+        new_positions = np.cumsum(has_view) - 1
         with one_blas_thread():
-            return relevance_of(
-                view.factor if has.all() else view.factor[has],
-                place[self.rows[used]],
-                weights[used],
-            )
+            return relevance_of(factor, new_positions[self.rows[is_used]], weights[is_used])
 
     @property
     def relevant(self) -> list[str]:
         """The kernels that beat their shuffles. In too small a study, none can be ruled out."""
-        return [
-            name for name in self.views if not self.is_possible or self.relevance[name].is_relevant
-        ]
+        if not self.is_possible:
+            return list(self.views)
+        return [name for name in self.views if self.relevance[name].is_relevant]
 
     @cached_property
     def regression(self) -> Regression | None:
         """None if the answers are too few for a map without features."""
-        counts, questions = appearances(self.answers), self.answers.questions
+        counts = appearances(self.answers)
         is_named = counts > 0
-        if len(self.answers) < is_named.sum():
+        n_named = int(is_named.sum())
+        if len(self.answers) < n_named:
             return None
+        questions = self.answers.questions
         questions = questions.where(questions.naming_only(is_named) & (questions.counts > 0))
         questions = questions.renumbered(np.cumsum(is_named) - 1)
-        maps = maps_without_features(
-            questions, int(is_named.sum()), np.random.default_rng(self.seed), self.n_jobs
-        )
+        rng = np.random.default_rng(self.seed)
+        maps = maps_without_features(questions, n_named, rng, self.n_jobs)
         if maps is None:
             return None
-        predictor = Regression.of(
-            self._relevant_views, self.places, maps, counts[is_named][self.places]
-        )
+        counts = counts[is_named][self.places]
+        predictor = Regression.of(self._relevant_factors, self.places, maps, counts)
         return predictor if len(predictor.rows) else None
 
     @cached_property
@@ -133,7 +159,8 @@ class KernelTrial:
         is_ready = np.array([self.relevance[name].is_ready for name in self.relevant])
         if not is_ready.any():
             return None
-        return OwnDistances.of(self._relevant_views, self.places, self.rows, self.weights, is_ready)
+        factors = self._relevant_factors
+        return OwnDistances.of(factors, self.places, self.rows, self.weights, is_ready)
 
     @cached_property
     def judgment(self) -> Judgment | None:
@@ -145,7 +172,10 @@ class KernelTrial:
 
     @cached_property
     def shares(self) -> dict[str, float]:
-        """Each kernel's weight. They add up to 1, or are all 0 if no kernel helps. An identity kernel has none."""
+        """Each kernel's weight. They add up to 1, or are all 0 if no kernel helps.
+
+        An identity kernel has none.
+        """
         shares = dict.fromkeys(self.kernels, 0.0)
         if len(self.relevant) > 1 and self.judgment:
             return shares | dict(zip(self.relevant, self.judgment.fitted.weights.tolist()))
@@ -153,27 +183,27 @@ class KernelTrial:
 
     @property
     def worth_trying(self) -> list[str]:
-        """For a method that tests the features itself: the relevant kernels or, without any, the plausible ones."""
+        """For a method that tests the features itself: the relevant kernels, or plausible ones."""
         return self.relevant or [name for name in self.views if self.relevance[name].is_plausible]
 
     def junk_beside(self, used: list[str]) -> list[str]:
-        """The other kernels that have features. If none is used, nothing better could take their place."""
-        has_features = [
-            name for name, kernel in self.kernels.items() if Views({name: kernel}).tables
-        ]
-        return [name for name in has_features if name not in used] if used else []
+        """The other kernels with features. If none is used, nothing could take their place."""
+        if not used:
+            return []
+        return [name for name in self.kernels if name not in used and self._has_features(name)]
 
     @property
     def junk(self) -> list[str]:
         return self.junk_beside(self.relevant)
 
     def for_a_network(self) -> "KernelTrial":
-        """Layers can use features on which no linear map gets a grip. So a linear kernel that fails is tried as rbf."""
-        failed = [name for name in self.views if name not in self.relevant]
+        """Layers can use features on which no linear map gets a grip.
+
+        So a linear kernel that fails is tried again as rbf.
+        """
+        failed = {name: self.kernels[name] for name in self.views if name not in self.relevant}
         curved = {
-            name: self.kernels[name].as_rbf()
-            for name in failed
-            if self.kernels[name].kind in LINEAR_KINDS
+            name: kernel.as_rbf() for name, kernel in failed.items() if kernel.kind in LINEAR_KINDS
         }
         if not curved:
             return self
@@ -182,20 +212,21 @@ class KernelTrial:
 
     def shares_with_identity(self) -> dict[str, float]:
         """As ``shares``, but identity kernels share what the features leave unexplained."""
-        identities = [
-            name for name, kernel in self.kernels.items() if not Views({name: kernel}).tables
-        ]
+        identities = [name for name in self.kernels if not self._has_features(name)]
         if not identities:
             return self.shares
         free = len(identities) / (len(identities) + len(self.relevant))
         if self.judgment and self.regression:
-            alone = Weighing.even(self.regression, len(self.relevant)).best()
-            free = Regression.free_share(alone.parameters[:-1])
+            by_regression = Weighing.even(self.regression, len(self.relevant)).best()
+            free = Regression.free_share(by_regression.parameters[:-1])
         of_features = {name: (1 - free) * share for name, share in self.shares.items()}
         return of_features | dict.fromkeys(identities, free / len(identities))
 
+    def _has_features(self, name: str) -> bool:
+        return bool(Views({name: self.kernels[name]}).tables)
+
     @property
-    def _relevant_views(self) -> list[KernelFactor]:
+    def _relevant_factors(self) -> list[KernelFactor]:
         return list(completed({name: self.views[name] for name in self.relevant}).values())
 
 
@@ -203,16 +234,12 @@ def weighted_sum(kernels: Mapping[str, Kernel], shares: Mapping[str, float]) -> 
     """In which each kernel has its share of the variance. If none has any, they count evenly."""
     if not any(shares.values()):
         shares = dict.fromkeys(shares, 1.0)
-    sizes = {
-        name: sum(weight for weight, _ in kernel.named_terms(name).values())
-        for name, kernel in kernels.items()
-    }
-    return Kernel.sum(
-        kernels, {name: share / (sizes[name] or 1.0) for name, share in shares.items()}
-    )
+    weights = {}
+    for name, share in shares.items():
+        variance = sum(weight for weight, _ in kernels[name].named_terms(name).values())
+        weights[name] = share / (variance or 1.0)
+    return Kernel.sum(kernels, weights)
 
 
-def weight_warnings(shares: Mapping[str, float]) -> list[str]:
-    """For a map that is made from the features alone."""
-    consequence = " So every weight is 0. The map was made from all the kernels evenly, and cannot place new items."
-    return [] if any(shares.values()) else [NO_KERNEL_HELPS + consequence]
+def on_weights(shares: Mapping[str, float]) -> list[Notice]:
+    return [] if any(shares.values()) else [NoKernelHelps()]

@@ -39,7 +39,7 @@ class Entries:
     @classmethod
     def known(cls, fitted: Map, names: np.ndarray) -> "Entries":
         """Items that the model can place as it stands."""
-        views = fitted.placer.views
+        views = fitted.required_placer.views
         are_complete = views.presence(names).all(axis=0)
         tables = [name for name, is_complete in zip(views.tables, are_complete) if is_complete]
         points = fitted.coordinates(names)
@@ -103,7 +103,7 @@ def _distances(
     fitted: Map, queries: Entries, catalogue: Entries, keep: float
 ) -> Iterator[np.ndarray]:
     """From each query in turn to the whole catalogue."""
-    mixed_views = _mixed_views(fitted.placer, queries, catalogue, keep)
+    mixed_views = _mixed_views(fitted.required_placer, queries, catalogue, keep)
     n_items = len(catalogue.names)
     for query_rows in gen_batches(len(queries.names), _MOST_DISTANCES // n_items + 1):
         distances = fitted.observer.distances_between(queries.points[query_rows], catalogue.points)

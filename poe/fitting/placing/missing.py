@@ -1,6 +1,7 @@
 """Answers that name items without features."""
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,29 +9,68 @@ from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import compact
 from poe.fitting.placing.views import Views
 from poe.support.advice import advice
-from poe.support.checks import require_choice
+from poe.support.checks import counted, listing
+from poe.support.notice import Notice
+from poe_kernels import Kernel
 
 
-def usable(model: Any, answers: Comparisons, *, with_warning: bool = False) -> Comparisons:
-    """The rows that a model does not leave out. Only ``missing="drop"`` leaves out any."""
-    if getattr(model, "missing", None) != "drop" or not model.kernels:
-        return answers
-    views = Views(model.kernels)
-    rows = views.usable_rows(answers, views.has_all(answers.items), with_warning=with_warning)
-    left_out = {"naming an item without features": int(np.sum(~rows))}
-    return (
-        answers
-        if rows.all()
-        else answers[rows].annotated(left_out={**answers.left_out, **left_out})
-    )
+@dataclass(frozen=True, eq=False)
+class RowsWithoutFeatures(Notice):
+    n_rows: int
+    items: np.ndarray
+
+    @property
+    def text(self) -> str:
+        return (
+            f"Left out: {counted(self.n_rows, 'row')} naming {counted(self.items, 'item')} "
+            f"without features ({listing(self.items)})."
+        )
 
 
-def with_all_features(model: Any, answers: Comparisons) -> tuple[Comparisons, Comparisons]:
-    """For a map from features alone: the answers that it uses, and their rows over just the items that those name."""
-    require_choice("missing", model.missing, ("error", "drop"))
-    rows = compact(whole := usable(model, answers))
+@dataclass(frozen=True, eq=False)
+class UsableRows:
+    """The rows of some answers whose items all have enough features."""
+
+    answers: Comparisons
+    has_features: np.ndarray  # By item.
+    mask: np.ndarray  # By row.
+
+    @classmethod
+    def of(cls, answers: Comparisons, has_features: np.ndarray) -> "UsableRows":
+        mask = has_features[answers.quadruplets].all(axis=1)
+        if not mask.any():
+            examples = listing(answers.items[~has_features], 3)
+            raise ValueError(
+                f"Every answer names an item without features, such as {examples}. "
+                "Do the names match?"
+            )
+        return cls(answers, has_features, mask)
+
+    @property
+    def notices(self) -> list[Notice]:
+        if self.mask.all():
+            return []
+        lacking = np.intersect1d(np.flatnonzero(~self.has_features), self.answers.quadruplets)
+        return [RowsWithoutFeatures(int(np.sum(~self.mask)), self.answers.items[lacking])]
+
+    def warn(self) -> None:
+        for notice in self.notices:
+            notice.warn()
+
+    def kept(self) -> Comparisons:
+        """Those rows, with the others counted among what was left out."""
+        if self.mask.all():
+            return self.answers
+        left_out = dict(self.answers.left_out)
+        left_out["naming an item without features"] = int(np.sum(~self.mask))
+        return self.answers[self.mask].annotated(left_out=left_out)
+
+
+def on_featured_items(answers: Comparisons, kernels: Mapping[str, Kernel]) -> Comparisons:
+    """The rows, over just the items that they name. Each of those must be in every view."""
+    rows = compact(answers)
     remedy = advice(
         "Add their features, leave their answers out with {missing=drop}, or use {method=ordinal}."
     )
-    Views(model.kernels).require_all(rows.items, remedy)
-    return whole, rows
+    Views(kernels).require_all(rows.items, remedy)
+    return rows

@@ -11,8 +11,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial import distance
 
 from poe.direct.estimator import OrdinalEmbedding
+from poe.fitting.accessors import map_of, variance_shares_of
 from poe.fitting.estimator import Estimator, coordinates_of
-from poe.fitting.recipes import map_of, variance_shares_of
 from poe.report.plots.canvas import ACCENT, FAINT, INK, name_ticks, prepared
 from poe.sdp.mkpoe import MKPOE
 from poe.study.methods import method_of

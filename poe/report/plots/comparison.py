@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 
 from poe.answers import naming
 from poe.compute.geometry import spread_out, with_width
-from poe.fitting.estimator import coordinate_frame
+from poe.fitting.map import coordinate_frame
 from poe.report.plots.canvas import FAINT, INK, name_ticks, plain_legend, prepared
 from poe.report.plots.labels import Labeller
 from poe.report.plots.maps import plot_map

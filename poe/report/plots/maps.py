@@ -11,8 +11,8 @@ from matplotlib.collections import PolyCollection
 from matplotlib.transforms import offset_copy
 
 from poe.answers import naming
+from poe.fitting.accessors import coverage_of, groups_of, variance_shares_of
 from poe.fitting.estimator import Estimator, coordinates_of
-from poe.fitting.recipes import coverage_of, groups_of, variance_shares_of
 from poe.io.features.images import read_thumbnails
 from poe.report.plots.canvas import (
     FAINT,

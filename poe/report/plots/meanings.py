@@ -14,7 +14,8 @@ from poe.report.plots.canvas import ACCENT, FAINT, INK, name_ticks, prepared, tw
 from poe.report.plots.labels import Labeller
 from poe.report.plots.maps import plot_map
 from poe.report.plots.names import short_names
-from poe.sparse.estimator import REPRODUCED, SparseEmbedding
+from poe.sparse.estimator import SparseEmbedding
+from poe.sparse.fit import REPRODUCED
 
 _MOST_ARROWS, _LEAST_R2, _LEAST_LENGTH = 10, 0.1, 0.15
 

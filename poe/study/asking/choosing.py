@@ -14,9 +14,9 @@ from poe.answers.coverage import appearances
 from poe.answers.series import find_series
 from poe.compute.workers import one_blas_thread
 from poe.direct.estimator import OrdinalEmbedding
+from poe.fitting.accessors import fit_without_warnings, held_out_figures
 from poe.fitting.estimator import Estimator
 from poe.fitting.held_out import shows_structure
-from poe.fitting.recipes import fit_without_warnings, held_out_figures
 from poe.study.asking import designs
 from poe.study.asking.gains import Gains, best_batch, gains_of
 from poe.study.asking.tasks import Task, columns_of, task_for

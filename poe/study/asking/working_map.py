@@ -11,7 +11,7 @@ from poe.answers import naming
 from poe.answers.comparisons import Comparisons
 from poe.compute import geometry
 from poe.direct import restarts
-from poe.fitting.estimator import Estimator
+from poe.fitting.estimator import Estimator, calibrated_fit_of
 from poe.fitting.new_items import MapLikelihood
 from poe.likelihood import starts
 from poe.likelihood.noise import USUAL_DISTANCE, PowerLaw
@@ -26,8 +26,8 @@ def fit_working_map(
     model: Estimator, answers: Comparisons, rng: np.random.Generator
 ) -> tuple[Objective, np.ndarray]:
     """The objective over all of ``answers.items``, asked about or not, and the points that minimise it."""
-    likelihood = MapLikelihood.of(model)
-    fitted, own = likelihood.fitted, likelihood.setting
+    likelihood = MapLikelihood.of(calibrated_fit_of(model))
+    fitted, own = likelihood.map, likelihood.setting
     questions, place = answers.questions, naming.find(answers.items, model.items_)
     observations = Observations(questions.where(questions.counts > 0), len(place), "logistic")
     width = min(

@@ -17,11 +17,12 @@ from poe.answers.purposes import to_score
 from poe.compute import geometry
 from poe.compute.workers import run_jobs
 from poe.direct.estimator import OrdinalEmbedding
+from poe.fitting.accessors import fit_without_warnings, map_of
+from poe.fitting.feature_estimator import FeatureEstimator
 from poe.fitting.held_out import STRUCTURE, Folds, Scores
 from poe.fitting.map import Map
-from poe.fitting.placing.estimator import FeatureEstimator
 from poe.fitting.placing.views import Views, own_coordinates
-from poe.fitting.recipes import Recipe, fit_without_warnings, map_of
+from poe.fitting.recipes import Recipe
 from poe.likelihood.observers import SHARED
 from poe.sdp.mkpoe import MKPOE
 from poe.study.comparing.splitters import ItemKFold

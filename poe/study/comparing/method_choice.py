@@ -7,9 +7,8 @@ import numpy as np
 
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances
+from poe.fitting.accessors import fit_without_warnings, folds_for, recipe_of, usable
 from poe.fitting.held_out import NO_WORSE
-from poe.fitting.placing.missing import usable
-from poe.fitting.recipes import fit_without_warnings, folds_for, recipe_of
 from poe.support.checks import TooLargeError
 
 log = logging.getLogger(__name__)

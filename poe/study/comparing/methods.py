@@ -18,11 +18,12 @@ from poe.answers.coverage import appearances
 from poe.answers.purposes import describe_sample
 from poe.compute.choosing import UnservedError, choose_device, with_device
 from poe.compute.workers import run_jobs
+from poe.fitting.accessors import device_name_of, fit_without_warnings, map_of
 from poe.fitting.estimator import Estimator
 from poe.fitting.held_out import Folds, Scores
 from poe.fitting.map import Map
 from poe.fitting.placing.views import Views, own_coordinates
-from poe.fitting.recipes import Recipe, device_name_of, fit_without_warnings, map_of
+from poe.fitting.recipes import Recipe
 from poe.likelihood.observers import SHARED
 from poe.study.alignment import align
 from poe.study.comparing.result import RAW_FEATURES, MethodComparison

@@ -17,9 +17,10 @@ from poe.answers.questions import Questions
 from poe.compute import geometry
 from poe.compute.workers import one_blas_thread, run_jobs
 from poe.direct.estimator import OrdinalEmbedding
-from poe.fitting.estimator import Estimator, coordinate_frame
-from poe.fitting.map_warnings import structure_warnings
-from poe.fitting.recipes import fit_without_warnings, recipe_of
+from poe.fitting.accessors import fit_without_warnings, recipe_of
+from poe.fitting.estimator import Estimator
+from poe.fitting.map import coordinate_frame
+from poe.fitting.notices import on_structure
 from poe.fitting.saving import archive
 from poe.study.groups.permutation import Outcome, Pulls, least_p_value
 from poe.study.methods import has_posterior
@@ -238,7 +239,7 @@ def compare_groups(
         shared.set_params(raters="shared", random_state=int(rng.integers(2**31)), n_jobs=n_jobs),
         answers,
     )
-    for message in structure_warnings(shared.has_structure_):
+    for message in [notice.text for notice in on_structure(shared.has_structure_)]:
         warn(message)
     size = 40.0 * len(raters) * shared.embedding_.size + 30.0 * n_permutations * (
         len(shared.items_) + len(raters)
@@ -324,7 +325,7 @@ def permute_raters(
     log.info("Permuting the raters")
     with one_blas_thread():
         recipe: Any = recipe_of(shared)
-        moved, objective = recipe.moved, recipe.objective(answers)
+        moved, objective = recipe.problem.moved, recipe.problem.objective(answers)
         rater = _numbered(objective.observations.questions.raters, raters)
         outcome = Pulls(objective, shared.embedding_[moved], rater, n_jobs).test(
             group, n_permutations, level, rng

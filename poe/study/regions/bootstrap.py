@@ -14,9 +14,10 @@ from poe.answers.questions import number_labels
 from poe.compute import geometry
 from poe.compute.workers import run_jobs
 from poe.direct.recipe import DirectRecipe
+from poe.fitting.accessors import map_of, recipe_of
 from poe.fitting.estimator import Estimator
 from poe.fitting.map import Map
-from poe.fitting.recipes import Recipe, map_of, recipe_of
+from poe.fitting.recipes import Recipe
 from poe.likelihood.spread import unseen_by_resampling
 from poe.study.methods import method_of
 from poe.study.regions import newcomers
@@ -163,7 +164,7 @@ def bootstrap(
         replicates, dependence = _with_raters_spread(
             replicates, recipe, fitted, answers, seeds, n_jobs
         )
-    if isinstance(recipe, DirectRecipe) and len(unasked := recipe.unasked):
+    if isinstance(recipe, DirectRecipe) and len(unasked := recipe.problem.unasked):
         others = newcomers.by_stored_features(
             fitted, unasked, replicates, np.random.default_rng(seeds)
         )
@@ -236,7 +237,9 @@ def _replicates(
         points = recipe.fit(resampled, seed, start=fitted).coordinates(fitted.items)
         if isinstance(recipe, DirectRecipe):
             # The penalty holds a seldom-asked item near the centre of every refit, as if that were certain.
-            rng, own = np.random.default_rng([seed, 1]), fitted.points[recipe.moved]
-            points[recipe.moved] += unseen_by_resampling(recipe.objective(resampled), own, rng)
+            rng, own = np.random.default_rng([seed, 1]), fitted.points[recipe.problem.moved]
+            points[recipe.problem.moved] += unseen_by_resampling(
+                recipe.problem.objective(resampled), own, rng
+            )
         found.append(geometry.aligned(points, fitted.points))
     return np.array(found, dtype=np.float32)

@@ -8,9 +8,9 @@ import numpy as np
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
 from poe.compute.workers import one_blas_thread
+from poe.fitting.accessors import placer_of
 from poe.fitting.map import Map
 from poe.fitting.new_items import MapLikelihood
-from poe.fitting.placing.estimator import placer_of
 from poe.fitting.placing.placer import Placer
 from poe.study.methods import has_posterior
 from poe.study.regions.dependence import Dependence, independent_units
@@ -51,13 +51,13 @@ def by_stored_features(
     fitted: Map, places: np.ndarray, draws: np.ndarray, rng: np.random.Generator
 ) -> Newcomers:
     """For items of the model that no answer names. One without features could be wherever any item is."""
-    names, points, views = fitted.items[places], fitted.points[places], fitted.placer.views
+    names, points, views = fitted.items[places], fitted.points[places], fitted.required_placer.views
     offsets = rng.standard_normal((max(len(draws), _DRAWS), *points.shape)) * fitted.points.std(
         axis=0
     )
     for group, tables in views.by_tables(names):
         offsets[:, group] = _feature_errors(
-            fitted.placer, views.stored(names[group], tables), draws, rng
+            fitted.required_placer, views.stored(names[group], tables), draws, rng
         )
     return Newcomers(names, points, offsets)
 
@@ -79,7 +79,7 @@ def by_answers(model: Any, answers: Comparisons, draws: np.ndarray) -> Newcomers
     points[new] = placed.to_numpy()
     with one_blas_thread():
         precision = Precision(
-            MapLikelihood.of(model).objective(answers)[0],
+            MapLikelihood.of(model.fit_).for_new_items(answers).objective,
             points,
             model.embedding_.var(axis=0) + 1e-12,
         )

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from poe.answers.comparisons import as_comparisons
 from poe.answers.coverage import count_raters
 from poe.compute.workers import one_blas_thread
+from poe.fitting.accessors import recipe_of
 from poe.fitting.estimator import Estimator
-from poe.fitting.recipes import recipe_of
 from poe.likelihood.observers import SharedObserver
 from poe.likelihood.rater_weights import RaterObserver
 from poe.study.methods import has_posterior, method_of
@@ -135,7 +135,7 @@ def posterior(
     )
     log.info("Drawing from the posterior")
     recipe: Any = recipe_of(model)
-    fitted, objective = recipe.moved, recipe.objective(answers)
+    fitted, objective = recipe.problem.moved, recipe.problem.objective(answers)
     cost = objective.observations.n_pairs * (centres.shape[1] + 4)
     usual = int(np.clip(_BUDGET // cost, _FEWEST_DRAWS, _MOST_DRAWS))
     size = (
@@ -164,8 +164,8 @@ def posterior(
         moved,
         _steadied(moved - own, precision.local_covariances),
     )
-    if len(unasked := recipe.unasked):
-        others = newcomers.by_stored_features(recipe.fitted, unasked, draws, rng)
+    if len(unasked := recipe.problem.unasked):
+        others = newcomers.by_stored_features(recipe.problem.map, unasked, draws, rng)
         draws[:, unasked], covariances[unasked] = (
             others.points + others.offsets[:n_draws],
             others.covariances,

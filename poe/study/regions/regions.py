@@ -12,8 +12,9 @@ from poe.answers import naming
 from poe.answers.comparisons import as_comparisons
 from poe.compute import geometry
 from poe.compute.primitives import squared_gap
-from poe.fitting.estimator import Estimator, coordinate_frame, coordinates_of
-from poe.fitting.recipes import map_of
+from poe.fitting.accessors import map_of
+from poe.fitting.estimator import Estimator, coordinates_of
+from poe.fitting.map import coordinate_frame
 from poe.fitting.saving import archive
 from poe.study.regions import newcomers
 from poe.support.checks import require_count

@@ -11,8 +11,8 @@ from poe.answers.copies import describe_copies
 from poe.answers.coverage import appearances, are_thin, connected_groups
 from poe.answers.purposes import describe_sample, has_random_share
 from poe.direct.estimator import OrdinalEmbedding
+from poe.fitting.accessors import fit_without_warnings, held_out_figures, map_of
 from poe.fitting.held_out import Summary
-from poe.fitting.recipes import fit_without_warnings, held_out_figures, map_of
 from poe.study.trust.audit_result import MOST_ROWS, Audit
 from poe.study.trust.design import check_design
 from poe.study.trust.forecast import measure_curve

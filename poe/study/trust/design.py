@@ -16,8 +16,8 @@ from poe.compute import geometry
 from poe.compute.workers import run_jobs
 from poe.direct import restarts
 from poe.direct.estimator import OrdinalEmbedding
+from poe.fitting.accessors import map_of, recipe_of
 from poe.fitting.map import Map
-from poe.fitting.recipes import map_of, recipe_of
 from poe.likelihood.asked_pairs import LOCAL, AskedPairs
 from poe.likelihood.noise import USUAL_DISTANCE, PowerLaw
 from poe.likelihood.objective import Setting
@@ -113,7 +113,7 @@ def check_design(
         model.n_components_, 0.5 / _WIDE**2, PowerLaw(1.0, USUAL_DISTANCE), penalty="trace"
     )
     if is_local:
-        setting = recipe.setting
+        setting = recipe.problem.setting
 
     def recoveries(rng: np.random.Generator) -> list[float]:
         points = fitted if is_local else rng.normal(0, _WIDE, fitted.shape)

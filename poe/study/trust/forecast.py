@@ -10,11 +10,10 @@ from sklearn.base import clone
 from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.purposes import to_score
 from poe.answers.splitting import FEWEST_QUESTIONS
+from poe.fitting.accessors import fit_without_warnings, recipe_of, usable
 from poe.fitting.estimator import Estimator
 from poe.fitting.evaluation import evaluate
 from poe.fitting.held_out import N_FOLDS, Folds, Summary
-from poe.fitting.placing.missing import usable
-from poe.fitting.recipes import fit_without_warnings, recipe_of
 from poe.study.methods import has_posterior
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,8 @@ from poe.answers.coverage import appearances
 from poe.answers.questions import Questions, number_labels
 from poe.compute import geometry
 from poe.compute.workers import run_jobs
-from poe.fitting.recipes import QUICK, recipe_of
+from poe.fitting.accessors import recipe_of
+from poe.fitting.recipes import QUICK
 from poe.study.regions.regions import Regions, trust
 
 log = logging.getLogger(__name__)

@@ -9,9 +9,9 @@ from poe.answers.comparisons import Comparisons
 from poe.answers.questions import TWO_WAY, Block
 from poe.compute import geometry
 from poe.direct.estimator import OrdinalEmbedding
+from poe.fitting.accessors import fit_without_warnings, held_out_figures, recipe_of
 from poe.fitting.calibration import calibrate
 from poe.fitting.held_out import held_out_squares, shows_structure
-from poe.fitting.recipes import fit_without_warnings, held_out_figures, recipe_of
 
 _FALSE_ALARM = (
     0.05  # The chance, for each kind of flag, that it falls on any of a study's careful raters.

@@ -12,8 +12,8 @@ from poe.answers.purposes import CHOSEN, has_chosen, without
 from poe.answers.questions import RATING, TWO_WAY, number_labels
 from poe.compute import geometry
 from poe.direct.estimator import OrdinalEmbedding
+from poe.fitting.accessors import recipe_of
 from poe.fitting.held_out import held_out_squares
-from poe.fitting.recipes import recipe_of
 from poe.fitting.scoring import Sampling, chances_of_guessing
 from poe.study.trust.ceiling import (
     FEWEST_QUESTIONS,
