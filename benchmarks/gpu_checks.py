@@ -62,7 +62,7 @@ def fit(rows, n_items, device, *, codes="random", callback=None, **settings):
         inputs,
         rows,
         np.ones(len(rows)),
-        network.Settings(**settings, rows_on=rows_on(device)),
+        network.TrainingSettings(**settings, rows_on=rows_on(device)),
         device,
         rng,
         callback,
@@ -75,7 +75,7 @@ def small_training(device, inputs="random", batch_size=200, **settings):
     codes = rng.standard_normal((200, 4))
     start = Network.at_random(design.layer_sizes(), rng, with_linear_path=design.has_features)
     rows = simulate(codes, 2000, seed=1)
-    given = network.Settings(
+    given = network.TrainingSettings(
         stiffness=np.full((2000, 2), 0.025), rows_on=rows_on(device), **settings
     )
     return network.Training(start, design, codes, rows, np.ones(2000), given, device, rng)

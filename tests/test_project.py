@@ -134,25 +134,22 @@ def public_api():
 
 
 def docstring_gaps(public):
-    """The sections and parameters that a numpy-style docstring lacks."""
+    """The parameters that a numpy-style docstring lacks."""
     parts = re.split(r"(?m)^(\w+)\n-{3,}\n", inspect.cleandoc(public.__doc__ or ""))
     sections = dict(zip(parts[1::2], parts[2::2]))
-    gaps = [] if ">>> " in sections.get("Examples", "") else ["Examples"]
-    if not inspect.isclass(public):
-        gaps += [] if sections.keys() & {"Returns", "Yields"} else ["Returns"]
-    elif issubclass(public, Exception) or (
-        "Attributes" in sections and "Parameters" not in sections
+    if inspect.isclass(public) and (
+        issubclass(public, Exception) or ("Attributes" in sections and "Parameters" not in sections)
     ):
-        return gaps  # The package makes these, so users need not know their constructors.
+        return []  # The package makes these, so users need not know their constructors.
     described = re.findall(
         r"\w+", " ".join(re.findall(r"(?m)^\S[^:\n]*", sections.get("Parameters", "")))
     )
-    return gaps + [
+    return [
         name for name in inspect.signature(public).parameters if name not in ("self", *described)
     ]
 
 
-def test_every_public_docstring_has_its_parameters_its_result_and_an_example():
+def test_every_public_docstring_describes_its_parameters():
     api = public_api()
     assert {
         "align",

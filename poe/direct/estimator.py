@@ -21,7 +21,6 @@ from poe.direct.kernel_weights.trial import KernelTrial
 from poe.direct.prior_fit import FeatureUse, fit_with_features, require_features
 from poe.direct.raters import fit_raters
 from poe.direct.whole_fit import Request, Result, fit_ordinal
-from poe.fitting.calibration import Calibrations
 from poe.fitting.estimator import fit_of
 from poe.fitting.feature_estimator import FeatureEstimator
 from poe.fitting.held_out import Summary
@@ -320,10 +319,7 @@ class OrdinalEmbedding(FeatureEstimator[DirectFit]):
         if find_series(answers):
             request = replace(request, dimension=1)
         observations = problem.observations(answers)
-        found, refit = fit_raters(observations, problem.setting_with_prior(), request, rng)
-        raters = RaterFit(
-            **vars(found) | {"calibrations": Calibrations.from_numbers(found.calibrations)}
-        )
+        raters, refit = fit_raters(observations, problem.setting_with_prior(), request, rng)
         if refit is None:
             return replace(shared, raters=raters)
 

@@ -63,7 +63,7 @@ def learn_prior(
         before = prior.weights
         after = weights_from_answers(factors, observations, setting, points, before)
         prior = Prior(factors, after)
-        if np.abs(after.views - before.views).sum() < _SETTLED:
+        if np.abs(after.shares - before.shares).sum() < _SETTLED:
             break
     return prior
 

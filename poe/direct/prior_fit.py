@@ -81,7 +81,7 @@ def fit_with_features(
         factors = [factor[np.argsort(by_use)] for factor in fitted.by_kernel.values()]
         groups = number_labels(number_groups(answers)[asked])
         has_many_groups = groups.max() + 1 >= N_FOLDS
-        request = replace(request, views=factors, groups=groups if has_many_groups else None)
+        request = replace(request, factors=factors, groups=groups if has_many_groups else None)
 
     questions = answers.questions.where(answers.questions.naming_only(is_asked))
     questions = questions.renumbered(np.cumsum(is_asked) - 1)
@@ -90,7 +90,7 @@ def fit_with_features(
 
     weights = None
     if prior := result.setting.prior:
-        by_kernel = dict(zip(fitted.by_kernel, prior.weights.views.tolist()))
+        by_kernel = dict(zip(fitted.by_kernel, prior.weights.shares.tolist()))
         weights = PriorWeights(by_kernel, prior.weights.free)
 
     points = np.empty((len(counts), result.setting.dimension))
@@ -104,7 +104,7 @@ def fit_with_features(
     free_share = 1.0
     placing_prior = regression.prior()
     if placing_prior and (weights or trial.relevant):
-        of_features = placing_prior.weights.views
+        of_features = placing_prior.weights.shares
         shares = of_features.sum(axis=1) / of_features.sum()
         kernel_weights |= dict(zip(fitted.by_kernel, shares.tolist()))
         free_share = placing_prior.weights.free

@@ -1,7 +1,7 @@
 """Choose how far raters may differ, and then fit their weights and lapses to all the answers."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -17,6 +17,7 @@ from poe.direct.search import FIXED, Candidate, Search
 from poe.direct.whole_fit import Request
 from poe.fitting.held_out import Scores, Summary
 from poe.fitting.map import Map
+from poe.fitting.parts import RaterFit
 from poe.fitting.tuning import alpha_for_share, best_of, simplest, walk, walk_while_clearly_better
 from poe.likelihood import lbfgs, starts
 from poe.likelihood.objective import Setting
@@ -32,7 +33,6 @@ _WEIGHT_SPREADS = (0.01, 0.15, 0.25, 0.4, 0.7, 1.2, 2.0)
 # Prior standard deviations of the logit of a rater's lapse.
 _LAPSE_SPREADS = (0.3, 1.0, 4.0)
 _FIRST_LAPSE_SPREAD = 2.0
-_USUAL_SPREADS = (0.4, 2.0)  # For a model that was saved without its own.
 _MOST_MORE_AXES = 4
 _UNUSED = 0.03  # The first weight of an axis that a rater is taken not to use.
 _TURNS = 2  # Of the lapses and the rest, in one fit.
@@ -97,46 +97,6 @@ class WeightedFit(NamedTuple):
     report: SolveReport
 
 
-@dataclass(frozen=True, eq=False)
-class RaterFit:
-    """Each rater's weights and lapse, and the held-out figures that decided whether they are used.
-
-    Attributes
-    ----------
-    figures : (2, Summary) or (0, Summary)
-        Those of the shared map, and those with raters' own weights. It is empty if there were too
-        few answers to hold any out.
-    calibrations : for whole questions and for rows, or None if every rater gets the shared map
-    spreads : the prior standard deviations of a rater's weights and of the logit of their lapse
-    """
-
-    names: np.ndarray
-    weights: np.ndarray
-    lapses: np.ndarray
-    figures: np.ndarray
-    gain_error: float
-    calibrations: list[tuple[float, ...]] | None
-    spreads: tuple[float, float] = _USUAL_SPREADS
-
-    @property
-    def is_used(self) -> bool:
-        return self.calibrations is not None
-
-    def validation(self) -> pd.DataFrame:
-        """The held-out figures without and with raters' weights, and the gain from those."""
-        n_rows = len(self.figures)
-        index = pd.Index(["shared", "weights"][:n_rows], name="raters")
-        table = pd.DataFrame(self.figures, index, Summary._fields)
-        accuracy = table["question_accuracy"]
-        gains = accuracy - accuracy.get("shared", np.nan)
-        return table.assign(gain=gains, gain_standard_error=[0.0, self.gain_error][:n_rows])
-
-    def observer(self, lapse: float) -> RaterObserver:
-        """``lapse`` is for any other rater."""
-        names = pd.Index(self.names)
-        return RaterObserver(lapse, names=names, weights=self.weights, lapses=self.lapses)
-
-
 def fit_raters(
     observations: Observations, setting: Setting, request: Request, rng: np.random.Generator
 ) -> tuple[RaterFit, FittedPoints | None]:
@@ -178,7 +138,7 @@ def fit_raters(
         fit,
         weights=weighted_map.weights,
         lapses=weighted_map.lapses,
-        calibrations=calibrations.numbers(),
+        calibrations=calibrations,
         spreads=(best.setting.weight_spread, best.setting.lapse_spread),
     )
     return fit, FittedPoints(weighted_map.points, report)
@@ -200,13 +160,10 @@ def first_weighted_map(
     return WeightedMap(points @ rotation, weights, lapses=np.full(n_raters, setting.lapse))
 
 
-first_views = first_weighted_map
-
-
 def fit_weights(
-    observations: Observations, setting: RaterSetting, start: WeightedMap, limits: tuple
+    observations: Observations, setting: RaterSetting, start: WeightedMap, limits: FitLimits
 ) -> WeightedFit:
-    """The lapses and the rest take turns. The ``limits`` are the fields of a FitLimits."""
+    """The lapses and the rest take turns."""
     shared_objective = setting.shared.objective(observations)
     objective = RaterObjective(shared_objective, setting.weight_spread, start.lapses)
     stacked = np.vstack([start.points, np.log(start.weights)], dtype=np.float32)

@@ -13,10 +13,11 @@ from poe.direct import restarts
 from poe.direct.raters import (
     RaterSetting,
     WeightedMap,
-    first_views,
+    first_weighted_map,
     fit_weights,
     with_numbered_raters,
 )
+from poe.direct.restarts import FitLimits
 from poe.fitting.direct_problem import DirectProblem
 from poe.fitting.map import Map
 from poe.fitting.recipes import Recipe
@@ -81,8 +82,8 @@ class DirectRecipe(Recipe):
     ) -> Map:
         names, observations = with_numbered_raters(observations)
         if start is None:
-            first = first_views(observations, setting.shared, points, len(names))
-            limits = lbfgs.rough_limits(observations)
+            first = first_weighted_map(observations, setting.shared, points, len(names))
+            limits = FitLimits.rough(observations)
         else:
             observer = start.observer.facing(names)
             assert isinstance(observer, RaterObserver)
@@ -104,5 +105,5 @@ class DirectRecipe(Recipe):
         return points
 
 
-def _warm_limits(observations: Observations) -> tuple[float, int]:
-    return _WARM_TOLERANCE * lbfgs.fine_tolerance(observations), _WARM_STEPS
+def _warm_limits(observations: Observations) -> FitLimits:
+    return FitLimits(_WARM_TOLERANCE * lbfgs.fine_tolerance(observations), _WARM_STEPS)

@@ -49,7 +49,7 @@ class Request:
 
     Attributes
     ----------
-    views : the factor of each kernel, and empty without features
+    factors : the factor of each kernel, and empty without features
     groups : (n,), optional
         Each item's group, if there are many groups that only features link.
     """
@@ -61,7 +61,7 @@ class Request:
     n_starts: int | None
     max_iter: int
     n_jobs: int | None
-    views: list[KernelFactor] = field(default_factory=list)
+    factors: list[KernelFactor] = field(default_factory=list)
     groups: np.ndarray | None = None
     device: Device = CPU
 
@@ -244,7 +244,7 @@ class _DirectFit:
             widest = request.dimension + restarts.SPARE_AXES
         feature_help = with_features(
             search,
-            request.views,
+            request.factors,
             # The evidence needs a likelihood, whatever the loss.
             Observations(self.questions, self.n_items, "logistic"),
             replace(self.first_guess, dimension=widest),
@@ -277,7 +277,7 @@ class _DirectFit:
     def _tune(self, rng: np.random.Generator) -> _Tuned | None:
         """The result is None if too few answers can be held out."""
         searched = None
-        if self.request.views and not self.series:
+        if self.request.factors and not self.series:
             # Features draw on a copy of the generator, so that a fit which they do not help is
             # exactly the one without them.
             searched = self._search_with_features(copy.deepcopy(rng))
@@ -332,8 +332,8 @@ class _DirectFit:
     def _untuned(self, rng: np.random.Generator) -> Result:
         """The fit at the first guess. Its probabilities are the noise law's own."""
         setting = self.first_guess
-        if self.request.views:
-            setting = replace(setting, prior=first_prior(self.request.views))
+        if self.request.factors:
+            setting = replace(setting, prior=first_prior(self.request.factors))
         fit, variances = self._fit_all(setting, start=None, rng=rng)
         law = setting.noise_law
         slope = law.pivot * (geometry.radius_of(fit.points) / law.pivot) ** law.power

@@ -7,7 +7,7 @@ variance), which is MacKay's approximation. The variance of an item's place is a
 map's, and a question's is the sum over the ends of two of its pairs.
 """
 
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,14 +107,6 @@ class Calibrations(NamedTuple):
 
     questions: Calibration
     rows: Calibration
-
-    @classmethod
-    def from_numbers(cls, numbers: list[tuple[float, ...]] | None) -> "Calibrations | None":
-        return None if numbers is None else cls(*(Calibration(*fields) for fields in numbers))
-
-    def numbers(self) -> list[tuple[float, ...]]:
-        """As a model keeps and saves them."""
-        return [astuple(calibration) for calibration in self]
 
 
 # This is cautious, for too few answers.

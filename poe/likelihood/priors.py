@@ -47,7 +47,7 @@ class KernelFactor:
 class Weights(NamedTuple):
     """The shares of K, which add up to 1."""
 
-    views: np.ndarray  # (factors, 2): the share of each factor's kernel, and of its square.
+    shares: np.ndarray  # (factors, 2): the share of each factor's kernel, and of its square.
     free: float
 
     @classmethod
@@ -56,7 +56,7 @@ class Weights(NamedTuple):
 
     def with_free(self, free: float) -> "Weights":
         """Another free share, and the rest divided as before."""
-        return Weights(self.views * (1 - free) / self.views.sum(), free)
+        return Weights(self.shares * (1 - free) / self.shares.sum(), free)
 
 
 class Spectrum(NamedTuple):
@@ -71,21 +71,22 @@ class Spectrum(NamedTuple):
 class Prior:
     """K, held as S (G G' + I) S, where the diagonal S is each item's free spread."""
 
-    views: list[KernelFactor]
+    factors: list[KernelFactor]
     weights: Weights
 
     @cached_property
     def free_spread(self) -> np.ndarray:
         """(n, 1) The diagonal of S."""
         unknown = sum(
-            shares.sum() * factor.unknown for factor, shares in zip(self.views, self.weights.views)
+            shares.sum() * factor.unknown
+            for factor, shares in zip(self.factors, self.weights.shares)
         )
         return np.sqrt(self.weights.free + unknown)[:, None]
 
     @cached_property
     def spectrum(self) -> Spectrum:
         """The singular values and vectors of G, from the smaller of G'G and G G'."""
-        factors = [factor.factor for factor in self.views]
+        factors = [factor.factor for factor in self.factors]
         whitened = np.hstack(factors) * self._column_scales / self.free_spread
         is_tall = whitened.shape[0] >= whitened.shape[1]
         tall = whitened if is_tall else whitened.T
@@ -106,7 +107,7 @@ class Prior:
         """Return this prior, or one with a free share of ``least`` if its own is less."""
         if self.weights.free >= least:
             return self
-        return Prior(self.views, self.weights.with_free(least))
+        return Prior(self.factors, self.weights.with_free(least))
 
     def coefficients(self, points: np.ndarray) -> np.ndarray:
         """Return B, which places a new item given these points.
@@ -145,5 +146,5 @@ class Prior:
 
     @cached_property
     def _column_scales(self) -> np.ndarray:
-        weighted = zip(self.views, self.weights.views)
+        weighted = zip(self.factors, self.weights.shares)
         return np.concatenate([factor.column_scales(shares) for factor, shares in weighted])

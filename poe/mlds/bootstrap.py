@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from poe.mlds.probit import Design, FittedScales
+from poe.mlds.probit import FittedScales, ProbitDesign
 
 # The usual precision of the prior on each step. It only keeps a replicate finite, and moves a scale
 # by about 1e-5.
@@ -39,7 +39,7 @@ class Estimate(NamedTuple):
 class TalliedAnswers(NamedTuple):
     """The different questions, and how often each one's second pair was said to differ more."""
 
-    design: Design
+    design: ProbitDesign
     votes: np.ndarray
 
 
@@ -58,11 +58,11 @@ def tally(rows: np.ndarray, counts: np.ndarray, n_levels: int) -> TalliedAnswers
     _, first_row, question_of_row = np.unique(codes, return_index=True, return_inverse=True)
     totals = np.bincount(question_of_row, counts)
     votes = np.bincount(question_of_row, counts * is_in_order)
-    return TalliedAnswers(Design(questions[first_row], totals, n_levels), votes)
+    return TalliedAnswers(ProbitDesign(questions[first_row], totals, n_levels), votes)
 
 
 def estimate(
-    design: Design, votes: np.ndarray, n_replicates: int, rng: np.random.Generator
+    design: ProbitDesign, votes: np.ndarray, n_replicates: int, rng: np.random.Generator
 ) -> Estimate:
     """By maximum likelihood, unless that has no finite answer."""
     is_separated = design.is_separated(votes)
@@ -82,15 +82,8 @@ def estimate(
     return Estimate(solution, float(log_likelihood), is_separated, replicates, p_value)
 
 
-def intervals(replicates: np.ndarray, confidence: float) -> np.ndarray:
-    """(2, levels) percentiles."""
-    if not len(replicates):
-        return np.full((2, replicates.shape[1]), np.nan)
-    return np.quantile(replicates, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)
-
-
 def _unstretched_replicates(
-    design: Design, scale: np.ndarray, precision: float, count: int, rng: np.random.Generator
+    design: ProbitDesign, scale: np.ndarray, precision: float, count: int, rng: np.random.Generator
 ) -> _SimulatedFits:
     """Maximum likelihood stretches a scale, the more so the longer it is.
 
@@ -105,7 +98,7 @@ def _unstretched_replicates(
 
 
 def _simulate(
-    design: Design, scale: np.ndarray, precision: float, count: int, rng: np.random.Generator
+    design: ProbitDesign, scale: np.ndarray, precision: float, count: int, rng: np.random.Generator
 ) -> _SimulatedFits:
     """The fits to simulated observers who have this scale."""
     [chances] = ndtr(design.probits(scale[None]))
@@ -128,7 +121,7 @@ def _stretch(replicates: np.ndarray, scale: np.ndarray) -> float:
     return float(np.clip(ratio, 1, _MOST_STRETCH))
 
 
-def _misfits(design: Design, scales: np.ndarray, votes: np.ndarray) -> np.ndarray:
+def _misfits(design: ProbitDesign, scales: np.ndarray, votes: np.ndarray) -> np.ndarray:
     """How far the answers would pull each pair's difference from the sum of its steps.
 
     That is the score statistic against a model in which every pair is free.

@@ -19,7 +19,7 @@ from poe.fitting.estimator import Estimator, fit_of, model_of
 from poe.fitting.parts import Scale
 from poe.mlds import bootstrap
 from poe.mlds.fit import ScaleFit, probit_calibration
-from poe.mlds.probit import Design
+from poe.mlds.probit import ProbitDesign
 from poe.support.checks import TooLargeError, listing, refuse, require_choice, require_count
 
 _MOST_LEVELS = 200
@@ -27,13 +27,13 @@ _MOST_LEVELS = 200
 
 class _Tally(NamedTuple):
     levels: pd.Series  # By item from the lowest, those that the answers name.
-    design: Design
+    design: ProbitDesign
     votes: np.ndarray
 
 
 @dataclass(eq=False, repr=False)
 class DifferenceScale(Estimator[ScaleFit]):
-    """The perceptual scale of an ordered series of stimuli, by Maloney and Yang's difference scaling.
+    """The perceptual scale of a series of stimuli, by Maloney and Yang's difference scaling.
 
     It fits the probit model of R's MLDS package to triads or quadruples. Predictions use the signed
     differences of the scale, as the model does. ``embedding_`` is the scale as one column, and

@@ -24,7 +24,7 @@ class FittedScales(NamedTuple):
     has_converged: bool
 
 
-class Design:
+class ProbitDesign:
     """Different questions, as (q, 4) levels a, b, c, d, and how often each was asked.
 
     In the methods, ``scales`` is (sets, levels). ``votes`` is (sets, q), and says how often the

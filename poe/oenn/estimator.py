@@ -27,7 +27,9 @@ _modules: weakref.WeakKeyDictionary[Network, object] = weakref.WeakKeyDictionary
 
 @dataclass(eq=False, repr=False)
 class OENN(FeatureEstimator[NetworkFit]):
-    """A network that maps each item's code or features to its coordinates (Haghiri, Vankadara and von Luxburg, 2019).
+    """A network that maps each item's code or features to its coordinates.
+
+    It follows Haghiri, Vankadara and von Luxburg (2019).
 
     ``OENN(2, alpha=0, codes="binary", optimizer="adam")`` is the paper's method. Fitting needs
     torch, from the extra ``neural``. A fitted model holds its weights as plain arrays, and only
@@ -151,7 +153,7 @@ class OENN(FeatureEstimator[NetworkFit]):
         return _modules[network]
 
     def network_inputs(self, features: Mapping[str, Any] | None = None) -> np.ndarray:
-        """What ``network_`` takes: each item's code, or its place on the kernels' leading eigenvectors.
+        """What ``network_`` takes: items' codes, or their places on the kernels' eigenvectors.
 
         Parameters
         ----------

@@ -65,7 +65,7 @@ _LAST_MOVE = 5
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainingSettings:
     """How a network is trained.
 
     Attributes
@@ -99,7 +99,7 @@ def train(
     inputs: np.ndarray,
     quadruplets: np.ndarray,
     weights: np.ndarray,
-    settings: Settings,
+    settings: TrainingSettings,
     device: torch.device,
     rng: np.random.Generator,
     callback: Callable[[np.ndarray], None] | None = None,
@@ -158,7 +158,7 @@ def retrain(
     inputs: np.ndarray,
     quadruplets: np.ndarray,
     weights: np.ndarray,
-    settings: Settings,
+    settings: TrainingSettings,
     device: torch.device,
     rng: np.random.Generator,
 ) -> Network:
@@ -184,7 +184,7 @@ class Training:
         inputs: np.ndarray,
         quadruplets: np.ndarray,
         weights: np.ndarray,
-        settings: Settings,
+        settings: TrainingSettings,
         device: torch.device,
         rng: np.random.Generator,
     ) -> None:
@@ -304,7 +304,7 @@ class Training:
 
 
 def _optimisers(
-    module: EmbeddingNetwork, settings: Settings, device: torch.device
+    module: EmbeddingNetwork, settings: TrainingSettings, device: torch.device
 ) -> list[Adam | Muon]:
     """Muon takes the hidden matrices if it was asked for, and Adam takes all the rest."""
     for_muon = _hidden_matrices(module) if settings.optimizer == "muon" else []

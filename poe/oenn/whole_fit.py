@@ -16,7 +16,6 @@ from poe.compute import geometry, torch_device
 from poe.compute.arrays import to_host
 from poe.compute.choosing import meaning_of
 from poe.compute.devices import CPU, TORCH_CPU, Device
-from poe.compute.solve_report import SolveReport
 from poe.direct import graph_start
 from poe.direct.kernel_weights.trial import KernelTrial, weighted_sum
 from poe.fitting.folds import folds_to_tune_on
@@ -38,12 +37,6 @@ _LANDMARKS = 1000  # For the kernels of a large study. Only their leading eigenv
 # Among a few items, early steps can switch off every unit of a layer, which then gets no gradient.
 _MOST_STARTS = 3
 _IF_THE_GPU_IS_FULL = advice("Lower {batch_size} or {width}, or use {device=cpu}.")
-
-
-class _Trained(NamedTuple):
-    network: Network
-    points: np.ndarray
-    report: SolveReport
 
 
 class _FeatureInputs(NamedTuple):
@@ -148,8 +141,8 @@ class _Job:
         job = f"Choosing OENN's settings for {len(answers.items):,} items"
         return device.running(job, advice("Use {device=cpu}."))
 
-    def _plan(self, alpha: float, path: tuple[float, ...] = ()) -> training.Settings:
-        return training.Settings(
+    def _plan(self, alpha: float, path: tuple[float, ...] = ()) -> training.TrainingSettings:
+        return training.TrainingSettings(
             alpha,
             self.settings.optimizer,
             self.settings.learning_rate,
@@ -237,21 +230,21 @@ class _Job:
         design: NetworkDesign,
         inputs: np.ndarray,
         answers: Comparisons,
-        plan: training.Settings,
+        plan: training.TrainingSettings,
         rng: np.random.Generator,
-    ) -> _Trained:
+    ) -> training.TrainedNetwork:
         with self._explaining_memory(design):
             for _ in range(_MOST_STARTS):
-                network, points, report = training.train(
+                trained = training.train(
                     design, inputs, answers.quadruplets, answers.weights, plan, self.device, rng
                 )
-                has_spread = np.ptp(points, axis=0).any()
+                has_spread = np.ptp(trained.points, axis=0).any()
                 if has_spread:
                     break
-        return _Trained(network, points, report)
+        return trained
 
     def _fit_from(
-        self, trained: _Trained, answers: Comparisons, chosen: ChosenSettings
+        self, trained: training.TrainedNetwork, answers: Comparisons, chosen: ChosenSettings
     ) -> NetworkFit:
         """Centred and on principal axes."""
         centre = trained.points.mean(axis=0, dtype=float)
@@ -270,8 +263,8 @@ class _Job:
 
 
 def _with_springs(
-    plan: training.Settings, answers: Comparisons, dimension: int, device: Device
-) -> training.Settings:
+    plan: training.TrainingSettings, answers: Comparisons, dimension: int, device: Device
+) -> training.TrainingSettings:
     """With the springs on the asked pairs, and a first map if the design is local.
 
     Each pair's spring is shared among the rows that have it.

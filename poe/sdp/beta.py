@@ -14,7 +14,6 @@ from poe.compute.krylov import lowest_eigenpairs
 from poe.compute.lanczos import extreme_eigenvalue
 from poe.compute.slices import columns, joined
 from poe.compute.workers import one_blas_thread
-from poe.fitting.folds import folds_to_tune_on
 from poe.fitting.held_out import STRUCTURE, Folds, Scores
 from poe.fitting.map import Map
 from poe.fitting.tuning import Tuning, tune
@@ -24,7 +23,7 @@ from poe.sdp.lapack import lowest_dense_eigenpairs
 from poe.sdp.problem import (
     Identity,
     KernelProblem,
-    Solution,
+    KernelSolution,
     dual_of,
     product,
     spectrum_of,
@@ -61,9 +60,6 @@ class FoldProblem(NamedTuple):
     places: np.ndarray | None = None
 
 
-folds_for = folds_to_tune_on
-
-
 class ChosenBeta(NamedTuple):
     """The best beta for a fold of so many answers, and whether they showed structure.
 
@@ -89,12 +85,12 @@ class ChosenBeta(NamedTuple):
 class _BetaStep(NamedTuple):
     """What the search remembers of one beta."""
 
-    solutions: list[Solution]
+    solutions: list[KernelSolution]
     training_accuracy: float
 
 
 class _SolvedFold(NamedTuple):
-    solution: Solution
+    solution: KernelSolution
     tested_map: Map
     training_accuracy: float
 
@@ -144,7 +140,7 @@ class _BetaSearch:
         """The first fold's, which stands for all in what they share."""
         return self.problems[0].problem
 
-    def _solved(self, number: int, multiple: float, start: Solution | None) -> _SolvedFold:
+    def _solved(self, number: int, multiple: float, start: KernelSolution | None) -> _SolvedFold:
         problem, factors, places = self.problems[number]
         problem = replace(problem, beta=multiple * self.least_betas[number])
         solution = _solve_roughly(problem, self.max_iter, start)
@@ -187,7 +183,9 @@ def choose_beta(folds: Folds, problems: list[FoldProblem], max_iter: int) -> Cho
     return ChosenBeta(beta, n_answers, tuning.best.has_structure)
 
 
-def _solve_roughly(problem: KernelProblem, max_iter: int, start: Solution | None) -> Solution:
+def _solve_roughly(
+    problem: KernelProblem, max_iter: int, start: KernelSolution | None
+) -> KernelSolution:
     if problem.diagonal:
         solution, *_ = diagonal.solve(problem, _PATH_TOLERANCE, max_iter, start)
         return solution
@@ -232,7 +230,7 @@ def _without_heavy_rows(problem: KernelProblem) -> KernelProblem:
     return replace(problem, weights=capped(problem.weights))
 
 
-def _training_accuracy(problem: KernelProblem, solution: Solution) -> float:
+def _training_accuracy(problem: KernelProblem, solution: KernelSolution) -> float:
     sample = slice(None, None, len(problem.edges) // _SAMPLED_ROWS + 1)
     quadruplets = problem.pairs[problem.edges[sample]].reshape(-1, 4)
     points = problem.points(solution.blocks)

@@ -33,7 +33,7 @@ from poe.compute.lanczos import RISK, lowest_eigenvalue_limit
 from poe.compute.slices import mapped
 from poe.compute.solve_report import relative_gap
 from poe.compute.vectors import add_multiple
-from poe.sdp.problem import Identity, KernelProblem, Solution, dual_of, spectrum_of
+from poe.sdp.problem import Identity, KernelProblem, KernelSolution, dual_of, spectrum_of
 
 # With more items than this, the identity kernel's dual matrix is never formed.
 MOST_TO_DECOMPOSE = 2000
@@ -46,14 +46,14 @@ _MOST_AIMS = 10
 class Certificate(NamedTuple):
     """A solution that has been made feasible. The optimum lies between objective and bound."""
 
-    solution: Solution
+    solution: KernelSolution
     objective: float
     bound: float
     gap: float
 
 
 def certify(
-    problem: KernelProblem, solution: Solution, *, with_bound: bool = True, aim: float = 1e-3
+    problem: KernelProblem, solution: KernelSolution, *, with_bound: bool = True, aim: float = 1e-3
 ) -> Certificate:
     """Scale the point to fit the cap or to its best size, clip the multipliers, and value both.
 
@@ -88,7 +88,9 @@ def certify(
     return Certificate(feasible, float(objective), bound, gap)
 
 
-def dual_bound(problem: KernelProblem, solution: Solution, objective: float, aim: float) -> float:
+def dual_bound(
+    problem: KernelProblem, solution: KernelSolution, objective: float, aim: float
+) -> float:
     """A value that no feasible point can beat, from multipliers that are within their range."""
     if problem.cap is None:
         return _margin_bound(problem, solution, objective, aim)
@@ -96,7 +98,7 @@ def dual_bound(problem: KernelProblem, solution: Solution, objective: float, aim
 
 
 def _margin_bound(
-    problem: KernelProblem, solution: Solution, objective: float, aim: float
+    problem: KernelProblem, solution: KernelSolution, objective: float, aim: float
 ) -> float:
     """No objective is below a'e / s, where s >= 1 makes every gamma I + F' Lap F / s PSD."""
     if _is_too_large(problem.factors[0]):
@@ -106,7 +108,7 @@ def _margin_bound(
     return problem.gain(solution.multipliers / divisor)
 
 
-def _variance_bound(problem: KernelProblem, solution: Solution, cap: float) -> float:
+def _variance_bound(problem: KernelProblem, solution: KernelSolution, cap: float) -> float:
     """No objective is above cap sum(mu) - a'e + t (n - 1) cap / 2.
 
     Here (n - 1) cap / 2 is the most variance that the cap allows, and t >= 0 is the least for which
@@ -117,7 +119,7 @@ def _variance_bound(problem: KernelProblem, solution: Solution, cap: float) -> f
     return float(cap * in_caps - problem.gain(solution.multipliers))
 
 
-def _lowest_eigenvalue(problem: KernelProblem, solution: Solution) -> float:
+def _lowest_eigenvalue(problem: KernelProblem, solution: KernelSolution) -> float:
     """The lowest among all the kernels, of the matrix that the objective's bound depends on.
 
     For the margin objective that is F' Lap F. For the variance objective it is
@@ -135,14 +137,14 @@ def _lowest_eigenvalue(problem: KernelProblem, solution: Solution) -> float:
     return min(problem.for_each_kernel(of_kernel, on_dual=True))
 
 
-def _lowest_for_the_identity(problem: KernelProblem, solution: Solution) -> float:
+def _lowest_for_the_identity(problem: KernelProblem, solution: KernelSolution) -> float:
     """Of Lap, relative to P / gamma. Without springs, that is I."""
     laplacian = problem.laplacian(solution).toarray()
     [lowest] = linalg.eigvalsh(laplacian, problem.penalty.toarray(), subset_by_index=(0, 0))
     return problem.gamma * float(lowest)
 
 
-def _lowest_for_a_factor(problem: KernelProblem, solution: Solution, factor: Array) -> float:
+def _lowest_for_a_factor(problem: KernelProblem, solution: KernelSolution, factor: Array) -> float:
     spectrum = spectrum_of(factor)  # The diagonal of F'F, which has nothing off it.
     matrix = dual_of(factor, problem.pull(solution), solution.multipliers.dtype)
     if problem.cap is None:
@@ -163,7 +165,7 @@ def _lowest_for_a_factor(problem: KernelProblem, solution: Solution, factor: Arr
 
 
 def _safe_divisor(
-    problem: KernelProblem, solution: Solution, objective: float, aim: float
+    problem: KernelProblem, solution: KernelSolution, objective: float, aim: float
 ) -> float:
     """An s for which P + Lap / s is PSD, with neither matrix decomposed.
 

@@ -14,7 +14,7 @@ from poe.compute.geometry import factor_gram
 from poe.compute.solve_report import SolveReport
 from poe.sdp.certificate import certify
 from poe.sdp.idle_axes import without_idle_axes
-from poe.sdp.problem import Identity, KernelProblem, Solution
+from poe.sdp.problem import Identity, KernelProblem, KernelSolution
 from poe.support.advice import advice
 from poe.support.checks import TooLargeError, require_memory
 
@@ -79,7 +79,7 @@ def solve_poe(
 
 def solve_soft(
     problem: KernelProblem, solver: str, accuracy: float, options: dict[str, Any] | None = None
-) -> tuple[Solution, SolveReport]:
+) -> tuple[KernelSolution, SolveReport]:
     """Any of the problems that :mod:`poe.sdp.problem` states."""
     _require_room_for(problem, solver)
     import cvxpy as cp
@@ -127,7 +127,7 @@ def solve_soft(
         )
         raise ValueError(describe_failure(solver, failure, remedy)) from failure
 
-    solution = Solution(
+    solution = KernelSolution(
         blocks=[np.sqrt(unit) * block for term in terms for block in term.blocks()],
         multipliers=margins.dual_value,
         capped_pairs=capped_pairs,
@@ -316,5 +316,5 @@ def _solve(problem: Any, solver: str, settings: dict[str, Any]) -> None:
         raise KeyboardInterrupt
     with warnings.catch_warnings():
         # The caller checks the coordinates.
-        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        warnings.filterwarnings("ignore", "KernelSolution may be inaccurate")
         problem.unpack_results(outcome, chain, inverse)

@@ -19,7 +19,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from poe.compute.solve_report import SolveReport, relative_gap
 from poe.sdp.certificate import certify
-from poe.sdp.problem import KernelProblem, Solution
+from poe.sdp.problem import KernelProblem, KernelSolution
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +53,8 @@ class _Missing(NamedTuple):
 
 
 def solve(
-    problem: KernelProblem, tol: float, max_iter: int, start: Solution | None = None
-) -> tuple[Solution, SolveReport]:
+    problem: KernelProblem, tol: float, max_iter: int, start: KernelSolution | None = None
+) -> tuple[KernelSolution, SolveReport]:
     """``max_iter`` counts rounds of generation. A ``start`` only suggests where to look."""
     began = time.perf_counter()
     dual = _RestrictedDual(problem)
@@ -148,7 +148,7 @@ class _RestrictedDual:
         self.highs.setOptionValue("presolve", "off")
         self.highs.setOptionValue("simplex_scale_strategy", 0)
 
-    def solve(self) -> Solution:
+    def solve(self) -> KernelSolution:
         variables = np.zeros(len(self.constraint_of))
         if len(variables):
             self.highs.run()
@@ -163,7 +163,7 @@ class _RestrictedDual:
         multipliers = np.zeros(len(self.has_constraint))
         multipliers[self.constraint_of[~is_cap]] = variables[~is_cap]
         is_pressed = is_cap & (variables > 0)
-        return Solution(
+        return KernelSolution(
             blocks=self.problem.diagonal_blocks(diagonal),
             multipliers=multipliers,
             capped_pairs=self.quadruplets[is_pressed, :2],
@@ -171,7 +171,7 @@ class _RestrictedDual:
             diagonal=diagonal,
         )
 
-    def missing(self, solution: Solution) -> _Missing:
+    def missing(self, solution: KernelSolution) -> _Missing:
         """The columns that would improve the last solution, and what it violates."""
         problem = self.problem
         is_used = self.amounts > 0
@@ -192,7 +192,7 @@ class _RestrictedDual:
             gap=gap,
         )
 
-    def reduced_costs(self, solution: Solution) -> np.ndarray:
+    def reduced_costs(self, solution: KernelSolution) -> np.ndarray:
         """cost_t + G_t' Lap G_t. A column for which it is negative would improve the objective."""
         pulled = self.problem.laplacian(solution) @ self.features
         return (self.costs + np.einsum("ij,ij->j", self.features, pulled)) / self.cost_unit

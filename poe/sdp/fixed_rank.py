@@ -15,7 +15,7 @@ from poe.compute.solve_report import SolveReport, relative_gap
 from poe.compute.workers import one_blas_thread
 from poe.sdp.certificate import Certificate, certify
 from poe.sdp.low_rank import LowRankSolver
-from poe.sdp.problem import KernelProblem, Solution, product, select_axes
+from poe.sdp.problem import KernelProblem, KernelSolution, product, select_axes
 
 _STEPS_IN_A_ROUND = 30
 # A descent ends after so many rounds in a row without a gain.
@@ -38,12 +38,12 @@ class _Descent(NamedTuple):
 
 def solve(
     problem: KernelProblem,
-    full: Solution,
+    full: KernelSolution,
     report: SolveReport,
     rank: int,
     tol: float,
     max_iter: int,
-) -> tuple[Solution, SolveReport]:
+) -> tuple[KernelSolution, SolveReport]:
     """From the solution and the report of the convex problem, whose bound holds at every rank.
 
     Few axes trap a solver, so the weakest are dropped a few at a time, and the others take over
@@ -91,7 +91,7 @@ def solve(
     )
 
 
-def _leading_axes(problem: KernelProblem, solution: Solution, width: int) -> Solution:
+def _leading_axes(problem: KernelProblem, solution: KernelSolution, width: int) -> KernelSolution:
     """Of all the kernels' principal axes, those with the most variance."""
     blocks = []
     variances = []
@@ -106,7 +106,7 @@ def _leading_axes(problem: KernelProblem, solution: Solution, width: int) -> Sol
 
 
 def _descend_to_rest(
-    problem: KernelProblem, start: Solution, tol: float, max_iter: int
+    problem: KernelProblem, start: KernelSolution, tol: float, max_iter: int
 ) -> _Descent:
     """Descend until the solver comes to rest at the best point that it has found.
 
@@ -127,7 +127,11 @@ def _descend_to_rest(
 
 
 def _descend(
-    problem: KernelProblem, start: Solution, tol: float, max_iter: int, stiffening: float = 1.0
+    problem: KernelProblem,
+    start: KernelSolution,
+    tol: float,
+    max_iter: int,
+    stiffening: float = 1.0,
 ) -> _Descent:
     """Run rounds until several in a row have failed to improve on the best point."""
     solver = LowRankSolver(problem, start, is_precise=True)

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from poe.compute.vectors import add_multiple
-from poe.sdp.problem import KernelProblem, Solution, select_axes
+from poe.sdp.problem import KernelProblem, KernelSolution, select_axes
 
 _NEGLIGIBLE_COST = 1e-7  # As a share of the objective.
 
 
-def without_idle_axes(problem: KernelProblem, solution: Solution) -> Solution:
+def without_idle_axes(problem: KernelProblem, solution: KernelSolution) -> KernelSolution:
     """Drop the shortest axes for as long as that costs nothing."""
     if problem.cap is not None or problem.diagonal:
         return solution

@@ -17,7 +17,7 @@ from poe.sdp import penalties
 from poe.sdp.caps import all_distances, near_the_cap, recent_overshoot
 from poe.sdp.certificate import best_stretch
 from poe.sdp.constraints import Constraints
-from poe.sdp.problem import KernelProblem, Solution
+from poe.sdp.problem import KernelProblem, KernelSolution
 
 # In rebalancing, a kind of row has its part of the gap counted so many times over.
 _FAVOUR_OF_HINGES = 3
@@ -62,7 +62,7 @@ class HingeLagrangian:
 
     is_smooth = False
 
-    def __init__(self, problem: KernelProblem, real: Any, start: Solution | None) -> None:
+    def __init__(self, problem: KernelProblem, real: Any, start: KernelSolution | None) -> None:
         self.problem = problem
         self.real = real
         self.constraints = problem.constraints
@@ -96,13 +96,13 @@ class HingeLagrangian:
             if self.is_capped:
                 self._set_caps(start.capped_pairs, start.cap_multipliers / self.force)
 
-    def solution(self, blocks: list[Array]) -> Solution:
+    def solution(self, blocks: list[Array]) -> KernelSolution:
         multipliers = self.multipliers * self.force
         if not self.is_capped:
-            return Solution(blocks, multipliers)
+            return KernelSolution(blocks, multipliers)
         of_caps = multipliers[self.caps]
         is_pressed = of_caps > 0
-        return Solution(
+        return KernelSolution(
             blocks,
             multipliers[self.hinges],
             capped_pairs=self.capped_pairs[is_pressed],

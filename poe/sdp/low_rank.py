@@ -41,7 +41,7 @@ from poe.sdp.new_axes import AxisSearch, NewAxes, SpringPenalty
 from poe.sdp.problem import (
     Identity,
     KernelProblem,
-    Solution,
+    KernelSolution,
     product,
     spectrum_of,
     transposed_product,
@@ -74,10 +74,10 @@ def solve(
     problem: KernelProblem,
     tol: float,
     max_iter: int,
-    start: Solution | None = None,
+    start: KernelSolution | None = None,
     *,
     proved: bool = True,
-) -> tuple[Solution, SolveReport]:
+) -> tuple[KernelSolution, SolveReport]:
     """Solve until the certificate's gap is within ``tol``.
 
     Without ``proved``, the solver's own estimate of the gap is enough, and the report has no bound.
@@ -99,7 +99,7 @@ def solve(
 
 
 def _run_rounds(
-    problem: KernelProblem, tol: float, max_iter: int, start: Solution | None, proved: bool
+    problem: KernelProblem, tol: float, max_iter: int, start: KernelSolution | None, proved: bool
 ) -> tuple[Certificate, int]:
     """Return the last certificate, and the number of L-BFGS steps."""
     solver = LowRankSolver(problem, start, is_precise=tol < _SINGLE_PRECISION_TOL)
@@ -186,7 +186,9 @@ class LowRankSolver:
     is_rough : whether new axes may be sought by Krylov's method, without forming the dual
     """
 
-    def __init__(self, problem: KernelProblem, start: Solution | None, *, is_precise: bool) -> None:
+    def __init__(
+        self, problem: KernelProblem, start: KernelSolution | None, *, is_precise: bool
+    ) -> None:
         self.problem = problem
         self.is_capped = problem.cap is not None
         self.is_precise = is_precise
@@ -230,7 +232,7 @@ class LowRankSolver:
     def rank(self) -> int:
         return sum(block.shape[1] for block in self.blocks)
 
-    def solution(self) -> Solution:
+    def solution(self) -> KernelSolution:
         """In the problem's units, and in double precision."""
         length = self.lagrangian.unit**0.5
         blocks = [mapped(lambda rows: double(rows) * length, block) for block in self.blocks]

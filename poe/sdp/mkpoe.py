@@ -137,8 +137,9 @@ class MKPOE(FeatureEstimator[KernelFit]):
 
     Examples
     --------
-    >>> sizes = Kernel([[1.0], [2.0], [4.0], [9.0]], kind="linear", items=["ant", "bee", "cat", "elk"])
-    >>> model = MKPOE({"size": sizes}, beta=10.0).fit([("ant", "bee", "cat"), ("bee", "ant", "cat")])
+    >>> sizes = Kernel([[1], [2], [4], [9]], kind="linear", items=["ant", "bee", "cat", "elk"])
+    >>> answers = [("ant", "bee", "cat"), ("bee", "ant", "cat")]
+    >>> model = MKPOE({"size": sizes}, beta=10.0).fit(answers)
     >>> model.predict([("elk", "cat", "ant")]).tolist(), model.transform({"size": [[3.0]]}).shape
     ([True], (1, 1))
     """

@@ -99,7 +99,7 @@ def select_axes(blocks: list[Array], is_kept: np.ndarray) -> list[Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class KernelSolution:
     """A point of a KernelProblem, and the multipliers that vouch for it.
 
     Attributes
@@ -300,7 +300,7 @@ class KernelProblem:
             blocks.append(factor[self.basis[is_used]].T * np.sqrt(entries[is_used]))
         return blocks
 
-    def pull(self, solution: Solution) -> Product:
+    def pull(self, solution: KernelSolution) -> Product:
         """X -> Lap X, where Tr(X' Lap X) = sum a (d(i, j) - d(k, l)) + sum mu d.
 
         The a are the constraints' multipliers, and the mu are those of the capped pairs.
@@ -313,7 +313,7 @@ class KernelProblem:
         of_caps = capped_pairs.laplacian(solution.cap_multipliers)
         return lambda points: of_constraints(points) + of_caps(points)
 
-    def laplacian(self, solution: Solution) -> sparse.csr_array:
+    def laplacian(self, solution: KernelSolution) -> sparse.csr_array:
         """The Lap of :meth:`pull`, as a matrix on the host."""
         pulls = to_host(self.constraints.pulls(solution.multipliers))
         pulls = np.concatenate([pulls, solution.cap_multipliers])

@@ -16,7 +16,7 @@ from poe.compute.solve_report import SolveReport
 from poe.sdp import conic, diagonal, fixed_rank, low_rank
 from poe.sdp.beta import ChosenBeta
 from poe.sdp.notices import UNTUNED
-from poe.sdp.problem import KernelProblem, Solution
+from poe.sdp.problem import KernelProblem, KernelSolution
 from poe.support.advice import advice
 from poe.support.checks import refuse, require_count, require_positive
 from poe_graphs import ConstraintGraph
@@ -31,7 +31,7 @@ class Solved(NamedTuple):
     """A problem at the beta that was used. That ``is_untuned`` if too few answers could choose."""
 
     problem: KernelProblem
-    solution: Solution
+    solution: KernelSolution
     report: SolveReport
     is_untuned: bool
 
@@ -81,7 +81,7 @@ class SolveSettings:
             report = replace(report, notes=(*report.notes, UNTUNED))
         return Solved(problem, solution, report, is_untuned)
 
-    def _at_any_rank(self, problem: KernelProblem) -> tuple[Solution, SolveReport]:
+    def _at_any_rank(self, problem: KernelProblem) -> tuple[KernelSolution, SolveReport]:
         if self.solver != "auto":
             return conic.solve_soft(problem, self.solver, self.tol / 100)
         if problem.diagonal:

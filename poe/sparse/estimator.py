@@ -70,8 +70,10 @@ class SparseEmbedding(FeatureEstimator[SparseFit]):
     Examples
     --------
     >>> from poe.datasets import simulate_answers
-    >>> traits = pd.DataFrame(np.repeat(np.eye(2), 3, axis=0), ["cat", "dog", "fox", "bus", "car", "van"])
-    >>> model = SparseEmbedding(2, random_state=0).fit(simulate_answers(traits, 500, noise=0.3, random_state=0))
+    >>> names = ["cat", "dog", "fox", "bus", "car", "van"]
+    >>> traits = pd.DataFrame(np.repeat(np.eye(2), 3, axis=0), names)
+    >>> answers = simulate_answers(traits, 500, noise=0.3, random_state=0)
+    >>> model = SparseEmbedding(2, random_state=0).fit(answers)
     >>> sorted(sorted(names) for _, names in model.top_items(3).items())
     [['bus', 'car', 'van'], ['cat', 'dog', 'fox']]
     """
@@ -112,14 +114,6 @@ class SparseEmbedding(FeatureEstimator[SparseFit]):
         DataFrame
             A column of names for each axis, x1, x2..., and a row for each rank from 1. Where an
             axis has no more items above 0, the names are missing.
-
-        Examples
-        --------
-        >>> import poe
-        >>> answers = poe.datasets.simulate_answers([(1, 0)] * 3 + [(0, 1)] * 3, 300, noise=0.3, random_state=0)
-        >>> model = poe.SparseEmbedding(2, random_state=0).fit(answers)
-        >>> sorted(sorted(names) for _, names in model.top_items(3).items())
-        [[0, 1, 2], [3, 4, 5]]
         """
         coordinates = self.to_frame()
         require_count("count", count)

@@ -8,6 +8,7 @@ from poe.answers.comparisons import Comparisons
 from poe.direct.estimator import OrdinalEmbedding
 from poe.fitting.estimator import Estimator
 from poe.fitting.fit import Fit
+from poe.fitting.placing.missing import UsableRows
 from poe.fitting.placing.views import Views
 from poe.mlds.estimator import DifferenceScale
 from poe.oenn.estimator import OENN
@@ -188,4 +189,7 @@ def placeable(model: Any, answers: Comparisons, *, with_warning: bool = False) -
         return answers
     views = Views(model.kernels)
     has_enough = views.has_all if method_of(model).is_from_features else views.has_any
-    return answers[views.usable_rows(answers, has_enough(answers.items), with_warning=with_warning)]
+    rows = UsableRows.of(answers, has_enough(answers.items))
+    if with_warning:
+        rows.warn()
+    return answers[rows.mask]

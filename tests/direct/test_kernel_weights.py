@@ -160,7 +160,7 @@ def test_the_gain_is_what_mkpoe_loses_on_unseen_items_without_the_kernel(importa
 
 def test_an_item_is_left_out_as_a_refit_without_it_would_place_it():
     trial = KernelTrial.of({"strong": poe.Kernel(TABLES["strong"], "linear")}, ANSWERS, 1)
-    regression, factor = trial.regression, trial.views["strong"].factor
+    regression, factor = trial.regression, trial.factors["strong"].factor
     ridge, found = 0.4, regression.separations(np.array([1.0, 0.4, 0.0]))
     n_items, scored = len(factor), regression.as_scored(np.array([1.0, 0.4, 0.0]))
     for row in range(0, 3000, 500):

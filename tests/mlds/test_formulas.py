@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from poe.mlds.probit import Design
+from poe.mlds.probit import ProbitDesign
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
 
@@ -28,7 +28,7 @@ def probit_log_likelihoods(probits):
 
 
 def test_the_scales_likelihood_is_a_probit_of_the_difference_of_differences():
-    [found] = Design(QUADRUPLES, ASKED, 6).log_likelihoods(SCALE[None], VOTES[None])
+    [found] = ProbitDesign(QUADRUPLES, ASKED, 6).log_likelihoods(SCALE[None], VOTES[None])
     assert found == pytest.approx(probit_log_likelihoods(probits_of(SCALE)).sum())
 
 
@@ -36,7 +36,9 @@ def test_the_probits_slopes_and_curvatures_are_those_of_scipys_normal():
     low, middle, high = (
         probit_log_likelihoods(probits_of(SCALE) + step) for step in (-1e-3, 0, 1e-3)
     )
-    [slopes], [curvatures] = Design(QUADRUPLES, ASKED, 6).derivatives(SCALE[None], VOTES[None])
+    [slopes], [curvatures] = ProbitDesign(QUADRUPLES, ASKED, 6).derivatives(
+        SCALE[None], VOTES[None]
+    )
     assert slopes == pytest.approx((high - low) / 2e-3, rel=1e-5)
     assert curvatures == pytest.approx((2 * middle - high - low) / 1e-6, rel=1e-5)
 
@@ -47,5 +49,5 @@ def test_newtons_method_finds_the_mode_under_a_normal_prior_on_each_step(precisi
         prior = stats.norm.logpdf(steps, scale=precision**-0.5)
         return -probit_log_likelihoods(probits_of(np.append(0, steps.cumsum()))).sum() - prior.sum()
 
-    [found] = Design(QUADRUPLES, ASKED, 6).solve(VOTES[None], precision, np.zeros(6)).scales
+    [found] = ProbitDesign(QUADRUPLES, ASKED, 6).solve(VOTES[None], precision, np.zeros(6)).scales
     assert np.diff(found) == pytest.approx(optimize.minimize(loss, np.zeros(5)).x, abs=1e-4)

@@ -37,7 +37,7 @@ def untrained(inputs, alpha, batch_size=60):
     )
     design = NetworkDesign.choose(12, 2, inputs, 5, 16, batch_size)
     start = Network.at_random(design.layer_sizes(), rng, with_linear_path=design.has_features)
-    given = network.Settings(alpha, stiffness=STIFFNESS)
+    given = network.TrainingSettings(alpha, stiffness=STIFFNESS)
     training = network.Training(start, design, codes, rows, weights, given, CPU, rng)
     distances, (i, j, k, l) = squareform(pdist(start(codes))), rows.T
     return (

@@ -214,7 +214,7 @@ def train_on_meta(design, n_rows, **settings):
     rng = np.random.default_rng(0)
     inputs = np.zeros((design.n_items, design.n_inputs), np.float32)
     rows = rng.integers(design.n_items, size=(n_rows, 4), dtype=np.int32)
-    settings = network.Settings(**settings, rows_on=gpu_checks.rows_on(META))
+    settings = network.TrainingSettings(**settings, rows_on=gpu_checks.rows_on(META))
     with StrictDevice() as device:
         trained = network.train(design, inputs, rows, np.ones(n_rows), settings, META, rng)
     return device, trained.report

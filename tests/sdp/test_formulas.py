@@ -15,7 +15,7 @@ from scipy.spatial.distance import pdist, squareform
 import poe
 from poe.sdp.certificate import best_stretch, certify
 from poe.sdp.constraints import Constraints
-from poe.sdp.problem import KernelProblem, Solution
+from poe.sdp.problem import KernelProblem, KernelSolution
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
 N = 7
@@ -194,7 +194,7 @@ def certificate_of(variant, multipliers, cap_multipliers, size=1.0):
     blocks = [
         size * np.random.default_rng(0).normal(size=(factor.shape[1], 2)) for factor in FACTORS
     ]
-    return certify(variant.problem, Solution(blocks, multipliers, PAIRS, cap_multipliers))
+    return certify(variant.problem, KernelSolution(blocks, multipliers, PAIRS, cap_multipliers))
 
 
 def wrong_multipliers(variant, rng):
@@ -311,7 +311,9 @@ def test_near_zero_the_variance_gap_is_relative_to_a_ten_thousandth_of_the_most_
     problem = KernelProblem(FACTORS, *arrays, diagonal=False, gamma=1e3, beta=1e-6, cap=CAP)
     proof = certify(
         problem,
-        Solution([np.zeros((factor.shape[1], 1)) for factor in FACTORS], np.zeros(len(EDGES))),
+        KernelSolution(
+            [np.zeros((factor.shape[1], 1)) for factor in FACTORS], np.zeros(len(EDGES))
+        ),
     )
     simplex = np.sqrt(CAP / 2) * CENTRING
     assert proof.gap == pytest.approx(1e-6 * WEIGHTS @ MARGINS / (1e-4 * np.sum(simplex**2)))

@@ -22,7 +22,7 @@ from poe.fitting.accessors import fit_without_warnings
 from poe.sdp import certificate
 from poe.sdp.beta import least_beta
 from poe.sdp.certificate import certify
-from poe.sdp.problem import Identity, KernelProblem, Solution
+from poe.sdp.problem import Identity, KernelProblem, KernelSolution
 from tests.commands import facts, run
 from tests.designs import penalty_matrix
 
@@ -129,7 +129,7 @@ def test_no_multipliers_prove_more_than_the_optimum(
     multipliers = problem.weights * rng.normal(
         rng.uniform(0, 1), rng.choice([0.01, 0.3, 2]), len(problem.edges)
     )
-    proof = certify(problem, Solution([rng.normal(size=(9, 2)) + 5], multipliers))
+    proof = certify(problem, KernelSolution([rng.normal(size=(9, 2)) + 5], multipliers))
     assert proof.bound <= clarabel(uneven(), 1.0, loss, penalty)[0] <= proof.objective
 
 
@@ -143,7 +143,9 @@ def test_the_logistic_bound_is_the_entropy_of_the_scaled_probabilities():
     least = np.linalg.eigvalsh(closer.T * pulls @ closer - farther.T * pulls @ farther)[0]
     q = p / -least
     entropy = -special.xlogy(q, q) - special.xlogy(1 - q, 1 - q)
-    bound = certify(problem_of(answers, 2.0, "logistic"), Solution([np.zeros((9, 1))], pulls)).bound
+    bound = certify(
+        problem_of(answers, 2.0, "logistic"), KernelSolution([np.zeros((9, 1))], pulls)
+    ).bound
     assert least < -1
     assert bound == pytest.approx(2.0 * graph.weights @ entropy)
 

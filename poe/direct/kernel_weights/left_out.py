@@ -255,9 +255,6 @@ class LeftOutRegression(Predictor):
         return is_left_out[:, ::2] - is_left_out[:, 1::2]
 
 
-Regression = LeftOutRegression
-
-
 @dataclass(frozen=True, eq=False)
 class OwnDistances(Predictor):
     """The distances of the sum as it is.

@@ -14,7 +14,11 @@ from poe.answers.questions import capped
 from poe.answers.splitting import FEWEST_QUESTIONS
 from poe.compute.workers import one_blas_thread
 from poe.direct.kernel_weights.judgment import Judgment, Weighing, chances_by_own_distances, judge
-from poe.direct.kernel_weights.left_out import OwnDistances, Regression, maps_without_features
+from poe.direct.kernel_weights.left_out import (
+    LeftOutRegression,
+    OwnDistances,
+    maps_without_features,
+)
 from poe.direct.kernel_weights.shuffles import Relevance, relevance_of
 from poe.fitting.placing.kernel_factors import completed, partial_factors
 from poe.fitting.placing.views import Views
@@ -54,7 +58,7 @@ class KernelTrial:
         The answers that judge them, as quadruplets of the factors' items.
     places
         The positions of those items, among all that the study's answers name.
-    views
+    factors
         A factor for each kernel that has features and tells some items apart.
     """
 
@@ -65,7 +69,7 @@ class KernelTrial:
     rows: np.ndarray
     weights: np.ndarray
     places: np.ndarray
-    views: dict[str, KernelFactor]
+    factors: dict[str, KernelFactor]
 
     @classmethod
     def of(
@@ -93,7 +97,7 @@ class KernelTrial:
             rows=rows.reshape(-1, 4),
             weights=capped(np.array(answers.weights[used], dtype=float)),
             places=among_named[positions],
-            views=factors,
+            factors=factors,
         )
 
     @property
@@ -108,8 +112,8 @@ class KernelTrial:
         So a kernel that fails is tested again, on the rows that the own distances of the accepted
         ones leave in doubt.
         """
-        relevance = {name: self._tested(name, self.weights) for name in self.views}
-        ready = [self.views[name] for name in relevance if relevance[name].is_ready]
+        relevance = {name: self._tested(name, self.weights) for name in self.factors}
+        ready = [self.factors[name] for name in relevance if relevance[name].is_ready]
         failed = [name for name in relevance if not relevance[name].is_relevant]
         if ready and failed:
             doubts = self.weights * (1 - chances_by_own_distances(ready, self.rows, self.weights))
@@ -118,8 +122,8 @@ class KernelTrial:
 
     def _tested(self, name: str, weights: np.ndarray) -> Relevance:
         """On the items that have the view."""
-        factor = self.views[name].factor
-        has_view = self.views[name].unknown == 0
+        factor = self.factors[name].factor
+        has_view = self.factors[name].unknown == 0
         if not has_view.all():
             factor = factor[has_view]
         is_used = has_view[self.rows].all(axis=1)
@@ -131,11 +135,11 @@ class KernelTrial:
     def relevant(self) -> list[str]:
         """The kernels that beat their shuffles. In too small a study, none can be ruled out."""
         if not self.is_possible:
-            return list(self.views)
-        return [name for name in self.views if self.relevance[name].is_relevant]
+            return list(self.factors)
+        return [name for name in self.factors if self.relevance[name].is_relevant]
 
     @cached_property
-    def regression(self) -> Regression | None:
+    def regression(self) -> LeftOutRegression | None:
         """None if the answers are too few for a map without features."""
         counts = appearances(self.answers)
         is_named = counts > 0
@@ -150,7 +154,7 @@ class KernelTrial:
         if maps is None:
             return None
         counts = counts[is_named][self.places]
-        predictor = Regression.of(self._relevant_factors, self.places, maps, counts)
+        predictor = LeftOutRegression.of(self._relevant_factors, self.places, maps, counts)
         return predictor if len(predictor.rows) else None
 
     @cached_property
@@ -184,7 +188,7 @@ class KernelTrial:
     @property
     def worth_trying(self) -> list[str]:
         """For a method that tests the features itself: the relevant kernels, or plausible ones."""
-        return self.relevant or [name for name in self.views if self.relevance[name].is_plausible]
+        return self.relevant or [name for name in self.factors if self.relevance[name].is_plausible]
 
     def junk_beside(self, used: list[str]) -> list[str]:
         """The other kernels with features. If none is used, nothing could take their place."""
@@ -201,7 +205,7 @@ class KernelTrial:
 
         So a linear kernel that fails is tried again as rbf.
         """
-        failed = {name: self.kernels[name] for name in self.views if name not in self.relevant}
+        failed = {name: self.kernels[name] for name in self.factors if name not in self.relevant}
         curved = {
             name: kernel.as_rbf() for name, kernel in failed.items() if kernel.kind in LINEAR_KINDS
         }
@@ -218,7 +222,7 @@ class KernelTrial:
         free = len(identities) / (len(identities) + len(self.relevant))
         if self.judgment and self.regression:
             by_regression = Weighing.even(self.regression, len(self.relevant)).best()
-            free = Regression.free_share(by_regression.parameters[:-1])
+            free = LeftOutRegression.free_share(by_regression.parameters[:-1])
         of_features = {name: (1 - free) * share for name, share in self.shares.items()}
         return of_features | dict.fromkeys(identities, free / len(identities))
 
@@ -227,7 +231,7 @@ class KernelTrial:
 
     @property
     def _relevant_factors(self) -> list[KernelFactor]:
-        return list(completed({name: self.views[name] for name in self.relevant}).values())
+        return list(completed({name: self.factors[name] for name in self.relevant}).values())
 
 
 def weighted_sum(kernels: Mapping[str, Kernel], shares: Mapping[str, float]) -> Kernel:

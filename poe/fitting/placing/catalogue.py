@@ -40,7 +40,7 @@ class Entries:
     def known(cls, fitted: Map, names: np.ndarray) -> "Entries":
         """Items that the model can place as it stands."""
         views = fitted.required_placer.views
-        are_complete = views.presence(names).all(axis=0)
+        are_complete = np.asarray(views.presence(names).all(axis=0))
         tables = [name for name, is_complete in zip(views.tables, are_complete) if is_complete]
         points = fitted.coordinates(names)
         vectors = views.stored(names, tables) if tables else {}

@@ -20,7 +20,7 @@ _LEADING_SHARE = 0.9
 
 
 def weights_from_answers(
-    views: list[KernelFactor],
+    factors: list[KernelFactor],
     observations: Observations,
     setting: Setting,
     points: np.ndarray,
@@ -40,7 +40,7 @@ def weights_from_answers(
     measured = points - gradient / precision[:, None]
     most_trusted = np.argsort(-precision, kind="stable")[:_MOST_ITEMS]
     return _most_likely(
-        views,
+        factors,
         items=most_trusted,
         measured=measured[most_trusted, :n_axes],
         noise=1 / precision[most_trusted],
@@ -49,21 +49,21 @@ def weights_from_answers(
     )
 
 
-def weights_from_map(views: list[KernelFactor], points: np.ndarray) -> Weights:
+def weights_from_map(factors: list[KernelFactor], points: np.ndarray) -> Weights:
     """From a map that is taken as exact. The most trusted items come first."""
     most_trusted = np.arange(min(len(points), _MOST_ITEMS))
     return _most_likely(
-        views,
+        factors,
         items=most_trusted,
         measured=points[most_trusted],
         noise=np.zeros(len(most_trusted)),
-        start=Weights.even(len(views), 0.3),
+        start=Weights.even(len(factors), 0.3),
         axis_variance=float(points.var(axis=0).mean()),
     )
 
 
 def _most_likely(
-    views: list[KernelFactor],
+    factors: list[KernelFactor],
     *,
     items: np.ndarray,
     measured: np.ndarray,
@@ -80,11 +80,11 @@ def _most_likely(
         return start
     measured = measured.astype(float)
     n_items, n_axes = measured.shape
-    kernels = [_kernel(view[items], weights) for view in views for weights in np.eye(2)]
+    kernels = [_kernel(factor[items], weights) for factor in factors for weights in np.eye(2)]
     kernels.append(np.eye(n_items))
     flat_kernels = np.reshape(kernels, (len(kernels), -1))
 
-    variances = axis_variance * np.append(start.views, start.free).clip(0.01)
+    variances = axis_variance * np.append(start.shares, start.free).clip(0.01)
     shares = variances / variances.sum()
     for _ in range(_MOST_ROUNDS):
         covariance = (variances @ flat_kernels).reshape(n_items, -1) + np.diag(noise)
@@ -103,7 +103,7 @@ def _most_likely(
         if np.abs(shares - previous_shares).max() < _SETTLED:
             break
     shares = shares.clip(1e-12)
-    return Weights(views=shares[:-1].reshape(-1, 2), free=float(shares[-1]))
+    return Weights(shares=shares[:-1].reshape(-1, 2), free=float(shares[-1]))
 
 
 def _kernel(view: KernelFactor, weights: np.ndarray) -> np.ndarray:

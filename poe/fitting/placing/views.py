@@ -6,18 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poe.answers import naming
-from poe.answers.comparisons import Comparisons
 from poe.compute.workers import one_blas_thread, run_chunks, using_threads
 from poe.fitting.placing.encoder_checks import compare_encoders, require_encoded
 from poe.fitting.placing.factors import (
-    leading_columns,
     mapped,
-    terms_of,
-    variances_of,
-    weights_on_columns,
 )
 from poe.fitting.placing.new_features import NewFeatures, in_one_order, warn_of_strangers
-from poe.support.checks import counted, listing, refuse, warn
+from poe.support.checks import counted, listing, refuse
 from poe_kernels import (
     BATCH,
     LANDMARKS_FROM,
@@ -30,20 +25,6 @@ from poe_kernels import (
     fit_feature_map,
     is_used_as_vectors,
 )
-
-# The helpers from factors.py are listed because the estimators import them from here.
-__all__ = [
-    "FittedKernels",
-    "Views",
-    "leading_columns",
-    "mapped",
-    "own_coordinates",
-    "require_kernels",
-    "terms_of",
-    "variances_of",
-    "weights_on_columns",
-    "without",
-]
 
 _SAME_FEATURES = 1e-3  # Two rows are the same if they differ by at most this share of their size.
 
@@ -99,24 +80,6 @@ class Views:
                 faults.append(f"{name!r} has none for {counted(absent, 'item')}: {listing(absent)}")
         if faults:
             raise ValueError(f"Some items have no features. {'; '.join(faults)}. " + remedy)
-
-    def usable_rows(
-        self, answers: Comparisons, known: np.ndarray, *, with_warning: bool = False
-    ) -> np.ndarray:
-        """A mask of the rows whose items are all under the mask ``known``."""
-        usable = known[answers.quadruplets].all(axis=1)
-        if not usable.any():
-            raise ValueError(
-                "Every answer names an item without features, "
-                f"such as {listing(answers.items[~known], 3)}. Do the names match?"
-            )
-        if with_warning and not usable.all():
-            items = answers.items[np.intersect1d(np.flatnonzero(~known), answers.quadruplets)]
-            warn(
-                f"Left out: {counted(np.sum(~usable), 'row')} naming {counted(items, 'item')} "
-                f"without features ({listing(items)})."
-            )
-        return usable
 
     def fit(self, items: np.ndarray, n_landmarks: int | None = None) -> FittedKernels:
         """Learn each kernel from these items alone."""

@@ -14,6 +14,7 @@ from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.compute.workers import one_blas_thread
 from poe.direct.kernel_weights.judgment import Weighing
 from poe.direct.kernel_weights.trial import NO_KERNEL_HELPS, KernelTrial
+from poe.fitting.placing.missing import UsableRows
 from poe.fitting.placing.views import Views
 from poe.support.checks import counted, require_seed, require_workers
 from poe_kernels import Kernel
@@ -67,7 +68,9 @@ def kernel_importance(
     require_workers("n_jobs", n_jobs)
     answers, views = as_comparisons(answers), Views(kernels)
     views.named_in(views.tables)  # It refuses a set of kernels that has no features.
-    usable = views.usable_rows(answers, views.has_any(answers.items), with_warning=True)
+    rows = UsableRows.of(answers, views.has_any(answers.items))
+    rows.warn()
+    usable = rows.mask
     return importance_of(
         kernels, answers if usable.all() else answers[usable], random_state, n_jobs
     )
@@ -100,13 +103,13 @@ def importance_of(
         sentences.append(f"The {noun} {_joined(trial.junk)} did no better than chance.")
     if (
         trial.is_possible
-        and len(trial.relevant) < len(trial.views)
+        and len(trial.relevant) < len(trial.factors)
         and len(trial.places) < _FEW_ITEMS
     ):
         sentences.append(
             f"With only {len(trial.places)} items, a useful kernel can fail that test."
         )
-    for name, view in trial.views.items():
+    for name, view in trial.factors.items():
         if n_lacking := int(np.count_nonzero(view.unknown)):
             sentences.append(
                 f"The kernel {name} lacks {counted(n_lacking, 'item')}, which counts against it."
@@ -184,7 +187,7 @@ class _Contest:
 
 def _on_copies(trial: KernelTrial) -> list[str]:
     """A sentence for each set of kernels that are much alike."""
-    factors = [trial.views[name].factor[:_MOST_TO_ALIGN] for name in trial.relevant]
+    factors = [trial.factors[name].factor[:_MOST_TO_ALIGN] for name in trial.relevant]
     products = np.array(
         [[np.sum((first.T @ second) ** 2) for first in factors] for second in factors]
     )

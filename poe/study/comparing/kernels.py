@@ -21,6 +21,7 @@ from poe.fitting.accessors import fit_without_warnings, map_of
 from poe.fitting.feature_estimator import FeatureEstimator
 from poe.fitting.held_out import STRUCTURE, Folds, Scores
 from poe.fitting.map import Map
+from poe.fitting.placing.missing import UsableRows
 from poe.fitting.placing.views import Views, own_coordinates
 from poe.fitting.recipes import Recipe
 from poe.likelihood.observers import SHARED
@@ -93,7 +94,9 @@ def compare_kernels(
                 "The table has its own rows called 'sum' and 'all'. Give the kernels other names."
             )
         choices |= {"sum": {"sum": Kernel.sum(model.kernels)}, "all": dict(model.kernels)}
-    usable = views.usable_rows(answers, views.has_all(answers.items), with_warning=True)
+    rows = UsableRows.of(answers, views.has_all(answers.items))
+    rows.warn()
+    usable = rows.mask
     splits = [
         (train[usable[train]], test[usable[test]])
         for train, test in (
