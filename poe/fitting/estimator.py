@@ -471,15 +471,19 @@ class Estimator(BaseEstimator, Generic[FitT]):
             require_kernels(self.kernels)
 
 
-def fit_of(model: Estimator[FitT]) -> FitT:
-    """It raises scikit-learn's NotFittedError if there is none."""
+def fit_of(model: Estimator[FitT] | FitT) -> FitT:
+    """A model's fit, or scikit-learn's NotFittedError. Inside the package, a Fit may stand in."""
+    if isinstance(model, Fit):
+        return model
     if "fit_" not in vars(model):
         check_is_fitted(model)
     return model.fit_
 
 
-def calibrated_fit_of(model: Estimator[FitT]) -> FitT:
+def calibrated_fit_of(model: Estimator[FitT] | FitT) -> FitT:
     """The model keeps a calibration that was put off. Nothing else changes it after ``fit``."""
+    if isinstance(model, Fit):
+        return model.calibrated()
     model.fit_ = fit_of(model).calibrated()
     return model.fit_
 
@@ -489,9 +493,9 @@ def model_of(fit: Fit) -> Estimator:
     return fit.settings.with_fit(fit)
 
 
-def coordinates_of(model: Estimator | pd.DataFrame | np.ndarray) -> pd.DataFrame:
+def coordinates_of(model: Estimator | Fit | pd.DataFrame | np.ndarray) -> pd.DataFrame:
     """A model's coordinates, or those given. An array's items are 0, 1, 2..."""
-    return model.to_frame() if isinstance(model, Estimator) else pd.DataFrame(model)
+    return model.to_frame() if isinstance(model, Estimator | Fit) else pd.DataFrame(model)
 
 
 def matched_coordinates(
