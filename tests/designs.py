@@ -23,7 +23,10 @@ def counted(answers):
 
 
 def shown_items(answers):
-    """For each question, the set of the pairs that it shows. It is the same whatever the side or the answer."""
+    """For each question, the set of the pairs that it shows.
+
+    It is the same whatever the side or the answer.
+    """
     return [
         frozenset(frozenset(shown[pair].tolist()) for pair in block.pairs)
         for block in answers.questions.blocks
@@ -33,7 +36,9 @@ def shown_items(answers):
 
 
 def standard_error(values, questions):
-    """Of a mean: if every answer is independent, or if those to one question are not, whichever is larger."""
+    """Of a mean: if every answer is independent, or if those to one question are not, whichever is
+    larger.
+    """
     residuals = pd.Series(np.asarray(values, dtype=float) - np.mean(values))
     by_question = residuals.groupby(pd.factorize(pd.Series(questions))[0]).sum()
     return max(np.linalg.norm(residuals), np.linalg.norm(by_question)) / len(residuals)

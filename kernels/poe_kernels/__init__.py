@@ -1,6 +1,9 @@
-"""From features of named items to kernels: the functions, their training statistics, and rows for new items."""
+"""From features of named items to kernels, and from those to rows of a factor for new items.
 
-from poe_kernels.features import Features, as_features, dense
+To add a kind of kernel, see kinds.py.
+"""
+
+from poe_kernels.features import Features, as_features
 from poe_kernels.fitting import (
     LANDMARKS_FROM,
     FeatureMap,
@@ -9,8 +12,10 @@ from poe_kernels.fitting import (
     fit_feature_map,
     is_used_as_vectors,
 )
-from poe_kernels.functions import BATCH, LINEAR_KINDS, Similarity, column_moments, project
-from poe_kernels.kernel import KINDS, Kernel
+from poe_kernels.kernel import Kernel
+from poe_kernels.kinds import KINDS, LINEAR_KINDS
+from poe_kernels.matrices import BATCH, column_moments, dense, project
+from poe_kernels.similarity import Similarity
 
 __all__ = [
     "BATCH",

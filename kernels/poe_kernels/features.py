@@ -2,9 +2,9 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,75 +12,72 @@ from scipy import sparse
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer
 
+from poe_kernels.matrices import Matrix
+
+_SPARSE_BELOW = 0.2  # The share of non-zero values under which a table is kept sparse.
+
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """``values`` is (items, columns), and sparse when it is mostly zeros. Either list of names may be unknown."""
+    """``values`` is (items, columns), and sparse when it is mostly zeros.
 
-    values: Any
+    Either list of names may be unknown.
+    """
+
+    values: Matrix
     items: np.ndarray | None
     columns: np.ndarray | None
     counted: bool = False  # Words or tags: a column that is absent is a count of 0.
 
-    def like(self, training: "Features", needed: np.ndarray) -> Any:
-        """The values in the columns of ``training``, of which only those ``needed`` have to be present."""
+    def like(self, training: "Features", needed: np.ndarray) -> Matrix:
+        """The values in the columns of ``training``. Only those ``needed`` have to be present."""
         width = training.values.shape[1]
-        unnamed = self.columns is None or training.columns is None
-        if self.values.shape[1] != width and (
-            unnamed or (training.is_numbered() and self.is_numbered())
-        ):
-            hint = ". For one item, put its features in a list" if self.values.shape[1] == 1 else ""
-            raise ValueError(
-                f"expected {width:,} columns, as in training, but got {self.values.shape[1]:,}{hint}"
-            )
         if self.columns is None or training.columns is None:
+            self._require_width(width)
             return self.values
-        place = pd.Index(self.columns).get_indexer(training.columns)
-        absent = training.columns[needed[place[needed] < 0]]
+        if training.is_numbered() and self.is_numbered():
+            self._require_width(width)
+
+        source = pd.Index(self.columns).get_indexer(training.columns)
+        absent = training.columns[needed[source[needed] < 0]]
         if len(absent) and not (training.counted or self.counted):
             raise ValueError(
                 f"{len(absent):,} of the training columns are missing, such as {absent[0]!r}"
             )
-        if np.array_equal(place, np.arange(len(self.columns))):
+        if np.array_equal(source, np.arange(len(self.columns))):
             return self.values
-        found = np.flatnonzero(place >= 0)
-        return self.values @ sparse.csr_array(
-            (np.ones(len(found)), (place[found], found)), (len(self.columns), width)
-        )
+        present = np.flatnonzero(source >= 0)
+        entries = (np.ones(len(present)), (source[present], present))
+        return self.values @ sparse.csr_array(entries, shape=(len(self.columns), width))
 
     def is_numbered(self) -> bool:
-        """Whether the columns are just called 0, 1, 2..., as a network's are. Such names match by accident."""
-        names = self.columns
-        return (
-            not self.counted
-            and names is not None
-            and set(names) == set(map(str, range(len(names))))
-        )
+        """Whether the columns are just called 0, 1, 2..., as a network's are.
+
+        Such names match by accident.
+        """
+        if self.counted or self.columns is None:
+            return False
+        return set(self.columns) == set(map(str, range(len(self.columns))))
+
+    def _require_width(self, width: int) -> None:
+        n_columns = self.values.shape[1]
+        if n_columns == width:
+            return
+        hint = ". For one item, put its features in a list" if n_columns == 1 else ""
+        raise ValueError(f"expected {width:,} columns, as in training, but got {n_columns:,}{hint}")
 
 
 def as_features(values: Any, items: Any = None, *, copy: bool = True) -> Features:
-    """From a DataFrame, array or sparse matrix of numbers; or from each item's text, tag list or tag counts.
+    """From a table of numbers in any form, or from each item's text, tag list or tag counts.
 
-    A dense table of floats keeps its precision. Without ``copy`` it keeps its memory too, as a catalogue may be too
-    large to copy.
+    A dense table of floats keeps its precision. Without ``copy`` it keeps its memory too, as a
+    catalogue may be too large to copy.
     """
-    if isinstance(values, str) or hasattr(values, "__fspath__"):
-        raise ValueError(
-            f"Expected features, but got {str(values)[:60]!r}. Open a file with poe.read_features."
-        )
-    if hasattr(values, "detach"):  # A torch tensor.
-        values = values.detach().cpu()
-    if isinstance(values, Mapping):
-        values = pd.Series(dict(values))
-    if (
-        isinstance(values, pd.DataFrame)
-        and values.shape[1] == 1
-        and values.dtypes.iloc[0].kind == "O"
-    ):
-        values = values.iloc[:, 0]
+    values = _unwrapped(values)
     if items is None and isinstance(values, pd.DataFrame | pd.Series):
         items = values.index
-    matrix, columns, counted = _matrix(values)
+    parsed = _parse(values)
+    matrix = parsed.values
     if items is not None:
         items = np.array(list(items), dtype=object)
         if items.shape != (matrix.shape[0],):
@@ -89,94 +86,125 @@ def as_features(values: Any, items: Any = None, *, copy: bool = True) -> Feature
             )
     if not matrix.shape[0]:
         raise ValueError("The features are empty: they have no rows.")
-    if columns is not None:
-        columns = np.array(
-            [unicodedata.normalize("NFC", str(title)).strip() for title in columns], dtype=object
-        )
-        if pd.Index(columns).has_duplicates:
-            raise ValueError(
-                f"The features have two columns called {columns[pd.Index(columns).duplicated()][0]!r}."
-            )
+    columns = None if parsed.titles is None else column_names(parsed.titles)
     _require_finite(matrix, items, columns)
-    if not copy:
-        return Features(matrix, items, columns, counted)
-    filled = matrix.count_nonzero() if sparse.issparse(matrix) else np.count_nonzero(matrix)
-    if filled < 0.2 * np.prod(matrix.shape):
-        return Features(sparse.csr_array(matrix.astype(float)), items, columns, counted)
-    return Features(
-        matrix.toarray() if sparse.issparse(matrix) else matrix.copy(), items, columns, counted
-    )
+    if copy:
+        matrix = _compact_copy(matrix)
+    return Features(matrix, items, columns, parsed.counted)
 
 
-def dense(values: Any) -> np.ndarray:
-    return values.toarray() if sparse.issparse(values) else values
+def column_names(titles: Iterable[Any]) -> np.ndarray:
+    """Titles as tidy text, which may not hold one twice."""
+    tidy = [unicodedata.normalize("NFC", str(title)).strip() for title in titles]
+    names = np.array(tidy, dtype=object)
+    repeated = names[pd.Index(names).duplicated()]
+    if len(repeated):
+        raise ValueError(f"The features have two columns called {repeated[0]!r}.")
+    return names
 
 
-def column_ranges(values: Any) -> np.ndarray:
-    """(2, columns): the least and the greatest value in each."""
-    return np.array(
-        [dense(values.min(axis=0)).ravel(), dense(values.max(axis=0)).ravel()], dtype=float
-    )
+class _ParsedFeatures(NamedTuple):
+    values: Matrix
+    titles: Iterable[Any] | None = None
+    counted: bool = False
 
 
-def _matrix(values: Any) -> tuple[Any, Any, bool]:
-    if sparse.issparse(values):
-        return sparse.csr_array(values, dtype=float), None, False
-    if isinstance(values, pd.DataFrame):
-        words = [title for title, dtype in values.dtypes.items() if dtype.kind not in "biuf"]
-        if words:
-            raise ValueError(
-                f"The feature column {words[0]!r} does not hold numbers. If it names the items, make it the index."
-            )
-        all_sparse = values.shape[1] and all(
-            isinstance(dtype, pd.SparseDtype) for dtype in values.dtypes
+def _unwrapped(values: Any) -> Any:
+    """With a tensor on the host, and a mapping or a lone column of texts as a Series."""
+    if isinstance(values, str) or hasattr(values, "__fspath__"):
+        raise ValueError(
+            f"Expected features, but got {str(values)[:60]!r}. Open a file with poe.read_features."
         )
-        if all_sparse:
-            matrix = sparse.csr_array(values.sparse.to_coo(), dtype=float)
-        elif all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in values.dtypes):
-            matrix = values.to_numpy()
-        else:
-            matrix = values.to_numpy(float, na_value=np.nan)
-        return matrix, values.columns, values.columns.name == "feature"
-    is_numeric = hasattr(values, "__array__") and np.asarray(values).dtype.kind in "biuf"
-    rows = np.asarray(values) if is_numeric else list(values)
-    if isinstance(rows, list) and any(map(_is_verbal, rows)):
-        split = CountVectorizer(token_pattern=r"\w+", strip_accents="unicode").build_analyzer()
-        bags = [
-            Counter(split(row) if isinstance(row, str) else row)
-            if np.iterable(row)
-            else {"": np.nan}
-            for row in rows
-        ]
-        counter = DictVectorizer().set_output(transform="default")
-        return sparse.csr_array(counter.fit_transform(bags)), counter.feature_names_, True
-    matrix = (
-        rows
-        if isinstance(rows, np.ndarray) and rows.dtype.kind == "f"
-        else np.array(rows, dtype=float)
-    )
+    if hasattr(values, "detach"):  # A torch tensor.
+        return values.detach().cpu()
+    if isinstance(values, Mapping):
+        return pd.Series(dict(values))
+    is_one_column = isinstance(values, pd.DataFrame) and values.shape[1] == 1
+    if is_one_column and values.dtypes.iloc[0].kind == "O":
+        return values.iloc[:, 0]
+    return values
+
+
+def _compact_copy(matrix: Matrix) -> Matrix:
+    """A copy that is sparse if it is mostly zeros, and dense if it is not."""
+    is_sparse = sparse.issparse(matrix)
+    n_filled = matrix.count_nonzero() if is_sparse else np.count_nonzero(matrix)
+    if n_filled < _SPARSE_BELOW * np.prod(matrix.shape):
+        return sparse.csr_array(matrix.astype(float))
+    return matrix.toarray() if is_sparse else matrix.copy()
+
+
+def _parse(values: Any) -> _ParsedFeatures:
+    if sparse.issparse(values):
+        return _ParsedFeatures(sparse.csr_array(values, dtype=float))
+    if isinstance(values, pd.DataFrame):
+        return _parse_frame(values)
+    if hasattr(values, "__array__") and np.asarray(values).dtype.kind in "biuf":
+        matrix = np.asarray(values)
+        if matrix.dtype.kind != "f":
+            matrix = matrix.astype(float)
+    else:
+        rows = list(values)
+        if any(map(_is_verbal, rows)):
+            return _count_words(rows)
+        matrix = np.array(rows, dtype=float)
     if matrix.ndim not in (1, 2):
         raise ValueError(f"Features need one row for each item, but got shape {matrix.shape}.")
-    return matrix[:, None] if matrix.ndim == 1 else matrix, None, False
+    return _ParsedFeatures(matrix[:, None] if matrix.ndim == 1 else matrix)
+
+
+def _parse_frame(frame: pd.DataFrame) -> _ParsedFeatures:
+    for title, dtype in frame.dtypes.items():
+        if dtype.kind not in "biuf":
+            raise ValueError(
+                f"The feature column {title!r} does not hold numbers. "
+                "If it names the items, make it the index."
+            )
+    if frame.shape[1] and all(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes):
+        matrix = sparse.csr_array(frame.sparse.to_coo(), dtype=float)
+    elif all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in frame.dtypes):
+        matrix = frame.to_numpy()
+    else:
+        matrix = frame.to_numpy(float, na_value=np.nan)
+    return _ParsedFeatures(matrix, frame.columns, counted=frame.columns.name == "feature")
+
+
+def _count_words(rows: list[Any]) -> _ParsedFeatures:
+    """From each item's text, list of tags or counts of tags."""
+    words_of = CountVectorizer(token_pattern=r"\w+", strip_accents="unicode").build_analyzer()
+    bags: list[Mapping[str, float]] = []
+    for row in rows:
+        if isinstance(row, str):
+            bags.append(Counter(words_of(row)))
+        elif np.iterable(row):
+            bags.append(Counter(row))
+        else:
+            # A missing text becomes NaN, so that it is refused under its item's name.
+            bags.append({"": np.nan})
+    vectorizer = DictVectorizer().set_output(transform="default")
+    counts = sparse.csr_array(vectorizer.fit_transform(bags))
+    return _ParsedFeatures(counts, vectorizer.feature_names_, counted=True)
 
 
 def _is_verbal(row: Any) -> bool:
-    return isinstance(row, str | Mapping) or (
-        isinstance(row, list | tuple | set) and any(isinstance(tag, str) for tag in row)
-    )
+    if isinstance(row, list | tuple | set):
+        return any(isinstance(tag, str) for tag in row)
+    return isinstance(row, str | Mapping)
 
 
-def _require_finite(matrix: Any, items: np.ndarray | None, columns: np.ndarray | None) -> None:
-    if (is_finite := np.isfinite(matrix.data if sparse.issparse(matrix) else matrix)).all():
+def _require_finite(matrix: Matrix, items: np.ndarray | None, columns: np.ndarray | None) -> None:
+    is_finite = np.isfinite(matrix.data if sparse.issparse(matrix) else matrix)
+    if is_finite.all():
         return
+    entry = int(is_finite.argmin())
     if sparse.issparse(matrix):
-        row, column = (
-            int(places[is_finite.argmin()]) for places in sparse.coo_array(matrix).coords
-        )
+        row, column = (int(axis[entry]) for axis in sparse.coo_array(matrix).coords)
     else:
-        row, column = divmod(int(is_finite.argmin()), matrix.shape[1])
+        row, column = divmod(entry, matrix.shape[1])
+    item = row if items is None else items[row]
     title = column if columns is None else columns[column]
+    where = "" if title == "" else f" in column {title!r}"
     raise ValueError(
-        f"The features of item {row if items is None else items[row]!r} have NaN or infinity"
-        f"{'' if title == '' else f' in column {title!r}'}. Fill the value in, or remove the item."
+        f"The features of item {item!r} have NaN or infinity{where}. "
+        "Fill the value in, or remove the item."
     )

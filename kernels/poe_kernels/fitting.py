@@ -3,85 +3,119 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import gen_batches
 
-from poe_kernels.functions import BATCH, LINEAR_KINDS, Similarity, project
 from poe_kernels.kernel import Kernel
+from poe_kernels.kinds import KINDS, LINEAR_KINDS
+from poe_kernels.matrices import BATCH, Matrix, project
+from poe_kernels.similarity import Similarity
 
-LANDMARKS_FROM = 3000  # Past this many items, a kernel is approximated through landmarks (Nystrom).
+# Past this many items, a kernel is approximated through landmarks (Nystrom).
+LANDMARKS_FROM = 3000
 _LANDMARKS = 1000
-_WELL_COVERED = 0.75  # Of the variance of the other items, the share that landmarks must explain to be used early.
-_MOST_COLUMNS = (
-    4096  # Of linear features that are used as they are. Wider ones are compared through a kernel.
-)
-_MOST_SUMS = 16  # Partial sums of a matrix of products, each of which takes memory.
-Runner = Callable[
-    [Callable[[int], Any], int], list[Any]
-]  # It gives work(0), work(1)... up to a count, perhaps on threads.
+# Landmarks are used on fewer items only if they explain this share of the others' variance.
+_WELL_COVERED = 0.75
+# Linear features up to this width are used as they are. Wider ones are compared through a kernel.
+_MOST_COLUMNS = 4096
+# The most partial sums of a matrix of products, each of which takes memory.
+_MOST_SUMS = 16
+
+# It gives work(0), work(1)... up to a count, perhaps on threads.
+Runner = Callable[[Callable[[int], Any], int], list[Any]]
+# By name, each kernel of a sum with its weight.
+Terms = Mapping[str, tuple[float, Kernel]]
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureMap:
     """x -> ([k(x, basis), v_1(x), v_2(x)...] - offset) @ projection.
 
-    Here k is the weighted sum of the terms that have a basis, and each v is the weighted vector of one that has none.
+    Here k is the weighted sum of the terms that have a basis, and each v is the weighted vector of
+    one that has none.
     """
 
     terms: dict[str, tuple[float, Similarity]]
     offset: np.ndarray
     projection: np.ndarray
 
-    def __call__(self, values: Mapping[str, Any]) -> np.ndarray:
-        return np.vstack(
-            [
-                self._of_batch(batch)
-                for batch in batches({name: values[name] for name in self.terms})
-            ]
-        )
+    def __call__(self, values: Mapping[str, Matrix]) -> np.ndarray:
+        tables = {name: values[name] for name in self.terms}
+        return np.vstack([self._of_batch(batch) for batch in batches(tables)])
 
     def followed_by(self, matrix: np.ndarray) -> "FeatureMap":
         return replace(self, projection=self.projection @ matrix)
 
     @cached_property
     def linear_part(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """Weights on the columns of each term that is linear in them, and a bias. They need no kernel values."""
-        weights, bias, start = {}, -self.offset @ self.projection, self._basis_size
+        """Weights on the columns of each term that is linear in them, and a bias.
+
+        They need no kernel values.
+        """
+        weights = {}
+        bias = -self.offset @ self.projection
+        start = self._basis_size
         for name, (weight, term) in self.terms.items():
             if term.kind not in LINEAR_KINDS:
                 continue
-            rows = slice(self._basis_size)
             if term.gives_vectors:
                 rows = slice(start, start + len(term.columns))
                 start = rows.stop
-            weights[name], own_bias = term.times(weight * self.projection[rows])
-            bias = bias + own_bias
+            else:
+                rows = slice(self._basis_size)
+            weights[name], term_bias = term.times(weight * self.projection[rows])
+            bias = bias + term_bias
         return weights, bias
 
     @property
     def _basis_size(self) -> int:
-        return len(self.offset) - sum(
-            len(term.columns) for _, term in self.terms.values() if term.gives_vectors
-        )
+        widths = [len(term.columns) for _, term in self.terms.values() if term.gives_vectors]
+        return len(self.offset) - sum(widths)
 
-    def _of_batch(self, values: Mapping[str, Any]) -> np.ndarray:
-        (weights, total), rows = self.linear_part, []
+    def _of_batch(self, values: Mapping[str, Matrix]) -> np.ndarray:
+        weights, total = self.linear_part
+        kernel_values = []
         for name, (weight, term) in self.terms.items():
             if name in weights:
-                total = total + project(
-                    term.used(values[name]), weights[name], term.kind == "cosine"
-                )
+                normalize = KINDS[term.kind].has_unit_length
+                total = total + project(term.used(values[name]), weights[name], normalize)
             else:
-                rows.append(weight * term(values[name]))
-        return total + sum(rows) @ self.projection[: self._basis_size] if rows else total
+                kernel_values.append(weight * term(values[name]))
+        if not kernel_values:
+            return total
+        return total + sum(kernel_values) @ self.projection[: self._basis_size]
 
 
-def batches(values: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Tables of the same items, a few rows at a time, so that memory does not grow with their number."""
-    for start in range(0, next(iter(values.values())).shape[0], BATCH):
+class Factoring(NamedTuple):
+    """A centred kernel of the training items, as K = F F'.
+
+    Attributes
+    ----------
+    feature_map : FeatureMap
+        It gives the rows of F for any items.
+    factor : (n, rank)
+        F, with orthogonal centred columns. For many vectors in single precision, it has that
+        precision too.
+    basis : positions of the training items that new ones are compared with
+    """
+
+    feature_map: FeatureMap
+    factor: np.ndarray
+    basis: np.ndarray
+
+
+def batches(values: Mapping[str, Matrix]) -> Iterator[dict[str, Any]]:
+    """Tables of the same items, a few rows at a time, so that memory does not grow with their
+    number.
+    """
+    for start in range(0, _count_items(values), BATCH):
         yield {name: table[start : start + BATCH] for name, table in values.items()}
+
+
+def _count_items(tables: Mapping[str, Matrix]) -> int:
+    return next(iter(tables.values())).shape[0]
 
 
 def _in_turn(work: Callable[[int], Any], count: int) -> list[Any]:
@@ -89,39 +123,38 @@ def _in_turn(work: Callable[[int], Any], count: int) -> list[Any]:
 
 
 def fit_feature_map(
-    terms: Mapping[str, tuple[float, Kernel]],
+    terms: Terms,
     rows: Mapping[str, np.ndarray],
     n_landmarks: int | None = None,
     run: Runner = _in_turn,
-) -> tuple[FeatureMap, np.ndarray, np.ndarray]:
+) -> Factoring:
     """Learn from the training items, which are ``rows`` of each term's features.
 
-    Every term is scaled so that its centred trace is n - 1, as the identity's is. One of weight 0 is left out.
+    Every term is scaled so that its centred trace is n - 1, as the identity's is. One of weight 0
+    is left out.
 
-    Linear terms are exact at any size, and the others up to LANDMARKS_FROM items. With ``n_landmarks``, those go
-    through so many from that size on, if they explain the other items well. ``run`` shares out the batches of vectors.
-
-    Returns
-    -------
-    feature_map : FeatureMap
-    factor : (n, rank)
-        F, with orthogonal centred columns. For many vectors in single precision, it has that precision too.
-    basis : positions of the training items that new ones are compared with
+    Linear terms are exact at any size, and the others up to LANDMARKS_FROM items. With
+    ``n_landmarks``, those go through so many from that size on, if they explain the other items
+    well. ``run`` shares out the batches of vectors.
     """
-    terms = {name: term for name, term in terms.items() if term[0]} or terms
-    vectors = {name: term for name, term in terms.items() if is_used_as_vectors(term[1])}
-    kernels = {name: term for name, term in terms.items() if name not in vectors}
-    n_items = len(next(iter(rows.values())))
-    feature_map, factor, basis = (
-        FeatureMap({}, np.zeros(0), np.zeros((0, 0))),
-        np.zeros((n_items, 0)),
-        None,
-    )
-    if kernels:
-        feature_map, factor, basis = _of_kernels(kernels, rows, n_landmarks)
-    if vectors:
-        feature_map, factor = _with_vectors(feature_map, factor, vectors, rows, run)
-    return feature_map, factor, np.arange(n_items) if basis is None else basis
+    weighted = {name: (weight, kernel) for name, (weight, kernel) in terms.items() if weight}
+    vector_terms = {}
+    kernel_terms = {}
+    for name, (weight, kernel) in (weighted or terms).items():
+        if is_used_as_vectors(kernel):
+            vector_terms[name] = (weight, kernel)
+        else:
+            kernel_terms[name] = (weight, kernel)
+
+    if kernel_terms:
+        factoring = _of_kernels(kernel_terms, rows, n_landmarks)
+    else:
+        n_items = _count_items(rows)
+        no_terms = FeatureMap({}, offset=np.zeros(0), projection=np.zeros((0, 0)))
+        factoring = Factoring(no_terms, np.zeros((n_items, 0)), basis=np.arange(n_items))
+    if vector_terms:
+        factoring = _with_vectors(factoring, vector_terms, rows, run)
+    return factoring
 
 
 def is_used_as_vectors(kernel: Kernel) -> bool:
@@ -141,73 +174,80 @@ def choose_landmarks(n_items: int, count: int) -> np.ndarray:
 
 
 def _with_vectors(
-    start: FeatureMap,
-    factor: np.ndarray,
-    terms: Mapping[str, tuple[float, Kernel]],
-    rows: Mapping[str, np.ndarray],
-    run: Runner,
-) -> tuple[FeatureMap, np.ndarray]:
-    """A sum of kernels is the dot product of their factors side by side. So join them, and turn to principal axes."""
-    n_items, width = factor.shape
-    tables: dict[str, Any] = {
-        name: kernel.table.values for name, (_, kernel) in terms.items() if kernel.table
-    }
-    functions = {
-        name: Similarity.fit(terms[name][1], _rows_of(tables[name], rows[name]), rows[name], None)
-        for name in terms
-    }
-    is_single = n_items > LANDMARKS_FROM and all(
-        table.dtype.itemsize < 8 for table in tables.values()
-    )
-    n_columns = width + sum(len(function.columns) for function in functions.values())
-    joined = np.empty((n_items, n_columns), np.float32 if is_single else float)
-    joined[:, :width] = factor
+    start: Factoring, terms: Terms, rows: Mapping[str, np.ndarray], run: Runner
+) -> Factoring:
+    """Add linear terms to a factor.
 
-    fitted, offsets, first = dict(start.terms), [start.offset], width
-    for name, function in functions.items():
+    A sum of kernels is the dot product of their factors side by side. So those are joined, and
+    turned to their principal axes.
+    """
+    n_items, width = start.factor.shape
+    tables = {name: kernel.table.values for name, (_, kernel) in terms.items() if kernel.table}
+    functions = {
+        name: Similarity.fit(kernel, _rows_of(tables[name], rows[name]), rows[name], basis=None)
+        for name, (_, kernel) in terms.items()
+    }
+    are_single = all(table.dtype.itemsize < 8 for table in tables.values())
+    dtype = np.float32 if are_single and n_items > LANDMARKS_FROM else float
+    n_columns = width + sum(len(function.columns) for function in functions.values())
+    joined = np.empty((n_items, n_columns), dtype)
+    joined[:, :width] = start.factor
+
+    fitted = dict(start.feature_map.terms)
+    offsets = [start.feature_map.offset]
+    first = width
+    for name, (weight, _) in terms.items():
+        function = functions[name]
         block = joined[:, first : first + len(function.columns)]
-        weight, offset = _fill(block, function, tables[name], rows[name], terms[name][0], run)
-        fitted[name] = weight, function
+        scale, offset = _fill(block, function, tables[name], rows[name], weight, run)
+        fitted[name] = (scale, function)
         offsets.append(offset)
         first += block.shape[1]
 
     rotation = _principal_axes(joined, run)
-    turned = (
-        joined
-        if rotation.shape[1] == n_columns
-        else np.empty((n_items, rotation.shape[1]), joined.dtype)
-    )
-    batches, turn = list(gen_batches(n_items, BATCH)), rotation.astype(joined.dtype)
+    factor = _turned(joined, rotation.astype(joined.dtype), run)
+    projection = np.vstack([start.feature_map.projection @ rotation[:width], rotation[width:]])
+    return Factoring(FeatureMap(fitted, np.concatenate(offsets), projection), factor, start.basis)
+
+
+def _turned(matrix: np.ndarray, rotation: np.ndarray, run: Runner) -> np.ndarray:
+    """matrix @ rotation, which overwrites the matrix if it has the same shape."""
+    turned = matrix
+    if rotation.shape[1] != matrix.shape[1]:
+        turned = np.empty((len(matrix), rotation.shape[1]), matrix.dtype)
+    slices = list(gen_batches(len(matrix), BATCH))
 
     def turn_batch(number: int) -> None:
-        turned[batches[number]] = joined[batches[number]] @ turn
+        turned[slices[number]] = matrix[slices[number]] @ rotation
 
-    run(turn_batch, len(batches))
-    projection = np.vstack([start.projection @ rotation[:width], rotation[width:]])
-    return FeatureMap(fitted, np.concatenate(offsets), projection), turned
+    run(turn_batch, len(slices))
+    return turned
 
 
-def _rows_of(table: Any, rows: np.ndarray) -> Any:
-    """With no copy if those are all, in order."""
+def _rows_of(table: Matrix, rows: np.ndarray) -> Matrix:
+    """``table[rows]``, with no copy if those are all of its rows in order."""
     return table if np.array_equal(rows, np.arange(table.shape[0])) else table[rows]
 
 
 def _fill(
     block: np.ndarray,
     function: Similarity,
-    table: Any,
+    table: Matrix,
     rows: np.ndarray,
     weight: float,
     run: Runner,
 ) -> tuple[float, np.ndarray]:
-    """With one term's vectors, centred and scaled. Return what they were multiplied by, and then their mean."""
-    origin = function(table[rows[:BATCH]]).mean(
-        axis=0
-    )  # Taken off first, so that no digits are lost.
+    """Fill a block with one term's vectors, centred and scaled.
+
+    Return what they were multiplied by, and then their mean.
+    """
+    # A rough mean is taken off first, so that no digits are lost.
+    origin = function(table[rows[:BATCH]]).mean(axis=0)
     batches = list(gen_batches(len(rows), BATCH))
 
     def fill_batch(number: int) -> tuple[np.ndarray, float]:
-        block[batches[number]] = vectors = function(table[rows[batches[number]]]) - origin
+        vectors = function(table[rows[batches[number]]]) - origin
+        block[batches[number]] = vectors
         return vectors.sum(axis=0), float(np.vdot(vectors, vectors))
 
     totals, squares = zip(*run(fill_batch, len(batches)))
@@ -225,83 +265,85 @@ def _fill(
 
 
 def _principal_axes(centred: np.ndarray, run: Runner) -> np.ndarray:
-    """(columns, rank): those with any variance, from the smaller of the two matrices of products."""
+    """(columns, rank): the axes with any variance, from the smaller matrix of products."""
+    n_items, n_columns = centred.shape
     rounding = 10 * np.finfo(centred.dtype).eps * float(np.vdot(centred[:BATCH], centred[:BATCH]))
-    if len(centred) < centred.shape[1]:
+    if n_items < n_columns:
         values, vectors = _positive_part((centred @ centred.T).astype(float), rounding)
         return centred.T @ (vectors / np.sqrt(values))
-    batches = list(gen_batches(len(centred), BATCH))
-    n_sums = int(
-        np.clip(len(centred) // (4 * centred.shape[1] + 1), 1, min(_MOST_SUMS, len(batches)))
-    )
+    batches = list(gen_batches(n_items, BATCH))
+    n_sums = int(np.clip(n_items // (4 * n_columns + 1), 1, min(_MOST_SUMS, len(batches))))
 
     def partial_sum(number: int) -> np.ndarray:
-        products = np.zeros((centred.shape[1],) * 2)
+        products = np.zeros((n_columns, n_columns))
         for batch in batches[number::n_sums]:
             products += centred[batch].T @ centred[batch]
         return products
 
-    return _positive_part(reduce(np.add, run(partial_sum, n_sums)), rounding)[1]
+    _, axes = _positive_part(reduce(np.add, run(partial_sum, n_sums)), rounding)
+    return axes
 
 
-def _of_kernels(
-    terms: Mapping[str, tuple[float, Kernel]],
-    rows: Mapping[str, np.ndarray],
-    n_landmarks: int | None,
-) -> tuple[FeatureMap, np.ndarray, np.ndarray]:
-    n_items = len(next(iter(rows.values())))
+def _of_kernels(terms: Terms, rows: Mapping[str, np.ndarray], n_landmarks: int | None) -> Factoring:
+    n_items = _count_items(rows)
     if n_items > LANDMARKS_FROM:
-        return _through(terms, rows, n_landmarks or _LANDMARKS)
-    if (
-        n_landmarks
-        and n_items > n_landmarks
-        and all(kernel.table is not None for _, kernel in terms.values())
-    ):
-        _, factor, basis = found = _through(terms, rows, n_landmarks)
-        explained = np.einsum("ij,ij->i", factor, factor)  # Landmarks are explained whole.
-        if np.delete(explained, basis).mean() >= _WELL_COVERED * explained[basis].mean():
-            return found
-    return _through(terms, rows, n_items)
+        return _through_landmarks(terms, rows, n_landmarks or _LANDMARKS)
+    have_features = all(kernel.table is not None for _, kernel in terms.values())
+    if n_landmarks and n_items > n_landmarks and have_features:
+        factoring = _through_landmarks(terms, rows, n_landmarks)
+        if _explains_other_items(factoring):
+            return factoring
+    return _through_landmarks(terms, rows, n_items)
 
 
-def _through(
-    terms: Mapping[str, tuple[float, Kernel]], rows: Mapping[str, np.ndarray], n_landmarks: int
-) -> tuple[FeatureMap, np.ndarray, np.ndarray]:
-    n_items = len(next(iter(rows.values())))
-    exact = n_items <= n_landmarks
+def _explains_other_items(factoring: Factoring) -> bool:
+    """Whether the other items keep nearly as much variance as the landmarks, which lose none."""
+    explained = np.einsum("ij,ij->i", factoring.factor, factoring.factor)
+    of_others = np.delete(explained, factoring.basis).mean()
+    return of_others >= _WELL_COVERED * explained[factoring.basis].mean()
+
+
+def _through_landmarks(terms: Terms, rows: Mapping[str, np.ndarray], n_landmarks: int) -> Factoring:
+    """Factor the sum of the terms. It is exact if every item is a landmark."""
+    n_items = _count_items(rows)
     basis = choose_landmarks(n_items, n_landmarks)
-    matrix, fitted, size = np.zeros((n_items, len(basis))), {}, 0.0
+    matrix = np.zeros((n_items, len(basis)))
+    fitted = {}
+    magnitude = 0.0
     for name, (weight, kernel) in terms.items():
-        values = (
-            np.arange(n_items)[:, None] if kernel.table is None else kernel.table.values[rows[name]]
-        )
-        function = Similarity.fit(kernel, values, rows[name], basis)
-        block = np.vstack([function(values[batch]) for batch in gen_batches(n_items, BATCH)])
+        if kernel.table is None:
+            features = np.arange(n_items)[:, None]
+        else:
+            features = kernel.table.values[rows[name]]
+        function = Similarity.fit(kernel, features, rows[name], basis)
+        block = np.vstack([function(features[batch]) for batch in gen_batches(n_items, BATCH)])
         square = block[basis]
+        largest = np.abs(square).max()
         spread = (np.trace(square) - square.sum() / len(basis)) / (len(basis) - 1)
-        weight = weight / spread if spread > 1e-12 * np.abs(square).max() else 0.0
-        matrix += weight * block
-        fitted[name], size = (float(weight), function), size + weight * np.abs(square).max()
+        scale = weight / spread if spread > 1e-12 * largest else 0.0
+        matrix += scale * block
+        fitted[name] = (float(scale), function)
+        magnitude += scale * largest
 
-    offset, rounding = matrix.mean(axis=0), 1e-14 * size * n_items
-    if exact:
+    offset = matrix.mean(axis=0)
+    rounding = 1e-14 * magnitude * n_items
+    if n_items <= n_landmarks:
         matrix -= offset
         values, vectors = _positive_part(matrix - matrix.mean(axis=1, keepdims=True), rounding)
         vectors -= vectors.mean(axis=0)
-        return (
-            FeatureMap(fitted, offset, vectors / np.sqrt(values)),
-            vectors * np.sqrt(values),
-            basis,
-        )
+        feature_map = FeatureMap(fitted, offset, vectors / np.sqrt(values))
+        return Factoring(feature_map, vectors * np.sqrt(values), basis)
+
     values, vectors = _positive_part(matrix[basis], rounding)
     matrix -= offset
     whitening = vectors / np.sqrt(values)
     matrix = matrix @ whitening
-    rotation = _positive_part(matrix.T @ matrix, rounding)[1]
-    return FeatureMap(fitted, offset, whitening @ rotation), matrix @ rotation, basis
+    _, rotation = _positive_part(matrix.T @ matrix, rounding)
+    return Factoring(FeatureMap(fitted, offset, whitening @ rotation), matrix @ rotation, basis)
 
 
 def _positive_part(matrix: np.ndarray, rounding: float) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues that are clearly above 0, and their vectors."""
     values, vectors = np.linalg.eigh(matrix)
     kept = values > max(1e-9 * values.max(initial=0.0), rounding)
     return values[kept], vectors[:, kept]

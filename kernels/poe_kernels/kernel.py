@@ -10,25 +10,29 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from poe_kernels.features import Features, as_features, column_ranges, dense
+from poe_kernels.features import Features, as_features
+from poe_kernels.kinds import KINDS, Kind
+from poe_kernels.matrices import column_ranges
 
-KINDS = ("linear", "cosine", "tfidf", "rbf", "chi2", "precomputed", "identity")
-_LARGEST = 1e130
+_LARGEST = 1e130  # Squares of larger features overflow, and those of their inverses vanish.
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Kernel:
-    """Features of named items, and the function that compares them. It is immutable, and learns nothing until a fit.
+    """Features of named items, and the function that compares them.
+
+    It is immutable, and learns nothing until a fit.
 
     Parameters
     ----------
     features : DataFrame by item, array, sparse matrix, or a Series or mapping of texts or tag lists
         The identity kernel needs none.
     kind : str or function
-        ``linear``, ``cosine``, ``tfidf``, ``rbf``, ``chi2``, ``precomputed`` or ``identity``. ``auto`` is tfidf for
-        text and sparse counts, cosine for what an encoder such as :func:`poe.encode_images` made, and rbf for the rest.
-        A function takes two dense arrays of features, and returns the similarity of each row of the first to each row
-        of the second, as scikit-learn's kernels do. A model that has one can be pickled, but not saved.
+        ``linear``, ``cosine``, ``tfidf``, ``rbf``, ``chi2``, ``precomputed`` or ``identity``.
+        ``auto`` is tfidf for text and sparse counts, cosine for what an encoder such as
+        :func:`poe.encode_images` made, and rbf for the rest. A function takes two dense arrays of
+        features, and returns the similarity of each row of the first to each row of the second, as
+        scikit-learn's kernels do. A model that has one can be pickled, but not saved.
     items : (n,) names, optional
         For features without an index. They are 0, 1, 2... by default.
     bandwidth : float
@@ -47,9 +51,8 @@ class Kernel:
     standardize: bool
     table: Features | None
     _terms: dict[str, tuple[float, "Kernel"]]
-    encoder: dict[str, str] | None = (
-        None  # The input, model, version and recipe of an encoder's features.
-    )
+    # The input, model, version and recipe of an encoder's features.
+    encoder: dict[str, str] | None = None
     function: Callable[..., Any] | None = None  # For the kind "function".
 
     _saved_state: ClassVar = {
@@ -72,38 +75,22 @@ class Kernel:
         standardize: bool = True,
     ) -> None:
         if callable(kind):
-            vars(self)["function"], kind = kind, "function"
-        elif kind not in ("auto", *KINDS):
-            raise ValueError(
-                f"A kernel's kind must be one of {', '.join(KINDS)}, auto or a function, not {kind!r}."
-            )
+            vars(self)["function"] = kind
+            kind = "function"
+        else:
+            _require_known_kind(kind)
         if not (isinstance(bandwidth, numbers.Real) and 0 < bandwidth < np.inf):
             raise ValueError(f"bandwidth must be a positive number, not {bandwidth!r}.")
-        if features is None and kind != "identity":
-            raise ValueError("A kernel needs features, unless its kind is 'identity'.")
+
         encoder = features.attrs.get("encoder") if isinstance(features, pd.DataFrame) else None
-        table = None if kind == "identity" else as_features(features, items)
-        if table is not None:
-            negative = bool(table.values.shape[1]) and table.values.min() < 0
-            if kind == "auto" and encoder:
-                kind = "cosine"
-            elif kind == "auto":
-                kind = (
-                    "tfidf"
-                    if (table.counted or sparse.issparse(table.values)) and not negative
-                    else "rbf"
-                )
-            if kind in ("tfidf", "chi2") and negative:
-                raise ValueError(
-                    f"The {kind} kernel is for counts, but some features are negative. Use 'rbf' or 'cosine'."
-                )
-            _require_usual_size(
-                table,
-                by_column=standardize and kind in ("linear", "rbf"),
-                can_be_huge=kind in ("tfidf", "chi2"),
-            )
-            if kind == "precomputed":
-                table = _checked_matrix(table)
+        table = None
+        if kind != "identity":
+            if features is None:
+                raise ValueError("A kernel needs features, unless its kind is 'identity'.")
+            table = as_features(features, items)
+            if kind == "auto":
+                kind = "cosine" if encoder else _usual_kind(table)
+            table = _checked_for(KINDS[kind], table, standardize)
         vars(self).update(
             kind=kind,
             bandwidth=float(bandwidth),
@@ -122,7 +109,8 @@ class Kernel:
         Parameters
         ----------
         kernels : mapping from name to Kernel
-            Each is first scaled as it would be alone. New items give their features under these names.
+            Each is first scaled as it would be alone. New items give their features under these
+            names.
         weights : mapping from name to float, optional
             A weight of 0 or more for each kernel. By default they are all 1.
 
@@ -136,22 +124,21 @@ class Kernel:
         >>> Kernel.sum({"size": size, "legs": legs}, {"size": 2.0, "legs": 1.0}).kind
         'sum'
         """
-        weights = dict.fromkeys(kernels, 1.0) if weights is None else weights
-        if (
-            not kernels
-            or set(weights) != set(kernels)
-            or not all(0 <= weight < np.inf for weight in weights.values())
-        ):
+        if weights is None:
+            weights = dict.fromkeys(kernels, 1.0)
+        are_matched = len(kernels) > 0 and set(weights) == set(kernels)
+        if not (are_matched and all(0 <= weight < np.inf for weight in weights.values())):
             raise ValueError(
-                "A sum needs at least one kernel, and for each a weight of 0 or more under the same name."
+                "A sum needs at least one kernel, "
+                "and for each a weight of 0 or more under the same name."
             )
         terms: dict[str, tuple[float, Kernel]] = {}
         for name, kernel in kernels.items():
-            for part, (weight, term) in kernel.named_terms(name).items():
-                earlier, same = terms.get(part, (0.0, term))
-                if same.table is not term.table:
-                    raise ValueError(f"Two different kernels are called {part!r}. Rename one.")
-                terms[part] = earlier + float(weights[name]) * weight, term
+            for term_name, (weight, term) in kernel.named_terms(name).items():
+                earlier_weight, earlier_term = terms.get(term_name, (0.0, term))
+                if earlier_term.table is not term.table:
+                    raise ValueError(f"Two different kernels are called {term_name!r}. Rename one.")
+                terms[term_name] = (earlier_weight + float(weights[name]) * weight, term)
         total = cls(kind="identity")
         vars(total).update(kind="sum", _terms=terms)
         return total
@@ -161,19 +148,17 @@ class Kernel:
         """The items that have features, or None for a kernel without features of its own."""
         if self.table is None:
             return None
-        return (
-            np.arange(self.table.values.shape[0])
-            if self.table.items is None
-            else self.table.items.copy()
-        )
+        if self.table.items is None:
+            return np.arange(self.table.values.shape[0])
+        return self.table.items.copy()
 
     def __repr__(self) -> str:
         if self.table is None:
-            return f"<Kernel: {' of '.join(filter(None, [self.kind, ', '.join(self._terms)]))}>"
+            parts = f" of {', '.join(self._terms)}" if self._terms else ""
+            return f"<Kernel: {self.kind}{parts}>"
+        n_items, n_features = self.table.values.shape
         source = f" from {self.encoder['model']}" if self.encoder else ""
-        return "<Kernel: {}, {:,} items, {:,} features{}>".format(
-            self.kind, *self.table.values.shape, source
-        )
+        return f"<Kernel: {self.kind}, {n_items:,} items, {n_features:,} features{source}>"
 
     def __sklearn_clone__(self) -> "Kernel":
         return self
@@ -184,7 +169,8 @@ class Kernel:
     def as_rbf(self) -> "Kernel":
         """Internal. The rbf kernel of a linear or cosine kernel's features."""
         curved = copy.copy(self)
-        vars(curved).update(kind="rbf", standardize=self.standardize and self.kind == "linear")
+        standardize = self.standardize and KINDS[self.kind].can_standardize
+        vars(curved).update(kind="rbf", standardize=standardize)
         return curved
 
     def named_terms(self, name: str) -> dict[str, tuple[float, "Kernel"]]:
@@ -192,60 +178,51 @@ class Kernel:
         return self._terms or {name: (1.0, self)}
 
 
+def _require_known_kind(kind: str) -> None:
+    names = [name for name in KINDS if name != "function"]
+    if kind not in ("auto", *names):
+        raise ValueError(
+            f"A kernel's kind must be one of {', '.join(names)}, auto or a function, not {kind!r}."
+        )
+
+
+def _has_negatives(table: Features) -> bool:
+    return table.values.shape[1] > 0 and table.values.min() < 0
+
+
+def _usual_kind(table: Features) -> str:
+    could_be_counts = table.counted or sparse.issparse(table.values)
+    return "tfidf" if could_be_counts and not _has_negatives(table) else "rbf"
+
+
+def _checked_for(kind: Kind, table: Features, standardize: bool) -> Features:
+    if kind.needs_counts and _has_negatives(table):
+        raise ValueError(
+            f"The {kind.name} kernel is for counts, but some features are negative. "
+            "Use 'rbf' or 'cosine'."
+        )
+    by_column = standardize and kind.can_standardize
+    _require_usual_size(table, by_column=by_column, can_be_huge=kind.needs_counts)
+    return kind.checked(table)
+
+
 def _require_usual_size(table: Features, *, by_column: bool, can_be_huge: bool) -> None:
-    """The squares of other numbers are 0 or infinite."""
+    """Refuse numbers whose squares would be 0 or infinite."""
     if not table.values.shape[1]:
         return
     sizes = np.abs(column_ranges(table.values)).max(axis=0)
-    sizes = sizes if by_column else sizes.max(keepdims=True)
-    if (
-        is_odd := ((sizes > 0) & (sizes < 1 / _LARGEST)) | ((sizes > _LARGEST) & (not can_be_huge))
-    ).any():
-        place = int(is_odd.argmax())
-        where = (
-            f" in column {place if table.columns is None else table.columns[place]!r}" * by_column
-        )
-        size = "small" if sizes[place] < 1 else "large"
-        raise ValueError(
-            f"The largest of the features{where} is {sizes[place]:.1g}, which is too {size} "
-            "to compute with. Change their unit, or take their logarithms."
-        )
-
-
-def _checked_matrix(table: Features) -> Features:
-    """A square kernel matrix, with its columns in the order of its rows."""
-    matrix = dense(table.values).astype(float, copy=False)
-    if matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(
-            f"A precomputed kernel needs a row and a column for each item, but has shape {matrix.shape}."
-        )
-    names = None if table.items is None else as_features(pd.DataFrame(0, [0], table.items)).columns
-    if names is not None and table.columns is not None and set(names) == set(table.columns):
-        matrix = matrix[:, pd.Index(table.columns).get_indexer(names)]
-    require_kernel_matrix(matrix, "The precomputed kernel", names)
-    return Features((matrix + matrix.T) / 2, table.items, names)
-
-
-def require_kernel_matrix(
-    matrix: np.ndarray, subject: str, names: np.ndarray | None = None
-) -> None:
-    """Refuse a square matrix that is not symmetric, or is clearly indefinite."""
-    skew = np.abs(matrix - matrix.T)
-    if skew.max() > 1e-5 * np.abs(matrix).max():
-        first, second = (
-            place if names is None else names[place]
-            for place in divmod(int(skew.argmax()), len(skew))
-        )
-        raise ValueError(
-            f"{subject} is not symmetric, most of all for {first!r} and {second!r}. Use (K + K.T) / 2."
-        )
-    every = (
-        len(matrix) // 2000 + 1
-    )  # Any part of a kernel is a kernel, so a large one is judged by a part.
-    block = matrix[::every, ::every] - matrix[::every, ::every].mean(axis=0)
-    values = np.linalg.eigvalsh(block - block.mean(axis=1, keepdims=True))
-    if values[0] < -2e-3 * values[-1] - 1e-12 * np.abs(matrix).max() * len(block):
-        raise ValueError(
-            f"{subject} is indefinite: centred, its eigenvalues run from {values[0]:.3g} to {values[-1]:.3g}. "
-            "It must hold similarities; for distances D, use exp(-D**2 / width)."
-        )
+    if not by_column:
+        sizes = sizes.max(keepdims=True)
+    is_extreme = (sizes > 0) & (sizes < 1 / _LARGEST)
+    if not can_be_huge:
+        is_extreme |= sizes > _LARGEST
+    if not is_extreme.any():
+        return
+    column = int(is_extreme.argmax())
+    title = column if table.columns is None else table.columns[column]
+    where = f" in column {title!r}" if by_column else ""
+    fault = "small" if sizes[column] < 1 else "large"
+    raise ValueError(
+        f"The largest of the features{where} is {sizes[column]:.1g}, which is too {fault} "
+        "to compute with. Change their unit, or take their logarithms."
+    )

@@ -24,7 +24,7 @@ COUNTS = (
 
 def fitted_kernel(kernel):
     terms = kernel.named_terms("view")
-    factor = fit_feature_map(terms, dict.fromkeys(terms, np.arange(len(COUNTS))))[1]
+    factor = fit_feature_map(terms, dict.fromkeys(terms, np.arange(len(COUNTS)))).factor
     return factor @ factor.T
 
 
