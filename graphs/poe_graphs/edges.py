@@ -36,12 +36,14 @@ class Edges(NamedTuple):
 
     def subset(self, chosen: np.ndarray) -> "Edges":
         """The chosen edges, with the nodes that they touch numbered afresh."""
-        nodes, number = (
-            np.flatnonzero(self.touched_by(chosen)),
-            np.empty(self.n_nodes, dtype=np.int32),
-        )
+        nodes = np.flatnonzero(self.touched_by(chosen))
+        number = np.empty(self.n_nodes, dtype=np.int32)
         number[nodes] = np.arange(len(nodes), dtype=np.int32)
         return Edges(len(nodes), number[self.tail[chosen]], number[self.head[chosen]])
+
+    def where(self, kept: np.ndarray) -> "Edges":
+        """The edges under a mask, on the same nodes."""
+        return Edges(self.n_nodes, self.tail[kept], self.head[kept])
 
     def touched_by(self, chosen: np.ndarray) -> np.ndarray:
         """A mask of the nodes at either end of the chosen edges."""
@@ -50,14 +52,18 @@ class Edges(NamedTuple):
         return used
 
     def components(self, connection: str) -> np.ndarray:
+        """For each node, the number of its "weak" or "strong" component."""
         start, _, other = self.outgoing()
-        matrix = sparse.csr_array(
-            (np.ones(len(other)), other, start), shape=(self.n_nodes, self.n_nodes)
-        )
-        return csgraph.connected_components(matrix, connection=connection)[1]
+        shape = (self.n_nodes, self.n_nodes)
+        matrix = sparse.csr_array((np.ones(len(other)), other, start), shape=shape)
+        _, component = csgraph.connected_components(matrix, connection=connection)
+        return component
 
     def inner(self) -> np.ndarray:
-        """The edges that share both ends with others. Only they can be on a loop, and random questions leave few."""
+        """The edges that share both ends with others.
+
+        Only they can be on a loop, and random questions leave few.
+        """
         shared = _are_shared(self.tail, self.head, self.n_nodes)
         return np.flatnonzero(shared[self.tail] & shared[self.head])
 
@@ -70,20 +76,28 @@ class Edges(NamedTuple):
 
     def opposites(self) -> np.ndarray:
         """For each edge, the edge that runs the other way, or -1."""
-        low, high = np.minimum(self.tail, self.head), np.maximum(self.tail, self.head)
+        low = np.minimum(self.tail, self.head)
+        high = np.maximum(self.tail, self.head)
         key = low.astype(np.int64) * self.n_nodes + high
         order = np.argsort(key)
         first = np.flatnonzero(np.diff(key[order]) == 0)
         opposite = np.full(len(key), -1)
-        opposite[order[first]], opposite[order[first + 1]] = order[first + 1], order[first]
+        opposite[order[first]] = order[first + 1]
+        opposite[order[first + 1]] = order[first]
         return opposite
 
 
 def among_most_compared(ends: np.ndarray, weights: np.ndarray, n_nodes: int) -> np.ndarray:
-    """A mask of the edges among at most so many nodes. They are taken edge by edge, from the busiest nodes down."""
-    ends = np.unique(ends, return_inverse=True)[1].reshape(-1, 2)
-    load, taken = np.bincount(ends.ravel(), weights.repeat(2)), set[int]()
-    for edge in ends[np.argsort(-load[ends].min(axis=1), kind="stable")].tolist():
+    """A mask of the edges among at most so many nodes.
+
+    They are taken edge by edge, from the busiest nodes down.
+    """
+    _, renumbered = np.unique(ends, return_inverse=True)
+    ends = renumbered.reshape(-1, 2)
+    load = np.bincount(ends.ravel(), weights.repeat(2))
+    busiest_first = np.argsort(-load[ends].min(axis=1), kind="stable")
+    taken: set[int] = set()
+    for edge in ends[busiest_first].tolist():
         if len(taken.union(edge)) <= n_nodes:
             taken.update(edge)
     return np.asarray(np.isin(ends, list(taken)).all(axis=1))
@@ -106,7 +120,10 @@ def _group(node: np.ndarray, n_nodes: int) -> tuple[np.ndarray, np.ndarray]:
 
 @compiled()
 def _are_shared(tail: np.ndarray, head: np.ndarray, n_nodes: int) -> np.ndarray:
-    """Whether each node is in two edges or more. A byte for each keeps a large graph in the cache."""
+    """Whether each node is in two edges or more.
+
+    A byte for each keeps a large graph in the cache.
+    """
     degree = np.zeros(n_nodes, np.uint8)
     for e in range(len(tail)):
         degree[tail[e]] = min(degree[tail[e]] + 1, 2)

@@ -22,12 +22,15 @@ def topological_order(edges: Edges) -> np.ndarray:
 
 def longest_paths(edges: Edges, margins: np.ndarray) -> np.ndarray:
     """The longest margin-weighted path from each node to a sink."""
-    # An edge into a sink is a whole path. Random questions give few others, so only those need a topological order.
-    height, leads_on = np.zeros(edges.n_nodes), np.zeros(edges.n_nodes, dtype=bool)
+    # An edge into a sink is a whole path. Random questions give few others, so only those need a
+    # topological order.
+    height = np.zeros(edges.n_nodes)
     np.maximum.at(height, edges.tail, margins)
+    leads_on = np.zeros(edges.n_nodes, dtype=bool)
     leads_on[edges.tail] = True
     deep = np.flatnonzero(leads_on[edges.head])
-    rest, nodes = edges.subset(deep), np.flatnonzero(edges.touched_by(deep))
+    rest = edges.subset(deep)
+    nodes = np.flatnonzero(edges.touched_by(deep))
     start, edge, other = rest.outgoing()
     height[nodes] = _heights(
         topological_order(rest), start, other, margins[deep][edge], height[nodes]
@@ -37,13 +40,17 @@ def longest_paths(edges: Edges, margins: np.ndarray) -> np.ndarray:
 
 def edges_of_longest_path(edges: Edges, margins: np.ndarray) -> list[int]:
     """In order, from the highest node down."""
-    height, (start, edge, other), path = longest_paths(edges, margins), edges.outgoing(), []
-    node = int(height.argmax()) if len(margins) else None
-    while node is not None and start[node] < start[node + 1]:
-        own = slice(start[node], start[node + 1])
-        best = np.argmax(margins[edge[own]] + height[other[own]])
-        path.append(int(edge[own][best]))
-        node = int(other[own][best])
+    if not len(margins):
+        return []
+    height = longest_paths(edges, margins)
+    start, edge, other = edges.outgoing()
+    path = []
+    node = int(height.argmax())
+    while start[node] < start[node + 1]:
+        slots = slice(start[node], start[node + 1])
+        best = np.argmax(margins[edge[slots]] + height[other[slots]])
+        path.append(int(edge[slots][best]))
+        node = int(other[slots][best])
     return path
 
 
@@ -53,8 +60,10 @@ def redundant_edges(edges: Edges, margins: np.ndarray) -> np.ndarray:
     inner = edges.inner()
     if not len(inner):
         return redundant
-    edges, margins = edges.subset(inner), margins[inner]
-    # Number the nodes in topological order, one component after another, so that a search sweeps a short range.
+    edges = edges.subset(inner)
+    margins = margins[inner]
+    # Number the nodes in topological order, one component after another, so that a search sweeps a
+    # short range.
     order = topological_order(edges)
     order = order[np.argsort(edges.components("weak")[order], kind="stable")]
     rank = np.empty_like(order)
@@ -63,7 +72,8 @@ def redundant_edges(edges: Edges, margins: np.ndarray) -> np.ndarray:
     margins = margins[edge]
 
     bypassed = _bypassed(start, other)
-    # A bypass has two edges or more, so its length matters only beside a margin above twice the least.
+    # A bypass has two edges or more, so its length matters only beside a margin above twice the
+    # least.
     doubtful = bypassed & (margins > 2 * margins.min())
     if doubtful.any():
         _measure_bypasses(start, other, margins, doubtful, bypassed)
@@ -77,17 +87,18 @@ def _peel_sources(start: np.ndarray, other: np.ndarray) -> np.ndarray:
     waiting = np.zeros(n_nodes, np.int32)
     for v in other:
         waiting[v] += 1
-    order, ready = np.empty(n_nodes, np.int32), np.empty(n_nodes, np.int32)
+    order = np.empty(n_nodes, np.int32)
+    # A stack, not a queue: nodes that are close in the graph stay close in the order.
+    ready = np.empty(n_nodes, np.int32)
     done = n_ready = 0
     for u in range(n_nodes):
         if waiting[u] == 0:
             ready[n_ready] = u
             n_ready += 1
-    while (
-        n_ready
-    ):  # A stack, not a queue: nodes that are close in the graph stay close in the order.
+    while n_ready:
         n_ready -= 1
-        order[done] = u = ready[n_ready]
+        u = ready[n_ready]
+        order[done] = u
         done += 1
         for slot in range(start[u], start[u + 1]):
             v = other[slot]
@@ -112,7 +123,8 @@ def _heights(
 def _bypassed(start: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Mark each edge whose head is also reached by a longer path. Nodes are in topological order.
 
-    Each source owns one bit. ``pending`` is a bitmap of the nodes reached, so the sweep skips 64 others at a time.
+    Each source owns one bit. ``pending`` is a bitmap of the nodes reached, so the sweep skips 64
+    others at a time.
     """
     n_nodes = len(start) - 1
     one = np.uint64(1)
@@ -123,9 +135,9 @@ def _bypassed(start: np.ndarray, other: np.ndarray) -> np.ndarray:
     visited = np.empty(n_nodes, np.int32)
     sources = np.empty(64 * _WORDS, np.int32)
     u = n_nodes
-    while (
-        u > 0
-    ):  # From the sinks up, so that later sweeps skip the edges already found to be bypassed.
+    # From the sinks up, so that later sweeps skip the edges already found to be bypassed.
+    while u > 0:
+        # Give a bit to each of the next nodes with two edges or more, and mark what it points to.
         n_sources = last = n_visited = 0
         while u > 0 and n_sources < len(sources):
             u -= 1
@@ -137,6 +149,7 @@ def _bypassed(start: np.ndarray, other: np.ndarray) -> np.ndarray:
                     last = max(last, v)
                 sources[n_sources] = u
                 n_sources += 1
+        # Pass the bits down the edges, in topological order.
         for block in range(u >> 6, (last >> 6) + 1):
             bit = 0
             while pending[block]:
@@ -152,6 +165,7 @@ def _bypassed(start: np.ndarray, other: np.ndarray) -> np.ndarray:
                         for word in range(_WORDS):
                             indirect[w, word] |= direct[v, word] | indirect[v, word]
                         pending[w >> 6] |= one << np.uint64(w & 63)
+        # An edge is bypassed if its source's bit came to its head by another way.
         for s in range(n_sources):
             for slot in range(start[sources[s]], start[sources[s] + 1]):
                 bypassed[slot] = (indirect[other[slot], s >> 6] >> np.uint64(s & 63)) & one
@@ -172,7 +186,8 @@ def _measure_bypasses(
     """Settle ``redundant`` for the doubtful edges, by the longest path of two edges or more."""
     n_nodes = len(start) - 1
     reached_from = np.full(n_nodes, -1, np.int32)
-    direct, indirect = np.zeros(n_nodes), np.zeros(n_nodes)
+    direct = np.zeros(n_nodes)
+    indirect = np.zeros(n_nodes)
     for u in range(n_nodes - 1, -1, -1):
         last = -1
         for slot in range(start[u], start[u + 1]):
@@ -184,7 +199,9 @@ def _measure_bypasses(
         heapq.heapify(queue)
         for slot in range(start[u], start[u + 1]):
             v = other[slot]
-            reached_from[v], direct[v], indirect[v] = u, margins[slot], 0.0
+            reached_from[v] = u
+            direct[v] = margins[slot]
+            indirect[v] = 0.0
         while queue and queue[0] < last:
             v = heapq.heappop(queue)
             for slot in range(start[v], start[v + 1]):
@@ -192,7 +209,8 @@ def _measure_bypasses(
                 if w > last or redundant[slot]:
                     continue
                 if reached_from[w] != u:
-                    reached_from[w], direct[w], indirect[w] = u, 0.0, 0.0
+                    reached_from[w] = u
+                    direct[w] = indirect[w] = 0.0
                     heapq.heappush(queue, w)
                 indirect[w] = max(indirect[w], max(direct[v], indirect[v]) + margins[slot])
         for slot in range(start[u], start[u + 1]):

@@ -1,4 +1,4 @@
-"""Messages that carry the names of their settings, so that the command can name its flags instead."""
+"""Messages that carry the names of their settings, so that the command can name its flags."""
 
 import re
 from typing import Any, NamedTuple
@@ -16,25 +16,28 @@ class Phrase(NamedTuple):
     """Plain words, or with a ``setting``, a mention of it."""
 
     in_python: str
-    in_command: (
-        str | None
-    )  # For a setting, only its value: None without a value, and "" for one yet to be chosen.
+    # For a setting, only its value: None without a value, and "" for one yet to be chosen.
+    in_command: str | None
     setting: str = ""
 
 
 class Advice(str):
-    """A message in Python's words. Join it with +, since an f-string or ``join`` keeps only the text."""
+    """A message in Python's words.
+
+    Join it with +, since an f-string or ``join`` keeps only the text.
+    """
 
     parts: tuple[Phrase, ...]
 
     def __new__(cls, *pieces: str | Phrase) -> "Advice":
         parts: list[Phrase] = []
         for piece in pieces:
-            parts += (
-                [piece]
-                if isinstance(piece, Phrase)
-                else getattr(piece, "parts", [Phrase(piece, piece)])
-            )
+            if isinstance(piece, Phrase):
+                parts.append(piece)
+            elif isinstance(piece, Advice):
+                parts += piece.parts
+            else:
+                parts.append(Phrase(piece, piece))
         self = super().__new__(cls, "".join(part.in_python for part in parts))
         self.parts = tuple(parts)
         return self
@@ -50,7 +53,8 @@ class Advice(str):
 
 
 def advice(template: str, **values: Any) -> Advice:
-    """``{name}`` is a setting, ``{name=value}`` one with a value, and ``{name=}`` one whose value the user chooses.
+    """``{name}`` is a setting, ``{name=value}`` one with a value, and ``{name=}`` one whose value
+    the user chooses.
 
     A keyword gives a setting its value. The template must be our own text: add the user's with +.
 
@@ -59,10 +63,12 @@ def advice(template: str, **values: Any) -> Advice:
     >>> advice("Raise {max_iter}, or try {solver} with {cap=tight}.", solver="scs")
     "Raise max_iter, or try solver='scs' with cap='tight'."
     """
-    pieces = _FIELD.split(template)
-    return Advice(
-        *(_mention(piece, values) if place % 2 else piece for place, piece in enumerate(pieces))
-    )
+    # Splitting gives plain text and fields in turn.
+    pieces = [
+        _mention(piece, values) if number % 2 else piece
+        for number, piece in enumerate(_FIELD.split(template))
+    ]
+    return Advice(*pieces)
 
 
 def worded(in_python: str, in_command: str) -> Advice:
@@ -75,7 +81,8 @@ def _mention(field: str, values: dict[str, Any]) -> Phrase:
     if equals:
         is_word = not _UNQUOTED.fullmatch(text)
     elif name in values:
-        text, is_word = str(values[name]), isinstance(values[name], str)
+        text = str(values[name])
+        is_word = isinstance(values[name], str)
     else:
         return Phrase(name, None, name)
     in_python = f"{name}={text!r}" if is_word else f"{name}={text}"

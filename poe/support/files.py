@@ -1,4 +1,6 @@
-"""Writing that never leaves a half-written file where a whole one was, or the files of two runs together."""
+"""Writing that never leaves a half-written file where a whole one was, or the files of two runs
+together.
+"""
 
 import errno
 import os
@@ -17,8 +19,8 @@ NO_ROOM = {errno.ENOSPC: "the disk is full", errno.EDQUOT: "the disk quota is us
 def staged(folder: PathLike, remove: Iterable[str] = ()) -> Iterator[Path]:
     """Yield an empty folder. If the block succeeds, every file written there moves into ``folder``.
 
-    The files named in ``remove`` go at the same time, unless they were written again. Either all of this happens, or
-    none of it.
+    The files named in ``remove`` go at the same time, unless they were written again. Either all of
+    this happens, or none of it.
     """
     with _staged(Path(folder), Path(folder), remove) as stage:
         yield stage
@@ -32,7 +34,10 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 def require_writable(folder: Path, names: Iterable[str]) -> None:
-    """Find out now whether these files could be written later. Nothing is left behind, not even the folder."""
+    """Find out in advance whether these files could be written later.
+
+    Nothing is left behind, not even the folder.
+    """
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     if not nearest.is_dir():
         raise ValueError(f"{nearest} is a file. Give a folder to write to.")
@@ -49,14 +54,16 @@ def require_writable(folder: Path, names: Iterable[str]) -> None:
 def write_error(name: object, error: OSError) -> OSError:
     """The same kind of error, as a message that names what the user asked for."""
     reason = os.strerror(error.errno).lower() if error.errno else str(error).rstrip(".")
-    advice = "Make room, or write elsewhere."
     if error.errno in NO_ROOM:
         reason = NO_ROOM[error.errno]
+
+    if error.errno in NO_ROOM or error.errno == errno.EFBIG:
+        remedy = "Make room, or write elsewhere."
     elif isinstance(error, PermissionError):
-        advice = "Close any program that has it open, check its permissions, or write elsewhere."
-    elif error.errno != errno.EFBIG:
-        advice = "Try another place."
-    named = type(error)(f"Cannot write to {name}: {reason}. {advice}")
+        remedy = "Close any program that has it open, check its permissions, or write elsewhere."
+    else:
+        remedy = "Try another place."
+    named = type(error)(f"Cannot write to {name}: {reason}. {remedy}")
     named.errno = error.errno
     return named
 
@@ -70,9 +77,8 @@ def _staged(folder: Path, label: Path, remove: Iterable[str]) -> Iterator[Path]:
         with _naming(label):
             yield stage
             names = [path.relative_to(stage) for path in sorted(stage.rglob("*")) if path.is_file()]
-            for (
-                name
-            ) in names:  # A full disk may show only now, while nothing has been replaced yet.
+            # A full disk may not show until the files are flushed, so that comes before any move.
+            for name in names:
                 with (stage / name).open("rb+") as file:
                     os.fsync(file.fileno())
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -89,11 +95,14 @@ def _staged(folder: Path, label: Path, remove: Iterable[str]) -> Iterator[Path]:
 
 
 def _swap(stage: Path, folder: Path, names: list[Path], stale: list[Path]) -> None:
-    """All the old files step aside before any new one comes, so that even a killed run leaves no mix."""
+    """All the old files step aside before any new one comes, so that even a killed run leaves no
+    mix.
+    """
     with _naming(folder):
         aside = _make_hidden(folder, "earlier")
     old = [name for name in (*names, *stale) if os.path.lexists(folder / name)]
-    moves = [(name, folder, aside) for name in old] + [(name, stage, folder) for name in names]
+    moves = [(name, folder, aside) for name in old]
+    moves += [(name, stage, folder) for name in names]
     begun = []
     try:
         for name, source, target in moves:
@@ -108,7 +117,8 @@ def _swap(stage: Path, folder: Path, names: list[Path], stale: list[Path]) -> No
                     target.replace(source)
         except OSError as error:
             raise OSError(
-                f"Cannot write to {folder}, nor put its earlier files back. Those that it lacks are in {aside}."
+                f"Cannot write to {folder}, nor put its earlier files back. "
+                f"Those that it lacks are in {aside}."
             ) from error
         shutil.rmtree(aside, ignore_errors=True)
         raise
@@ -123,14 +133,21 @@ def _require_replaceable(path: Path) -> None:
 
 
 def _make_hidden(folder: Path, purpose: str) -> Path:
-    """Not by ``tempfile``, whose folders are private: files made there would not inherit what ``folder`` grants."""
-    (path := folder / f".{purpose}-{secrets.token_hex(6)}").mkdir()
+    """Make a hidden folder.
+
+    Those of ``tempfile`` are private, so files made there would not inherit what ``folder`` grants.
+    """
+    path = folder / f".{purpose}-{secrets.token_hex(6)}"
+    path.mkdir()
     return path
 
 
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
-    """The system's own message names a hidden temporary file, or for a full disk nothing at all."""
+    """Name this path in any OSError.
+
+    The system's own message names a hidden temporary file, or for a full disk nothing at all.
+    """
     try:
         yield
     except OSError as error:
