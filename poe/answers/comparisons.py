@@ -1,34 +1,36 @@
-"""The one input type."""
+"""Comparisons, the one type in which answers travel.
+
+Most of the work of making one is in constructors.py.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from poe.answers import inputs, naming
+from poe.answers import constructors, inputs, naming
 from poe.answers.flattening import (
     MOST_RATING_ROWS,
     Rows,
     flatten,
     is_flat,
     names_an_item_twice,
-    require_sample_fits,
 )
 from poe.answers.inputs import Asked
 from poe.answers.origins import NONE, Origins
-from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, RATING, TWO_WAY, Block, Questions, pick
+from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, RATING, Block, Questions, pick
 from poe.answers.recognition import recognise
-from poe.support.checks import counted, listing, require_count, warn
-from poe_graphs import ConstraintGraph, count_taxonomy_triplets, taxonomy_triplets
+from poe.support.checks import counted, require_count, warn
+from poe_graphs import ConstraintGraph
 
-_ONE_LABEL = (
-    "Give one class for each item. Tags that overlap can be features instead, in a poe.Kernel."
-)
+# Reasons for which rows are left out.
 ITEM_TWICE = "naming an item twice"
+_UNDECIDED = "undecided"
+
 _PER_ROW = (
     "quadruplets",
     "weights",
@@ -43,13 +45,25 @@ _PER_ROW = (
 )
 
 
+class _QuestionsOfRows(NamedTuple):
+    """A study's questions, and each row's origin and partner among them.
+
+    None means that row r is question r.
+    """
+
+    questions: Questions
+    origin: np.ndarray | None
+    partner: np.ndarray | None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparisons:
     """Answers of the form "i and j are closer than k and l", over named items.
 
-    Make one with :func:`poe.read_comparisons` or a ``from_`` method. It is immutable. It holds the questions as they
-    were asked, and the rows that their answers imply: an odd-one-out gives two rows, and a tie none. Indexing picks
-    rows, and keeps the list of items and every question whose rows are all picked.
+    Make one with :func:`poe.read_comparisons` or a ``from_`` method. It is immutable. It holds the
+    questions as they were asked, and the rows that their answers imply: an odd-one-out gives two
+    rows, and a tie none. Indexing picks rows, and keeps the list of items and every question whose
+    rows are all picked.
 
     Attributes
     ----------
@@ -58,7 +72,8 @@ class Comparisons:
         A triplet is held as (anchor, closer, anchor, farther).
     weights, margins : (m,)
     raters, trials : (m,) names, or None
-        Rows that have the same rater and trial came from one act of judging, and are held out together.
+        Rows that have the same rater and trial came from one act of judging, and are held out
+        together.
     purposes : (m,) or None
         Why each was asked, if ``poe-embed ask`` wrote the file: "chosen", "random" or "repeat".
     n_questions : int
@@ -86,22 +101,20 @@ class Comparisons:
     sides: np.ndarray | None = None  # Where the chosen item was shown: 0 left, 1 right, -1 unknown.
     seconds: np.ndarray | None = None
     attention: pd.DataFrame | None = None  # One row for each attention check: rater, passed.
-    levels: np.ndarray | None = (
-        None  # Each item's place in a series of stimuli, where the file implies one.
-    )
+    # Each item's place in a series of stimuli, where the file implies one.
+    levels: np.ndarray | None = None
     purposes: np.ndarray | None = None
     lines: np.ndarray | None = None  # Each row's number in its file, as a spreadsheet shows it.
     files: np.ndarray | None = None  # Each row's file, if there were several.
-    progress: pd.DataFrame | None = None  # For batches from ask, as in studies/sessions.py.
-    are_labels: bool = (
-        False  # Whether the rows follow from the items' labels, and were never asked.
-    )
-    # No argument, so that dataclasses.replace cannot leave it out of step with the rows.
+    progress: pd.DataFrame | None = None  # For batches from ask, as in io/studies/sessions.py.
+    are_labels: bool = False  # Whether the rows follow from the items' labels, and were not asked.
+    # It is not an argument, so that dataclasses.replace cannot leave it out of step with the rows.
     _origins: Origins | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         for attribute in fields(self):
-            if isinstance(value := getattr(self, attribute.name), np.ndarray):
+            value = getattr(self, attribute.name)
+            if isinstance(value, np.ndarray):
                 value.flags.writeable = False
 
     @classmethod
@@ -126,22 +139,19 @@ class Comparisons:
         margins : (m,) or a number, optional
             By how much POE and MKPOE must separate the two squared distances. One by default.
         raters, trials : (m,), optional
-            Who gave each answer, and in which trial. Rows with the same rater and trial are held out together.
+            Who gave each answer, and in which trial. Rows with the same rater and trial are held
+            out together.
         items : (n,), optional
             Every item's name, in the order wanted, including any that no row mentions.
 
-        Returns
-        -------
-        Comparisons
-
         Examples
         --------
-        >>> Comparisons.from_triplets([("cat", "dog", "car"), ("bus", "car", "dog")], raters=["ann", "bo"])
+        >>> triplets = [("cat", "dog", "car"), ("bus", "car", "dog")]
+        >>> Comparisons.from_triplets(triplets, raters=["ann", "bo"])
         <Comparisons: 2 rows on 4 items>
         """
-        return _without_repeats(
-            _from_rows(inputs.table(rows, 3), weights, margins, raters, trials, items)
-        )
+        answers = _from_rows(inputs.table(rows, 3), weights, margins, raters, trials, items)
+        return _without_empty_rows(answers)
 
     @classmethod
     def from_quadruplets(
@@ -162,18 +172,13 @@ class Comparisons:
         weights, margins, raters, trials, items : optional
             As for :meth:`from_triplets`.
 
-        Returns
-        -------
-        Comparisons
-
         Examples
         --------
         >>> Comparisons.from_quadruplets([("cat", "dog", "car", "tree")])
         <Comparisons: 1 row on 4 items>
         """
-        return _without_repeats(
-            _from_rows(inputs.table(rows, 4), weights, margins, raters, trials, items)
-        )
+        answers = _from_rows(inputs.table(rows, 4), weights, margins, raters, trials, items)
+        return _without_empty_rows(answers)
 
     @classmethod
     def from_odd_one_out(cls, rows: Any, **details: Any) -> "Comparisons":
@@ -186,10 +191,6 @@ class Comparisons:
         **details
             The keywords of :meth:`from_triplets`, with one value for each question.
 
-        Returns
-        -------
-        Comparisons
-
         Examples
         --------
         >>> Comparisons.from_odd_one_out([("cat", "dog", "car")])
@@ -200,7 +201,9 @@ class Comparisons:
 
     @classmethod
     def from_most_central(cls, rows: Any, **details: Any) -> "Comparisons":
-        """Make a study from choices of the most central of three items. Each answer gives two rows of one trial.
+        """Make a study from choices of the most central of three items.
+
+        Each answer gives two rows of one trial.
 
         Parameters
         ----------
@@ -208,10 +211,6 @@ class Comparisons:
             The most central item comes first.
         **details
             The keywords of :meth:`from_triplets`, with one value for each question.
-
-        Returns
-        -------
-        Comparisons
 
         Examples
         --------
@@ -225,7 +224,8 @@ class Comparisons:
     def from_choices(
         cls, anchors: Any, candidates: Any, chosen: Any, **details: Any
     ) -> "Comparisons":
-        """Make a study from grids, in which a rater picks the candidates that are most like an anchor.
+        """Make a study from grids, in which a rater picks the candidates that are most like an
+        anchor.
 
         Parameters
         ----------
@@ -247,9 +247,8 @@ class Comparisons:
         >>> Comparisons.from_choices(["cat"], [["dog", "fox", "car", "bus"]], [["dog", "fox"]])
         <Comparisons: 4 rows on 5 items>
         """
-        return _from_names(
-            inputs.choices(anchors, candidates, chosen, ranked=False), len(anchors), **details
-        )
+        asked = constructors.choices(anchors, candidates, chosen, ranked=False)
+        return _from_names(asked, len(anchors), **details)
 
     @classmethod
     def from_rankings(
@@ -261,25 +260,20 @@ class Comparisons:
         ----------
         anchors : (m,) names
         rankings : m lists of names
-            The most similar item comes first. Items that tie go in a list of their own, as in ``["fox", ["dog",
-            "wolf"], "car"]``.
+            The most similar item comes first. Items that tie go in a list of their own, as in
+            ``["fox", ["dog", "wolf"], "car"]``.
         candidates : m lists of names, optional
             All the items that were shown. Those that were not ranked come last.
         **details
             The keywords of :meth:`from_triplets`, with one value for each question.
-
-        Returns
-        -------
-        Comparisons
 
         Examples
         --------
         >>> Comparisons.from_rankings(["cat"], [["fox", "dog", "car"]])
         <Comparisons: 3 rows on 4 items>
         """
-        return _from_names(
-            inputs.choices(anchors, candidates, rankings, ranked=True), len(anchors), **details
-        )
+        asked = constructors.choices(anchors, candidates, rankings, ranked=True)
+        return _from_names(asked, len(anchors), **details)
 
     @classmethod
     def from_responses(cls, rows: Any, responses: Any, **details: Any) -> "Comparisons":
@@ -290,31 +284,19 @@ class Comparisons:
         rows : (m, 3) or (m, 4) names or integers
             Triplets or quadruplets, as they were shown.
         responses : (m,) booleans or numbers
-            True or 1 keeps a row as written, False or -1 reverses it, and 0 is a tie. A 0 is refused if there is no
-            -1, because it could then mean either reversed or tied.
+            True or 1 keeps a row as written, False or -1 reverses it, and 0 is a tie. A 0 is
+            refused if there is no -1, because it could then mean either reversed or tied.
         **details
             The keywords of :meth:`from_triplets`, with one value for each question.
 
-        Returns
-        -------
-        Comparisons
-
         Examples
         --------
-        >>> Comparisons.from_responses([("cat", "car", "dog")], [False]).to_frame().loc[0, ["i", "j"]].tolist()
+        >>> answers = Comparisons.from_responses([("cat", "car", "dog")], [False])
+        >>> answers.to_frame().loc[0, ["i", "j"]].tolist()
         ['cat', 'dog']
         """
-        rows = inputs.as_two_pairs(inputs.table(rows, 3, 4))
-        signs = inputs.responses(responses, len(rows))
-        rows = inputs.as_answered(rows, signs)
-        asked = [
-            (Block.of_choices(TWO_WAY, rows[places], undecided), places)
-            for undecided, places in (
-                (False, np.flatnonzero(signs)),
-                (True, np.flatnonzero(signs == 0)),
-            )
-        ]
-        return _from_names(asked, len(rows), **details)
+        names = inputs.table(rows, 3, 4)
+        return _from_names(constructors.responded(names, responses), len(names), **details)
 
     @classmethod
     def from_ratings(
@@ -329,8 +311,9 @@ class Comparisons:
     ) -> "Comparisons":
         """Make a study from ratings of pairs.
 
-        Two ratings give a row if they differ and the same rater gave both. OrdinalEmbedding fits the ratings
-        themselves, so it also learns from equal ratings, and ``max_rows`` does not limit it.
+        Two ratings give a row if they differ and the same rater gave both. OrdinalEmbedding fits
+        the ratings themselves, so it also learns from equal ratings, and ``max_rows`` does not
+        limit it.
 
         Parameters
         ----------
@@ -342,47 +325,45 @@ class Comparisons:
         raters : (m,), optional
             Who gave each rating.
         max_rows : int or None
-            If the ratings imply more rows than this, a uniform sample is drawn. None keeps every row.
+            If the ratings imply more rows than this, a uniform sample is drawn. None keeps every
+            row.
         random_state : int or None
             The seed of that sample.
 
-        Returns
-        -------
-        Comparisons
-
         Examples
         --------
-        >>> Comparisons.from_ratings([("cat", "dog"), ("cat", "car")], [6, 1], higher_is_closer=True)
+        >>> pairs = [("cat", "dog"), ("cat", "car")]
+        >>> Comparisons.from_ratings(pairs, [6, 1], higher_is_closer=True)
         <Comparisons: 1 row on 3 items>
         """
         require_count("max_rows", max_rows, None)
         items, pairs = naming.encode(inputs.table(pairs, 2))
-        ratings, raters = (
-            inputs.ratings(ratings, len(pairs)),
-            inputs.labels("raters", raters, len(pairs)),
-        )
+        ratings = inputs.ratings(ratings, len(pairs))
+        raters = inputs.labels("raters", raters, len(pairs))
         answered = ~np.isnan(ratings)
         usable = answered & (pairs[:, 0] != pairs[:, 1])
         if not usable.any():
             raise ValueError(
                 "There are no comparisons: no pair of two different items has a rating."
             )
-        asked = inputs.rated(pairs, np.where(usable, ratings, np.nan), raters, higher_is_closer)
+
+        ratings = np.where(usable, ratings, np.nan)
+        asked = constructors.rated(pairs, ratings, raters, higher_is_closer)
         ones = np.broadcast_to(1.0, len(pairs))
         details = {"weights": ones, "margins": ones, "raters": raters}
         answers = cls.assemble(items, asked, details, max_rows, random_state)
-        answers = answers[
-            ~names_an_item_twice(answers.quadruplets)
-        ]  # Two ratings of one pair make no row.
+        # Two ratings of one pair make no row.
+        answers = answers[~names_an_item_twice(answers.quadruplets)]
         if not len(answers):
             raise ValueError("There are no comparisons: no rater gave two different ratings.")
+
+        n_alone = usable.sum() - answers.n_questions
         left_out = {
             "unanswered": np.sum(~answered),
             ITEM_TWICE: np.sum(answered & ~usable),
-            "from raters who gave no other rating to compare with": usable.sum()
-            - answers.n_questions,
+            "from raters who gave no other rating to compare with": n_alone,
         }
-        return _without_repeats(answers, left_out)
+        return _without_empty_rows(answers, left_out)
 
     @classmethod
     def from_labels(
@@ -397,20 +378,13 @@ class Comparisons:
         max_rows, random_state
             As for :meth:`from_taxonomy`.
 
-        Returns
-        -------
-        Comparisons
-
         Examples
         --------
         >>> Comparisons.from_labels({"cat": "animal", "dog": "animal", "car": "vehicle"})
         <Comparisons: 2 rows on 3 items>
         """
-        if np.ndim(labels if hasattr(labels, "shape") else 0) > 1:
-            raise ValueError(f"The labels are a table of shape {labels.shape}. " + _ONE_LABEL)
-        return cls.from_taxonomy(
-            pd.Series(labels).to_frame(), max_rows=max_rows, random_state=random_state
-        )
+        paths = constructors.labels_as_paths(labels)
+        return cls.from_taxonomy(paths, max_rows=max_rows, random_state=random_state)
 
     @classmethod
     def from_taxonomy(
@@ -428,57 +402,27 @@ class Comparisons:
         Parameters
         ----------
         paths : mapping or DataFrame by item
-            Each item's labels, from the broadest to the narrowest. Every item needs a label at every level.
+            Each item's labels, from the broadest to the narrowest. Every item needs a label at
+            every level.
         margins : (levels,), optional
-            A margin for each level at which i and j can share a label, narrowest first. The default is 1, 2, 4 and so
-            on.
+            A margin for each level at which i and j can share a label, narrowest first. The default
+            is 1, 2, 4 and so on.
         max_rows : int or None
-            If the labels imply more rows than this, a uniform sample is drawn. None keeps every row.
+            If the labels imply more rows than this, a uniform sample is drawn. None keeps every
+            row.
         random_state : int or None
             The seed of that sample.
 
-        Returns
-        -------
-        Comparisons
-
         Examples
         --------
-        >>> Comparisons.from_taxonomy({"cat": ("animal", "pet"), "dog": ("animal", "pet"), "fox": ("animal", "wild")})
+        >>> pet = ("animal", "pet")
+        >>> Comparisons.from_taxonomy({"cat": pet, "dog": pet, "fox": ("animal", "wild")})
         <Comparisons: 2 rows on 3 items>
         """
         require_count("max_rows", max_rows, None)
-        paths = (
-            pd.DataFrame.from_dict(dict(paths), orient="index")
-            if isinstance(paths, Mapping)
-            else pd.DataFrame(paths)
-        )
-        if len(several := paths.index[~paths.map(pd.api.types.is_hashable).all(axis=1)]):
-            raise ValueError(
-                f"These items have a list of labels: {listing(several)}. " + _ONE_LABEL
-            )
-        if paths.empty or paths.isna().any(axis=None):
-            lacking = paths.index[paths.isna().any(axis=1)]
-            raise ValueError(
-                f"Every item needs a label at every level. Without one: {listing(lacking) or 'all'}."
-            )
-        groups = np.column_stack([pd.factorize(labels)[0] for _, labels in paths.items()])
-        depth = groups.shape[1]
-        by_level = (
-            2.0 ** np.arange(depth) if margins is None else inputs.numbers("margin", margins, depth)
-        )
-        require_sample_fits(count_taxonomy_triplets(groups), max_rows)
-        triplets, levels = taxonomy_triplets(groups, max_rows, np.random.default_rng(random_state))
-        if not len(triplets):
-            raise ValueError(
-                "These labels imply nothing. They need two classes or more, one of them with two items."
-            )
-        quadruplets, weights = (
-            triplets[:, [0, 1, 0, 2]].astype(np.int32),
-            inputs.numbers("weight", None, len(levels)),
-        )
-        return cls(
-            naming.distinct(paths.index), quadruplets, weights, by_level[levels], are_labels=True
-        )
+        rows = constructors.taxonomy_rows(paths, margins, max_rows, random_state)
+        weights = np.broadcast_to(1.0, len(rows.quadruplets))
+        return cls(rows.items, rows.quadruplets, weights, rows.margins, are_labels=True)
 
     @classmethod
     def assemble(
@@ -489,26 +433,26 @@ class Comparisons:
         max_rows: int | None = MOST_RATING_ROWS,
         random_state: Any = 0,
     ) -> "Comparisons":
-        """Internal. From blocks of questions, and ``weights``, ``margins`` and so on in the order of the input."""
+        """Internal. Make a study from blocks of questions.
+
+        ``details`` holds ``weights``, ``margins`` and other columns, in the order of the input.
+        """
         asked = [(block, places) for block, places in asked if len(block)]
         places = np.concatenate([np.zeros(0, dtype=int), *(places for _, places in asked)])
-        columns = [pick(details.get(name), places) for name in ("weights", "raters", "trials")]
-        questions = Questions(tuple(block for block, _ in asked), *columns)
+        questions = Questions(
+            blocks=tuple(block for block, _ in asked),
+            counts=pick(details.get("weights"), places),
+            raters=pick(details.get("raters"), places),
+            trials=pick(details.get("trials"), places),
+        )
         if is_flat(questions):
-            return cls(
-                items,
-                questions.blocks[0].shown,
-                **{name: pick(each, places) for name, each in details.items()},
-            )
+            return cls(items, questions.blocks[0].shown, **_pick_all(details, places))
+
         rows = flatten(questions, max_rows, random_state)
         if len(asked) > 1:
             order = np.argsort(places[rows.origin], kind="stable")
-            rows = Rows(*(column[order] for column in rows))
-        answers = cls(
-            items,
-            rows.quadruplets,
-            **{name: pick(each, places[rows.origin]) for name, each in details.items()},
-        )
+            rows = Rows(rows.quadruplets[order], rows.origin[order], rows.partner[order])
+        answers = cls(items, rows.quadruplets, **_pick_all(details, places[rows.origin]))
         usable = (answers.weights > 0) & ~names_an_item_twice(rows.quadruplets)
         return _linked(answers, Origins.link(questions, rows, places, usable))
 
@@ -519,37 +463,42 @@ class Comparisons:
     @property
     def questions(self) -> Questions:
         """Internal. The questions behind the rows."""
-        return self._resolved[0]
+        return self._resolved.questions
 
     @property
     def has_ratings(self) -> bool:
         """Internal. Whether some rows compare two ratings, and so belong to two questions."""
-        return self._origins is not None and any(
-            block.kind == RATING for block in self._origins.questions.blocks
-        )
+        if self._origins is None:
+            return False
+        return any(block.kind == RATING for block in self._origins.questions.blocks)
 
     def question_of_rows(self) -> tuple[np.ndarray, np.ndarray]:
-        """Internal. Each row's position in ``questions``, twice, or those of both ratings that it compares."""
-        origin, partner = self._resolved[1:]
-        return (
-            (np.arange(len(self)),) * 2 if origin is None or partner is None else (origin, partner)
-        )
+        """Internal. Each row's position in ``questions``, twice, or those of both ratings that it
+        compares.
+        """
+        _, origin, partner = self._resolved
+        if origin is None or partner is None:
+            origin = partner = np.arange(len(self))
+        return origin, partner
 
     def with_counts(self, counts: np.ndarray) -> "Comparisons":
-        """Internal. The same study with a new count for each of ``questions``, as a fold or a resample has."""
+        """Internal. The same study with a new count for each of ``questions``, as a fold or a
+        resample has.
+        """
         origin, partner = self.question_of_rows()
         weights = Rows(self.quadruplets, origin, partner).weights(counts)
-        rows, origins, number = np.flatnonzero(weights), self._origins, np.cumsum(counts > 0) - 1
+        rows = np.flatnonzero(weights)
         answers = replace(self, weights=weights)[rows]
+
         # The questions are known already, and need not be recognised again.
-        vars(answers)["_resolved"] = (
-            self.questions.with_counts(counts),
-            number[origin[rows]],
-            number[partner[rows]],
+        number = np.cumsum(counts > 0) - 1
+        vars(answers)["_resolved"] = _QuestionsOfRows(
+            self.questions.with_counts(counts), number[origin[rows]], number[partner[rows]]
         )
-        return _linked(
-            answers, origins and origins.recounted(counts[: len(origins.questions)], rows)
-        )
+        if self._origins is None:
+            return answers
+        linked_counts = counts[: len(self._origins.questions)]
+        return _linked(answers, self._origins.recounted(linked_counts, rows))
 
     def over(self, items: np.ndarray) -> "Comparisons":
         """Internal. The same study with a longer list of items, which starts with its own."""
@@ -558,16 +507,19 @@ class Comparisons:
     def on_named_items(self) -> "Comparisons":
         """Internal. The same rows and questions, without the items that no row names."""
         named = np.bincount(self.quadruplets.ravel(), minlength=len(self.items)) > 0
-        place, origins = (np.cumsum(named) - 1).astype(np.int32), self._origins
+        position = (np.cumsum(named) - 1).astype(np.int32)
         answers = replace(
-            self, items=self.items[named], quadruplets=place[self.quadruplets], levels=None
+            self, items=self.items[named], quadruplets=position[self.quadruplets], levels=None
         )
-        return _linked(
-            answers, origins and replace(origins, questions=origins.questions.renumbered(place))
-        )
+        if self._origins is None:
+            return answers
+        questions = self._origins.questions.renumbered(position)
+        return _linked(answers, replace(self._origins, questions=questions))
 
     def annotated(self, **changes: Any) -> "Comparisons":
-        """Internal. The same rows and questions, with another ``reading``, ``left_out`` or the like."""
+        """Internal. The same rows and questions, with another ``reading``, ``left_out`` or the
+        like.
+        """
         return _linked(replace(self, **changes), self._origins)
 
     def graph(self) -> ConstraintGraph:
@@ -591,8 +543,9 @@ class Comparisons:
         Returns
         -------
         DataFrame
-            The columns ``i``, ``j``, ``k`` and ``l`` hold names. Then come ``weight`` and ``margin`` and, if the study
-            has them, ``rater``, ``trial`` and ``purpose``. Ties give no row, so they are lost.
+            The columns ``i``, ``j``, ``k`` and ``l`` hold names. Then come ``weight`` and
+            ``margin`` and, if the study has them, ``rater``, ``trial`` and ``purpose``. Ties give
+            no row, so they are lost.
 
         Examples
         --------
@@ -605,11 +558,10 @@ class Comparisons:
             "margin": self.margins,
             "rater": self.raters,
             "trial": self.trials,
+            "purpose": self.purposes,
         }
-        extras["purpose"] = self.purposes
-        return pd.DataFrame(
-            columns | {name: values for name, values in extras.items() if values is not None}
-        )
+        present = {name: values for name, values in extras.items() if values is not None}
+        return pd.DataFrame(columns | present)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -619,16 +571,7 @@ class Comparisons:
         return len(self.quadruplets)
 
     def __getitem__(self, rows: Any) -> "Comparisons":
-        if isinstance(rows, tuple):
-            if len(rows) != 2 or not (
-                rows[1] is Ellipsis or (isinstance(rows[1], slice) and rows[1] == slice(None))
-            ):
-                raise IndexError(
-                    "Comparisons are indexed by row alone. For columns, use .quadruplets or .to_frame()."
-                )
-            rows = rows[0]
-        if not isinstance(rows, slice):
-            rows = np.atleast_1d(rows) if np.size(rows) else np.zeros(0, dtype=int)
+        rows = _row_index(rows)
         answers = replace(self, **{name: pick(getattr(self, name), rows) for name in _PER_ROW})
         if self._origins is None:
             return answers
@@ -643,92 +586,114 @@ class Comparisons:
         return f"<Comparisons: {counted(self, 'row')} on {counted(self.items, 'item')}>"
 
     @cached_property
-    def _resolved(self) -> tuple[Questions, np.ndarray | None, np.ndarray | None]:
-        """The linked questions, then those of the other rows. Also each row's origin and partner among them."""
+    def _resolved(self) -> _QuestionsOfRows:
+        """The linked questions, and after them those that are recognised in the other rows."""
         linked = self._origins
         loose = slice(None) if linked is None else linked.origin == NONE
-        columns = (self.quadruplets, self.weights, self.raters, self.trials)
-        questions, found = recognise(*(pick(column, loose) for column in columns))
-        if linked is None:
-            return questions, found, found
-        origin, partner = linked.origin.copy(), linked.partner.copy()
-        origin[loose] = partner[loose] = len(linked.questions) + (
-            np.arange(len(questions)) if found is None else found
+        questions, recognised = recognise(
+            pick(self.quadruplets, loose),
+            pick(self.weights, loose),
+            pick(self.raters, loose),
+            pick(self.trials, loose),
         )
-        return linked.questions + questions, origin, partner
+        if linked is None:
+            return _QuestionsOfRows(questions, recognised, recognised)
+        if recognised is None:
+            recognised = np.arange(len(questions))
+        origin = linked.origin.copy()
+        partner = linked.partner.copy()
+        origin[loose] = partner[loose] = len(linked.questions) + recognised
+        return _QuestionsOfRows(linked.questions + questions, origin, partner)
 
 
 def describe_left_out(left_out: Mapping[str, int]) -> str:
-    """'3 rows undecided, 1 row unanswered'."""
+    """The counts with their reasons, as in '3 rows undecided, 1 row unanswered'."""
     return ", ".join(f"{counted(count, 'row')} {reason}" for reason, count in left_out.items())
 
 
 def describe_ties(answers: Comparisons) -> str:
     """A sentence to follow an account of the rows left out, or nothing if no tie was kept."""
     n_ties = sum(len(block) for block in answers.questions.blocks if block.undecided)
-    return (
-        f" OrdinalEmbedding still learns from {counted(n_ties, 'undecided row')}, as ties."
-        if n_ties
-        else ""
-    )
+    if not n_ties:
+        return ""
+    return f" OrdinalEmbedding still learns from {counted(n_ties, 'undecided row')}, as ties."
 
 
 def as_comparisons(
     X: Any, y: Any = None, weights: Any = None, *, row_for_row: bool = False
 ) -> Comparisons:
-    """What estimators accept: Comparisons, a graph, or an (m, 3) or (m, 4) array of names with any responses.
+    """What estimators accept: Comparisons, a graph, or an (m, 3) or (m, 4) array of names with any
+    responses.
 
-    ``weights`` multiply any that the rows have.
+    ``weights`` multiply any that the rows have. With ``row_for_row``, an array without responses
+    keeps even the rows that name an item twice.
     """
-    if isinstance(
-        X, ConstraintGraph
-    ):  # Each edge is a row. Copies, as Comparisons lock their arrays.
-        X = Comparisons(
-            X.items.copy(), inputs.anchor_first(X.quadruplets), X.weights.copy(), X.margins.copy()
-        )
-    if weights is not None and isinstance(X, Comparisons):
-        X = replace(X, weights=X.weights * inputs.numbers("weight", weights, len(X)))
-    if y is not None and isinstance(X, Comparisons):
+    if isinstance(X, ConstraintGraph):
+        X = _from_graph(X)
+    if isinstance(X, Comparisons):
+        if weights is not None:
+            X = replace(X, weights=X.weights * inputs.numbers("weight", weights, len(X)))
+        if y is None:
+            return X
         signs = inputs.responses(y, len(X))
         return replace(X, quadruplets=inputs.as_answered(X.quadruplets, signs))[signs != 0]
     if y is not None:
         return Comparisons.from_responses(X, y, weights=weights)
-    if isinstance(X, Comparisons):
-        return X
-    inputs.refuse_responses(names := inputs.table(X, 3, 4))
-    return (
-        _from_rows(names, weights) if row_for_row else _without_repeats(_from_rows(names, weights))
-    )
+    names = inputs.table(X, 3, 4)
+    inputs.refuse_responses(names)
+    answers = _from_rows(names, weights)
+    return answers if row_for_row else _without_empty_rows(answers)
+
+
+def _row_index(index: Any) -> np.ndarray | slice:
+    """The rows that an index picks. ``[rows, ...]`` and ``[rows, :]`` are accepted too."""
+    if isinstance(index, tuple):
+        if len(index) != 2 or not _is_everything(index[1]):
+            raise IndexError(
+                "Comparisons are indexed by row alone. "
+                "For columns, use .quadruplets or .to_frame()."
+            )
+        index = index[0]
+    if isinstance(index, slice):
+        return index
+    return np.atleast_1d(index) if np.size(index) else np.zeros(0, dtype=int)
+
+
+def _is_everything(index: Any) -> bool:
+    return index is Ellipsis or (isinstance(index, slice) and index == slice(None))
+
+
+def _pick_all(columns: Mapping[str, Any], rows: np.ndarray) -> dict[str, Any]:
+    return {name: pick(column, rows) for name, column in columns.items()}
 
 
 def _linked(answers: Comparisons, origins: Origins | None) -> Comparisons:
-    """Finish a new instance."""
-    vars(answers)["_origins"] = origins if origins and len(origins.questions) else None
+    """Give a new instance its link from rows to questions."""
+    has_questions = origins is not None and len(origins.questions) > 0
+    vars(answers)["_origins"] = origins if has_questions else None
     return answers
 
 
-def _without_repeats(
+def _without_empty_rows(
     answers: Comparisons, left_out: Mapping[str, int] | None = None
 ) -> Comparisons:
-    repeats = names_an_item_twice(answers.quadruplets)
-    left_out = Counter(left_out) + Counter({ITEM_TWICE: repeats.sum()})
-    left_out = {reason: int(count) for reason, count in left_out.items() if count}
-    answers = (answers[~repeats] if repeats.any() else answers).annotated(left_out=left_out)
+    """Drop the rows that name an item twice, and warn of all that was left out."""
+    is_empty = names_an_item_twice(answers.quadruplets)
+    if is_empty.any():
+        answers = answers[~is_empty]
+    counts = Counter(left_out) + Counter({ITEM_TWICE: is_empty.sum()})
+    left_out = {reason: int(count) for reason, count in counts.items() if count}
+    answers = answers.annotated(left_out=left_out)
     if left_out:
-        ties = describe_ties(answers) if "undecided" in left_out else ""
+        ties = describe_ties(answers) if _UNDECIDED in left_out else ""
         warn(f"Left out: {describe_left_out(left_out)}.{ties}")
     return answers
 
 
-def _details(
-    size: int, checked: Any, weights: Any, margins: Any, raters: Any, trials: Any
-) -> dict[str, Any]:
-    return {
-        "weights": inputs.numbers("weight", weights, size, checked),
-        "margins": inputs.numbers("margin", margins, size, checked),
-        "raters": inputs.labels("raters", raters, size),
-        "trials": inputs.labels("trials", trials, size),
-    }
+def _from_graph(graph: ConstraintGraph) -> Comparisons:
+    """Each edge is a row. The arrays are copied, since Comparisons lock theirs."""
+    quadruplets = inputs.anchor_first(graph.quadruplets)
+    return Comparisons(graph.items.copy(), quadruplets, graph.weights.copy(), graph.margins.copy())
 
 
 def _from_rows(
@@ -743,7 +708,10 @@ def _from_rows(
     return Comparisons(
         items,
         inputs.as_two_pairs(codes),
-        **_details(len(codes), True, weights, margins, raters, trials),
+        weights=inputs.numbers("weight", weights, len(codes)),
+        margins=inputs.numbers("margin", margins, len(codes)),
+        raters=inputs.labels("raters", raters, len(codes)),
+        trials=inputs.labels("trials", trials, len(codes)),
     )
 
 
@@ -757,13 +725,16 @@ def _from_names(
     trials: Any = None,
     items: Any = None,
 ) -> Comparisons:
-    items, asked = inputs.encode(asked, items)
+    """From blocks that hold names, out of an input of ``size`` questions."""
+    items, asked = constructors.encode(asked, items)
     decided = np.zeros(size, dtype=bool)
     for block, places in asked:
         decided[places] = not block.undecided
-    details = _details(
-        size, decided, weights, margins, raters, np.arange(size) if trials is None else trials
-    )
-    return _without_repeats(
-        Comparisons.assemble(items, asked, details), {"undecided": int(np.sum(~decided))}
-    )
+    details = {
+        "weights": inputs.numbers("weight", weights, size, checked=decided),
+        "margins": inputs.numbers("margin", margins, size, checked=decided),
+        "raters": inputs.labels("raters", raters, size),
+        "trials": inputs.labels("trials", np.arange(size) if trials is None else trials, size),
+    }
+    answers = Comparisons.assemble(items, asked, details)
+    return _without_empty_rows(answers, {_UNDECIDED: int(np.sum(~decided))})

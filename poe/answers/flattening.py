@@ -1,6 +1,8 @@
-"""The one place where questions become rows, each of which says that one pair is closer than another."""
+"""The one place where questions become rows, each of which says that one pair is closer than
+another.
+"""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from poe.support.advice import worded
 from poe.support.checks import require_memory
 
 MOST_RATING_ROWS = 1_000_000
+_BYTES_PER_ROW = 150.0  # At the peak, while rows are being made.
 
 # Which of the items shown go into each row.
 _ROWS = {
@@ -28,7 +31,10 @@ _ROWS = {
 
 
 class Rows(NamedTuple):
-    """Rows, and the question that each came from. A row from two ratings names the second as its ``partner``."""
+    """Rows, and the question that each came from.
+
+    A row from two ratings names the second as its ``partner``.
+    """
 
     quadruplets: np.ndarray
     origin: np.ndarray
@@ -36,33 +42,37 @@ class Rows(NamedTuple):
 
     def weights(self, counts: np.ndarray) -> np.ndarray:
         """Each row's weight, from each question's count."""
-        return counts[self.origin] * np.where(
-            self.origin == self.partner, 1.0, counts[self.partner]
-        )
+        of_partner = np.where(self.origin == self.partner, 1.0, counts[self.partner])
+        return counts[self.origin] * of_partner
 
 
 def flatten(
-    questions: Questions, max_rows: int | None = MOST_RATING_ROWS, random_state: object = 0
+    questions: Questions, max_rows: int | None = MOST_RATING_ROWS, random_state: Any = 0
 ) -> Rows:
-    """Every row that the answers imply. Ties imply none. Past ``max_rows`` rows from ratings, a sample is drawn."""
-    parts = [Rows(np.empty((0, 4), dtype=np.int32), *np.empty((2, 0), dtype=np.int64))]
+    """Every row that the answers imply.
+
+    Ties imply none. Past ``max_rows`` rows from ratings, a sample is drawn.
+    """
+    no_questions = np.empty(0, dtype=np.int64)
+    parts = [Rows(np.empty((0, 4), dtype=np.int32), no_questions, no_questions)]
     for block, span in questions.spans():
         if block.kind == RATING:
-            raters = (
-                np.zeros(len(block), dtype=int)
-                if questions.raters is None
-                else questions.raters[span]
-            )
-            rng = np.random.default_rng(random_state)  # type: ignore[arg-type]
-            closer, farther = _order_ratings(
-                block.ranks[:, 0], number_labels(raters), max_rows, rng
-            )
+            if questions.raters is None:
+                rater = np.zeros(len(block), dtype=int)
+            else:
+                rater = number_labels(questions.raters[span])
+            rng = np.random.default_rng(random_state)
+            closer, farther = _order_ratings(block.ranks[:, 0], rater, max_rows, rng)
             rows = np.hstack([block.shown[closer], block.shown[farther]])
             parts.append(Rows(rows, span.start + closer, span.start + farther))
         elif not block.undecided:
             rows, origin = _flatten_block(block)
             parts.append(Rows(rows, span.start + origin, span.start + origin))
-    return Rows(*map(np.concatenate, zip(*parts)))
+    return Rows(
+        quadruplets=np.concatenate([part.quadruplets for part in parts]),
+        origin=np.concatenate([part.origin for part in parts]),
+        partner=np.concatenate([part.partner for part in parts]),
+    )
 
 
 def weighted_rows(questions: Questions) -> tuple[np.ndarray, np.ndarray]:
@@ -92,10 +102,11 @@ def require_sample_fits(total: int, limit: int | None) -> None:
     """Refuse to make more rows than memory holds."""
     size = total if limit is None else min(total, limit)
     remedy = worded("Draw a sample of them with max_rows=.", "Use fewer of them.")
-    require_memory(150.0 * size, f"Making {size:,} comparisons", remedy)
+    require_memory(_BYTES_PER_ROW * size, f"Making {size:,} comparisons", remedy)
 
 
 def _flatten_block(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    """The rows, and the question that each came from."""
     if block.kind in _ROWS:
         columns = _ROWS[block.kind]
         return block.shown[:, columns].reshape(-1, 4), np.arange(len(block)).repeat(len(columns))
@@ -107,29 +118,34 @@ def _flatten_block(block: Block) -> tuple[np.ndarray, np.ndarray]:
     n_rows = n_candidates - next_rank
     origin, closer = np.divmod(np.arange(len(n_rows)).repeat(n_rows), n_candidates)
     farther = np.arange(n_rows.sum()) - (np.cumsum(n_rows) - n_candidates).repeat(n_rows)
-    anchor, candidates = block.shown[origin, 0], block.shown[:, 1:]
-    return np.column_stack(
-        [anchor, candidates[origin, closer], anchor, candidates[origin, farther]]
-    ), origin
+    anchor = block.shown[origin, 0]
+    candidates = block.shown[:, 1:]
+    columns_of_rows = [anchor, candidates[origin, closer], anchor, candidates[origin, farther]]
+    return np.column_stack(columns_of_rows), origin
 
 
 def _order_ratings(
     ranks: np.ndarray, rater: np.ndarray, limit: int | None, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Positions of a closer and a farther rating by the same rater: all such couples, or a uniform sample."""
+    """Positions of a closer and a farther rating by the same rater: all such couples, or a uniform
+    sample.
+    """
     order = np.lexsort([-ranks, rater])
     new_rater = np.diff(rater[order], prepend=-1) != 0
     new_rank = new_rater | (np.diff(ranks[order], prepend=-1) != 0)
-    place = np.arange(len(order))
-    first = np.maximum.accumulate(place * new_rater)
-    n_farther = np.maximum.accumulate(place * new_rank) - first
+    # In this order, a rating is closer than all of its rater's that come before its own rank.
+    position = np.arange(len(order))
+    first_of_rater = np.maximum.accumulate(np.where(new_rater, position, 0))
+    n_farther = np.maximum.accumulate(np.where(new_rank, position, 0)) - first_of_rater
+
+    # Number the couples, rating after rating, and draw among the numbers.
     ends = np.cumsum(n_farther)
     total = int(n_farther.sum())
     require_sample_fits(total, limit)
-    numbers = (
-        np.arange(total)
-        if limit is None or limit >= total
-        else np.sort(rng.choice(total, limit, replace=False))
-    )
+    if limit is None or limit >= total:
+        numbers = np.arange(total)
+    else:
+        numbers = np.sort(rng.choice(total, limit, replace=False))
     closer = np.searchsorted(ends, numbers, side="right")
-    return order[closer], order[first[closer] + numbers - (ends - n_farther)[closer]]
+    farther = first_of_rater[closer] + numbers - (ends - n_farther)[closer]
+    return order[closer], order[farther]

@@ -14,21 +14,23 @@ from poe.support.checks import listing
 
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
-_UNTIDY = re.compile(
-    r"\0(?:[\s\0]|(?<=\s\0)|-?\d+\.0+\0)"
-)  # In names that each stand between two NULs.
+# It is searched for in names that each stand between two NULs.
+_UNTIDY = re.compile(r"\0(?:[\s\0]|(?<=\s\0)|-?\d+\.0+\0)")
 _CHUNK = 2_000_000  # Cells looked up at a time, so that a huge array is never copied whole.
 
 
 def in_counting_order(name: str) -> tuple[list[Any], str]:
     """A key for sorting that puts s2 before s10."""
-    return [
-        float(part) if place % 2 else part for place, part in enumerate(_NUMBER.split(name))
-    ], name
+    # Splitting gives text and numbers in turn.
+    parts: list[Any] = _NUMBER.split(name)
+    parts[1::2] = map(float, parts[1::2])
+    return parts, name
 
 
 def key(name: Any) -> str:
-    """The text that a name is matched by: 12, 12.0, "12.0" and " 12" are one name, as are both spellings of é."""
+    """The text that a name is matched by: 12, 12.0, "12.0" and " 12" are one name, as are both
+    spellings of é.
+    """
     text = _tidy(name)
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else text
@@ -55,36 +57,42 @@ def as_array(names: Any) -> np.ndarray:
 
 def _encode_by_table(numbers: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Small whole numbers index a table, which is many times quicker than hashing them."""
-    is_met, flat = np.zeros(size, dtype=bool), numbers.reshape(-1)
-    by_slices(lambda some: is_met.put(some.astype(np.intp), True), flat)
-    position = np.cumsum(is_met, dtype=np.int32) - np.int32(1)
-    are_positions = is_met.all()
-    codes = mapped(lambda some: some.astype(np.int32) if are_positions else position[some], flat)
+    flat = numbers.reshape(-1)
+    is_met = np.zeros(size, dtype=bool)
+    by_slices(lambda part: is_met.put(part.astype(np.intp), True), flat)
+    if is_met.all():
+        codes = mapped(lambda part: part.astype(np.int32), flat)
+    else:
+        position = np.cumsum(is_met, dtype=np.int32) - np.int32(1)
+        codes = mapped(lambda part: position[part], flat)
     return np.flatnonzero(is_met).astype(np.int64), codes.reshape(numbers.shape)
 
 
 def encode(names: np.ndarray, items: Any = None) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct names, in order, and each cell's position among them as int32. ``items`` fixes the list."""
+    """The distinct names, in order, and each cell's position among them as int32.
+
+    ``items`` fixes the list.
+    """
     flat = names.reshape(-1)
+    are_integers = flat.dtype.kind in "iu" and len(flat) > 0
+    if items is None and are_integers and min(by_slices(np.min, flat)) >= 0:
+        largest = int(max(by_slices(np.max, flat)))
+        if largest < len(flat):
+            return _encode_by_table(names, largest + 1)
+
     chunks = [slice(start, start + _CHUNK) for start in range(0, max(len(flat), 1), _CHUNK)]
-    are_whole = (
-        items is None
-        and flat.dtype.kind in "iu"
-        and len(flat)
-        and min(by_slices(np.min, flat)) >= 0
-    )
-    if are_whole and (top := int(max(by_slices(np.max, flat)))) < len(flat):
-        return _encode_by_table(names, top + 1)
     spellings = pd.unique(np.concatenate([pd.unique(flat[chunk]) for chunk in chunks]))
     if spellings.dtype == object and any(map(is_missing, spellings)):
-        cell = next(place for place, name in enumerate(flat) if is_missing(name))
-        row = np.unravel_index(cell, names.shape)[0]
+        cell = next(cell for cell, name in enumerate(flat) if is_missing(name))
+        row, *_ = np.unravel_index(cell, names.shape)
         raise ValueError(
-            f"Row {row} (counting from 0) has {flat[cell]!r} where a name should be. Fill it in or remove it."
+            f"Row {row} (counting from 0) has {flat[cell]!r} where a name should be. "
+            "Fill it in or remove it."
         )
     items = _in_order(spellings) if items is None else distinct(items)
     position = locate(spellings, items, "in `items`").astype(np.int32)
-    index, codes = pd.Index(spellings, dtype=spellings.dtype), np.empty(len(flat), dtype=np.int32)
+    index = pd.Index(spellings, dtype=spellings.dtype)
+    codes = np.empty(len(flat), dtype=np.int32)
     for chunk in chunks:
         codes[chunk] = position[index.get_indexer(flat[chunk])]
     return items, codes.reshape(names.shape)
@@ -93,7 +101,9 @@ def encode(names: np.ndarray, items: Any = None) -> tuple[np.ndarray, np.ndarray
 def encode_raters(raters: Any) -> tuple[np.ndarray, np.ndarray]:
     """As :func:`encode`. The answers that name no rater count as one rater's."""
     raters = as_array(raters)
-    return encode(np.where(raters == "", "(no name)", raters) if raters.dtype == object else raters)
+    if raters.dtype == object:
+        raters = np.where(raters == "", "(no name)", raters)
+    return encode(raters)
 
 
 def distinct(names: Any) -> np.ndarray:
@@ -104,9 +114,8 @@ def distinct(names: Any) -> np.ndarray:
         raise ValueError("The items must be a flat list of names, with none blank or missing.")
     twice = pd.Index(names if is_tidy else _keys(names), dtype=names.dtype).duplicated()
     if twice.any():
-        raise ValueError(
-            f"Each item must be listed once, but these come again: {listing(pd.unique(names[twice]))}."
-        )
+        repeated = listing(pd.unique(names[twice]))
+        raise ValueError(f"Each item must be listed once, but these come again: {repeated}.")
     return names.copy() if is_tidy else np.array([_tidy(name) for name in names], dtype=object)
 
 
@@ -115,29 +124,30 @@ def find(names: np.ndarray, among: np.ndarray) -> np.ndarray:
     if names is among:
         return np.arange(len(among))
     if object in (names.dtype, among.dtype):
-        names, among = _keys(names.astype(object)), _keys(among.astype(object))
+        names = _keys(names.astype(object))
+        among = _keys(among.astype(object))
     return pd.Index(among, dtype=among.dtype).get_indexer(names)
 
 
 def locate(names: np.ndarray, among: np.ndarray, where: str, remedy: str = "") -> np.ndarray:
-    """Like :func:`find`, but an unknown name is an error, with a suggestion if it looks misspelt."""
+    """As :func:`find`, but an unknown name is an error, with a suggestion if it looks misspelt."""
     position = find(names, among)
     unknown = names[position < 0]
-    if len(unknown):
-        folded = {key(name).casefold(): name for name in among[:50_000].tolist()}
-        close = [
-            folded[text]
-            for text in difflib.get_close_matches(
-                key(unknown[0]).casefold(), folded, n=3, cutoff=0.7
-            )
-        ]
-        hint = (
-            f" For {listing(unknown[:1])}, did you mean {' or '.join(map(repr, close))}?"
-            if close
-            else ""
-        )
-        raise ValueError(f"Not {where}: {listing(unknown)}.{hint}" + (remedy and " " + remedy))
-    return position
+    if not len(unknown):
+        return position
+    message = f"Not {where}: {listing(unknown)}."
+    similar = _spelt_like(unknown[0], among)
+    if similar:
+        message += f" For {listing(unknown[:1])}, did you mean {' or '.join(map(repr, similar))}?"
+    if remedy:
+        message += " " + remedy
+    raise ValueError(message)
+
+
+def _spelt_like(name: Any, among: np.ndarray) -> list[Any]:
+    by_folded_key = {key(other).casefold(): other for other in among[:50_000].tolist()}
+    close = difflib.get_close_matches(key(name).casefold(), by_folded_key, n=3, cutoff=0.7)
+    return [by_folded_key[text] for text in close]
 
 
 def _tidy(name: Any) -> str:
@@ -153,7 +163,10 @@ def _keys(names: np.ndarray) -> np.ndarray:
 
 
 def _are_keys(names: np.ndarray) -> bool:
-    """Whether all are text that :func:`key` would leave as it is. This is far quicker than calling it."""
+    """Whether all are text that :func:`key` would leave as it is.
+
+    This is far quicker than calling it.
+    """
     if set(map(type, names)) != {str}:
         return False
     text = "\0".join(["", *names, ""])
@@ -170,7 +183,9 @@ def _in_order(spellings: Iterable[Any] | np.ndarray) -> np.ndarray:
         return np.sort(spellings).astype(np.int64)
     chosen: dict[str, str] = {}
     for name in spellings:
-        matched, tidy = key(name), _tidy(name)
+        matched = key(name)
+        tidy = _tidy(name)
+        # A name that is spelt in two ways goes by its key.
         chosen[matched] = tidy if chosen.get(matched, tidy) == tidy else matched
     names = np.array(sorted(chosen.values()), dtype=object)
     return names[np.argsort(pd.to_numeric(names, errors="coerce").astype(float), kind="stable")]

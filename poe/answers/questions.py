@@ -1,8 +1,10 @@
 """Questions kept whole: what was shown, what the answer was, how often it was given and by whom.
 
-Every question shows some items, which make some pairs, and its answer ranks those pairs by closeness.
+Every question shows some items, which make some pairs, and its answer ranks those pairs by
+closeness.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,15 +25,13 @@ CHOICE = "one-of-n"  # The anchor, the candidate chosen, then the rest.
 GRID = "k-of-n"  # The anchor, the candidates chosen, then the rest.
 RANKING = "ranking"  # The anchor, then the candidates from the most like it.
 RATING = "rating"  # The pair. Its rank is among the ratings of its rater.
-SINGLE_PAIR = (
-    TWO_WAY,
-    ODD_ONE_OUT,
-    MOST_CENTRAL,
-    CHOICE,
-)  # The kinds whose answer singles out one pair.
+# The kinds whose answer singles out one pair.
+SINGLE_PAIR = (TWO_WAY, ODD_ONE_OUT, MOST_CENTRAL, CHOICE)
 
-_FEW_RATINGS, _MANY_RATERS = 20, 30
-_HEAVIEST = 10
+# If many raters each give few ratings, all the ratings of such a rater are one act of judging.
+_FEW_RATINGS = 20
+_MANY_RATERS = 30
+_HEAVIEST = 10  # The cap on a weight, as a multiple of the median.
 PASSED_OVER = np.iinfo(np.int32).max  # The rank of a candidate that was not chosen.
 
 # Which of the items shown make each pair. Where one pair is singled out, it comes first.
@@ -45,7 +45,9 @@ _PAIRS = {
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Questions of one kind that show the same number of items. Either all are undecided or none is.
+    """Questions of one kind that show the same number of items.
+
+    Either all are undecided or none is.
 
     Attributes
     ----------
@@ -63,19 +65,26 @@ class Block:
 
     @classmethod
     def of_choices(cls, kind: str, shown: np.ndarray, undecided: bool = False) -> "Block":
-        """Questions that single out one pair, so that the order of the items shown is the whole answer."""
+        """Questions that single out one pair, so that the order of the items shown is the whole
+        answer.
+        """
         ranks = np.zeros(len(pairs_of(kind, shown.shape[1])), dtype=np.int32)
         if not undecided:
-            ranks[slice(0, 1) if kind == MOST_CENTRAL else slice(1, None)] = 1
+            # A most-central singles out the farthest pair, and the other kinds the closest.
+            farther = slice(0, 1) if kind == MOST_CENTRAL else slice(1, None)
+            ranks[farther] = 1
         return cls(kind, shown, np.broadcast_to(ranks, (len(shown), len(ranks))), undecided)
 
     @classmethod
     def of_grids(cls, shown: np.ndarray, n_chosen: int) -> "Block":
-        """An anchor and its candidates, of which the first so many were chosen. With none, the answers are ties."""
+        """An anchor and its candidates, of which the first so many were chosen.
+
+        With none, the answers are ties.
+        """
         if shown.shape[1] == 3:
-            return cls.of_choices(TWO_WAY, shown[:, [0, 1, 0, 2]], not n_chosen)
+            return cls.of_choices(TWO_WAY, shown[:, [0, 1, 0, 2]], undecided=not n_chosen)
         if n_chosen <= 1:
-            return cls.of_choices(CHOICE, shown, not n_chosen)
+            return cls.of_choices(CHOICE, shown, undecided=not n_chosen)
         ranks = np.where(np.arange(shown.shape[1] - 1) < n_chosen, 0, PASSED_OVER).astype(np.int32)
         return cls(GRID, shown, np.tile(ranks, (len(shown), 1)))
 
@@ -83,9 +92,8 @@ class Block:
     def of_rankings(cls, shown: np.ndarray, n_ranked: int) -> "Block":
         """An anchor and its candidates, of which the first so many are in order."""
         ranks = np.arange(shown.shape[1] - 1, dtype=np.int32)
-        return cls(
-            RANKING, shown, np.tile(np.where(ranks < n_ranked, ranks, PASSED_OVER), (len(shown), 1))
-        )
+        ranks[ranks >= n_ranked] = PASSED_OVER
+        return cls(RANKING, shown, np.tile(ranks, (len(shown), 1)))
 
     @cached_property
     def pairs(self) -> np.ndarray:
@@ -131,18 +139,17 @@ class Questions:
 
     @cached_property
     def acts(self) -> np.ndarray | None:
-        """A number for each act of judging: a rater's trial. None if every question is an act of its own."""
+        """A number for each act of judging: a rater's trial.
+
+        None if every question is an act of its own.
+        """
         kinds = [block.kind for block in self.blocks]
         if self.trials is not None:
             acts = number_acts(self.raters, self.trials)
         elif kinds == [RATING]:
             acts = self._acts_of_ratings()
         elif set(kinds) == {TWO_WAY}:
-            rows = (
-                self.blocks[0].shown
-                if len(kinds) == 1
-                else np.vstack([block.shown for block in self.blocks])
-            )
+            rows = _joined([block.shown for block in self.blocks])
             rater = None if self.raters is None else number_labels(self.raters)
             acts = number_acts(rater, infer_trials(rows, self.counts, rater))
         else:
@@ -156,34 +163,47 @@ class Questions:
 
     @cached_property
     def separable(self) -> np.ndarray:
-        """Whether a count of c is c separate acts. It is not inside a larger trial, nor where weights are fractions."""
+        """Whether a count of c is c separate acts.
+
+        It is not inside a larger trial, nor where weights are fractions.
+        """
         if not self.are_counts or self.acts is None:
             return np.broadcast_to(self.are_counts, len(self))
         return np.bincount(self.acts)[self.acts] == 1
 
     @cached_property
     def are_counts(self) -> bool:
-        """Whether the weights are whole numbers. Fractions say how much an answer matters, not how often it came."""
+        """Whether the weights are whole numbers.
+
+        Fractions say how much an answer matters, not how often it came.
+        """
         counts = self.counts[:1] if is_constant(self.counts) else self.counts
         return bool(np.all(counts == np.round(counts)))
 
     @cached_property
     def unit(self) -> float:
-        """What one independent answer weighs. Uneven importances are worth fewer answers than even ones (Kish)."""
+        """What one independent answer weighs.
+
+        Uneven importances are worth fewer answers than even ones (Kish).
+        """
         return 1.0 if self.are_counts else float(self.counts @ self.counts / self.counts.sum())
 
     @cached_property
     def usual_weight(self) -> float:
-        """As ``unit``, but not swayed by a few heavy importances. Tolerances and first guesses go by it."""
-        return (
-            self.unit
-            if self.are_counts
-            else replace(self, counts=capped(self.counts[self.counts > 0])).unit
-        )
+        """As ``unit``, but not swayed by a few heavy importances.
+
+        Tolerances and first guesses go by it.
+        """
+        if self.are_counts:
+            return self.unit
+        return replace(self, counts=capped(self.counts[self.counts > 0])).unit
 
     @property
     def n_effective_raters(self) -> float:
-        """How many raters with equal shares of the answers these are worth. It is 0 if none is named."""
+        """How many raters with equal shares of the answers these are worth.
+
+        It is 0 if none is named.
+        """
         if self.raters is None:
             return 0.0
         totals = np.bincount(number_labels(self.raters), self.counts)
@@ -204,35 +224,26 @@ class Questions:
         """How many independent acts of judging there are."""
         if self.separable.all():
             return int(self.counts.sum())
-        together = (
-            np.sum(~self.separable)
-            if self.acts is None
-            else len(np.unique(self.acts[~self.separable]))
-        )
-        return int(self.counts[self.separable].sum() + together)
+        if self.acts is None:
+            n_other_acts = int(np.sum(~self.separable))
+        else:
+            n_other_acts = len(np.unique(self.acts[~self.separable]))
+        return int(self.counts[self.separable].sum() + n_other_acts)
 
     def codes(self, most: int | None = None) -> np.ndarray:
-        """A code that questions share if they show the same items in the same roles, whatever the side or the answer.
+        """A code that questions share if they show the same items in the same roles, whatever the
+        side or the answer.
 
-        Such questions have the same pairs. So each item gets 64 random bits, and the code is the sum of the pairs'
-        products. Two other questions share one about once in 2^62 times. ``most`` leaves out the later questions.
+        Such questions have the same pairs. So each item gets 64 random bits, and the code is the
+        sum of the pairs' products. Two other questions share one about once in 2^62 times. ``most``
+        leaves out the later questions.
         """
-        last_item = max(
-            (max(by_slices(np.max, block.shown)) for block in self.blocks if len(block)), default=0
-        )
-        bits = np.random.PCG64(0).random_raw(last_item + 1) | np.uint64(1)
-
-        def of_block(block: Block) -> np.ndarray:
-            def of_rows(shown: np.ndarray) -> np.ndarray:
-                own = bits.take(shown.T)
-                return sum(own[first] * own[second] for first, second in block.pairs)  # type: ignore[return-value]
-
-            return mapped(of_rows, block.shown[:most], cost=4)
-
-        parts = [of_block(block) for block in self.blocks]
-        return (parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, np.uint64), *parts]))[
-            :most
-        ]
+        if not self.blocks:
+            return np.zeros(0, np.uint64)
+        last_items = [max(by_slices(np.max, block.shown)) for block in self.blocks if len(block)]
+        bits = np.random.PCG64(0).random_raw(max(last_items, default=0) + 1) | np.uint64(1)
+        parts = [_codes_of(block.shown[:most], block.pairs, bits) for block in self.blocks]
+        return _joined(parts)[:most]
 
     def where(self, kept: np.ndarray) -> "Questions":
         """The questions under a mask."""
@@ -249,43 +260,43 @@ class Questions:
 
     def naming_only(self, allowed: np.ndarray) -> np.ndarray:
         """A mask of the questions whose items are all under this mask."""
-        return np.concatenate(
-            [np.zeros(0, dtype=bool), *(allowed[block.shown].all(axis=1) for block in self.blocks)]
-        )
+        masks = [allowed[block.shown].all(axis=1) for block in self.blocks]
+        return np.concatenate([np.zeros(0, dtype=bool), *masks])
 
-    def renumbered(self, place: np.ndarray) -> "Questions":
-        """The questions over another list of items, in which item i has the position ``place[i]``."""
-        place = place.astype(np.int32)
-        return replace(
-            self, blocks=tuple(replace(block, shown=place[block.shown]) for block in self.blocks)
-        )
+    def renumbered(self, position: np.ndarray) -> "Questions":
+        """The questions over another list of items, in which item i is at ``position[i]``."""
+        position = position.astype(np.int32)
+        blocks = tuple(replace(block, shown=position[block.shown]) for block in self.blocks)
+        return replace(self, blocks=blocks)
 
     def regrouped(self) -> "Questions":
         """The same questions in a fixed order of blocks, with blocks that are alike joined."""
-        alike: dict[tuple[str, int, bool], list[tuple[Block, slice]]] = {}
-        for block, span in self.spans():
-            alike.setdefault((block.kind, block.shown.shape[1], block.undecided), []).append(
-                (block, span)
-            )
         if len(self.blocks) <= 1:
             return self
-        blocks, order = [], []
+        alike = defaultdict(list)
+        for block, span in self.spans():
+            alike[block.kind, block.shown.shape[1], block.undecided].append((block, span))
+        blocks = []
+        positions = []
         for (kind, _, undecided), group in sorted(alike.items()):
-            shown, ranks = (
-                np.concatenate(arrays)
-                for arrays in zip(*((each.shown, each.ranks) for each, _ in group))
-            )
+            shown = np.concatenate([block.shown for block, _ in group])
+            ranks = np.concatenate([block.ranks for block, _ in group])
             blocks.append(Block(kind, shown, ranks, undecided))
-            order += [np.arange(span.start, span.stop) for _, span in group]
-        columns = (self.counts, self.raters, self.trials)
+            positions += [np.arange(span.start, span.stop) for _, span in group]
+        order = np.concatenate(positions)
         return Questions(
-            tuple(blocks), *(pick(column, np.concatenate(order)) for column in columns)
+            tuple(blocks),
+            pick(self.counts, order),
+            pick(self.raters, order),
+            pick(self.trials, order),
         )
 
     def _acts_of_ratings(self) -> np.ndarray | None:
-        """A rater's ratings of one pair belong together: they may be the two halves of a symmetric matrix.
+        """A rater's ratings of one pair belong together: they may be the two halves of a symmetric
+        matrix.
 
-        A rating is scored against its rater's others. So where many raters give few each, all of those go together.
+        A rating is scored against its rater's others. So where many raters give few each, all of
+        those go together.
         """
         pair = np.sort(self.blocks[0].shown, axis=1).astype(np.int64) @ [2**31, 1]
         if self.raters is not None:
@@ -295,28 +306,26 @@ class Questions:
         return number_acts(self.raters, pair)
 
     def __add__(self, other: "Questions") -> "Questions":
-        if not len(self) or not len(other):
-            return other if len(other) else self
-        columns: list[Any] = [
-            None if mine is None else np.concatenate([mine, theirs])
-            for mine, theirs in [
-                (self.counts, other.counts),
-                (self.raters, other.raters),
-                (self.trials, other.trials),
-            ]
-        ]
-        return Questions(self.blocks + other.blocks, *columns)
+        if not len(other):
+            return self
+        if not len(self):
+            return other
+        return Questions(
+            blocks=self.blocks + other.blocks,
+            counts=np.concatenate([self.counts, other.counts]),
+            raters=_joined_labels(self.raters, other.raters),
+            trials=_joined_labels(self.trials, other.trials),
+        )
 
 
 def pairs_of(kind: str, n_shown: int) -> np.ndarray:
     """(pairs, 2): which of the items shown make each pair of a question."""
-    return np.array(
-        _PAIRS.get(kind) or [[0, candidate] for candidate in range(1, n_shown)], dtype=np.int32
-    )
+    with_anchor = [[0, candidate] for candidate in range(1, n_shown)]
+    return np.array(_PAIRS.get(kind, with_anchor), dtype=np.int32)
 
 
 def capped(weights: Array) -> Array:
-    """With none above ten times the median, so that a few cannot decide a sum."""
+    """The weights with none above ten times the median, so that a few cannot decide a sum."""
     if not len(weights) or float(weights.max()) <= _HEAVIEST * float(weights.min()):
         return weights
     return weights.clip(None, _HEAVIEST * float(np.median(to_host(weights))))
@@ -325,7 +334,7 @@ def capped(weights: Array) -> Array:
 def are_named(shown: np.ndarray, n_items: int) -> np.ndarray:
     """A mask of the items that some questions show."""
     is_named = np.zeros(n_items, dtype=bool)
-    by_slices(lambda some: is_named.put(some, True), shown)
+    by_slices(lambda part: is_named.put(part, True), shown)
     return is_named
 
 
@@ -339,11 +348,15 @@ def number_acts(raters: np.ndarray | None, trials: np.ndarray | None) -> np.ndar
 
 def number_labels(labels: np.ndarray) -> np.ndarray:
     """Number the distinct labels from 0, as they first appear."""
-    return pd.factorize(labels, use_na_sentinel=False)[0]
+    numbers, _ = pd.factorize(labels, use_na_sentinel=False)
+    return numbers
 
 
 def is_constant(values: np.ndarray) -> bool:
-    """Whether an array is one entry, broadcast. Large studies keep their constant columns so, to save memory."""
+    """Whether an array is one entry, broadcast.
+
+    Large studies keep their constant columns so, to save memory.
+    """
     return len(values) > 0 and values.strides[0] == 0
 
 
@@ -351,27 +364,38 @@ def pick(values: Any, chosen: Any) -> Any:
     """``values[chosen]``, where a constant column stays one entry in memory and None stays None."""
     if values is None:
         return None
+    is_array = isinstance(chosen, np.ndarray)
+    is_mask = is_array and chosen.dtype == bool and chosen.shape == (len(values),)
     if is_constant(values):
-        is_mask = (
-            isinstance(chosen, np.ndarray)
-            and chosen.dtype == bool
-            and chosen.shape == (len(values),)
-        )
-        size = (
-            int(np.count_nonzero(chosen))
-            if is_mask
-            else len(np.broadcast_to(False, len(values))[chosen])
-        )
+        if is_mask:
+            size = int(np.count_nonzero(chosen))
+        else:
+            size = len(np.broadcast_to(False, len(values))[chosen])
         return np.broadcast_to(values[0], (size, *values.shape[1:]))
-    if (
-        values.ndim == 2
-        and isinstance(chosen, np.ndarray)
-        and chosen.shape == (len(values),)
-        and chosen.dtype == bool
-    ):
-        # Seen as single entries, whole rows are copied several times faster, and with no list of their positions.
+    if is_mask and values.ndim == 2:
+        # Seen as single entries, whole rows are copied several times faster, and with no list of
+        # their positions.
         rows = np.ascontiguousarray(values).view(f"V{values.itemsize * values.shape[1]}")[:, 0]
         return selected(rows, chosen).view(values.dtype).reshape(-1, values.shape[1])
-    if isinstance(chosen, np.ndarray) and chosen.dtype.kind == "i":
+    if is_array and chosen.dtype.kind == "i":
         return values.take(chosen, axis=0)  # Quicker than indexing, for whole rows.
     return values[chosen]
+
+
+def _codes_of(shown: np.ndarray, pairs: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    """For each question, the sum over its pairs of the product of their two items' bits."""
+
+    def of_rows(rows: np.ndarray) -> np.ndarray:
+        of_items = bits.take(rows.T)
+        return np.asarray(sum(of_items[first] * of_items[second] for first, second in pairs))
+
+    return mapped(of_rows, shown, cost=4)
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    """The arrays end to end, with no copy of a lone one."""
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _joined_labels(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    return None if first is None or second is None else np.concatenate([first, second])

@@ -1,10 +1,12 @@
-"""Infer which triplets came from one answer, where the trials were dropped when the answers were flattened.
+"""Infer which triplets came from one answer, where the trials were dropped when the answers were
+flattened.
 
-Such rows share a pair. If one is held out while its siblings train, it is partly known: the held-out accuracy is too
-high, and every search learns to memorise.
+Such rows share a pair. If one is held out while its siblings train, it is partly known: the
+held-out accuracy is too high, and every search learns to memorise.
 
-Grouping rows by what was *shown* is always safe. Grouping them by the pair that was *chosen* is not, since training
-would then see that pair only when it lost. So that is done only where the rows prove to be picks.
+Grouping rows by what was *shown* is always safe. Grouping them by the pair that was *chosen* is
+not, since training would then see that pair only when it lost. So that is done only where the rows
+prove to be picks.
 """
 
 from collections.abc import Callable
@@ -15,13 +17,20 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-_FEWEST_ROWS, _FEWEST_TRIALS = 60, 30
+_FEWEST_ROWS = 60
+_FEWEST_TRIALS = 30
 _MOST_ROWS_TO_MATCH = 2_000_000  # Among more, only their order is looked at.
 _PREVIEW = 20_000  # Rows that are enough for a first look.
 _LARGEST_TRIAL = 0.05  # As a share of the rows.
-_SELDOM, _OFTEN, _MOST, _NEARLY_ALL = 0.05, 0.25, 0.6, 0.9  # Shares of the rows.
-_LARGEST_CLUMP, _CLEARLY = 30, 3.5  # Rows; standard errors.
+_LARGEST_CLUMP = 30  # Rows.
+_CLEARLY = 3.5  # Standard errors.
 _BEYOND_CHANCE = 1.3  # Times as many shared pairs as random questions would have.
+
+# Shares of the rows.
+_SELDOM = 0.05
+_OFTEN = 0.25
+_MOST = 0.6
+_NEARLY_ALL = 0.9
 
 
 class _Triplets(NamedTuple):
@@ -36,7 +45,8 @@ class _Triplets(NamedTuple):
 
     def triads(self) -> np.ndarray:
         """A key for the three items of each row, whatever their roles."""
-        bits = np.random.PCG64(0).random_raw(max(column.max() for column in self[:3]) + 1)
+        last_item = max(self.anchor.max(), self.closer.max(), self.farther.max())
+        bits = np.random.PCG64(0).random_raw(last_item + 1)
         return bits[self.anchor] + bits[self.closer] + bits[self.farther]
 
     def pairs(self) -> np.ndarray:
@@ -52,12 +62,12 @@ class _Triplets(NamedTuple):
 def infer_trials(
     quadruplets: np.ndarray, counts: np.ndarray, rater: np.ndarray | None
 ) -> np.ndarray | None:
-    """A number for each row's trial, or None if the rows show no sign of being flattened answers."""
-    if len(quadruplets) < _FEWEST_ROWS or not np.array_equal(
-        quadruplets[:_PREVIEW, 0], quadruplets[:_PREVIEW, 2]
-    ):
+    """A number for each row's trial, or None if the rows do not seem to be flattened answers."""
+    are_triplets = np.array_equal(quadruplets[:_PREVIEW, 0], quadruplets[:_PREVIEW, 2])
+    if len(quadruplets) < _FEWEST_ROWS or not are_triplets:
         return None
-    rater = np.broadcast_to(0, len(counts)) if rater is None else rater
+    if rater is None:
+        rater = np.broadcast_to(0, len(counts))
     rows = _Triplets(quadruplets[:, 0], quadruplets[:, 1], quadruplets[:, 3], counts, rater)
     rules: list[Callable[[_Triplets], np.ndarray | None]] = [_by_runs]
     if len(quadruplets) <= _MOST_ROWS_TO_MATCH and _pairs_often_recur(rows):
@@ -70,15 +80,18 @@ def infer_trials(
 
 
 def _pairs_often_recur(rows: _Triplets) -> bool:
-    """A quick look, at the pairs of a sample of the items. Siblings share at least half of theirs."""
-    is_sampled = np.arange(rows.anchor.max() + 1) % (len(rows.anchor) // _PREVIEW + 1) == 0
+    """A quick look, at the pairs of a sample of the items.
+
+    Siblings share at least half of theirs.
+    """
+    step = len(rows.anchor) // _PREVIEW + 1
+    is_sampled = np.arange(rows.anchor.max() + 1) % step == 0
     pairs = []
     for other in (rows.closer, rows.farther):
         low = np.minimum(rows.anchor, other)
-        some = np.flatnonzero(is_sampled[low])
-        pairs.append(
-            (low[some].astype(np.int64) << 32) + np.maximum(rows.anchor[some], other[some])
-        )
+        sample = np.flatnonzero(is_sampled[low])
+        high = np.maximum(rows.anchor[sample], other[sample])
+        pairs.append((low[sample].astype(np.int64) << 32) + high)
     recurs = pd.Index(np.concatenate(pairs)).duplicated(keep=False)
     return bool(recurs.sum() > _OFTEN * len(recurs))
 
@@ -89,15 +102,16 @@ def _are_small(trials: np.ndarray) -> bool:
 
 
 def _by_runs(rows: _Triplets) -> np.ndarray | None:
-    """Consecutive rows that have one anchor, or the same three items, if sorting did not bring them together."""
+    """Consecutive rows that have one anchor, or the same three items, if sorting did not bring them
+    together.
+    """
     head = rows.head(_PREVIEW)
     pairs = head.pairs()
     order = np.random.default_rng(0).permutation(len(head.anchor))
     if _is_sorted_by(head.anchor):
         order = order[np.argsort(head.anchor[order], kind="stable")]
-    share, by_chance = (
-        np.mean(_shared_with_the_next(each) == 1) for each in (pairs, pairs[:, order])
-    )
+    share = np.mean(_shared_with_the_next(pairs) == 1)
+    by_chance = np.mean(_shared_with_the_next(pairs[:, order]) == 1)
     if share < _OFTEN + by_chance:
         return None
     if any(map(_is_sorted_by, [*rows.pairs(), *rows.options()])):
@@ -122,13 +136,14 @@ def _is_sorted_by(keys: np.ndarray) -> bool:
 
 
 def _by_triads(rows: _Triplets) -> np.ndarray | None:
-    """Rows with the same three items, if nearly all come in the couples that an odd-one-out or a most-central gives."""
+    """Rows with the same three items, if nearly all come in the couples that an odd-one-out or a
+    most-central gives.
+    """
     triad = _numbered(rows.triads())
     if np.mean(np.bincount(triad)[triad] > 1) < _NEARLY_ALL:
         return None
-    for shared in (
-        rows.pairs()
-    ):  # The two rows have one pair in common, and each end of it is the anchor once.
+    # The two rows have one pair in common, and each end of it is the anchor once.
+    for shared in rows.pairs():
         couple = _numbered(triad, shared)
         end = rows.anchor == shared >> 32
         votes = np.bincount(2 * couple + end, rows.counts, 2 * couple.max() + 2).reshape(-1, 2)
@@ -138,9 +153,11 @@ def _by_triads(rows: _Triplets) -> np.ndarray | None:
 
 
 def _by_shared_pairs(rows: _Triplets) -> np.ndarray | None:
-    """A rater's rows that a chain of shared pairs links, if far more share one than would by chance.
+    """A rater's rows that a chain of shared pairs links, if far more share one than would by
+    chance.
 
-    In a dense study such chains link everything. They are then kept to one anchor, unless they link most of its rows.
+    In a dense study such chains link everything. They are then kept to one anchor, unless they link
+    most of its rows.
     """
     pair = _of_each_rater(rows, rows.pairs())
     if not _are_shared_beyond_chance(rows, pair):
@@ -153,53 +170,66 @@ def _by_shared_pairs(rows: _Triplets) -> np.ndarray | None:
 
 
 def _hold_whole_anchors(rows: _Triplets, trials: np.ndarray) -> bool:
-    return bool(
-        np.median(np.bincount(trials)[trials] / np.bincount(rows.anchor)[rows.anchor]) > _MOST
-    )
+    """Whether the usual trial holds most of its anchor's rows."""
+    shares = np.bincount(trials)[trials] / np.bincount(rows.anchor)[rows.anchor]
+    return bool(np.median(shares) > _MOST)
 
 
 def _could_be_answers(rows: _Triplets) -> bool:
-    """Whether all of an anchor's rows could be one answer. In a log of separate questions, some come again."""
-    return bool(pd.Index(_numbered(*np.sort(rows.options(), axis=0))).duplicated().mean() < _SELDOM)
+    """Whether all of an anchor's rows could be one answer.
+
+    In a log of separate questions, some come again.
+    """
+    low, high = np.sort(rows.options(), axis=0)
+    is_repeat = pd.Index(_numbered(low, high)).duplicated()
+    return bool(is_repeat.mean() < _SELDOM)
 
 
 def _of_each_rater(rows: _Triplets, keys: np.ndarray) -> np.ndarray:
-    columns = [keys.ravel(), np.tile(rows.rater, 2)] if rows.rater.any() else [keys.ravel()]
+    """Number the (2, rows) keys, so that no two raters share a number."""
+    columns = [keys.ravel()]
+    if rows.rater.any():
+        columns.append(np.tile(rows.rater, 2))
     return _numbered(*columns).reshape(2, -1)
 
 
 def _are_shared_beyond_chance(rows: _Triplets, pair: np.ndarray) -> bool:
-    is_first = ~pd.Index(
-        pair.min(axis=0) * pair.size + pair.max(axis=0)
-    ).duplicated()  # A repeat is no sibling.
+    # A repeat is no sibling.
+    question = pair.min(axis=0) * pair.size + pair.max(axis=0)
+    is_first = ~pd.Index(question).duplicated()
     uses = np.bincount(pair[:, is_first].ravel())
-    load = np.bincount(
-        np.concatenate([each[is_first] for each in (rows.anchor, *rows[:3])])
-    ).astype(float)
+    # How many pairs each item is in. The anchor is in both of a row's.
+    ends = (rows.anchor, rows.anchor, rows.closer, rows.farther)
+    load = np.bincount(np.concatenate([items[is_first] for items in ends])).astype(float)
     same_rater = np.sum((np.bincount(rows.rater) / len(rows.rater)) ** 2)
     by_chance = same_rater * (load @ load / load.sum()) ** 2 / 2
     return bool(uses @ (uses - 1) > _BEYOND_CHANCE * by_chance + is_first.sum())
 
 
 def _chains(pair: np.ndarray) -> np.ndarray:
-    links = sparse.coo_array(
-        (np.ones(pair.shape[1], dtype=bool), tuple(pair)), shape=(pair.max() + 1,) * 2
-    )
-    return _numbered(connected_components(links, directed=False)[1][pair[0]])
+    """The same number for rows that a chain of shared pairs links."""
+    closer, farther = pair
+    n_pairs = pair.max() + 1
+    ones = np.ones(len(closer), dtype=bool)
+    links = sparse.coo_array((ones, (closer, farther)), shape=(n_pairs, n_pairs))
+    _, component = connected_components(links, directed=False)
+    return _numbered(component[closer])
 
 
 def _by_picks(rows: _Triplets) -> np.ndarray | None:
-    """Rows with one anchor and one choice are cut into picks of the usual size, if they clearly come in clumps.
+    """Rows with one anchor and one choice are cut into picks of the usual size, if they clearly
+    come in clumps.
 
     Which of its picks a row joins is then open, and does not matter.
     """
     pick = _numbered(rows.options()[0])
-    answer, counts = _numbered(pick, rows.farther), np.ceil(rows.counts).astype(np.int64)
+    answer = _numbered(pick, rows.farther)
+    counts = np.ceil(rows.counts).astype(np.int64)
     totals = np.bincount(pick, counts).astype(np.int64)
     size = int(np.gcd.reduce(totals))
-    if size == np.gcd.reduce(
-        np.bincount(answer, counts).astype(np.int64)
-    ):  # Repeats would explain that multiple.
+    n_repeats = np.gcd.reduce(np.bincount(answer, counts).astype(np.int64))
+    if size == n_repeats:
+        # Repeats would explain that multiple, so count each answer once.
         counts = (~pd.Index(answer).duplicated()).astype(np.int64)
         totals = np.bincount(pick, counts).astype(np.int64)
         size = _size_of_clumps(totals) if _is_sparse(rows, counts.sum()) else 1
@@ -220,23 +250,26 @@ def _is_sparse(rows: _Triplets, n_answers: int) -> bool:
 
 
 def _size_of_clumps(wins: np.ndarray) -> int:
-    """The usual number of rows in a pick, from how many each choice won, or 1 if separate rows could give those.
+    """The usual number of rows in a pick, from how many each choice won, or 1 if separate rows
+    could give those.
 
-    Separate rows give a mixture of Poisson counts, whatever the choices' rates. The numbers N(k) of choices with k wins
-    then have k N(k)^2 <= (k + 1) N(k - 1) N(k + 1), which clumps break.
+    Separate rows give a mixture of Poisson counts, whatever the choices' rates. The numbers N(k) of
+    choices with k wins then have k N(k)^2 <= (k + 1) N(k - 1) N(k + 1), which clumps break.
     """
     n_choices = np.bincount(wins, minlength=_LARGEST_CLUMP + 2)[1 : _LARGEST_CLUMP + 2] + 1.0
-    before, own, after = n_choices[:-2], n_choices[1:-1], n_choices[2:]
+    before = n_choices[:-2]
+    at = n_choices[1:-1]
+    after = n_choices[2:]
     k = np.arange(2, _LARGEST_CLUMP + 1)
-    excess = np.log(k * own**2 / ((k + 1) * before * after))
-    error = np.sqrt(4 / own + 1 / before + 1 / after)
+    excess = np.log(k * at**2 / ((k + 1) * before * after))
+    error = np.sqrt(4 / at + 1 / before + 1 / after)
     return int(np.median(wins) + 0.5) if np.any(excess > _CLEARLY * error) else 1
 
 
 def _numbered(*columns: np.ndarray) -> np.ndarray:
     """The same number for rows that are equal in every column."""
-    number = pd.factorize(columns[0])[0]
+    number, _ = pd.factorize(columns[0])
     for column in columns[1:]:
-        own = pd.factorize(column)[0]
-        number = pd.factorize(number * (own.max() + 1) + own)[0]
+        in_column, _ = pd.factorize(column)
+        number, _ = pd.factorize(number * (in_column.max() + 1) + in_column)
     return number
