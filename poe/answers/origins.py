@@ -125,7 +125,7 @@ def _are_sound(questions: Questions) -> np.ndarray:
         if block.kind == TWO_WAY:
             twice = names_an_item_twice(block.shown)
         else:
-            twice = ~np.diff(np.sort(block.shown, axis=1)).all(axis=1)
+            twice = np.count_nonzero(np.diff(np.sort(block.shown, axis=1)) == 0, axis=1) > 0
         counts = questions.counts[span]
         sound[span] = ~twice & np.isfinite(counts) & (counts > 0)
     return sound

@@ -4,6 +4,7 @@ A map is for questions that nobody has asked, so all the answers to one question
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -188,7 +189,7 @@ def protocol_of(questions: Questions) -> str:
     return protocol
 
 
-def describe_overlap(splits: list[tuple[Comparisons, Comparisons]]) -> str:
+def describe_overlap(splits: Sequence[tuple[Comparisons, Comparisons]]) -> str:
     """A sentence if many of the test rows compare pairs that the training rows compare too, or else
     nothing.
     """
