@@ -1,175 +1,222 @@
-"""The one table of methods: their names in the command and in ``compare``, and what the rest must know of each."""
+"""The one table of methods: their names in ``fit`` and ``compare``, and the facts about each.
+
+The command's help lists these names and must be quick. So importing this module loads no
+estimator, and not even numpy.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from poe.answers.comparisons import Comparisons
-from poe.direct.estimator import OrdinalEmbedding
-from poe.fitting.estimator import Estimator
-from poe.fitting.fit import Fit
-from poe.fitting.placing.missing import UsableRows
-from poe.fitting.placing.views import Views
-from poe.mlds.estimator import DifferenceScale
-from poe.oenn.estimator import OENN
-from poe.sdp.mkpoe import MKPOE
-from poe.sdp.poe import POE
-from poe.sparse.estimator import SparseEmbedding
-from poe.support.advice import worded
-from poe.support.checks import require_choice, require_count
-from poe_kernels import Kernel
+import poe
+from poe.support.advice import advice, worded
+
+if TYPE_CHECKING:
+    from poe.answers.comparisons import Comparisons
+    from poe.fitting.estimator import Estimator
+    from poe.fitting.fit import Fit
+    from poe_kernels import Kernel
+
+_USE_THE_DEFAULT = advice("use {method=ordinal}")
+_FEATURES_ARE_WEAK = _USE_THE_DEFAULT + ", as the features are too weak to give the map alone"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Method:
     """An estimator with some of its settings, under a name.
 
     Attributes
     ----------
-    source : str
+    class_name
+        The estimator's public name in ``poe``.
+    source
         The work that it follows, as report/references.py calls it.
-    features : {"none", "optional", "needed"}
+    features
         Whether it takes kernels.
-    is_direct : bool
-        Whether it fits the questions by likelihood, and chooses its dimension and penalty on held-out ones.
-    is_from_features : bool
+    is_direct
+        Whether it fits the questions by likelihood, and chooses its dimension and penalty on
+        held-out ones.
+    is_from_features
         Whether its map is a function of the features alone, so that every item needs all of them.
-    is_compared : bool
-        Whether ``compare`` runs it unless told which to run. By item, it runs every method that takes features.
-    uses_graph : bool
-        Whether it solves a constraint graph, which it keeps as ``graph_``.
-    topic : str
+    uses_graph
+        Whether it solves a constraint graph, which its fit keeps.
+    is_compared
+        Whether ``compare`` runs it unless told which to run. With folds of items, it runs every
+        method that takes features.
+    is_compared_without_features
+        Whether ``compare`` withholds the kernels, because another row is this method with them.
+    fewest_kernels_to_compare
+        With fewer, it is the same as another method, so ``compare`` runs it only if told to.
+    topic
         A part of the report that is its own, and comes first.
-    without_regions : str
+    remedy
+        What to do if the default fit predicts clearly better. It is the end of a sentence.
+    without_regions
         If aligned refits would not suit it, what to use instead.
-    on_spectrum : str
+    on_spectrum
         What the report adds to the caption of its axes' variances.
     """
 
     name: str
     title: str
-    estimator: Any
+    class_name: str
     source: str
-    settings: dict[str, Any] = field(default_factory=dict)
-    features: str = "none"
+    settings: dict[str, object] = field(default_factory=dict)
+    features: Literal["none", "optional", "needed"] = "none"
     is_direct: bool = False
     is_from_features: bool = False
-    is_compared: bool = True
     uses_graph: bool = False
-    topic: str = ""
+    is_compared: bool = True
+    is_compared_without_features: bool = False
+    fewest_kernels_to_compare: int = 0
+    topic: Literal["", "axes", "scale"] = ""
+    remedy: str = _USE_THE_DEFAULT
     without_regions: str = ""
     on_spectrum: str = ""
 
+    @property
+    def estimator(self) -> "type[Estimator]":
+        """The class, which is imported on first use."""
+        return getattr(poe, self.class_name)
+
     def make(
-        self, n_components: int | None, kernels: Mapping[str, Kernel] | None, random_state: Any
-    ) -> Estimator:
-        """With its own default dimension if ``n_components`` is None."""
+        self, n_components: int | None, kernels: "Mapping[str, Kernel] | None", random_state: Any
+    ) -> "Estimator":
+        """An unfitted estimator. It has its own default dimension if ``n_components`` is None."""
+        from poe.support.checks import require_count
+
         require_count("n_components", n_components, None)
         if self.features == "needed" and not kernels:
-            raise ValueError(
-                f"The method {self.name!r} "
-                + worded(
-                    "needs features: give kernels=.", "needs features: give --features NAME=FILE."
-                )
-            )
-        given = {"kernels": kernels} if kernels and self.features != "none" else {}
-        estimator = self.estimator(random_state=random_state, **self.settings, **given)
+            what_to_give = advice("{kernels=}") + worded("", " NAME=FILE")
+            raise ValueError(f"The method {self.name!r} needs features: give " + what_to_give + ".")
+
+        settings = self.settings | {"random_state": random_state}
+        if kernels and self.features != "none":
+            settings["kernels"] = kernels
+        estimator = self.estimator(**settings)
+
+        if n_components is None:
+            return estimator
         if "n_components" in estimator.get_params():
-            return (
-                estimator
-                if n_components is None
-                else estimator.set_params(n_components=n_components)
-            )
-        if n_components not in (None, 1):
+            return estimator.set_params(n_components=n_components)
+        if n_components != 1:
             raise ValueError(f"The method {self.name!r} gives one dimension, not {n_components}.")
         return estimator
 
 
 _ORDINAL = Method(
-    "ordinal",
-    "ordinal embedding",
-    OrdinalEmbedding,
-    "van der Maaten and Weinberger, 2012",
+    name="ordinal",
+    title="ordinal embedding",
+    class_name="OrdinalEmbedding",
+    source="van der Maaten and Weinberger, 2012",
     features="optional",
     is_direct=True,
+    is_compared_without_features=True,
+    remedy="leave the loss, the penalty and the dimension at their defaults",
+)
+_POE = Method(
+    name="poe",
+    title="partial order embedding (POE)",
+    class_name="POE",
+    source="McFee and Lanckriet, 2009",
+    uses_graph=True,
+    remedy=_USE_THE_DEFAULT + ", or soft-poe for a convex problem",
+    on_spectrum="POE's axes are nearly equal by design: the structure is in their order.",
+)
+_SOFT_POE = Method(
+    name="soft-poe",
+    title="partial order embedding with soft margins (soft POE)",
+    class_name="POE",
+    source="McFee and Lanckriet, 2009",
+    settings={"beta": "auto"},
+    uses_graph=True,
+)
+_ORDINAL_FEATURES = replace(
+    _ORDINAL, name="ordinal-features", features="needed", is_compared_without_features=False
 )
 _MKPOE = Method(
-    "mkpoe",
-    "multiple-kernel partial order embedding (MK-POE)",
-    MKPOE,
-    "McFee and Lanckriet, 2011",
+    name="mkpoe",
+    title="multiple-kernel partial order embedding (MK-POE)",
+    class_name="MKPOE",
+    source="McFee and Lanckriet, 2011",
     features="needed",
     is_from_features=True,
     uses_graph=True,
+    remedy=_FEATURES_ARE_WEAK,
 )
+_MKPOE_SUM = replace(
+    _MKPOE,
+    name="mkpoe-sum",
+    settings={"combine": "sum", "loss": "hinge"},
+    fewest_kernels_to_compare=2,
+)
+_MKPOE_DIAGONAL = replace(_MKPOE, name="mkpoe-diagonal", settings={"diagonal": True})
+_OENN = Method(
+    name="oenn",
+    title="an ordinal embedding neural network (OENN)",
+    class_name="OENN",
+    source="Haghiri et al., 2019",
+    features="optional",
+    is_compared_without_features=True,
+)
+_OENN_FEATURES = Method(
+    name="oenn-features",
+    title="an ordinal embedding neural network (OENN) on features",
+    class_name="OENN",
+    source="Haghiri et al., 2019",
+    features="needed",
+    is_from_features=True,
+    remedy=_FEATURES_ARE_WEAK,
+)
+_SPARSE = Method(
+    name="sparse",
+    title="sparse non-negative embedding",
+    class_name="SparseEmbedding",
+    source="Hebart et al., 2020",
+    features="optional",
+    is_compared=False,
+    topic="axes",
+    without_regions=(
+        "Sparse axes are not aligned as a map is. How far to trust each is in reproducibility_."
+    ),
+)
+_MLDS = Method(
+    name="mlds",
+    title="maximum likelihood difference scaling (MLDS)",
+    class_name="DifferenceScale",
+    source="Maloney and Yang, 2003",
+    is_compared=False,
+    topic="scale",
+    without_regions="A difference scale has intervals of its own, in intervals_.",
+)
+
+# A comparison lists them in this order.
 METHODS = {
     method.name: method
     for method in (
         _ORDINAL,
-        Method(
-            "poe",
-            "partial order embedding (POE)",
-            POE,
-            "McFee and Lanckriet, 2009",
-            uses_graph=True,
-            on_spectrum="POE's axes are nearly equal by design: the structure is in their order.",
-        ),
-        Method(
-            "soft-poe",
-            "partial order embedding with soft margins (soft POE)",
-            POE,
-            "McFee and Lanckriet, 2009",
-            {"beta": "auto"},
-            uses_graph=True,
-        ),
-        replace(_ORDINAL, name="ordinal-features", features="needed"),
+        _POE,
+        _SOFT_POE,
+        _ORDINAL_FEATURES,
         _MKPOE,
-        replace(_MKPOE, name="mkpoe-sum", settings={"combine": "sum", "loss": "hinge"}),
-        replace(_MKPOE, name="mkpoe-diagonal", settings={"diagonal": True}),
-        Method(
-            "oenn",
-            "an ordinal embedding neural network (OENN)",
-            OENN,
-            "Haghiri et al., 2019",
-            features="optional",
-        ),
-        Method(
-            "oenn-features",
-            "an ordinal embedding neural network (OENN) on features",
-            OENN,
-            "Haghiri et al., 2019",
-            features="needed",
-            is_from_features=True,
-        ),
-        Method(
-            "sparse",
-            "sparse non-negative embedding",
-            SparseEmbedding,
-            "Hebart et al., 2020",
-            features="optional",
-            is_compared=False,
-            topic="axes",
-            without_regions="Sparse axes are not aligned as a map is. How far to trust each is in reproducibility_.",
-        ),
-        Method(
-            "mlds",
-            "maximum likelihood difference scaling (MLDS)",
-            DifferenceScale,
-            "Maloney and Yang, 2003",
-            is_compared=False,
-            topic="scale",
-            without_regions="A difference scale has intervals of its own, in intervals_.",
-        ),
+        _MKPOE_SUM,
+        _MKPOE_DIAGONAL,
+        _OENN,
+        _OENN_FEATURES,
+        _SPARSE,
+        _MLDS,
     )
 }
 
 
 def method_called(name: str) -> Method:
+    from poe.support.checks import require_choice
+
     require_choice("method", name, METHODS)
     return METHODS[name]
 
 
-def method_of(fit: Fit | Estimator) -> Method:
+def method_of(fit: "Fit | Estimator") -> Method:
     return METHODS[fit.method_name]
 
 
@@ -178,17 +225,22 @@ def has_posterior(model: Any) -> bool:
     return method_of(model).is_direct and model.loss == "logistic"
 
 
-def takes_features(model: Estimator) -> bool:
+def takes_features(model: "Estimator") -> bool:
     """Whether it has kernels, and so can place items that it was not fitted on."""
     return bool(getattr(model, "kernels", None))
 
 
-def placeable(model: Any, answers: Comparisons, *, with_warning: bool = False) -> Comparisons:
-    """The rows whose items the model could place by their features, if it takes any."""
-    if not takes_features(model):
+def placeable(
+    fit: "Fit | Estimator", answers: "Comparisons", *, with_warning: bool = False
+) -> "Comparisons":
+    """The rows whose items could be placed by their features, if the method was given any."""
+    from poe.fitting.placing.missing import UsableRows
+    from poe.fitting.placing.views import Views
+
+    if not fit.kernels:
         return answers
-    views = Views(model.kernels)
-    has_enough = views.has_all if method_of(model).is_from_features else views.has_any
+    views = Views(fit.kernels)
+    has_enough = views.has_all if method_of(fit).is_from_features else views.has_any
     rows = UsableRows.of(answers, has_enough(answers.items))
     if with_warning:
         rows.warn()
