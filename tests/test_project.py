@@ -10,6 +10,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -66,15 +67,59 @@ def test_no_modules_import_each_other_in_a_circle():
     graphlib.TopologicalSorter(graph).prepare()  # Its CycleError names the modules.
 
 
-def test_nothing_tests_an_estimators_class_or_its_solvers_name():
-    pattern = re.compile(
-        r"isinstance\([^()]*\b(POE|MKPOE|OENN|OrdinalEmbedding)\b|report_?\.solver"
+def sources(*rooms):
+    return [path for room in rooms for path in (ROOT / room).rglob("*.py")]
+
+
+def lines_matching(pattern, paths):
+    return [
+        f"{path.name}: {line.strip()}"
+        for path in paths
+        for line in path.read_text(encoding="utf-8").splitlines()
+        if re.search(pattern, line)
+    ]
+
+
+def test_nothing_tests_an_estimators_class_or_attributes_or_its_solvers_name():
+    classes = "POE|MKPOE|OENN|OrdinalEmbedding|SparseEmbedding|DifferenceScale|[A-Z][a-z]+Fit"
+    assert lines_matching(rf"isinstance\([^()]*\b({classes})\b", sources("poe")) == []
+    assert lines_matching(r"report_?\.solver ==", sources("poe")) == []
+    assert (
+        lines_matching(
+            r"(has|get)attr\([\w.]*(model|fit|estimator)\b,",
+            sources("poe/study", "poe/report", "poe/cli"),
+        )
+        == []
     )
-    assert [
-        path.name
-        for path in (ROOT / "poe").rglob("*.py")
-        if pattern.search(path.read_text(encoding="utf-8"))
-    ] == []
+
+
+def test_only_the_command_spells_its_flags():
+    outside = set(sources("poe", "graphs", "kernels")) - set(sources("poe/cli"))
+    outside.remove(ROOT / "poe/__init__.py")  # A comment there mentions --help.
+    assert lines_matching(r"""[\s"'(`]--[a-z]""", outside) == []
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(
+        node.name
+        for path in sources("poe", "graphs", "kernels")
+        for node in ast.parse(path.read_text(encoding="utf-8")).body
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
+    )
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_no_test_imports_another():
+    for path in sources("tests"):
+        imported = [part for parts in imports(path) if parts[0] == "tests" for part in parts]
+        assert not any(part.startswith("test_") for part in imported), path
+
+
+def test_the_architecture_names_every_room_and_only_files_that_exist():
+    text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    assert [room for room in LAYERS if f"`{room}`" not in text] == ["__main__"]
+    files = re.findall(r"`([\w/]+/\w+\.py)`", text)
+    assert [name for name in files if not (ROOT / name).exists()] == []
 
 
 @pytest.mark.slow

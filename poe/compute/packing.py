@@ -1,8 +1,7 @@
 """Points in the form that the pair operator reads quickest, and sums of it over many chunks."""
 
-from collections.abc import Callable, Sequence
-from itertools import pairwise
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,9 +10,6 @@ from poe.compute.arrays import Array, is_on_host, namespace
 from poe.compute.primitives import LANES
 from poe.compute.slices import by_slices, is_small, mapped
 from poe.compute.workers import N_CHUNKS, sum_chunks
-
-if TYPE_CHECKING:
-    from poe.compute.pairs import Pairs
 
 Result = TypeVar("Result")
 _WORTH_A_CHUNK = 80_000  # Pairs.
@@ -79,16 +75,6 @@ def count_chunks(n_pairs: int, n_bytes: int) -> int:
     """
     count = n_pairs // max(_WORTH_A_CHUNK, n_bytes // _BYTES_FOR_A_PAIR)
     return min(2 ** max(count.bit_length() - 1, 0), N_CHUNKS)
-
-
-def into_chunks(parts: Sequence["Pairs"], n_bytes: int) -> list[slice]:
-    """Cut the list into runs with about equal numbers of pairs. A GPU takes them all as one."""
-    ends = np.cumsum([0] + [len(part.shown) * len(part.columns) for part in parts])
-    count = count_chunks(int(ends[-1]), n_bytes) if parts and is_on_host(parts[0].shown) else 1
-    middles = (ends[:-1] + ends[1:]) / 2
-    cuts = np.searchsorted(middles, np.arange(1, count) * ends[-1] / count).tolist()
-    runs = [slice(first, last) for first, last in pairwise([0, *cuts, len(parts)]) if last > first]
-    return runs or [slice(0)]
 
 
 def accumulate(

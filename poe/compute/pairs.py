@@ -8,7 +8,7 @@ torch_pairs.py has them in torch.
 Both add in an order that the list alone fixes, so one seed gives one result on a device.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple, Protocol
@@ -292,3 +292,15 @@ def _even_runs(owners: np.ndarray, n_owners: int) -> list[slice]:
     count = 2 * N_CHUNKS if len(owners) >= 2 * _MANY_PAIRS else 4
     cuts = owners[np.arange(1, count) * len(owners) // count].tolist()
     return [slice(first, last) for first, last in pairwise([0, *cuts, n_owners])]
+
+
+def into_chunks(parts: Sequence[Pairs], n_bytes: int) -> list[slice]:
+    """Cut the list into runs with about equal numbers of pairs. A GPU takes them all as one."""
+    ends = np.cumsum([0] + [len(part.shown) * len(part.columns) for part in parts])
+    count = 1
+    if parts and is_on_host(parts[0].shown):
+        count = packing.count_chunks(int(ends[-1]), n_bytes)
+    middles = (ends[:-1] + ends[1:]) / 2
+    cuts = np.searchsorted(middles, np.arange(1, count) * ends[-1] / count).tolist()
+    runs = [slice(first, last) for first, last in pairwise([0, *cuts, len(parts)]) if last > first]
+    return runs or [slice(0)]

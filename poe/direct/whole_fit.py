@@ -22,6 +22,7 @@ from poe.direct.search import FIXED, Candidate, Search, first_alpha
 from poe.fitting.calibration import Calibration, Calibrations, blur_of
 from poe.fitting.held_out import Summary, shows_structure
 from poe.likelihood import starts
+from poe.likelihood.losses.row_losses import MARGIN_LOSSES
 from poe.likelihood.noise import USUAL_DISTANCE, PowerLaw
 from poe.likelihood.objective import Setting
 from poe.likelihood.observations import Observations
@@ -218,7 +219,7 @@ class _DirectFit:
         """Stochastic passes in place of a search, where they suit the study and prove enough."""
         request = self.request
         is_worth_trying = (
-            request.loss in ("soe", "oenn")
+            request.loss in MARGIN_LOSSES
             and request.alpha is None
             and request.dimension is not None
             and request.device.is_host

@@ -23,7 +23,7 @@ from poe.compute.arrays import Array, beside, cast, double, like, namespace, sin
 from poe.compute.choosing import device_of
 from poe.compute.components import number_components
 from poe.compute.devices import CPU, Device
-from poe.compute.pairs import BOTH_ENDS, Pairs
+from poe.compute.pairs import BOTH_ENDS, Pairs, into_chunks
 from poe.compute.slices import column_products, cut, is_small, mapped, normal
 from poe_graphs import compiled
 
@@ -351,7 +351,7 @@ def _by_item(parts: list[Pairs], values_of: Callable[[int], Array], n_items: int
     """For each item, the sum of a value that each of its pairs has."""
     if not parts:
         return np.zeros(n_items)
-    chunks = packing.into_chunks(parts, 8 * n_items)
+    chunks = into_chunks(parts, 8 * n_items)
 
     def add(chunk: int, total: Array) -> None:
         for number in range(len(parts))[chunks[chunk]]:
@@ -363,7 +363,7 @@ def _by_item(parts: list[Pairs], values_of: Callable[[int], Array], n_items: int
 
 def _laplacian_times(springs: list[Springs], points: Array) -> Array:
     packed = packing.packed(points)
-    chunks = packing.into_chunks([part.pairs for part in springs], packed.nbytes)
+    chunks = into_chunks([part.pairs for part in springs], packed.nbytes)
 
     def add(chunk: int, total: Array) -> None:
         for pairs, stiffness in springs[chunks[chunk]]:

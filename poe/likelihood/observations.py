@@ -22,8 +22,8 @@ from poe.answers.questions import (
 )
 from poe.compute.arrays import Array
 from poe.compute.devices import CPU, Device
-from poe.compute.packing import USUAL_ROW, into_chunks
-from poe.compute.pairs import Pairs
+from poe.compute.packing import USUAL_ROW
+from poe.compute.pairs import Pairs, into_chunks
 from poe.compute.workers import run_chunks
 from poe.likelihood.asked_pairs import Asked, AskedPairs, load_of
 from poe.likelihood.losses.base import Likelihood

@@ -143,7 +143,7 @@ class DifferenceScale(Estimator[ScaleFit]):
         if answers.weights.any() and self._tally(answers).design.n_unknowns_left:
             raise ValueError(
                 "These questions cannot fix the whole scale, whatever the answers. "
-                "Ask more kinds: `poe-embed ask --ordered` gives MLDS's design."
+                "Ask more kinds: MLDS's design has every triad or quadruple, in order."
             )
 
     def _tally(self, answers: Comparisons) -> _Tally:

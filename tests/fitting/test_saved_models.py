@@ -121,6 +121,12 @@ def test_a_file_of_every_kind_can_be_saved_again(kind, tmp_path):
     assert_answers_as_recorded(poe.load(tmp_path / "again.poe"), kind)
 
 
+@pytest.mark.parametrize("kind", kinds.KINDS)
+def test_a_file_of_every_kind_in_version_5_answers_as_its_fit_did(kind):
+    """These are the same fits, as version 5 first wrote them."""
+    assert_answers_as_recorded(poe.load(FIXTURES / f"v5/{kind}.poe"), kind)
+
+
 def test_the_fixtures_use_what_they_are_named_for():
     opened = {kind: poe.load(fixture_of(kind)) for kind in kinds.KINDS}
     assert opened["sparse_dot"].similarity_ == "dot"

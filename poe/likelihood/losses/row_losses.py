@@ -105,5 +105,7 @@ OFFERED_ROW_LOSSES: dict[str, RowFormula] = {
     "ckl": ckl,
     "gnmds": gnmds,
 }
+# These cost nothing once a row has its margin, so quick stochastic passes can stand in for them.
+MARGIN_LOSSES = ("soe", "oenn")
 # "oenn" is the network's loss on codes, and only OENN asks for it.
 ROW_LOSSES: dict[str, RowFormula] = {**OFFERED_ROW_LOSSES, "oenn": oenn}
