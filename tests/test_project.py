@@ -49,7 +49,7 @@ def test_imports_point_one_way():
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    """Imports inside a function or for type checking count too. Only the lazy names of ``poe`` itself do not."""
+    """Imports inside a function or for type checking count too, but not ``poe``'s lazy names."""
     modules = {
         ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(
             ".__init__"

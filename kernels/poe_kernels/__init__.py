@@ -13,7 +13,7 @@ from poe_kernels.fitting import (
     is_used_as_vectors,
 )
 from poe_kernels.kernel import Kernel
-from poe_kernels.kinds import KINDS, LINEAR_KINDS
+from poe_kernels.kinds import KINDS, LINEAR_KINDS, NORMALISING_KINDS
 from poe_kernels.matrices import BATCH, column_moments, dense, project
 from poe_kernels.similarity import Similarity
 
@@ -22,6 +22,7 @@ __all__ = [
     "KINDS",
     "LANDMARKS_FROM",
     "LINEAR_KINDS",
+    "NORMALISING_KINDS",
     "FeatureMap",
     "Features",
     "Kernel",

@@ -51,7 +51,7 @@ class Kernel:
     standardize: bool
     table: Features | None
     _terms: dict[str, tuple[float, "Kernel"]]
-    # The input, model, version and recipe of an encoder's features.
+    # The input, model, version and edition of an encoder's features.
     encoder: dict[str, str] | None = None
     function: Callable[..., Any] | None = None  # For the kind "function".
 

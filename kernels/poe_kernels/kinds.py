@@ -402,3 +402,5 @@ KINDS: dict[str, Kind] = {
     )
 }
 LINEAR_KINDS = tuple(name for name, kind in KINDS.items() if kind.is_linear)
+# The linear kinds that first scale each vector to unit length.
+NORMALISING_KINDS = tuple(name for name in LINEAR_KINDS if KINDS[name].has_unit_length)

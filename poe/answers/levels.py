@@ -10,7 +10,7 @@ from poe.answers import naming
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances
 from poe.answers.series import are_apart
-from poe.support.advice import worded
+from poe.support.advice import advice
 from poe.support.checks import counted, listing
 
 
@@ -72,6 +72,5 @@ def _from_ids(answers: Comparisons) -> np.ndarray:
             return place + 1.0
     raise ValueError(
         "The physical order of the stimuli cannot be told from names such as "
-        f"{listing(answers.items, 3)}. Give each one's level with "
-        + worded("levels= (--levels FILE).", "--levels FILE.")
+        f"{listing(answers.items, 3)}. Give each one's level with " + advice("{levels=}.")
     )

@@ -1,4 +1,4 @@
-"""The format of saved models. Each released version keeps a folder in fixtures/, which is never rewritten."""
+"""The format of saved models. Each version has a folder in fixtures/, which is never rewritten."""
 
 import dataclasses
 import io
@@ -237,7 +237,7 @@ def as_npy(array):
 
 
 def edit_directory(path, offset, layout, value):
-    """Change a field of the last member's entry, which is model.json's, in the zip's central directory."""
+    """Change a field of model.json's entry, which is the last in the zip's central directory."""
     content = bytearray(path.read_bytes())
     struct.pack_into(layout, content, content.rindex(b"PK\x01\x02") + offset, value)
     path.write_bytes(content)
@@ -320,7 +320,8 @@ def test_coordinates_for_too_few_items_are_refused(loadable):
 def damage_bytes(path, rng):
     content = bytearray(path.read_bytes())
     for _ in range(rng.randint(1, 4)):
-        # Often among the last bytes, where the zip's directory is. Elsewhere a checksum catches nearly everything.
+        # Often among the last bytes, where the zip's directory is. Elsewhere a checksum
+        # catches nearly everything.
         place = rng.randrange(rng.choice([0, len(content) - 300]), len(content))
         content[place : place + rng.choice([1, 1, 1, 4])] = rng.randbytes(
             rng.choice([0, 1, 1, 1, 4])

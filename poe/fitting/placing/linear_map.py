@@ -16,7 +16,7 @@ from poe.fitting.placing.placer import Placer
 from poe.support.advice import Advice, Phrase, advice
 from poe.support.checks import listing, require_memory
 from poe.support.files import PathLike, replacing
-from poe_kernels import LINEAR_KINDS, Features, as_features, batches, project
+from poe_kernels import LINEAR_KINDS, NORMALISING_KINDS, Features, as_features, batches, project
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -160,7 +160,7 @@ def _learnt_map(placer: Placer) -> LinearMap:
         blocks.append(weights_on_columns(maps, name, shape=(n_columns, len(centre)))[read])
         titles = np.arange(n_columns) if table.columns is None else table.columns
         columns += titles[read].astype(str).tolist()
-    normalize = [kernel.kind == "cosine" for kernel in views.leaves.values()]
+    normalize = [kernel.kind in NORMALISING_KINDS for kernel in views.leaves.values()]
     encoders = {name: kernel.encoder for name, kernel in views.leaves.items() if kernel.encoder}
     return LinearMap(
         weights=np.vstack(blocks),

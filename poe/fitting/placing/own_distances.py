@@ -22,7 +22,7 @@ from poe.fitting.placing.placer import Placer
 from poe.fitting.placing.views import Views
 from poe.support.advice import advice
 from poe.support.checks import refuse
-from poe_kernels import choose_landmarks, column_moments
+from poe_kernels import NORMALISING_KINDS, choose_landmarks, column_moments
 
 KEEP = 0.5
 _MOST_ITEMS = 3000  # To scale by.
@@ -59,7 +59,7 @@ def columns_read(placer: Placer, name: str) -> np.ndarray:
     """
     maps = placer.maps(frozenset(placer.views.tables))
     term = terms_of(maps).get(name)
-    if term and term.kind == "cosine":
+    if term and term.kind in NORMALISING_KINDS:
         return term.columns
     return np.arange(placer.views.tables[name].values.shape[1])
 
@@ -73,8 +73,8 @@ def own_vectors(placer: Placer, tables: Collection[str], keep: float) -> dict[st
 
     by_table = {}
     for name in mixed:
-        is_cosine = placer.views.leaves[name].kind == "cosine"
-        unscaled = OwnVectors(columns_read(placer, name), has_unit_length=is_cosine)
+        is_normalised = placer.views.leaves[name].kind in NORMALISING_KINDS
+        unscaled = OwnVectors(columns_read(placer, name), has_unit_length=is_normalised)
         mean, variances = column_moments(unscaled(values[name]))
         wanted_variance = keep * learnt_variance / len(mixed)
         own_variance = variances.sum()

@@ -7,7 +7,14 @@ import pandas as pd
 
 from poe.io.studies.layouts import RATER_HEADERS
 from poe.io.tables import cells
-from poe.io.tables.keyed import ITEM_HEADERS, are_known, find_column, named_rows, recogniser_of
+from poe.io.tables.keyed import (
+    ITEM_HEADERS,
+    are_known,
+    find_column,
+    first_cells_come_again,
+    named_rows,
+    recogniser_of,
+)
 from poe.io.tables.reading import read_table
 from poe.io.tables.sources import only_source
 from poe.io.tables.table import Table, as_text, word
@@ -32,7 +39,7 @@ def read_groups(path: PathLike, encoding: str | None = None) -> pd.Series:
     rater_headers = (*RATER_HEADERS, *ITEM_HEADERS)
     recognise = recogniser_of((*rater_headers, *_GROUP_HEADERS))
     table = read_table(only_source(path, encoding), recognise)
-    if table.header is None and not _comes_again(table)[-1]:
+    if table.header is None and not first_cells_come_again(table)[-1]:
         table = table.with_header()
 
     rater_column = find_column(table, rater_headers)
@@ -93,12 +100,6 @@ def _open_by_item(path: PathLike, encoding: str | None) -> Table:
     """A table whose first row is its header, if no other row is known to be."""
     table = read_table(only_source(path, encoding), recogniser_of(ITEM_HEADERS))
     return table.with_header() if table.header is None else table
-
-
-def _comes_again(table: Table) -> np.ndarray:
-    """By column, whether its first cell comes again below. A label does, and a title does not."""
-    texts = table.cells.map(as_text)
-    return (texts.iloc[1:] == texts.iloc[0]).any().to_numpy()
 
 
 def _recognise_levels(row: list[str]) -> range | None:

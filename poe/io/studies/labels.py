@@ -12,7 +12,14 @@ import pandas as pd
 from poe.io.studies.filters import column_called
 from poe.io.studies.wording import joined
 from poe.io.tables import cells
-from poe.io.tables.keyed import ITEM_HEADERS, are_known, find_column, named_rows, recogniser_of
+from poe.io.tables.keyed import (
+    ITEM_HEADERS,
+    are_known,
+    find_column,
+    first_cells_come_again,
+    named_rows,
+    recogniser_of,
+)
 from poe.io.tables.reading import read_table
 from poe.io.tables.sources import Source
 from poe.io.tables.table import Table
@@ -49,10 +56,8 @@ def open_labels(source: Source | pd.DataFrame, header: bool | None, sheet: str |
     table = read_table(source, recognise, sheet)
     if table.header is not None:
         return table
-    # A label comes again below its first row, and a title does not.
-    texts = table.cells.map(cells.Vocabulary(table).name)
-    comes_again = (texts.iloc[1:] == texts.iloc[0]).any() & (texts.iloc[0] != "")
-    return table if comes_again.any() and header is None else table.with_header()
+    is_headless = header is None and first_cells_come_again(table).any()
+    return table if is_headless else table.with_header()
 
 
 def read_labels(table: Table, columns: Mapping[str, Any] | Sequence[str | None] | None) -> Labels:

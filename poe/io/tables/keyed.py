@@ -43,3 +43,10 @@ def named_rows(table: Table, place: int) -> tuple[np.ndarray, np.ndarray]:
 def are_known(texts: np.ndarray) -> np.ndarray:
     """A mask of the cells that are neither empty nor a mark for a missing value."""
     return np.array([text.strip().casefold() not in _UNKNOWN for text in texts], dtype=bool)
+
+
+def first_cells_come_again(table: Table) -> np.ndarray:
+    """By column, whether its first cell comes again below. A label does, and a title does not."""
+    texts = table.cells.map(cells.Vocabulary(table).name)
+    first_row = texts.iloc[0]
+    return ((texts.iloc[1:] == first_row).any() & (first_row != "")).to_numpy()
