@@ -2,7 +2,7 @@
 
 import logging
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,16 +11,20 @@ from poe.answers.copies import describe_copies
 from poe.answers.coverage import appearances, are_thin, connected_groups
 from poe.answers.purposes import describe_sample, has_random_share
 from poe.direct.estimator import OrdinalEmbedding
-from poe.fitting.accessors import fit_without_warnings, held_out_figures, map_of
+from poe.fitting.estimator import Estimator, fit_of
+from poe.fitting.fit import Fit
 from poe.fitting.held_out import Summary
+from poe.fitting.notices import Copies
 from poe.study.trust.audit_result import MOST_ROWS, Audit
 from poe.study.trust.design import check_design
 from poe.study.trust.forecast import measure_curve
 from poe.study.trust.raters import review_raters
 from poe.study.trust.repeats import Ceilings, find_ceilings
-from poe.support.checks import counted, listing, require_count, warn
+from poe.support.checks import counted, listing, require_count
 
 log = logging.getLogger(__name__)
+
+_CYCLES_SHOWN = 3
 
 
 def audit(
@@ -30,7 +34,9 @@ def audit(
     n_jobs: int | None = None,
     random_state: Any = 0,
 ) -> Audit:
-    """Check a study's dimension, design, consistency, noise and raters, and whether more answers would help.
+    """Check a study's dimension, design, consistency, noise and raters.
+
+    It also tells whether more answers would help.
 
     Parameters
     ----------
@@ -53,91 +59,132 @@ def audit(
     """
     require_count("n_components", n_components, None)
     answers = as_comparisons(answers)
-    model = OrdinalEmbedding(
+    if copies := describe_copies(answers):
+        Copies(copies).warn()
+
+    estimator = OrdinalEmbedding(
         n_components or "auto", n_init=1, random_state=random_state, n_jobs=n_jobs
     )
-    if copies := describe_copies(answers):
-        warn(copies)
-    fit_without_warnings(model, answers)
-    held_out = None if has_random_share(answers) else held_out_figures(model, answers)
-    return audit_with(answers, model, (model, held_out), n_jobs, random_state)
+    fit = estimator.find_fit(answers)
+    # The curve of a study with a random share is measured on that share, and the fit's own figures
+    # are not.
+    reached = None if has_random_share(answers) else fit.tested(answers).held_out
+    return audit_with(answers, fit, (fit, reached), n_jobs, random_state)
 
 
 def audit_with(
     answers: Comparisons,
-    model: OrdinalEmbedding,
-    for_curve: tuple[Any, Summary | None],
+    model: Estimator | Fit,
+    for_curve: tuple[Estimator | Fit, Summary | None],
     n_jobs: int | None,
     random_state: Any,
 ) -> Audit:
-    """Given a shared model of the answers. ``for_curve`` is the learning curve's, and its held-out figures if known."""
-    rng, n_items = np.random.default_rng(random_state), len(answers.items)
-    share = model.n_components_ * math.log2(n_items)
-    answers, figures, cycles = answers[answers.weights > 0], None, []
-    if len(answers) <= MOST_ROWS:
-        log.info("Looking for contradictions")
-        graph = answers.graph()
-        acyclic = graph.break_cycles(random_state=rng)
-        assert acyclic.cycle_report is not None
-        figures = {
-            "constraints": len(graph),
-            "contradictions": len(graph.contradictions()),
-            "cyclic_core": len(graph.cyclic_core()),
-            "dropped_answers": acyclic.cycle_report.dropped,
-            "reduced": len(acyclic.reduce()),
-            "diameter": acyclic.diameter(),
-        }
-        cycles = graph.cycles(3, direct=False) or graph.cycles(3)
+    """Audit the answers by a direct fit to them, whose map all the raters share.
+
+    ``for_curve`` is the fit whose learning curve is measured, and its held-out figures if known.
+    """
+    fit = fit_of(model)
+    curve_model, reached = for_curve
+    rng = np.random.default_rng(random_state)
+    n_items = len(answers.items)
+    answers = answers[answers.weights > 0]
+    is_too_large = len(answers) > MOST_ROWS
+
+    conflicts = _Conflicts(None, []) if is_too_large else _find_conflicts(answers, rng)
+
     log.info("Reviewing the raters")
-    raters = None if answers.raters is None else review_raters(answers, model, n_jobs, rng)
-    groups, named = connected_groups(answers), appearances(answers)
-    order, variances = np.argsort(named, kind="stable"), map_of(model).variances_of(answers.items)
-    is_thin = are_thin(named, model.n_components_, variances)
-    if copies := describe_copies(answers):
-        ceilings = Ceilings(None, {}, "Some repeats seem to be copies.")
+    raters = None
+    flagged_raters = []
+    if answers.raters is not None:
+        raters = review_raters(answers, fit, n_jobs, rng)
+        flagged_raters = raters.index[raters["flags"] != ""].tolist()
+
+    copies = describe_copies(answers)
+    if copies:
+        ceilings = Ceilings.unknown("Some repeats seem to be copies.")
     else:
-        ceilings = find_ceilings(answers, model, n_jobs, int(rng.integers(2**31)))
-    is_one_map = (
-        model.has_structure_ and sum(len(group) > 1 for group in groups) == 1 and not model.kernels
-    )
-    design = (
-        check_design(answers, model, n_jobs, int(rng.spawn(1)[0].integers(2**31)))
-        if is_one_map
-        else None
-    )
+        ceilings = find_ceilings(answers, fit, n_jobs, seed=int(rng.integers(2**31)))
+
+    groups = connected_groups(answers)
+    is_one_map = sum(len(group) > 1 for group in groups) == 1
+    design = None
+    if fit.has_structure and is_one_map and not fit.kernels:
+        [design_rng] = rng.spawn(1)
+        design = check_design(answers, fit, n_jobs, seed=int(design_rng.integers(2**31)))
+
+    curve = None
+    if not is_too_large:
+        curve = measure_curve(fit_of(curve_model), answers, n_jobs, rng, reached)
+
+    needed_per_item = fit.dimension * math.log2(n_items)
     return Audit(
-        n_items,
-        len(answers),
-        float(answers.weights.sum()),
-        None if raters is None else len(raters),
-        dict(answers.left_out),
-        model.n_components_,
-        math.ceil(n_items * share),
-        answers.items[order[is_thin[order]]].tolist(),
-        [group.tolist() for group in groups] if len(groups) > 1 else [],
-        figures,
-        cycles,
-        ceilings.by_row,
-        raters,
-        [] if raters is None else raters.index[raters["flags"] != ""].tolist(),
-        answers.n_questions,
-        model.dimension_range_,
-        model.has_structure_,
-        measure_curve(for_curve[0], answers, n_jobs, rng, for_curve[1])
-        if len(answers) <= MOST_ROWS
-        else None,
-        ceilings.by_kind,
-        ceilings.note,
-        copies,
-        describe_sample(answers),
-        design,
+        n_items=n_items,
+        n_rows=len(answers),
+        n_answers=float(answers.weights.sum()),
+        n_raters=None if raters is None else len(raters),
+        left_out=dict(answers.left_out),
+        dimension=fit.dimension,
+        needed_answers=math.ceil(n_items * needed_per_item),
+        thin_items=_thin_items(answers, fit),
+        groups=[group.tolist() for group in groups] if len(groups) > 1 else [],
+        graph=conflicts.figures,
+        cycles=conflicts.cycles,
+        noise_ceiling=ceilings.by_row,
+        raters=raters,
+        flagged_raters=flagged_raters,
+        n_questions=answers.n_questions,
+        dimension_range=fit.search.dimension_range if fit.search else None,
+        has_structure=fit.has_structure,
+        learning_curve=curve,
+        question_ceilings=ceilings.by_kind,
+        ceiling_note=ceilings.note,
+        copies=copies,
+        sample_note=describe_sample(answers),
+        design=design,
     )
+
+
+class _Conflicts(NamedTuple):
+    """An Audit's ``graph`` and ``cycles``."""
+
+    figures: dict[str, float] | None
+    cycles: list[list[tuple[Any, Any]]]
+
+
+def _find_conflicts(answers: Comparisons, rng: np.random.Generator) -> _Conflicts:
+    log.info("Looking for contradictions")
+    graph = answers.graph()
+    acyclic = graph.break_cycles(random_state=rng)
+    assert acyclic.cycle_report is not None
+    figures = {
+        "constraints": len(graph),
+        "contradictions": len(graph.contradictions()),
+        "cyclic_core": len(graph.cyclic_core()),
+        "dropped_answers": acyclic.cycle_report.dropped,
+        "reduced": len(acyclic.reduce()),
+        "diameter": acyclic.diameter(),
+    }
+    cycles = graph.cycles(_CYCLES_SHOWN, direct=False) or graph.cycles(_CYCLES_SHOWN)
+    return _Conflicts(figures, cycles)
+
+
+def _thin_items(answers: Comparisons, fit: Fit) -> list[Any]:
+    """The items that too few answers name, with the least named first."""
+    counts = appearances(answers)
+    is_thin = are_thin(counts, fit.dimension, fit.map.variances_of(answers.items))
+    order = np.argsort(counts, kind="stable")
+    return answers.items[order[is_thin[order]]].tolist()
 
 
 def without_raters(answers: Comparisons, flagged: list[Any]) -> tuple[Comparisons, str]:
-    """The answers of all the other raters, with the rows left out accounted for, and a sentence that says so."""
+    """The other raters' answers, which account for the rows left out, and a sentence on those."""
     assert answers.raters is not None
-    theirs = np.isin(answers.raters, flagged)
-    note = f"Left out {counted(theirs.sum(), 'row')} from {counted(flagged, 'flagged rater')}: {listing(flagged, 20)}."
-    left_out = {**answers.left_out, "from flagged raters": int(theirs.sum())}
-    return answers[~theirs].annotated(left_out=left_out, reading=f"{answers.reading} {note}"), note
+    is_dropped = np.isin(answers.raters, flagged)
+    n_dropped = int(is_dropped.sum())
+    note = (
+        f"Left out {counted(n_dropped, 'row')} from {counted(flagged, 'flagged rater')}: "
+        f"{listing(flagged, 20)}."
+    )
+    left_out = {**answers.left_out, "from flagged raters": n_dropped}
+    kept = answers[~is_dropped].annotated(left_out=left_out, reading=f"{answers.reading} {note}")
+    return kept, note

@@ -11,15 +11,15 @@ from poe.answers.coverage import appearances
 from poe.answers.questions import Questions, number_labels
 from poe.compute import geometry
 from poe.compute.workers import run_jobs
-from poe.fitting.accessors import recipe_of
-from poe.fitting.recipes import QUICK
+from poe.fitting.estimator import fit_of
 from poe.study.regions.regions import Regions, trust
 
 log = logging.getLogger(__name__)
-_SPLITS = 4  # Items stray together, so one split says little.
-_LEAST_SHARE = (
-    0.2  # Of the answers. Raters who cannot be split more evenly than this are not split.
-)
+
+# Items stray together, so one split says little.
+_SPLITS = 4
+# Raters are split only if each half gets at least this share of the answers.
+_LEAST_SHARE = 0.2
 
 
 class Halves(NamedTuple):
@@ -33,65 +33,83 @@ class Halves(NamedTuple):
 def compare_halves(
     regions: Regions, answers: Comparisons, seed: int, n_jobs: int | None
 ) -> Halves | None:
-    """None if no item is in both halves.
+    """Fit halves of the study, and compare their maps. The result is None if they share no item.
 
-    Maps from shares p and q of a study differ with 1 / p + 1 / q times the variance of the whole study's map. So their
-    difference, times sqrt(p q), should lie within a region as often as that map's error does.
+    Maps from shares p and q of a study differ with 1 / p + 1 / q times the variance of the whole
+    study's map. So their difference, times sqrt(p q), should lie within a region as often as that
+    map's error does.
     """
     log.info("Fitting two halves of the study")
-    model, questions, rng = regions.model, answers.questions, np.random.default_rng(seed)
-    recipe, centres = recipe_of(model), model.embedding_
-    splits = [
-        _by_rater(questions, rng) for _ in range(_SPLITS if recipe.seconds(answers) <= QUICK else 1)
-    ]
-    if not (
-        are_raters := all(
-            _LEAST_SHARE <= each.sum() / questions.counts.sum() <= 1 - _LEAST_SHARE
-            for each in splits
-        )
-    ):
-        splits = [splitting.deal(questions, 2, rng).counts_in(np.array([0])) for _ in splits]
-    parts = [counts for first in splits for counts in (first, questions.counts - first)]
-    shares = np.array([counts.sum() / questions.counts.sum() for counts in parts])
-    # Few replicates cannot give a region on many axes, so a bootstrap is judged on the two that are drawn.
-    axes = list(
-        range(centres.shape[1] if regions.method == "posterior" else min(centres.shape[1], 2))
-    )
-    shapes = regions.shapes(axes)[: len(centres)]
+    fit = fit_of(regions.model)
+    recipe = fit.recipe()
+    questions = answers.questions
+    rng = np.random.default_rng(seed)
+
+    splits = _split(questions, _SPLITS if recipe.is_quick(answers) else 1, rng)
+    half_counts = []
+    for first_half in splits.first_halves:
+        half_counts += [first_half, questions.counts - first_half]
+    shares = np.array([counts.sum() / questions.counts.sum() for counts in half_counts])
+
+    # Few replicates cannot give a region on many axes, so a bootstrap is judged on the two that are
+    # drawn.
+    n_axes = fit.dimension if regions.method == "posterior" else min(fit.dimension, 2)
+    axes = list(range(n_axes))
+    shapes = regions.shapes(axes)[: len(fit.items)]
     weights = trust(np.einsum("naa->n", shapes))
 
-    def fitted(counts: np.ndarray, share: float, seed: int) -> np.ndarray:
-        """Aligned to the map, with NaN for an item that this half does not name."""
-        half, points = answers.with_counts(counts), np.full(centres.shape, np.nan)
-        named = naming.find(model.items_, half.items[appearances(half) > 0]) >= 0
-        if named.sum() > 2:
-            own = recipe.fit(half, seed, share).coordinates(model.items_[named])
-            points[named] = geometry.aligned(own, centres[named], weights[named])
+    def fit_half(counts: np.ndarray, share: float, seed: int) -> np.ndarray:
+        """Its points, aligned to the map, with NaN for an item that it does not name."""
+        half = answers.with_counts(counts)
+        is_named = naming.find(fit.items, half.items[appearances(half) > 0]) >= 0
+        points = np.full(fit.points.shape, np.nan)
+        if is_named.sum() > 2:
+            unaligned = recipe.fit(half, seed, share).coordinates(fit.items[is_named])
+            points[is_named] = geometry.aligned(unaligned, fit.points[is_named], weights[is_named])
         return points[:, axes]
 
-    jobs = list(zip(parts, shares, rng.integers(2**31, size=len(parts)).tolist()))
-    maps = np.array(run_jobs(fitted, jobs, recipe.workers(n_jobs)))
-    differences = (maps[::2] - maps[1::2]) * np.sqrt(shares[::2] * shares[1::2])[:, None, None]
+    seeds = rng.integers(2**31, size=len(half_counts)).tolist()
+    points = np.array(run_jobs(fit_half, zip(half_counts, shares, seeds), recipe.workers(n_jobs)))
+
+    scales = np.sqrt(shares[::2] * shares[1::2])
+    differences = (points[::2] - points[1::2]) * scales[:, None, None]
     squares = np.einsum("sna,nab,snb->sn", differences, np.linalg.pinv(shapes), differences)
-    if np.isnan(squares).all():
+    is_in_both = ~np.isnan(squares)
+    if not is_in_both.any():
         return None
-    return Halves(
-        float(np.mean(squares[~np.isnan(squares)] <= 1)),
-        regions.level,
-        "rater" if are_raters else "question",
-    )
+    agreement = float(np.mean(squares[is_in_both] <= 1))
+    return Halves(agreement, regions.level, splits.by)
 
 
-def _by_rater(questions: Questions, rng: np.random.Generator) -> np.ndarray:
-    """The counts of one half: raters in a random order, each joining the half that has the fewer answers so far."""
+class _Splits(NamedTuple):
+    """For each split, its first half's counts of the questions."""
+
+    first_halves: list[np.ndarray]
+    by: str
+
+
+def _split(questions: Questions, n_splits: int, rng: np.random.Generator) -> _Splits:
+    """Split the raters if that gives even enough halves, and otherwise the questions."""
+    by_rater = [_half_of_raters(questions, rng) for _ in range(n_splits)]
+    shares = [counts.sum() / questions.counts.sum() for counts in by_rater]
+    if all(_LEAST_SHARE <= share <= 1 - _LEAST_SHARE for share in shares):
+        return _Splits(by_rater, "rater")
+    first_fold = np.array([0])
+    by_question = [splitting.deal(questions, 2, rng).counts_in(first_fold) for _ in range(n_splits)]
+    return _Splits(by_question, "question")
+
+
+def _half_of_raters(questions: Questions, rng: np.random.Generator) -> np.ndarray:
+    """The counts of one half. Each rater in turn joins the half with the fewer answers so far."""
     if questions.raters is None:
         return questions.counts
     rater = number_labels(questions.raters)
     sizes = np.bincount(rater, questions.counts)
-    is_first, lead = np.zeros(len(sizes), dtype=bool), 0.0
-    for number in np.argsort(
-        -sizes * rng.lognormal(size=len(sizes))
-    ):  # The busiest tend to go first.
-        is_first[number] = lead <= 0
-        lead += sizes[number] if is_first[number] else -sizes[number]
-    return questions.counts * is_first[rater]
+    # The order is random, but the busiest raters tend to go first.
+    order = np.argsort(-sizes * rng.lognormal(size=len(sizes)))
+    is_in_first = np.zeros(len(sizes), dtype=bool)
+    lead = 0.0
+    for number in order:
+        is_in_first[number] = lead <= 0
+        lead += sizes[number] if is_in_first[number] else -sizes[number]
+    return questions.counts * is_in_first[rater]
