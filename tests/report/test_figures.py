@@ -24,9 +24,8 @@ from tests.commands import facts, run
 
 def clumps(n_items, seed=0):
     rng = np.random.default_rng(seed)
-    points = rng.normal(size=(5, 2))[rng.integers(5, size=n_items)] + 0.25 * rng.normal(
-        size=(n_items, 2)
-    )
+    centres = rng.normal(size=(5, 2))[rng.integers(5, size=n_items)]
+    points = centres + 0.25 * rng.normal(size=(n_items, 2))
     return pd.DataFrame(points, [f"item {number}" for number in range(n_items)])
 
 
@@ -50,11 +49,14 @@ def lines_on(ax):
     ("n_items", "size"), [(20, (8, 6)), (150, (8, 6)), (150, (3.5, 3)), (2000, (10, 8))]
 )
 def test_each_names_nearest_point_or_the_end_of_its_leader_is_its_own(n_items, size):
-    ax = drawn(points := clumps(n_items), size)
-    dots, lines = ax.transData.transform(points), lines_on(ax)
+    points = clumps(n_items)
+    ax = drawn(points, size)
+    dots = ax.transData.transform(points)
+    lines = lines_on(ax)
     assert len(ax.texts) >= 15
     for text in ax.texts:
-        own, box = points.index.get_loc(text.get_text()), text.get_window_extent()
+        own = points.index.get_loc(text.get_text())
+        box = text.get_window_extent()
         gaps = np.linalg.norm(np.maximum(np.maximum(box.min - dots, dots - box.max), 0), axis=1)
         is_nearest = (
             gaps.argmin() == np.linalg.norm(dots - (box.min + box.max) / 2, axis=1).argmin() == own
@@ -77,11 +79,9 @@ def test_pictures_stand_apart_and_tied_to_their_points_and_any_left_out_are_coun
     }
     ax = drawn(points, images=images, names=False, image_scale=scale)
     pictures = [each.offsetbox for each in ax.artists if isinstance(each, AnnotationBbox)]
-    boxes, dots, lines = (
-        [each.get_window_extent() for each in pictures],
-        ax.transData.transform(points),
-        lines_on(ax),
-    )
+    boxes = [picture.get_window_extent() for picture in pictures]
+    dots = ax.transData.transform(points)
+    lines = lines_on(ax)
     assert len(boxes) == n_drawn or (n_drawn is None and len(boxes) < n_items)
     assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
     starts, ends = np.reshape(lines, (-1, 2, 2)).swapaxes(0, 1)
@@ -90,14 +90,15 @@ def test_pictures_stand_apart_and_tied_to_their_points_and_any_left_out_are_coun
         assert box.contains(*own) or any(
             box.contains(*end) for end in ends[np.isclose(starts, own).all(axis=1)]
         )
-    assert (
-        f"{n_items - len(boxes)} of {n_items} pictures are left out" in ax.get_title("right")
-    ) == (len(boxes) < n_items)
+    note = f"{n_items - len(boxes)} of {n_items} pictures are left out"
+    assert (note in ax.get_title("right")) == (len(boxes) < n_items)
 
 
 def test_outliers_and_well_known_items_are_named_first():
-    points, counts = clumps(100).to_numpy(copy=True), np.full(100, 10)
-    points[7], counts[50] = 30, 500
+    points = clumps(100).to_numpy(copy=True)
+    points[7] = 30
+    counts = np.full(100, 10)
+    counts[50] = 500
     assert set(naming_order(points, counts)[:2]) == {7, 50}
 
 
@@ -148,7 +149,8 @@ def test_long_class_names_leave_a_column_wide_map_its_width(plane):
         item: f"{number % 6}: a long description of this class, number {number % 6}"
         for number, item in enumerate(model.items_)
     }
-    [ax] = (figure := Look(None, labels, 1.0).drawn(model, None, 3.5)).axes
+    figure = Look(None, labels, 1.0).drawn(model, None, 3.5)
+    [ax] = figure.axes
     figure.draw_without_rendering()
     assert ax.bbox.width / figure.dpi > 2.4
     assert ax.bbox.height / figure.dpi > 1.5
@@ -172,9 +174,8 @@ def test_no_dot_lies_on_another_items_picture():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_pictures_on_an_uneven_grid_stay_on_their_points(seed):
-    points = np.indices((11, 5)).reshape(2, -1).T * [1, 1.4] + np.random.default_rng(seed).uniform(
-        -0.2, 0.2, (55, 2)
-    )
+    grid = np.indices((11, 5)).reshape(2, -1).T * [1, 1.4]
+    points = grid + np.random.default_rng(seed).uniform(-0.2, 0.2, (55, 2))
     ax = drawn(
         pd.DataFrame(points), images=dict.fromkeys(range(55), Image.new("RGB", (9, 9))), names=False
     )
@@ -185,10 +186,7 @@ def test_names_lose_only_what_they_share():
     kin = [f"stimuli/experiment_2/glossy_sphere_{number:02}.png" for number in (7, 8, 17)]
     assert short_names(kin) == ["glossy_sphere_07", "glossy_sphere_08", "glossy_sphere_17"]
     assert short_names(["1/2", "1/4"]) == ["1/2", "1/4"]
-    assert short_names(["0.5", "1.5"]) == [
-        "0.5",
-        "1.5",
-    ]
+    assert short_names(["0.5", "1.5"]) == ["0.5", "1.5"]
 
 
 @pytest.fixture(scope="module")
@@ -207,22 +205,12 @@ def study(tmp_path_factory):
 
 def test_a_figure_can_leave_out_names_and_regions(study, tmp_path):
     def text_of(*flags):
-        run(
-            "fit",
-            study,
-            "-o",
-            tmp_path / "out",
-            "--dim",
-            2,
-            "--figure",
-            tmp_path / "map.svg",
-            *flags,
-        )
-        return " ".join(
-            text.text or "" for text in ET.parse(tmp_path / "map.svg").findall(".//{*}text")
-        )
+        figure = tmp_path / "map.svg"
+        run("fit", study, "-o", tmp_path / "out", "--dim", 2, "--figure", figure, *flags)
+        return " ".join(text.text or "" for text in ET.parse(figure).findall(".//{*}text"))
 
-    nameless, without_regions = text_of("--no-figure-names"), text_of("--no-figure-regions")
+    nameless = text_of("--no-figure-names")
+    without_regions = text_of("--no-figure-regions")
     assert "90% regions" in nameless
     assert "item " not in nameless
     assert "90% regions" not in without_regions
@@ -231,20 +219,13 @@ def test_a_figure_can_leave_out_names_and_regions(study, tmp_path):
 
 def test_a_figure_has_a_columns_width_and_real_fonts_and_thin_items_stand_out(study, tmp_path):
     files = [tmp_path / f"map.{form}" for form in ("pdf", "svg", "png")]
-    run(
-        "fit",
-        study,
-        "-o",
-        tmp_path / "out",
-        "--no-report",
-        *(part for file in files for part in ("--figure", file)),
-    )
+    flags = [part for file in files for part in ("--figure", file)]
+    run("fit", study, "-o", tmp_path / "out", "--no-report", *flags)
     pdf = files[0].read_bytes()
     assert b"/Type3" not in pdf
     assert b"/FontFile2" in pdf
-    assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", pdf)[1]) * 25.4 / 72 == pytest.approx(
-        89, abs=0.1
-    )
+    width_in_points = float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", pdf)[1])
+    assert width_in_points * 25.4 / 72 == pytest.approx(89, abs=0.1)
     texts = {text.text: text.get("style") for text in ET.parse(files[1]).findall(".//{*}text")}
     assert "1 with an uncertain place" in " ".join(filter(None, texts))
     assert "italic" in texts.get("rare", "italic")
@@ -291,12 +272,11 @@ def test_the_command_aligns_a_map_to_an_earlier_one(study, tmp_path):
 @pytest.mark.parametrize("kind", [poe.MKPOE, poe.OrdinalEmbedding])
 def test_an_aligned_model_predicts_and_places_as_before(kind):
     points = clumps(30)
-    answers, new = (
-        poe.datasets.simulate_answers(points, 1500, noise=0.1, random_state=0),
-        {"place": points[:3] + 0.1},
-    )
+    answers = poe.datasets.simulate_answers(points, 1500, noise=0.1, random_state=0)
+    new = {"place": points[:3] + 0.1}
     model = kind(kernels={"place": poe.Kernel(points, "linear")}, random_state=0).fit(answers)
-    before, turned = model.embedding_.copy(), model.aligned_to(-points)
+    before = model.embedding_.copy()
+    turned = model.aligned_to(-points)
     assert np.array_equal(model.embedding_, before)
     assert turned.decision_function(answers) == pytest.approx(
         model.decision_function(answers), abs=1e-6
@@ -313,10 +293,8 @@ def test_the_text_for_a_paper_names_who_was_left_out_and_its_counts_agree(tmp_pa
     rows.loc[:199:2, ["j", "l"]] = rows.loc[:199:2, ["l", "j"]].to_numpy()
     write_csv(rows[["i", "j", "k", "l", "rater"]], tmp_path / "a.csv")
     summary = facts("fit", tmp_path / "a.csv", "-o", tmp_path / "out", "--drop-flagged")
-    [rater], page = (
-        summary["dropped_raters"],
-        (tmp_path / "out/report.html").read_text(encoding="utf-8"),
-    )
+    [rater] = summary["dropped_raters"]
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert f"left out 1 of 12 raters ({rater}) for low agreement, with their 200 rows" in page
     assert "from 2,200 answers by 11 raters" in page
     assert "2,200 answers on 20 items from 11 raters" in page

@@ -1,4 +1,4 @@
-"""The information and the posterior against finite differences, and regions against planted truths."""
+"""The information against finite differences, and regions against planted truths."""
 
 from dataclasses import replace
 
@@ -12,6 +12,7 @@ from benchmarks import calibration, studies
 from benchmarks.designs import KINDS, simulate
 from poe.answers.coverage import appearances
 from poe.datasets import simulate_answers
+from poe.likelihood import lbfgs
 from poe.likelihood.information import Information
 from poe.likelihood.objective import Setting
 from poe.likelihood.observations import Observations
@@ -24,30 +25,21 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*undecided")
 def objective_for(kind, size, noise=1.0):
     points = np.random.default_rng(0).normal(size=(7, 2)) * 2
     answers = simulate(kind, points, size, noise, 1, n_raters=size // 21 + 1)
-    return Setting(2, 0.0, lapse=1e-6).objective(
-        Observations(answers.questions, 7, "logistic")
-    ), points
+    observations = Observations(answers.questions, 7, "logistic")
+    return Setting(2, 0.0, lapse=1e-6).objective(observations), points
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_information_is_the_hessian_at_the_best_fit_to_many_answers(kind):
-    from poe.likelihood import lbfgs
-
     objective, points = objective_for(kind, 6000)
     points = lbfgs.minimise(objective, points, 1e-7, 500)[0].astype(float)
-    vector, steps = np.append(points, objective.fitted_parameters(points)), 1e-4 * np.eye(14)
-    steps = np.pad(steps, [(0, 0), (0, len(vector) - 14)])
-    hessian = (
-        np.array([objective(vector + step)[1] - objective(vector - step)[1] for step in steps])[
-            :, :14
-        ]
-        / 2e-4
-    )
+    vector = np.append(points, objective.fitted_parameters(points))
+    steps = np.pad(1e-4 * np.eye(14), [(0, 0), (0, len(vector) - 14)])
+    changes = [objective(vector + step)[1] - objective(vector - step)[1] for step in steps]
+    hessian = np.array(changes)[:, :14] / 2e-4
     information = Information(objective, points)
-    matrix, shift = (
-        information.matrix(),
-        np.random.default_rng(0).normal(size=(7, 2)).astype(np.float32),
-    )
+    matrix = information.matrix()
+    shift = np.random.default_rng(0).normal(size=(7, 2)).astype(np.float32)
     assert np.linalg.norm(matrix - hessian) < 0.1 * np.linalg.norm(hessian)
     assert information.times(shift).ravel() == pytest.approx(
         matrix @ shift.ravel(), abs=1e-3 * matrix.max()
@@ -57,7 +49,8 @@ def test_the_information_is_the_hessian_at_the_best_fit_to_many_answers(kind):
 
 @pytest.mark.parametrize("kind", ["triplet", "grid"])
 def test_noise_has_the_information_as_its_covariance(kind):
-    information, rng = Information(*objective_for(kind, 100)), np.random.default_rng(0)
+    information = Information(*objective_for(kind, 100))
+    rng = np.random.default_rng(0)
     covariance = np.cov([information.noise(rng).ravel() for _ in range(3000)], rowvar=False)
     assert np.linalg.norm(covariance - information.matrix()) < 0.1 * np.linalg.norm(covariance)
 
@@ -79,15 +72,15 @@ def test_conjugate_gradients_give_the_regions_of_the_dense_solve_on_any_workers(
 
 def coverage(design, n_seeds):
     """By method and item."""
-    return np.array([calibration.covered(design, seed) for seed in range(n_seeds)])[:, ::2].mean(
-        axis=0
-    )
+    by_seed = np.array([calibration.covered(design, seed) for seed in range(n_seeds)])
+    return by_seed[:, ::2].mean(axis=0)
 
 
 @pytest.mark.filterwarnings("ignore::poe.DataWarning")
 @pytest.mark.slow
 def test_regions_cover_seldom_asked_items_and_the_rest():
-    inside, is_rare = coverage(calibration.UNEVEN, 12), calibration.UNEVEN.is_rare
+    inside = coverage(calibration.UNEVEN, 12)
+    is_rare = calibration.UNEVEN.is_rare
     assert (inside[:, is_rare].mean(axis=1) >= 0.85).all()
     assert inside[:, ~is_rare].mean(axis=1) == pytest.approx([0.9, 0.9], abs=0.05)
 
@@ -102,9 +95,8 @@ def test_regions_cover_seldom_asked_items_on_a_line():
 @pytest.mark.parametrize("difference", [{"stretch": 0.35}, {"shift": 0.35}])
 @pytest.mark.slow
 def test_regions_cover_with_five_raters_who_differ(difference):
-    assert (
-        coverage(calibration.Design(size=3000, n_raters=5, **difference), 6).mean(axis=1) >= 0.82
-    ).all()
+    design = calibration.Design(size=3000, n_raters=5, **difference)
+    assert (coverage(design, 6).mean(axis=1) >= 0.82).all()
 
 
 @pytest.mark.parametrize(
@@ -118,7 +110,8 @@ def test_regions_cover_with_very_few_raters_who_differ(difference, n_raters):
 
 def test_few_raters_who_are_alike_do_not_widen_the_regions(plane):
     named = simulate_answers(plane[0], 1500, noise=0.05, n_raters=2, random_state=0)
-    model, widths = calibration.fit(named, 0, 2), []
+    model = calibration.fit(named, 0, 2)
+    widths = []
     for answers in (named, poe.Comparisons.from_quadruplets(named)):
         found = poe.posterior(model, answers), poe.bootstrap(model, answers, 40, random_state=0)
         widths.append([regions.ellipses()["width"].mean() for regions in found])
@@ -188,6 +181,16 @@ def test_a_posterior_is_saved_whole_and_drawn_with_its_new_items(plane, tmp_path
     assert len(poe.plot_map(model, bootstrap=again).collections[0].get_paths()) == 20
     with pytest.raises(ValueError, match="use bootstrap"):
         poe.posterior(poe.POE(2).fit(plane[1]), plane[1])
+
+
+@pytest.mark.parametrize("regions_of", [poe.posterior, poe.bootstrap])
+def test_a_fit_gives_the_regions_of_its_model(plane, regions_of):
+    model = calibration.fit(plane[1], 0, 2)
+    of_model = regions_of(model, plane[1], 5, random_state=0)
+    of_fit = regions_of(model.fit_, plane[1], 5, random_state=0)
+    assert of_model.model is model
+    assert isinstance(of_fit.model, poe.OrdinalEmbedding)
+    assert np.array_equal(of_fit.replicates, of_model.replicates)
 
 
 def test_probabilities_about_seldom_asked_items_are_not_overconfident():

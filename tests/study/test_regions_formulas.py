@@ -17,13 +17,13 @@ POINTS = np.random.default_rng(0).normal(size=(14, 2))
 
 def distinct_triplets(count, noise=0.4, seed=0):
     """Noisy answers about POINTS. No two questions show the same three items."""
-    rng, distances = np.random.default_rng(seed), squareform(pdist(POINTS))
-    rows = rng.permuted(
-        rng.permutation(list(itertools.combinations(range(len(POINTS)), 3)))[:count], axis=1
-    )
-    holds = rng.random(count) < expit(
-        (distances[rows[:, 0], rows[:, 2]] - distances[rows[:, 0], rows[:, 1]]) / noise
-    )
+    rng = np.random.default_rng(seed)
+    distances = squareform(pdist(POINTS))
+    triples = rng.permutation(list(itertools.combinations(range(len(POINTS)), 3)))
+    rows = rng.permuted(triples[:count], axis=1)
+    anchor, closer, farther = rows.T
+    gaps = distances[anchor, farther] - distances[anchor, closer]
+    holds = rng.random(count) < expit(gaps / noise)
     return np.where(holds[:, None], rows, rows[:, [0, 2, 1]])
 
 
@@ -39,9 +39,6 @@ def answers():
 @pytest.fixture(scope="module")
 def model(answers):
     return quick_model().fit(answers)
-
-
-# Confidence regions.
 
 
 @pytest.fixture(scope="module")
@@ -79,12 +76,12 @@ def half_widths(regions):
 
 
 def squared_radii(regions):
-    """The squared Mahalanobis distance of the ends of each ellipse's long axis, and then of its short one."""
-    ellipses, inverses = regions.ellipses(), np.linalg.inv(regions.covariances)
+    """The squared Mahalanobis distances to the ends of the long axes, and then the short ones."""
+    ellipses = regions.ellipses()
+    inverses = np.linalg.inv(regions.covariances)
     angles = np.radians(ellipses["angle"].to_numpy()) + np.array([[0], [np.pi / 2]])
-    ends = (
-        np.array([np.cos(angles), np.sin(angles)]) * ellipses[["width", "height"]].to_numpy().T / 2
-    )
+    radii = ellipses[["width", "height"]].to_numpy().T / 2
+    ends = np.array([np.cos(angles), np.sin(angles)]) * radii
     return np.einsum("aen,nab,ben->en", ends, inverses, ends)
 
 
@@ -106,11 +103,11 @@ def test_raters_with_unequal_shares_count_as_kishs_effective_number():
 @pytest.mark.parametrize("counts", [[50, 50], [90, 5, 5], [40, 20, 10, 10, 10, 5, 5]], ids=str)
 def test_the_widening_is_that_of_a_mean_over_raters_with_offsets_of_their_own(counts):
     """Each answer has noise of variance 1, and each rater an offset of variance 0.1."""
-    counts, rng = np.array(counts), np.random.default_rng(0)
+    counts = np.array(counts)
+    rng = np.random.default_rng(0)
     shares = counts / counts.sum()
-    totals = counts * rng.normal(0, 0.1**0.5, (200_000, len(counts))) + rng.normal(
-        0, counts**0.5, (200_000, len(counts))
-    )
+    size = (200_000, len(counts))
+    totals = counts * rng.normal(0, 0.1**0.5, size) + rng.normal(0, counts**0.5, size)
     pulls = totals - shares * totals.sum(axis=1, keepdims=True)
     seen = np.mean(pulls**2, axis=0) @ (1 / (1 - shares)) / counts.sum()
     assert Dependence(seen, None, shares).ratio == pytest.approx(
@@ -141,7 +138,8 @@ def test_with_independent_answers_a_posterior_ellipse_reaches_the_chi_squared_qu
 def test_with_many_answers_the_posterior_has_the_inverse_of_fishers_information():
     """Compared on the logs of ratios of distances, which no alignment changes."""
     answers = poe.datasets.simulate_answers(POINTS[:8], 6000, noise=0.4, random_state=0)
-    model, (i, j, k, l) = quick_model().fit(answers), answers.quadruplets.T
+    model = quick_model().fit(answers)
+    i, j, k, l = answers.quadruplets.T
 
     def chances(vector):
         distances = np.sqrt(squareform(pdist(vector.reshape(8, 2), "sqeuclidean")) + 0.1)
@@ -152,17 +150,14 @@ def test_with_many_answers_the_posterior_has_the_inverse_of_fishers_information(
         return logs - logs.mean()
 
     centre = model.embedding_.ravel()
-    p, slopes, by_shape = (
-        chances(centre),
-        *(optimize.approx_fprime(centre, each) for each in (chances, shape)),
-    )
-    expected = np.diag(
-        by_shape @ linalg.pinvh(slopes.T / (p * (1 - p)) @ slopes, rtol=1e-8) @ by_shape.T
-    )
+    p = chances(centre)
+    slopes = optimize.approx_fprime(centre, chances)
+    by_shape = optimize.approx_fprime(centre, shape)
+    information = slopes.T / (p * (1 - p)) @ slopes
+    expected = np.diag(by_shape @ linalg.pinvh(information, rtol=1e-8) @ by_shape.T)
     draws = poe.posterior(model, answers, 1000, n_jobs=1).draws
-    assert np.median(np.var([shape(draw) for draw in draws], axis=0) / expected) == pytest.approx(
-        1, abs=0.1
-    )
+    variances = np.var([shape(draw) for draw in draws], axis=0)
+    assert np.median(variances / expected) == pytest.approx(1, abs=0.1)
 
 
 def test_a_bootstrap_covariance_is_unbiased_in_the_replicates_and_in_the_raters(bootstrap):
@@ -170,9 +165,8 @@ def test_a_bootstrap_covariance_is_unbiased_in_the_replicates_and_in_the_raters(
     assert bootstrap.covariances == pytest.approx(np.array(expected), rel=1e-5)
 
 
-BOOTSTRAP_FREEDOM = 1 / (
-    1 / 11 + 1 / 4
-)  # The relative variances from 12 replicates and from 5 raters add up.
+# The relative variances from 12 replicates and from 5 raters add up.
+BOOTSTRAP_FREEDOM = 1 / (1 / 11 + 1 / 4)
 
 
 def test_a_bootstrap_interval_is_students(bootstrap):
@@ -180,6 +174,6 @@ def test_a_bootstrap_interval_is_students(bootstrap):
 
 
 def test_a_bootstrap_ellipse_reaches_hotellings_quantile(bootstrap):
-    """With m degrees of freedom in p dimensions, T^2 / m has the beta prime distribution (p / 2, (m - p + 1) / 2)."""
+    """With m degrees of freedom in p dimensions, T^2 / m is beta prime (p/2, (m - p + 1)/2)."""
     expected = BOOTSTRAP_FREEDOM * stats.betaprime.ppf(0.8, 1, (BOOTSTRAP_FREEDOM - 1) / 2)
     assert squared_radii(bootstrap) == pytest.approx(expected, rel=1e-5)

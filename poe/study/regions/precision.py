@@ -1,4 +1,7 @@
-"""The posterior's precision in Laplace's approximation, H = F + inv(K) / variances, and solves with it."""
+"""The posterior's precision in Laplace's approximation, and solves with it.
+
+It is H = F + inv(K) / variances, where F is Fisher's information and K is the prior's kernel.
+"""
 
 from functools import cached_property
 
@@ -11,14 +14,15 @@ from poe.likelihood.information import Information
 from poe.likelihood.objective import Objective
 from poe.likelihood.spread import beyond_curvature, spread_of
 
-_MOST_DENSE = (
-    4500  # Coordinates. Past this H is never formed, and each solve is by conjugate gradients.
-)
-_TOLERANCE, _MOST_STEPS = 1e-2, 100
+# Past this many coordinates H is never formed, and each solve is by conjugate gradients.
+_MOST_DENSE = 4500
+_TOLERANCE = 1e-2
+_MOST_STEPS = 100
+_JITTER = 1e-4  # The diagonal is raised by this share, as the curvatures have only so many digits.
 
 
 class Precision:
-    """Of the coordinates, near the points that minimise an objective.
+    """The precision of the coordinates, near the points that minimise an objective.
 
     Attributes
     ----------
@@ -30,18 +34,16 @@ class Precision:
     def __init__(
         self, objective: Objective, points: np.ndarray, variances: np.ndarray | None = None
     ) -> None:
-        self.information, self.space, self.shape = (
-            Information(objective, points),
-            objective.space,
-            points.shape,
-        )
-        self.variances = (
-            spread_of(objective, points).prior_variances if variances is None else variances
-        )
+        self.information = Information(objective, points)
+        self.space = objective.space
+        self.n_items, self.dimension = points.shape
+        if variances is None:
+            variances = spread_of(objective, points).prior_variances
+        self.variances = variances
 
     @property
     def is_dense(self) -> bool:
-        return self.shape[0] * self.shape[1] <= _MOST_DENSE
+        return self.n_items * self.dimension <= _MOST_DENSE
 
     @cached_property
     def local_covariances(self) -> np.ndarray:
@@ -54,51 +56,53 @@ class Precision:
         return np.einsum("nab,nb->na", self.local_covariances, pull)
 
     def prior_pull(self, rng: np.random.Generator) -> np.ndarray:
-        """A draw from N(0, inv(K) / variances). Added to the information's noise and solved, it gives a draw."""
-        return self.space.noise(self.shape[1], rng) / np.sqrt(self.variances)
+        """A draw from N(0, inv(K) / variances).
+
+        Added to the information's noise and solved, it gives a draw from the posterior.
+        """
+        return self.space.noise(self.dimension, rng) / np.sqrt(self.variances)
 
     def draws(self, pulls: np.ndarray, n_jobs: int | None) -> np.ndarray:
         """The offsets from the points that random pulls give."""
-        left = np.einsum("naa,a->n", self.local_covariances, 1 / self.variances) / self.shape[1]
-        factors = np.sqrt(
-            beyond_curvature(left * self.space.inverse_diagonal(), self.shape[1])
-        ).astype(np.float32)
-        return self.solve(pulls, n_jobs) * factors[:, None]
+        ratios = np.einsum("naa,a->n", self.local_covariances, 1 / self.variances) / self.dimension
+        share_of_prior_left = ratios * self.space.inverse_diagonal()
+        widening = beyond_curvature(share_of_prior_left, self.dimension)
+        return self.solve(pulls, n_jobs) * np.sqrt(widening).astype(np.float32)[:, None]
 
     def solve(self, pulls: np.ndarray, n_jobs: int | None) -> np.ndarray:
         """inv(H) times each of some (n, dimension) arrays."""
         if self.is_dense:
-            solved = linalg.cho_solve(
-                self._factor, pulls.reshape(len(pulls), -1).T, check_finite=False
-            )
+            columns = pulls.reshape(len(pulls), -1).T
+            solved = linalg.cho_solve(self._cholesky, columns, check_finite=False)
             return solved.T.reshape(pulls.shape).astype(np.float32)
-        # Each item is scaled to a covariance of 1, so that the tolerance means the same for all of them.
+        # Each item is scaled to a covariance of 1, so that the tolerance means the same for all.
         roots = np.linalg.cholesky(self.local_covariances.astype(float)).astype(np.float32)
-        return np.array(
-            run_jobs(self._by_conjugate_gradients, [(pull, roots) for pull in pulls], n_jobs)
-        )
+        jobs = [(pull, roots) for pull in pulls]
+        return np.array(run_jobs(self._by_conjugate_gradients, jobs, n_jobs))
 
     @cached_property
-    def _factor(self) -> tuple[np.ndarray, bool]:
-        (n_items, dimension), matrix = self.shape, self.information.matrix()
-        inverse_prior = self.space.inverse_times(np.eye(n_items))
+    def _cholesky(self) -> tuple[np.ndarray, bool]:
+        matrix = self.information.matrix()
+        inverse_prior = self.space.inverse_times(np.eye(self.n_items))
         for axis, variance in enumerate(self.variances):
-            matrix[axis::dimension, axis::dimension] += inverse_prior / variance
-        matrix[np.diag_indices_from(matrix)] *= 1 + 1e-4  # The curvatures have only so many digits.
+            on_axis = slice(axis, None, self.dimension)
+            matrix[on_axis, on_axis] += inverse_prior / variance
+        matrix[np.diag_indices_from(matrix)] *= 1 + _JITTER
         return linalg.cho_factor(matrix.T, overwrite_a=True, check_finite=False)
 
     def _by_conjugate_gradients(self, pull: np.ndarray, roots: np.ndarray) -> np.ndarray:
         def unscaled(vector: np.ndarray) -> np.ndarray:
-            return np.einsum("nab,nb->na", roots, vector.reshape(self.shape))
+            return np.einsum("nab,nb->na", roots, vector.reshape(self.n_items, self.dimension))
 
         def scaled(values: np.ndarray) -> np.ndarray:
             return np.einsum("nab,na->nb", roots, values.astype(np.float32)).ravel()
 
         def times(vector: np.ndarray) -> np.ndarray:
             shift = unscaled(vector)
-            return scaled(
-                self.information.times(shift) + self.space.inverse_times(shift) / self.variances
-            )
+            of_answers = self.information.times(shift)
+            of_prior = self.space.inverse_times(shift) / self.variances
+            return scaled(of_answers + of_prior)
 
         operator = LinearOperator((pull.size, pull.size), times, dtype=np.float32)
-        return unscaled(cg(operator, scaled(pull), rtol=_TOLERANCE, maxiter=_MOST_STEPS)[0])
+        solution, _ = cg(operator, scaled(pull), rtol=_TOLERANCE, maxiter=_MOST_STEPS)
+        return unscaled(solution)

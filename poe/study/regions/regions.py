@@ -2,30 +2,41 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
 
 from poe.answers import naming
 from poe.answers.comparisons import as_comparisons
 from poe.compute import geometry
-from poe.compute.primitives import squared_gap
-from poe.fitting.accessors import map_of
-from poe.fitting.estimator import Estimator, coordinates_of
+from poe.fitting.estimator import Estimator, coordinates_of, fit_of, model_of
+from poe.fitting.fit import Fit
 from poe.fitting.map import coordinate_frame
 from poe.fitting.saving import archive
 from poe.study.regions import newcomers
+from poe.study.regions.nearest import in_whole_registers, neighbor_supports
 from poe.support.checks import require_count
 from poe.support.files import PathLike
-from poe_graphs import compiled
 
-_MOST_WORK = (
-    2_000_000_000  # Draws times coordinates times rivals. Past this an item has fewer rivals.
-)
-_NARROW = 0.3  # Of the map's radius. Such a region is precise even if it holds a tight cluster of most items.
-_ENOUGH_TO_COUNT = 1000
+# A region within this share of the map's radius is precise, even if it holds a tight cluster of
+# most items.
+_NARROW = 0.3
+_ENOUGH_TO_COUNT = 1000  # Items. The share that a region holds is judged on an even sample.
+_REGIONS_AT_ONCE = 1000
+
+
+class _AddedItems(NamedTuple):
+    names: np.ndarray
+    points: np.ndarray
+    covariances: np.ndarray
+
+    def joined(self, others: "_AddedItems") -> "_AddedItems":
+        return _AddedItems(
+            np.concatenate([self.names, others.names]),
+            np.concatenate([self.points, others.points]),
+            np.concatenate([self.covariances, others.covariances]),
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +50,8 @@ class Regions:
     level: float
     n_raters: int | None = field(default=None, kw_only=True)
     n_effective_raters: float | None = field(default=None, kw_only=True)
-    # The names, coordinates and covariances of items that the model lacks. Their draws follow those of its own.
+    # Items that the model lacks, whose draws follow those of its own. Files hold this plain tuple,
+    # and code reads it through ``_added``.
     new_items: tuple[np.ndarray, ...] | None = field(default=None, kw_only=True)
 
     method: ClassVar[str]
@@ -47,45 +59,34 @@ class Regions:
     @property
     def items(self) -> np.ndarray:
         """The model's items, and then any new ones."""
-        own = self.model.items_
-        return (
-            own
-            if self.new_items is None
-            else np.concatenate([own.astype(object), self.new_items[0].astype(object)])
-        )
+        if self._added is None:
+            return self._fit.items
+        return np.concatenate([self._fit.items.astype(object), self._added.names.astype(object)])
 
     @property
     def covariances(self) -> np.ndarray:
         """(items, dimension, dimension)"""
-        return self.covariances_on(list(range(self.replicates.shape[2])))
+        return self.covariances_on(self._all_axes)
 
     @property
     def scope(self) -> str:
         """In a sentence, whom the regions hold for."""
         if self.by == "rater":
-            return f"They allow for differences among the {self.n_units:,} raters, and so hold for others like them."
+            return (
+                f"They allow for differences among the {self.n_units:,} raters, "
+                "and so hold for others like them."
+            )
         if self.n_raters == 1:
             return "They hold for this rater only."
         if self.n_raters:
-            return f"They hold for these {self.n_raters:,} raters only, and most for whoever gave the most answers."
+            return (
+                f"They hold for these {self.n_raters:,} raters only, "
+                "and most for whoever gave the most answers."
+            )
         return "They take all the answers to come from raters who are alike, as no rater is named."
 
     def to_frame(self) -> pd.DataFrame:
-        """The centres of the regions.
-
-        Returns
-        -------
-        DataFrame
-            One row for each of ``items``, with the columns x1, x2 and so on.
-
-        Examples
-        --------
-        >>> import poe
-        >>> answers = poe.datasets.simulate_answers(range(8), 400, noise=0.5, random_state=0)
-        >>> model = poe.OrdinalEmbedding(1, random_state=0).fit(answers)
-        >>> poe.posterior(model, answers).to_frame().equals(model.to_frame())
-        True
-        """
+        """The regions' centres, with a row for each of ``items`` and the columns x1, x2..."""
         return coordinate_frame(self.items, self._centres)
 
     def intervals(self, axis: int = 0) -> pd.DataFrame:
@@ -100,19 +101,11 @@ class Regions:
         -------
         DataFrame
             One row for each item, with the columns ``low`` and ``high``.
-
-        Examples
-        --------
-        >>> import poe
-        >>> answers = poe.datasets.simulate_answers(range(8), 400, noise=0.5, random_state=0)
-        >>> model = poe.OrdinalEmbedding(1, random_state=0).fit(answers)
-        >>> poe.posterior(model, answers).intervals().shape
-        (8, 2)
         """
-        half, centre = np.sqrt(self.shapes([axis])[:, 0, 0]), self._centres[:, axis]
-        return pd.DataFrame(
-            {"low": centre - half, "high": centre + half}, pd.Index(self.items, name="item")
-        )
+        half_widths = np.sqrt(self.shapes([axis])[:, 0, 0])
+        centres = self._centres[:, axis]
+        ends = {"low": centres - half_widths, "high": centres + half_widths}
+        return pd.DataFrame(ends, self._index)
 
     def ellipses(self, axes: tuple[int, int] = (0, 1)) -> pd.DataFrame:
         """Each item's confidence region on two axes.
@@ -125,28 +118,22 @@ class Regions:
         Returns
         -------
         DataFrame
-            One row for each item. ``x`` and ``y`` are the centre, ``width`` and ``height`` are the long and short
-            diameters, and ``angle`` is the direction of the long one in degrees.
-
-        Examples
-        --------
-        >>> import poe
-        >>> points = [(x, y) for x in range(3) for y in range(3)]
-        >>> answers = poe.datasets.simulate_answers(points, 400, noise=0.3, random_state=0)
-        >>> model = poe.OrdinalEmbedding(2, random_state=0).fit(answers)
-        >>> poe.posterior(model, answers).ellipses().columns.tolist()
-        ['x', 'y', 'width', 'height', 'angle']
+            One row for each item. ``x`` and ``y`` are the centre, ``width`` and ``height`` are the
+            long and short diameters, and ``angle`` is the direction of the long one in degrees.
         """
-        values, vectors = np.linalg.eigh(self.shapes(list(axes)))
-        (height, width), (x, y) = 2 * np.sqrt(values.clip(0)).T, self._centres[:, list(axes)].T
-        angle = np.degrees(np.arctan2(vectors[:, 1, 1], vectors[:, 0, 1])) % 180
+        radii, directions = self._principal_axes(axes)
+        height, width = 2 * radii.T
+        x, y = self._centres[:, list(axes)].T
+        longest = directions[:, :, 1]
+        angle = np.degrees(np.arctan2(longest[:, 1], longest[:, 0])) % 180
         columns = {"x": x, "y": y, "width": width, "height": height, "angle": angle}
-        return pd.DataFrame(columns, pd.Index(self.items, name="item"))
+        return pd.DataFrame(columns, self._index)
 
     def contains(self, coordinates: pd.DataFrame) -> pd.Series:
         """Whether each item of another map lies inside its region, in all dimensions.
 
-        The other map is first aligned to this one. Items whose places are well known count most in that alignment.
+        The other map is first aligned to this one. Items whose places are well known count most in
+        that alignment.
 
         Parameters
         ----------
@@ -166,16 +153,16 @@ class Regions:
         True
         """
         coordinates = coordinates_of(coordinates)
-        rows = naming.locate(
-            self.items, naming.distinct(coordinates.index), "among the coordinates"
-        )
-        centres, shapes = self._centres, self.shapes(list(range(self.replicates.shape[2])))
-        weights = trust(np.trace(shapes, axis1=1, axis2=2)) * (
-            np.arange(len(centres)) < len(self.model.items_)
-        )
-        offsets = geometry.aligned(coordinates.to_numpy(float)[rows], centres, weights) - centres
-        inside = np.einsum("ni,nij,nj->n", offsets, np.linalg.pinv(shapes), offsets) <= 1
-        return pd.Series(inside, pd.Index(self.items, name="item"))
+        names = naming.distinct(coordinates.index)
+        positions = naming.locate(self.items, names, "among the coordinates")
+        centres = self._centres
+        shapes = self.shapes(self._all_axes)
+        weights = trust(np.trace(shapes, axis1=1, axis2=2))
+        weights[len(self._fit.items) :] = 0  # New items have no say in the alignment.
+        aligned = geometry.aligned(coordinates.to_numpy(float)[positions], centres, weights)
+        offsets = aligned - centres
+        is_inside = np.einsum("ni,nij,nj->n", offsets, np.linalg.pinv(shapes), offsets) <= 1
+        return pd.Series(is_inside, self._index)
 
     def neighbors(self, item: Any, count: int = 10) -> pd.DataFrame:
         """The model's items that are nearest to a given item, and how certain each is.
@@ -183,38 +170,42 @@ class Regions:
         Parameters
         ----------
         item : name
-            One of ``items``. It may have been added by :meth:`with_features` or :meth:`with_placed`.
+            One of ``items``. It may have been added by :meth:`with_features` or
+            :meth:`with_placed`.
         count : int
             The most neighbours to list.
 
         Returns
         -------
         DataFrame
-            The columns are ``item``, ``distance`` and ``support``, and the nearest item comes first. The support is the
-            share of draws in which that item is among the ``count`` nearest.
+            The columns are ``item``, ``distance`` and ``support``, and the nearest item comes
+            first. The support is the share of draws in which that item is among the ``count``
+            nearest.
 
         Examples
         --------
         >>> import poe
         >>> answers = poe.datasets.simulate_answers(range(8), 400, noise=0.5, random_state=0)
         >>> model = poe.OrdinalEmbedding(1, random_state=0).fit(answers)
-        >>> poe.posterior(model, answers).neighbors(0, 2).query("support > 0.5")["item"].tolist()
+        >>> nearest = poe.posterior(model, answers).neighbors(0, 2)
+        >>> nearest.query("support > 0.5")["item"].tolist()
         [1, 2]
         """
         require_count("count", count)
-        items, centres = self.items, self._centres
-        [place] = naming.locate(naming.as_array([item]), items, "an item of this model")
-        distances = np.linalg.norm(self.model.embedding_ - centres[place], axis=1)
-        if place < len(distances):
-            distances[map_of(self.model).are_unlinked([place])[0]] = np.nan
-        rivals = geometry.nearest(distances, place, geometry.rivals_for(count))
-        draws, nearest = self._draws_of(np.append(place, rivals)), rivals[:count]
-        support = geometry.share_among_nearest(
-            np.linalg.norm(draws[:, 1:] - draws[:, :1], axis=2), len(nearest)
-        )
-        return pd.DataFrame(
-            {"item": self.model.items_[nearest], "distance": distances[nearest], "support": support}
-        )
+        fit = self._fit
+        [position] = naming.locate(naming.as_array([item]), self.items, "an item of this model")
+        distances = np.linalg.norm(fit.points - self._centres[position], axis=1)
+        if position < len(fit.items):
+            [is_unlinked] = fit.map.are_unlinked([position])
+            distances[is_unlinked] = np.nan
+        rivals = geometry.nearest(distances, position, geometry.rivals_for(count))
+        nearest = rivals[:count]
+
+        draws = self._draws_of(np.append(position, rivals))
+        drawn_distances = np.linalg.norm(draws[:, 1:] - draws[:, :1], axis=2)
+        support = geometry.share_among_nearest(drawn_distances, len(nearest))
+        columns = {"item": fit.items[nearest], "distance": distances[nearest], "support": support}
+        return pd.DataFrame(columns)
 
     def with_features(self, features: Mapping[str, Any]) -> Self:
         """Add regions for new items that are placed by their features.
@@ -234,14 +225,16 @@ class Regions:
         >>> import poe
         >>> sizes = np.random.default_rng(0).normal(size=(30, 1))
         >>> answers = poe.datasets.simulate_answers(sizes, 900, noise=0.3, random_state=0)
-        >>> model = poe.OrdinalEmbedding(1, kernels={"size": poe.Kernel(sizes, "linear")}, random_state=0).fit(answers)
-        >>> poe.posterior(model, answers).with_features({"size": [[0.5]]}).intervals().index[-1]
+        >>> kernels = {"size": poe.Kernel(sizes, "linear")}
+        >>> model = poe.OrdinalEmbedding(1, kernels=kernels, random_state=0).fit(answers)
+        >>> regions = poe.posterior(model, answers).with_features({"size": [[0.5]]})
+        >>> regions.intervals().index[-1]
         'new 0'
         """
-        return self._with(newcomers.by_features(self.model, features, self._own_draws))
+        return self._with(newcomers.by_features(self._fit.placer, features, self._own_draws))
 
     def with_placed(self, answers: Any) -> Self:
-        """Add regions for new items that are placed by their answers, as the model's ``place`` does.
+        """Add regions for new items that are placed by answers, as by the model's ``place``.
 
         Parameters
         ----------
@@ -257,13 +250,13 @@ class Regions:
         --------
         >>> import poe
         >>> answers = poe.datasets.simulate_answers(np.arange(8.0), 400, noise=0.5, random_state=0)
-        >>> regions = poe.posterior(poe.OrdinalEmbedding(1, random_state=0).fit(answers), answers)
-        >>> regions.with_placed([(8, 7, 5), (6, 5, 8), (7, 8, 4)]).neighbors(8, 1)["item"].tolist()
+        >>> model = poe.OrdinalEmbedding(1, random_state=0).fit(answers)
+        >>> regions = poe.posterior(model, answers).with_placed([(8, 7, 5), (6, 5, 8), (7, 8, 4)])
+        >>> regions.neighbors(8, 1)["item"].tolist()
         [7]
         """
-        return self._with(
-            newcomers.by_answers(self.model, as_comparisons(answers), self._own_draws)
-        )
+        answers = as_comparisons(answers)
+        return self._with(newcomers.by_answers(self._fit, answers, self._own_draws))
 
     def save(self, path: PathLike) -> None:
         """Write the draws and their model to one file, which :func:`poe.load` opens.
@@ -271,21 +264,6 @@ class Regions:
         Parameters
         ----------
         path : str or Path
-
-        Returns
-        -------
-        None
-
-        Examples
-        --------
-        >>> from tempfile import TemporaryDirectory
-        >>> import poe
-        >>> answers = poe.datasets.simulate_answers(range(8), 400, noise=0.5, random_state=0)
-        >>> model = poe.OrdinalEmbedding(1, random_state=0).fit(answers)
-        >>> with TemporaryDirectory() as folder:
-        ...     poe.posterior(model, answers).save(f"{folder}/regions.poe")
-        ...     poe.load(f"{folder}/regions.poe")
-        <Posterior: 200 draws of 8 items, 90% regions>
         """
         archive.write(self, path)
 
@@ -293,118 +271,116 @@ class Regions:
 
     def all_intervals(self) -> pd.DataFrame:
         """By item, in columns x1_low, x1_high, x2_low..."""
-        ends = [
-            self.intervals(axis).add_prefix(f"x{axis + 1}_")
-            for axis in range(self.replicates.shape[2])
-        ]
+        ends = [self.intervals(axis).add_prefix(f"x{axis + 1}_") for axis in self._all_axes]
         return pd.concat(ends, axis=1)
 
     def supports(self, nearest: np.ndarray) -> np.ndarray:
-        """For the (items, count) places of every item's nearest, the support that :meth:`neighbors` gives each."""
-        (n_items, count), points = nearest.shape, self.model.embedding_
-        draws = self._draws_of(np.arange(n_items)).astype(np.float32)
-        draws = np.ascontiguousarray(
-            np.pad(draws, [(0, 0), (0, 0), (0, -draws.shape[2] % 4)])
-        )  # Whole registers.
-        n_rivals = min(
-            geometry.rivals_for(count), n_items - 1, max(_MOST_WORK // draws.size, 4 * count)
-        )
-        shares = np.empty(nearest.shape)
-        for some in np.array_split(np.arange(n_items), n_items // 500 + 1):
-            distances = cdist(points[some], points)
-            is_linked = ~map_of(self.model).are_unlinked(some)
-            distances[~is_linked] = distances[np.arange(len(some)), some] = np.inf
-            np.put_along_axis(distances, nearest[some], np.inf, axis=1)
-            others = distances.argpartition(n_rivals - count, axis=1)[:, : n_rivals - count]
-            is_rival = np.hstack(
-                [
-                    np.take_along_axis(is_linked, nearest[some], 1),
-                    np.isfinite(np.take_along_axis(distances, others, 1)),
-                ]
-            )
-            rivals = np.where(is_rival, np.hstack([nearest[some], others]), -1)
-            shares[some] = _shares_among_nearest(draws, some, rivals, count)
-        return shares
+        """What :meth:`neighbors` gives for the (items, count) positions of each item's nearest."""
+        draws = in_whole_registers(self._draws_of(np.arange(len(nearest))))
+        return neighbor_supports(self._fit.map, draws, nearest)
 
     def are_vague(self, axes: tuple[int, int] = (0, 1)) -> np.ndarray:
-        """A mask of the items whose region on these axes is wide, and holds over half of the model's items."""
-        shown = list(axes) if self.replicates.shape[2] > 1 else [0]
-        shapes, centres = self.shapes(shown), self._centres[:, shown]
-        points = self.model.embedding_[:: len(self.model.items_) // _ENOUGH_TO_COUNT + 1, shown]
-        is_vague = np.einsum("naa->n", shapes) > _NARROW**2 * points.var(axis=0).sum()
-        for some in np.array_split(np.flatnonzero(is_vague), is_vague.sum() // 1000 + 1):
-            offsets = points - centres[some, None]
-            is_vague[some] = (
-                np.mean(
-                    np.sum(offsets @ np.linalg.pinv(shapes[some]) * offsets, axis=2) <= 1, axis=1
-                )
-                > 0.5
-            )
+        """Whether each region on these axes is wide, and holds over half of the model's items."""
+        shown = list(axes) if len(self._all_axes) > 1 else [0]
+        shapes = self.shapes(shown)
+        centres = self._centres[:, shown]
+        stride = len(self._fit.items) // _ENOUGH_TO_COUNT + 1
+        sample = self._fit.points[::stride, shown]
+        is_wide = np.einsum("naa->n", shapes) > _NARROW**2 * sample.var(axis=0).sum()
+
+        is_vague = np.zeros(len(shapes), dtype=bool)
+        for batch in np.array_split(np.flatnonzero(is_wide), is_wide.sum() // _REGIONS_AT_ONCE + 1):
+            offsets = sample - centres[batch, None]
+            is_inside = np.sum(offsets @ np.linalg.pinv(shapes[batch]) * offsets, axis=2) <= 1
+            is_vague[batch] = is_inside.mean(axis=1) > 0.5
         return is_vague
 
     def covariances_on(self, axes: list[int]) -> np.ndarray:
         """(items, axes, axes)"""
-        own = self._own_covariances_on(axes)
-        return (
-            own
-            if self.new_items is None
-            else np.concatenate([own, self.new_items[2][:, axes][:, :, axes]])
-        )
+        covariances = self._own_covariances_on(axes)
+        if self._added is None:
+            return covariances
+        return np.concatenate([covariances, self._added.covariances[:, axes][:, :, axes]])
 
     def quantile(self, together: int) -> float:
         """The squared Mahalanobis distance at the edge of a region on so many axes."""
         raise NotImplementedError
 
     def shapes(self, axes: list[int], together: int | None = None) -> np.ndarray:
-        """The S of each item's region x' inv(S) x <= 1, on these axes, or on ``together`` of them at once."""
-        if not all(0 <= axis < self.replicates.shape[2] for axis in axes):
-            raise ValueError(
-                f"The axes count from 0 to {self.replicates.shape[2] - 1}, but got {axes}."
-            )
+        """The S of each item's region x' inv(S) x <= 1.
+
+        It holds on all these axes at once, or on any ``together`` of them.
+        """
+        dimension = self.replicates.shape[2]
+        if not all(0 <= axis < dimension for axis in axes):
+            raise ValueError(f"The axes count from 0 to {dimension - 1}, but got {axes}.")
         return self.covariances_on(axes) * self.quantile(together or len(axes))
 
     def outlines(self, axes: tuple[int, int], corners: int = 32) -> np.ndarray:
         """(items, corners, 2) points around each ellipse."""
-        values, vectors = np.linalg.eigh(self.shapes(list(axes)))
-        turn = np.linspace(0, 2 * np.pi, corners)
-        circle = np.column_stack([np.cos(turn), np.sin(turn)])
-        return self._centres[:, None, list(axes)] + np.einsum(
-            "nij,nj,cj->nci", vectors, np.sqrt(values.clip(0)), circle
-        )
+        radii, directions = self._principal_axes(axes)
+        angles = np.linspace(0, 2 * np.pi, corners)
+        circle = np.column_stack([np.cos(angles), np.sin(angles)])
+        offsets = np.einsum("nij,nj,cj->nci", directions, radii, circle)
+        return self._centres[:, None, list(axes)] + offsets
+
+    @property
+    def _fit(self) -> Fit:
+        return fit_of(self.model)
+
+    @property
+    def _added(self) -> _AddedItems | None:
+        return None if self.new_items is None else _AddedItems(*self.new_items)
+
+    @property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.items, name="item")
+
+    @property
+    def _all_axes(self) -> list[int]:
+        return list(range(self.replicates.shape[2]))
 
     @property
     def _centres(self) -> np.ndarray:
-        return (
-            self.model.embedding_
-            if self.new_items is None
-            else np.vstack([self.model.embedding_, self.new_items[1]])
-        )
+        if self._added is None:
+            return self._fit.points
+        return np.vstack([self._fit.points, self._added.points])
 
     @property
     def _own_draws(self) -> np.ndarray:
-        return self.replicates[:, : len(self.model.items_)]
+        """Those of the model's own items."""
+        return self.replicates[:, : len(self._fit.items)]
 
     def _own_covariances_on(self, axes: list[int]) -> np.ndarray:
         raise NotImplementedError
 
-    def _draws_of(self, places: np.ndarray) -> np.ndarray:
-        return self.replicates[:, places]
+    def _draws_of(self, positions: np.ndarray) -> np.ndarray:
+        return self.replicates[:, positions]
 
-    def _with(self, found: newcomers.Newcomers) -> Self:
-        new = naming.find(found.names, self.items) < 0
-        added = found.names[new].astype(object), found.points[new], found.covariances[new]
-        draws = found.points[new] + found.offsets[: len(self.replicates), new]
-        return replace(
-            self,
-            replicates=np.concatenate([self.replicates, draws], axis=1, dtype=np.float32),
-            new_items=tuple(map(np.concatenate, zip(self.new_items, added)))
-            if self.new_items
-            else added,
+    def _principal_axes(self, axes: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        """Each ellipse's short and long radius, and their directions as columns."""
+        squared_radii, directions = np.linalg.eigh(self.shapes(list(axes)))
+        return np.sqrt(squared_radii.clip(0)), directions
+
+    def _with(self, placed: newcomers.Newcomers) -> Self:
+        is_new = naming.find(placed.names, self.items) < 0
+        added = _AddedItems(
+            placed.names[is_new].astype(object), placed.points[is_new], placed.covariances[is_new]
         )
+        draws = added.points + placed.offsets[: len(self.replicates), is_new]
+        replicates = np.concatenate([self.replicates, draws], axis=1, dtype=np.float32)
+        if self._added is not None:
+            added = self._added.joined(added)
+        return replace(self, replicates=replicates, new_items=tuple(added))
+
+
+def model_to_show(model: Estimator | Fit) -> Estimator:
+    """The user's own estimator or, for a Fit, a new one."""
+    return model_of(model) if isinstance(model, Fit) else model
 
 
 def trust(variances: np.ndarray) -> np.ndarray:
-    """How much each item counts when maps are aligned, so that the poorly placed do not move the rest."""
+    """Each item's weight in an alignment, so that the poorly placed do not move the rest."""
     return 1 / (variances + np.median(variances) + 1e-30)
 
 
@@ -417,27 +393,3 @@ def aligned_draws(draws: np.ndarray, centres: np.ndarray, variances: np.ndarray)
 def require_level(level: float) -> None:
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, as in 0.9, not {level!r}.")
-
-
-@compiled(vectorised=True)
-def _shares_among_nearest(
-    draws: np.ndarray, items: np.ndarray, rivals: np.ndarray, count: int
-) -> np.ndarray:
-    """For each item's first ``count`` rivals, the share of the draws in which it is among the ``count`` nearest.
-
-    A rival of -1 is none.
-    """
-    shares, squares = np.zeros((len(items), count)), np.empty(rivals.shape[1], dtype=np.float32)
-    for points in draws:
-        for row, item in enumerate(items):
-            for column in range(len(squares)):
-                total = np.float32(0)
-                for axis in range(0, points.shape[1], 4):
-                    total += squared_gap(points, item, rivals[row, column], axis, 4)
-                squares[column] = total if rivals[row, column] >= 0 else np.float32(1e38)
-            for column in range(count):
-                own, n_nearer = squares[column], np.int32(0)
-                for other in range(len(squares)):
-                    n_nearer += np.int32(squares[other] < own)
-                shares[row, column] += n_nearer < count
-    return shares / len(draws)
