@@ -27,21 +27,15 @@ pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
 
 @pytest.fixture(scope="module")
 def planted():
-    """Fourteen raters with weights on three axes, two who guess, and fresh answers from them all."""
+    """Fourteen raters with weights on three axes, two who guess, and fresh answers from all."""
     rng = np.random.default_rng(0)
-    points, weights = (
-        rng.normal(size=(25, 3)) * [1.4, 1.0, 0.8],
-        np.exp(0.8 * rng.normal(size=(16, 3))),
-    )
-    views, noises = points * np.sqrt(weights)[:, None], [0.25] * 14 + [1e6] * 2
+    points = rng.normal(size=(25, 3)) * [1.4, 1.0, 0.8]
+    weights = np.exp(0.8 * rng.normal(size=(16, 3)))
+    views = points * np.sqrt(weights)[:, None]
+    noises = [0.25] * 14 + [1e6] * 2
     train, test = (answers_of(views, [600] * 16, noises, rng) for _ in range(2))
-    return (
-        points,
-        weights,
-        train,
-        test,
-        poe.OrdinalEmbedding(raters="weights", random_state=0).fit(train),
-    )
+    model = poe.OrdinalEmbedding(raters="weights", random_state=0).fit(train)
+    return points, weights, train, test, model
 
 
 def test_planted_weights_axes_and_guessers_are_recovered(planted):
@@ -62,10 +56,8 @@ def test_planted_weights_axes_and_guessers_are_recovered(planted):
 
 def test_the_gain_that_it_reports_is_the_gain_on_fresh_answers(planted):
     _, _, train, test, model = planted
-    own, shared = (
-        model.evaluate(test),
-        poe.OrdinalEmbedding(random_state=0).fit(train).evaluate(test),
-    )
+    own = model.evaluate(test)
+    shared = poe.OrdinalEmbedding(random_state=0).fit(train).evaluate(test)
     reported = model.rater_validation_.loc["weights"]
     assert own.accuracy - shared.accuracy > 0.02
     assert own.log_loss < shared.log_loss - 0.05
@@ -105,10 +97,8 @@ def test_it_is_saved_whole(planted, tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_gradient_matches_finite_differences(kind):
     rng = np.random.default_rng(1)
-    points, questions = (
-        rng.normal(size=(8, 3)),
-        simulate(kind, rng.normal(size=(8, 2)), 90, 0.5, 0, n_raters=3).questions,
-    )
+    points = rng.normal(size=(8, 3))
+    questions = simulate(kind, rng.normal(size=(8, 2)), 90, 0.5, 0, n_raters=3).questions
     raters = (
         np.arange(len(questions)) % 3
         if questions.raters is None
@@ -132,17 +122,13 @@ def alike_raters(kind, seed):
     answers = simulate(
         kind, np.random.default_rng(seed).normal(size=(12, 2)), 600, 0.4, seed, n_raters=4
     )
-    answers = (
-        answers
-        if answers.raters is not None
-        else poe.Comparisons.from_quadruplets(answers, raters=answers.trials % 4)
-    )
+    if answers.raters is None:
+        return poe.Comparisons.from_quadruplets(answers, raters=answers.trials % 4)
     return answers
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ties", "odd", "ranking", "rating"])
-@pytest.mark.slow
 def test_raters_who_are_alike_seldom_get_weights_and_otherwise_exactly_the_shared_fit(kind):
     n_with_weights = 0
     for seed in range(8):
@@ -154,9 +140,8 @@ def test_raters_who_are_alike_seldom_get_weights_and_otherwise_exactly_the_share
             assert np.array_equal(
                 model.embedding_, poe.OrdinalEmbedding(2, random_state=seed).fit(answers).embedding_
             )
-    assert (
-        n_with_weights <= 1
-    )  # The rule's 1.5 standard errors are passed by chance one time in fifteen.
+    # The rule's 1.5 standard errors are passed by chance one time in fifteen.
+    assert n_with_weights <= 1
 
 
 def test_features_place_new_items_on_the_raters_axes(planted):
@@ -171,7 +156,8 @@ def test_features_place_new_items_on_the_raters_axes(planted):
 
 
 def test_real_raters_differ_and_the_gain_vanishes_when_they_are_shuffled(data):
-    glyphs, gains = studies.read("glyphs/answers.csv"), []
+    glyphs = studies.read("glyphs/answers.csv")
+    gains = []
     for answers in (glyphs, with_shuffled_raters(glyphs, 0)):
         train, test = next(poe.AnswerKFold(3, random_state=0).split_answers(answers))
         shared, own = (
@@ -298,5 +284,6 @@ def test_raters_who_differ_only_in_lapses_keep_the_principal_axes():
 
 
 def test_na_is_no_group(tmp_path):
-    (path := tmp_path / "groups.csv").write_text("rater,group\nr1,old\nr2,NA\nr3,young\n")
+    path = tmp_path / "groups.csv"
+    path.write_text("rater,group\nr1,old\nr2,NA\nr3,young\n")
     assert read_groups(path).to_dict() == {"r1": "old", "r3": "young"}

@@ -28,11 +28,8 @@ def test_each_kind_of_carelessness_is_flagged_and_nobody_else(survey):
     )
     unlucky = survey.head(2).assign(**{"Participant.ID": "unlucky"})
     unlucky["Answer"] = unlucky.Left.where(unlucky.Answer != unlucky.Left, unlucky.Right)
-    audit = poe.audit(
-        poe.read_comparisons(
-            pd.concat([with_clickers(survey, np.random.default_rng(1)), checks, unlucky])
-        )
-    )
+    frame = pd.concat([with_clickers(survey, np.random.default_rng(1)), checks, unlucky])
+    audit = poe.audit(poe.read_comparisons(frame))
     assert audit.raters["flags"][audit.flagged_raters].to_dict() == {
         "r01": "too fast",
         "r02": "failed checks",

@@ -1,4 +1,4 @@
-"""The ceiling, the dimension, copied answers and the learning curve, on planted truths and real studies."""
+"""The ceiling, the dimension, copies and the learning curve, on planted truths and real studies."""
 
 import shutil
 
@@ -45,10 +45,8 @@ def test_the_ceiling_covers_in_small_studies_and_does_not_run_low(kind, n_questi
 @pytest.mark.slow
 def test_each_kind_has_a_ceiling_that_the_true_map_stays_under(kind):
     audit = poe.audit(simulate(kind, POINTS, 150, 0.4, 0, repeats=6), n_components=2)
-    [ceiling], truth = (
-        audit.question_ceilings.values(),
-        poe.POE(2).fit(simulate("triplet", POINTS, 300, 0, 0)),
-    )
+    [ceiling] = audit.question_ceilings.values()
+    truth = poe.POE(2).fit(simulate("triplet", POINTS, 300, 0, 0))
     truth.embedding_ = POINTS
     best = truth.evaluate(simulate(kind, POINTS, 20_000, 0.4, 1))
     assert ceiling.low < best.accuracy < ceiling.high
@@ -57,19 +55,16 @@ def test_each_kind_has_a_ceiling_that_the_true_map_stays_under(kind):
 
 
 def test_repeats_that_are_only_the_hard_questions_give_no_number():
-    rows, rng = draw(np.random.default_rng(0), 30, 3000, 3), np.random.default_rng(1)
+    rows = draw(np.random.default_rng(0), 30, 3000, 3)
+    rng = np.random.default_rng(1)
 
     def gaps(rows):
-        return np.subtract(
-            *(np.linalg.norm(POINTS[rows[:, 0]] - POINTS[rows[:, side]], axis=1) for side in (2, 1))
-        )
+        anchor, closer, farther = POINTS[rows.T]
+        return np.linalg.norm(anchor - farther, axis=1) - np.linalg.norm(anchor - closer, axis=1)
 
     rows = np.vstack([rows, rows[abs(gaps(rows)) < 0.3]])
-    audit = poe.audit(
-        np.where(
-            (gaps(rows) + 0.3 * rng.logistic(size=len(rows)) > 0)[:, None], rows, rows[:, [0, 2, 1]]
-        )
-    )
+    holds = gaps(rows) + 0.3 * rng.logistic(size=len(rows)) > 0
+    audit = poe.audit(np.where(holds[:, None], rows, rows[:, [0, 2, 1]]))
     assert audit.noise_ceiling is None
     assert "not a fair sample" in str(audit)
 
@@ -182,7 +177,8 @@ def test_raters_who_answer_one_list_are_not_copies(noise):
 
 def test_the_forecast_starts_from_the_accuracy_that_is_reported():
     answers = simulate("triplet", POINTS[:8], 120, 0.3, 0)
-    model, curve = calibration.fit(answers, 0), poe.audit(answers).learning_curve
+    model = calibration.fit(answers, 0)
+    curve = poe.audit(answers).learning_curve
     reported = model.validation_.question_accuracy[model.n_components_]
     assert curve["accuracy"][4] == reported
     assert (curve.query("forecast")["accuracy"] >= reported).all()

@@ -23,7 +23,8 @@ seeds = st.integers(0, 10**6)
 
 def distinct_triplets(count, noise=0.4, seed=0):
     """Noisy answers about POINTS. No two questions show the same three items."""
-    rng, distances = np.random.default_rng(seed), squareform(pdist(POINTS))
+    rng = np.random.default_rng(seed)
+    distances = squareform(pdist(POINTS))
     rows = rng.permuted(
         rng.permutation(list(itertools.combinations(range(len(POINTS)), 3)))[:count], axis=1
     )
@@ -49,10 +50,9 @@ def model(answers):
 
 # The forecast.
 
-MEASURED, AHEAD = (
-    np.array([0.1, 0.2, 0.4, 0.6, 0.8]),
-    np.array([1, 1.5, 2, 3, 4]),
-)  # In whole studies.
+# These sizes are in whole studies.
+MEASURED = np.array([0.1, 0.2, 0.4, 0.6, 0.8])
+AHEAD = np.array([1, 1.5, 2, 3, 4])
 
 
 def power_curve(sizes):
@@ -65,8 +65,9 @@ def test_the_forecast_continues_a_power_law_through_the_three_largest_sizes():
 
 
 def test_a_likelihoods_forecast_is_the_mean_of_the_power_law_and_of_closing_the_gap():
-    """With m answers, the held-out accuracy is best - b / m and the training accuracy is best + b / m."""
-    accuracies, b = power_curve(MEASURED), 0.04
+    """With m answers, held-out accuracy is best - b / m, and training accuracy is best + b / m."""
+    accuracies = power_curve(MEASURED)
+    b = 0.04
     best = accuracies[-1] + b / 0.8
     expected = (power_curve(AHEAD) + best - b / AHEAD) / 2
     assert accuracies[-1] + _gains(accuracies, best + b / 0.8, True) == pytest.approx(expected)
@@ -97,7 +98,8 @@ def test_a_measured_point_has_the_binomial_interval_with_its_variance_doubled(cu
 
 @pytest.mark.parametrize(("end", "share"), [("low", 0.6), ("high", 0.9)])
 def test_a_forecasts_interval_adds_a_share_of_its_gain_in_quadrature(curve, end, share):
-    last, ahead = curve[0].iloc[-1], curve[1]
+    measured, ahead = curve
+    last = measured.iloc[-1]
     expected = np.sqrt(
         (last[end] - last.accuracy) ** 2 + (share * (ahead["accuracy"] - last.accuracy)) ** 2
     )
@@ -125,7 +127,7 @@ def mean_interval(values, times, n_votes):
 
 
 def test_agreement_is_the_share_of_pairs_of_answers_that_agree_with_each_answer_counted_once():
-    """Of the pairs of answers to a question, 1 in 1 agrees at 2 to 0, and 3 in 6 agree at 3 to 1."""
+    """Of a question's pairs of answers, 1 in 1 agrees at 2 to 0, and 3 in 6 agree at 3 to 1."""
     assert ceiling_from({(2, 0): 30, (1, 3): 30}).agreement == pytest.approx(
         (2 * 1 + 4 * 3 / 6) / 6
     )
@@ -146,7 +148,8 @@ def test_the_ceiling_is_below_the_majoritys_own_share():
 @pytest.mark.parametrize("n_outcomes", [2, 3])
 def test_the_ceiling_is_below_the_largest_chance_that_the_agreement_allows(n_outcomes):
     """That chance is largest when the other outcomes share the rest evenly."""
-    agreement, unused = mean_interval([1, 1 / 3], [100, 300], 3)[1], (0,) * (n_outcomes - 2)
+    _, agreement = mean_interval([1, 1 / 3], [100, 300], 3)
+    unused = (0,) * (n_outcomes - 2)
     expected = optimize.brentq(
         lambda p: p**2 + (1 - p) ** 2 / (n_outcomes - 1) - agreement, 1 / n_outcomes, 1
     )
@@ -170,11 +173,12 @@ def test_a_maps_accuracy_raises_the_ceilings_low_end_to_its_own():
 @given(seeds)
 def test_step_down_p_values_are_westfall_and_youngs(seed):
     rng = np.random.default_rng(seed)
-    statistics = rng.integers(1, 30, (40, 6)).astype(
-        float
-    )  # The first row is observed, and the rest are permuted.
+    # The first row is observed, and the rest are permuted.
+    statistics = rng.integers(1, 30, (40, 6)).astype(float)
     statistics[0] = rng.choice(np.arange(10, 33), 6, replace=False)
-    left, expected, so_far = list(np.argsort(-statistics[0])), np.empty(6), 0.0
+    left = list(np.argsort(-statistics[0]))
+    expected = np.empty(6)
+    so_far = 0.0
     while left:
         so_far = max(so_far, np.mean(statistics[:, left].max(axis=1) >= statistics[0, left[0]]))
         expected[left.pop(0)] = so_far
@@ -193,7 +197,7 @@ def test_the_least_p_value_is_one_in_the_number_of_ways_to_split_the_raters(size
 
 @pytest.fixture(scope="module")
 def scaled():
-    """A scale fitted to many answers, and the rows of the probit regression, without the first level."""
+    """A scale of many answers, and the rows of its probit regression, without the first level."""
     answers = poe.datasets.simulate_scaling([0, 1, 1.7, 2.2, 2.5], n_repeats=200, random_state=0)
     model = poe.DifferenceScale(n_replicates=4000, confidence=0.8, random_state=0).fit(answers)
     a, b, c, d = np.eye(5)[np.sort(answers.quadruplets.reshape(-1, 2, 2)).reshape(-1, 4).T]
