@@ -266,7 +266,8 @@ def test_a_group_that_is_only_noisier_does_not_differ_and_a_warning_explains_its
 def test_groups_are_drawn_on_the_axes_of_a_fitted_model():
     answers, groups = TwoGroups().study(0)
     model = poe.OrdinalEmbedding(2, random_state=0).fit(answers)
-    model.embedding_ = model.embedding_[:, ::-1] * [1, -1]
+    quarter_turn = np.array([[0, -1], [1, 0]])
+    model = model.with_fit(model.fit_.turned(quarter_turn))
     for frame in poe.compare_groups(
         answers, groups, model=model, n_permutations=9, random_state=0
     ).maps.values():

@@ -1,6 +1,7 @@
 """The ceiling, the dimension, copies and the learning curve, on planted truths and real studies."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -47,7 +48,7 @@ def test_each_kind_has_a_ceiling_that_the_true_map_stays_under(kind):
     audit = poe.audit(simulate(kind, POINTS, 150, 0.4, 0, repeats=6), n_components=2)
     [ceiling] = audit.question_ceilings.values()
     truth = poe.POE(2).fit(simulate("triplet", POINTS, 300, 0, 0))
-    truth.embedding_ = POINTS
+    truth = truth.with_fit(replace(truth.fit_, points=POINTS))
     best = truth.evaluate(simulate(kind, POINTS, 20_000, 0.4, 1))
     assert ceiling.low < best.accuracy < ceiling.high
     assert ceiling.n_questions <= 150
