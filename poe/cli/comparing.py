@@ -2,57 +2,71 @@
 
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import poe
 from poe.cli import inputs, options, outputs, records, terminal
+from poe.cli.advice import in_flags
 from poe.cli.features import files_read, read_kernels
 from poe.cli.options import Dimension, FeatureFiles, Jobs, Result, Scheduler, Seed, Study
+from poe.study.methods import METHODS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from poe.study.comparing.result import MethodComparison
+
+
+def _methods_help() -> str:
+    plain = [name for name, method in METHODS.items() if method.features != "needed"]
+    on_features = [name for name, method in METHODS.items() if method.features == "needed"]
+    unusual = [name for name, method in METHODS.items() if not method.is_compared]
+    return (
+        f"{', '.join(plain)}; with features, {', '.join(on_features)}. Repeat it for each. "
+        f"By default, all but {' and '.join(unusual)}."
+    )
+
+
+_Output = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="DIR", help="Also write comparison.html, .csv and .png here."),
+]
+_Methods = Annotated[list[str] | None, Option("--method", help=_methods_help())]
+_Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="METHOD.NAME=VALUE", help="A parameter, as in oenn.max_iter=200."),
+]
+_By = Annotated[str, Option(help="What a fold keeps together: trial, rater, item or row.")]
+_Folds = Annotated[int, Option(metavar="N", help="How many folds.")]
+_Sizes = Annotated[
+    bool,
+    Option(
+        "--sizes",
+        help="Repeat it on growing parts of the study, for accuracy and time against size.",
+    ),
+]
+_MaxSeconds = Annotated[
+    float,
+    Option(metavar="S", help="With --sizes, leave out a method once one fit would take longer."),
+]
 
 
 def compare(
     study: Study,
-    output: Annotated[
-        Path | None,
-        Option(
-            "--output", "-o", metavar="DIR", help="Also write comparison.html, .csv and .png here."
-        ),
-    ] = None,
-    methods: Annotated[
-        list[str] | None,
-        Option(
-            "--method",
-            help="ordinal, soft-poe, poe, oenn, sparse or mlds; with features, ordinal-features, mkpoe, mkpoe-sum, "
-            "mkpoe-diagonal or oenn-features. Repeat it for each. By default, all but sparse and mlds.",
-        ),
-    ] = None,
+    output: _Output = None,
+    methods: _Methods = None,
     dim: Dimension = None,
     features: FeatureFiles = None,
     encoders: options.Encoders = None,
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="METHOD.NAME=VALUE", help="A parameter, as in oenn.max_iter=200."),
-    ] = None,
-    by: Annotated[
-        str, Option(help="What a fold keeps together: trial, rater, item or row.")
-    ] = "trial",
-    folds: Annotated[int, Option(metavar="N", help="How many folds.")] = 5,
-    sizes: Annotated[
-        bool,
-        Option(
-            "--sizes",
-            help="Repeat it on growing parts of the study, for accuracy and time against size.",
-        ),
-    ] = False,
-    max_seconds: Annotated[
-        float,
-        Option(
-            metavar="S", help="With --sizes, leave out a method once one fit would take longer."
-        ),
-    ] = 120.0,
+    settings: _Settings = None,
+    by: _By = "trial",
+    folds: _Folds = 5,
+    sizes: _Sizes = False,
+    max_seconds: _MaxSeconds = 120.0,
     seed: Seed = 0,
     jobs: Jobs = None,
     device: options.Device = "auto",
@@ -61,40 +75,51 @@ def compare(
     """Run several methods on the same folds, and compare their errors and maps."""
     from poe.compute.choosing import choose_device, in_place_of_auto
     from poe.study.comparing.methods import Contest
-    from poe.study.comparing.result import conclusion
     from poe.study.comparing.sizes import run_on_parts
 
-    by_method = _by_method(settings or [])
+    # Check what can be checked before the long work.
+    settings_by_method = _settings_by_method(settings or [])
     if output:
-        names = [name for name in records.COMPARE_FILES if sizes or name not in records.SIZES_FILES]
-        read = inputs.tables(*study.answers, study.names) + files_read(features)
-        outputs.require_safe(output, names, read, removed=records.of_compare(output))
+        _require_safe(output, study, features, with_sizes=sizes)
     choose_device(device, is_large=False)
+
+    # Read the study, and run the methods.
     answers = inputs.read_study(study, output)
     with in_place_of_auto(device):
         kernels = read_kernels(features, encoders, study.names, answers.items, study.encoding)
-    contest = Contest.of(methods or None, kernels, dim, by, folds, jobs, seed, by_method, device)
+    contest = Contest.of(
+        methods or None,
+        kernels=kernels,
+        n_components=dim,
+        by=by,
+        n_splits=folds,
+        n_jobs=jobs,
+        random_state=seed,
+        settings=settings_by_method,
+        device=device,
+    )
     answers = contest.shared_answers(answers)
+    by_size = None
     with options.cluster(scheduler), in_place_of_auto(device):
-        by_size, result = (
-            run_on_parts(contest, answers, max_seconds) if sizes else (None, contest.run(answers))
-        )
-    facts = {
-        "version": poe.__version__,
-        "protocol": result.protocol,
-        "conclusion": " ".join(conclusion(result)),
-        "methods": result.table.to_dict("index"),
-        "distances": result.distances.to_dict(),
-        "differences": result.differences.reset_index().to_dict("records"),
-        "sizes": None if by_size is None else by_size.to_dict("records"),
-    }
-    parts = [str(result)] if by_size is None else [_sizes_in_words(by_size), str(result)]
+        if sizes:
+            by_size, comparison = run_on_parts(contest, answers, max_seconds)
+        else:
+            comparison = contest.run(contest.split(answers))
+
+    # Show the results.
+    comparison = replace(comparison, table=_with_notes_in_flags(comparison.table))
+    paragraphs = [str(comparison)]
+    if by_size is not None:
+        by_size = _with_notes_in_flags(by_size)
+        paragraphs.insert(0, _sizes_in_words(by_size))
+    facts = _facts(comparison, by_size)
     if output:
-        parts.append(f"Wrote to {output}: {', '.join(_write(output, result, by_size, facts))}")
-    return facts, "\n\n".join(parts)
+        written = _write(output, comparison, by_size, facts)
+        paragraphs.append(f"Wrote to {output}: {', '.join(written)}")
+    return facts, "\n\n".join(paragraphs)
 
 
-def _by_method(settings: list[str]) -> dict[str, dict[str, Any]]:
+def _settings_by_method(settings: list[str]) -> dict[str, dict[str, Any]]:
     by_method: dict[str, dict[str, Any]] = {}
     for name, value in map(options.setting, settings):
         method, dot, parameter = name.partition(".")
@@ -106,37 +131,69 @@ def _by_method(settings: list[str]) -> dict[str, dict[str, Any]]:
     return by_method
 
 
-def _sizes_in_words(by_size: Any) -> str:
+def _require_safe(
+    output: Path, study: Study, features: list[str] | None, *, with_sizes: bool
+) -> None:
+    """The results must be writable, and must replace no input."""
+    names = list(records.COMPARE_FILES)
+    if not with_sizes:
+        names = [name for name in names if name not in records.SIZES_FILES]
+    read = inputs.tables(*study.answers, study.names) + files_read(features)
+    outputs.require_safe(output, names, read, removed=records.of_compare(output))
+
+
+def _with_notes_in_flags(table: "pd.DataFrame") -> "pd.DataFrame":
+    return table.assign(note=[in_flags(note, "compare") for note in table["note"]])
+
+
+def _facts(comparison: "MethodComparison", by_size: "pd.DataFrame | None") -> dict[str, Any]:
+    from poe.study.comparing.result import conclusion
+
+    return {
+        "version": poe.__version__,
+        "protocol": comparison.protocol,
+        "conclusion": " ".join(conclusion(comparison)),
+        "methods": comparison.table.to_dict("index"),
+        "distances": comparison.distances.to_dict(),
+        "differences": comparison.differences.reset_index().to_dict("records"),
+        "sizes": None if by_size is None else by_size.to_dict("records"),
+    }
+
+
+def _sizes_in_words(by_size: "pd.DataFrame") -> str:
     from poe.report.terminal_text import as_table
 
-    scored = by_size.dropna(subset="accuracy")[
-        ["method", "n_items", "n_questions", "accuracy", "seconds"]
-    ]
-    return f"On growing parts of the study\n{as_table(scored).replace('NaN', '')}"
+    scored = by_size.dropna(subset="accuracy")
+    table = as_table(scored[["method", "n_items", "n_questions", "accuracy", "seconds"]])
+    return f"On growing parts of the study\n{table.replace('NaN', '')}"
 
 
-def _write(output: Path, result: Any, by_size: Any, facts: dict[str, Any]) -> list[str]:
+def _write(
+    output: Path,
+    comparison: "MethodComparison",
+    by_size: "pd.DataFrame | None",
+    facts: dict[str, Any],
+) -> list[str]:
+    """Write all the files or none, and return their names."""
     from poe.io.tables.cells import write_csv
-    from poe.report.comparison_page import render
-    from poe.report.html import empty_figure
-    from poe.report.plots.comparison import SIZES_FIGURE, lay_out_comparison
+    from poe.report.comparison_page import maps_figure, render, sizes_figure
     from poe.support.files import staged
 
-    page = render(
-        result, by_size, command=shlex.join(["poe-embed", *sys.argv[1:]]), warnings=terminal.warned
-    )
+    command = shlex.join(["poe-embed", *sys.argv[1:]])
+    page = render(comparison, by_size, command=command, warnings=terminal.warned)
+    figures = {
+        "comparison.png": maps_figure(comparison, with_accuracies=True),
+        "sizes.png": sizes_figure(by_size),
+    }
     earlier = records.of_compare(output)
     with staged(output, remove=earlier) as stage:
         (stage / "comparison.html").write_text(page, encoding="utf-8")
-        write_csv(result.table.reset_index(), stage / "comparison.csv")
-        if result.models:
-            poe.plot_comparison(result, lay_out_comparison(result, figure := empty_figure()))
-            figure.savefig(stage / "comparison.png")
+        write_csv(comparison.table.reset_index(), stage / "comparison.csv")
         if by_size is not None:
             write_csv(by_size, stage / "sizes.csv")
-        if by_size is not None and by_size["accuracy"].notna().any():
-            poe.plot_sizes(by_size, (figure := empty_figure(SIZES_FIGURE)).subplots(1, 2))
-            figure.savefig(stage / "sizes.png")
+        for name, figure in figures.items():
+            if figure is not None:
+                figure.savefig(stage / name)
         records.write(stage / records.COMPARE_RECORD, facts)
         written = sorted(path.name for path in stage.iterdir())
         outputs.keep_others_files(stage, output, earlier)

@@ -1,11 +1,16 @@
 """A comparison of methods as one HTML file that needs no network."""
 
+from collections.abc import Sequence
+
 import pandas as pd
+from matplotlib.figure import Figure
 
 from poe import __version__
+from poe.fitting.estimator import fit_of
 from poe.report.html import empty_figure, fill
 from poe.report.plots.comparison import (
     SIZES_FIGURE,
+    accuracies_figure_size,
     lay_out_comparison,
     plot_accuracies,
     plot_comparison,
@@ -33,43 +38,72 @@ def write_comparison(
     comparison : the result of :func:`poe.compare`
     path : path
     sizes : the result of :func:`poe.compare_sizes`, optional
-
-    Returns
-    -------
-    None
-
-    Examples
-    --------
-    >>> write_comparison(poe.compare(answers), "comparison.html")  # doctest: +SKIP
     """
     page = render(comparison, sizes)
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
 
 
-def render(comparison: MethodComparison, sizes: pd.DataFrame | None, **of_command: object) -> str:
-    table, figures = ranked(comparison), {}
-    if len(table):
-        figures["accuracies"] = empty_figure((8, 1.3 + 0.33 * len(table)))
-        plot_accuracies(comparison, figures["accuracies"].subplots()).set_title("", loc="left")
-    if comparison.models:
-        figures["maps"] = empty_figure()
-        plot_comparison(
-            comparison, lay_out_comparison(comparison, figures["maps"], with_accuracies=False)
-        )
-    if sizes is not None and sizes["accuracy"].notna().any():
-        figures["sizes"] = empty_figure(SIZES_FIGURE)
-        plot_sizes(sizes, figures["sizes"].subplots(1, 2))
+def render(
+    comparison: MethodComparison,
+    sizes: pd.DataFrame | None,
+    *,
+    command: str = "",
+    warnings: Sequence[str] = (),
+) -> str:
+    """The page. If a ``command`` ran the comparison, the page shows it, and its ``warnings``."""
+    fits = {name: fit_of(model) for name, model in comparison.models.items()}
     return fill(
         "comparison.html",
-        figures,
+        _figures(comparison, sizes),
         comparison=comparison,
         conclusion=conclusion(comparison),
-        table=table,
+        table=ranked(comparison),
         against=against_best(comparison).to_dict("index") if can_be_ranked(comparison) else {},
-        titles={name: method_of(model).title for name, model in comparison.models.items()},
+        fits=fits,
+        titles={name: method_of(fit).title for name, fit in fits.items()},
         sizes=[] if sizes is None else sizes.to_dict("records"),
         as_seconds=as_seconds,
+        is_known=pd.notna,
         version=__version__,
-        **of_command,
+        command=command,
+        warnings=warnings,
     )
+
+
+def maps_figure(comparison: MethodComparison, *, with_accuracies: bool) -> Figure | None:
+    """None if no method ran."""
+    if not comparison.models:
+        return None
+    figure = empty_figure()
+    panels = lay_out_comparison(comparison, figure, with_accuracies=with_accuracies)
+    plot_comparison(comparison, panels)
+    return figure
+
+
+def sizes_figure(sizes: pd.DataFrame | None) -> Figure | None:
+    """None if no method ran on any part."""
+    if sizes is None or sizes["accuracy"].isna().all():
+        return None
+    figure = empty_figure(SIZES_FIGURE)
+    plot_sizes(sizes, figure.subplots(1, 2))
+    return figure
+
+
+def _accuracies_figure(comparison: MethodComparison) -> Figure | None:
+    n_scored = len(ranked(comparison))
+    if not n_scored:
+        return None
+    figure = empty_figure(accuracies_figure_size(n_scored))
+    ax = plot_accuracies(comparison, figure.subplots())
+    ax.set_title("", loc="left")  # The page gives the protocol itself.
+    return figure
+
+
+def _figures(comparison: MethodComparison, sizes: pd.DataFrame | None) -> dict[str, Figure]:
+    figures = {
+        "accuracies": _accuracies_figure(comparison),
+        "maps": maps_figure(comparison, with_accuracies=False),
+        "sizes": sizes_figure(sizes),
+    }
+    return {name: figure for name, figure in figures.items() if figure is not None}

@@ -1,4 +1,4 @@
-"""Compare two embeddings of the same items."""
+"""Compare two maps of the same items."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,7 @@ import pandas as pd
 from poe.answers import naming
 from poe.compute import geometry
 from poe.fitting.estimator import Estimator, coordinates_of
+from poe.fitting.fit import Fit
 from poe.fitting.map import coordinate_frame
 
 
@@ -19,21 +20,15 @@ class Alignment(NamedTuple):
         The source's coordinates by item, after they were moved onto the target.
     distance : float
         The Procrustes distance, which is the share of the target's variance that is left unmatched.
-
-    Examples
-    --------
-    >>> import poe
-    >>> model = poe.POE().fit([("cat", "dog", "car")])
-    >>> coordinates, distance = poe.align(-model.to_frame(), model)
-    >>> coordinates.shape, round(distance, 9)
-    ((3, 2), 0.0)
     """
 
     coordinates: pd.DataFrame
     distance: float
 
 
-def align(source: Estimator | pd.DataFrame, target: Estimator | pd.DataFrame) -> Alignment:
+def align(
+    source: Estimator | Fit | pd.DataFrame, target: Estimator | Fit | pd.DataFrame
+) -> Alignment:
     """Shift, rotate, reflect and scale one map onto another, matching their items by name.
 
     Parameters
@@ -53,15 +48,16 @@ def align(source: Estimator | pd.DataFrame, target: Estimator | pd.DataFrame) ->
     >>> round(align(-3 * first.iloc[::-1], first).distance, 9)
     0.0
     """
-    source, target = coordinates_of(source), coordinates_of(target)
+    source = coordinates_of(source)
+    target = coordinates_of(target)
     items = naming.distinct(source.index)
-    place = naming.find(items, naming.distinct(target.index))
-    shared = place >= 0
-    if shared.sum() < 2:
+    in_target = naming.find(items, naming.distinct(target.index))
+    is_shared = in_target >= 0
+    if is_shared.sum() < 2:
         raise ValueError(
-            f"Alignment needs at least 2 items in common, and these embeddings have {shared.sum()}."
+            "Alignment needs at least 2 items in common, "
+            f"and these embeddings have {is_shared.sum()}."
         )
-    moved, distance = geometry.procrustes(
-        source.to_numpy(float), target.to_numpy(float)[place[shared]], shared
-    )
+    shared_target = target.to_numpy(float)[in_target[is_shared]]
+    moved, distance = geometry.procrustes(source.to_numpy(float), shared_target, is_shared)
     return Alignment(coordinate_frame(items, moved), distance)

@@ -1,4 +1,4 @@
-"""Kernel weights are judged on left-out items, whatever junk, copies or units are among the kernels."""
+"""Kernel weights are judged on left-out items, whatever junk, copies or units the kernels have."""
 
 import json
 import pickle
@@ -19,6 +19,7 @@ from benchmarks import designs, kernel_weights
 from poe.datasets import simulate_answers
 from poe.direct.kernel_weights.left_out import OwnDistances
 from poe.direct.kernel_weights.trial import KernelTrial
+from poe.study.comparing.method_choice import choose_method
 from tests.commands import facts, run
 
 RNG = np.random.default_rng(0)
@@ -57,10 +58,8 @@ def estimator(name, kernels):
 def test_junk_of_any_rank_changes_nothing(name, tmp_path):
     clean, spoilt = (estimator(name, kernels).fit(ANSWERS) for kernels in (GOOD, JUNK | GOOD))
     spoilt.save(tmp_path / "model.poe")
-    spoilt, new = (
-        poe.load(tmp_path / "model.poe"),
-        {name: table[90:] for name, table in TABLES.items()},
-    )
+    spoilt = poe.load(tmp_path / "model.poe")
+    new = {name: table[90:] for name, table in TABLES.items()}
     assert spoilt.kernel_weights_ == pytest.approx(
         clean.kernel_weights_ | dict.fromkeys(JUNK, 0), abs=1e-9
     )
@@ -237,14 +236,8 @@ def test_among_few_items_one_kernel_does_not_hide_another(n_items, scale):
     for seed in range(10):
         points = np.random.default_rng(seed).normal(size=(n_items, 4)) * [1, 1, scale, scale]
         kernels = {"first": poe.Kernel(points[:, :2]), "second": poe.Kernel(points[:, 2:])}
-        n_kept += (
-            len(
-                KernelTrial.of(
-                    kernels, simulate_answers(points, 1500, noise=0.2, random_state=0), 1
-                ).relevant
-            )
-            == 2
-        )
+        answers = simulate_answers(points, 1500, noise=0.2, random_state=0)
+        n_kept += len(KernelTrial.of(kernels, answers, 1).relevant) == 2
     assert n_kept >= 9
 
 
@@ -282,7 +275,8 @@ def test_a_function_gives_the_map_of_its_matrix_and_cannot_be_saved(tmp_path):
     )
     placed = pickle.loads(pickle.dumps(by_function)).transform({"own": TABLES["strong"][90:]})
     assert placed == pytest.approx(by_matrix.transform({"own": matrix[90:]}), abs=1e-3)
-    (path := tmp_path / "model.poe").write_text("earlier")
+    path = tmp_path / "model.poe"
+    path.write_text("earlier")
     with pytest.raises(ValueError, match="pickle.*'precomputed'"):
         by_function.save(path)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
@@ -326,10 +320,8 @@ def test_the_terminal_the_page_and_the_paragraph_give_the_intervals(folder, impo
         *(["--set", "beta=0.05"] if "mkpoe" in method else []),
     )
     printed = run("fit", "answers.csv", *features("strong", "weak", "junk"), *options).stdout
-    page, strong = (
-        (folder / "out/report.html").read_text(encoding="utf-8"),
-        importance.loc["strong"],
-    )
+    page = (folder / "out/report.html").read_text(encoding="utf-8")
+    strong = importance.loc["strong"]
     weight = f"{strong.weight:.0%} ({strong.low:.0%} to {strong.high:.0%})"
     gain = f"{100 * strong.gain:.1f} ({100 * strong.gain_low:.1f} to {100 * strong.gain_high:.1f})"
     paragraph = page.partition("<blockquote>")[2].partition("</blockquote>")[0]
@@ -356,6 +348,15 @@ def test_features_never_make_the_default_map_worse(folder, name, method):
         poe.load("out/model.poe").score(fresh)
         > poe.OrdinalEmbedding(random_state=0).fit(ANSWERS).score(fresh) - 0.01
     )
+
+
+def test_choosing_a_method_fits_neither_of_the_estimators_that_it_is_given():
+    mkpoe = poe.MKPOE(GOOD, beta=0.1)
+    direct = poe.OrdinalEmbedding(2, kernels=GOOD, random_state=0)
+    choice = choose_method(mkpoe, direct, ANSWERS[:600], seed=0, n_jobs=1)
+    assert np.array_equal(choice.model.embedding_, choice.fit.points)
+    assert not hasattr(mkpoe, "fit_")
+    assert not hasattr(direct, "fit_")
 
 
 @pytest.mark.slow

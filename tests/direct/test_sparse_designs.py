@@ -9,8 +9,12 @@ from scipy.spatial.distance import cdist
 import poe
 from benchmarks.catalogue import study
 from benchmarks.designs import simulate
-from poe.fitting.accessors import fit_without_warnings
+from poe.fitting.estimator import model_of
 from tests.commands import facts
+
+
+def fit_without_warnings(estimator, answers):
+    return model_of(estimator.find_fit(answers))
 
 
 def with_features(features, kind="linear"):
@@ -68,9 +72,8 @@ def test_the_report_of_a_listening_test_gives_one_accuracy_for_unseen_items(tmp_
     summary = facts(
         "fit", "answers.csv", "--features", "audio=features.csv:linear", "--replicates", 0
     )
-    assert (
-        0.8 < summary["held_out_accuracy"] < poe.load("out/model.poe").score(unseen)
-    )  # Those have no noise.
+    # The answers about unseen items have no noise.
+    assert 0.8 < summary["held_out_accuracy"] < poe.load("out/model.poe").score(unseen)
     assert "share no items" in summary["held_out_sample"]
     assert summary["new_item_accuracy"] is None
     assert not summary["warnings"]

@@ -12,7 +12,8 @@ from scipy.spatial.distance import cdist
 import poe
 from poe.study.comparing import sizes
 from poe.study.comparing.result import conclusion
-from tests.commands import run
+from poe.study.methods import METHODS
+from tests.commands import facts, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
 POINTS = np.random.default_rng(0).normal(size=(40, 2))
@@ -168,16 +169,8 @@ def test_a_study_too_small_for_parts_says_so():
 
 
 def test_the_command_writes_sizes_and_harms_no_file_of_the_users(folder):
-    line = (
-        "compare",
-        "answers.csv",
-        "--method",
-        "soft-poe",
-        "--folds",
-        2,
-        "-o",
-        out := folder / "sized",
-    )
+    out = folder / "sized"
+    line = ("compare", "answers.csv", "--method", "soft-poe", "--folds", 2, "-o", out)
     out.mkdir()
     (out / "sizes.csv").write_text("mine")
     assert "kept as sizes.kept.csv" in run(*line, "--sizes").stderr
@@ -187,26 +180,27 @@ def test_the_command_writes_sizes_and_harms_no_file_of_the_users(folder):
     assert [path.read_text() for path in out.glob("sizes*")] == ["mine"]
 
 
+def test_a_note_names_a_setting_in_python_and_its_flag_in_the_command(folder):
+    pytest.importorskip("torch")
+    in_python = poe.compare(ANSWERS, ["sparse"], device="torch-cpu").table["note"]["sparse"]
+    assert "device='torch-cpu' does not serve" in in_python
+    line = ("compare", "answers.csv", "--method", "sparse", "--folds", 2, "--device", "torch-cpu")
+    said = facts(*line, "--sizes")
+    assert "--device torch-cpu does not serve" in said["methods"]["sparse"]["note"]
+    assert "--device torch-cpu does not serve" in said["sizes"][0]["note"]
+
+
+def test_the_docstring_names_every_method():
+    assert [name for name in METHODS if f"``{name}``" not in poe.compare.__doc__] == []
+
+
 def test_the_command_fits_a_network_on_features_and_places_items(folder):
     pytest.importorskip("torch")
     pd.DataFrame(FEATURES).rename_axis("item").to_csv(folder / "mixed.csv")
     ANSWERS.to_frame().to_csv(folder / "planted.csv", index=False)
-    features, settings = (
-        ("--features", "mixed=mixed.csv:linear"),
-        ("--dim", 2, "--set", "alpha=0.001"),
-    )
-    said = run(
-        "fit",
-        "planted.csv",
-        "--method",
-        "oenn",
-        *features,
-        *settings,
-        "--replicates",
-        0,
-        "-o",
-        "network",
-    ).stdout
+    features = ("--features", "mixed=mixed.csv:linear")
+    settings = ("--method", "oenn", "--dim", 2, "--set", "alpha=0.001", "--replicates", 0)
+    said = run("fit", "planted.csv", *features, *settings, "-o", "network").stdout
     assert "(OENN) on features" in said
     assert "unseen items" in said
     assert "trained by Muon with a penalty of 0.001" in (folder / "network/report.html").read_text(

@@ -78,9 +78,11 @@ def test_the_error_factor_is_that_of_folds_whose_luck_is_shared_in_pairs(n_teste
 
 @pytest.fixture(scope="module")
 def compared(answers):
-    """The result of ``compare``, and from fits made here each method's training errors and held-out credits."""
+    """The result of ``compare``, and training errors and held-out credits from fits made here."""
     methods = {"one": poe.POE(1, random_state=0), "three": poe.POE(3, random_state=0)}
-    folds, trained, tested = list(poe.AnswerKFold(4, random_state=0).split_answers(answers)), {}, {}
+    folds = list(poe.AnswerKFold(4, random_state=0).split_answers(answers))
+    trained = {}
+    tested = {}
     for name, method in methods.items():
         fits = [(clone(method).fit(train), train, test) for train, test in folds]
         trained[name] = [1 - credit(fit, train).mean() for fit, train, _ in fits]

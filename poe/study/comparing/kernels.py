@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,22 +10,22 @@ from scipy import stats
 from scipy.spatial.distance import pdist
 from sklearn.base import clone
 
-from poe.answers import splitting
 from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.coverage import appearances, compact
-from poe.answers.purposes import to_score
-from poe.compute import geometry
 from poe.compute.workers import run_jobs
 from poe.direct.estimator import OrdinalEmbedding
-from poe.fitting.accessors import fit_without_warnings, map_of
+from poe.fitting.estimator import model_of
 from poe.fitting.feature_estimator import FeatureEstimator
-from poe.fitting.held_out import STRUCTURE, Folds, Scores
+from poe.fitting.fit import Fit
+from poe.fitting.folds import RowSplit, folds_of_row_splits
+from poe.fitting.held_out import Scores
 from poe.fitting.map import Map
 from poe.fitting.placing.missing import UsableRows
 from poe.fitting.placing.views import Views, own_coordinates
 from poe.fitting.recipes import Recipe
 from poe.likelihood.observers import SHARED
 from poe.sdp.mkpoe import MKPOE
+from poe.study.comparing.kernel_standings import describe_standings, standings_of
 from poe.study.comparing.splitters import ItemKFold
 from poe.study.trust.repeats import find_ceilings
 from poe.support.checks import counted
@@ -33,8 +33,18 @@ from poe_kernels import Kernel
 
 STAGES = {"native": "Before learning", "learned": "After learning"}
 _FIGURES = ("accuracy", "low", "high", "chance", "behind_best", "p_value")
-_MOST_ITEMS = 2000  # For a rank correlation, the most named.
-_SHUFFLES = 20
+_CEILING_COLUMNS = ["ceiling", "ceiling_low", "ceiling_high"]
+_MOST_ITEMS = 2000  # A rank correlation is taken over this many of the most named items.
+
+_Kernels = Mapping[str, Kernel]
+
+
+class _SplitResult(NamedTuple):
+    """The accuracies by row before and after learning, and the learnt map of all the items."""
+
+    native: float
+    learned: float
+    map: Map
 
 
 def compare_kernels(
@@ -44,9 +54,10 @@ def compare_kernels(
     *,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
-    """How well each kernel predicts the answers, as it is and after learning. Also their ``sum``, and ``all`` together.
+    """How well each kernel predicts the answers, as it is and after learning.
 
-    With a linear or cosine kernel on a network's features, ``learned`` is a linear probe of that network.
+    Several kernels also get rows for their ``sum``, and for ``all`` of them together. With a linear
+    or cosine kernel on a network's features, ``learned`` is a linear probe of that network.
 
     Parameters
     ----------
@@ -60,17 +71,21 @@ def compare_kernels(
     Returns
     -------
     DataFrame by kernel
-        ``native`` is the held-out accuracy by row of distances in the kernel's own space, and ``learned`` that of the
-        fitted model. ``rsa`` is the Spearman correlation between the kernel's own distances and those of a map that
-        was fitted to all the answers without any features.
+        ``native`` is the held-out accuracy by row of distances in the kernel's own space, and
+        ``learned`` that of the fitted model. ``rsa`` is the Spearman correlation between the
+        kernel's own distances and those of a map that was fitted to all the answers without any
+        features.
 
-        The other columns are for whole questions: with folds of items, all that name an unseen item and gave training
-        no row. Each comes twice, beginning with ``native_`` and with ``learned_``: the ``accuracy``; the ``low`` and
-        ``high`` ends of its 95% interval; ``chance``, which is the accuracy once the unseen items have swapped places;
-        the distance ``behind_best`` single kernel; and the ``p_value`` of that, from Tukey's test on the same
-        questions. Last come the noise ``ceiling``, ``ceiling_low`` and ``ceiling_high``, which need repeated questions.
+        The other columns are for whole questions. With folds of items, those are all that name an
+        unseen item and gave training no row. Each column comes twice, beginning with ``native_``
+        and with ``learned_``. The ``accuracy`` has a 95% interval from ``low`` to ``high``.
+        ``chance`` is the accuracy once the unseen items have swapped places. ``behind_best`` is the
+        distance from the best single kernel, and its ``p_value`` is from Tukey's test on the same
+        questions. Last come the noise ``ceiling``, ``ceiling_low`` and ``ceiling_high``, which need
+        repeated questions.
 
-        ``attrs["conclusion"]`` names the winners in words, and ``attrs["protocol"]`` says what was tested.
+        ``attrs["conclusion"]`` names the winners in words, and ``attrs["protocol"]`` says what was
+        tested.
 
     Examples
     --------
@@ -81,217 +96,167 @@ def compare_kernels(
     >>> (table.loc["truth", ["native", "learned", "rsa", "learned_accuracy"]] > 0.9).to_dict()
     {'native': True, 'learned': True, 'rsa': True, 'learned_accuracy': True}
     """
-    if isinstance(model, Mapping):
-        model = MKPOE(model, random_state=0)
-    answers, cv = as_comparisons(answers), ItemKFold(5) if cv is None else cv
-    views, choices = (
-        Views(model.kernels),
-        {name: {name: kernel} for name, kernel in model.kernels.items()},
-    )
-    if len(choices) > 1:
-        if {"sum", "all"} & set(choices):
-            raise ValueError(
-                "The table has its own rows called 'sum' and 'all'. Give the kernels other names."
-            )
-        choices |= {"sum": {"sum": Kernel.sum(model.kernels)}, "all": dict(model.kernels)}
-    rows = UsableRows.of(answers, views.has_all(answers.items))
-    rows.warn()
-    usable = rows.mask
-    splits = [
-        (train[usable[train]], test[usable[test]])
-        for train, test in (
-            map(np.asarray, split) for split in (cv.split(answers) if hasattr(cv, "split") else cv)
-        )
-    ]
-    training = [answers[train] for train, _ in splits]
-    jobs = [
-        (clone(model).set_params(kernels=kernels), train, answers[test])
-        for kernels in choices.values()
-        for train, (_, test) in zip(training, splits)
-    ]
-    *by_row, maps = zip(*run_jobs(_fit_and_score, jobs, Recipe(model).workers(n_jobs)))
-    by_row = np.reshape(by_row, (2, len(choices), len(splits))).mean(axis=2)
-    table = pd.DataFrame(dict(zip(STAGES, by_row)), pd.Index(list(choices), name="kernel"))
+    estimator = MKPOE(model, random_state=0) if isinstance(model, Mapping) else model
+    answers = as_comparisons(answers)
+    if cv is None:
+        cv = ItemKFold(5)
+    views = Views(estimator.kernels)  # It refuses an estimator that has no kernels.
+    assert estimator.kernels is not None
+    candidates = _candidates(estimator.kernels)
+    usable = UsableRows.of(answers, views.has_all(answers.items))
+    usable.warn()
+    splits = _usable_splits(cv, usable)
 
-    named = appearances(answers) * views.has_all(answers.items)
-    items = answers.items[
-        np.sort(np.argsort(-named, kind="stable")[: min(np.count_nonzero(named), _MOST_ITEMS)])
-    ]
-    plain = fit_without_warnings(OrdinalEmbedding(n_init=1, random_state=0, n_jobs=n_jobs), answers)
-    judged = pdist(map_of(plain).coordinates(items))
-    table["rsa"] = [
-        _rank_correlation(pdist(own_coordinates(each, items, items)), judged)
-        for each in choices.values()
-    ]
+    # The figures by row.
+    results = _test_candidates(estimator, candidates, answers, splits, n_jobs)
+    table = pd.DataFrame(index=pd.Index(list(candidates), name="kernel"))
+    table["native"] = [np.mean([split.native for split in results[name]]) for name in candidates]
+    table["learned"] = [np.mean([split.learned for split in results[name]]) for name in candidates]
 
-    tests = _whole_questions(answers, splits, by_item=isinstance(cv, ItemKFold))
-    has_unseen = any(
-        np.any((appearances(train) == 0) & (appearances(test) > 0))
-        for train, test in zip(training, tests)
-    )
-    folds = Folds.from_splits(
-        zip(training, tests), max(len(splits), 2), "item" if has_unseen else "question"
-    )
-    if not folds.if_enough():
-        table[[f"{stage}_{name}" for stage in STAGES for name in _FIGURES]] = np.nan
-        table.attrs = {
-            "protocol": "",
-            "conclusion": "Too few questions were held out to compare the kernels.",
-        }
-        return table.assign(ceiling=np.nan, ceiling_low=np.nan, ceiling_high=np.nan)
-    tested = [
-        number
-        for number, train in enumerate(training)
-        if any(train is each for each in folds.training)
-    ]
+    item_counts = appearances(answers) * usable.has_features
+    plain_fit = OrdinalEmbedding(n_init=1, random_state=0, n_jobs=n_jobs).find_fit(answers)
+    table["rsa"] = _rank_correlations(candidates, plain_fit, _most_named(answers, item_counts))
+
+    # The figures by whole question.
+    by_item = isinstance(cv, ItemKFold)
+    folds = folds_of_row_splits(answers, splits, by_item=by_item).if_enough()
+    if folds is None:
+        return _with_too_few_questions(table)
     scores: dict[str, dict[str, Scores]] = {stage: {} for stage in STAGES}
-    for place, (name, kernels) in enumerate(choices.items()):
-        scores["native"][name] = Scores(
-            folds, [_native_map(kernels, answers.items, named > 0)] * len(tested)
-        )
-        scores["learned"][name] = Scores(
-            folds, [maps[place * len(splits) + number] for number in tested]
-        )
+    for name, kernels in candidates.items():
+        native_map = _native_map(kernels, answers.items, is_named=item_counts > 0)
+        learned_maps = [results[name][number].map for number in folds.numbers]
+        scores["native"][name] = Scores(folds, [native_map] * len(folds.numbers))
+        scores["learned"][name] = Scores(folds, learned_maps)
+
+    singles = list(estimator.kernels)
     sentences = []
     for stage, title in STAGES.items():
-        figures = _figures(scores[stage], list(model.kernels))
-        table[[f"{stage}_{name}" for name in _FIGURES]] = figures[list(_FIGURES)]
-        sentences.append(f"{title}, {_conclusion(figures, list(model.kernels))}")
-    table[["ceiling", "ceiling_low", "ceiling_high"]] = _ceiling(answers, plain, n_jobs)
-    which = "that name an unseen item" if isinstance(cv, ItemKFold) else "that were held out"
-    protocol = (
-        f"{folds.sampling.n_units:,} different questions {which}, in {counted(tested, 'fold')}."
-    )
-    table.attrs = {"protocol": protocol, "conclusion": " ".join(sentences)}
+        standings = standings_of(scores[stage], singles)
+        table[_columns_of(stage)] = pd.DataFrame(standings.values(), table.index)[list(_FIGURES)]
+        sentences.append(f"{title}, {describe_standings(standings, singles)}")
+    table[_CEILING_COLUMNS] = _ceiling_cells(answers, plain_fit, n_jobs)
+
+    which = "that name an unseen item" if by_item else "that were held out"
+    tested = f"{folds.sampling.n_units:,} different questions {which}"
+    table.attrs = {
+        "protocol": f"{tested}, in {counted(folds.numbers, 'fold')}.",
+        "conclusion": " ".join(sentences),
+    }
     return table
 
 
-def _fit_and_score(
-    model: FeatureEstimator, train: Comparisons, test: Comparisons
-) -> tuple[float, float, Map]:
-    """The accuracies by row before and after learning, and the learnt map of all the items."""
-    rows = compact(test)
-    points = own_coordinates(model.kernels, compact(train).items, rows.items)
-    fitted = map_of(fit_without_warnings(model, train))
-    whole = replace(fitted.of_items(train.items), placer=None)
-    return (
-        geometry.accuracy(points, rows.quadruplets, rows.weights),
-        fitted.row_accuracy(rows),
-        whole,
+def _candidates(kernels: _Kernels) -> dict[str, _Kernels]:
+    """For each row of the table, the kernels that it is fitted with."""
+    candidates: dict[str, _Kernels] = {name: {name: kernel} for name, kernel in kernels.items()}
+    if len(kernels) <= 1:
+        return candidates
+    if "sum" in kernels or "all" in kernels:
+        raise ValueError(
+            "The table has its own rows called 'sum' and 'all'. Give the kernels other names."
+        )
+    candidates["sum"] = {"sum": Kernel.sum(kernels)}
+    candidates["all"] = dict(kernels)
+    return candidates
+
+
+def _usable_splits(cv: Any, usable: UsableRows) -> list[RowSplit]:
+    """From a splitter or a list of splits, without the rows that name an item with no features."""
+    splits = []
+    for train, test in cv.split(usable.answers) if hasattr(cv, "split") else cv:
+        train = np.asarray(train)
+        test = np.asarray(test)
+        splits.append(RowSplit(train[usable.mask[train]], test[usable.mask[test]]))
+    return splits
+
+
+def _test_candidates(
+    estimator: FeatureEstimator,
+    candidates: Mapping[str, _Kernels],
+    answers: Comparisons,
+    splits: list[RowSplit],
+    n_jobs: int | None,
+) -> dict[str, list[_SplitResult]]:
+    """For each candidate, a result for each split. They all run as one batch of jobs."""
+    answer_splits = [(answers[split.train], answers[split.test]) for split in splits]
+    jobs = []
+    for kernels in candidates.values():
+        for train, test in answer_splits:
+            jobs.append((clone(estimator).set_params(kernels=kernels), kernels, train, test))
+    results = run_jobs(_test_split, jobs, Recipe(estimator).workers(n_jobs))
+    starts = range(0, len(results), len(splits))
+    return {name: results[start : start + len(splits)] for name, start in zip(candidates, starts)}
+
+
+def _test_split(
+    estimator: FeatureEstimator, kernels: _Kernels, train: Comparisons, test: Comparisons
+) -> _SplitResult:
+    test = compact(test)
+    native_points = own_coordinates(kernels, compact(train).items, test.items)
+    learned_map = estimator.find_fit(train).map
+    return _SplitResult(
+        native=Map(test.items, native_points, SHARED).row_accuracy(test),
+        learned=learned_map.row_accuracy(test),
+        map=replace(learned_map.of_items(train.items), placer=None),  # A placer is large.
     )
 
 
-def _native_map(kernels: Mapping[str, Kernel], items: np.ndarray, named: np.ndarray) -> Map:
-    """It owes nothing to answers, so it may know every item. Projected on some, the others would lose distances."""
-    own = own_coordinates(kernels, items[named], items[named])
-    points = np.zeros((len(items), own.shape[1]))
-    points[named] = own
+def _native_map(kernels: _Kernels, items: np.ndarray, is_named: np.ndarray) -> Map:
+    """It owes nothing to answers, so it may know every item.
+
+    If it were projected on the training items, the others would lose some of their distances.
+    """
+    coordinates = own_coordinates(kernels, items[is_named], items[is_named])
+    points = np.zeros((len(items), coordinates.shape[1]))
+    points[is_named] = coordinates
     return Map(items, points, SHARED)
 
 
-def _whole_questions(
-    answers: Comparisons, splits: list[tuple[np.ndarray, np.ndarray]], *, by_item: bool
-) -> list[Comparisons]:
-    """For each split of the rows, the questions to test. ItemKFold's own rows are only the easier parts of some."""
-    of_rows, counts, tests = np.array(answers.question_of_rows()), answers.questions.counts, []
-    in_use = np.zeros(len(answers.items), dtype=bool)
-    for rows in (rows for split in splits for rows in split):
-        in_use[answers.quadruplets[rows]] = True
-    for train, test in splits:
-        is_tested = np.zeros(len(counts), dtype=bool)
-        is_tested[of_rows if by_item else of_rows[:, test]] = True
-        is_tested[of_rows[:, train]] = False
-        is_tested &= answers.questions.naming_only(in_use)
-        whole = (
-            answers.with_counts(counts * is_tested)
-            if is_tested.any()
-            else splitting.rows_alone(answers[test])
-        )
-        tests.append(to_score(answers, whole))
-    return tests
+def _most_named(answers: Comparisons, item_counts: np.ndarray) -> np.ndarray:
+    n_kept = min(np.count_nonzero(item_counts), _MOST_ITEMS)
+    positions = np.argsort(-item_counts, kind="stable")[:n_kept]
+    return answers.items[np.sort(positions)]
 
 
-def _figures(scores: dict[str, Scores], singles: list[str]) -> pd.DataFrame:
-    """By kernel, for one stage."""
-    best, rows = scores[max(singles, key=lambda name: scores[name].accuracy()[0])], {}
-    for name, own in scores.items():
-        (accuracy, error), (behind, behind_error) = own.accuracy(), best.lead_over(own)
-        # The best was picked by these same answers. Tukey's test allows for that.
-        spread = np.sqrt(2) * abs(behind) / max(behind_error, 1e-12)
-        p_value = stats.studentized_range.sf(spread, max(len(singles), 2), np.inf)
-        by_chance = _correct_by_chance(own)
-        lead, lead_error = own.folds.mean(own.correct - by_chance)
-        interval = np.clip([accuracy - 1.96 * error, accuracy + 1.96 * error], 0, 1)
-        rows[name] = (
-            accuracy,
-            *interval,
-            accuracy - lead,
-            behind,
-            p_value,
-            lead > STRUCTURE * lead_error + 1e-9,
-        )
-    return pd.DataFrame.from_dict(rows, "index", columns=[*_FIGURES, "beats_chance"])
-
-
-def _correct_by_chance(scores: Scores) -> np.ndarray:
-    """For each question, how often it is right once the unseen items have swapped places.
-
-    That is above guessing, since a map knows which of the other items are near to everything.
-    """
-    rng, found = np.random.default_rng(0), []
-    for train, test, scorer, fitted in zip(
-        scores.folds.training, scores.folds.tests, scores.folds.scorers, scores.maps
-    ):
-        unseen, shuffled = np.flatnonzero((appearances(train) == 0) & (appearances(test) > 0)), []
-        names_unseen = ~scorer.questions.naming_only(appearances(train) > 0) & (len(unseen) > 1)
-        for _ in range(_SHUFFLES):
-            points, order = fitted.points.copy(), rng.permutation(unseen)
-            points[order] = points[np.roll(order, 1)]
-            shuffled.append(scorer.correct(points, fitted.observer))
-        found.append(np.where(names_unseen, np.mean(shuffled, axis=0), scorer.chances))
-    return np.concatenate(found)
-
-
-def _conclusion(figures: pd.DataFrame, singles: list[str]) -> str:
-    best, *others = (
-        figures.loc[singles].sort_values("accuracy", ascending=False, kind="stable").index
-    )
-    figure = f"{figures.accuracy[best]:.1%}, where chance is {figures.chance[best]:.1%}"
-    if not figures.beats_chance[best]:
-        return f"no kernel clearly beats chance. The highest accuracy is {figure}."
-    if not others:
-        return f"{best} predicts {figure}."
-    equals = [name for name in others if figures.p_value[name] >= 0.05]
-    text = f"{best} {'has the highest accuracy' if equals else 'is best'}: {figure}."
-    if equals:
-        text += f" These answers cannot tell it apart from {', '.join(equals)}."
-    if useless := [name for name in others if not figures.beats_chance[name]]:
-        text += f" Not clearly above chance: {', '.join(useless)}."
-    if figures.p_value["all"] < 0.05 and figures.behind_best["all"] < 0:
-        return f"{text} All the kernels together do better, with {figures.accuracy['all']:.1%}."
-    return f"{text} All the kernels together do not clearly do better."
-
-
-def _ceiling(
-    answers: Comparisons, plain: OrdinalEmbedding, n_jobs: int | None
-) -> tuple[float, float, float]:
-    """For whole questions, if they are of one kind and a fair sample of them was repeated."""
-    found, kinds = (
-        find_ceilings(answers, plain, n_jobs),
-        {block.kind for block in answers.questions.blocks},
-    )
-    ceiling = found.by_row if answers.has_ratings else found.by_kind.get(min(kinds))
-    return (
-        (ceiling.estimate, ceiling.low, ceiling.high)
-        if ceiling and len(kinds) == 1
-        else (np.nan, np.nan, np.nan)
-    )
+def _rank_correlations(
+    candidates: Mapping[str, _Kernels], plain_fit: Fit, items: np.ndarray
+) -> list[float]:
+    """Of each candidate's own distances with those on a map that had no features."""
+    judged = pdist(plain_fit.map.coordinates(items))
+    return [
+        _rank_correlation(pdist(own_coordinates(kernels, items, items)), judged)
+        for kernels in candidates.values()
+    ]
 
 
 def _rank_correlation(native: np.ndarray, judged: np.ndarray) -> float:
     """NaN if all the distances are equal, as the identity kernel's are."""
-    return (
-        float(stats.spearmanr(native, judged)[0])
-        if np.ptp(native) > 1e-9 * native.max() and np.ptp(judged)
-        else np.nan
-    )
+    if np.ptp(native) > 1e-9 * native.max() and np.ptp(judged):
+        correlation, _ = stats.spearmanr(native, judged)
+        return float(correlation)
+    return np.nan
+
+
+def _ceiling_cells(answers: Comparisons, plain_fit: Fit, n_jobs: int | None) -> list[float]:
+    """For whole questions, if they are of one kind and a fair sample of them was repeated."""
+    ceilings = find_ceilings(answers, model_of(plain_fit), n_jobs)
+    kinds = {block.kind for block in answers.questions.blocks}
+    ceiling = ceilings.by_row if answers.has_ratings else ceilings.by_kind.get(min(kinds))
+    if ceiling is None or len(kinds) > 1:
+        return [np.nan, np.nan, np.nan]
+    return [ceiling.estimate, ceiling.low, ceiling.high]
+
+
+def _columns_of(stage: str) -> list[str]:
+    return [f"{stage}_{figure}" for figure in _FIGURES]
+
+
+def _with_too_few_questions(table: pd.DataFrame) -> pd.DataFrame:
+    for stage in STAGES:
+        table[_columns_of(stage)] = np.nan
+    table[_CEILING_COLUMNS] = np.nan
+    table.attrs = {
+        "protocol": "",
+        "conclusion": "Too few questions were held out to compare the kernels.",
+    }
+    return table

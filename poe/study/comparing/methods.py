@@ -1,40 +1,36 @@
 """Run several methods on the same folds."""
 
-import itertools
 import logging
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy import stats
 from sklearn.base import clone
 
 from poe.answers import splitting
 from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.coverage import appearances
 from poe.answers.purposes import describe_sample
-from poe.compute.choosing import UnservedError, choose_device, with_device
+from poe.compute.choosing import UnservedError
 from poe.compute.workers import run_jobs
-from poe.fitting.accessors import device_name_of, fit_without_warnings, map_of
-from poe.fitting.estimator import Estimator
+from poe.fitting.estimator import Estimator, model_of
+from poe.fitting.folds import folds_of_answer_splits
 from poe.fitting.held_out import Folds, Scores
 from poe.fitting.map import Map
 from poe.fitting.placing.views import Views, own_coordinates
 from poe.fitting.recipes import Recipe
 from poe.likelihood.observers import SHARED
-from poe.study.alignment import align
+from poe.study.comparing import entrants, tables
 from poe.study.comparing.result import RAW_FEATURES, MethodComparison
-from poe.study.comparing.splitters import AnswerKFold, ItemKFold, splits_of
-from poe.study.methods import METHODS, method_called, method_of, placeable, takes_features
+from poe.study.comparing.splitters import splits_by
+from poe.study.comparing.tables import MethodRun
+from poe.study.methods import method_of, placeable
 from poe.support.checks import TooLargeError, counted, require_choice
 from poe_kernels import Kernel
 
 log = logging.getLogger(__name__)
-_COLUMNS = """train_error train_low train_high test_error test_low test_high seconds dimension note
-question_accuracy question_low question_high chance gap"""
 
 
 def compare(
@@ -56,17 +52,20 @@ def compare(
     ----------
     answers : Comparisons
     methods : list of names, or mapping from name to estimator
-        Among ``ordinal``, ``soft-poe``, ``poe``, ``oenn``, ``sparse`` and ``mlds``, and with ``kernels`` also
-        ``ordinal-features``, ``mkpoe``, ``mkpoe-sum``, ``mkpoe-diagonal`` and ``oenn-features``. By default, all that
-        can run but ``sparse`` and ``mlds``. With folds of items, ``sparse`` runs too.
+        The names are ``ordinal``, ``soft-poe``, ``poe``, ``oenn``, ``sparse`` and ``mlds``, and
+        with ``kernels`` also ``ordinal-features``, ``mkpoe``, ``mkpoe-sum``, ``mkpoe-diagonal`` and
+        ``oenn-features``. The default is all that can run, except ``sparse`` and ``mlds``. With
+        folds of items, ``sparse`` runs too.
     kernels : mapping, optional
-        If MKPOE or ``oenn-features`` runs, answers that name an item without features are left out for every method,
-        with a count.
+        If MKPOE or ``oenn-features`` runs, answers that name an item without features are left out
+        for every method, and a warning counts them.
     n_components : int, optional
-        For the methods given by name. By default each chooses its own, but ``poe`` needs all n - 1 axes.
+        For the methods given by name. By default each chooses its own, but ``poe`` needs all n - 1
+        axes.
     by : {"trial", "rater", "item", "row"}
-        What a fold keeps together. ``trial`` also keeps all the answers to one question together. Only a method with
-        features can place held-out items, and the features' own distances are then scored beside the methods.
+        What a fold keeps together. ``trial`` also keeps all the answers to one question together.
+        Only a method with features can place held-out items, and the features' own distances are
+        then scored beside the methods.
     n_splits : int
         The number of folds.
     n_jobs : int or None
@@ -75,8 +74,8 @@ def compare(
     settings : mapping, optional
         Parameters by method, as in ``{"oenn": {"max_iter": 200}}``.
     device : str
-        As for :class:`OrdinalEmbedding`, for every method that names none of its own. One that it does not serve is
-        not run, and has a note.
+        As for :class:`OrdinalEmbedding`, for every method that names none of its own. A method that
+        the device does not serve is not run, and has a note.
 
     Returns
     -------
@@ -90,27 +89,60 @@ def compare(
     [1, 11]
     """
     contest = Contest.of(
-        methods, kernels, n_components, by, n_splits, n_jobs, random_state, settings, device
+        methods,
+        kernels=kernels,
+        n_components=n_components,
+        by=by,
+        n_splits=n_splits,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        settings=settings,
+        device=device,
     )
-    return contest.run(contest.shared_answers(as_comparisons(answers)))
+    answers = contest.shared_answers(as_comparisons(answers))
+    return contest.run(contest.split(answers))
 
 
-@dataclass(frozen=True, eq=False)
+class SplitStudy(NamedTuple):
+    """Some answers, their folds, and a few sentences on how those were made."""
+
+    answers: Comparisons
+    folds: Folds
+    protocol: str
+
+
+class _FoldFit(NamedTuple):
+    """All that is kept of a fit to one fold."""
+
+    map: Map
+    has_stopped: bool
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Contest:
-    """The methods of a comparison, and its rules. ``raw`` holds the kernels whose own distances are scored too."""
+    """The methods of a comparison, and its rules.
+
+    Attributes
+    ----------
+    unserved
+        For each method that cannot run on the device, the reason.
+    raw_kernels
+        The kernels whose own distances are scored beside the methods, if any.
+    """
 
     estimators: dict[str, Estimator]
-    raw: Mapping[str, Kernel] | None
+    unserved: dict[str, str]
+    raw_kernels: Mapping[str, Kernel] | None
     by: str
     n_splits: int
     n_jobs: int | None
     random_state: Any
-    unserved: dict[str, str]  # By method, why it cannot run on the device.
 
     @classmethod
     def of(
         cls,
-        methods: Sequence[str] | Mapping[str, Estimator] | None,
+        methods: entrants.Methods,
+        *,
         kernels: Mapping[str, Kernel] | None,
         n_components: int | None,
         by: str,
@@ -118,218 +150,143 @@ class Contest:
         n_jobs: int | None,
         random_state: Any,
         settings: Mapping[str, Mapping[str, Any]] | None,
-        device: str = "auto",
+        device: str,
     ) -> "Contest":
         """From the arguments of :func:`compare`."""
         require_choice("by", by, ("trial", "rater", "item", "row"))
-        if not isinstance(methods, Mapping):
-            names = (
-                _usual_methods(kernels, by)
-                if methods is None
-                else [methods]
-                if isinstance(methods, str)
-                else methods
-            )
-            methods = {name: _entrant(name, n_components, kernels, random_state) for name in names}
-        estimators = {name: clone(estimator) for name, estimator in methods.items()}
-        choose_device(device, is_large=False)
-        unserved = {}
-        for name, estimator in estimators.items():
-            try:
-                with_device(estimator, device, method_of(estimator).title)
-            except UnservedError as error:
-                unserved[name] = str(error)
-            if n_jobs is not None and estimator.get_params().get("n_jobs", 0) is None:
-                estimator.set_params(n_jobs=n_jobs)
-        for name, own in (settings or {}).items():
-            require_choice("A method in the settings", name, methods)
-            estimators[name].set_params(**own)
-        has_raw = by == "item" and kernels and Views(kernels).tables and RAW_FEATURES not in methods
+        by_item = by == "item"
+        estimators = entrants.estimators_of(
+            methods,
+            kernels=kernels,
+            n_components=n_components,
+            by_item=by_item,
+            random_state=random_state,
+        )
+        unserved = entrants.set_device(estimators, device)
+        entrants.set_workers(estimators, n_jobs)
+        for name, parameters in (settings or {}).items():
+            require_choice("A method in the settings", name, estimators)
+            estimators[name].set_params(**parameters)
+
+        raw_kernels = None
+        if by_item and kernels and Views(kernels).tables and RAW_FEATURES not in estimators:
+            raw_kernels = kernels
         return cls(
-            estimators, kernels if has_raw else None, by, n_splits, n_jobs, random_state, unserved
+            estimators=estimators,
+            unserved=unserved,
+            raw_kernels=raw_kernels,
+            by=by,
+            n_splits=n_splits,
+            n_jobs=n_jobs,
+            random_state=random_state,
         )
 
     def shared_answers(self, answers: Comparisons) -> Comparisons:
-        """Those that every method can use, on just the items that they name if any had to be left out."""
+        """Those that every method can use. If any are left out, so are the items that none name."""
         shared = answers
         for estimator in self.estimators.values():
             if method_of(estimator).is_from_features or self.by == "item":
                 shared = placeable(estimator, shared, with_warning=True)
         return answers if len(shared) == len(answers) else shared.on_named_items()
 
-    def split(self, answers: Comparisons) -> tuple[Folds, str]:
-        return _folds(answers, self.by, self.n_splits, self.random_state)
-
-    def run(
-        self, answers: Comparisons, left_out: Mapping[str, str] | None = None, split: Any = None
-    ) -> MethodComparison:
-        """Without the methods in ``left_out``, which gives a reason for each. The ``split`` may be at hand."""
-        folds, protocol = split or self.split(answers)
-        rows: dict[str, dict[str, Any]] = {}
-        models, scores = {}, {}
-        for name, estimator in self.estimators.items():
-            reason = (left_out or {}).get(name, self.unserved.get(name))
-            if self.by == "item" and not takes_features(estimator):
-                reason = "It cannot place items that it has not seen, as it has no features."
-            if reason is None:
-                log.info("Comparing: %s", name)
-                try:
-                    models[name], scores[name], rows[name] = self._test(estimator, answers, folds)
-                except (TooLargeError, ImportError, UnservedError) as error:
-                    reason = str(error)
-            rows.setdefault(name, {"note": f"Not run. {reason}"})
-        if self.raw:
-            scores[RAW_FEATURES] = Scores(
-                folds, [_raw_map(self.raw, train) for train in folds.training]
+    def split(self, answers: Comparisons) -> SplitStudy:
+        splits = splits_by(answers, self.by, self.n_splits, self.random_state)
+        folds = folds_of_answer_splits(answers, splits, self.by)
+        if len(folds.tests) < 2:
+            raise ValueError(
+                f"There are too few answers to fill {self.n_splits} folds. Use fewer folds."
             )
-            rows[RAW_FEATURES] = _figures(scores[RAW_FEATURES]) | {
-                "note": "The features' own distances, with no learning."
-            }
-        apart = [
-            [align(first, second).distance for second in models.values()]
-            for first in models.values()
+
+        n_items = int(np.count_nonzero(appearances(answers)))
+        sentences = [
+            f"{counted(answers.n_questions, 'answer')} on {counted(n_items, 'item')}.",
+            f"In {len(folds.tests)} folds, {splitting.PROTOCOLS[folds.protocol]}.",
         ]
-        table = pd.DataFrame(
-            list(rows.values()), pd.Index(list(rows), name="method"), _COLUMNS.split()
-        )
-        differences = _differences(scores)
-        table["behind_best"] = table["question_accuracy"].max() - table["question_accuracy"]
-        table["behind_best_error"] = table["behind_best"] * 0
-        if len(scores) > 1:
-            errors = differences.xs(table["question_accuracy"].idxmax(), level="against")[
-                "standard_error"
-            ]
-            table.loc[errors.index, "behind_best_error"] = errors
-        table["gap"] = table.pop("gap").astype(float)
-        distances = pd.DataFrame(apart, list(models), list(models))
+        if self.by in ("rater", "row"):
+            sentences.append(splitting.describe_overlap(splits))
+        if self.by == "item":
+            n_rows = sum(len(test) for test in folds.tests)
+            sentences.append(f"Each of those {n_rows:,} rows counts as a question.")
+        sentences.append(describe_sample(answers))
+        return SplitStudy(answers, folds, protocol=" ".join(filter(None, sentences)))
+
+    def run(self, study: SplitStudy, left_out: Mapping[str, str] | None = None) -> MethodComparison:
+        """Run every method but those in ``left_out``, which gives a reason for each."""
+        runs = {name: self._run_method(name, study, left_out or {}) for name in self.estimators}
+        if self.raw_kernels:
+            runs[RAW_FEATURES] = _run_raw_features(self.raw_kernels, study.folds)
+
+        fits = {name: run.fit for name, run in runs.items() if run.fit is not None}
+        differences = tables.table_of_differences(runs)
         return MethodComparison(
-            table, distances, models, differences, protocol, folds.sampling.n_units
+            table=tables.table_of_methods(runs, differences),
+            distances=tables.table_of_distances(fits),
+            models={name: model_of(fit) for name, fit in fits.items()},
+            differences=differences,
+            protocol=study.protocol,
+            n_tested=study.folds.sampling.n_units,
         )
 
-    def _test(
-        self, estimator: Estimator, answers: Comparisons, folds: Folds
-    ) -> tuple[Estimator, Scores, dict[str, Any]]:
-        """The fit to all the answers, the folds' scores, and the method's row of the table."""
-        jobs = [(estimator, train) for train in folds.training]
-        maps, statuses = zip(
-            *run_jobs(_map_and_status, jobs, Recipe(estimator).workers(self.n_jobs))
-        )
-        # The fit that is timed comes last and runs alone, so that it waits neither for compiling nor for other fits.
+    def _run_method(self, name: str, study: SplitStudy, left_out: Mapping[str, str]) -> MethodRun:
+        estimator = self.estimators[name]
+        if self.by == "item" and not estimator.kernels:
+            return _not_run("It cannot place items that it has not seen, as it has no features.")
+        if name in left_out:
+            return _not_run(left_out[name])
+        if name in self.unserved:
+            return _not_run(self.unserved[name])
+        log.info("Comparing: %s", name)
+        try:
+            return self._fit_and_test(estimator, study)
+        except (TooLargeError, ImportError, UnservedError) as error:
+            return _not_run(str(error))
+
+    def _fit_and_test(self, estimator: Estimator, study: SplitStudy) -> MethodRun:
+        jobs = [(estimator, train) for train in study.folds.training]
+        fold_fits = run_jobs(_fit_fold, jobs, Recipe(estimator).workers(self.n_jobs))
+        scores = Scores(study.folds, [fold_fit.map for fold_fit in fold_fits])
+
+        # The fit that is timed comes last and runs alone, so that it waits neither for compiling
+        # nor for other fits.
         start = time.perf_counter()
-        [model] = run_jobs(fit_without_warnings, [(clone(estimator), answers)], self.n_jobs)
-        seconds, report, scores = (
-            time.perf_counter() - start,
-            model.solve_report_,
-            Scores(folds, list(maps)),
-        )
-        notes = [] if (device := device_name_of(model)) == "cpu" else [f"It ran on {device}."]
-        if self.by == "row" and answers.questions.n_acts < answers.weights.sum():
+        [fit] = run_jobs(clone(estimator).find_fit, [(study.answers,)], self.n_jobs)
+        seconds = time.perf_counter() - start
+
+        notes = []
+        if fit.refit_device != "cpu":
+            notes.append(f"It ran on {fit.refit_device}.")
+        if self.by == "row" and study.answers.questions.n_acts < study.answers.weights.sum():
             notes.append("Trials were split, so the accuracy is by row, and too high.")
-        if "stopped" in (report.status, *statuses):
+        if fit.report.status == "stopped" or any(fold_fit.has_stopped for fold_fit in fold_fits):
             notes.append("Some fits stopped short of their tolerance.")
-        of_fit = {
-            "seconds": seconds,
-            "dimension": model.n_components_,
-            "gap": report.gap,
-            "note": " ".join(notes),
-        }
-        return model, scores, _figures(scores) | of_fit
+        return MethodRun(" ".join(notes), scores, fit, seconds)
 
 
-def _usual_methods(kernels: Mapping[str, Kernel] | None, by: str) -> list[str]:
-    methods = [method for method in METHODS.values() if kernels or method.features != "needed"]
-    names = [
-        each.name
-        for each in methods
-        if each.is_compared or (by == "item" and kernels and each.features != "none")
-    ]
-    return [
-        name for name in names if name != "mkpoe-sum" or len(kernels or ()) > 1
-    ]  # A sum of one is that one.
+def _not_run(reason: str) -> MethodRun:
+    return MethodRun(note="Not run. " + reason)  # An f-string would turn Advice into plain text.
 
 
-def _entrant(
-    name: str, n_components: int | None, kernels: Mapping[str, Kernel] | None, random_state: Any
-) -> Estimator:
-    """A method that has another name for its use of features runs without them. None has a dimension by default."""
-    estimator = method_called(name).make(
-        n_components, None if f"{name}-features" in METHODS else kernels, random_state
-    )
-    if n_components is None and isinstance(estimator.get_params().get("n_components"), int):
-        estimator.set_params(n_components="auto")
-    return estimator
+def _fit_fold(estimator: Estimator, train: Comparisons) -> _FoldFit:
+    """This is not a recipe's refit: the method chooses its settings again within each fold."""
+    fit = clone(estimator).find_fit(train)
+    return _FoldFit(fit.map.of_items(train.items), has_stopped=fit.report.status == "stopped")
 
 
-def _folds(answers: Comparisons, by: str, n_splits: int, random_state: Any) -> tuple[Folds, str]:
-    """The folds, and how they were made in words."""
-    if by == "item":
-        splits = list(ItemKFold(n_splits, random_state=random_state).split_answers(answers))
-    else:
-        splits = splits_of(AnswerKFold(n_splits, by=by, random_state=random_state), answers)
-    protocol = splitting.protocol_of(answers.questions) if by == "trial" else by
-    folds = Folds.from_splits(splits, n_splits, protocol).on_random_questions(answers)
-    if len(folds.tests) < 2:
-        raise ValueError(f"There are too few answers to fill {n_splits} folds. Use fewer folds.")
-    sentences = [
-        f"{counted(answers.n_questions, 'answer')} on {counted(answers.items[appearances(answers) > 0], 'item')}.",
-        f"In {len(folds.tests)} folds, {splitting.PROTOCOLS[protocol]}.",
-        splitting.describe_overlap(splits) if by in ("rater", "row") else "",
-        f"Each of those {sum(map(len, folds.tests)):,} rows counts as a question."
-        if by == "item"
-        else "",
-        describe_sample(answers),
-    ]
-    return folds, " ".join(filter(None, sentences))
-
-
-def _map_and_status(estimator: Estimator, train: Comparisons) -> tuple[Map, str]:
-    model = fit_without_warnings(clone(estimator), train)
-    return map_of(model).of_items(train.items), model.solve_report_.status
+def _run_raw_features(kernels: Mapping[str, Kernel], folds: Folds) -> MethodRun:
+    scores = Scores(folds, [_raw_map(kernels, train) for train in folds.training])
+    return MethodRun("The features' own distances, with no learning.", scores)
 
 
 def _raw_map(kernels: Mapping[str, Kernel], train: Comparisons) -> Map:
     """An item that lacks a view is at the centre of that view's space."""
-    parts = []
+    is_trained_on = appearances(train) > 0
+    points_by_view = []
     for name, kernel in kernels.items():
-        has = Views({name: kernel}).has_all(train.items)
-        own = own_coordinates(
-            {name: kernel}, train.items[has & (appearances(train) > 0)], train.items[has]
-        )
-        parts.append(np.zeros((len(has), own.shape[1])))
-        parts[-1][has] = own
-    return Map(train.items, np.hstack(parts), SHARED)
-
-
-def _figures(scores: Scores) -> dict[str, float]:
-    """The accuracies in one row of the table."""
-    trains = [
-        1 - fitted.row_accuracy(train) for fitted, train in zip(scores.maps, scores.folds.training)
-    ]
-    half_width = stats.t.ppf(0.975, len(trains) - 1) * stats.sem(trains)
-    held_out = scores.summary()
-    return {
-        **_interval("train_error", float(np.mean(trains)), half_width),
-        **_interval("test_error", 1 - held_out.accuracy, 1.96 * held_out.standard_error),
-        **_interval(
-            "question_accuracy", held_out.question_accuracy, 1.96 * held_out.question_standard_error
-        ),
-        "chance": held_out.chance,
-    }
-
-
-def _differences(scores: dict[str, Scores]) -> pd.DataFrame:
-    rows = []
-    for first, second in itertools.permutations(scores, 2):
-        mean, error = scores[first].lead_over(scores[second])
-        rows.append((first, second, mean, error, mean - 1.96 * error, mean + 1.96 * error))
-    columns = ["method", "against", "difference", "standard_error", "low", "high"]
-    return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
-
-
-def _interval(name: str, centre: float, half: float) -> dict[str, float]:
-    stem = name.partition("_")[0]
-    return {
-        name: centre,
-        f"{stem}_low": max(centre - half, 0.0),
-        f"{stem}_high": min(centre + half, 1.0),
-    }
+        view = {name: kernel}
+        has_view = Views(view).has_all(train.items)
+        training_items = train.items[has_view & is_trained_on]
+        coordinates = own_coordinates(view, training_items, train.items[has_view])
+        points = np.zeros((len(train.items), coordinates.shape[1]))
+        points[has_view] = coordinates
+        points_by_view.append(points)
+    return Map(train.items, np.hstack(points_by_view), SHARED)

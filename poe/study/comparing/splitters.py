@@ -96,7 +96,7 @@ class AnswerKFold(BaseCrossValidator):
         >>> sorted(test.n_questions for _, test in AnswerKFold(2).split_answers(votes))
         [5, 100]
         """
-        splits = splits_of(self, as_comparisons(X))
+        splits = _answer_splits(self, as_comparisons(X))
         self._warn_of_overlap(splits)
         yield from splits
 
@@ -225,10 +225,10 @@ def splits_by(answers: Comparisons, by: str, n_splits: int, random_state: Any) -
     """Splits that hold out a "trial", "rater", "row" or "item", with no warning of overlap."""
     if by == "item":
         return list(ItemKFold(n_splits, random_state=random_state).split_answers(answers))
-    return splits_of(AnswerKFold(n_splits, by=by, random_state=random_state), answers)
+    return _answer_splits(AnswerKFold(n_splits, by=by, random_state=random_state), answers)
 
 
-def splits_of(splitter: AnswerKFold, answers: Comparisons) -> list[AnswerSplit]:
+def _answer_splits(splitter: AnswerKFold, answers: Comparisons) -> list[AnswerSplit]:
     """As ``split_answers``, with no warning."""
     if splitter.by == "row":
         return [rows.of(answers) for rows in _row_splits(splitter, answers)]
