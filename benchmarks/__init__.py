@@ -1,1 +1,4 @@
-"""Speed, memory and accuracy, each beside a peer in the same run. Run `python -m benchmarks --help`."""
+"""Speed, memory and accuracy, each beside a peer in the same run.
+
+Run `python -m benchmarks --help`.
+"""

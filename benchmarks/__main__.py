@@ -63,34 +63,48 @@ PAPERS = {
     "oenn-paper": ("oenn_paper.reproduce", False),
 }
 
-if __name__ == "__main__":
+RUNNABLE = BENCHMARKS | PAPERS
+
+
+def parse_arguments():
+    names = ", ".join(RUNNABLE)
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "names",
-        nargs="*",
-        help=f"among {', '.join(BENCHMARKS | PAPERS)}; by default, all but the papers",
-    )
+    parser.add_argument("names", nargs="*", help=f"among {names}; by default, all but the papers")
     parser.add_argument("--quick", action="store_true", help="reproduce a paper at a small size")
     parser.add_argument("--write", action="store_true", help="put the tables into docs/")
-    given = parser.parse_args()
-    if not set(given.names) <= set(BENCHMARKS | PAPERS):
-        parser.error(f"the names are {', '.join(BENCHMARKS | PAPERS)}")
+    arguments = parser.parse_args()
+    if not set(arguments.names) <= set(RUNNABLE):
+        parser.error(f"the names are {names}")
+    return arguments
+
+
+def write_into_docs(name, text):
+    page = "papers.md" if name in PAPERS else PAGES.get(name, "benchmarks.md")
+    if harness.record(page, name, f"{text}\n\n*{harness.machine()}.*"):
+        harness.record("benchmarks.md", "versions", harness.versions())
+    else:
+        print(
+            f"\nThe manual does not hold the table {name}. "
+            "Update any figure that it quotes from it."
+        )
+
+
+def main():
+    arguments = parse_arguments()
     warnings.simplefilter("ignore")
     print(f"{harness.machine()}. {harness.versions()}")
-    for name in given.names or BENCHMARKS:
-        place, needs_data = (BENCHMARKS | PAPERS)[name]
+    for name in arguments.names or BENCHMARKS:
+        path, needs_data = RUNNABLE[name]
         if needs_data and not studies.DATA.is_dir():
             print(f"\n{name}: skipped. Point POE_DATA at the real studies.")
             continue
-        module, function = place.split(".")
+        module, function = path.split(".")
         run = getattr(importlib.import_module(f"benchmarks.{module}"), function)
-        text = run(given.quick) if name in PAPERS else run()
+        text = run(arguments.quick) if name in PAPERS else run()
         print(f"\n## {name}\n\n{text or 'Not run: this machine lacks what it needs.'}", flush=True)
-        if given.write and text and not given.quick:
-            page = "papers.md" if name in PAPERS else PAGES.get(name, "benchmarks.md")
-            if harness.record(page, name, f"{text}\n\n*{harness.machine()}.*"):
-                harness.record("benchmarks.md", "versions", harness.versions())
-            else:
-                print(
-                    f"\nThe manual does not hold the table {name}. Update any figure that it quotes from it."
-                )
+        if arguments.write and text and not arguments.quick:
+            write_into_docs(name, text)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,7 @@
-"""Do the intervals cover at their stated level, and do the flags stay down when nothing is wrong? All simulated."""
+"""Do the intervals cover at their stated level, and do the flags stay down when nothing is wrong?
+
+All the studies are simulated.
+"""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -9,13 +12,14 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 import poe
-from benchmarks.designs import KINDS, draw, simulate
+from benchmarks.designs import KINDS, anchor_distances, closer_first, draw, simulate
 from benchmarks.harness import table
 from poe.compute.geometry import aligned
 from poe.datasets import simulate_answers
 from poe.study.regions.regions import trust
 from poe.study.trust.repeats import find_ceilings
 
+_RATER_FLAGS = ("low agreement", "side bias", "too fast", "failed checks")
 FIRST_SEED = 1000  # Smaller seeds were used while the methods were designed.
 
 
@@ -37,24 +41,21 @@ class Design:
     def study(self, seed):
         """The truth, the answers, and the kernels if there are features."""
         rng = np.random.default_rng(seed)
-        points, kernels = rng.normal(size=(self.n_items, self.dimension)), None
+        points = rng.normal(size=(self.n_items, self.dimension))
+        kernels = None
         if self.feature_noise is not None:
-            hints = np.hstack(
-                [
-                    points + self.feature_noise * rng.normal(size=points.shape),
-                    rng.normal(size=(len(points), 4)),
-                ]
-            )
-            kernels = {"hints": poe.Kernel(hints, "linear")}
+            blurred = points + self.feature_noise * rng.normal(size=points.shape)
+            junk = rng.normal(size=(len(points), 4))
+            kernels = {"hints": poe.Kernel(np.hstack([blurred, junk]), "linear")}
         if self.n_raters:
-            differences = {"rater_stretch": self.stretch, "rater_shift": self.shift}
             answers = simulate_answers(
                 points,
                 self.size,
                 noise=self.noise,
                 n_raters=self.n_raters,
+                rater_stretch=self.stretch,
+                rater_shift=self.shift,
                 random_state=rng,
-                **differences,
             )
         else:
             frequencies = np.where(self.is_rare, self.rare, 1.0)
@@ -68,27 +69,31 @@ class Design:
         return np.arange(self.n_items) < self.n_items // 5
 
 
+def _by_dimension():
+    designs = {}
+    for dimension in range(1, 6):
+        noun = "dimension" if dimension == 1 else "dimensions"
+        for size in (200 + 200 * dimension, 4000):
+            designs[f"{dimension} {noun}, {size:,} answers"] = Design(dimension, size=size)
+    return designs
+
+
+def _by_raters(how, **difference):
+    return {
+        f"{count} raters who {how}": Design(size=4000, n_raters=count, **difference)
+        for count in (2, 3, 5, 9, 20)
+    }
+
+
 UNEVEN = Design(n_items=60, size=4000, rare=0.02)
 DESIGNS = {
-    **{
-        f"{dimension} dimension{'s' * (dimension > 1)}, {size:,} answers": Design(
-            dimension, size=size
-        )
-        for dimension in range(1, 6)
-        for size in (200 + 200 * dimension, 4000)
-    },
+    **_by_dimension(),
     "nearly no noise": Design(noise=0.05),
     "12 of 60 items asked a fiftieth as often": UNEVEN,
     "12 of 60 items on a line asked a fiftieth as often": replace(UNEVEN, dimension=1),
     "5 raters who are alike": Design(size=4000, n_raters=5),
-    **{
-        f"{count} raters who {how}": Design(size=4000, n_raters=count, **difference)
-        for how, difference in (
-            ("stretch the axes", {"stretch": 0.35}),
-            ("shift the items", {"shift": 0.35}),
-        )
-        for count in (2, 3, 5, 9, 20)
-    },
+    **_by_raters("stretch the axes", stretch=0.35),
+    **_by_raters("shift the items", shift=0.35),
     "5 raters who do both, 5 dimensions": Design(5, size=6000, n_raters=5, stretch=0.3, shift=0.3),
     **{kind: Design(n_items=25, size=1200, kind=kind) for kind in KINDS[1:]},
     "features, 600 answers": Design(n_items=60, size=600, feature_noise=0.3),
@@ -118,10 +123,10 @@ def fit(answers, seed, dimension="auto", kernels=None):
 
 
 def covered(design, seed):
-    """By method, whether each item's region holds the truth, and then whether its interval on the first axis does."""
+    """By method, whether each item's region holds the truth, and then its first axis's interval."""
     truth, answers, kernels = design.study(seed)
     model = fit(answers, seed, design.dimension, kernels)
-    found = []
+    inside = []
     for regions in (
         poe.posterior(model, answers, n_jobs=1),
         poe.bootstrap(model, answers, 30, n_jobs=1, random_state=0),
@@ -129,35 +134,34 @@ def covered(design, seed):
         # As in `contains`, the truth is aligned on the items that are well placed.
         weights = trust(np.trace(regions.covariances, axis1=1, axis2=2))
         first_axis = pd.Series(aligned(truth.to_numpy(), model.embedding_, weights)[:, 0])
-        found += [regions.contains(truth), first_axis.between(*regions.intervals().to_numpy().T)]
-    return found
+        inside.append(regions.contains(truth))
+        inside.append(first_axis.between(*regions.intervals().to_numpy().T))
+    return inside
 
 
 def regions():
     rows = []
     for name, design in DESIGNS.items():
         inside = over_seeds(covered, 2 if design.n_items > 100 else 12, design)
-        groups = (
-            {"": slice(None)}
-            if design.rare == 1
-            else {": those 12": design.is_rare, ": the other 48": ~design.is_rare}
-        )
+        groups = {"": slice(None)}
+        if design.rare != 1:
+            groups = {": those 12": design.is_rare, ": the other 48": ~design.is_rare}
         for label, items in groups.items():
-            rows.append(
-                [
-                    name + label,
-                    *(_share(each, 0.85) for each in inside[:, :, items].mean(axis=(0, 2))),
-                ]
-            )
+            shares = inside[:, :, items].mean(axis=(0, 2))
+            rows.append([name + label, *(_share(share, 0.85) for share in shares)])
     return table(
         ["Design", "Posterior: regions", "intervals", "Bootstrap: regions", "intervals"], rows
     )
 
 
 def newcomers_covered(n_answers, seed):
-    """Coverage for 20 new items, placed by features or answers. Then their neighbours' support, and how many hold."""
+    """Coverage for 20 new items, placed by features or answers.
+
+    Then their neighbours' support, and how many hold.
+    """
     truth, everything, kernels = Design(n_items=80, size=6000, feature_noise=0.3).study(seed)
-    rows, hints = np.asarray(everything)[:, [0, 1, 3]], pd.DataFrame(kernels["hints"].table.values)
+    rows = np.asarray(everything)[:, [0, 1, 3]]
+    hints = pd.DataFrame(kernels["hints"].table.values)
     n_new = np.sum(rows >= 60, axis=1)
     old = poe.Comparisons.from_triplets(rows[n_new == 0])
     model = fit(old, seed, 2, None if n_answers else {"hints": poe.Kernel(hints[:60], "linear")})
@@ -166,35 +170,29 @@ def newcomers_covered(n_answers, seed):
         regions = regions.with_placed(rows[n_new == 1][: 20 * n_answers])
     else:
         regions = regions.with_features({"hints": hints[60:]})
-    support, holds = [], []
+    support = []
+    holds = []
     for item in regions.items[60:]:
-        found = regions.neighbors(item, 5)
-        support += found["support"].tolist()
-        holds += (
-            found["item"]
-            .isin(((truth[:60] - truth.loc[item]) ** 2).sum(axis=1).nsmallest(5).index)
-            .tolist()
-        )
+        neighbours = regions.neighbors(item, 5)
+        squares = ((truth[:60] - truth.loc[item]) ** 2).sum(axis=1)
+        support += neighbours["support"].tolist()
+        holds += neighbours["item"].isin(squares.nsmallest(5).index).tolist()
     return regions.contains(truth)[60:].mean(), np.mean(support), np.mean(holds)
 
 
 def newcomers():
     ways = {"their features": 0, "10 answers each": 10, "50 answers each": 50}
-    found = {
-        name: over_seeds(newcomers_covered, 20, count).mean(axis=0) for name, count in ways.items()
-    }
-    return table(
-        [
-            "New items, placed by",
-            "Regions",
-            "Mean support of five neighbours",
-            "Share that are true",
-        ],
-        [
-            (name, _share(inside, 0.85), f"{support:.2f}", f"{holds:.2f}")
-            for name, (inside, support, holds) in found.items()
-        ],
-    )
+    rows = []
+    for name, n_answers in ways.items():
+        inside, support, holds = over_seeds(newcomers_covered, 20, n_answers).mean(axis=0)
+        rows.append((name, _share(inside, 0.85), f"{support:.2f}", f"{holds:.2f}"))
+    header = [
+        "New items, placed by",
+        "Regions",
+        "Mean support of five neighbours",
+        "Share that are true",
+    ]
+    return table(header, rows)
 
 
 def ceiling_covered(kind, n_questions, repeats, lapse, seed):
@@ -212,17 +210,13 @@ def ceiling_covered(kind, n_questions, repeats, lapse, seed):
     shown = draw(rng, 60, n_questions, 3).repeat(repeats, axis=0)
     choice = (rng.random((len(shown), 1)) > chances(shown).cumsum(axis=1)).sum(axis=1)
     if kind == "two-way":
-        answers = poe.Comparisons.from_triplets(
-            np.where(choice[:, None] == 0, shown, shown[:, [0, 2, 1]])
-        )
+        answers = poe.Comparisons.from_triplets(closer_first(shown, choice == 0))
     else:
         answers = poe.Comparisons.from_odd_one_out(
             np.take_along_axis(shown, (choice[:, None] + [1, 2, 3]) % 3, axis=1)
         )
-    truth, ceiling = (
-        chances(draw(rng, 60, 20_000, 3)).max(axis=1).mean(),
-        find_ceilings(answers).by_kind[kind],
-    )
+    truth = chances(draw(rng, 60, 20_000, 3)).max(axis=1).mean()
+    ceiling = find_ceilings(answers).by_kind[kind]
     return (
         ceiling.low <= truth <= ceiling.high,
         ceiling.high - ceiling.low,
@@ -241,28 +235,29 @@ def ceilings():
             (300, 5, 0.1),
             (30, 40, 0),
         ]:
-            inside, width, error = over_seeds(
-                ceiling_covered, 40, kind, n_questions, repeats, lapse
-            ).mean(axis=0)
-            name = f"{n_questions:,} {kind} questions, {repeats} answers each" + (
-                f", {lapse:.0%} guesses" if lapse else ""
-            )
+            results = over_seeds(ceiling_covered, 40, kind, n_questions, repeats, lapse)
+            inside, width, error = results.mean(axis=0)
+            name = f"{n_questions:,} {kind} questions, {repeats} answers each"
+            if lapse:
+                name += f", {lapse:.0%} guesses"
             rows.append((name, _share(inside, 0.92), f"{width:.3f}", f"{error:+.3f}"))
     return table(["Noise ceiling", "95% interval covers", "Its width", "Mean error"], rows)
 
 
 def accuracy_errors(design, seed):
-    """What a default fit reports, against 10,000 fresh answers in which all items are asked alike unless it says."""
+    """What a default fit reports, against 10,000 fresh answers.
+
+    The accuracy is tested on questions like the study's, and the confidence on even triplets.
+    """
     truth, answers, kernels = design.study(seed)
-    model, frequencies = (
-        fit(answers, seed, kernels=kernels),
-        np.where(design.is_rare, design.rare, 1.0),
-    )
+    model = fit(answers, seed, kernels=kernels)
+    frequencies = np.where(design.is_rare, design.rare, 1.0)
     like_these = simulate(
         design.kind, truth.to_numpy(), 10_000, design.noise, seed + 1, frequencies=frequencies
     )
     even = simulate("triplet", truth.to_numpy(), 10_000, design.noise, seed + 2)
-    reported, (fewest, most) = model.validation_.loc[model.n_components_], model.dimension_range_
+    reported = model.validation_.loc[model.n_components_]
+    fewest, most = model.dimension_range_
     error = reported.question_accuracy - model.evaluate(like_these).accuracy
     return (
         error,
@@ -290,13 +285,11 @@ def accuracies():
     }
     rows = []
     for name, design in designs.items():
-        found = over_seeds(accuracy_errors, 60 if design.size <= 300 else 20, design)
-        (error, inside, chosen, within, confidence, right), spread = (
-            found.mean(axis=0),
-            found[:, 0].std(),
-        )
+        results = over_seeds(accuracy_errors, 60 if design.size <= 300 else 20, design)
+        error, inside, chosen, within, confidence, right = results.mean(axis=0)
+        spread = results[:, 0].std()
         dimension = ["", ""] if design.noise > 100 else [f"{chosen:.2f}", f"{within:.2f}"]
-        optimism = f"{100 * error:+.1f} ± {100 * spread / len(found) ** 0.5:.1f}"
+        optimism = f"{100 * error:+.1f} ± {100 * spread / len(results) ** 0.5:.1f}"
         rows.append(
             (name, optimism, _share(inside, 0.9), *dimension, f"{confidence:.2f} ({right:.2f})")
         )
@@ -306,47 +299,32 @@ def accuracies():
 
 
 def noise_has_structure(with_features, seed):
-    kind, (n_items, size) = (
-        KINDS[seed % len(KINDS)],
-        [(8, 60), (10, 200), (15, 100), (20, 400)][seed % 4],
-    )
-    kernels = (
-        {"hints": poe.Kernel(np.random.default_rng(seed).normal(size=(n_items, 6)))}
-        if with_features
-        else None
-    )
-    return bool(
-        fit(
-            simulate(kind, np.zeros((n_items, 1)), size, 1, seed), seed, kernels=kernels
-        ).has_structure_
-    )
+    kind = KINDS[seed % len(KINDS)]
+    n_items, size = [(8, 60), (10, 200), (15, 100), (20, 400)][seed % 4]
+    kernels = None
+    if with_features:
+        kernels = {"hints": poe.Kernel(np.random.default_rng(seed).normal(size=(n_items, 6)))}
+    guesses = simulate(kind, np.zeros((n_items, 1)), size, 1, seed)
+    return bool(fit(guesses, seed, kernels=kernels).has_structure_)
 
 
 def careful_study_flags(differ, seed):
     """Each flag and doubt, for twelve careful raters who all get the same 30 questions first."""
-    rng, points = np.random.default_rng(seed), np.random.default_rng(seed + 1).normal(size=(25, 2))
-    common, frames = draw(rng, 25, 30, 3), []
+    rng = np.random.default_rng(seed)
+    points = np.random.default_rng(seed + 1).normal(size=(25, 2))
+    common = draw(rng, 25, 30, 3)
+    frames = []
     for rater in range(12):
-        own, shown = (
-            points * np.exp(0.35 * differ * rng.normal(size=2)),
-            np.vstack([common, draw(rng, 25, 120, 3)]),
-        )
-        left, right = (
-            np.linalg.norm(own[shown[:, 0]] - own[shown[:, side]], axis=1) for side in (1, 2)
-        )
+        seen = points * np.exp(0.35 * differ * rng.normal(size=2))
+        shown = np.vstack([common, draw(rng, 25, 120, 3)])
+        left, right = anchor_distances(seen, shown)
         frame = pd.DataFrame(shown, columns=["anchor", "left", "right"])
         frame["response"] = np.where(rng.random(150) < expit((right - left) / 0.4), "left", "right")
-        frame = pd.concat(
-            [
-                frame,
-                frame[:4].assign(
-                    left=frame["anchor"], response=np.where(rng.random(4) < 0.98, "left", "right")
-                ),
-            ]
-        )
-        frames.append(
-            frame.assign(rater=rater, seconds=rng.lognormal(rng.normal(1, 0.3), 0.5, len(frame)))
-        )
+        responses = np.where(rng.random(4) < 0.98, "left", "right")
+        attention_checks = frame[:4].assign(left=frame["anchor"], response=responses)
+        frame = pd.concat([frame, attention_checks])
+        seconds = rng.lognormal(rng.normal(1, 0.3), 0.5, len(frame))
+        frames.append(frame.assign(rater=rater, seconds=seconds))
     audit = poe.audit(
         poe.read_comparisons(pd.concat(frames)), n_components=2, n_jobs=1, random_state=seed
     )
@@ -355,23 +333,16 @@ def careful_study_flags(differ, seed):
 
 
 def flagged_for_hard_questions(seed):
-    """Five raters answer random triplets, and then five more answer chosen ones, which nothing marks as such."""
+    """Five raters answer random triplets, and five more answer chosen ones that are not marked."""
     truth, first, _ = Design(size=750, n_raters=5).study(seed)
     rows = poe.next_questions(first, 750, n_jobs=1, random_state=seed).to_numpy()
-    anchor, left, right = truth.to_numpy()[rows.T]
-    lead = np.linalg.norm(anchor - right, axis=1) - np.linalg.norm(anchor - left, axis=1)
-    rows = np.where(
-        (lead + np.random.default_rng(seed).logistic(0, 0.4, 750) > 0)[:, None],
-        rows,
-        rows[:, [0, 2, 1]],
-    )
+    left, right = anchor_distances(truth.to_numpy(), rows)
+    lead = right - left + np.random.default_rng(seed).logistic(0, 0.4, 750)
+    rows = closer_first(rows, lead > 0)
     answers = poe.Comparisons.from_triplets(
         np.vstack([first.quadruplets[:, [0, 1, 3]], rows]), raters=np.arange(1500) // 150
     )
     return bool(poe.audit(answers, n_components=2, n_jobs=1, random_state=seed).flagged_raters)
-
-
-_RATER_FLAGS = ("low agreement", "side bias", "too fast", "failed checks")
 
 
 def flags():

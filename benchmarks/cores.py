@@ -1,4 +1,4 @@
-"""What more cores give a large fit, and how much of its time is in work that sixteen threads could share."""
+"""What more cores give a large fit, and how much of its work sixteen threads could share."""
 
 import sys
 import time
@@ -8,20 +8,24 @@ from unittest import mock
 import numpy as np
 
 import poe
-from benchmarks.harness import table, timed
+from benchmarks.harness import seconds_of, table
 from poe.compute import workers
 
-LEAST_SPEED_UP, LEAST_SHARE = 1.8, 0.9
+LEAST_SPEED_UP = 1.8
+LEAST_SHARE = 0.9
 
 
 class Shares:
     """A step counts if it has at least sixteen chunks, none of which takes over a quarter of it."""
 
     def __init__(self):
-        self.split, self.total = 0.0, 0.0
+        self.split = 0.0
+        self.total = 0.0
 
     def run_chunks(self, work, n_chunks, threads=None):
-        before, seconds, results = self.split, [], []
+        before = self.split
+        seconds = []
+        results = []
         for number in range(n_chunks):
             start = time.perf_counter()
             results.append(work(number))
@@ -37,7 +41,8 @@ class Shares:
 
 @contextmanager
 def watching_chunks():
-    shares, real = Shares(), workers.run_chunks
+    shares = Shares()
+    real = workers.run_chunks
     with ExitStack() as patches:
         for module in [each for name, each in sys.modules.items() if name.startswith("poe.")]:
             if getattr(module, "run_chunks", None) is real:
@@ -63,13 +68,13 @@ def cores():
         ("Soft POE, one beta", poe.POE(beta=0.11), 50_000, 20),
     ]:
         model.fit(triplets(n_items // 3, answers_each))  # It compiles the loops for large studies.
-        study, runs = triplets(n_items, answers_each), []
+        study = triplets(n_items, answers_each)
+        runs = []
         for _ in range(2):
             with watching_chunks() as shares:
                 alone = model.set_params(n_jobs=1).fit(study).embedding_
-            runs.append(
-                (shares.total, timed(model.set_params(n_jobs=2).fit, study)[1], shares.share)
-            )
+            on_two_cores = seconds_of(model.set_params(n_jobs=2).fit, study)
+            runs.append((shares.total, on_two_cores, shares.share))
             assert np.array_equal(model.embedding_, alone)
         one, two, share = np.mean(runs, axis=0)
         if one / two < LEAST_SPEED_UP or share < LEAST_SHARE:

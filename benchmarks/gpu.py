@@ -1,6 +1,7 @@
-"""Check and time every solver on a GPU. It runs from a checkout, and needs none of the general solvers or the readers.
+"""Check and time every solver on a GPU.
 
-The exit status is 0 if everything passes, 1 if something fails, and 2 if the device cannot be used.
+It runs from a checkout, and needs none of the general solvers or the readers. The exit status is
+0 if everything passes, 1 if something fails, and 2 if the device cannot be used.
 """
 
 import argparse
@@ -27,11 +28,9 @@ class Row(NamedTuple):
 
 def checks(on_cuda):
     everywhere = gpu_checks.CHECKS | gpu_solver_checks.CHECKS
-    return (
-        everywhere | gpu_checks.CUDA_CHECKS | gpu_solver_checks.CUDA_CHECKS
-        if on_cuda
-        else everywhere
-    )
+    if not on_cuda:
+        return everywhere
+    return everywhere | gpu_checks.CUDA_CHECKS | gpu_solver_checks.CUDA_CHECKS
 
 
 def run(device, n_items):
@@ -41,21 +40,13 @@ def run(device, n_items):
     ]
     for target in gpu_targets.TARGETS:
         name = f"{target.work}, {gpu_targets.size_of(target, n_items):,} items"
-        works.append(
-            (
-                name,
-                partial(
-                    gpu_targets.measure, target, TorchDevice(device).name, hardware(device), n_items
-                ),
-            )
+        measure = partial(
+            gpu_targets.measure, target, TorchDevice(device).name, hardware(device), n_items
         )
+        works.append((name, measure))
     if gpu_targets.has_pymde():
-        works.append(
-            (
-                f"PyMDE, the dimension given, {n_items:,} items",
-                partial(gpu_targets.pymde, device, n_items),
-            )
-        )
+        name = f"PyMDE, the dimension given, {n_items:,} items"
+        works.append((name, partial(gpu_targets.pymde, device, n_items)))
     rows = []
     for name, work in works:
         try:
@@ -86,21 +77,18 @@ def main(arguments=None):
     )
     sizes = f"by default, {gpu_targets.FULL_SIZE:,} on a GPU and {CPU_SIZE} on the CPU"
     parser.add_argument("--items", type=int, help=sizes)
-    given = parser.parse_args(arguments)
-    if given.items is not None and given.items < 100:
+    options = parser.parse_args(arguments)
+    if options.items is not None and options.items < 100:
         parser.error("--items must be at least 100")
     try:
-        device = working_device(given.device)
+        device = working_device(options.device)
     except ValueError as error:
-        print(
-            f"Nothing was run: {error}\nTo run the same code without a GPU, add --device torch-cpu.",
-            file=sys.stderr,
-        )
+        print(f"Nothing was run: {error}", file=sys.stderr)
+        print("To run the same code without a GPU, add --device torch-cpu.", file=sys.stderr)
         return 2
+    usual_size = CPU_SIZE if device.type == "cpu" else gpu_targets.FULL_SIZE
     with warnings.catch_warnings(action="ignore"):
-        rows = run(
-            device, given.items or (CPU_SIZE if device.type == "cpu" else gpu_targets.FULL_SIZE)
-        )
+        rows = run(device, options.items or usual_size)
     print(format_rows(rows, device))
     if failed := [row.work for row in rows if not row.passed]:
         print(f"Failed: {'; '.join(failed)}.", file=sys.stderr)

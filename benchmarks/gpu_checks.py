@@ -18,7 +18,8 @@ from poe.oenn.network import Network
 
 def simulate(points, n_answers, seed):
     """Random triplets of distinct points, answered without noise, as (n_answers, 4) rows."""
-    rng, n_items = np.random.default_rng(seed), len(points)
+    rng = np.random.default_rng(seed)
+    n_items = len(points)
     anchor, first, second = (rng.integers(n_items - taken, size=n_answers) for taken in range(3))
     second += second >= first
     rows = np.column_stack([anchor, anchor + 1 + first, anchor, anchor + 1 + second]) % n_items
@@ -40,13 +41,12 @@ def error(points, rows):
 def unit_square(n_items):
     """The OENN paper's task: uniform points, and 2 n log2 n answers. Also answers to test on."""
     points = np.random.default_rng(0).random((n_items, 2))
-    return simulate(points, int(2 * n_items * np.log2(n_items)), seed=1), simulate(
-        points, 100_000, seed=2
-    )
+    train = simulate(points, int(2 * n_items * np.log2(n_items)), seed=1)
+    return train, simulate(points, 100_000, seed=2)
 
 
 def rows_on(device):
-    """As in the estimator: the compiled loops on the CPU, and the pair operator's torch code elsewhere."""
+    """As in the estimator: the compiled loops on the CPU, and torch's pair operator elsewhere."""
     return CPU if device.type == "cpu" else torch_device.TorchDevice(device)
 
 
@@ -57,37 +57,36 @@ def fit(rows, n_items, device, *, codes="random", callback=None, **settings):
     )
     rng = np.random.default_rng(0)
     inputs = draw_codes(codes, n_items, design.n_inputs, int(rng.integers(2**63)))
-    return network.train(
-        design,
-        inputs,
-        rows,
-        np.ones(len(rows)),
-        network.TrainingSettings(**settings, rows_on=rows_on(device)),
-        device,
-        rng,
-        callback,
-    )[1:]
+    training = network.TrainingSettings(**settings, rows_on=rows_on(device))
+    weights = np.ones(len(rows))
+    _, points, report = network.train(
+        design, inputs, rows, weights, training, device, rng, callback
+    )
+    return points, report
 
 
 def small_training(device, inputs="random", batch_size=200, **settings):
     """It is the same on every device. Its batches of 200 lack some of the items."""
-    rng, design = np.random.default_rng(0), NetworkDesign.choose(200, 2, inputs, 4, 8, batch_size)
+    rng = np.random.default_rng(0)
+    design = NetworkDesign.choose(200, 2, inputs, 4, 8, batch_size)
     codes = rng.standard_normal((200, 4))
     start = Network.at_random(design.layer_sizes(), rng, with_linear_path=design.has_features)
     rows = simulate(codes, 2000, seed=1)
-    given = network.TrainingSettings(
+    training = network.TrainingSettings(
         stiffness=np.full((2000, 2), 0.025), rows_on=rows_on(device), **settings
     )
-    return network.Training(start, design, codes, rows, np.ones(2000), given, device, rng)
+    return network.Training(start, design, codes, rows, np.ones(2000), training, device, rng)
 
 
 def learns_two_moons(device, **settings):
     angles = np.linspace(0, np.pi, 50)
     moon = np.column_stack([np.cos(angles), np.sin(angles)])
     truth = np.vstack([moon, [1, 0.5] - moon]) + np.random.default_rng(0).normal(0, 0.05, (100, 2))
-    train, test = simulate(truth, 5000, seed=1), simulate(truth, 100_000, seed=2)
+    train = simulate(truth, 5000, seed=1)
+    test = simulate(truth, 100_000, seed=2)
     points, report = fit(train, 100, device, **settings)
-    fitted, fresh = error(points, train), error(points, test)
+    fitted = error(points, train)
+    fresh = error(points, test)
     passed = (
         fitted < 0.03
         and fresh < 0.04
@@ -98,20 +97,20 @@ def learns_two_moons(device, **settings):
 
 
 def one_seed_gives_one_result(device):
-    """Few items have many answers each, so that the order in which their gradients are summed would show."""
+    """Few items have many answers each, so that the order of summing gradients would show."""
     rows = simulate(np.random.default_rng(0).random((50, 2)), 20_000, seed=1)
-    first, *others = (fit(rows, 50, device, max_epochs=10)[0] for _ in range(3))
-    difference = np.abs(np.array(others) - first).max()
+    fits = [fit(rows, 50, device, max_epochs=10) for _ in range(3)]
+    maps = np.array([points for points, _ in fits])
+    difference = np.abs(maps[1:] - maps[0]).max()
     return f"largest difference in 3 fits {difference:.2g}", bool(difference == 0)
 
 
 def leaves_global_state(device):
     def state():
+        on_cuda = device.type == "cuda"
         return {
             "CPU generator": torch.get_rng_state().tolist(),
-            "GPU generator": torch.cuda.get_rng_state(device).tolist()
-            if device.type == "cuda"
-            else None,
+            "GPU generator": torch.cuda.get_rng_state(device).tolist() if on_cuda else None,
             "deterministic mode": torch.get_deterministic_debug_mode(),
             "matrix precision": torch.get_float32_matmul_precision(),
         }
@@ -150,29 +149,32 @@ def gradient_matches_the_cpu(device):
 def precision_costs_no_accuracy(device, n_items=2000):
     """With three times the usual answers, so that the map has to be finer."""
     points = np.random.default_rng(0).random((n_items, 2))
-    train, test = simulate(points, 66 * n_items, seed=1), simulate(points, 100_000, seed=2)
+    train = simulate(points, 66 * n_items, seed=1)
+    test = simulate(points, 100_000, seed=2)
     quick, report = fit(train, n_items, device)
     with mock.patch.object(torch_device, "quickest_precision", return_value=torch.float32):
-        exact = fit(train, n_items, device)[0]
-    found = f"test error {error(quick, test):.4f} by {report.solver}, and {error(exact, test):.4f} all in float32"
+        exact, _ = fit(train, n_items, device)
+    found = (
+        f"test error {error(quick, test):.4f} by {report.solver}, "
+        f"and {error(exact, test):.4f} all in float32"
+    )
     return found, error(quick, test) <= error(exact, test) + 0.002
 
 
 def memory_is_within_the_estimate(device, n_items=50_000):
-    rows = unit_square(n_items)[0]
+    rows, _ = unit_square(n_items)
     torch.cuda.reset_peak_memory_stats(device)
     held = torch.cuda.memory_allocated(device)
     fit(rows, n_items, device, max_epochs=1)
-    peak, design = torch.cuda.max_memory_allocated(device) - held, NetworkDesign.choose(n_items)
+    peak = torch.cuda.max_memory_allocated(device) - held
+    design = NetworkDesign.choose(n_items)
     estimate = design.gpu_bytes(len(rows), network.precision_of_layers(design, device).itemsize)
     return f"{peak / 1e9:.2f} GB, which is {peak / estimate:.0%} of the estimate", peak <= estimate
 
 
 def out_of_memory_is_recognised(device):
-    free, total = (
-        torch_device.free_gpu_memory(device),
-        torch.cuda.get_device_properties(device).total_memory,
-    )
+    free = torch_device.free_gpu_memory(device)
+    total = torch.cuda.get_device_properties(device).total_memory
     try:
         torch.empty(100 * total, dtype=torch.uint8, device=device)
     except RuntimeError as failure:

@@ -1,6 +1,6 @@
-"""Checks of the pair operator, the direct solver and the margin problems on one device, against the compiled loops.
+"""The pair operator, the direct solver and the margin problems on a device, against the CPU.
 
-Each takes a torch device, and returns what it found and whether that passes.
+Each check takes a torch device, and returns what it found and whether that passes.
 """
 
 import warnings
@@ -16,19 +16,23 @@ from poe.compute.devices import CPU
 from poe.compute.pairs import BOTH_ENDS
 from poe.compute.torch_device import TorchDevice
 
-N_ITEMS = 2100  # Just too many for the dual matrix to be formed, so that the bound comes from Lanczos's method.
+# Just too many for the dual matrix to be formed, so that the bound comes from Lanczos's method.
+N_ITEMS = 2100
 
 
 def awkward_pairs(design, n_items=3000, n_pairs=60_000):
     """(pairs, 2) items, and points for them."""
     rng = np.random.default_rng(0)
-    ends, points = rng.integers(n_items, size=(n_pairs, 2)), rng.normal(size=(n_items, 12))
+    ends = rng.integers(n_items, size=(n_pairs, 2))
+    points = rng.normal(size=(n_items, 12))
     if design == "hub":
         ends[: n_pairs // 2, 1] = 7
     if design == "repeats":  # More pairs than the square of the items.
-        ends, points = ends % 20, points[:20]
+        ends = ends % 20
+        points = points[:20]
     if design == "wide":  # A long chain, of which only neighbours are asked about.
-        ends[:, 1], points[:, 0] = (ends[:, 0] + 1) % n_items, 3 * np.arange(n_items)
+        ends[:, 1] = (ends[:, 0] + 1) % n_items
+        points[:, 0] = 3 * np.arange(n_items)
     return ends.astype(np.int32), points.astype(np.float32)
 
 
@@ -37,15 +41,16 @@ def operator_matches_the_loops(device, design):
     weights = np.random.default_rng(1).uniform(0, 1, (1, len(ends))).astype(np.float32)
 
     def products(device):
-        pairs, X = device.pairs(ends, BOTH_ENDS, len(points)), device.put(points)
+        pairs = device.pairs(ends, BOTH_ENDS, len(points))
+        X = device.put(points)
         return to_host(pairs.squares(X)), to_host(pairs.laplacian(device.put(weights))(X))
 
-    (squares, pulls), (exact_squares, exact_pulls) = products(TorchDevice(device)), products(CPU)
+    squares, pulls = products(TorchDevice(device))
+    exact_squares, exact_pulls = products(CPU)
     of_squares = np.max(np.abs(squares - exact_squares) / (1 + exact_squares))
     of_pulls = np.linalg.norm(pulls - exact_pulls) / np.linalg.norm(exact_pulls)
-    return f"distances within {of_squares:.1e}, and the Laplacian within {of_pulls:.1e}", max(
-        of_squares, of_pulls
-    ) < 1e-4
+    found = f"distances within {of_squares:.1e}, and the Laplacian within {of_pulls:.1e}"
+    return found, max(of_squares, of_pulls) < 1e-4
 
 
 def small_study(n_items=N_ITEMS, answers_each=10):
@@ -71,24 +76,24 @@ def estimator(method, kernels, device):
 def fit_matches_the_cpu(device, method):
     """A bound from either must also hold for the other's objective."""
     answers, kernels = small_study() if method == "soft POE" else small_study(300, 40)
-    own, again, cpu = (
-        estimator(method, kernels, name).fit(answers)
-        for name in [TorchDevice(device).name] * 2 + ["cpu"]
+    name = TorchDevice(device).name
+    first = estimator(method, kernels, name).fit(answers)
+    again = estimator(method, kernels, name).fit(answers)
+    on_cpu = estimator(method, kernels, "cpu").fit(answers).solve_report_
+    report = first.solve_report_
+    apart = abs(report.objective / on_cpu.objective - 1)
+    is_repeated = np.array_equal(first.embedding_, again.embedding_)
+    is_sound = report.bound is None or (
+        report.status == "optimal" and report.bound <= on_cpu.objective
     )
-    ours, theirs = own.solve_report_, cpu.solve_report_
-    apart, is_repeated = (
-        abs(ours.objective / theirs.objective - 1),
-        np.array_equal(own.embedding_, again.embedding_),
-    )
-    is_sound = ours.bound is None or (ours.status == "optimal" and ours.bound <= theirs.objective)
-    found = f"objectives {apart:.1e} apart; {'the same' if is_repeated else 'another'} map on a second run"
-    return found, apart < 1e-3 and is_repeated and is_sound and TorchDevice(
-        device
-    ).name in ours.solver
+    second_map = "the same" if is_repeated else "another"
+    found = f"objectives {apart:.1e} apart; {second_map} map on a second run"
+    return found, apart < 1e-3 and is_repeated and is_sound and name in report.solver
 
 
 def memory_is_within_the_estimate(device, method):
-    (answers, kernels), estimates = small_study(100_000, 20), []
+    answers, kernels = small_study(100_000, 20)
+    estimates = []
     torch.cuda.reset_peak_memory_stats(device)
     held = torch.cuda.memory_allocated(device)
     with mock.patch.object(
@@ -122,10 +127,12 @@ CHECKS = {
     "The pair operator, with repeated pairs": partial(operator_matches_the_loops, design="repeats"),
     "The pair operator, in a very wide map": partial(operator_matches_the_loops, design="wide"),
 } | {
-    f"A small fit beside the CPU's: {each}": partial(fit_matches_the_cpu, method=each)
-    for each in _METHODS
+    f"A small fit beside the CPU's: {method}": partial(fit_matches_the_cpu, method=method)
+    for method in _METHODS
 }
 CUDA_CHECKS = {
-    f"Peak GPU memory, 100,000 items: {each}": partial(memory_is_within_the_estimate, method=each)
-    for each in _METHODS
+    f"Peak GPU memory, 100,000 items: {method}": partial(
+        memory_is_within_the_estimate, method=method
+    )
+    for method in _METHODS
 } | {"A solve that runs out of memory": running_out_of_memory_is_one_error}

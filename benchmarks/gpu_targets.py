@@ -1,4 +1,4 @@
-"""The times that an H100 should meet, on simulated studies, from an array on the host to a fitted model."""
+"""The times that an H100 should meet on simulated studies, from an array to a fitted model."""
 
 import importlib.util
 import time
@@ -12,11 +12,13 @@ import torch
 import poe
 from benchmarks import gpu_checks
 
-FULL_SIZE, MARK_GPU, DIMENSION = 1_000_000, "H100", 5
+FULL_SIZE = 1_000_000
+MARK_GPU = "H100"
+DIMENSION = 5
 
 
 class Study(NamedTuple):
-    points: np.ndarray
+    points: np.ndarray | None
     triplets: np.ndarray
     test: np.ndarray  # Quadruplets.
 
@@ -70,66 +72,63 @@ def direct_with_settings(_, device):
 
 
 def mkpoe(study, device):
-    rng, n_items = np.random.default_rng(0), len(study.points)
+    rng = np.random.default_rng(0)
+    n_items = len(study.points)
     features = rng.standard_normal((n_items, 384), dtype=np.float32)
     features += (study.points - 0.5) @ rng.standard_normal((DIMENSION, 384), dtype=np.float32)
-    return poe.MKPOE(
-        {"vectors": poe.Kernel(features, "cosine")}, beta=max(0.001, 100 / n_items), device=device
-    )
+    kernels = {"vectors": poe.Kernel(features, "cosine")}
+    return poe.MKPOE(kernels, beta=max(0.001, 100 / n_items), device=device)
 
 
 def plain_network(_, device):
     return poe.OENN(2, device, random_state=0, alpha=0)
 
 
+def default_fit(_, device):
+    return poe.OrdinalEmbedding(random_state=0, device=device)
+
+
+def soft_poe(_, device):
+    return poe.POE(beta=0.11, device=device)
+
+
+def default_network(_, device):
+    return poe.OENN(device=device, random_state=0)
+
+
 TARGETS = [
-    Target(
-        "The default fit",
-        10,
-        noisy,
-        lambda _, name: poe.OrdinalEmbedding(random_state=0, device=name),
-        0.83,
-    ),
+    Target("The default fit", 10, noisy, default_fit, 0.83),
     Target("The direct fit, settings given", 3, noisy, direct_with_settings, 0.83),
-    Target(
-        "Soft POE, one beta, to a proved 1e-3",
-        10,
-        fewer_noisy,
-        lambda _, name: poe.POE(beta=0.11, device=name),
-        0.7,
-    ),
+    Target("Soft POE, one beta, to a proved 1e-3", 10, fewer_noisy, soft_poe, 0.7),
     Target("MK-POE, 384 features, one beta", 5, fewer_noisy, mkpoe, 0.8),
-    Target(
-        "OENN with its search, noisy",
-        6,
-        noisy,
-        lambda _, name: poe.OENN(device=name, random_state=0),
-        0.8,
-        0.1,
-    ),
-    Target("OENN, `alpha=0`", 1.5, unit_square, plain_network, 0.95, 0.1),
+    Target("OENN with its search, noisy", 6, noisy, default_network, 0.8, share=0.1),
+    Target("OENN, `alpha=0`", 1.5, unit_square, plain_network, 0.95, share=0.1),
     Target("OENN, `alpha=0`", 60, unit_square, plain_network, 0.95),
 ]
 
 
 def measure(target, device, hardware, full_size):
-    """What was found, and whether that passes. A small fit comes first, so that no library's start is timed."""
+    """What was found, and whether that passes.
+
+    A small fit comes first, so that no library's start is timed.
+    """
     n_items = size_of(target, full_size)
     if n_items > 10_000:
         small = target.study(3000)
         target.model(small, device).fit(small.triplets)
     study = target.study(n_items)
-    model, start = target.model(study, device), time.perf_counter()
+    model = target.model(study, device)
+    start = time.perf_counter()
     model.fit(study.triplets)
     seconds = time.perf_counter() - start
-    accuracy, report = 1 - gpu_checks.error(model.embedding_, study.test), model.solve_report_
+    accuracy = 1 - gpu_checks.error(model.embedding_, study.test)
+    report = model.solve_report_
     proof = "" if report.gap is None else f", gap {report.gap:.1e}"
     mark = f" (target {target.seconds:g} s on an {MARK_GPU})" if full_size == FULL_SIZE else ""
     found = f"{seconds:.1f} s{mark}, test accuracy {accuracy:.3f}{proof}"
     is_accurate = accuracy >= (target.least_accuracy if full_size == FULL_SIZE else 0.6)
-    return found, is_accurate and report.status != "stopped" and target.is_in_time(
-        hardware, n_items, seconds
-    )
+    is_in_time = target.is_in_time(hardware, n_items, seconds)
+    return found, is_accurate and report.status != "stopped" and is_in_time
 
 
 def size_of(target, full_size):
@@ -141,19 +140,16 @@ def has_pymde():
 
 
 def pymde(device, n_items):
-    """The logistic loss of the same triplets, with the dimension given. It gets the best of several settings."""
+    """The logistic loss of the same triplets, with the dimension given.
+
+    It gets the best of several settings.
+    """
     import pymde
 
-    study, runs = noisy(n_items), []
-    for sharpness, n_steps in [
-        (3, 5),
-        (2, 30),
-        (2, 60),
-        (3, 30),
-        (3, 60),
-        (5, 60),
-        (3, 120),
-    ]:  # The first warms up.
+    study = noisy(n_items)
+    runs = []
+    warm_up = (3, 5)
+    for sharpness, n_steps in [warm_up, (2, 30), (2, 60), (3, 30), (3, 60), (5, 60), (3, 120)]:
         start = time.perf_counter()
         rows = torch.tensor(study.triplets, device=device).long()
         edges = torch.cat([rows[:, [0, 1]], rows[:, [0, 2]]])
@@ -165,5 +161,5 @@ def pymde(device, n_items):
         points = problem.embed(max_iter=n_steps, eps=0).cpu().numpy()
         runs.append((time.perf_counter() - start, 1 - gpu_checks.error(points, study.test)))
     best = max(accuracy for _, accuracy in runs)
-    seconds, accuracy = min(run for run in runs if run[1] >= best - 0.002)
+    seconds, accuracy = min((seconds, score) for seconds, score in runs if score >= best - 0.002)
     return f"{seconds:.1f} s, test accuracy {accuracy:.3f}", True

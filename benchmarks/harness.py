@@ -13,13 +13,27 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 ROOT = Path(__file__).parents[1]
 PEER = Path(os.environ.get("POE_PEER", ROOT / ".venv-cblearn"))
-RELEASE, RELEASED = Path(os.environ.get("POE_RELEASE", ROOT / ".venv-release")), "73da642"
+RELEASE = Path(os.environ.get("POE_RELEASE", ROOT / ".venv-release"))
 SALMON = Path(os.environ.get("POE_SALMON", ROOT / ".venv-salmon"))
+RELEASED = "73da642"  # The commit of the last release.
+
+
+class Measurement(NamedTuple):
+    work: str
+    measured: str
+    pass_mark: str
+    is_met: bool
+
+
+class PeerFit(NamedTuple):
+    points: np.ndarray
+    seconds: float
 
 
 def timed(function, *arguments, repeats=1):
@@ -32,15 +46,21 @@ def timed(function, *arguments, repeats=1):
     return result, float(np.median(seconds))
 
 
+def seconds_of(function, *arguments, repeats=1):
+    _, seconds = timed(function, *arguments, repeats=repeats)
+    return seconds
+
+
 def isolated(function, *arguments):
-    """Run in a new process. Return the result and that process's peak memory in GB, libraries and data included."""
+    """The result from a new process, and its peak memory in GB, libraries and data included."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_with_peak, function, arguments).result()
 
 
 def _with_peak(function, arguments):
     warnings.simplefilter("ignore")
-    result, status = function(*arguments), Path("/proc/self/status")
+    result = function(*arguments)
+    status = Path("/proc/self/status")
     if status.exists():  # On Linux, getrusage would count the parent's peak too.
         return result, int(re.search(r"VmHWM:\s+(\d+)", status.read_text())[1]) * 1024 / 1e9
     return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
@@ -48,11 +68,11 @@ def _with_peak(function, arguments):
 
 def peer_python(folder, *packages):
     """The interpreter of a peer's own environment, which is made on first use."""
-    if not (python := folder / "bin/python").exists():
+    python = folder / "bin/python"
+    if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run(
-            [python, "-m", "pip", "install", "-q", *packages, "torch==2.13.0"], check=True
-        )
+        install = ["install", "-q", *packages, "torch==2.13.0"]
+        subprocess.run([python, "-m", "pip", *install], check=True)
     return python
 
 
@@ -77,56 +97,45 @@ class Cblearn:
         """Coordinates, and the seconds of the fit alone."""
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "job.npz")
-            np.savez(
-                file,
-                triplets=train.quadruplets[:, [0, 1, 3]].repeat(train.weights.astype(int), axis=0),
-            )
-            print(
-                repr((str(file), method, len(train.items), settings)),
-                file=self.process.stdin,
-                flush=True,
-            )
+            triplets = train.quadruplets[:, [0, 1, 3]].repeat(train.weights.astype(int), axis=0)
+            np.savez(file, triplets=triplets)
+            job = (str(file), method, len(train.items), settings)
+            print(repr(job), file=self.process.stdin, flush=True)
             next(line for line in self.process.stdout if line == "fitted\n")
             with np.load(file) as result:
-                return result["points"], float(result["seconds"])
+                return PeerFit(result["points"], float(result["seconds"]))
 
 
 def release_python():
-    """The interpreter of an environment that holds the last release, beside the same libraries."""
-    if not (python := RELEASE / "bin/python").exists():
+    """The interpreter of an environment that holds the last release and the same libraries."""
+    python = RELEASE / "bin/python"
+    if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", RELEASE], check=True)
-        install = [
-            "install",
-            "-q",
-            f"git+{ROOT.as_uri()}@{RELEASED}",
-            "-c",
-            ROOT / "requirements-dev.txt",
-        ]
-        subprocess.run([python, "-m", "pip", *install, "torch"], check=True)
+        source = f"git+{ROOT.as_uri()}@{RELEASED}"
+        install = ["install", "-q", source, "-c", ROOT / "requirements-dev.txt", "torch"]
+        subprocess.run([python, "-m", "pip", *install], check=True)
     return python
 
 
 def table(header, rows):
-    return "\n".join(
-        f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows]
-    )
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
 
 
-def targets(rows):
-    """From (work, measured, pass mark, whether it was met). The table holds the figures, and misses are printed."""
-    rows = list(rows)
-    for work, measured, mark, is_met in rows:
+def targets(measurements):
+    """A table of the figures. Those that miss their pass marks are also printed."""
+    rows = []
+    for work, measured, mark, is_met in measurements:
         if not is_met:
             print(f"Missed: {work}: {measured}, where the pass mark is {mark}.", file=sys.stderr)
-    return table(["Work", "Measured"], [row[:2] for row in rows])
+        rows.append((work, measured))
+    return table(["Work", "Measured"], rows)
 
 
 def machine():
-    cpu = (
-        re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-        if sys.platform == "linux"
-        else None
-    )
+    cpu = None
+    if sys.platform == "linux":
+        cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return f"{cpu[1] if cpu else platform.processor()}, {os.cpu_count()} cores"
 
 
@@ -144,14 +153,18 @@ def versions():
         "highspy",
         "torch",
     ]
-    return f"Python {platform.python_version()}, {', '.join(f'{name} {metadata.version(name)}' for name in names)}."
+    libraries = ", ".join(f"{name} {metadata.version(name)}" for name in names)
+    return f"Python {platform.python_version()}, {libraries}."
 
 
 def record(page, name, text):
-    """Replace what stands between a page's markers for this table. Return whether the page has them."""
-    path, marked = ROOT / "docs" / page, rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)"
-    content, count = re.subn(
-        marked, lambda found: f"{found[1]}{text}\n{found[2]}", path.read_text(encoding="utf-8")
-    )
-    path.write_text(content, encoding="utf-8")
+    """Replace what stands between a page's markers for this table.
+
+    Return whether the page has them.
+    """
+    path = ROOT / "docs" / page
+    marked = re.compile(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)")
+    before = path.read_text(encoding="utf-8")
+    after, count = marked.subn(lambda match: f"{match[1]}{text}\n{match[2]}", before)
+    path.write_text(after, encoding="utf-8")
     return count > 0

@@ -1,5 +1,9 @@
-"""The held-out test: whether its figures hold on fresh questions, and the threshold of its one rule. All simulated."""
+"""The held-out test: whether its figures hold on fresh questions, and the threshold of its rule.
 
+All the studies are simulated.
+"""
+
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -10,7 +14,8 @@ from benchmarks.harness import table
 from poe.datasets import simulate_answers
 from poe.fitting import held_out
 
-# By name: the kind of question, the items, their dimension, the different questions, and the raters who answer each.
+# By name: the kind of question, the items, their dimension, the different questions, and the
+# raters who answer each.
 SHARED = {
     "20 raters, 150 triplets, 20 items": ("triplet", 20, 2, 150, 20),
     "10 raters, 400 triplets, 30 items": ("triplet", 30, 3, 400, 10),
@@ -20,12 +25,11 @@ SHARED = {
 
 
 def reported_and_fresh(design, seed, noise=0.3):
-    """The held-out accuracy that a default fit reports, its standard error, and the accuracy on fresh questions."""
+    """A default fit's held-out accuracy, its standard error, and its accuracy on new questions."""
     kind, n_items, dimension, size, n_raters = design
     points = np.random.default_rng(seed).normal(size=(n_items, dimension))
-    model = poe.OrdinalEmbedding(random_state=seed).fit(
-        simulate(kind, points, size, noise, seed, repeats=n_raters)
-    )
+    answers = simulate(kind, points, size, noise, seed, repeats=n_raters)
+    model = poe.OrdinalEmbedding(random_state=seed).fit(answers)
     reported = model.validation_.loc[model.n_components_]
     fresh = model.evaluate(simulate(kind, points, 20_000, noise, seed + 1000))
     return reported.question_accuracy, reported.question_standard_error, fresh.accuracy
@@ -40,68 +44,59 @@ def shared_questions(n_studies=24):
         gaps = reported - fresh
         figures = f"{reported.mean():.3f}", f"{fresh.mean():.3f}", f"{gaps.mean():+.3f}"
         rows.append((name, *figures, f"{gaps.std(ddof=1):.3f}", f"{error.mean():.3f}"))
-    return table(
-        [
-            "Design",
-            "Reported",
-            "On fresh questions",
-            "Gap",
-            "Its spread",
-            "Reported standard error",
-        ],
-        rows,
-    )
+    header = [
+        "Design",
+        "Reported",
+        "On fresh questions",
+        "Gap",
+        "Its spread",
+        "Reported standard error",
+    ]
+    return table(header, rows)
+
+
+class Outcome(NamedTuple):
+    is_right: bool
+    accuracy: float  # On fresh answers.
 
 
 def choices(seed):
-    """By what is to be found in a simulated study: whether the fit found it, and its accuracy on fresh answers."""
-    rng, found = np.random.default_rng(seed), {}
+    """An Outcome for each thing that is to be found in a simulated study."""
+    rng = np.random.default_rng(seed)
+    outcomes = {}
 
-    def record(name, points, answers, is_right, power=1.0, **settings):
+    def fitted(points, answers, power=1.0, **settings):
         model = poe.OrdinalEmbedding(random_state=seed, **settings).fit(answers)
-        found[name] = (
-            is_right(model),
-            model.score(simulate("triplet", points, 10_000, 0.3, seed + 1000, power)),
-        )
+        return model, model.score(simulate("triplet", points, 10_000, 0.3, seed + 1000, power))
 
-    line, power = rng.normal(size=(30, 1)), (0.5, 1.0, 2.0)[seed % 3]
-    answers = simulate("triplet", line, (600, 6000)[seed % 2], 0.3, seed, power)
-    record("a line stays a line", line, answers, lambda model: model.n_components_ == 1, power)
+    line = rng.normal(size=(30, 1))
+    power = (0.5, 1.0, 2.0)[seed % 3]
+    size = 6000 if seed % 2 else 600
+    model, accuracy = fitted(line, simulate("triplet", line, size, 0.3, seed, power), power)
+    outcomes["a line stays a line"] = Outcome(model.n_components_ == 1, accuracy)
+
     for dimension, n_items, size in [(2, 25, 500), (3, 40, 1500), (6, 60, 5000)]:
         points = rng.normal(size=(n_items, dimension)) * 0.85 ** np.arange(dimension)
-        answers = simulate("triplet", points, size, 0.3, seed)
-        record(
-            f"{dimension} dimensions",
-            points,
-            answers,
-            lambda model, true=dimension: model.n_components_ == true,
-        )
+        model, accuracy = fitted(points, simulate("triplet", points, size, 0.3, seed))
+        outcomes[f"{dimension} dimensions"] = Outcome(model.n_components_ == dimension, accuracy)
+
     points = rng.normal(size=(30, 2))
     for name, stretch in [("raters who are alike", 0.0), ("raters who differ", 0.3)]:
         answers = simulate_answers(
             points, 2500, noise=0.3, n_raters=10, rater_stretch=stretch, random_state=seed
         )
-        record(
-            name,
-            points,
-            answers,
-            lambda model, on=stretch > 0: model.with_raters_ == on,
-            raters="weights",
-        )
+        model, accuracy = fitted(points, answers, raters="weights")
+        outcomes[name] = Outcome(model.with_raters_ == (stretch > 0), accuracy)
+
     points = rng.normal(size=(60, 3))
     answers = simulate("triplet", points, 700, 0.3, seed)
     for name, signal in [("useless features", 0.0), ("noisy features", 1.0)]:
-        kernels = {
-            "features": poe.Kernel(signal * points + 0.7 * rng.normal(size=points.shape), "linear")
-        }
-        record(
-            name,
-            points,
-            answers,
-            lambda model, on=signal > 0: model.with_prior_ == on,
-            kernels=kernels,
+        features = signal * points + 0.7 * rng.normal(size=points.shape)
+        model, accuracy = fitted(
+            points, answers, kernels={"features": poe.Kernel(features, "linear")}
         )
-    return found
+        outcomes[name] = Outcome(model.with_prior_ == (signal > 0), accuracy)
+    return outcomes
 
 
 def threshold(n_studies=20, values=(0.5, 1.0, 1.5, 2.0, 3.0)):
@@ -112,8 +107,8 @@ def threshold(n_studies=20, values=(0.5, 1.0, 1.5, 2.0, 3.0)):
             studies = [choices(seed) for seed in range(n_studies)]
         means = {name: np.mean([study[name] for study in studies], axis=0) for name in studies[0]}
         columns.append(means | {"mean": np.mean(list(means.values()), axis=0)})
-    rows = [
-        (name, *(f"{each[name][0]:.0%}; {each[name][1]:.3f}" for each in columns))
-        for name in columns[0]
-    ]
+    rows = []
+    for name in columns[0]:
+        means = [column[name] for column in columns]
+        rows.append((name, *(f"{right:.0%}; {accuracy:.3f}" for right, accuracy in means)))
     return table(["Standard errors", *(f"{value:g}" for value in values)], rows)

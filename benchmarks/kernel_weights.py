@@ -1,7 +1,8 @@
-"""Kernel weights: what junk does to them, how often their intervals cover, and MK-POE on many vectors."""
+"""Kernel weights: what junk does to them, how often their intervals cover, and many vectors."""
 
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,9 +15,12 @@ from benchmarks import designs, studies
 from benchmarks.features import check, in_parallel
 from benchmarks.harness import isolated, table, timed
 from poe.compute.geometry import accuracy
-from poe.fitting.accessors import fit_without_warnings
+from poe.fitting.estimator import model_of
 
-UNSEEN_ARTISTS, SECONDS, GIGABYTES = 0.812, 25, 1.5  # Pass marks.
+# Pass marks.
+UNSEEN_ARTISTS = 0.812
+SECONDS = 25
+GIGABYTES = 1.5
 
 
 def junk_for(items, seed=1):
@@ -38,74 +42,68 @@ def real_studies():
         for name in colours
     }
     train, test, of_aloi = studies.aloi(10_000)
+    materials = studies.read("materials/train.csv")
     return {
         "aset400": (kernels, list(folds.split_answers(answers))),
-        "materials": (
-            of_materials,
-            list(poe.ItemKFold(5).split_answers(studies.read("materials/train.csv"))),
-        ),
+        "materials": (of_materials, list(poe.ItemKFold(5).split_answers(materials))),
         "ALOI": (of_aloi, [(train, test)]),
     }
 
 
-def _on_unseen_items(model, train, test):
-    model, seconds = timed(fit_without_warnings, model, train)
-    on_junk = sum(
-        weight for name, weight in model.kernel_weights_.items() if name.startswith("junk")
-    )
-    return model.score(test), on_junk, seconds
+class OnUnseen(NamedTuple):
+    accuracy: float
+    weight_on_junk: float
+    seconds: float
+
+
+def _on_unseen_items(estimator, train, test):
+    fit, seconds = timed(estimator.find_fit, train)
+    on_junk = sum(weight for name, weight in fit.kernel_weights.items() if name.startswith("junk"))
+    return OnUnseen(model_of(fit).score(test), on_junk, seconds)
+
+
+def _over_splits(make, kernels, splits):
+    estimator = make(kernels=kernels, random_state=0, n_jobs=1)
+    results = in_parallel(_on_unseen_items, [(estimator, train, test) for train, test in splits])
+    return OnUnseen(*results.mean(axis=0))
 
 
 def junk():
-    models = {
-        "`MKPOE`": lambda kernels: poe.MKPOE(kernels, random_state=0, n_jobs=1),
-        "the papers' problem": lambda kernels: poe.MKPOE(
-            kernels, combine="separate", loss="hinge", random_state=0, n_jobs=1
-        ),
-        "`OrdinalEmbedding`": lambda kernels: poe.OrdinalEmbedding(
-            kernels=kernels, random_state=0, n_jobs=1
-        ),
-        "`OENN`": lambda kernels: poe.OENN(kernels=kernels, random_state=0, n_jobs=1),
+    estimators = {
+        "`MKPOE`": poe.MKPOE,
+        "the papers' problem": partial(poe.MKPOE, combine="separate", loss="hinge"),
+        "`OrdinalEmbedding`": poe.OrdinalEmbedding,
+        "`OENN`": poe.OENN,
     }
     rows = []
     for study, (kernels, splits) in real_studies().items():
         with_junk = kernels | junk_for(next(iter(kernels.values())).items)
-        for name, make in models.items():
-            clean, spoilt = (
-                in_parallel(_on_unseen_items, [(make(each), *split) for split in splits]).mean(
-                    axis=0
-                )
-                for each in (kernels, with_junk)
-            )
+        for name, make in estimators.items():
+            clean = _over_splits(make, kernels, splits)
+            spoilt = _over_splits(make, with_junk, splits)
             if (study, name) == ("aset400", "`MKPOE`"):
-                check(
-                    "unseen artists, with or without junk", min(clean[0], spoilt[0]), UNSEEN_ARTISTS
-                )
+                worse = min(clean.accuracy, spoilt.accuracy)
+                check("unseen artists, with or without junk", worse, UNSEEN_ARTISTS)
+            accuracies = f"{clean.accuracy:.3f}", f"{spoilt.accuracy:.3f}"
             rows.append(
-                (
-                    study,
-                    name,
-                    f"{clean[0]:.3f}",
-                    f"{spoilt[0]:.3f}",
-                    f"{spoilt[1]:.0%}",
-                    f"{clean[2]:.1f}",
-                )
+                (study, name, *accuracies, f"{spoilt.weight_on_junk:.0%}", f"{clean.seconds:.1f}")
             )
-    return table(
-        [
-            "Study",
-            "Model",
-            "Unseen items",
-            "With three junk kernels",
-            "Weight on junk",
-            "Seconds a fit",
-        ],
-        rows,
-    )
+    header = [
+        "Study",
+        "Model",
+        "Unseen items",
+        "With three junk kernels",
+        "Weight on junk",
+        "Seconds a fit",
+    ]
+    return table(header, rows)
 
 
 class Design(NamedTuple):
-    """Two kernels each show two of four true axes, through noise. With ``overlap`` they show the same two as well."""
+    """Two kernels each show two of four true axes, through noise.
+
+    With ``overlap`` they show the same two as well.
+    """
 
     n_items: int
     n_answers: int
@@ -149,25 +147,24 @@ def simulated_study(design, seed):
 
 
 def answered(points, shown, noise, rng):
-    near, far = (
-        np.linalg.norm(points[shown[:, 0]] - points[shown[:, side]], axis=1) for side in (1, 2)
-    )
-    return np.where(
-        (near + noise * rng.normal(size=len(shown)) < far)[:, None], shown, shown[:, [0, 2, 1]]
-    )
+    near, far = designs.anchor_distances(points, shown)
+    return designs.closer_first(shown, near + noise * rng.normal(size=len(shown)) < far)
 
 
 def importance_in(design, seed):
-    """The first kernel's row of the table, the junk's weight, and whether one kernel was said to matter more."""
-    found = poe.kernel_importance(*simulated_study(design, seed), n_jobs=1)
-    has_winner = found.attrs["conclusion"].startswith(
-        ("The kernel a matters", "The kernel b matters")
-    )
-    return *found.loc["a"], found["weight"]["junk"], has_winner
+    """The first kernel's row of the table, the junk's weight, and whether a winner was named."""
+    importance = poe.kernel_importance(*simulated_study(design, seed), n_jobs=1)
+    winners = ("The kernel a matters", "The kernel b matters")
+    has_winner = importance.attrs["conclusion"].startswith(winners)
+    return *importance.loc["a"], importance["weight"]["junk"], has_winner
 
 
 def coverage_of(design, n_seeds):
-    """How often the intervals of the weight and the gain hold their mean over all studies; the junk's; a winner's."""
+    """Four shares of the studies.
+
+    They are those whose interval holds the mean weight over all studies, those whose interval holds
+    the mean gain, those that give junk some weight, and those that name a winner.
+    """
     found = in_parallel(importance_in, [(design, seed) for seed in range(n_seeds)])
     weight, low, high, gain, gain_low, gain_high, on_junk, has_winner = found.T
     holds_weight = (low <= weight.mean()) & (weight.mean() <= high)
@@ -177,24 +174,27 @@ def coverage_of(design, n_seeds):
 
 def coverage(n_seeds=200):
     rows = [
-        (name, *(f"{share:.1%}" for share in coverage_of(each, n_seeds)))
-        for name, each in DESIGNS.items()
+        (name, *(f"{share:.1%}" for share in coverage_of(design, n_seeds)))
+        for name, design in DESIGNS.items()
     ]
-    return table(
-        [
-            "Simulated study",
-            "Weight is covered",
-            "Gain is covered",
-            "Junk gets weight",
-            "One matters more",
-        ],
-        rows,
-    )
+    header = [
+        "Simulated study",
+        "Weight is covered",
+        "Gain is covered",
+        "Junk gets weight",
+        "One matters more",
+    ]
+    return table(header, rows)
 
 
 def many_vectors(spectrum):
-    """150,000 vectors, 50,000 triplets that share none, and clean triplets to test on. The truth has 16 axes."""
-    rng, n_items, width = np.random.default_rng(0), 150_000, 384
+    """150,000 vectors, 50,000 triplets that share none, and clean triplets to test on.
+
+    The truth has 16 axes.
+    """
+    rng = np.random.default_rng(0)
+    n_items = 150_000
+    width = 384
     vectors = rng.standard_normal((n_items, width), dtype=np.float32)
     vectors *= np.arange(1, width + 1, dtype=np.float32) ** (-0.5 if spectrum == "falling" else 0)
     points = vectors @ rng.standard_normal((width, 16), dtype=np.float32)
@@ -206,21 +206,23 @@ def many_vectors(spectrum):
 def _ours(spectrum):
     vectors, train, test = many_vectors(spectrum)
     small = np.arange(300).reshape(-1, 3)
-    poe.MKPOE({"vectors": poe.Kernel(vectors[:300], "cosine")}, random_state=0).fit(
-        small
-    )  # Compiles the loops.
+    # A small fit compiles the loops.
+    poe.MKPOE({"vectors": poe.Kernel(vectors[:300], "cosine")}, random_state=0).fit(small)
     with threadpool_limits(1), tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
-        model = poe.MKPOE({"vectors": poe.Kernel(vectors, "cosine")}, random_state=0, n_jobs=1).fit(
-            train
-        )
+        model = poe.MKPOE({"vectors": poe.Kernel(vectors, "cosine")}, random_state=0, n_jobs=1)
+        model.fit(train)
         seconds = time.perf_counter() - began
-        model.save(path := Path(folder, "model.poe"))
+        path = Path(folder, "model.poe")
+        model.save(path)
         return seconds, model.score(test), path.stat().st_size / 1e6
 
 
 def _adapter(spectrum, dimension, learning_rate):
-    """A linear map under the same loss, by Adam. It stops when a tenth of the triplets, held out, gain no more."""
+    """A linear map under the same loss, by Adam.
+
+    It stops when a tenth of the triplets, held out, gain no more.
+    """
     import torch
 
     vectors, train, test = many_vectors(spectrum)
@@ -229,7 +231,8 @@ def _adapter(spectrum, dimension, learning_rate):
     layer = torch.nn.Linear(vectors.shape[1], dimension, bias=False)
     optimizer = torch.optim.AdamW(layer.parameters(), learning_rate)
     began = time.perf_counter()
-    inputs, rows = torch.nn.functional.normalize(torch.from_numpy(vectors)), torch.from_numpy(train)
+    inputs = torch.nn.functional.normalize(torch.from_numpy(vectors))
+    rows = torch.from_numpy(train)
 
     def loss(batch):
         anchor, closer, farther = layer(inputs[batch]).unbind(1)
@@ -237,9 +240,12 @@ def _adapter(spectrum, dimension, learning_rate):
             (anchor - closer).square().sum(1) - (anchor - farther).square().sum(1)
         ).mean()
 
-    held_out, rows, least = rows[: len(rows) // 10], rows[len(rows) // 10 :], np.inf
+    held_out = rows[: len(rows) // 10]
+    rows = rows[len(rows) // 10 :]
+    least = np.inf
     while (now := loss(held_out).item()) < least:
-        least, best = now, layer.weight.detach().clone()
+        least = now
+        best = layer.weight.detach().clone()
         for batch in rows[torch.randperm(len(rows))].split(512):
             optimizer.zero_grad()
             loss(batch).backward()
@@ -259,26 +265,10 @@ def vectors():
             for dimension in (16, 32)
             for rate in (3e-3, 1e-2, 3e-2)
         ]
-        (their_seconds, their_score), their_memory = max(tried, key=lambda each: each[0][1])
-        ratio = f"{seconds / their_seconds:.0f}×"
-        rows.append(
-            (
-                spectrum,
-                "`MKPOE`",
-                f"{score:.3f}",
-                f"{seconds:.0f} ({ratio})",
-                f"{memory:.1f}",
-                f"{size:.0f}",
-            )
-        )
-        rows.append(
-            (
-                spectrum,
-                "adapter",
-                f"{their_score:.3f}",
-                f"{their_seconds:.1f}",
-                f"{their_memory:.1f}",
-                "",
-            )
-        )
+        best = np.argmax([their_score for (_, their_score), _ in tried])
+        (their_seconds, their_score), their_memory = tried[best]
+        ours = f"{score:.3f}", f"{seconds:.0f} ({seconds / their_seconds:.0f}×)", f"{memory:.1f}"
+        theirs = f"{their_score:.3f}", f"{their_seconds:.1f}", f"{their_memory:.1f}"
+        rows.append((spectrum, "`MKPOE`", *ours, f"{size:.0f}"))
+        rows.append((spectrum, "adapter", *theirs, ""))
     return table(["Spectrum", "Method", "Test accuracy", "Seconds", "Peak GB", "Saved MB"], rows)

@@ -16,16 +16,15 @@ def planted(similarity, seed, n_items=80, n_axes=5, size=10_000):
     truth = rng.gamma(3, 0.5, (n_items, n_axes)) * (rng.random((n_items, n_axes)) < 0.25)
     truth[np.arange(n_items), rng.integers(n_axes, size=n_items)] += rng.gamma(3, 0.4, n_items)
     shown = draw(rng, n_items, size, 3)
-    one, other = truth[shown[:, [1, 0, 0]]], truth[shown[:, [2, 2, 1]]]
-    scores = (
-        np.sum(one * other, axis=2)
-        if similarity == "dot"
-        else -3 * np.linalg.norm(one - other, axis=2)
-    )
+    one = truth[shown[:, [1, 0, 0]]]
+    other = truth[shown[:, [2, 2, 1]]]
+    if similarity == "dot":
+        scores = np.sum(one * other, axis=2)
+    else:
+        scores = -3 * np.linalg.norm(one - other, axis=2)
     odd = np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
-    return truth, poe.Comparisons.from_odd_one_out(
-        np.take_along_axis(shown, (odd[:, None] + [1, 2, 3]) % 3, axis=1)
-    )
+    odd_last = np.take_along_axis(shown, (odd[:, None] + [1, 2, 3]) % 3, axis=1)
+    return truth, poe.Comparisons.from_odd_one_out(odd_last)
 
 
 def matched_correlations(truth, axes):
@@ -45,14 +44,13 @@ def recovered(similarity, seed):
 
 
 def sparse():
-    (train, test), rows = studies.held_out("things"), []
+    train, test = studies.held_out("things")
+    rows = []
     models = []
     for seed in range(3):
         model, seconds = timed(poe.SparseEmbedding(random_state=seed).fit, train)
-        empty, result = (
-            np.mean(model.embedding_ < 0.1 * model.embedding_.max(axis=0)),
-            model.evaluate(test),
-        )
+        empty = np.mean(model.embedding_ < 0.1 * model.embedding_.max(axis=0))
+        result = model.evaluate(test)
         rows.append(
             (seed, f"{result.accuracy:.4f}", model.n_components_, f"{empty:.0%}", f"{seconds:.0f}")
         )
@@ -64,44 +62,42 @@ def sparse():
     simulated = []
     for similarity in ("dot", "distance"):
         is_right, counts, worst = over_seeds(recovered, 6, similarity).T
-        simulated.append(
-            (
-                similarity,
-                f"{is_right.sum():.0f} of 6",
-                ", ".join(f"{count:.0f}" for count in counts),
-                f"{worst.min():.2f}",
-            )
-        )
-    return "\n\n".join(
-        [
-            table(["THINGS, seed", "Accuracy", "Axes", "Values near zero", "Seconds"], rows),
-            table(["Axis of seed 0", "Reproducibility", "Top items"], axes),
-            table(
-                [
-                    "True similarity, on five planted axes",
-                    "Right similarity chosen",
-                    "Axes found",
-                    "Worst correlation",
-                ],
-                simulated,
-            ),
-        ]
-    )
+        n_axes = ", ".join(f"{count:.0f}" for count in counts)
+        simulated.append((similarity, f"{is_right.sum():.0f} of 6", n_axes, f"{worst.min():.2f}"))
+    header = [
+        "True similarity, on five planted axes",
+        "Right similarity chosen",
+        "Axes found",
+        "Worst correlation",
+    ]
+    tables = [
+        table(["THINGS, seed", "Accuracy", "Axes", "Values near zero", "Seconds"], rows),
+        table(["Axis of seed 0", "Reproducibility", "Top items"], axes),
+        table(header, simulated),
+    ]
+    return "\n\n".join(tables)
 
 
 def scale_covered(kind, n_repeats, length, seed):
-    """Whether the intervals of the scale, the standard scale and sigma hold the truth, and whether the test rejects."""
+    """How often the intervals hold the truth, and whether the test of fit rejects.
+
+    The intervals are those of the scale, of the standard scale and of sigma.
+    """
     truth = length * np.linspace(0, 1, 11) ** 2
     answers = poe.datasets.simulate_scaling(
         truth, kind=kind, n_repeats=n_repeats, random_state=seed
     )
     model = poe.DifferenceScale(n_replicates=400, random_state=0).fit(answers)
-    found, (low, high) = model.intervals_, model.sigma_interval_
+    intervals = model.intervals_
+    holds_scale = intervals["low"].le(truth) & intervals["high"].ge(truth)
+    standard = truth / length
+    holds_standard = intervals["standard_low"].le(standard) & intervals["standard_high"].ge(
+        standard
+    )
+    low, high = model.sigma_interval_
     return (
-        ((found["low"] <= truth) & (truth <= found["high"]))[1:].mean(),
-        ((found["standard_low"] <= truth / length) & (truth / length <= found["standard_high"]))[
-            1:-1
-        ].mean(),
+        holds_scale[1:].mean(),
+        holds_standard[1:-1].mean(),
         low <= 1 / length <= high,
         model.fit_p_value_ <= 0.05,
     )

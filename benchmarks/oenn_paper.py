@@ -1,4 +1,7 @@
-"""The OENN paper's simulations (Haghiri, Vankadara and von Luxburg, 2019). Cells are training / test error."""
+"""The OENN paper's simulations (Haghiri, Vankadara and von Luxburg, 2019).
+
+Cells are training / test error.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -26,8 +29,9 @@ def grid(corner, rows, columns, cell):
 
 
 def crowd_study(network):
-    """Section 5, simulated: 7,500 pictures in 3 concepts of 5 categories each, and 120,000 noisy answers."""
-    rng, category = np.random.default_rng(0), np.arange(7500) // 500
+    """Section 5, simulated: 120,000 answers on 7,500 pictures in 3 concepts of 5 categories."""
+    rng = np.random.default_rng(0)
+    category = np.arange(7500) // 500
     concept = category // 5
     points = (
         2 * np.eye(3, 6)[concept]
@@ -37,13 +41,15 @@ def crowd_study(network):
     train = poe.datasets.simulate_answers(points, 120_000, noise=0.3, random_state=1)
     test = poe.datasets.simulate_answers(points, 100_000, noise=0.3, random_state=2)
     models = {"The paper's method": network(width=400), "`OENN(2)`": poe.OENN(2, random_state=0)}
-    models["`OrdinalEmbedding(2)`"], rows = poe.OrdinalEmbedding(2, random_state=0), []
+    models["`OrdinalEmbedding(2)`"] = poe.OrdinalEmbedding(2, random_state=0)
+    rows = []
     for name, model in models.items():
         cell, seconds = timed(errors, model, (train, test))
         found = cross_val_score(KNeighborsClassifier(15), model.embedding_, concept).mean()
         rows.append((name, cell, f"{found:.1%}", f"{seconds:.1f}"))
-    floor = f"The true points have a test error of {1 - accuracy(points, test.quadruplets, test.weights):.3f}."
-    return f"{table(['7,500 items, noisy', 'Error', 'Concept told from 15 neighbours', 'Seconds'], rows)}\n\n{floor}"
+    header = ["7,500 items, noisy", "Error", "Concept told from 15 neighbours", "Seconds"]
+    floor = 1 - accuracy(points, test.quadruplets, test.weights)
+    return f"{table(header, rows)}\n\nThe true points have a test error of {floor:.3f}."
 
 
 def reproduce(quick):
@@ -77,67 +83,54 @@ def reproduce(quick):
         ax.set_title(title, size=10)
 
     def reconstruct(points, colours, count, ax):
-        cell = errors(model := network(), studies.simulated(points, count))
+        model = network()
+        cell = errors(model, studies.simulated(points, count))
         draw(ax, procrustes(model.embedding_, points)[0], colours, f"{count:,} triplets")
         return cell
 
     for row, (name, (points, colours)) in zip(axes, shapes.items()):
         draw(row[0], points, colours, name)
-    parts = [
-        grid(
-            "Triplets",
-            shapes,
-            counts,
-            lambda name, count: reconstruct(
-                *shapes[name], count, axes[list(shapes).index(name), 1 + counts.index(count)]
-            ),
-        )
-    ]
+
+    def shape(name, count):
+        points, colours = shapes[name]
+        ax = axes[list(shapes).index(name), 1 + counts.index(count)]
+        return reconstruct(points, colours, count, ax)
 
     def race(method, n_items):
-        direct = poe.OrdinalEmbedding(2, method, n_init=1, random_state=0)
-        return "{} in {:.1f} s".format(
-            *timed(errors, network() if method == "oenn" else direct, studies.unit_square(n_items))
-        )
+        if method == "oenn":
+            model = network()
+        else:
+            model = poe.OrdinalEmbedding(2, method, n_init=1, random_state=0)
+        cell, seconds = timed(errors, model, studies.unit_square(n_items))
+        return f"{cell} in {seconds:.1f} s"
 
-    parts.append(grid("Items", ["oenn", "soe", "tste"], some([1000, 2000]), race))
-    sizes = some([128, 512, 2048])
-    parts.append(
-        grid(
-            "Width, by items",
-            some([30, 70, 170]),
-            sizes,
-            lambda width, n: errors(network(width=width), studies.unit_square(n)),
-        )
-    )
-    parts.append(
-        grid(
-            "Width, by dimension",
-            some([30, 100, 225]),
-            some([5, 10, 20]),
-            lambda width, d: errors(
-                network(width=width, n_components=d), studies.unit_square(500, dimension=d)
-            ),
-        )
-    )
-    parts.append(
-        grid(
-            "Code length, by items",
-            some([2, 4, 8, 16, 100]),
-            sizes,
-            lambda length, n: errors(
-                network(width=100, codes="random", code_length=length), studies.unit_square(n)
-            ),
-        )
-    )
+    def width_by_items(width, n_items):
+        return errors(network(width=width), studies.unit_square(n_items))
+
+    def width_by_dimension(width, dimension):
+        model = network(width=width, n_components=dimension)
+        return errors(model, studies.unit_square(500, dimension=dimension))
+
+    def code_by_items(length, n_items):
+        model = network(width=100, codes="random", code_length=length)
+        return errors(model, studies.unit_square(n_items))
 
     def wave(_, n_items):
-        x, ax = np.linspace(0, 4 * np.pi, n_items), axes[3, 0 if n_items == 25 else 2 :]
+        x = np.linspace(0, 4 * np.pi, n_items)
         points = np.column_stack([x, np.sin(x)])
-        draw(ax[0], points, x, f"sine wave of {n_items}")
-        return reconstruct(points, x, int(2 * n_items * np.log2(n_items)), ax[1])
+        column = 0 if n_items == 25 else 2
+        draw(axes[3, column], points, x, f"sine wave of {n_items}")
+        return reconstruct(points, x, int(2 * n_items * np.log2(n_items)), axes[3, column + 1])
 
-    parts.append(grid("Items", ["sine wave"], [25, 100], wave))
+    sizes = some([128, 512, 2048])
+    parts = [
+        grid("Triplets", shapes, counts, shape),
+        grid("Items", ["oenn", "soe", "tste"], some([1000, 2000]), race),
+        grid("Width, by items", some([30, 70, 170]), sizes, width_by_items),
+        grid("Width, by dimension", some([30, 100, 225]), some([5, 10, 20]), width_by_dimension),
+        grid("Code length, by items", some([2, 4, 8, 16, 100]), sizes, code_by_items),
+        grid("Items", ["sine wave"], [25, 100], wave),
+    ]
     if not quick:
         parts.append(crowd_study(network))
         axes[3, 4].set_axis_off()

@@ -1,4 +1,7 @@
-"""Fit one of cblearn's estimators for each line of input. This runs in cblearn's own environment."""
+"""Fit one of cblearn's estimators for each line of input.
+
+This runs in cblearn's own environment.
+"""
 
 import ast
 import sys

@@ -1,4 +1,7 @@
-"""Runs in Salmon's own environment. For each line of answers that it reads, it prints its sampler's next questions."""
+"""For each line of answers that it reads, print the next questions of Salmon's sampler.
+
+This runs in Salmon's own environment.
+"""
 
 import json
 import logging
@@ -15,12 +18,11 @@ torch.manual_seed(seed)
 torch.set_num_threads(1)
 sampler = ARR(n=n_items, d=dimension, random_state=seed)
 for line in sys.stdin:
-    sampler.process_answers(
-        [
-            {"head": h, "left": won, "right": lost, "winner": won}
-            for h, won, lost in json.loads(line)
-        ]
-    )
+    answers = [
+        {"head": anchor, "left": won, "right": lost, "winner": won}
+        for anchor, won, lost in json.loads(line)
+    ]
+    sampler.process_answers(answers)
     for _ in range(2):  # Its server goes on fitting while it waits for answers.
         sampler.process_answers([])
     print("questions", json.dumps(sampler.get_queries(num=30_000)[0].tolist()), flush=True)

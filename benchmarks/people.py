@@ -40,23 +40,22 @@ class TwoGroups:
 
     def study(self, seed):
         rng = np.random.default_rng(seed)
-        group, first = (
-            np.repeat([0, 1], self.n_raters),
-            rng.normal(size=(self.n_items, self.dimension)),
-        )
+        group = np.repeat([0, 1], self.n_raters)
+        first = rng.normal(size=(self.n_items, self.dimension))
         second = first * np.append(self.squeeze, np.ones(self.dimension - 1))
         second[: self.n_moved, 0] -= 1.5 * np.sign(second[: self.n_moved, 0])
+        maps = (first, second)
         views = [
-            raters_views((first, second)[own], 1, self.stretch, self.shift, rng)[0] for own in group
+            raters_views(maps[number], 1, self.stretch, self.shift, rng)[0] for number in group
         ]
-        return answers_of(
-            views, np.take(self.answers_each, group), np.take(self.noises, group), rng
-        ), pd.Series(group)
+        sizes = np.take(self.answers_each, group)
+        return answers_of(views, sizes, np.take(self.noises, group), rng), pd.Series(group)
 
 
 def group_findings(design, seed):
-    """Whether the groups differ, the share of the moved items that are found, and whether any other is."""
-    (answers, group), rng = design.study(seed), np.random.default_rng(seed)
+    """Whether the groups differ, the share of moved items that are found, and if any other is."""
+    answers, group = design.study(seed)
+    rng = np.random.default_rng(seed)
     shared = fit(answers, seed, design.dimension)
     outcome = permute_raters(
         shared, answers, group.index.to_numpy(), group.to_numpy(), 999, 0.05, 1, rng
@@ -104,16 +103,14 @@ def groups(n_alike=200, n_different=40):
             items = f"{others:.3f}" if design.squeeze == 1 else ""
             items += f"; {found:.0%} of the moved items are found" if design.n_moved else ""
             rows.append((name, count, f"{differ:.3f}", items, f"{distance:.3f} ({by_chance:.3f})"))
-    return table(
-        [
-            "Design",
-            "Studies",
-            "Groups differ",
-            "An item moves that did not",
-            "Distance (by chance)",
-        ],
-        rows,
-    )
+    header = [
+        "Design",
+        "Studies",
+        "Groups differ",
+        "An item moves that did not",
+        "Distance (by chance)",
+    ]
+    return table(header, rows)
 
 
 def with_shuffled_raters(answers, seed):
@@ -125,41 +122,40 @@ def with_shuffled_raters(answers, seed):
 
 
 def things_with_raters():
-    rows, raters = (
-        np.loadtxt(studies.DATA / f"things/{name}.txt", dtype=int)
-        for name in ("odd_one_out", "raters")
-    )
+    rows = np.loadtxt(studies.DATA / "things/odd_one_out.txt", dtype=int)
+    raters = np.loadtxt(studies.DATA / "things/raters.txt", dtype=int)
     return poe.Comparisons.from_odd_one_out(rows, raters=raters)
 
 
+def _over_folds(study, n_folds, raters):
+    """The mean accuracy, log loss and seconds on the first of five folds."""
+    splits = list(poe.AnswerKFold(5, random_state=1).split_answers(study))
+    results = []
+    for train, test in splits[:n_folds]:
+        model, seconds = timed(poe.OrdinalEmbedding(raters=raters, random_state=0).fit, train)
+        evaluation = model.evaluate(test)
+        results.append((evaluation.accuracy, evaluation.log_loss, seconds))
+    return np.mean(results, axis=0)
+
+
+def _shared_and_weighted(label, study, n_folds):
+    accuracy, loss, seconds = _over_folds(study, n_folds, "shared")
+    new_accuracy, new_loss, new_seconds = _over_folds(study, n_folds, "weights")
+    return (
+        label,
+        f"{accuracy:.3f} → {new_accuracy:.3f}",
+        f"{100 * (new_accuracy - accuracy):+.1f}",
+        f"{loss:.3f} → {new_loss:.3f}",
+        f"{seconds:.1f} → {new_seconds:.1f}",
+    )
+
+
 def raters():
-    rows, real = (
-        [],
-        {"glyphs": (studies.read("glyphs/answers.csv"), 5), "THINGS": (things_with_raters(), 2)},
-    )
+    real = {"glyphs": (studies.read("glyphs/answers.csv"), 5), "THINGS": (things_with_raters(), 2)}
+    rows = []
     for name, (answers, n_folds) in real.items():
-        for label, study in (
-            (name, answers),
-            (f"{name}, raters shuffled", with_shuffled_raters(answers, 0)),
-        ):
-            found = []
-            for train, test in list(poe.AnswerKFold(5, random_state=1).split_answers(study))[
-                :n_folds
-            ]:
-                for view in ("shared", "weights"):
-                    model, seconds = timed(
-                        poe.OrdinalEmbedding(raters=view, random_state=0).fit, train
-                    )
-                    found.append(
-                        (model.evaluate(test).accuracy, model.evaluate(test).log_loss, seconds)
-                    )
-            shared, own = np.reshape(found, (-1, 2, 3)).mean(axis=0)
-            gain = f"{100 * (own[0] - shared[0]):+.1f}"
-            both = [
-                f"{one:{style}} → {other:{style}}"
-                for one, other, style in zip(shared, own, (".3f", ".3f", ".1f"))
-            ]
-            rows.append((label, both[0], gain, *both[1:]))
-    return table(
-        ["Study", "Accuracy, shared → weights", "Gain, in points", "Log loss", "Seconds"], rows
-    )
+        shuffled = with_shuffled_raters(answers, 0)
+        rows.append(_shared_and_weighted(name, answers, n_folds))
+        rows.append(_shared_and_weighted(f"{name}, raters shuffled", shuffled, n_folds))
+    header = ["Study", "Accuracy, shared → weights", "Gain, in points", "Log loss", "Seconds"]
+    return table(header, rows)

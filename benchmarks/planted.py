@@ -1,5 +1,6 @@
-"""Simulated studies whose questions are not random, and how well a map recovers the points behind them."""
+"""Simulated studies whose questions are not random, and how well a map recovers their points."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 import poe
+from benchmarks.designs import closer_first
 from poe.datasets import simulate_answers
 
 
@@ -77,9 +79,9 @@ def in_sessions(points, size, rng):
 
 @dataclass(frozen=True)
 class Planted:
-    """Normal points, the questions that ``ask`` draws about them, and answers with logistic noise on the distances."""
+    """Normal points, the questions that ``ask`` draws, and answers with logistic noise."""
 
-    ask: object
+    ask: Callable
     n_items: int = 100
     dimension: int = 2
     answers_each: int = 40
@@ -103,7 +105,7 @@ class Planted:
             odd_last = np.take_along_axis(shown, np.argsort(-felt, axis=1), axis=1)
             return pd.DataFrame(points), poe.Comparisons.from_odd_one_out(odd_last, items=items)
         lead = distance(0, 2) - distance(0, 1) + self.noise * rng.logistic(size=len(shown))
-        rows = np.where(lead[:, None] > 0, shown, shown[:, [0, 2, 1]])
+        rows = closer_first(shown, lead > 0)
         return pd.DataFrame(points), poe.Comparisons.from_triplets(rows, items=items)
 
 
@@ -132,5 +134,8 @@ DESIGNS = {
 
 
 def recovery(model, truth):
-    """The share of random triplets on which a map agrees with the planted points. Guessing gets a half."""
+    """The share of random triplets on which a map agrees with the planted points.
+
+    Guessing gets a half.
+    """
     return model.score(simulate_answers(truth, 20_000, random_state=0))

@@ -1,4 +1,7 @@
-"""Yardsticks that owe nothing to held-out answers: planted points, and the artists' tags. Each beside cblearn."""
+"""Yardsticks that owe nothing to held-out answers: planted points, and the artists' tags.
+
+Each beside cblearn.
+"""
 
 import sys
 from typing import NamedTuple
@@ -22,9 +25,8 @@ PEER_LOSSES = {"SOE": {"n_init": 1}, "CKL": {}}
 
 class OnArtists(NamedTuple):
     accuracy: float
-    shared_tags: (
-        float  # The mean cosine between the tags of an artist and of each of their ten nearest.
-    )
+    # The mean cosine between the tags of an artist and of each of their ten nearest.
+    shared_tags: float
     correlation: float  # Spearman's, between the distances on the map and those of the tags.
 
 
@@ -41,22 +43,25 @@ def tag_cosines(artists):
 
 
 def over_folds(points_from):
-    """Means over five folds by trial. ``points_from`` maps training answers to coordinates for all their items."""
+    """Means over five folds by trial.
+
+    ``points_from`` maps training answers to coordinates for all their items.
+    """
     answers = studies.read("aset400/answers.csv")
-    cosines, found = tag_cosines(answers.items), []
+    cosines = tag_cosines(answers.items)
+    results = []
     for fold in range(5):
-        train, test = answers[answers.trials % 5 != fold], answers[answers.trials % 5 == fold]
+        train = answers[answers.trials % 5 != fold]
+        test = answers[answers.trials % 5 == fold]
         points = points_from(train)
         distances = pdist(pd.DataFrame(points, answers.items).loc[cosines.index])
-        nearest = np.argsort(
-            squareform(distances) + np.diag(np.full(len(cosines), np.inf)), axis=1
-        )[:, :10]
+        to_others = squareform(distances) + np.diag(np.full(len(cosines), np.inf))
+        nearest = np.argsort(to_others, axis=1)[:, :10]
         shared = np.take_along_axis(cosines.to_numpy(), nearest, axis=1).mean()
-        correlation = stats.spearmanr(distances, 1 - squareform(cosines, checks=False))[0]
-        found.append(
-            (geometry.accuracy(points, test.quadruplets, test.weights), shared, correlation)
-        )
-    return OnArtists(*np.mean(found, axis=0))
+        correlation = stats.spearmanr(distances, 1 - squareform(cosines, checks=False)).statistic
+        accuracy = geometry.accuracy(points, test.quadruplets, test.weights)
+        results.append(OnArtists(accuracy, shared, correlation))
+    return OnArtists(*np.mean(results, axis=0))
 
 
 def on_artists(model):
@@ -71,22 +76,23 @@ def tags():
         'Soft POE with `penalty="trace"`': poe.POE(beta="auto", penalty="trace", random_state=0),
         "`OENN`": poe.OENN(random_state=0),
     }
-    found = {name: on_artists(model) for name, model in models.items()}
+    results = {name: on_artists(model) for name, model in models.items()}
     with Cblearn() as peer:
         settings = {"n_components": 16, "backend": "scipy", "max_iter": 300}
-        found["cblearn's CKL, 16 dimensions"] = over_folds(
-            lambda train: peer.fit("CKL", train, **settings)[0]
+        results["cblearn's CKL, 16 dimensions"] = over_folds(
+            lambda train: peer.fit("CKL", train, **settings).points
         )
-    rows = [(name, f"{a:.3f}", f"{b:.3f}", f"{c:.2f}") for name, (a, b, c) in found.items()]
-    return table(
-        [
-            "Method",
-            "Test accuracy",
-            "Tags shared with the ten nearest",
-            "Correlation with the tags",
-        ],
-        rows,
-    )
+    rows = [
+        (name, f"{result.accuracy:.3f}", f"{result.shared_tags:.3f}", f"{result.correlation:.2f}")
+        for name, result in results.items()
+    ]
+    header = [
+        "Method",
+        "Test accuracy",
+        "Tags shared with the ten nearest",
+        "Correlation with the tags",
+    ]
+    return table(header, rows)
 
 
 def planted_points():
@@ -94,14 +100,16 @@ def planted_points():
     rows = []
     with Cblearn(threads=1) as peer:
         for name, design in planted.DESIGNS.items():
-            is_small, ours, theirs = design.n_items < 1000, [], []
+            is_small = design.n_items < 1000
+            ours = []
+            theirs = []
             for seed in range(FIRST_SEED, FIRST_SEED + (N_SEEDS if is_small else 1)):
                 truth, answers = design.study(seed)
                 models = (
                     poe.OrdinalEmbedding(random_state=seed),
                     poe.POE(beta="auto", random_state=seed),
                 )
-                ours.append([planted.recovery(each.fit(answers), truth) for each in models])
+                ours.append([planted.recovery(model.fit(answers), truth) for model in models])
                 if is_small:
                     theirs.append(by_cblearn(peer, truth, answers))
             of_peer = f"{np.mean(theirs, axis=0).max():.2f}" if theirs else "not run"
@@ -114,5 +122,7 @@ def by_cblearn(peer, truth, answers):
     """The recovery with each of PEER_LOSSES."""
     tests = poe.datasets.simulate_answers(truth, 20_000, random_state=0)
     settings = {"n_components": truth.shape[1], "backend": "scipy", "max_iter": 300}
-    maps = [peer.fit(loss, answers, **settings, **own)[0] for loss, own in PEER_LOSSES.items()]
-    return [geometry.accuracy(each, tests.quadruplets, tests.weights) for each in maps]
+    maps = [
+        peer.fit(loss, answers, **settings, **limits).points for loss, limits in PEER_LOSSES.items()
+    ]
+    return [geometry.accuracy(points, tests.quadruplets, tests.weights) for points in maps]

@@ -1,6 +1,7 @@
-"""Jobs that this version and the last release can both run. Each prints its seconds, accuracy and memory as JSON.
+"""Jobs that this version and the last release can both run.
 
-It is run as a script in either environment, and so imports nothing from the checkout.
+Each prints its seconds, accuracy and memory as JSON. It is run as a script in either environment,
+and so uses only the package's public names.
 """
 
 import json
@@ -24,17 +25,18 @@ def timed_fit(model, answers):
 
 def five_studies(seed):
     poe.OrdinalEmbedding().fit(studies.held_out("most_central")[0][:600])
-    seconds, scores = 0.0, []
+    seconds = 0.0
+    scores = []
     for train, test in map(studies.held_out, studies.REAL):
-        seconds += timed_fit(model := poe.OrdinalEmbedding(random_state=seed), train)
+        model = poe.OrdinalEmbedding(random_state=seed)
+        seconds += timed_fit(model, train)
         scores.append(model.score(test))
     return seconds, np.mean(scores)
 
 
 def million(n_items):
-    model = poe.OrdinalEmbedding(2, "soe", n_init=1, random_state=0).fit(
-        studies.unit_square(4000)[0]
-    )
+    model = poe.OrdinalEmbedding(2, "soe", n_init=1, random_state=0)
+    model.fit(studies.unit_square(4000)[0])
     train, test = studies.unit_square(n_items, 40 * n_items)
     triplets = train.quadruplets.take([0, 1, 3], axis=1)
     del train
@@ -45,7 +47,8 @@ def oenn(n_items):
     poe.OENN(2).fit(studies.unit_square(50)[0])
     poe.OrdinalEmbedding(2, "soe").fit(studies.unit_square(4000)[0])
     train, test = studies.unit_square(n_items)
-    return timed_fit(model := poe.OENN(2, device="cpu", random_state=0), train), model.score(test)
+    model = poe.OENN(2, device="cpu", random_state=0)
+    return timed_fit(model, train), model.score(test)
 
 
 def mkpoe(n_items):
@@ -57,51 +60,47 @@ def mkpoe(n_items):
             one[:, 2] * one[:, 3] / 1.5,
             other[:, 0] + other[:, 1] ** 2 / 2,
         ]
-        train, test = (
-            poe.datasets.simulate_answers(
-                np.column_stack(axes), count, noise=0.3, random_state=seed
-            )
-            for seed, count in enumerate((20 * size, 50_000))
-        )
-        model = poe.MKPOE(
-            {"one": poe.Kernel(one, "rbf"), "other": poe.Kernel(other, "rbf")}, random_state=0
-        )
+        points = np.column_stack(axes)
+        train = poe.datasets.simulate_answers(points, 20 * size, noise=0.3, random_state=0)
+        test = poe.datasets.simulate_answers(points, 50_000, noise=0.3, random_state=1)
+        kernels = {"one": poe.Kernel(one, "rbf"), "other": poe.Kernel(other, "rbf")}
+        model = poe.MKPOE(kernels, random_state=0)
         seconds = timed_fit(model, train)
     return seconds, model.score(test)
 
 
 def artists(number):
     """The first fixed fold of aset400, with the margin objective (0) or the variance (1)."""
-    (answers, kernels, folds), objective = studies.artists(), ("margin", "variance")[number]
+    answers, kernels, folds = studies.artists()
+    objective = ("margin", "variance")[number]
     train, test = (answers[rows] for rows in next(folds.split(answers)))
-    (
-        poe.MKPOE(kernels).fit(train),
-        poe.MKPOE(kernels, objective, beta=0.05, tol=0.1).fit(train),
-    )  # These only compile.
-    return timed_fit(model := poe.MKPOE(kernels, objective, random_state=0), train), model.score(
-        test
-    )
+    # The first two fits only compile.
+    poe.MKPOE(kernels).fit(train)
+    poe.MKPOE(kernels, objective, beta=0.05, tol=0.1).fit(train)
+    model = poe.MKPOE(kernels, objective, random_state=0)
+    return timed_fit(model, train), model.score(test)
 
 
 def one_study(seed):
     train, test = studies.held_out("aset400")
     poe.OrdinalEmbedding().fit(train)
-    return timed_fit(model := poe.OrdinalEmbedding(random_state=seed), train), model.score(test)
+    model = poe.OrdinalEmbedding(random_state=seed)
+    return timed_fit(model, train), model.score(test)
 
 
 def square(seed):
     train, test = studies.unit_square(10_000)
     poe.OrdinalEmbedding().fit(train)
-    return timed_fit(model := poe.OrdinalEmbedding(random_state=seed), train), model.score(test)
+    model = poe.OrdinalEmbedding(random_state=seed)
+    return timed_fit(model, train), model.score(test)
 
 
 def network_on_artists(fold):
     answers, kernels, folds = studies.artists()
     train, test = (answers[rows] for rows in list(folds.split(answers))[fold])
     poe.OENN(2, kernels=kernels, alpha=1e-3, max_iter=2).fit(train)  # It only loads and compiles.
-    return timed_fit(
-        model := poe.OENN("auto", kernels=kernels, random_state=0), train
-    ), model.score(test)
+    model = poe.OENN("auto", kernels=kernels, random_state=0)
+    return timed_fit(model, train), model.score(test)
 
 
 def soft(n_items):
@@ -113,10 +112,10 @@ def noisy(n_items, model=None, answers_each=30):
     model = model or poe.OrdinalEmbedding(random_state=0)
     for size in (n_items // 3, n_items):  # The first only compiles.
         points = np.random.default_rng(0).normal(size=(size, 5))
-        train, test = (
-            poe.datasets.simulate_answers(points, count, noise=0.2, random_state=seed)
-            for seed, count in enumerate((answers_each * size, 100_000), 1)
+        train = poe.datasets.simulate_answers(
+            points, answers_each * size, noise=0.2, random_state=1
         )
+        test = poe.datasets.simulate_answers(points, 100_000, noise=0.2, random_state=2)
         seconds = timed_fit(model, train)
     return seconds, model.score(test)
 

@@ -17,18 +17,16 @@ WITH_FEATURES = ["ordinal-features", "mkpoe", "mkpoe-sum", "oenn-features"]
 def rows_of(study, comparison):
     print(comparison, file=sys.stderr, flush=True)
     others = against_best(comparison)
-    for place, (name, row) in enumerate(ranked(comparison).iterrows()):
+    for rank, (name, row) in enumerate(ranked(comparison).iterrows()):
         behind = ""
-        if place:
-            behind = "{:.1f} ({:.1f} to {:.1f})".format(
-                *-100 * others.loc[name, ["difference", "high", "low"]]
-            )
-        of_fit = (
-            [as_seconds(row.seconds), f"{row.dimension:.0f}"]
-            if name in comparison.models
-            else ["", ""]
-        )
-        yield ("" if place else study, f"`{name}`", f"{row.question_accuracy:.1%}", behind, *of_fit)
+        if rank > 0:
+            gap, low, high = -100 * others.loc[name, ["difference", "high", "low"]]
+            behind = f"{gap:.1f} ({low:.1f} to {high:.1f})"
+        of_fit = ["", ""]
+        if name in comparison.models:
+            of_fit = [as_seconds(row.seconds), f"{row.dimension:.0f}"]
+        label = study if rank == 0 else ""
+        yield (label, f"`{name}`", f"{row.question_accuracy:.1%}", behind, *of_fit)
 
 
 def side_by_side():
@@ -47,18 +45,9 @@ def side_by_side():
     print(sizes.to_string(), file=sys.stderr)
     poe.save_figure(poe.plot_sizes(sizes)[0], ROOT / "docs/images/sizes.png", dpi=90)
     plt.close()
-    for place, row in enumerate(
-        sizes.tail(3).sort_values("accuracy", ascending=False).itertuples()
-    ):
-        study = "" if place else "simulated, 10,000 items"
-        rows.append(
-            (
-                study,
-                f"`{row.method}`",
-                f"{row.accuracy:.1%}",
-                "",
-                as_seconds(row.seconds),
-                f"{row.dimension:.0f}",
-            )
-        )
+    at_full_size = sizes.tail(3).sort_values("accuracy", ascending=False)
+    for rank, row in enumerate(at_full_size.itertuples()):
+        label = "simulated, 10,000 items" if rank == 0 else ""
+        of_fit = [as_seconds(row.seconds), f"{row.dimension:.0f}"]
+        rows.append((label, f"`{row.method}`", f"{row.accuracy:.1%}", "", *of_fit))
     return table(header, rows)

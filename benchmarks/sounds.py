@@ -1,4 +1,4 @@
-"""Sounds: agreement with listeners before any learning, and whether MK-POE names the view that listeners used."""
+"""Sounds: agreement with listeners before learning, and whether MK-POE names the view they used."""
 
 import itertools
 import tempfile
@@ -15,7 +15,8 @@ from benchmarks.features import check
 from benchmarks.harness import table
 from poe.io.features import descriptors
 
-RATE, AGREEMENT = 22_050, 0.74
+RATE = 22_050
+AGREEMENT = 0.74
 VIEWS = tuple(descriptors.DESCRIPTORS)
 
 
@@ -30,21 +31,19 @@ def note(
     formant=1000.0,
     boost=0.0,
 ):
-    """Partials that fall by a power ``slope`` of their number. The higher die sooner by ``damping``."""
-    times, numbers = (
-        np.arange(round(seconds * RATE)) / RATE,
-        np.arange(1, int(10_000 / hertz) + 1)[:, None],
-    )
+    """Partials that fall by a power ``slope`` of their number.
+
+    The higher die sooner by ``damping``.
+    """
+    times = np.arange(round(seconds * RATE)) / RATE
+    numbers = np.arange(1, int(10_000 / hertz) + 1)[:, None]
     levels = np.where(numbers % 2, 1, even) / numbers**slope
     levels = levels * 10 ** (boost / 20 * np.exp(-8 * np.log2(numbers * hertz / formant) ** 2))
-    waves = np.sin(2 * np.pi * hertz * numbers * times + numbers**2) * np.exp(
-        -decay * numbers**damping * times
-    )
-    return (
-        (levels * waves).sum(axis=0)
-        * np.minimum(times / attack, 1)
-        * np.minimum((seconds - times) / 0.03, 1)
-    )
+    waves = np.sin(2 * np.pi * hertz * numbers * times + numbers**2)
+    waves *= np.exp(-decay * numbers**damping * times)
+    onset = np.minimum(times / attack, 1)
+    release = np.minimum((seconds - times) / 0.03, 1)
+    return (levels * waves).sum(axis=0) * onset * release
 
 
 def write(path, samples):
@@ -53,11 +52,13 @@ def write(path, samples):
 
 
 def block_scales(count=300):
-    """The constants of the timbre descriptor, from notes of one pitch and length, as in a study of timbre."""
-    rng, blocks = np.random.default_rng(0), []
+    """The timbre descriptor's constants, from notes of one pitch and length, as in a real study."""
+    rng = np.random.default_rng(0)
+    blocks = []
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(count // 15):
-            hertz, seconds = 110 * 2 ** rng.uniform(0, 2.5), rng.uniform(0.4, 1.5)
+            hertz = 110 * 2 ** rng.uniform(0, 2.5)
+            seconds = rng.uniform(0.4, 1.5)
             study = []
             for _ in range(15):
                 shape = {
@@ -84,19 +85,21 @@ def block_scales(count=300):
 
 
 def write_phrases(folder, count, seed):
-    """Phrases whose timbre, pitch classes and rhythm are drawn independently. Return the truth by view."""
-    rng, truth = np.random.default_rng(seed), {view: [] for view in VIEWS}
+    """Phrases whose timbre, pitch classes and rhythm are drawn independently.
+
+    Return the truth by view.
+    """
+    rng = np.random.default_rng(seed)
+    truth = {view: [] for view in VIEWS}
     names = [f"phrase{number:02}" for number in range(count)]
     for name in names:
-        (dullness, hollowness), chord, beat = (
-            rng.random(2),
-            rng.choice(12, 3, replace=False),
-            rng.uniform(0.25, 0.5),
-        )
+        dullness, hollowness = rng.random(2)
+        chord = rng.choice(12, 3, replace=False)
+        beat = rng.uniform(0.25, 0.5)
         is_swung = rng.random() < 0.5
-        starts = np.arange(int(3 / beat)) * beat + is_swung * beat / 3 * (
-            np.arange(int(3 / beat)) % 2
-        )
+        beats = np.arange(int(3 / beat))
+        swing = beat / 3 if is_swung else 0.0
+        starts = beats * beat + swing * (beats % 2)
         tones = [
             note(261.6 * 2 ** (step / 12), 0.16, 0.7 + 2 * dullness, 1 - 0.9 * hollowness, decay=8)
             for step in chord
@@ -126,10 +129,8 @@ def weights_for_planted_listeners(folder, truth, seed):
 def agreement(study, vectors, metric):
     """On the clear triplets, whose two ratings differ by over a tenth of the study's range."""
     ratings = np.loadtxt(study / "dissimilarity.txt")[np.triu_indices(len(vectors), 1)]
-    ratings, distances = (
-        squareform((ratings - ratings.min()) / np.ptp(ratings)),
-        squareform(pdist(vectors, metric)),
-    )
+    ratings = squareform((ratings - ratings.min()) / np.ptp(ratings))
+    distances = squareform(pdist(vectors, metric))
     anchor, near, far = np.array(list(itertools.permutations(range(len(vectors)), 3))).T
     is_clear = ratings[anchor, far] - ratings[anchor, near] > 0.1
     return (distances[anchor, near] < distances[anchor, far])[is_clear].mean()
@@ -156,18 +157,17 @@ def timbre():
     )
 
 
-def views():
-    found = []
-    for seed in range(5):
+def views(n_seeds=5):
+    weights = []
+    for seed in range(n_seeds):
         with tempfile.TemporaryDirectory() as folder:
-            found.append(
-                weights_for_planted_listeners(folder, write_phrases(folder, 60, seed), seed)
-            )
-    mean, named = sum(found) / len(found), sum(each.idxmax(axis=1) == each.index for each in found)
+            truth = write_phrases(folder, 60, seed)
+            weights.append(weights_for_planted_listeners(folder, truth, seed))
+    mean = sum(weights) / n_seeds
+    named = sum(frame.idxmax(axis=1) == frame.index for frame in weights)
     rows = [
-        (view, *map("{:.2f}".format, mean.loc[view]), f"{named[view]} of {len(found)}")
+        (view, *map("{:.2f}".format, mean.loc[view]), f"{named[view]} of {n_seeds}")
         for view in VIEWS
     ]
-    return table(
-        ["Listeners used", *(f"Weight on {view}" for view in VIEWS), "Named rightly"], rows
-    )
+    header = ["Listeners used", *(f"Weight on {view}" for view in VIEWS), "Named rightly"]
+    return table(header, rows)

@@ -50,25 +50,28 @@ def artists(kind="auto"):
 
 
 def aloi(n_rows):
-    """A sample of the class triplets of four fifths of the images, all those of the other fifth, and the kernels."""
+    """Class triplets to train on, those to test on, and the kernels.
+
+    The first are a sample from four fifths of the images. The others are all those of the last
+    fifth.
+    """
     labels = pd.read_csv(DATA / "aloi/classes.csv", index_col="item")["class"]
     kernels = {
         f"view{n}": poe.Kernel(poe.read_features(DATA / f"aloi/view{n}.csv"), "rbf")
         for n in range(1, 5)
     }
     answers = poe.Comparisons.from_labels(labels)
-    train, test = next(
-        poe.ItemKFold(folds=pd.Series(np.arange(len(labels)) % 5, labels.index)).split(answers)
-    )
-    return (
-        answers[np.random.default_rng(0).choice(train, n_rows, replace=False)],
-        answers[test],
-        kernels,
-    )
+    folds = poe.ItemKFold(folds=pd.Series(np.arange(len(labels)) % 5, labels.index))
+    train, test = next(folds.split(answers))
+    sampled = np.random.default_rng(0).choice(train, n_rows, replace=False)
+    return answers[sampled], answers[test], kernels
 
 
 def unit_square(n_items, n_answers=None, dimension=2):
-    """The OENN paper's task: uniform points, and d n log2 n answers without noise. Also answers to test on."""
+    """The OENN paper's task: uniform points, and d n log2 n answers without noise.
+
+    Also answers to test on.
+    """
     points = np.random.default_rng(0).random((n_items, dimension))
     return simulated(points, n_answers or int(dimension * n_items * np.log2(n_items)))
 

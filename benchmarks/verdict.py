@@ -42,14 +42,17 @@ def asked(design, model=None):
 
 
 def by_raters(sizes, noises=0.4, shift=0.0, n_others=0, n_items=25):
-    """Each rater moves the items by ``shift``. The last ``n_others`` judge by an axis that the rest ignore."""
+    """Each rater moves the items by ``shift``.
+
+    The last ``n_others`` judge by an axis that the rest ignore.
+    """
 
     def study(seed):
         rng = np.random.default_rng(seed)
-        truth, other = rng.normal(size=(n_items, 2)), 1.5 * rng.normal(size=(n_items, 1))
-        views = [truth + shift * rng.normal(size=truth.shape) for _ in sizes[n_others:]] + [
-            other
-        ] * n_others
+        truth = rng.normal(size=(n_items, 2))
+        other = 1.5 * rng.normal(size=(n_items, 1))
+        views = [truth + shift * rng.normal(size=truth.shape) for _ in sizes[n_others:]]
+        views += [other for _ in range(n_others)]
         answers = answers_of(views, sizes, np.broadcast_to(noises, len(sizes)), rng)
         return pd.DataFrame(truth), answers, poe.OrdinalEmbedding()
 
@@ -171,10 +174,12 @@ def summary_of(model, answers, seed, n_replicates=None):
 
 
 def judged(name, seed):
-    """Whether the map is called sound, the agreement of two halves, and the map's distance from the truth."""
+    """Whether the map is called sound, how well two halves agree, and its distance from truth."""
     warnings.simplefilter("ignore")
     truth, answers, model = (GOOD | POOR)[name](seed)
-    summary = summary_of(model, answers, seed, None if hasattr(model, "noise_power") else 30)
+    summary = summary_of(
+        model, answers, seed, None if isinstance(model, poe.OrdinalEmbedding) else 30
+    )
     is_sound = summary["verdict"]["grade"] == "sound"
     if is_sound != (name in GOOD):
         print(name, seed, summary["verdict"], file=sys.stderr)
@@ -183,23 +188,26 @@ def judged(name, seed):
 
 
 def verdicts(n_seeds=4, first_seed=FIRST_SEED):
-    rows, totals = [], []
+    rows = []
+    totals = []
     for kind, designs in (("good", GOOD), ("poor", POOR)):
         jobs = [
             joblib.delayed(judged)(name, first_seed + seed)
             for name in designs
             for seed in range(n_seeds)
         ]
-        found = np.reshape(joblib.Parallel(-1)(jobs), (len(designs), n_seeds, 3))
-        for name, (is_sound, agreement, distance) in zip(designs, found.transpose(0, 2, 1)):
+        results = np.reshape(joblib.Parallel(-1)(jobs), (len(designs), n_seeds, 3))
+        for name, (is_sound, agreement, distance) in zip(designs, results.transpose(0, 2, 1)):
             means = [
                 "" if np.isnan(each).all() else f"{np.nanmean(each):.2f}"
                 for each in (agreement, distance)
             ]
             rows.append((f"{kind}: {name}", f"{is_sound.sum():.0f} of {n_seeds}", *means))
-        wrong = found[:, :, 0] != (kind == "good")
+        wrong = results[:, :, 0] != (kind == "good")
         totals.append(f"{wrong.sum()} of {wrong.size} ({wrong.mean():.1%})")
         if wrong.mean() >= MOST_WRONG:
             print(f"Missed: {totals[-1]} {kind} maps are judged wrongly.", file=sys.stderr)
     header = ["Study", "Called sound", "Halves agree", "Procrustes distance from the truth"]
-    return f"{table(header, rows)}\n\nGood maps that are not called sound: {totals[0]}. Poor maps that are: {totals[1]}."
+    good, poor = totals
+    remark = f"Good maps that are not called sound: {good}. Poor maps that are: {poor}."
+    return f"{table(header, rows)}\n\n{remark}"

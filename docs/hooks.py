@@ -1,4 +1,4 @@
-"""The pages that MkDocs makes from the code: one for each public name, and one for each linked source file."""
+"""The pages that MkDocs makes from the code: one for each public name and linked source file."""
 
 import inspect
 import json
@@ -10,45 +10,54 @@ from mkdocs.structure.files import File
 
 ROOT = Path(__file__).parents[1]
 SOURCE_LINK = re.compile(r"\]\(\.\./([\w/]+\.py)\)")
-SURFACE = runpy.run_path(
-    str(ROOT / "tests/surface.py")
-)  # It knows which members reference.md makes public.
-PUBLIC = dict(sorted(SURFACE["exported"]().items(), key=lambda entry: entry[0].lower()))
+# It knows which members reference.md makes public.
+SURFACE = runpy.run_path(str(ROOT / "tests/surface.py"))
+EXPORTED = SURFACE["exported"]()
+PUBLIC = {name: EXPORTED[name] for name in sorted(EXPORTED, key=str.lower)}
+
+
+def section_of(name):
+    return "Classes" if inspect.isclass(PUBLIC[name]) else "Functions"
 
 
 def api_path(name):
-    """Classes have a folder of their own, as ``Audit`` and ``audit`` are one file on Windows and macOS."""
-    return f"api/{'classes' if inspect.isclass(PUBLIC[name]) else 'functions'}/{name}.md"
+    """Each section has a folder, as ``Audit`` and ``audit`` are one file on Windows and macOS."""
+    return f"api/{section_of(name).lower()}/{name}.md"
 
 
 def has_docstring(owner, member):
     """Plain attributes have none, as their class's docstring describes them."""
-    found = getattr(owner, member, None)
-    return (inspect.isroutine(found) or isinstance(found, property)) and bool(inspect.getdoc(found))
+    value = getattr(owner, member, None)
+    is_code = inspect.isroutine(value) or isinstance(value, property)
+    return is_code and bool(inspect.getdoc(value))
+
+
+def api_page(name, listed):
+    """The directive that has mkdocstrings describe a name and its listed members."""
+    public = PUBLIC[name]
+    members = [
+        member for owner, _, member in listed if owner == name and has_docstring(public, member)
+    ]
+    if inspect.isclass(public) and "__call__" in vars(public):
+        members.append("__call__")
+    options = {
+        "members": members or False,
+        "merge_init_into_class": "Parameters\n" in public.__doc__,
+    }
+    return f"::: poe.{name}\n    options: {json.dumps(options)}\n"
 
 
 def on_config(config):
     reference = config.nav[-1]["Reference"]
     for title in ("Classes", "Functions"):
-        reference.append(
-            {title: [{name: api_path(name)} for name in PUBLIC if title.lower() in api_path(name)]}
-        )
+        pages = [{name: api_path(name)} for name in PUBLIC if section_of(name) == title]
+        reference.append({title: pages})
 
 
 def on_files(files, config):
     listed = sorted(name.rpartition(".") for name in SURFACE["listed"]())
-    for name, public in PUBLIC.items():
-        members = [
-            member for owner, _, member in listed if owner == name and has_docstring(public, member)
-        ]
-        if inspect.isclass(public) and "__call__" in vars(public):
-            members.append("__call__")
-        options = {
-            "members": members or False,
-            "merge_init_into_class": "Parameters\n" in public.__doc__,
-        }
-        text = f"::: poe.{name}\n    options: {json.dumps(options)}\n"
-        files.append(File.generated(config, api_path(name), content=text))
+    for name in PUBLIC:
+        files.append(File.generated(config, api_path(name), content=api_page(name, listed)))
     pages = [page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md")]
     for path in sorted({path for page in pages for path in SOURCE_LINK.findall(page)}):
         if (ROOT / path).exists():  # Otherwise the link stays broken, and fails the build.

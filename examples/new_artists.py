@@ -1,7 +1,7 @@
 """Place artists that nobody was asked about, and see which features make that possible.
 
-With no argument this uses a simulated survey. Or give it a folder like aset400's, which has answers.csv, tags.csv,
-listeners.csv and folds.csv.
+With no argument this uses a simulated survey. Or give it a folder like aset400's, which has
+answers.csv, tags.csv, listeners.csv and folds.csv.
 """
 
 import sys
@@ -16,18 +16,21 @@ if len(sys.argv) > 1:
     folder = Path(sys.argv[1])
     answers = poe.read_comparisons(folder / "answers.csv")
     features = {name: poe.read_features(folder / f"{name}.csv") for name in ("tags", "listeners")}
-    folds = poe.ItemKFold(
-        folds=pd.read_csv(folder / "folds.csv", dtype={"item": str}, index_col="item")["fold"]
-    )
+    fixed = pd.read_csv(folder / "folds.csv", dtype={"item": str}, index_col="item")
+    folds = poe.ItemKFold(folds=fixed["fold"])
 else:
     sample = poe.datasets.simulate_artists()
-    answers, features, folds = sample.answers, sample.features, poe.ItemKFold(3)
+    answers = sample.answers
+    features = sample.features
+    folds = poe.ItemKFold(3)
 
-model = poe.MKPOE(
-    {name: poe.Kernel(values, "tfidf") for name, values in features.items()},
-    missing="drop",
-    random_state=0,
-)
-print(f"Accuracy for unseen artists: {cross_val_score(model, answers, cv=folds).mean():.3f}")
-importance = poe.kernel_importance(model.kernels, answers)
-print(importance.round(3), importance.attrs["conclusion"], sep="\n")
+kernels = {name: poe.Kernel(view, "tfidf") for name, view in features.items()}
+model = poe.MKPOE(kernels, missing="drop", random_state=0)
+
+# Each fold holds out whole artists, which the model then places by their features.
+scores = cross_val_score(model, answers, cv=folds)
+print(f"Accuracy for unseen artists: {scores.mean():.3f}")
+
+importance = poe.kernel_importance(kernels, answers)
+print(importance.round(3))
+print(importance.attrs["conclusion"])

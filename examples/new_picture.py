@@ -1,6 +1,7 @@
-"""From a folder of pictures and some answers to the neighbours of a picture that nobody was asked about.
+"""From pictures and some answers to the neighbours of a picture that nobody was asked about.
 
-It needs the extra ``pretrained``. With no arguments it uses a simulated study. Or give it ANSWERS FOLDER NEW_PICTURE.
+It needs the extra ``pretrained``. With no arguments it uses a simulated study. Or give it
+ANSWERS FOLDER NEW_PICTURE.
 """
 
 import sys
@@ -8,21 +9,21 @@ import sys
 import poe
 
 if len(sys.argv) > 1:
-    answers = poe.read_comparisons(sys.argv[1])
-    looks, new = (
-        poe.encode_images(sys.argv[2], items=answers.items),
-        poe.encode_images([sys.argv[3]]),
-    )
+    answers_file, folder, new_picture = sys.argv[1:]
+    answers = poe.read_comparisons(answers_file)
+    known = poe.encode_images(folder, items=answers.items)
+    new = poe.encode_images([new_picture])
 else:
+    # One picture plays the newcomer, so we leave out every answer that names it.
+    newcomer = "gloss06-c"
     sample = poe.datasets.simulate_objects()
-    answers = sample.answers[~sample.answers.to_frame().eq("gloss06-c").any(axis=1).to_numpy()][
-        :1000
-    ]
-    answers = poe.Comparisons.from_quadruplets(answers.items[answers.quadruplets])
-    everything = poe.encode_images(sample.images)
-    looks, new = everything.drop("gloss06-c"), everything.loc[["gloss06-c"]]
+    rows = sample.answers.items[sample.answers.quadruplets]
+    without_newcomer = rows[(rows != newcomer).all(axis=1)]
+    answers = poe.Comparisons.from_quadruplets(without_newcomer[:1000])
+    vectors = poe.encode_images(sample.images)
+    known = vectors.drop(newcomer)
+    new = vectors.loc[[newcomer]]
 
-model = poe.OrdinalEmbedding(kernels={"looks": poe.Kernel(looks)}, random_state=0).fit(answers)
-print(
-    model.neighbors_of({"looks": new}, count=5).to_string(index=False, float_format="{:.3f}".format)
-)
+model = poe.OrdinalEmbedding(kernels={"looks": poe.Kernel(known)}, random_state=0).fit(answers)
+neighbours = model.neighbors_of({"looks": new}, count=5)
+print(neighbours.to_string(index=False, float_format="{:.3f}".format))

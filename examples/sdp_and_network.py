@@ -10,6 +10,11 @@ import poe
 sample = poe.datasets.simulate_objects()
 result = poe.compare(sample.answers, ["ordinal", "soft-poe", "oenn"], n_splits=3)
 print(result)
+
+# The study is simulated, so each map can also be checked against the points behind the answers.
 for name, model in result.models.items():
-    print(f"{name} is {poe.align(model, sample.truth).distance:.3f} from the planted truth")
-poe.write_comparison(result, sys.argv[1] if len(sys.argv) > 1 else "comparison.html")
+    distance = poe.align(model, sample.truth).distance
+    print(f"{name} is {distance:.3f} from the planted truth")
+
+path = sys.argv[1] if len(sys.argv) > 1 else "comparison.html"
+poe.write_comparison(result, path)

@@ -27,7 +27,7 @@ settings.load_profile("quick")
 
 
 def pytest_collection_modifyitems(items):
-    """Whatever needs the real studies, a pretrained model, a browser or a folder to run commands in is slow."""
+    """A test is slow if it needs real studies, a pretrained model, a browser or a work folder."""
     for item in items:
         if {"data", "pretrained", "open_page", "folder"} & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.slow)
@@ -53,14 +53,18 @@ def plane():
 
 @pytest.fixture(scope="session")
 def pretrained(tmp_path_factory):
-    """The default encoders, with a cache of their own. Without the extra or the models, the test is skipped."""
+    """The default encoders, with a cache of their own.
+
+    Without the extra or the models, the test is skipped.
+    """
     pytest.importorskip("sentence_transformers")
     from PIL import Image
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("POE_CACHE", str(tmp_path_factory.mktemp("vectors")))
         try:
-            poe.encode_images({"blank": Image.new("RGB", (8, 8))}), poe.encode_text(["blank"])
+            poe.encode_images({"blank": Image.new("RGB", (8, 8))})
+            poe.encode_text(["blank"])
         except ValueError as error:
             if not isinstance(error.__cause__, OSError):
                 raise
@@ -81,29 +85,31 @@ def open_page():
         "--disable-sync",
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     ]
+    if os.geteuid() == 0:
+        flags.append("--no-sandbox")
     with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(
-            executable_path=shutil.which("chromium"),
-            args=flags + ["--no-sandbox"] * (os.geteuid() == 0),
-        )
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
 
         def open_page(path, query="", script=None, **options):
-            """A file with no network, or an address on a test's own server. ``script`` runs before each page."""
+            """A file with no network, or an address on a test's own server.
+
+            ``script`` runs before each page.
+            """
             usual = {
                 "viewport": {"width": 1200, "height": 1200},
                 "offline": not isinstance(path, str),
             }
-            page, trouble = browser.new_context(**usual | options).new_page(), []
+            page = browser.new_context(**usual | options).new_page()
+            trouble = []
             page.add_init_script(script or "")
             for event in ("pageerror", "dialog"):
                 page.on(event, lambda what: trouble.append(what))
-            page.on(
-                "request",
-                lambda request: (
-                    request.url.startswith(("file:", "data:", "blob:"))
-                    or trouble.append(request.url)
-                ),
-            )
+
+            def note_outside(request):
+                if not request.url.startswith(("file:", "data:", "blob:")):
+                    trouble.append(request.url)
+
+            page.on("request", note_outside)
             page.goto((path if isinstance(path, str) else path.as_uri()) + query)
             page.wait_for_selector("body[data-ready]")
             return page, trouble
@@ -115,7 +121,8 @@ def open_page():
 @pytest.fixture
 def firefox(tmp_path):
     marionette = pytest.importorskip("marionette_driver.marionette")
-    if not (program := shutil.which("firefox-esr")):
+    program = shutil.which("firefox-esr")
+    if not program:
         pytest.skip("Firefox is not installed.")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -160,7 +167,8 @@ def folder(tmp_path, plane, monkeypatch):
 
 @pytest.fixture
 def survey(plane):
-    rows, rng = plane[1].to_frame(), np.random.default_rng(0)
+    rows = plane[1].to_frame()
+    rng = np.random.default_rng(0)
     swap = rng.random(len(rows)) < 0.5
     columns = {
         "Participant.ID": rows.rater,

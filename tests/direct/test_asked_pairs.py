@@ -1,4 +1,7 @@
-"""The penalty on the asked pairs and the start from their graph, against the formula, planted points and tags."""
+"""The penalty on the asked pairs and the start from their graph.
+
+Both are checked against the formula, planted points and tags.
+"""
 
 import numpy as np
 import pandas as pd
@@ -13,7 +16,7 @@ from benchmarks import planted, recovery, studies
 from benchmarks.designs import KINDS, simulate
 from benchmarks.planted import Planted
 from poe.direct import dimension, graph_start
-from poe.fitting.accessors import recipe_of
+from poe.fitting.estimator import fit_of
 from poe.likelihood.asked_pairs import LOOSE, AskedPairs
 from poe.likelihood.objective import Setting
 from poe.likelihood.observations import Observations
@@ -47,10 +50,12 @@ def case(data, name):
 @pytest.mark.parametrize("size", [40, 600], ids=["question by question", "often repeated"])
 def test_the_objective_has_the_penalty_of_the_formula(kind, loss, size):
     answers = simulate(kind, POINTS, size, 0.4, 0, frequencies=np.linspace(0.4, 1, 12))
-    observations, matrix = Observations(answers.questions, 12, loss), direct_penalty(answers)
+    observations = Observations(answers.questions, 12, loss)
+    matrix = direct_penalty(answers)
     penalised, plain = (Setting(2, alpha).objective(observations) for alpha in (3.0, 0.0))
     vector = plain.start(POINTS)
-    (value, gradient), (plain_value, plain_gradient) = penalised(vector), plain(vector)
+    value, gradient = penalised(vector)
+    plain_value, plain_gradient = plain(vector)
     assert value - plain_value == pytest.approx(3 * np.trace(POINTS.T @ matrix @ POINTS), rel=1e-5)
     assert (gradient - plain_gradient)[:24] == pytest.approx(
         (6 * matrix @ POINTS).ravel(), abs=1e-4
@@ -179,7 +184,8 @@ def test_a_fold_in_the_true_dimension_does_not_pass_for_the_need_of_another(monk
 @pytest.mark.parametrize("seed", range(3))
 def test_quadruplets_of_near_pairs_are_recovered_and_not_taken_for_a_series(seed):
     rng = np.random.default_rng(seed)
-    points, first = rng.random((80, 2)), rng.integers(80, size=(4000, 2))
+    points = rng.random((80, 2))
+    first = rng.integers(80, size=(4000, 2))
     second = KDTree(points).query(points, 9)[1][first, rng.integers(1, 9, (4000, 2))]
     lengths = np.linalg.norm(points[first] - points[second], axis=2)
     pairs = np.take_along_axis(
@@ -226,8 +232,10 @@ def test_groups_that_nothing_links_stay_together_and_get_questions_that_link_the
 
 def test_models_saved_with_the_plain_penalty_are_refitted_with_it():
     assert poe.load(FIXTURES / "v3/soft_poe.poe").penalty == "trace"
-    assert recipe_of(poe.load(FIXTURES / "v3/direct.poe")).problem.setting.penalty == "trace"
-    assert recipe_of(poe.load(FIXTURES / "v4/ordinal.poe")).problem.setting.penalty == "pairs"
+    direct = fit_of(poe.load(FIXTURES / "v3/direct.poe"))
+    assert direct.recipe().problem.setting.penalty == "trace"
+    ordinal = fit_of(poe.load(FIXTURES / "v4/ordinal.poe"))
+    assert ordinal.recipe().problem.setting.penalty == "pairs"
 
 
 def test_the_shapes_of_next_lie_on_a_line_at_every_seed(data):

@@ -47,21 +47,26 @@ def test_probabilities_are_calibrated(loss):
         simulate_answers(points, 8000, noise=0.5, random_state=0)
     )
     chances = model.predict_proba(simulate_answers(points, 50_000, noise=0.5, random_state=1))
-    sure, right = chances.max(axis=1), chances.argmax(axis=1)
+    sure = chances.max(axis=1)
+    right = chances.argmax(axis=1)
     for low in (0.5, 0.6, 0.7, 0.8, 0.9):
         band = (sure >= low) & (sure < low + 0.1)
         assert right[band].mean() == pytest.approx(sure[band].mean(), abs=0.03)
 
 
 def test_the_final_fit_ends_where_scipy_can_gain_no_more():
-    """Chance alone moves a log likelihood by a half for each coordinate. The fit may leave a thousandth of that."""
+    """Chance alone moves a log likelihood by a half for each coordinate.
+
+    The fit may leave a thousandth of that.
+    """
     answers = simulate_answers(
         np.random.default_rng(0).normal(size=(60, 3)), 1500, noise=0.05, random_state=0
     )
     model = poe.OrdinalEmbedding(3, alpha=0.003, n_init=1, noise_power=1, random_state=0).fit(
         answers
     )
-    objective, reached = model.fit_.problem.objective(answers), model.embedding_.ravel()
+    objective = model.fit_.problem.objective(answers)
+    reached = model.embedding_.ravel()
     lowest = optimize.minimize(
         objective, reached, jac=True, method="L-BFGS-B", options={"ftol": 1e-13}
     ).fun
@@ -72,7 +77,8 @@ def test_new_items_are_placed_and_old_ones_stay(plane):
     points, answers = plane
     new = (answers.quadruplets >= 17).any(axis=1)
     model = poe.OrdinalEmbedding(2, random_state=0).fit(np.asarray(answers[~new]))
-    before, placed = model.embedding_.copy(), model.place(answers[new])
+    before = model.embedding_.copy()
+    placed = model.place(answers[new])
     assert placed.index.tolist() == ["item17", "item18", "item19"]
     assert np.array_equal(model.embedding_, before)
     truth = poe.align(points, model).coordinates

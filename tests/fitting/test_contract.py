@@ -61,7 +61,10 @@ def case(request):
 
 @pytest.fixture(scope="module")
 def estimator(case, plane):
-    """The defaults search for their settings. Most of the options are given theirs, to save time."""
+    """The defaults search for their settings.
+
+    Most of the options are given theirs, to save time.
+    """
     kernels = {"place": poe.Kernel(plane[0]), "own": poe.Kernel(kind="identity")}
     return {
         "poe": poe.POE(),
@@ -91,7 +94,7 @@ def estimator(case, plane):
 
 
 def scaling_study(spread, seed):
-    """Three observers' triads on NAMES as an ordered series, which is ``spread`` times as long as their noise."""
+    """Three observers' triads on NAMES, a series ``spread`` times as long as their noise."""
     answers = poe.datasets.simulate_scaling(spread * SCALE, random_state=seed)
     raters = np.random.default_rng(seed).choice(["ann", "bo", "cy"], len(answers))
     return poe.Comparisons.from_quadruplets(np.array(NAMES)[answers.quadruplets], raters=raters)
@@ -243,7 +246,8 @@ def test_alignment_turns_the_map_or_is_refused(case, fitted, study):
         with pytest.raises(ValueError, match="turn"):
             fitted.aligned_to(mirrored)
     else:
-        turned, size = fitted.aligned_to(mirrored), np.abs(fitted.embedding_).max()
+        turned = fitted.aligned_to(mirrored)
+        size = np.abs(fitted.embedding_).max()
         assert np.allclose(turned.embedding_, mirrored, atol=1e-5 * size)
         assert np.allclose(
             turned.decision_function(study), fitted.decision_function(study), atol=1e-6 * size**2
@@ -322,9 +326,12 @@ def test_scikit_learn_carries_the_answers_whole(case, estimator, study):
     )
     if case in SCALES:  # A scale has no n_components. Levels in the wrong order must lose.
         grid = {"levels": [np.random.default_rng(0).permutation(20).tolist(), list(range(20))]}
-        folds, dimension = poe.AnswerKFold(2), 1
+        folds = poe.AnswerKFold(2)
+        dimension = 1
     else:
-        grid, folds, dimension = {"n_components": [1, 2]}, 2, 2
+        grid = {"n_components": [1, 2]}
+        folds = 2
+        dimension = 2
     search = GridSearchCV(estimator, grid, cv=folds, error_score="raise").fit(answers)
     assert search.best_params_ == {name: values[1] for name, values in grid.items()}
     assert search.best_estimator_.embedding_.shape == (20, dimension)
@@ -371,10 +378,10 @@ def test_neighbours_are_the_nearest(fitted):
 )
 def test_the_smallest_studies_give_finite_maps(case, estimator, rows):
     rows = np.array(NAMES)[np.array(rows)]
-    model, answers = (
-        clone(estimator).set_params(**{"beta": "auto"} if case in MKPOES or "soft" in case else {}),
-        rows,
+    model = clone(estimator).set_params(
+        **{"beta": "auto"} if case in MKPOES or "soft" in case else {}
     )
+    answers = rows
     if case in ("weights", "scale-separate"):
         answers = poe.Comparisons.from_triplets(
             rows, raters=np.resize(["ann", "bo", "cy"], len(rows))

@@ -34,7 +34,8 @@ def model():
 @pytest.mark.parametrize("kind", CHANCES)
 def test_a_question_is_right_when_all_its_rows_are(model, kind):
     answers = simulate(kind, POINTS, 400, 0.3, 1)
-    result, holds = model.evaluate(answers), model.predict(answers)
+    result = model.evaluate(answers)
+    holds = model.predict(answers)
     assert result.chance == pytest.approx(CHANCES[kind])
     assert result.row_accuracy == model.score(answers)
     if kind == "rating":
@@ -73,7 +74,8 @@ def test_equal_distances_share_the_credit():
 @pytest.mark.parametrize("kind", ["triplet", "rating", "ranking"])
 @pytest.mark.slow
 def test_the_standard_error_is_the_spread_between_studies(model, kind):
-    rng, results = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    results = []
     for seed in range(150):
         if kind == "rating":  # New pairs each time, as a standard error supposes.
             pairs = np.array(list(itertools.combinations(range(20), 2)))[rng.integers(190, size=60)]
@@ -109,10 +111,8 @@ def test_the_log_loss_is_that_of_the_probabilities(model):
 def test_responses_are_honoured(model, as_booleans):
     rows = simulate("triplet", POINTS, 500, 0.05, 1).quadruplets[:, [0, 1, 3]]
     signs = np.random.default_rng(0).choice([1, -1], 500)
-    shown, y = (
-        np.where(signs[:, None] > 0, rows, rows[:, [0, 2, 1]]),
-        signs > 0 if as_booleans else signs,
-    )
+    shown = np.where(signs[:, None] > 0, rows, rows[:, [0, 2, 1]])
+    y = signs > 0 if as_booleans else signs
     expected = model.score(rows)
     assert (
         model.score(shown, y)
@@ -127,10 +127,8 @@ def test_responses_are_honoured(model, as_booleans):
 
 
 def test_a_column_of_responses_is_not_taken_for_items(model):
-    rows, signs = (
-        simulate("triplet", POINTS, 50, 0.05, 1).quadruplets[:, [0, 1, 3]],
-        np.resize([1, -1], 50),
-    )
+    rows = simulate("triplet", POINTS, 50, 0.05, 1).quadruplets[:, [0, 1, 3]]
+    signs = np.resize([1, -1], 50)
     for table in (
         np.column_stack([rows, signs]),
         np.column_stack([signs, rows]),

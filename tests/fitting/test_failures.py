@@ -1,4 +1,4 @@
-"""Bad settings, huge weights, solvers that fail and memory that is short each give one clear message."""
+"""Bad settings, huge weights, solvers that fail and short memory each give one clear message."""
 
 import signal
 import subprocess
@@ -217,7 +217,8 @@ def endless(*arguments, **options):
     return solve(*arguments, **options | {"eps_abs": 1e-30, "eps_rel": 1e-30, "max_iters": 10**8})
 scs.solve = endless
 try:
-    poe.POE(solver="scs").fit(poe.datasets.simulate_answers(np.random.default_rng(0).random((12, 2)), 200))
+    points = np.random.default_rng(0).random((12, 2))
+    poe.POE(solver="scs").fit(poe.datasets.simulate_answers(points, 200))
 except KeyboardInterrupt:
     print("KeyboardInterrupt")
 """

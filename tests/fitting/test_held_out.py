@@ -1,4 +1,4 @@
-"""Held-out figures are about questions that were never asked, and every model is scored by its own distances."""
+"""Held-out figures are about unasked questions, and each model is scored by its own distances."""
 
 import itertools
 
@@ -55,7 +55,8 @@ def test_positions_keep_trials_and_questions_whole_and_never_test_what_training_
     rng = np.random.default_rng(seed)
     rows = draw(rng, 30, 400, 3)[rng.integers(400, size=500)]
     rows = np.where(rng.random((500, 1)) < 0.5, rows, rows[:, [0, 2, 1]])
-    trials, weights = np.arange(500) // per_trial, rng.integers(1, 5, 500) if has_counts else None
+    trials = np.arange(500) // per_trial
+    weights = rng.integers(1, 5, 500) if has_counts else None
     answers = poe.Comparisons.from_triplets(rows, trials=trials, weights=weights)
     assume(
         len(answers.questions) == 500
@@ -108,7 +109,8 @@ def test_a_study_too_large_to_number_is_dealt_evenly_and_by_question(monkeypatch
 
 
 def test_where_trials_share_all_their_questions_the_questions_stay_whole_and_it_is_said():
-    rng, rows = np.random.default_rng(0), draw(np.random.default_rng(0), 20, 100, 3)
+    rng = np.random.default_rng(0)
+    rows = draw(np.random.default_rng(0), 20, 100, 3)
     answers = poe.Comparisons.from_triplets(
         np.vstack([rng.permutation(rows) for _ in range(10)]), trials=np.arange(1000) // 5
     )
@@ -209,7 +211,8 @@ def test_twenty_raters_of_the_same_things_say_nothing_about_new_questions(data):
 @pytest.mark.slow
 def test_the_curve_of_dot_product_axes_is_by_dot_products():
     rng = np.random.default_rng(0)
-    axes, rows = rng.gamma(0.5, 1.5, (20, 3)), draw(rng, 20, 3000, 3)
+    axes = rng.gamma(0.5, 1.5, (20, 3))
+    rows = draw(rng, 20, 3000, 3)
     lead = np.sum(axes[rows[:, 0]] * (axes[rows[:, 1]] - axes[rows[:, 2]]), axis=1)
     answers = poe.Comparisons.from_responses(rows, lead + 0.3 * rng.logistic(size=3000) > 0)
     model = poe.SparseEmbedding(3, similarity="dot", random_state=0).fit(answers[:1000])
@@ -219,7 +222,8 @@ def test_the_curve_of_dot_product_axes_is_by_dot_products():
 
 def differing_raters(seed, spread=1.0):
     rng = np.random.default_rng(seed)
-    points, weights = rng.normal(size=(25, 2)) * [1.4, 1], np.exp(spread * rng.normal(size=(16, 2)))
+    points = rng.normal(size=(25, 2)) * [1.4, 1]
+    weights = np.exp(spread * rng.normal(size=(16, 2)))
     train, test = (
         answers_of(points * np.sqrt(weights)[:, None], [250] * 16, [0.3] * 16, rng)
         for _ in range(2)

@@ -38,7 +38,8 @@ def model(request):
 
 def test_confidence_matches_accuracy_on_fresh_answers(model):
     holds = model.predict_proba(FRESH)[:, 1]
-    confidence, is_right = np.maximum(holds, 1 - holds), (np.sign(holds - 0.5) + 1) / 2
+    confidence = np.maximum(holds, 1 - holds)
+    is_right = (np.sign(holds - 0.5) + 1) / 2
     assert confidence.mean() == pytest.approx(is_right.mean(), abs=0.045)
     is_sure = confidence > np.median(confidence)
     assert confidence[is_sure].mean() == pytest.approx(is_right[is_sure].mean(), abs=0.06)
@@ -52,7 +53,8 @@ def test_the_log_loss_is_that_of_the_probabilities(model):
 
 def test_new_items_are_placed_among_their_true_neighbours(model):
     rows = np.asarray(simulate_answers(POINTS, 2000, noise=0.2, random_state=2))
-    placed, known = model.place(rows[(rows >= 30).any(axis=1)]), model.embedding_
+    placed = model.place(rows[(rows >= 30).any(axis=1)])
+    known = model.embedding_
     assert placed.shape == (2, model.n_components_)
     for item, point in placed.iterrows():
         is_dot = getattr(model, "similarity_", "") == "dot"
@@ -94,7 +96,8 @@ def test_a_difference_scale_keeps_its_probit_and_places_a_new_level():
 
 
 def test_a_plain_fit_solves_once_and_calibrates_once_when_asked(monkeypatch):
-    calls, fit = [], poe.POE._fit
+    calls = []
+    fit = poe.POE._fit
     monkeypatch.setattr(
         poe.POE, "_fit", lambda self, answers: calls.append(1) or fit(self, answers)
     )
@@ -107,7 +110,8 @@ def test_a_plain_fit_solves_once_and_calibrates_once_when_asked(monkeypatch):
 
 def test_a_calibration_is_saved_once_it_is_made_and_a_pickle_can_still_make_one(tmp_path):
     model = poe.POE(random_state=0).fit(TRAIN)
-    copy, expected = pickle.loads(pickle.dumps(model)), model.predict_proba(FRESH)
+    copy = pickle.loads(pickle.dumps(model))
+    expected = model.predict_proba(FRESH)
     model.save(tmp_path / "model.poe")
     assert np.array_equal(poe.load(tmp_path / "model.poe").predict_proba(FRESH), expected)
     assert np.array_equal(copy.predict_proba(FRESH), expected)

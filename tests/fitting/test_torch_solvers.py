@@ -15,7 +15,7 @@ from benchmarks import planted
 from benchmarks.designs import simulate
 from poe.compute import choosing
 from poe.compute.arrays import to_host
-from poe.fitting.accessors import recipe_of
+from poe.fitting.estimator import fit_of
 from poe.likelihood.noise import PowerLaw
 from poe.likelihood.objective import LOSSES, Setting
 from poe.likelihood.observations import Observations
@@ -104,7 +104,8 @@ def test_the_whole_search_finds_the_cpus_map(ask, monkeypatch):
 )
 def test_each_devices_bound_holds_for_the_others_objective(model):
     on_torch, on_cpu = on_both(model)
-    ours, theirs = on_torch.solve_report_, on_cpu.solve_report_
+    ours = on_torch.solve_report_
+    theirs = on_cpu.solve_report_
     assert ours.solver == "low-rank on torch-cpu"
     assert ours.status == "optimal"
     assert ours.bound <= theirs.objective
@@ -163,7 +164,8 @@ def test_a_direct_fit_moves_no_more_for_taking_more_steps():
             model.set_params(device="torch-cpu").fit(ANSWERS[:25])
         return model.solve_report_.iterations, sum(record.read), sum(record.sent)
 
-    (few, *of_few), (many, *of_many) = moved(1), moved(100)
+    few, *of_few = moved(1)
+    many, *of_many = moved(100)
     assert many > few + 3
     assert of_few == of_many
 
@@ -273,10 +275,10 @@ def test_auto_takes_a_gpu_for_a_large_study_and_its_refits_but_not_once_it_is_sa
 ):
     model = clone(model).fit(ANSWERS[:25])
     assert model.solve_report_.solver.endswith(" on cuda")
-    assert recipe_of(model).estimator.device == "cuda"
-    assert recipe_of(model).workers(8) == 1
+    assert fit_of(model).recipe().estimator.device == "cuda"
+    assert fit_of(model).recipe().workers(8) == 1
     model.save(tmp_path / "model.poe")
-    assert recipe_of(poe.load(tmp_path / "model.poe")).estimator.device == "cpu"
+    assert fit_of(poe.load(tmp_path / "model.poe")).recipe().estimator.device == "cpu"
     with choosing.in_place_of_auto("cpu"):
         assert " on " not in clone(model).fit(ANSWERS[:25]).solve_report_.solver
 
@@ -320,7 +322,8 @@ def test_a_saved_network_is_refitted_without_the_gpu_that_it_names(tmp_path):
     with mock.patch("poe.support.notice.warn"):
         model = poe.OENN(2, "cpu", 0, alpha=0, max_iter=2).fit(ANSWERS)
     model.set_params(device="cuda:7").save(tmp_path / "model.poe")
-    assert recipe_of(poe.load(tmp_path / "model.poe")).fit(ANSWERS, 0).points.shape == (40, 2)
+    recipe = fit_of(poe.load(tmp_path / "model.poe")).recipe()
+    assert recipe.fit(ANSWERS, 0).points.shape == (40, 2)
 
 
 def test_a_comparison_leaves_an_estimator_on_a_device_of_its_own():

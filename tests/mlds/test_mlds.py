@@ -54,10 +54,8 @@ def test_it_matches_a_plain_optimiser_however_the_rows_are_written(seed, kind):
         a, b, c, d = np.append(0, free)[rows.T - 1]
         return -stats.norm.logcdf((d - c) - (b - a)).sum()
 
-    best, shuffled = (
-        optimize.minimize(loss, np.zeros(7)),
-        np.random.default_rng(seed).permutation(rows),
-    )
+    best = optimize.minimize(loss, np.zeros(7))
+    shuffled = np.random.default_rng(seed).permutation(rows)
     model = quick(shuffled[:, [1, 0, 2, 3]])
     assert model.scale_[1:].tolist() == pytest.approx(best.x, abs=1e-3)
     assert model.log_likelihood_ == pytest.approx(-best.fun, abs=1e-5)
@@ -77,10 +75,8 @@ def test_intervals_cover_and_the_test_of_fit_keeps_its_level():
 
 
 def test_the_test_of_fit_finds_differences_that_do_not_add_up():
-    rng, rows = (
-        np.random.default_rng(0),
-        np.tile(list(itertools.combinations(range(10), 4)), (4, 1)),
-    )
+    rng = np.random.default_rng(0)
+    rows = np.tile(list(itertools.combinations(range(10), 4)), (4, 1))
     a, b, c, d = rows.T
     zigzag = 0.5 * np.arange(10) + 1.5j * (np.arange(10) % 2)  # A second dimension.
     holds = (
@@ -105,7 +101,8 @@ def test_perfectly_consistent_answers_give_a_finite_scale_and_a_warning():
 
 def test_levels_come_from_numbers_names_or_a_table(no_warnings):
     rows = np.asarray(simulate_scaling(np.arange(11) * 0.5, n_repeats=3, random_state=0)) - 1
-    expected, levels = quick(rows).scale_.tolist(), np.arange(11) ** 2 / 2
+    expected = quick(rows).scale_.tolist()
+    levels = np.arange(11) ** 2 / 2
     for names in (levels.astype(str), np.char.add("s", np.arange(11).astype(str))):
         model = quick(names[rows])
         assert model.scale_.tolist() == pytest.approx(expected)

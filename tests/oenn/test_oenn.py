@@ -14,7 +14,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.exceptions import ConvergenceWarning
 
 import poe
-from poe.fitting.accessors import recipe_of
+from poe.fitting.estimator import fit_of
 from poe.oenn.design import NetworkDesign, draw_codes
 from poe.oenn.network import Network
 
@@ -24,22 +24,23 @@ from poe.oenn import optimisers
 from poe.oenn import training as network
 from poe.oenn.torch_module import EmbeddingNetwork
 
-simulate, CPU = poe.datasets.simulate_answers, torch.device("cpu")
+simulate = poe.datasets.simulate_answers
+CPU = torch.device("cpu")
 STIFFNESS = np.linspace(0, 0.1, 120).reshape(60, 2)
 
 
 def untrained(inputs, alpha, batch_size=60):
     """The objective of a first network, and what a formula needs to repeat it."""
-    rng, weights = np.random.default_rng(0), np.arange(60) % 3 + 1.0
-    codes, rows = (
-        4 * rng.normal(size=(12, 5)),
-        np.array([rng.permutation(12)[:4] for _ in range(60)]),
-    )
+    rng = np.random.default_rng(0)
+    weights = np.arange(60) % 3 + 1.0
+    codes = 4 * rng.normal(size=(12, 5))
+    rows = np.array([rng.permutation(12)[:4] for _ in range(60)])
     design = NetworkDesign.choose(12, 2, inputs, 5, 16, batch_size)
     start = Network.at_random(design.layer_sizes(), rng, with_linear_path=design.has_features)
     given = network.TrainingSettings(alpha, stiffness=STIFFNESS)
     training = network.Training(start, design, codes, rows, weights, given, CPU, rng)
-    distances, (i, j, k, l) = squareform(pdist(start(codes))), rows.T
+    distances = squareform(pdist(start(codes)))
+    i, j, k, l = rows.T
     return (
         float(training.run_epoch(0.0)),
         start,
@@ -62,15 +63,13 @@ def test_the_loss_on_codes_is_the_papers_mean_hinge_plus_alpha_times_the_springs
 
 
 def test_layers_learn_a_curved_map_from_few_noisy_answers_under_a_strong_penalty():
-    """Trained under that penalty from the start, they fall silent, and the map is little better than a linear one."""
+    """Trained under that penalty from the start, they fall silent, and the map is nearly linear."""
     features = np.random.default_rng(0).normal(size=(600, 8))
     points = np.column_stack(
         [2 * np.abs(features[:, 0]), features[:, 1] * features[:, 2], features[:, 3]]
     )
-    train, test = (
-        simulate(points[:300], 4000, noise=0.6, random_state=1),
-        simulate(points[300:], 5000, random_state=2),
-    )
+    train = simulate(points[:300], 4000, noise=0.6, random_state=1)
+    test = simulate(points[300:], 5000, random_state=2)
     model = poe.OENN(
         4, alpha=1.5e-3, kernels={"x": poe.Kernel(features, "linear")}, random_state=0
     ).fit(train)
@@ -108,14 +107,17 @@ def test_the_network_is_three_relu_layers_and_a_linear_one_in_numpy_and_in_torch
 
 
 def test_adam_takes_the_papers_steps():
-    rng, rates = np.random.default_rng(0), np.repeat([0.1, 0.3], [6, 4])
+    rng = np.random.default_rng(0)
+    rates = np.repeat([0.1, 0.3], [6, 4])
     tensors = [torch.zeros(shape, requires_grad=True) for shape in [(3, 2), (4,)]]
-    adam, (expected, mean, square) = optimisers.Adam(tensors, [0.1, 0.3]), np.zeros((3, 10))
+    adam = optimisers.Adam(tensors, [0.1, 0.3])
+    expected, mean, square = np.zeros((3, 10))
     for step, gradient in enumerate(rng.normal(size=(5, 10)), 1):
         for tensor, own in zip(tensors, np.split(gradient, [6])):
             tensor.grad = torch.tensor(own, dtype=torch.float32).view_as(tensor)
         adam.step(0.5)
-        mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
+        mean = 0.9 * mean + 0.1 * gradient
+        square = 0.99 * square + 0.01 * gradient**2
         expected -= 0.5 * rates * mean / (1 - 0.9**step) / np.sqrt(square / (1 - 0.99**step))
     assert torch.cat([each.ravel() for each in tensors]).tolist() == pytest.approx(
         expected, abs=1e-5
@@ -183,7 +185,7 @@ def test_the_penalty_keeps_needless_axes_from_fitting_noise(noisy):
     chosen, free = (poe.OENN(10, alpha=alpha, random_state=0).fit(train) for alpha in ("auto", 0))
     assert chosen.alpha_ > 0
     assert chosen.score(test) > free.score(test) + 0.03
-    assert recipe_of(chosen).estimator.alpha == chosen.alpha_
+    assert fit_of(chosen).recipe().estimator.alpha == chosen.alpha_
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -209,7 +211,9 @@ def test_the_module_can_be_trained_further_and_leaves_the_model_as_it_was(plane)
     model = poe.OENN(alpha=0.01, width=16, random_state=0).fit(plane[1])
     with torch.inference_mode():
         optimiser = torch.optim.SGD(model.network_.parameters(), 1e-3)
-    inputs, before, sizes = torch.from_numpy(model.network_inputs()), model.embedding_.copy(), []
+    inputs = torch.from_numpy(model.network_inputs())
+    before = model.embedding_.copy()
+    sizes = []
     for _ in range(2):
         (size := model.network_(inputs).square().mean()).backward()
         optimiser.step()
@@ -235,12 +239,13 @@ def test_the_callers_modes_do_not_change_a_fit(mode, plane):
 
 
 def curved_study(n_items, n_answers, seed):
-    """One axis is a product of two features, which no linear map can give. The last 40 items are in no answer."""
+    """One axis is a product of two features, which no linear map can give.
+
+    The last 40 items are in no answer.
+    """
     one, other = np.random.default_rng(seed).normal(size=(2, n_items + 40, 2))
-    points, names = (
-        np.column_stack([one[:, 0] * one[:, 1], other[:, 0]]),
-        [f"n{n:03}" for n in range(n_items + 40)],
-    )
+    points = np.column_stack([one[:, 0] * one[:, 1], other[:, 0]])
+    names = [f"n{n:03}" for n in range(n_items + 40)]
     tables = {"one": pd.DataFrame(one, names), "other": pd.DataFrame(other, names)}
     truth = pd.DataFrame(points, names)
     train = simulate(truth[:-40], n_answers, noise=0.2, random_state=seed)

@@ -1,4 +1,4 @@
-"""Soft POE, and MK-POE's logistic loss: the problem, its bound, the choice of beta, and the limits."""
+"""Soft POE and MK-POE's logistic loss: the problem, its bound, the choice of beta, and limits."""
 
 import functools
 import tracemalloc
@@ -18,7 +18,7 @@ from benchmarks import planted, studies
 from benchmarks.designs import simulate
 from poe.compute.lanczos import lowest_eigenvalue_limit
 from poe.datasets import simulate_answers
-from poe.fitting.accessors import fit_without_warnings
+from poe.fitting.estimator import model_of
 from poe.sdp import certificate
 from poe.sdp.beta import least_beta
 from poe.sdp.certificate import certify
@@ -86,8 +86,9 @@ def problem_of(answers, beta, loss, penalty="trace"):
 @given(seed=st.integers(0, 1000), beta=st.sampled_from([0.01, 0.3, 1.0, 20.0]))
 def test_the_objective_and_the_bound_enclose_clarabels_optimum(loss, penalty, seed, beta):
     answers = uneven(seed)
-    model = fit_without_warnings(poe.POE(beta=beta, loss=loss, penalty=penalty), answers)
-    report, optimum = model.solve_report_, clarabel(answers, beta, loss, penalty)[0]
+    model = model_of(poe.POE(beta=beta, loss=loss, penalty=penalty).find_fit(answers))
+    report = model.solve_report_
+    optimum = clarabel(answers, beta, loss, penalty)[0]
     assert report.status == "optimal"
     assert report.bound <= optimum * (1 + 1e-6)
     assert optimum * (1 - 1e-6) <= report.objective <= report.bound / (1 - 1e-3)
@@ -125,7 +126,8 @@ def test_no_multipliers_prove_more_than_the_optimum(
     loss, penalty, most_to_decompose, seed, monkeypatch
 ):
     monkeypatch.setattr(certificate, "MOST_TO_DECOMPOSE", most_to_decompose)
-    problem, rng = problem_of(uneven(), 1.0, loss, penalty), np.random.default_rng(seed)
+    problem = problem_of(uneven(), 1.0, loss, penalty)
+    rng = np.random.default_rng(seed)
     multipliers = problem.weights * rng.normal(
         rng.uniform(0, 1), rng.choice([0.01, 0.3, 2]), len(problem.edges)
     )
@@ -135,7 +137,8 @@ def test_no_multipliers_prove_more_than_the_optimum(
 
 def test_the_logistic_bound_is_the_entropy_of_the_scaled_probabilities():
     answers = uneven()
-    graph, p = answers.graph(), np.random.default_rng(0).uniform(0.2, 0.9, len(answers))
+    graph = answers.graph()
+    p = np.random.default_rng(0).uniform(0.2, 0.9, len(answers))
     closer, farther = (
         np.eye(9)[ends[:, 0]] - np.eye(9)[ends[:, 1]] for ends in graph.pairs[graph.edges.T]
     )
@@ -161,19 +164,23 @@ def test_the_plain_problem_is_mkpoe_on_the_identity_kernel(loss):
 
 @pytest.mark.parametrize("solver", ["auto", "clarabel", "scs"])
 def test_mkpoes_logistic_loss_reaches_the_optimum_in_the_papers_w(solver):
-    answers, features = uneven(), np.random.default_rng(0).normal(size=(2, 9, 3))
+    answers = uneven()
+    features = np.random.default_rng(0).normal(size=(2, 9, 3))
     centred = features - features.mean(axis=1, keepdims=True)
     centred *= np.sqrt(
         8 / np.sum(centred**2, axis=(1, 2), keepdims=True)
     )  # As every kernel is scaled.
     kernels = {name: poe.Kernel(each @ each.T, "precomputed") for name, each in zip("ab", centred)}
-    (i, j, k, l), z, cost = answers.quadruplets.T, 0, 0
+    i, j, k, l = answers.quadruplets.T
+    z = 0
+    cost = 0
     for F in centred:  # M = F' W F
         M = cp.Variable((3, 3), PSD=True)
         closer, farther = (
             cp.sum(cp.multiply(gap @ M, gap), axis=1) for gap in (F[i] - F[j], F[k] - F[l])
         )
-        z, cost = z + (farther - closer) / answers.margins, cost + 0.5 * cp.trace(M)
+        z = z + (farther - closer) / answers.margins
+        cost = cost + 0.5 * cp.trace(M)
     optimum = cp.Problem(cp.Minimize(cost + 2.0 * answers.weights @ cp.logistic(-z))).solve(
         solver="CLARABEL"
     )
@@ -276,10 +283,8 @@ def test_it_keeps_the_whole_graph_and_has_no_cap():
 
 
 def test_a_count_is_so_many_repeats():
-    repeated, counted = (
-        TRAIN[np.arange(1500).repeat(3)],
-        poe.Comparisons.from_quadruplets(TRAIN, weights=3),
-    )
+    repeated = TRAIN[np.arange(1500).repeat(3)]
+    counted = poe.Comparisons.from_quadruplets(TRAIN, weights=3)
     first, second = (
         poe.POE(beta=0.05).fit(each).solve_report_.objective for each in (repeated, counted)
     )
@@ -301,7 +306,8 @@ def test_fewer_axes_are_solved_for_and_keep_the_bound():
 @pytest.mark.parametrize("kind", ["triplet", "odd", "grid"])
 def test_the_chosen_beta_predicts_as_well_as_the_best_on_a_wide_grid(loss, kind):
     points = np.random.default_rng(1).normal(size=(50, 3))
-    train, fresh = simulate(kind, points, 1500, 0.4, 0), simulate(kind, points, 10_000, 0.4, 1)
+    train = simulate(kind, points, 1500, 0.4, 0)
+    fresh = simulate(kind, points, 10_000, 0.4, 1)
     model = poe.POE(beta="auto", loss=loss, random_state=0).fit(train)
     grid = [
         poe.POE(beta=model.beta_ * 2.0**step, loss=loss, tol=1e-2).fit(train)
@@ -312,7 +318,10 @@ def test_the_chosen_beta_predicts_as_well_as_the_best_on_a_wide_grid(loss, kind)
 
 @pytest.mark.parametrize("kernel", [None, "identity", "rbf"])
 def test_the_search_goes_past_the_plateau_before_the_weak_axes(kernel):
-    """Two clusters take one axis, which alone scores 0.75. Nothing improves until beta is several times higher."""
+    """Two clusters take one axis, which alone scores 0.75.
+
+    Nothing improves until beta is several times higher.
+    """
     points = np.column_stack(
         [np.arange(40) % 2 * 2, 0.3 * np.random.default_rng(0).normal(size=(40, 2))]
     )

@@ -9,7 +9,7 @@ import poe
 from benchmarks import studies
 from benchmarks.designs import KINDS, simulate
 from benchmarks.meanings import matched_correlations, planted
-from poe.fitting.accessors import held_out_figures
+from poe.fitting.estimator import fit_of
 from poe.likelihood.noise import PowerLaw
 from poe.likelihood.objective import Objective
 from poe.likelihood.observations import Observations
@@ -39,8 +39,11 @@ def test_planted_axes_their_number_and_their_kind_are_recovered(fitted):
 def test_predictions_neighbours_and_distances_agree_and_are_saved(fitted, tmp_path):
     similarity, _, answers, original = fitted
     original.save(tmp_path / "model.poe")
-    model, test = poe.load(tmp_path / "model.poe"), answers[12_000:]
-    axes, distances, (i, j, k, l) = model.embedding_, model.distances(), test.quadruplets.T
+    model = poe.load(tmp_path / "model.poe")
+    test = answers[12_000:]
+    axes = model.embedding_
+    distances = model.distances()
+    i, j, k, l = test.quadruplets.T
     closeness = 2 * axes @ axes.T if similarity == "dot" else -cdist(axes, axes, "sqeuclidean")
     assert model.decision_function(test) == pytest.approx(closeness[i, j] - closeness[k, l])
     assert model.decision_function(test) == pytest.approx(
@@ -55,14 +58,15 @@ def test_predictions_neighbours_and_distances_agree_and_are_saved(fitted, tmp_pa
         model.score(test), abs=0.03
     )
     assert model.evaluate(test).accuracy == pytest.approx(
-        held_out_figures(model, test).question_accuracy, abs=0.04
+        fit_of(model).tested(test).held_out.question_accuracy, abs=0.04
     )
     with pytest.raises(ValueError, match="reproducibility_"):
         poe.bootstrap(model, answers)
 
 
 def test_the_gradient_of_dot_products_matches_finite_differences():
-    answers, rng = simulate("ranking", TRAITS, 40, 0.3, 0), np.random.default_rng(0)
+    answers = simulate("ranking", TRAITS, 40, 0.3, 0)
+    rng = np.random.default_rng(0)
     observations = Observations(answers.questions, 18, "logistic")
     objective = Objective(
         observations, 3, FreeSpace(0, observations.load), DotObserver(top=20.0), PowerLaw(2.0)
@@ -94,10 +98,8 @@ def test_noise_gives_a_warning_and_no_reproduced_axis(size):
 
 def test_features_place_new_items_on_the_axes():
     truth, answers = planted("dot", 1, 60, 3, 5000)
-    early, hints = (
-        answers[(answers.quadruplets < 50).all(axis=1)],
-        pd.DataFrame(truth @ np.triu(np.ones((3, 3)))),
-    )
+    early = answers[(answers.quadruplets < 50).all(axis=1)]
+    hints = pd.DataFrame(truth @ np.triu(np.ones((3, 3))))
     early = poe.Comparisons.from_odd_one_out(early.questions.blocks[0].shown)
     model = poe.SparseEmbedding(
         3, kernels={"hints": poe.Kernel(hints[:50], "linear")}, random_state=0
