@@ -109,7 +109,7 @@ def held_out_accuracy():
         peers = dict(zip(studies.REAL[::-1], pool.map(by_cblearn, studies.REAL[::-1]), strict=True))
     rows = []
     scores = []
-    poe.OrdinalEmbedding().fit(studies.unit_square(20)[0])
+    poe.OrdinalEmbedding().fit(studies.unit_square(20).train)
     for study in studies.REAL:
         train, test = studies.held_out(study)
         model, seconds = timed(poe.OrdinalEmbedding(random_state=0, n_jobs=1).fit, train)
@@ -137,7 +137,7 @@ def held_out_accuracy():
 
 def ours(model, n_items, repeats):
     """Seconds from a plain array of triplets to coordinates, and the test error."""
-    model.fit(studies.unit_square(4000)[0])
+    model.fit(studies.unit_square(4000).train)
     train, test = studies.unit_square(n_items)
     seconds = seconds_of(model.fit, train.quadruplets.take([0, 1, 3], axis=1), repeats=repeats)
     return seconds, 1 - model.score(test)
@@ -181,7 +181,7 @@ def speed():
 def sizes():
     """Accuracy should not depend on the number of items, when each has as many answers."""
     rows = []
-    poe.OrdinalEmbedding().fit(studies.unit_square(20)[0])
+    poe.OrdinalEmbedding().fit(studies.unit_square(20).train)
     for n_items in (1000, 3000, 12_000, 50_000):
         points = np.random.default_rng(0).normal(size=(n_items, 5))
         train = poe.datasets.simulate_answers(points, 20 * n_items, noise=0.3, random_state=1)

@@ -101,7 +101,7 @@ def graph():
 
 
 def large_poe():
-    train = studies.unit_square(10_000)[0]
+    train = studies.unit_square(10_000).train
     poe.POE(2).fit(compact(train[:2000]))
     return seconds_of(poe.POE(10).fit, train)
 

@@ -243,8 +243,11 @@ def _adapter(spectrum, dimension, learning_rate):
     held_out = rows[: len(rows) // 10]
     rows = rows[len(rows) // 10 :]
     least = np.inf
-    while (now := loss(held_out).item()) < least:
-        least = now
+    while True:
+        held_out_loss = loss(held_out).item()
+        if not held_out_loss < least:
+            break
+        least = held_out_loss
         best = layer.weight.detach().clone()
         for batch in rows[torch.randperm(len(rows))].split(512):
             optimizer.zero_grad()

@@ -29,7 +29,7 @@ def on_cpu():
     ours = release.job(sys.executable, "oenn", 10_000)
     theirs = release.job(release_python(), "oenn", 10_000)
     train, test = studies.unit_square(10_000)
-    poe.OENN(2).fit(studies.unit_square(4000)[0])
+    poe.OENN(2).fit(studies.unit_square(4000).train)
     with mock.patch("poe.compute.torch_device.quickest_precision", return_value=torch.float32):
         model, exact = timed(poe.OENN(2, device="cpu", random_state=0).fit, train)
 
@@ -51,8 +51,8 @@ def on_cpu():
 
 
 def _fit_square(model, n_items):
-    poe.OENN(2).fit(studies.unit_square(50)[0])
-    poe.OrdinalEmbedding(2, "soe").fit(studies.unit_square(4000)[0])
+    poe.OENN(2).fit(studies.unit_square(50).train)
+    poe.OrdinalEmbedding(2, "soe").fit(studies.unit_square(4000).train)
     train, test = studies.unit_square(n_items)
     return seconds_of(model.fit, train), 1 - model.score(train), 1 - model.score(test)
 

@@ -85,7 +85,8 @@ def reproduce(quick):
     def reconstruct(points, colours, count, ax):
         model = network()
         cell = errors(model, studies.simulated(points, count))
-        draw(ax, procrustes(model.embedding_, points)[0], colours, f"{count:,} triplets")
+        aligned, _ = procrustes(model.embedding_, points)
+        draw(ax, aligned, colours, f"{count:,} triplets")
         return cell
 
     for row, (name, (points, colours)) in zip(axes, shapes.items()):

@@ -20,7 +20,7 @@ def by_rank(first, second):
     """The two choices are neighbours of the anchor, with their ranks drawn from these ranges."""
 
     def ask(points, size, rng):
-        nearest = KDTree(points).query(points, max(first[1], second[1]) + 1)[1]
+        _, nearest = KDTree(points).query(points, max(*first, *second) + 1)
         anchors = rng.integers(len(points), size=size)
         choices = [
             nearest[anchors, rng.integers(low, high + 1, size)] for low, high in (first, second)

@@ -24,7 +24,7 @@ def timed_fit(model, answers):
 
 
 def five_studies(seed):
-    poe.OrdinalEmbedding().fit(studies.held_out("most_central")[0][:600])
+    poe.OrdinalEmbedding().fit(studies.held_out("most_central").train[:600])
     seconds = 0.0
     scores = []
     for train, test in map(studies.held_out, studies.REAL):
@@ -36,7 +36,7 @@ def five_studies(seed):
 
 def million(n_items):
     model = poe.OrdinalEmbedding(2, "soe", n_init=1, random_state=0)
-    model.fit(studies.unit_square(4000)[0])
+    model.fit(studies.unit_square(4000).train)
     train, test = studies.unit_square(n_items, 40 * n_items)
     triplets = train.quadruplets.take([0, 1, 3], axis=1)
     del train
@@ -44,8 +44,8 @@ def million(n_items):
 
 
 def oenn(n_items):
-    poe.OENN(2).fit(studies.unit_square(50)[0])
-    poe.OrdinalEmbedding(2, "soe").fit(studies.unit_square(4000)[0])
+    poe.OENN(2).fit(studies.unit_square(50).train)
+    poe.OrdinalEmbedding(2, "soe").fit(studies.unit_square(4000).train)
     train, test = studies.unit_square(n_items)
     model = poe.OENN(2, device="cpu", random_state=0)
     return timed_fit(model, train), model.score(test)

@@ -75,7 +75,7 @@ def noisy_points(n_items, answers_each=20, noise=0.5):
         points, answers_each * n_items, noise=noise, random_state=1
     )
     test = poe.datasets.simulate_answers(points, 100_000, noise=noise, random_state=2)
-    return train, test
+    return studies.TrainAndTest(train, test)
 
 
 def few_answers():
@@ -163,7 +163,7 @@ def loosest(solve, problem, optimum, tolerances):
 
 
 def speed():
-    train = studies.held_out("aset400")[0]
+    train = studies.held_out("aset400").train
     rows = []
     for loss in ("logistic", "hinge"):
         model = poe.POE(beta="auto", loss=loss, tol=1e-5, random_state=0).fit(train)
@@ -190,7 +190,7 @@ def at_scale(n_items, tol, repeats):
     soft = poe.POE(beta=0.11, tol=tol)
     direct = poe.OrdinalEmbedding(random_state=0)
     for model in (soft, direct):
-        model.fit(noisy_points(2500)[0])
+        model.fit(noisy_points(2500).train)
     train, test = noisy_points(n_items)
     models = [soft, direct] if repeats > 1 else [soft]
     runs = [[seconds_of(model.fit, train) for model in models] for _ in range(repeats)]

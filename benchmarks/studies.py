@@ -3,6 +3,7 @@
 import os
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,11 @@ import poe
 
 DATA = Path(os.environ.get("POE_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
 REAL = ("aset400", "materials", "next", "most_central", "things")
+
+
+class TrainAndTest(NamedTuple):
+    train: poe.Comparisons
+    test: poe.Comparisons
 
 
 def read(name, **options):
@@ -22,7 +28,7 @@ def read(name, **options):
 def held_out(study):
     """A study's answers to train on, and to test."""
     if study == "materials":
-        return read("materials/train.csv"), read("materials/test.csv")
+        return TrainAndTest(read("materials/train.csv"), read("materials/test.csv"))
     if study == "aset400":
         answers = read("aset400/answers.csv")
         test = answers.trials % 5 == 0
@@ -32,7 +38,7 @@ def held_out(study):
     else:
         answers = things() if study == "things" else read("exports/most_central.csv")
         test = (answers.trials - 1) % 5 == 0
-    return answers[~test], answers[test]
+    return TrainAndTest(answers[~test], answers[test])
 
 
 def things():
@@ -77,5 +83,6 @@ def unit_square(n_items, n_answers=None, dimension=2):
 
 
 def simulated(points, n_answers):
-    simulate = poe.datasets.simulate_answers
-    return simulate(points, n_answers, random_state=1), simulate(points, 100_000, random_state=2)
+    train = poe.datasets.simulate_answers(points, n_answers, random_state=1)
+    test = poe.datasets.simulate_answers(points, 100_000, random_state=2)
+    return TrainAndTest(train, test)
