@@ -2,17 +2,23 @@
 
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
 import poe
 from poe.cli import figures, inputs, options, outputs, records, results, terminal
+from poe.cli.advice import in_flags
 from poe.cli.features import encoded_folders, feature_files, files_read, read_kernels
 from poe.cli.figures import PaperFigure
 from poe.cli.fit_options import Extras, Method, ModelOptions
 from poe.cli.options import Dimension, Jobs, Output, Result, Scheduler, Seed, Study
+
+if TYPE_CHECKING:
+    from poe.answers.comparisons import Comparisons
+    from poe.fitting.estimator import Estimator
 
 
 def demo(
@@ -30,12 +36,11 @@ def demo(
         poe.datasets.simulate_objects().write(stage)
         outputs.keep_others_files(stage, output / "sample", ())
     terminal.warned.clear()  # Those say nothing about the map.
-    study, extras = Study([output / "sample/answers.csv"]), Extras(images=output / "sample/images")
     return fit(
-        study,
+        Study([output / "sample/answers.csv"]),
         output,
         chosen=ModelOptions(method, dim),
-        extras=extras,
+        extras=Extras(images=output / "sample/images"),
         paper=PaperFigure(),
         seed=seed,
         jobs=jobs,
@@ -67,8 +72,9 @@ def fit(
 ) -> Result:
     """Fit a map, and write embedding.csv, model.poe, map.png, summary.json and report.html."""
     from poe.compute.choosing import choose_device, in_place_of_auto
-    from poe.fitting.accessors import mark_thin_items
-    from poe.report.summary import describe, summarise
+    from poe.report.contents import Invocation, Report
+    from poe.report.description import Description
+    from poe.report.summary import summary_of
     from poe.report.terminal_text import in_words
     from poe.study.findings import investigate
     from poe.study.meanings import Meanings
@@ -79,7 +85,8 @@ def fit(
     tables += figures.earlier_files(extras.align_to)
     read = inputs.tables(*tables, extras.labels) + files_read(chosen.features)
     read += inputs.stimuli(extras.images) + inputs.stimuli(extras.sounds)
-    results.prepare(output, _optional_files(chosen, extras, report, distances), read)
+    is_wanted = _optional_files(chosen, extras, report=report, distances=distances)
+    results.prepare(output, is_wanted, read)
     paper.prepare(output, read)
     choose_device(chosen.device, is_large=False)
 
@@ -92,72 +99,98 @@ def fit(
     model, replicates = chosen.estimator(answers, kernels, study.encoding, jobs, seed)
 
     # Read the extras.
-    look = extras.look(
-        answers.items, encoded_folders(chosen.features, kernels), report, study.encoding
-    )
+    folders = encoded_folders(chosen.features, kernels)
+    look = extras.look(answers.items, folders, report, study.encoding)
     groups, properties = extras.groups_and_properties(answers, study.encoding)
     can_turn = not method_of(model).without_regions and chosen.rater_model != "weights"
     earlier = extras.earlier_map(answers.items, can_turn, study.encoding)
 
     # Fit the map, and investigate it.
+    dropped_raters: dict[str, Any] = {}
+    findings = None
     with options.cluster(scheduler), in_place_of_auto(chosen.device):
-        answers, dropped = _without_flagged(answers, jobs, seed) if drop_flagged else (answers, {})
-        model, method_choice = _fitted(
-            model, chosen.rival(model, kernels, jobs, seed), answers, jobs, seed
-        )
+        if drop_flagged:
+            answers, dropped_raters = _without_flagged(answers, jobs, seed)
+        rival = chosen.rival(model, kernels, jobs, seed)
+        model, method_choice = _fit_better(model, rival, answers, jobs, seed)
         if earlier is not None:
             model = model.aligned_to(earlier)
         meanings = Meanings.find(model, answers, groups, properties, jobs, seed)
-        findings = investigate(meanings, answers, replicates, jobs, seed) if report else None
-    if findings:
-        mark_thin_items(model, findings.uncertain)
+        if report:
+            findings = investigate(meanings, answers, replicates, jobs, seed)
+            meanings = findings.meanings  # Their fit has its calibration and its uncertain items.
+
+    # Gather what there is to say.
+    sources = [*tables, *(path for path, _ in feature_files(chosen.features).values())]
+    invocation = Invocation(
+        command=shlex.join(["poe-embed", *sys.argv[1:]]),
+        inputs={str(path): records.checksum(inputs.tables(path)) for path in sources if path},
+        method_choice=method_choice,
+        dropped_raters=dropped_raters,
+        aligned_to=str(extras.align_to) if extras.align_to else None,
+        reword=partial(in_flags, command="fit"),
+    )
+    notices = list(terminal.warned.values())
+    contents = Report(meanings, Description(meanings.fit, answers), findings, notices, invocation)
 
     # Write the results.
-    sources = [*tables, *(path for path, _ in feature_files(chosen.features).values())]
-    warned = list(terminal.warned)
-    summary = (
-        summarise(findings, warned) if findings else describe(meanings, answers) | {"verdict": None}
-    ) | {
-        "command": shlex.join(["poe-embed", *sys.argv[1:]]),
-        "inputs": {str(path): records.checksum(inputs.tables(path)) for path in sources if path},
-        "warnings": warned,
-        "method_choice": method_choice,
-        "dropped_raters": dropped,
-        "aligned_to": extras.align_to and str(extras.align_to),
-    }
-    table = model.distances() if distances else None
-    for_paper = paper.contents(look, model, findings.regions if findings else None)
-    written = results.write_results(
-        output, read, meanings, findings, summary, look, table, for_paper
+    products = results.Results(
+        report=contents,
+        summary=summary_of(contents),
+        look=look,
+        distances=meanings.model.distances() if distances else None,
+        elsewhere=paper.contents(look, meanings.model, findings.regions if findings else None),
     )
-    lines = [in_words(meanings, summary, findings), f"Wrote to {output}: {', '.join(written)}"]
-    return summary, "\n".join([*lines, *(f"Wrote {path}" for path in for_paper)])
+    written = results.write_results(output, read, products)
+    lines = [in_words(contents), f"Wrote to {output}: {', '.join(written)}"]
+    lines += [f"Wrote {path}" for path in products.elsewhere]
+    return products.summary, "\n".join(lines)
 
 
-def _fitted(
-    model: Any, rival: Any, answers: Any, jobs: int | None, seed: int
-) -> tuple[Any, str | None]:
-    """The model, or its rival if it has one that is clearly better. Then also why that one was taken."""
-    from poe.fitting.accessors import warn_about
+class _Taken(NamedTuple):
+    """A fitted model, and why its method was taken if two were tried."""
+
+    model: "Estimator"
+    reason: str | None
+
+
+class _Screened(NamedTuple):
+    """The answers of the raters who were kept, and the evidence against each of the others."""
+
+    answers: "Comparisons"
+    dropped_raters: dict[str, Any]
+
+
+def _fit_better(
+    model: "Estimator",
+    rival: "Estimator | None",
+    answers: "Comparisons",
+    jobs: int | None,
+    seed: int,
+) -> _Taken:
+    """The model, or its rival if it has one that is clearly better."""
+    from poe.fitting.estimator import fit_of
     from poe.study.comparing.method_choice import choose_method
 
     if rival is None:
-        return model.fit(answers), None
+        return _Taken(model.fit(answers), reason=None)
     choice = choose_method(model, rival, answers, seed, jobs)
-    warn_about(choice.model, answers)
-    return choice
+    for notice in fit_of(choice.model).with_notices(answers).notices:
+        notice.warn()
+    return _Taken(choice.model, choice.reason)
 
 
 def _optional_files(
-    chosen: ModelOptions, extras: Extras, report: bool, distances: bool
+    chosen: ModelOptions, extras: Extras, *, report: bool, distances: bool
 ) -> dict[str, bool]:
     """Which parts of ``records.FIT_FILES`` will be written."""
     from poe.study.methods import METHODS
 
-    topic = METHODS[chosen.method].topic if chosen.method in METHODS else ""
-    of_method = METHODS[chosen.method].settings if chosen.method in METHODS else {}
+    method = METHODS.get(chosen.method)
+    topic = method.topic if method else ""
+    settings = (method.settings if method else {}) | chosen.changes
     return {
-        "diagonal": bool((of_method | chosen.changes).get("diagonal")),
+        "diagonal": bool(settings.get("diagonal")),
         "report": report,
         "regions": report and chosen.replicates != 0,
         "scale": topic == "scale",
@@ -170,15 +203,15 @@ def _optional_files(
     }
 
 
-def _without_flagged(answers: Any, jobs: int | None, seed: int) -> tuple[Any, dict[str, Any]]:
-    """The other raters' answers, and why each of the flagged was."""
+def _without_flagged(answers: "Comparisons", jobs: int | None, seed: int) -> _Screened:
     from poe.study.trust import audit_result
     from poe.study.trust.auditing import without_raters
 
     if answers.raters is None:
         raise ValueError("--drop-flagged needs raters, and these answers name none.")
     audit = poe.audit(answers, n_jobs=jobs, random_state=seed)
-    flagged = audit.flagged_raters
-    kept, note = without_raters(answers, flagged) if flagged else (answers, "No rater is flagged.")
+    note = "No rater is flagged."
+    if audit.flagged_raters:
+        answers, note = without_raters(answers, audit.flagged_raters)
     terminal.say(note)
-    return kept, audit_result.flagged(audit)
+    return _Screened(answers, audit_result.flagged(audit))

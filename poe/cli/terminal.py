@@ -6,17 +6,24 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import typer
 from rich.console import Console
+from rich.status import Status
 from rich.text import Text
 
 from poe.cli.advice import in_flags
 from poe.support.files import NO_ROOM, write_error
 from poe.support.text import harmless
 
-warned: list[str] = []  # What this run has warned of, for the report.
+if TYPE_CHECKING:
+    from poe.support.notice import Notice
+
+_SECONDS_BETWEEN_LINES = 3  # Of progress, in a log.
+
+# What this run has warned of, for the report. The keys are the words that were shown.
+warned: dict[str, "Notice"] = {}
 
 
 def say(message: str) -> None:
@@ -50,83 +57,27 @@ class _Results:
 class _Progress(logging.Handler):
     """On a terminal, a spinner with the latest step. In a log, a line every few seconds."""
 
-    def __init__(self, status: Any) -> None:
+    def __init__(self, status: Status) -> None:
         super().__init__(logging.INFO)
-        self.status, self.last = status, time.monotonic()
+        self.status = status
+        self.last_line_at = time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
         step = harmless(record.getMessage()).replace("\n", r"\n")
         self.status.update(Text(step))
-        if not self.status.console.is_terminal and time.monotonic() - self.last > 3:
-            self.last = time.monotonic()
+        is_due = time.monotonic() - self.last_line_at > _SECONDS_BETWEEN_LINES
+        if is_due and not self.status.console.is_terminal:
+            self.last_line_at = time.monotonic()
             say(f"{step}...")
-
-
-def _explained(error: Exception, command: str) -> str:
-    if (
-        isinstance(error, OSError) and error.strerror and error.errno in NO_ROOM
-    ):  # Not about a result: those are named.
-        return str(write_error(error.filename or "a cache or temporary folder", error))
-    return in_flags(str(error), command) or "there is not enough memory."
 
 
 @contextmanager
 def session(command: str = "") -> Iterator[None]:
     """Show progress and warnings, and turn a user's mistake into one message and exit status 2."""
-    from numba.core import event
-
-    from poe.support.checks import DataWarning
-
-    class Compiling(event.Listener):
-        announced = False
-
-        def on_start(self, _: Any) -> None:
-            if not self.announced:
-                self.announced = True
-                say(
-                    "Compiling the inner loops. This takes some seconds, and later runs reuse the result."
-                )
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    def warn(message: Any, *_: Any, **__: Any) -> None:
-        if (text := in_flags(str(message), command)) not in warned:
-            warned.append(text)
-            say(f"Warning: {text}")
-
     warned.clear()
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(
-            stream, "reconfigure"
-        ):  # On Windows, a file or a pipe would get an encoding that loses most names.
-            stream.reconfigure(
-                encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
-            )
-    if not isinstance(sys.stdout, _Results):
-        sys.stdout = _Results(
-            sys.stdout
-        )  # It stays, since the result is printed after the session.
-    logger, status = logging.getLogger("poe"), Console(stderr=True).status("Working")
-    handler, level = _Progress(status), logger.level
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
+    _prepare_streams()
     try:
-        with (
-            status,
-            warnings.catch_warnings(),
-            event.install_listener("numba:compile", Compiling()),
-        ):
-            warnings.showwarning = warn
-            warnings.simplefilter(
-                "always", DataWarning
-            )  # The verdict rests on them, so no filter may hide them.
-            warnings.filterwarnings(
-                "ignore", "Glyph .* missing from"
-            )  # The page has the name whole.
-            warnings.filterwarnings(
-                "ignore", ".* rows used; left out"
-            )  # The account of each read says so.
+        with _showing_progress(), _showing_warnings(command), _announcing_compilation():
             yield
     except (ValueError, OSError, ImportError, MemoryError) as error:
         say(f"Error: {_explained(error, command)}")
@@ -134,6 +85,84 @@ def session(command: str = "") -> Iterator[None]:
     except KeyboardInterrupt:
         say("Stopped. Earlier results are unchanged.")
         raise typer.Exit(130) from None
+
+
+def _prepare_streams() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            # On Windows, a file or a pipe would get an encoding that loses most names.
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+    # The wrapper stays, since the result is printed after the session.
+    if not isinstance(sys.stdout, _Results):
+        sys.stdout = _Results(sys.stdout)
+
+
+@contextmanager
+def _showing_progress() -> Iterator[None]:
+    status = Console(stderr=True).status("Working")
+    handler = _Progress(status)
+    logger = logging.getLogger("poe")
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        with status:
+            yield
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
+
+
+@contextmanager
+def _showing_warnings(command: str) -> Iterator[None]:
+    """Each is shown once, in the command's own terms, and kept in ``warned``."""
+    from poe.io.studies.notices import RowsLeftOut
+    from poe.support.checks import DataWarning
+    from poe.support.notice import notice_of
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        notice = notice_of(message)
+        if isinstance(notice, RowsLeftOut):  # The account of each read says so.
+            return
+        text = in_flags(notice.text, command)
+        if text not in warned:
+            warned[text] = notice
+            say(f"Warning: {text}")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        # The verdict rests on these, so no filter may hide them.
+        warnings.simplefilter("always", DataWarning)
+        # Matplotlib lacks the letters of some names, which the page has whole.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+@contextmanager
+def _announcing_compilation() -> Iterator[None]:
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        has_announced = False
+
+        def on_start(self, _: event.Event) -> None:
+            if not self.has_announced:
+                self.has_announced = True
+                say(
+                    "Compiling the inner loops. This takes some seconds, and later runs reuse the "
+                    "result."
+                )
+
+        def on_end(self, _: event.Event) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Announcer()):
+        yield
+
+
+def _explained(error: Exception, command: str) -> str:
+    # A result that cannot be written has its own message, so this is about some other file.
+    if isinstance(error, OSError) and error.strerror and error.errno in NO_ROOM:
+        return str(write_error(error.filename or "a cache or temporary folder", error))
+    return in_flags(str(error), command) or "there is not enough memory."

@@ -10,9 +10,11 @@ from poe.report.plots.files import as_bytes
 from poe.support.checks import counted, describe_chance
 
 DPI = 150  # Of the pictures and heat maps within a figure.
+USUAL_SIZE = (6, 3.8)  # Inches.
 
 
 def fill(template: str, figures: dict[str, Figure], **values: Any) -> str:
+    """The template finds each figure's address in ``figures``."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("poe.report", ""), autoescape=True, trim_blocks=True
     )
@@ -28,7 +30,7 @@ def fill(template: str, figures: dict[str, Figure], **values: Any) -> str:
     return environment.get_template(template).render(figures=addresses, **values)
 
 
-def empty_figure(size: tuple[float, float] = (6, 3.8)) -> Figure:
+def empty_figure(size: tuple[float, float] = USUAL_SIZE) -> Figure:
     return Figure(size, dpi=DPI, layout="constrained")
 
 

@@ -1,109 +1,144 @@
 """What the terminal, the page and the paragraph for a paper say about the kernels."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-_METHOD = (
-    "Kernels that did not beat 999 shuffles of the items got no weight. The others were weighed to predict the answers "
-    "about left-out items, with 95% intervals over items"
+from poe.direct.fit import DirectFit
+from poe.direct.prior_fit import FeatureUse
+from poe.fitting.fit import Fit
+from poe.sdp.fit import KernelFit
+from poe.study.meanings import Meanings
+
+_HOW_WEIGHED = (
+    "Kernels that did not beat 999 shuffles of the items got no weight. The others were weighed to "
+    "predict the answers about left-out items, with 95% intervals over items"
 )
 _IGNORED = "The features did not improve held-out predictions, so the map does not use them."
-COLUMNS = ("Kernel", "Weight (95% interval)", "Points of accuracy lost without it")
 
 
-def importance_rows(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
-    """Under COLUMNS. There are none if the kernels were not judged, or none helps."""
-    figures = summary.get("kernel_importance", {}).get("kernels", {})
-    if not any(own["weight"] for own in figures.values()):
+class ImportanceRow(NamedTuple):
+    """A row of the table, as text. The gain is empty if it was not measured."""
+
+    kernel: str
+    weight: str
+    gain: str
+
+
+COLUMNS = ImportanceRow("Kernel", "Weight (95% interval)", "Points of accuracy lost without it")
+
+
+def importance_rows(meanings: Meanings) -> list[ImportanceRow]:
+    """There are none if the kernels were not judged, or none helps."""
+    table = meanings.importance
+    if table is None or not table["weight"].any():
         return []
-    return [(name, _weight(own), _gain(own)) for name, own in figures.items()]
-
-
-def for_terminal(summary: dict[str, Any]) -> list[str]:
-    if not (rows := importance_rows(summary)):
-        return list(filter(None, [conclusion(summary), own_shares(summary)]))
-    table = [COLUMNS, *rows]
-    widths = [max(len(str(row[column])) for row in table) for column in range(2)]
-    lines = [
-        f"  {name!s:<{widths[0]}}  {weight:<{widths[1]}}  {gain}" for name, weight, gain in table
+    return [
+        ImportanceRow(str(kernel), _weight(figures), _gain(figures))
+        for kernel, figures in table.iterrows()
     ]
-    return list(
-        filter(
-            None,
-            [
-                "Kernel weights, judged on left-out items:",
-                *lines,
-                conclusion(summary),
-                own_shares(summary),
-            ],
-        )
-    )
 
 
-def for_paper(summary: dict[str, Any]) -> str:
+def for_terminal(meanings: Meanings) -> list[str]:
+    rows = importance_rows(meanings)
+    if not rows:
+        return conclusions(meanings)
+    table = [COLUMNS, *rows]
+    kernel_width = max(len(row.kernel) for row in table)
+    weight_width = max(len(row.weight) for row in table)
+    lines = [
+        f"  {row.kernel:<{kernel_width}}  {row.weight:<{weight_width}}  {row.gain}" for row in table
+    ]
+    return ["Kernel weights, judged on left-out items:", *lines, *conclusions(meanings)]
+
+
+def for_paper(meanings: Meanings) -> list[str]:
+    rows = importance_rows(meanings)
+    if meanings.importance is None or not rows:
+        return conclusions(meanings)
+    weights = ", ".join(f"{row.kernel} {row.weight}" for row in rows)
+    if not all(row.gain for row in rows):  # Nothing was measured, as the conclusion will say.
+        return [f"The kernel weights were: {weights}.", *conclusions(meanings)]
+
     sentences = []
-    rows = importance_rows(summary)
-    if rows and not all(
-        gain for _, _, gain in rows
-    ):  # Nothing was measured, as the conclusion will say.
-        sentences.append(
-            f"The kernel weights were: {', '.join(f'{name} {weight}' for name, weight, _ in rows)}."
+    if _has_separate_matrices(meanings.fit) or _feature_use(meanings.fit):
+        sentences.append("We judged the kernels in an analysis apart from the map.")
+    sentences.append(f"{_HOW_WEIGHED}: {weights}.")
+    losses = [
+        f"{row.gain} without {row.kernel}"
+        for row, weight in zip(rows, meanings.importance["weight"])
+        if weight
+    ]
+    sentences.append(f"In points, accuracy on left-out items fell by {', by '.join(losses)}.")
+    return sentences + conclusions(meanings)
+
+
+def conclusions(meanings: Meanings) -> list[str]:
+    """What the trial of the kernels showed, and how the map itself uses them."""
+    sentences = [_use_in_map(meanings.fit, meanings.importance)]
+    if meanings.importance is not None:
+        sentences.insert(0, str(meanings.importance.attrs["conclusion"]))
+    return [sentence for sentence in sentences if sentence]
+
+
+def has_prior_from_features(fit: Fit) -> bool:
+    use = _feature_use(fit)
+    return use is not None and use.prior is not None
+
+
+def _feature_use(fit: Fit) -> FeatureUse | None:
+    return fit.features if isinstance(fit, DirectFit) else None
+
+
+def _has_separate_matrices(fit: Fit) -> bool:
+    return isinstance(fit, KernelFit) and fit.combine == "separate"
+
+
+def _use_in_map(fit: Fit, importance: pd.DataFrame | None) -> str:
+    """The fit's own kernel weights, by their right name, where the table does not give them."""
+    shares = fit.kernel_weights
+    if shares is None or fit.axes:  # Sparse axes use features only to place new items.
+        return ""
+    if use := _feature_use(fit):
+        return _use_as_prior(use, shares, is_judged=importance is not None)
+    if _has_separate_matrices(fit):
+        text = (
+            "Each kernel's share of the map's variance, which does not show whether it helps: "
+            f"{_listed(shares)}."
         )
-    elif rows:
-        if summary["settings"].get("combine") == "separate" or "free_share" in summary:
-            sentences.append("We judged the kernels in an analysis apart from the map.")
-        sentences.append(f"{_METHOD}: {', '.join(f'{name} {weight}' for name, weight, _ in rows)}.")
-        figures = summary["kernel_importance"]["kernels"]
-        losses = [f"{gain} without {name}" for name, _, gain in rows if figures[name]["weight"]]
-        sentences.append(f"In points, accuracy on left-out items fell by {', by '.join(losses)}.")
-    return " ".join(filter(None, [*sentences, conclusion(summary), own_shares(summary)]))
-
-
-def conclusion(summary: dict[str, Any]) -> str:
-    return str(summary.get("kernel_importance", {}).get("conclusion", ""))
-
-
-def own_shares(summary: dict[str, Any]) -> str:
-    """The model's own ``kernel_weights_``, by their right name, where the table does not give them."""
-    shares = summary.get("kernel_weights")
-    if shares is None:
+        is_rank_limited = fit.report.status == "converged"
+        if is_rank_limited and len(shares) > 1:
+            text += " Each axis comes from one kernel, so these depend on the number of axes."
+        return text
+    if importance is not None and np.allclose(importance["weight"], list(shares.values())):
         return ""
-    if summary.get("with_prior") is False:
-        return _IGNORED + " They still place new items." * any(shares.values())
-    listed = ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
-    if "free_share" in summary:
-        free = f"Beside the features, the free part had {summary['free_share']:.0%} of the prior's variance."
-        return free if "kernel_importance" in summary else f"Kernel weights: {listed}. {free}"
-    if summary["settings"].get("combine") == "separate":
-        is_held = summary["solve_report"]["status"] == "converged" and len(shares) > 1
-        limit = (
-            " Each axis comes from one kernel, so these depend on the number of axes."
-            if is_held
-            else ""
-        )
-        return f"Each kernel's share of the map's variance, which does not show whether it helps: {listed}.{limit}"
-    figures = summary.get("kernel_importance", {}).get("kernels", {})
-    is_in_table = figures and np.allclose(
-        [own["weight"] for own in figures.values()], list(shares.values())
-    )
-    if is_in_table:
+    if any(shares.values()):
+        return f"Kernel weights in the sum: {_listed(shares)}."
+    return "No kernel helps, so none has any weight."
+
+
+def _use_as_prior(use: FeatureUse, shares: Mapping[str, float], *, is_judged: bool) -> str:
+    if use.prior is None:
+        return f"{_IGNORED} They still place new items." if any(shares.values()) else _IGNORED
+    free = f"Beside the features, the free part had {use.free_share:.0%} of the prior's variance."
+    return free if is_judged else f"Kernel weights: {_listed(shares)}. {free}"
+
+
+def _listed(shares: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
+
+
+def _weight(figures: pd.Series) -> str:
+    weight, low, high = figures[["weight", "low", "high"]]
+    if np.isnan(low) or low == high:
+        return f"{weight:.0%}"
+    return f"{weight:.0%} ({low:.0%} to {high:.0%})"
+
+
+def _gain(figures: pd.Series) -> str:
+    if np.isnan(figures["gain"]):
         return ""
-    return (
-        f"Kernel weights in the sum: {listed}."
-        if any(shares.values())
-        else "No kernel helps, so none has any weight."
-    )
-
-
-def _weight(own: dict[str, float]) -> str:
-    if np.isnan(own["low"]) or own["low"] == own["high"]:
-        return f"{own['weight']:.0%}"
-    return f"{own['weight']:.0%} ({own['low']:.0%} to {own['high']:.0%})"
-
-
-def _gain(own: dict[str, float]) -> str:
-    if np.isnan(own["gain"]):
-        return ""
-    gain, low, high = (f"{100 * own[name]:z.1f}" for name in ("gain", "gain_low", "gain_high"))
+    gain, low, high = (f"{100 * figures[name]:z.1f}" for name in ("gain", "gain_low", "gain_high"))
     return gain if low == high else f"{gain} ({low} to {high})"

@@ -1,15 +1,14 @@
-"""What the page's map is drawn from."""
+"""What the page's map is drawn from. The keys are the names that its scripts use."""
 
 import hashlib
 import io
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from poe.answers import naming
 from poe.answers.coverage import appearances
-from poe.fitting.accessors import map_of
 from poe.fitting.map import Map
 from poe.io.features.images import read_thumbnails
 from poe.io.features.stimuli import Clips
@@ -20,78 +19,115 @@ from poe.study.findings import Findings
 from poe.study.regions.regions import Regions
 from poe.support.text import harmless
 
-_MOST_ITEMS, _MOST_IMAGES, _NEIGHBOURS = 20_000, 3000, 10
-_MOST_COORDINATES, _MOST_IN_REGIONS = (
-    1_000_000,
-    300_000,
-)  # Numbers, which keep the page to some megabytes.
+# These limits keep the page to some megabytes. The last two count numbers.
+_MOST_ITEMS = 20_000
+_MOST_IMAGES = 3000
+_MOST_COORDINATES = 1_000_000
+_MOST_IN_REGIONS = 300_000
+
+_NEIGHBOURS = 10
+_ITEMS_AT_ONCE = 200  # In the search for neighbours, to limit its memory.
+_LONGEST_CLASS_NAME = 40
 
 
-def map_data(
-    findings: Findings, images: Any, labels: Any, image_scale: float, clips: Clips | None
-) -> dict[str, Any]:
-    model, regions = findings.model, findings.regions
-    shown = np.unique(np.linspace(0, len(model.items_) - 1, _MOST_ITEMS).astype(int))
-    items, points = model.items_[shown], model.embedding_[shown]
+class Stimuli(NamedTuple):
+    """What the page shows or plays for each item. The images and labels are as users give them."""
+
+    images: Any
+    labels: Any
+    image_scale: float
+    clips: Clips | None
+
+
+class _Neighbours(NamedTuple):
+    """For each item that is shown, its nearest among those, in order. NaN ends a short list."""
+
+    positions: np.ndarray
+    distances: np.ndarray
+
+
+def map_data(findings: Findings, stimuli: Stimuli) -> dict[str, Any]:
+    fit = findings.fit
+    shown = np.unique(np.linspace(0, len(fit.items) - 1, _MOST_ITEMS).astype(int))
+    items = fit.items[shown]
+    points = fit.points[shown]
     counts = appearances(findings.used)[naming.find(items, findings.used.items)]
     digits = 4 - int(np.floor(np.log10(np.abs(points).max() or 1.0)))
-    thumbnails = {} if images is None else read_thumbnails(images, items[:_MOST_IMAGES])
-    neighbours, distances = _neighbours(map_of(model), shown)
-    is_whole, thin = len(shown) == len(model.items_), set(findings.uncertain)
-    classes = maps.colour_classes(maps.labels_or_groups(model, labels), items)
-    sounds, sound_note = clips or ({}, "")
+    uncertain = set(findings.uncertain)
     return {
         "id": hashlib.sha256(points.tobytes()).hexdigest()[:16],
         "names": [str(item) for item in items],
         "labels": short_names(items),
         "order": naming_order(points[:, :2], counts).tolist(),
         "counts": counts.round(1).tolist(),
-        "thin": [place for place, item in enumerate(items.tolist()) if item in thin],
-        "total": len(model.items_),
-        "hasAllPictures": images is None or len(items) <= _MOST_IMAGES,
-        "axes": [
-            {"title": title, "values": values.round(digits).tolist()}
-            for title, values in zip(
-                maps.axis_titles(model), points.T[: _MOST_COORDINATES // len(items)]
-            )
-        ],
-        "classes": [
+        "thin": [position for position, item in enumerate(items.tolist()) if item in uncertain],
+        "total": len(fit.items),
+        "axes": _axes(maps.axis_titles(findings.model), points, digits),
+        "classes": _classes(maps.labels_or_groups(findings.model, stimuli.labels), items),
+        **_neighbour_lists(findings, shown, digits),
+        **_shapes(findings.regions, shown, digits),
+        **_pictures(stimuli, items),
+        **_sounds(stimuli.clips, items),
+    }
+
+
+def _axes(titles: list[str], points: np.ndarray, digits: int) -> list[dict[str, Any]]:
+    """As many of the leading axes as there is room for."""
+    n_axes = _MOST_COORDINATES // len(points)
+    return [
+        {"title": title, "values": values.round(digits).tolist()}
+        for title, values in zip(titles, points.T[:n_axes])
+    ]
+
+
+def _classes(labels: Any, items: np.ndarray) -> list[dict[str, Any]]:
+    classes = maps.colour_classes(labels, items)
+    entries = []
+    for label, short_name in zip(classes, short_names(classes, _LONGEST_CLASS_NAME)):
+        members, colour = classes[label]
+        entries.append(
             {
-                "name": name,
-                "fullName": harmless(str(full)),
+                "name": short_name,
+                "fullName": harmless(str(label)),
                 "members": members.tolist(),
                 "colour": colour,
             }
-            for name, (full, (members, colour)) in zip(short_names(classes, 40), classes.items())
-        ],
-        "neighbours": [own[has].tolist() for own, has in zip(neighbours, np.isfinite(distances))],
-        "distances": [own[np.isfinite(own)].tolist() for own in distances.round(digits + 1)],
-        # Among a sample of the items, the nearest are not those that the support is about.
-        "support": np.rint(100 * regions.supports(neighbours)).astype(int).tolist()
-        if regions and is_whole
-        else None,
-        **_shapes(regions, shown, digits),
-        "images": {place: _picture(image) for place, image in thumbnails.items()},
-        "imageScale": image_scale,
-        "sounds": {
-            place: sounds[name]
-            for place, name in enumerate(map(naming.key, items))
-            if name in sounds
-        },
-        "soundNote": sound_note,
-    }
+        )
+    return entries
 
 
-def _picture(image: Image.Image) -> dict[str, Any]:
-    image.save(file := io.BytesIO(), "webp")
+def _neighbour_lists(findings: Findings, shown: np.ndarray, digits: int) -> dict[str, Any]:
+    positions, distances = _neighbours(findings.fit.map, shown)
+    is_linked = np.isfinite(distances)
+    rounded = distances.round(digits + 1)
+    support = None
+    # Among a sample of the items, the nearest are not those that the support is about.
+    if findings.regions and len(shown) == len(findings.fit.items):
+        support = np.rint(100 * findings.regions.supports(positions)).astype(int).tolist()
     return {
-        "source": data_address(file.getvalue(), "webp"),
-        "shape": [side / max(image.size) for side in image.size],
+        "neighbours": [row[mask].tolist() for row, mask in zip(positions, is_linked)],
+        "distances": [row[mask].tolist() for row, mask in zip(rounded, is_linked)],
+        "support": support,
     }
+
+
+def _neighbours(fitted: Map, shown: np.ndarray) -> _Neighbours:
+    count = min(_NEIGHBOURS, len(shown) - 1)
+    positions = []
+    nearest_distances = []
+    for block in np.array_split(np.arange(len(shown)), len(shown) // _ITEMS_AT_ONCE + 1):
+        distances = fitted.distances(shown[block], shown)
+        distances[np.arange(len(block)), block] = np.nan  # An item itself then sorts last.
+        nearest = distances.argpartition(count - 1, axis=1)[:, :count]
+        order = np.take_along_axis(distances, nearest, axis=1).argsort(axis=1)
+        nearest = np.take_along_axis(nearest, order, axis=1)
+        positions.append(nearest)
+        nearest_distances.append(np.take_along_axis(distances, nearest, axis=1))
+    return _Neighbours(np.vstack(positions), np.vstack(nearest_distances).astype(float))
 
 
 def _shapes(regions: Regions | None, shown: np.ndarray, digits: int) -> dict[str, Any]:
-    """The lower triangle of each region's matrix, on as many of the leading axes as there is room for."""
+    """The lower triangle of each region's matrix, on as many leading axes as there is room for."""
     if regions is None:
         return {"shapes": None, "regionAxes": 0}
     width = min(regions.replicates.shape[2], int(np.sqrt(2 * _MOST_IN_REGIONS / len(shown))))
@@ -100,17 +136,29 @@ def _shapes(regions: Regions | None, shown: np.ndarray, digits: int) -> dict[str
     return {"shapes": shapes.astype(float).round(2 * digits - 2).tolist(), "regionAxes": width}
 
 
-def _neighbours(fitted: Map, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The places among those shown of each one's nearest, in order, and their distances. NaN fills a short list."""
-    count, places, gaps = min(_NEIGHBOURS, len(shown) - 1), [], []
-    for some in np.array_split(np.arange(len(shown)), len(shown) // 200 + 1):
-        distances = fitted.distances(shown[some], shown)
-        distances[np.arange(len(some)), some] = np.nan  # It sorts last.
-        nearest = distances.argpartition(count - 1, axis=1)[:, :count]
-        places.append(
-            np.take_along_axis(
-                nearest, np.take_along_axis(distances, nearest, 1).argsort(axis=1), 1
-            )
-        )
-        gaps.append(np.take_along_axis(distances, places[-1], 1))
-    return np.vstack(places), np.vstack(gaps).astype(float)
+def _pictures(stimuli: Stimuli, items: np.ndarray) -> dict[str, Any]:
+    has_images = stimuli.images is not None
+    thumbnails = read_thumbnails(stimuli.images, items[:_MOST_IMAGES]) if has_images else {}
+    return {
+        "images": {position: _picture(image) for position, image in thumbnails.items()},
+        "imageScale": stimuli.image_scale,
+        "hasAllPictures": not has_images or len(items) <= _MOST_IMAGES,
+    }
+
+
+def _picture(image: Image.Image) -> dict[str, Any]:
+    file = io.BytesIO()
+    image.save(file, "webp")
+    return {
+        "source": data_address(file.getvalue(), "webp"),
+        "shape": [side / max(image.size) for side in image.size],
+    }
+
+
+def _sounds(clips: Clips | None, items: np.ndarray) -> dict[str, Any]:
+    if clips is None:
+        return {"sounds": {}, "soundNote": ""}
+    addresses, note = clips
+    keys = map(naming.key, items)
+    sounds = {position: addresses[key] for position, key in enumerate(keys) if key in addresses}
+    return {"sounds": sounds, "soundNote": note}

@@ -1,108 +1,121 @@
-"""Raters, axes, properties and scales in words, as the command prints them and the report shows them."""
-
-from typing import Any
+"""Raters, axes, properties and scales in words, for the terminal and the page."""
 
 import numpy as np
 import pandas as pd
 
 from poe.direct.raters import HIGH_LAPSE
+from poe.fitting.estimator import Estimator, fit_of
+from poe.fitting.fit import Fit
+from poe.fitting.parts import RaterFit, SparseAxes
 from poe.sparse.fit import REPRODUCED
-from poe.study.meanings import Meanings
+from poe.study.meanings import Meanings, names_by_axis
 from poe.support.checks import counted, listing
 
-_FOLLOWED, _POOR_FIT = 0.1, 0.05
+_FOLLOWED = 0.1  # The cross-validated R² from which a map follows a property.
+POOR_FIT = 0.05  # The p-value below which a difference scale fails its test of fit.
+_TOP_ITEMS_IN_TERMINAL = 6
 
 
 def sentences(meanings: Meanings) -> dict[str, str]:
     """By topic."""
-    said: dict[str, Any] = {
-        "scale": (of_scale, meanings.model),
-        "axes": (of_axes, meanings.model),
-        "diagonal": (of_diagonal, meanings.model),
-        "raters": (of_raters, meanings.model),
-        "groups": (str, meanings.groups),
-        "properties": (of_properties, meanings.explained),
-    }
-    return {
-        topic: say(subject) for topic, (say, subject) in said.items() if topic in meanings.topics
-    }
+    fit = meanings.fit
+    by_topic = {}
+    if fit.scale:
+        by_topic["scale"] = of_scale(fit)
+    if fit.axes:
+        by_topic["axes"] = _of_axes(fit.points, fit.axes)
+    if fit.diagonal_weights is not None:
+        by_topic["diagonal"] = _of_diagonal(fit.diagonal_weights)
+    if fit.raters:
+        by_topic["raters"] = _of_raters(fit.raters)
+    if meanings.groups:
+        by_topic["groups"] = str(meanings.groups)
+    if meanings.explained is not None:
+        by_topic["properties"] = of_properties(meanings.explained)
+    return by_topic
 
 
-def of_diagonal(model: Any) -> str:
-    """For an MKPOE with diagonal weights."""
-    weights = model.diagonal_weights_
-    carriers = [
-        f"{name} rests on {counted(used, 'item')}, most on {listing(used.nlargest(3).index, 3)}"
-        for name, own in weights.items()
-        if len(used := own[own > 0])
-    ]
-    return (
-        "; ".join(
-            [f"{(weights > 0).sum().sum():,} of {weights.size:,} weights are not zero", *carriers]
-        )
-        + "."
-    )
+def _of_diagonal(weights: pd.DataFrame) -> str:
+    """``weights`` is by item and kernel."""
+    clauses = [f"{(weights > 0).sum().sum():,} of {weights.size:,} weights are not zero"]
+    for kernel, by_item in weights.items():
+        carriers = by_item[by_item > 0]
+        if len(carriers):
+            heaviest = listing(carriers.nlargest(3).index, 3)
+            clauses.append(f"{kernel} rests on {counted(carriers, 'item')}, most on {heaviest}")
+    return "; ".join(clauses) + "."
 
 
-def of_raters(model: Any) -> str:
-    """For a model with raters' weights."""
-    table = model.rater_validation_
+def _of_raters(raters: RaterFit) -> str:
+    table = raters.validation
     if table.empty:
         return (
             "There are too few answers to tell whether raters differ, so all have the group's view."
         )
-    shared, own = table.loc["shared"], table.loc["weights"]
+    shared = table.loc["shared"]
+    weighted = table.loc["weights"]
     figures = (
-        f"{own.question_accuracy:.1%} of held-out answers, against {shared.question_accuracy:.1%} for one shared view "
-        f"({100 * own.gain:+.1f} points, standard error {100 * own.gain_standard_error:.1f}; log loss "
-        f"{own.question_log_loss:.3f} against {shared.question_log_loss:.3f})"
+        f"{weighted.question_accuracy:.1%} of held-out answers, against "
+        f"{shared.question_accuracy:.1%} for one shared view ({100 * weighted.gain:+.1f} points, "
+        f"standard error {100 * weighted.gain_standard_error:.1f}; log loss "
+        f"{weighted.question_log_loss:.3f} against {shared.question_log_loss:.3f})"
     )
-    if not model.with_raters_:
+    if not raters.is_used:
         return (
-            "The raters do not clearly differ, so all have the group's view. With weights on the axes and a rate of "
-            f"guessing for each rater, the map predicted {figures}."
+            "The raters do not clearly differ, so all have the group's view. With weights on the "
+            f"axes and a rate of guessing for each rater, the map predicted {figures}."
         )
-    lapses, high = model.rater_lapse_, with_high_lapses(model)
-    if model.rater_weights_.ne(1).any(axis=None):
-        lead = "The raters differ in what they attend to. A rater's weights say how much each axis counts for them."
-        own_view = "weights and lapses"
+    if weigh_axes(raters):
+        lead = (
+            "The raters differ in what they attend to. A rater's weights say how much each axis "
+            "counts for them."
+        )
+        parameters = "weights and lapses"
     else:
-        lead, own_view = (
-            "The raters see the items alike, but differ in how often they guess.",
-            "lapses",
-        )
-    who = f" It is over {HIGH_LAPSE:.0%} for {counted(high, 'rater')}, who guessed or used something that the map lacks"
-    return (
-        f"{lead} A rater's lapse rate is the share of their answers that the map treats as guesses. With their own "
-        f"{own_view}, the {len(lapses):,} raters' views predict {figures}. The median lapse rate is "
-        f"{lapses.median():.0%}." + f"{who}: {listing(high, 10)}." * bool(len(high))
+        lead = "The raters see the items alike, but differ in how often they guess."
+        parameters = "lapses"
+    lapses = raters.lapse_table
+    text = (
+        f"{lead} A rater's lapse rate is the share of their answers that the map treats as "
+        f"guesses. With their own {parameters}, the {len(lapses):,} raters' views predict "
+        f"{figures}. The median lapse rate is {lapses.median():.0%}."
     )
+    guessers = with_high_lapses(raters)
+    if len(guessers):
+        text += (
+            f" It is over {HIGH_LAPSE:.0%} for {counted(guessers, 'rater')}, who guessed or used "
+            f"something that the map lacks: {listing(guessers, 10)}."
+        )
+    return text
 
 
-def with_high_lapses(model: Any) -> pd.Index:
+def weigh_axes(raters: RaterFit) -> bool:
+    """Whether they have weights of their own, and not only lapses."""
+    return bool(np.any(raters.weights != 1))
+
+
+def with_high_lapses(raters: RaterFit) -> pd.Index:
     """The raters, the highest first."""
-    lapses = model.rater_lapse_.sort_values(ascending=False)
+    lapses = raters.lapse_table.sort_values(ascending=False)
     return lapses.index[lapses > HIGH_LAPSE]
 
 
-def of_axes(model: Any) -> str:
-    """For a SparseEmbedding."""
-    axes, how = (
-        model.embedding_,
-        "their dot product" if model.similarity_ == "dot" else "their distance",
-    )
+def _of_axes(points: np.ndarray, axes: SparseAxes) -> str:
+    similarity = "their dot product" if axes.similarity == "dot" else "their distance"
+    share_near_zero = np.mean(points < 0.1 * points.max(axis=0))
+    n_reproduced = np.sum(axes.reproducibility >= REPRODUCED)
     return (
-        f"Items are alike by {how} on the non-negative axes. "
-        f"{np.mean(axes < 0.1 * axes.max(axis=0)):.0%} of the values are under a tenth of their axis's largest. "
-        f"Between two halves of the answers, {np.sum(model.reproducibility_ >= REPRODUCED)} of the axes are reproduced "
-        f"with a correlation of {REPRODUCED} or more."
+        f"Items are alike by {similarity} on the non-negative axes. {share_near_zero:.0%} of the "
+        "values are under a tenth of their axis's largest. Between two halves of the answers, "
+        f"{n_reproduced} of the axes are reproduced with a correlation of {REPRODUCED} or more."
     )
 
 
-def top_items_in_lines(model: Any) -> list[str]:
+def top_items_in_lines(fit: Fit, axes: SparseAxes) -> list[str]:
+    reproducibility = axes.reproducibility
     return [
-        f"  {axis} (r = {model.reproducibility_[axis]:.2f}): {listing(names.dropna().tolist(), 6)}"
-        for axis, names in model.top_items(6).items()
+        f"  {axis} (r = {reproducibility[axis]:.2f}): {listing(names, _TOP_ITEMS_IN_TERMINAL)}"
+        for axis, names in names_by_axis(fit, _TOP_ITEMS_IN_TERMINAL).items()
     ]
 
 
@@ -110,31 +123,46 @@ def of_properties(explained: pd.DataFrame) -> str:
     """For the result of explain_axes."""
     followed = explained["r2"][explained["r2"] >= _FOLLOWED]
     if followed.empty:
-        return f"The map follows none of the properties: every cross-validated R² is under {_FOLLOWED}."
-    best = ", ".join(f"{name!r} {r2:.2f}" for name, r2 in followed[:8].items())
-    return f"Cross-validated R² is at least {_FOLLOWED} for {len(followed):,} of {len(explained):,} properties: {best}."
-
-
-def of_scale(model: Any) -> str:
-    """For a DifferenceScale."""
-    if np.isnan(model.sigma_):
-        return "The scale does not rise from the first level to the last, so it has no sigma. Check the responses."
-    if model.is_separated_:
         return (
-            "The answers are perfectly consistent over at least part of the scale, so maximum likelihood has no "
-            "finite solution. A prior keeps the scale finite, and its length and sigma cannot be estimated."
+            "The map follows none of the properties: "
+            f"every cross-validated R² is under {_FOLLOWED}."
         )
-    low, high = model.sigma_interval_
-    interval = (
-        "" if np.isnan(low) else f" ({100 * model.confidence:g}% interval {low:.3f} to {high:.3f})"
+    best = ", ".join(f"{name!r} {r2:.2f}" for name, r2 in followed[:8].items())
+    return (
+        f"Cross-validated R² is at least {_FOLLOWED} for {len(followed):,} of "
+        f"{len(explained):,} properties: {best}."
     )
+
+
+def of_scale(model: Estimator | Fit) -> str:
+    """For a difference scale."""
+    scale = fit_of(model).scale
+    assert scale is not None
+    if np.isnan(scale.sigma):
+        return (
+            "The scale does not rise from the first level to the last, so it has no sigma. "
+            "Check the responses."
+        )
+    if scale.is_separated:
+        return (
+            "The answers are perfectly consistent over at least part of the scale, so maximum "
+            "likelihood has no finite solution. A prior keeps the scale finite, and its length and "
+            "sigma cannot be estimated."
+        )
+    low, high = scale.sigma_interval
+    interval = ""
+    if not np.isnan(low):
+        interval = f" ({100 * scale.confidence:g}% interval {low:.3f} to {high:.3f})"
     text = (
-        f"The scale runs from 0 to {model.scale_.iloc[-1]:.3f}. On a scale from 0 to 1, sigma is "
-        f"{model.sigma_:.3f}{interval}. The log likelihood is {model.log_likelihood_:.3f}."
+        f"The scale runs from 0 to {scale.heights[-1]:.3f}. On a scale from 0 to 1, sigma is "
+        f"{scale.sigma:.3f}{interval}. The log likelihood is {scale.log_likelihood:.3f}."
     )
-    if np.isnan(model.fit_p_value_):
+    if np.isnan(scale.fit_p_value):
         return text
-    verdict = "there is no evidence against one scale"
-    if model.fit_p_value_ < _POOR_FIT:
-        verdict = "the differences do not quite add up along one scale, so the intervals may be too narrow"
-    return f"{text} In the test of fit, p = {model.fit_p_value_:.2g}: {verdict}."
+    outcome = "there is no evidence against one scale"
+    if scale.fit_p_value < POOR_FIT:
+        outcome = (
+            "the differences do not quite add up along one scale, so the intervals may be too "
+            "narrow"
+        )
+    return f"{text} In the test of fit, p = {scale.fit_p_value:.2g}: {outcome}."

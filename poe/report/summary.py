@@ -1,109 +1,151 @@
-"""The facts of a fit, as summary.json holds them. The page and the terminal put the same facts into words."""
+"""A report as summary.json holds it. An accuracy is by row unless its name says otherwise."""
 
-import hashlib
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from poe import __version__
-from poe.answers.comparisons import Comparisons
-from poe.answers.series import find_series
-from poe.answers.splitting import PROTOCOLS, protocol_of
-from poe.fitting.accessors import map_of, usable
-from poe.fitting.evaluation import evaluate
-from poe.report.verdict import verdict_on
+from poe.fitting.parts import Scale
+from poe.report.contents import Report
 from poe.study.findings import Findings
-from poe.study.meanings import Meanings
-from poe.study.methods import method_of
+from poe.study.meanings import Meanings, names_by_axis, scales_by_rater
+from poe.study.regions.bootstrap import Bootstrap
+from poe.support.notice import notice_of
 
-_CHOSEN = """dimension_range alpha noise_power lapse beta cap margins_met has_structure restart_distance
-kernel_weights free_share with_prior"""
-FOR_SERIES = (
-    "These questions follow MLDS's design. For the probit scale, sigma and intervals that R's MLDS gives, use "
-    "--method mlds, or DifferenceScale in Python."
-)
+# The audit and the graph count these too, but the summary has them at its top level.
+_REPEATED_IN_AUDIT = ("n_answers", "left_out")
+_REPEATED_IN_GRAPH = ("answers",)
 
 
-def summarise(findings: Findings, warnings: list[str]) -> dict[str, Any]:
-    """An accuracy is by row unless its name says otherwise."""
-    held_out, regions, new_items = findings.held_out, findings.regions, findings.new_items
-    rival, is_from_features = findings.rival, method_of(findings.model).is_from_features
-    summary = describe(findings.meanings, findings.answers) | {
-        "held_out_question_accuracy": held_out and held_out.question_accuracy,
-        "held_out_question_standard_error": held_out and held_out.question_standard_error,
-        "held_out_sample": findings.held_out_sample,
-        "held_out_protocol": held_out and PROTOCOLS[protocol_of(findings.used.questions)],
-        "held_out_chance": held_out and held_out.chance,
-        "held_out_accuracy": held_out and held_out.accuracy,
-        "held_out_standard_error": held_out and held_out.standard_error,
-        "new_item_accuracy": new_items and new_items.undisputed,
-        "new_item_accuracy_on_all_answers": new_items and new_items.accuracy,
-        "accuracy_without_features": rival.accuracy if rival and is_from_features else None,
-        "default_fit": rival and rival._asdict(),
-        "halves": findings.halves and findings.halves._asdict(),
-        "rater_gain": findings.rater_gain,
-        "uncertain_items": findings.uncertain,
-        "accuracy_by_dimension": findings.reference.validation_.reset_index().to_dict("records"),
-        "bootstrap": regions
-        and {"replicates": len(regions.replicates)}
-        | {name: getattr(regions, name) for name in ("method", "by", "level", "scope")},
-        "audit": findings.audit.to_dict(),
-        "economies": findings.reductions,
-        "warnings": warnings,
-    }
-    return summary | {"verdict": verdict_on(findings, summary)._asdict()}
+def summarise(findings: Findings, warnings: Sequence[Warning | str]) -> dict[str, Any]:
+    """The summary of some findings, given the warnings that were caught during their fit."""
+    return summary_of(Report.of(findings, [notice_of(warning) for warning in warnings]))
 
 
-def describe(meanings: Meanings, answers: Comparisons) -> dict[str, Any]:
-    """What can be said of a fit without fitting again."""
-    model = meanings.model
-    settings = {
-        name: _plain(value) for name, value in model.get_params().items() if name != "n_jobs"
-    }
-    settings |= {
-        name: getattr(model, f"{name}_")
-        for name in ("combine", "loss")
-        if hasattr(model, f"{name}_")
-    }
-    chosen = {
-        name: getattr(model, f"{name}_") for name in _CHOSEN.split() if hasattr(model, f"{name}_")
-    }
-    if linear := getattr(model, "feature_weights_", None):
-        chosen["feature_weights"] = {
-            name: weights.rename(str).nlargest(50).to_dict() for name, weights in linear.items()
-        }
-    used = usable(model, answers)
-    training = evaluate(map_of(model), used)
-    digest = hashlib.sha256("\n".join(map(str, answers.items)).encode())
-    for values in (answers.quadruplets, answers.weights, answers.margins):
-        digest.update(np.ascontiguousarray(values).data)
+def summary_of(report: Report) -> dict[str, Any]:
+    summary = _of_fit(report) | _of_meanings(report.meanings)
+    if report.findings:
+        summary |= _of_findings(report, report.findings)
+    summary["verdict"] = report.verdict._asdict() if report.verdict else None
+    if report.invocation.command is not None:
+        summary |= _of_invocation(report)
+    return summary
+
+
+def _of_fit(report: Report) -> dict[str, Any]:
+    fit = report.fit
+    description = report.description
+    suggestion = description.suggestion
     return {
         "version": __version__,
-        "method": method_of(model).name,
-        "dimension": model.n_components_,
-        "n_items": len(model.items_),
-        "n_questions": used.n_questions,
-        "n_rows": len(used),
-        "n_answers": float(used.weights.sum()),
-        "left_out": dict(used.left_out),
-        "reading": answers.reading,
-        "answers_sha256": digest.hexdigest(),
-        "settings": settings,
-        **chosen,
-        "training_question_accuracy": training.accuracy,
-        "chance": training.chance,
-        "training_accuracy": training.row_accuracy,
-        "solve_report": asdict(model.solve_report_),
-        "advice": FOR_SERIES if "scale" not in meanings.topics and find_series(answers) else None,
-        **meanings.summary(),
+        "method": fit.method_name,
+        "dimension": fit.dimension,
+        "n_items": len(fit.items),
+        "n_questions": description.n_questions,
+        "n_rows": len(description.used),
+        "n_answers": description.n_answers,
+        "left_out": dict(description.used.left_out),
+        "reading": description.answers.reading,
+        "answers_sha256": description.answers_sha256,
+        "settings": description.settings,
+        **fit.chosen,
+        "training_question_accuracy": description.training.accuracy,
+        "chance": description.training.chance,
+        "training_accuracy": description.training.row_accuracy,
+        "solve_report": asdict(fit.report),
+        "advice": report.invocation.reword(suggestion.text) if suggestion else None,
     }
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict | pd.Series):
-        return {str(name): _plain(part) for name, part in value.items()}
-    if isinstance(value, np.generic):
-        return value.item()
-    return value if isinstance(value, str | int | float | None) else repr(value)
+def _of_meanings(meanings: Meanings) -> dict[str, Any]:
+    fit = meanings.fit
+    summary: dict[str, Any] = {}
+    if meanings.graph_steps:
+        counts, solved = meanings.graph_steps
+        summary["graph"] = _without(dict(counts), _REPEATED_IN_GRAPH) | {"solved": solved}
+    if fit.scale:
+        summary["scale"] = _of_scale(fit.scale)
+    if fit.axes:
+        summary["axes"] = {
+            "similarity": fit.axes.similarity,
+            "reproducibility": fit.axes.reproducibility.to_dict(),
+            "top_items": names_by_axis(fit),
+        }
+    if fit.raters:
+        summary["raters"] = {
+            "used": fit.raters.is_used,
+            "held_out": fit.raters.validation.to_dict("index"),
+        }
+    if meanings.importance is not None:
+        summary["kernel_importance"] = {
+            "kernels": meanings.importance.to_dict("index"),
+            "conclusion": meanings.importance.attrs["conclusion"],
+        }
+    if meanings.groups:
+        summary["groups"] = meanings.groups.to_dict()
+    if meanings.explained is not None:
+        summary["properties"] = meanings.explained.reset_index().to_dict("records")
+    return summary
+
+
+def _of_scale(scale: Scale) -> dict[str, Any]:
+    return {
+        "sigma": scale.sigma,
+        "sigma_interval": scale.sigma_interval,
+        "log_likelihood": scale.log_likelihood,
+        "fit_p_value": scale.fit_p_value,
+        "is_separated": scale.is_separated,
+        "levels": scale.intervals.reset_index().to_dict("records"),
+        "by_rater": scales_by_rater(scale).to_dict("records"),
+    }
+
+
+def _of_findings(report: Report, findings: Findings) -> dict[str, Any]:
+    held_out = findings.held_out
+    new_items = findings.new_items
+    return {
+        "held_out_question_accuracy": held_out.question_accuracy if held_out else None,
+        "held_out_question_standard_error": held_out.question_standard_error if held_out else None,
+        "held_out_sample": findings.held_out_sample,
+        "held_out_protocol": report.protocol_text,
+        "held_out_chance": held_out.chance if held_out else None,
+        "held_out_accuracy": held_out.accuracy if held_out else None,
+        "held_out_standard_error": held_out.standard_error if held_out else None,
+        "new_item_accuracy": new_items.undisputed if new_items else None,
+        "new_item_accuracy_on_all_answers": new_items.accuracy if new_items else None,
+        "default_fit": findings.rival._asdict() if findings.rival else None,
+        "halves": findings.halves._asdict() if findings.halves else None,
+        "rater_gain": findings.rater_gain,
+        "uncertain_items": findings.uncertain,
+        "accuracy_by_dimension": findings.by_dimension.reset_index().to_dict("records"),
+        "bootstrap": _of_regions(findings.regions) if findings.regions else None,
+        "audit": _without(findings.audit.to_dict(), _REPEATED_IN_AUDIT),
+        "economies": report.texts_of(findings.reductions),
+        "warnings": report.texts_of(report.notices),
+    }
+
+
+def _of_regions(regions: Bootstrap) -> dict[str, Any]:
+    return {
+        "replicates": len(regions.replicates),
+        "method": regions.method,
+        "by": regions.by,
+        "level": regions.level,
+        "scope": regions.scope,
+    }
+
+
+def _of_invocation(report: Report) -> dict[str, Any]:
+    invocation = report.invocation
+    return {
+        "command": invocation.command,
+        "inputs": invocation.inputs,
+        "warnings": report.texts_of(report.notices),
+        "method_choice": invocation.method_choice,
+        "dropped_raters": invocation.dropped_raters,
+        "aligned_to": invocation.aligned_to,
+    }
+
+
+def _without(facts: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    return {key: value for key, value in facts.items() if key not in keys}

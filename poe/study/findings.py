@@ -1,46 +1,70 @@
-"""Everything that a report says, worked out within a budget that depends on the size of the job alone."""
+"""Everything that a report says, worked out within a budget that the size of the job sets."""
 
 import logging
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
-from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances, share_no_items
 from poe.answers.purposes import describe_sample, has_random_share
+from poe.answers.splitting import rows_alone
 from poe.direct.estimator import OrdinalEmbedding
-from poe.fitting.accessors import (
-    fit_without_warnings,
-    held_out_figures,
-    held_out_scores,
-    map_of,
-    recipe_of,
-    usable,
-)
-from poe.fitting.estimator import Estimator
+from poe.fitting.estimator import Estimator, model_of
+from poe.fitting.fit import Fit
+from poe.fitting.folds import AnswerSplit, ItemDeal
 from poe.fitting.held_out import N_FOLDS, Folds, Scores, Summary
-from poe.fitting.recipes import QUICK, Recipe
+from poe.fitting.recipes import Recipe
 from poe.study.meanings import Meanings
-from poe.study.methods import has_posterior, method_of, placeable, takes_features
+from poe.study.methods import method_of, placeable
 from poe.study.regions.bootstrap import Bootstrap, bootstrap
 from poe.study.regions.posterior import posterior
 from poe.study.trust.audit_result import Audit
 from poe.study.trust.auditing import audit_with
 from poe.study.trust.design import layout_agreement
 from poe.study.trust.halves import Halves, compare_halves
+from poe.support.advice import advice
+from poe.support.notice import Notice
 
 log = logging.getLogger(__name__)
 _BUDGET = 20  # Seconds of one core for the refits of a bootstrap.
-# The factor by which raters' differences raise the regions' variance. Many raters with few answers each show little.
+_USUAL_REPLICATES = 200
+_FEWEST_REPLICATES = 20
+# The factor by which raters' differences raise the regions' variance. It is low, as many raters
+# with few answers each show little.
 _RATERS_DIFFER = 1.05
-MOST_FOR_RIVAL = 2_000_000  # Rows. Past this, the default's search would take far longer than a fit that was set up.
+# Rows. Past this, the default's search would take far longer than a fit that was set up.
+MOST_FOR_RIVAL = 2_000_000
+
+
+class StudyShows(NamedTuple):
+    """What a study can show. Triplets that were derived from labels show none of these.
+
+    Attributes
+    ----------
+    accuracy
+        Whether held-out rows test a map. Labels imply every row that is held out.
+    noise
+        Whether resampling, or more answers, could tell anything.
+    design
+        Whether somebody chose the questions and asked them.
+    """
+
+    accuracy: bool
+    noise: bool
+    design: bool
+
+    @classmethod
+    def of(cls, answers: Comparisons) -> "StudyShows":
+        were_asked = not answers.are_labels
+        return cls(accuracy=were_asked, noise=were_asked, design=were_asked)
 
 
 class Rival(NamedTuple):
-    """The default fit, on the same folds as a model. Its ``lead`` is by row, and ``agreement`` is of the layouts."""
+    """The default fit, on a model's folds. Its lead is by row, and the agreement is of layouts."""
 
     dimension: int
     accuracy: float
@@ -50,38 +74,108 @@ class Rival(NamedTuple):
 
 
 class NewItems(NamedTuple):
-    """Accuracy by row for unseen items: on all their answers, and on the undisputed ones, as the papers have it."""
+    """Accuracy by row for unseen items.
+
+    It is on all their answers, and then on the undisputed ones, as the papers have it. The second
+    is None if those are too few.
+    """
 
     accuracy: float
-    undisputed: Any  # None if those are too few.
+    undisputed: float | None
+
+
+@dataclass(frozen=True)
+class RegionsSkipped(Notice):
+    """If the fit was tested, the reason is the cost of refits. Otherwise it is too few answers."""
+
+    is_tested: bool
+
+    @property
+    def text(self) -> str:
+        reason = "each fit is costly" if self.is_tested else "there are too few answers"
+        remedy = advice("Ask for them with {n_replicates}.")
+        return f"There are no confidence regions, as {reason}. " + remedy
+
+
+@dataclass(frozen=True)
+class FewerReplicates(Notice):
+    count: int
+
+    @property
+    def text(self) -> str:
+        return (
+            f"The bootstrap has {self.count} replicates rather than {_USUAL_REPLICATES}, "
+            "to save time. "
+        ) + advice("Ask for more with {n_replicates}.")
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """A fit, and all that was worked out about it."""
+    """A fit, and all that was worked out about it.
+
+    Attributes
+    ----------
+    meanings
+        Their fit has the calibration of the held-out test, and the ``uncertain`` items.
+    answers, used
+        All the rows, and those that the fit does not leave out.
+    reference
+        The yardstick for dimension and raters: the fit itself, if it is a direct, shared one.
+    held_out_sample
+        Which questions ``held_out`` is measured on, if not on all.
+    rival
+        None for the default itself, or if it was not fitted.
+    halves
+        None also if no answer links some groups of items, as their layout is then open anyway.
+    rater_gain
+        In accuracy by row, from a view for each rater. It is measured if raters may differ.
+    uncertain
+        The items that have too few answers, or too wide a region.
+    reductions
+        What was scaled down to save time.
+    """
 
     meanings: Meanings
     answers: Comparisons
-    used: Comparisons  # Without the rows that the model leaves out.
-    reference: OrdinalEmbedding  # The yardstick for dimension and raters: the model itself, if it is a shared one.
+    used: Comparisons
+    reference: Fit
     audit: Audit
     regions: Bootstrap | None
     held_out: Summary | None
-    held_out_sample: str  # Which questions that is measured on, if not on all.
+    held_out_sample: str
     new_items: NewItems | None
-    rival: Rival | None  # None for the default itself, or if it was not fitted.
-    halves: (
-        Halves | None
-    )  # None also if no answer links some groups of items, as their layout is then open anyway.
-    rater_gain: (
-        float | None
-    )  # In accuracy by row, from a view for each rater. It is measured if raters may differ.
-    uncertain: list[Any]  # The items that have too few answers, or too wide a region.
-    reductions: list[str]  # What was scaled down to save time.
+    rival: Rival | None
+    halves: Halves | None
+    rater_gain: float | None
+    uncertain: list[object]
+    reductions: list[Notice]
+
+    @property
+    def fit(self) -> Fit:
+        return self.meanings.fit
 
     @property
     def model(self) -> Estimator:
         return self.meanings.model
+
+    @property
+    def shows(self) -> StudyShows:
+        return StudyShows.of(self.answers)
+
+    @property
+    def by_dimension(self) -> pd.DataFrame:
+        """The reference's held-out figures for each dimension that it tried."""
+        assert self.reference.search is not None
+        return self.reference.search.validation
+
+    @property
+    def dimension_span(self) -> tuple[int, int] | None:
+        """The dimensions that the answers cannot tell apart, where that bears on this map."""
+        if not self.audit.has_structure or not self.shows.accuracy:
+            return None
+        if method_of(self.fit).without_regions or is_by_rater(self.fit):
+            return None
+        return self.audit.dimension_range
 
 
 def investigate(
@@ -91,93 +185,78 @@ def investigate(
     n_jobs: int | None,
     seed: int,
 ) -> Findings:
-    """Held-out accuracy, the audit, the regions and the checks of the verdict, scaled down where each fit is costly."""
-    reductions: list[str] = []
-    model: Any = meanings.model
-    whole, answers, is_direct = answers, usable(model, answers), method_of(model).is_direct
-    answers = (
-        whole if answers is whole else answers.on_named_items()
-    )  # Every figure is for the part that was fitted.
+    """Held-out accuracy, the audit, the regions and the checks of the verdict.
 
-    default: Any = model if is_default(model) else None
-    if default is None and (not is_direct or len(answers) <= MOST_FOR_RIVAL):
-        log.info("Fitting the default, to compare with")
-        device = "cpu" if model.get_params().get("device") == "cpu" else "auto"
-        plain = OrdinalEmbedding(n_init=1, random_state=seed, n_jobs=n_jobs, device=device)
-        default = fit_without_warnings(plain, answers)
-    scores = (
-        held_out_scores(model, answers)
-        if default not in (model, None) or has_random_share(answers)
-        else None
-    )
-    if scores and has_random_share(answers):
-        scores = scores.tested_on(scores.folds.on_random_questions(answers))
-    held_out: Any = (
-        (scores and scores.summary())
-        if has_random_share(answers)
-        else held_out_figures(model, whole)
-    )
-    sample = describe_sample(answers)
-    if scores and not is_direct and (n_tested := len(scores.folds.tests)) < N_FOLDS:
-        sample += (
-            f" Held-out accuracy is from {n_tested} of the {N_FOLDS} folds, as each fit is costly."
-        )
-    # Labels imply every held-out row and have no noise, so neither a rival nor resampling says anything of them.
-    has_rival = default not in (model, None) and not answers.are_labels
-    rival = _rival(default, model, answers, scores, seed, n_jobs) if scores and has_rival else None
+    They are scaled down where each fit is costly.
+    """
+    fit = meanings.fit
+    used = fit.usable(answers)
+    if used is not answers:
+        used = used.on_named_items()  # Every figure is for the part that was fitted.
+    inquiry = _Inquiry(used, n_jobs, seed)
+    shows = StudyShows.of(used)
+
+    other_default = inquiry.default_beside(fit)
+    fit, scores, held_out = inquiry.test(fit, answers, with_scores=other_default is not None)
+    default = fit if is_default(fit) else other_default
+    rival = None
+    if scores and other_default and shows.accuracy:
+        rival = inquiry.rival(other_default, fit, scores)
     new_items = None
-    if takes_features(model) and share_no_items(answers):
-        sample += " The questions share no items, so that is the accuracy for unseen items."
-    elif takes_features(model):
-        new_items = _on_new_items(model, answers, seed, n_jobs)
+    if fit.kernels and not share_no_items(used):
+        new_items = inquiry.on_new_items(fit)
 
-    reference = model if is_direct else default
-    if "raters" in meanings.topics and model.with_raters_:
-        reference = fit_without_warnings(clone(model).set_params(raters="shared"), answers)
-    audit = audit_with(
-        answers, reference, (model, held_out) if is_direct else (reference, None), n_jobs, seed
-    )
+    reference = inquiry.reference(fit, default)
+    audit = inquiry.audit(fit, reference, held_out)
 
-    regions = _regions(model, answers, held_out is not None, n_replicates, reductions, n_jobs, seed)
-    # A map without regions is judged by those of the default fit, which say how well the answers fix any map.
-    checked: Any = regions
-    if (
-        checked is None
-        and held_out
-        and default is not None
-        and default.has_structure_
-        and not answers.are_labels
-    ):
-        checked = posterior(default, answers, n_jobs=n_jobs, random_state=seed)
-    is_checked = checked and held_out and (takes_features(model) or not has_unlinked_groups(audit))
-    halves = compare_halves(checked, answers, seed, n_jobs) if is_checked else None
-    rater_gain = (
-        _rater_gain(default, checked, answers)
-        if is_checked and "raters" not in meanings.topics
-        else None
-    )
-    uncertain = _uncertain(model, audit, regions, checked)
+    is_tested = held_out is not None
+    regions, reductions = inquiry.regions(fit, n_replicates, is_tested=is_tested)
+    # A map without regions is judged by those of the default fit, which say how well the answers
+    # fix any map.
+    yardstick = regions
+    if regions is None and is_tested and default and default.has_structure and shows.noise:
+        yardstick = inquiry.posterior(default)
+
+    halves = None
+    rater_gain = None
+    if yardstick and is_tested and (fit.kernels or not has_unlinked_groups(audit)):
+        halves = compare_halves(yardstick, used, seed, n_jobs)
+        if default and fit.raters is None:
+            rater_gain = inquiry.rater_gain(default, yardstick)
+
+    uncertain = _uncertain_items(fit, audit, regions, yardstick)
+    meanings = replace(meanings, fit=fit.with_uncertain(uncertain))
+    if regions:
+        regions = replace(regions, model=meanings.model)
     return Findings(
-        meanings,
-        whole,
-        answers,
-        reference,
-        audit,
-        regions,
-        held_out,
-        sample.strip(),
-        new_items,
-        rival,
-        halves,
-        rater_gain,
-        uncertain,
-        reductions,
+        meanings=meanings,
+        answers=answers,
+        used=used,
+        reference=reference,
+        audit=audit,
+        regions=regions,
+        held_out=held_out,
+        held_out_sample=_describe_held_out_sample(fit, used, scores),
+        new_items=new_items,
+        rival=rival,
+        halves=halves,
+        rater_gain=rater_gain,
+        uncertain=uncertain,
+        reductions=reductions,
     )
 
 
-def is_default(model: Any) -> bool:
-    """Whether it is a direct fit that chose all its settings, and so is as good as the default by design."""
-    return has_posterior(model) and {model.n_components, model.alpha, model.noise_power} == {"auto"}
+def is_default(fit: Fit) -> bool:
+    """Whether it is a direct fit that chose all its settings, and so is as good as the default."""
+    if not fit.has_posterior:
+        return False
+    settings = fit.settings
+    return {settings.n_components, settings.alpha, settings.noise_power} == {"auto"}
+
+
+def is_by_rater(fit: Fit) -> bool:
+    """Whether each rater has a view of their own."""
+    return fit.raters is not None and fit.raters.is_used
 
 
 def has_unlinked_groups(audit: Audit) -> bool:
@@ -185,98 +264,159 @@ def has_unlinked_groups(audit: Audit) -> bool:
     return sum(len(group) > 1 for group in audit.groups) > 1
 
 
-def _rater_gain(default: Any, regions: Bootstrap, answers: Comparisons) -> float | None:
-    """Two camps of equal size agree in every half of a study, and none stands out. Only their own views show them."""
-    is_unmeasured = (
-        regions.freedom is None
-    )  # Resampled raters show their spread and the noise together.
-    may_differ = regions.by == "rater" and (is_unmeasured or regions.widening >= _RATERS_DIFFER)
-    if not may_differ or len(answers) > MOST_FOR_RIVAL:
-        return None
-    log.info("Fitting a view for each rater, to compare with")
-    model = fit_without_warnings(
-        clone(recipe_of(default).estimator).set_params(raters="weights"), answers
-    )
-    return float(model.rater_validation_["accuracy"].diff().iloc[-1]) if model.with_raters_ else 0.0
+class _Tested(NamedTuple):
+    """A fit with its calibration. The scores and figures are on random questions, if it has any."""
+
+    fit: Fit
+    scores: Scores | None
+    held_out: Summary | None
 
 
-def _rival(
-    default: Any, model: Any, answers: Comparisons, scores: Scores, seed: int, n_jobs: int | None
-) -> Rival:
-    theirs = scores.folds.test(recipe_of(default), seed, n_jobs)
-    lead, lead_error = theirs.lead_over(scores, by_row=True)
-    asked = answers.items[appearances(answers) > 0]
-    agreement = layout_agreement(map_of(model), map_of(default), asked, seed)
-    return Rival(default.n_components_, theirs.row_accuracy()[0], lead, lead_error, agreement)
+class _RegionOutcome(NamedTuple):
+    regions: Bootstrap | None
+    reductions: list[Notice]
 
 
-def _regions(
-    model: Estimator,
-    answers: Comparisons,
-    is_tested: bool,
-    n_replicates: int | None,
-    reductions: list[str],
-    n_jobs: int | None,
-    seed: int,
-) -> Bootstrap | None:
-    if (method_of(model).without_regions or answers.are_labels) and not n_replicates:
-        return None
-    if n_replicates is None and has_posterior(model) and is_tested:
-        return posterior(model, answers, n_jobs=n_jobs, random_state=seed)
-    refits = int(min(_BUDGET / recipe_of(model).seconds(answers), 200) // 10 * 10)
-    count = (
-        _affordable(refits if is_tested else None, reductions)
-        if n_replicates is None
-        else n_replicates
-    )
-    return bootstrap(model, answers, count, n_jobs=n_jobs, random_state=seed) if count else None
+@dataclass(frozen=True, eq=False)
+class _Inquiry:
+    """The steps of :func:`investigate`, on the rows that the fit used."""
+
+    answers: Comparisons
+    n_jobs: int | None
+    seed: int
+
+    def default_beside(self, fit: Fit) -> Fit | None:
+        """None if the fit is the default itself, or is a direct one of a very large study."""
+        is_too_large = method_of(fit).is_direct and len(self.answers) > MOST_FOR_RIVAL
+        if is_default(fit) or is_too_large:
+            return None
+        log.info("Fitting the default, to compare with")
+        device = "cpu" if fit.used_settings.get("device") == "cpu" else "auto"
+        default = OrdinalEmbedding(
+            n_init=1, random_state=self.seed, n_jobs=self.n_jobs, device=device
+        )
+        return default.find_fit(self.answers)
+
+    def test(self, fit: Fit, all_answers: Comparisons, *, with_scores: bool) -> _Tested:
+        """Without ``with_scores``, the figures that the fit has already may do."""
+        on_random_questions = has_random_share(self.answers)
+        scores = None
+        if with_scores or on_random_questions:
+            scores = fit.held_out_scores(self.answers)
+            fit = fit.with_scores(scores)
+        if not on_random_questions:
+            fit = fit.tested(all_answers)
+            return _Tested(fit, scores, fit.held_out)
+        if scores:
+            scores = scores.tested_on(scores.folds.on_random_questions(self.answers))
+        return _Tested(fit, scores, scores.summary() if scores else None)
+
+    def rival(self, default: Fit, fit: Fit, scores: Scores) -> Rival:
+        default_scores = scores.folds.test(default.recipe(), self.seed, self.n_jobs)
+        lead, lead_error = default_scores.lead_over(scores, by_row=True)
+        accuracy, _ = default_scores.row_accuracy()
+        asked = self.answers.items[appearances(self.answers) > 0]
+        agreement = layout_agreement(fit.map, default.map, asked, self.seed)
+        return Rival(default.dimension, accuracy, lead, lead_error, agreement)
+
+    def on_new_items(self, fit: Fit) -> NewItems | None:
+        """Each fold learns its kernels again, from its own items."""
+        recipe = fit.recipe()
+        answers = placeable(fit, self.answers)
+        deal = ItemDeal.at_random(answers, N_FOLDS, np.random.default_rng(self.seed))
+        n_tested = N_FOLDS if recipe.is_quick(answers) else 1
+        splits = [deal.split(number) for number in range(n_tested)]
+        folds = Folds.from_splits(splits, N_FOLDS, "item").if_enough()
+        if folds is None:
+            return None
+        log.info("Measuring accuracy on unseen items")
+        scores = folds.test(Recipe(recipe.estimator), self.seed, self.n_jobs)
+        accuracy, _ = scores.row_accuracy()
+
+        undisputed_splits = []
+        for number, split in enumerate(splits):
+            rows = deal.rows(number, undisputed_only=True)
+            undisputed_splits.append(AnswerSplit(split.train, rows_alone(answers[rows.test])))
+        undisputed_scores = scores.tested_on(Folds.from_splits(undisputed_splits, N_FOLDS, "item"))
+        if undisputed_scores is None:
+            return NewItems(accuracy, undisputed=None)
+        undisputed, _ = undisputed_scores.row_accuracy()
+        return NewItems(accuracy, undisputed)
+
+    def reference(self, fit: Fit, default: Fit | None) -> Fit:
+        """A direct fit with one view for all the raters."""
+        if is_by_rater(fit):
+            return clone(fit.settings).set_params(raters="shared").find_fit(self.answers)
+        if method_of(fit).is_direct:
+            return fit
+        assert default is not None
+        return default
+
+    def audit(self, fit: Fit, reference: Fit, held_out: Summary | None) -> Audit:
+        """The learning curve is the fit's own only if that is a direct one."""
+        shared = model_of(reference)
+        for_curve = (model_of(fit), held_out) if method_of(fit).is_direct else (shared, None)
+        return audit_with(self.answers, shared, for_curve, self.n_jobs, self.seed)
+
+    def regions(self, fit: Fit, n_replicates: int | None, *, is_tested: bool) -> _RegionOutcome:
+        """Unless a number of replicates is asked for, the best that the budget allows."""
+        if n_replicates is not None:
+            return _RegionOutcome(self.bootstrap(fit, n_replicates) if n_replicates else None, [])
+        if method_of(fit).without_regions or not StudyShows.of(self.answers).noise:
+            return _RegionOutcome(None, [])
+        if fit.has_posterior and is_tested:
+            return _RegionOutcome(self.posterior(fit), [])
+
+        affordable = min(_BUDGET / fit.recipe().seconds(self.answers), _USUAL_REPLICATES)
+        count = int(affordable // 10 * 10)
+        if not is_tested or count < _FEWEST_REPLICATES:
+            return _RegionOutcome(None, [RegionsSkipped(is_tested)])
+        reductions: list[Notice] = [FewerReplicates(count)] if count < _USUAL_REPLICATES else []
+        return _RegionOutcome(self.bootstrap(fit, count), reductions)
+
+    def posterior(self, fit: Fit) -> Bootstrap:
+        return posterior(model_of(fit), self.answers, n_jobs=self.n_jobs, random_state=self.seed)
+
+    def bootstrap(self, fit: Fit, count: int) -> Bootstrap:
+        model = model_of(fit)
+        return bootstrap(model, self.answers, count, n_jobs=self.n_jobs, random_state=self.seed)
+
+    def rater_gain(self, default: Fit, regions: Bootstrap) -> float | None:
+        """Two camps of equal size agree in every half of a study. Only their views show them."""
+        # Resampled raters show their spread and the noise together.
+        is_unmeasured = regions.freedom is None
+        may_differ = regions.by == "rater" and (is_unmeasured or regions.widening >= _RATERS_DIFFER)
+        if not may_differ or len(self.answers) > MOST_FOR_RIVAL:
+            return None
+        log.info("Fitting a view for each rater, to compare with")
+        estimator = clone(default.recipe().estimator).set_params(raters="weights")
+        raters = estimator.find_fit(self.answers).raters
+        if not raters.is_used:
+            return 0.0
+        accuracies = raters.validation["accuracy"]
+        return float(accuracies["weights"] - accuracies["shared"])
 
 
-def _uncertain(
-    model: Estimator, audit: Audit, regions: Bootstrap | None, checked: Bootstrap | None
-) -> list[Any]:
-    """Features can place an item that few answers name. So with features, only a model's own regions can tell."""
-    if takes_features(model):
-        thin = [] if regions or method_of(model).is_from_features else audit.thin_items
-        checked = regions
-    else:
-        thin = audit.thin_items
-    vague = checked.items[checked.are_vague()].tolist() if checked else []
+def _describe_held_out_sample(fit: Fit, answers: Comparisons, scores: Scores | None) -> str:
+    sentences = [describe_sample(answers)]
+    n_tested = len(scores.folds.tests) if scores else N_FOLDS
+    if n_tested < N_FOLDS and not method_of(fit).is_direct:
+        sentences.append(
+            f"Held-out accuracy is from {n_tested} of the {N_FOLDS} folds, as each fit is costly."
+        )
+    if fit.kernels and share_no_items(answers):
+        sentences.append("The questions share no items, so that is the accuracy for unseen items.")
+    return " ".join(sentences).strip()
+
+
+def _uncertain_items(
+    fit: Fit, audit: Audit, regions: Bootstrap | None, yardstick: Bootstrap | None
+) -> list[object]:
+    """Features can place an item that few answers name, so then only its own regions can tell."""
+    thin = audit.thin_items
+    if fit.kernels:
+        yardstick = regions
+        if regions or method_of(fit).is_from_features:
+            thin = []
+    vague = yardstick.items[yardstick.are_vague()].tolist() if yardstick else []
     return list(dict.fromkeys([*thin, *vague]))
-
-
-def _affordable(refits: int | None, reductions: list[str]) -> int:
-    """How many replicates to make, with a note if that is fewer than usual. ``refits`` is None with too few answers."""
-    if refits is None or refits < 20:
-        reason = "there are too few answers" if refits is None else "each fit is costly"
-        reductions.append(
-            f"There are no confidence regions, as {reason}. Ask for them with --replicates."
-        )
-        return 0
-    if refits < 200:
-        reductions.append(
-            f"The bootstrap has {refits} replicates rather than 200, to save time. Ask for more with --replicates."
-        )
-    return refits
-
-
-def _on_new_items(
-    model: Estimator, answers: Comparisons, seed: int, n_jobs: int | None
-) -> NewItems | None:
-    """Each fold learns its kernels again, from its own items."""
-    recipe, answers = recipe_of(model), placeable(model, answers)
-    fold, undisputed = (
-        splitting.deal_items(answers, N_FOLDS, np.random.default_rng(seed)),
-        splitting.undisputed(answers),
-    )
-    of_all, of_undisputed = [], []
-    for number in range(N_FOLDS if recipe.seconds(answers) <= QUICK else 1):
-        train, test = splitting.split_by_item(answers, fold == number)
-        of_all.append((training := answers[train], splitting.rows_alone(answers[test])))
-        of_undisputed.append((training, splitting.rows_alone(answers[test & undisputed])))
-    if (folds := Folds.from_splits(of_all, N_FOLDS, "item").if_enough()) is None:
-        return None
-    log.info("Measuring accuracy on unseen items")
-    scores = folds.test(Recipe(recipe.estimator), seed, n_jobs)
-    narrower = scores.tested_on(Folds.from_splits(of_undisputed, N_FOLDS, "item"))
-    return NewItems(scores.row_accuracy()[0], narrower and narrower.row_accuracy()[0])

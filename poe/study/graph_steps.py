@@ -1,59 +1,84 @@
 """What each step of cleaning leaves of a study's constraint graph."""
 
-from typing import Any
+from typing import Literal, NamedTuple, TypedDict
 
 import pandas as pd
 
 from poe.answers.comparisons import Comparisons
-from poe.fitting.accessors import usable
+from poe.fitting.fit import Fit
 from poe.study.methods import method_of
 from poe_graphs import ConstraintGraph
 
 
-def count_steps(answers: Comparisons, reduced: ConstraintGraph) -> dict[str, Any]:
-    """``reduced`` is the graph of these answers, after its cycles were broken and it was reduced.
+class StepCounts(TypedDict):
+    """By the keys that the JSON has.
 
-    The ``answers`` and those dropped are sums of the rows' weights. The three steps count constraints.
+    The ``answers`` and those dropped are sums of the rows' weights. The three steps, from
+    ``distinct`` to ``reduced``, count constraints.
     """
-    assert reduced.cycle_report is not None
-    whole, n_dropped = answers.graph(), len(answers[reduced.dropped_rows].graph())
-    return {
-        "n_questions": answers.n_questions,
-        "n_rows": len(answers),
-        "answers": float(answers.weights.sum()),
-        "distinct": len(whole),
-        "acyclic": len(whole) - n_dropped,
-        "reduced": len(reduced),
-        "diameter": reduced.diameter(),
-        "cycles_broken_by": reduced.cycle_report.method,
-        "dropped_answers": reduced.cycle_report.dropped,
-        "least_dropped": reduced.cycle_report.bound,
-        "proved_least": reduced.cycle_report.proved,
-    }
+
+    n_questions: int
+    n_rows: int
+    answers: float
+    distinct: int
+    acyclic: int
+    reduced: int
+    diameter: float
+    cycles_broken_by: str
+    dropped_answers: float
+    least_dropped: float | None
+    proved_least: bool
 
 
-def steps_of_fit(model: Any, answers: Comparisons, seed: int) -> dict[str, Any] | None:
-    """With the step that it ``solved``. If it cleaned the graph, the counts are of that very cleaning.
+class FitSteps(NamedTuple):
+    """The counts for a fit's graph, and the step whose constraints it solved."""
 
-    None if its graph was made from other rows than these.
+    counts: StepCounts
+    solved: Literal["distinct", "reduced"]
+
+
+def count_steps(answers: Comparisons, reduced: ConstraintGraph) -> StepCounts:
+    """``reduced`` is the graph of these answers, with its cycles broken and then reduced."""
+    cycle_report = reduced.cycle_report
+    assert cycle_report is not None
+    n_distinct = len(answers.graph())
+    n_dropped = len(answers[reduced.dropped_rows].graph())
+    return StepCounts(
+        n_questions=answers.n_questions,
+        n_rows=len(answers),
+        answers=float(answers.weights.sum()),
+        distinct=n_distinct,
+        acyclic=n_distinct - n_dropped,
+        reduced=len(reduced),
+        diameter=reduced.diameter(),
+        cycles_broken_by=cycle_report.method,
+        dropped_answers=cycle_report.dropped,
+        least_dropped=cycle_report.bound,
+        proved_least=cycle_report.proved,
+    )
+
+
+def steps_of_fit(fit: Fit, answers: Comparisons, seed: int) -> FitSteps | None:
+    """If the fit cleaned its graph, the counts are of that very cleaning.
+
+    None if it has no graph, or one that was made from other rows than these.
     """
-    answers = usable(model, answers)
-    answers = answers[answers.weights > 0] if method_of(model).is_from_features else answers
-    if model.graph_.n_rows != len(answers):
+    if fit.graph is None:
         return None
-    if model.graph_.cycle_report is None:
-        return count_steps(answers, model.graph_.break_cycles(random_state=seed).reduce()) | {
-            "solved": "distinct"
-        }
-    return count_steps(answers, model.graph_) | {"solved": "reduced"}
+    answers = fit.usable(answers)
+    if method_of(fit).is_from_features:
+        answers = answers[answers.weights > 0]
+    if fit.graph.n_rows != len(answers):
+        return None
+    if fit.graph.cycle_report is None:
+        reduced = fit.graph.break_cycles(random_state=seed).reduce()
+        return FitSteps(count_steps(answers, reduced), solved="distinct")
+    return FitSteps(count_steps(answers, fit.graph), solved="reduced")
 
 
 def dropped_answers(answers: Comparisons, cleaned: ConstraintGraph) -> pd.DataFrame:
     """The rows that breaking the cycles dropped, each with its place in its file if it has one."""
     dropped = answers[cleaned.dropped_rows]
-    places = {
-        name: values
-        for name, values in {"file": dropped.files, "row": dropped.lines}.items()
-        if values is not None
-    }
-    return pd.concat([pd.DataFrame(places), dropped.to_frame()], axis=1)
+    origins = {"file": dropped.files, "row": dropped.lines}
+    known = {name: values for name, values in origins.items() if values is not None}
+    return pd.concat([pd.DataFrame(known), dropped.to_frame()], axis=1)

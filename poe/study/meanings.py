@@ -1,36 +1,58 @@
-"""What a fit says beyond its map: about kernels, raters, groups, axes, properties, a scale or its constraint graph."""
+"""What a fit says beyond its map: about kernels, raters, groups, axes, properties or a scale."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from poe.answers.comparisons import Comparisons
+from poe.fitting.estimator import Estimator, fit_of, model_of
+from poe.fitting.fit import Fit
+from poe.fitting.parts import Scale, SparseAxes, top_items
 from poe.fitting.placing.views import Views
 from poe.study.comparing.importance import importance_of
-from poe.study.graph_steps import steps_of_fit
+from poe.study.graph_steps import FitSteps, steps_of_fit
 from poe.study.groups.comparison import GroupComparison, compare_groups
-from poe.study.methods import has_posterior, method_of, placeable, takes_features
+from poe.study.methods import placeable
 from poe.study.properties import explain_axes
 from poe.study.trust.audit_result import MOST_ROWS
 
-_TOP_ITEMS = 20
+_TOP_ITEMS_IN_TABLE = 20
+_TOP_ITEMS_IN_SUMMARY = 10
+_RATER_SCALE_COLUMNS = [
+    "rater",
+    "sigma",
+    "sigma_low",
+    "sigma_high",
+    "log_likelihood",
+    "fit_p_value",
+    "is_separated",
+]
 
 
 @dataclass(frozen=True, eq=False)
 class Meanings:
-    """Each method gives an entry for each topic that applies: scale, axes, diagonal, raters, groups or properties."""
+    """A fit, and what was worked out about its meaning. A part is None if it does not apply.
 
-    model: Any
+    Attributes
+    ----------
+    explained
+        How well the map predicts each known property of the items.
+    importance
+        Of the kernels, if there are several.
+    """
+
+    fit: Fit
     groups: GroupComparison | None
     explained: pd.DataFrame | None
-    graph_steps: dict[str, Any] | None
-    importance: pd.DataFrame | None  # Of the kernels, if there are several.
+    graph_steps: FitSteps | None
+    importance: pd.DataFrame | None
 
     @classmethod
     def find(
         cls,
-        model: Any,
+        model: Estimator | Fit,
         answers: Comparisons,
         groups: Any,
         properties: Any,
@@ -38,52 +60,51 @@ class Meanings:
         seed: int,
     ) -> "Meanings":
         """``groups`` may be a comparison that was made already."""
+        fit = fit_of(model)
         if groups is not None and not isinstance(groups, GroupComparison):
-            template = model if has_posterior(model) else None
+            template = model_of(fit) if fit.has_posterior else None
             groups = compare_groups(
                 answers, groups, model=template, n_jobs=n_jobs, random_state=seed
             )
-        explained = (
-            None if properties is None else explain_axes(model, properties, random_state=seed)
-        )
-        has_steps = method_of(model).uses_graph and len(answers) <= MOST_ROWS
-        steps = steps_of_fit(model, answers, seed) if has_steps else None
-        has_rivals = (
-            takes_features(model) and len(model.kernels) > 1 and Views(model.kernels).tables
-        )
-        importance = (
-            importance_of(model.kernels, placeable(model, answers), 0, n_jobs)
-            if has_rivals
-            else None
-        )
-        return cls(model, groups, explained, steps, importance)
+        explained = None
+        if properties is not None:
+            explained = explain_axes(model_of(fit), properties, random_state=seed)
+        steps = steps_of_fit(fit, answers, seed) if len(answers) <= MOST_ROWS else None
+        return cls(fit, groups, explained, steps, _kernel_importance(fit, answers, n_jobs))
+
+    @cached_property
+    def model(self) -> Estimator:
+        return model_of(self.fit)
 
     @property
     def topics(self) -> list[str]:
-        applies = {
-            "diagonal": hasattr(self.model, "diagonal_weights_"),
-            "raters": getattr(self.model, "raters", None) == "weights",
-            "groups": self.groups is not None,
-            "properties": self.explained is not None,
+        """Those that apply, in the order of the report."""
+        parts = {
+            "scale": self.fit.scale,
+            "axes": self.fit.axes,
+            "diagonal": self.fit.diagonal_weights,
+            "raters": self.fit.raters,
+            "groups": self.groups,
+            "properties": self.explained,
         }
-        own = method_of(self.model).topic
-        return [own] * bool(own) + [topic for topic, is_there in applies.items() if is_there]
+        return [topic for topic, part in parts.items() if part is not None]
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """By the name of its file."""
-        model, tables = self.model, {}
-        if "scale" in self.topics:
-            tables["scale"] = model.intervals_.reset_index()
-            if own := {rater: each.intervals_ for rater, each in model.by_rater_.items()}:
-                tables["scale_by_rater"] = pd.concat(own, names=["rater"]).reset_index()
-        if "axes" in self.topics:
-            tables["top_items"] = _top_items(model)
-        if "diagonal" in self.topics:
-            tables["diagonal_weights"] = model.diagonal_weights_.reset_index(allow_duplicates=True)
-        if "raters" in self.topics:
-            tables["rater_weights"] = model.rater_weights_.assign(
-                lapse=model.rater_lapse_
-            ).reset_index()
+        fit = self.fit
+        tables = {}
+        if fit.scale:
+            tables["scale"] = fit.scale.intervals.reset_index()
+        if fit.scale and fit.scale.by_rater:
+            by_rater = {rater: scale.intervals for rater, scale in _own_scales(fit.scale).items()}
+            tables["scale_by_rater"] = pd.concat(by_rater, names=["rater"]).reset_index()
+        if fit.axes:
+            tables["top_items"] = _top_item_table(fit.to_frame(), fit.axes)
+        if fit.diagonal_weights is not None:
+            tables["diagonal_weights"] = fit.diagonal_weights.reset_index(allow_duplicates=True)
+        if fit.raters:
+            weights = fit.raters.weight_table.assign(lapse=fit.raters.lapse_table)
+            tables["rater_weights"] = weights.reset_index()
         if self.groups:
             tables["group_shifts"] = self.groups.items.reset_index()
             tables["group_maps"] = pd.concat(self.groups.maps, names=["group"]).reset_index()
@@ -91,75 +112,46 @@ class Meanings:
             tables["explained"] = self.explained.reset_index()
         return tables
 
-    def summary(self) -> dict[str, Any]:
-        """As summary.json holds it."""
-        model, facts = (
-            self.model,
-            {"graph": self.graph_steps} if self.graph_steps else dict[str, Any](),
-        )
-        if "scale" in self.topics:
-            names = ("sigma", "sigma_interval", "log_likelihood", "fit_p_value", "is_separated")
-            facts["scale"] = {name: getattr(model, f"{name}_") for name in names} | {
-                "levels": model.intervals_.reset_index().to_dict("records"),
-                "by_rater": scales_by_rater(model).to_dict("records"),
-            }
-        if "axes" in self.topics:
-            facts["axes"] = {
-                "similarity": model.similarity_,
-                "reproducibility": model.reproducibility_.to_dict(),
-                "top_items": {
-                    axis: names.dropna().tolist() for axis, names in model.top_items().items()
-                },
-            }
-        if "raters" in self.topics:
-            facts["raters"] = {
-                "used": model.with_raters_,
-                "held_out": model.rater_validation_.to_dict("index"),
-            }
-        if self.importance is not None:
-            by_kernel = self.importance.to_dict("index")
-            facts["kernel_importance"] = {
-                "kernels": by_kernel,
-                "conclusion": self.importance.attrs["conclusion"],
-            }
-        if self.groups:
-            facts["groups"] = self.groups.to_dict()
-        if self.explained is not None:
-            facts["properties"] = self.explained.reset_index().to_dict("records")
-        return facts
 
-
-def scales_by_rater(model: Any) -> pd.DataFrame:
-    """For a DifferenceScale, a row for each observer who has a scale of their own."""
+def scales_by_rater(pooled: Scale) -> pd.DataFrame:
+    """A row for each observer who has a scale of their own."""
     rows = [
         (
             rater,
-            own.sigma_,
-            *own.sigma_interval_,
-            own.log_likelihood_,
-            own.fit_p_value_,
-            own.is_separated_,
+            scale.sigma,
+            *scale.sigma_interval,
+            scale.log_likelihood,
+            scale.fit_p_value,
+            scale.is_separated,
         )
-        for rater, own in model.by_rater_.items()
+        for rater, scale in _own_scales(pooled).items()
     ]
-    columns = [
-        "rater",
-        "sigma",
-        "sigma_low",
-        "sigma_high",
-        "log_likelihood",
-        "fit_p_value",
-        "is_separated",
-    ]
-    return pd.DataFrame(rows, columns=columns)
+    return pd.DataFrame(rows, columns=_RATER_SCALE_COLUMNS)
 
 
-def _top_items(model: Any) -> pd.DataFrame:
+def names_by_axis(fit: Fit, count: int = _TOP_ITEMS_IN_SUMMARY) -> dict[str, list[object]]:
+    """The items that are highest on each axis, from the top down."""
+    ranked = top_items(fit.to_frame(), count)
+    return {str(axis): names.dropna().tolist() for axis, names in ranked.items()}
+
+
+def _own_scales(pooled: Scale) -> dict[object, Scale]:
+    return {rater: fit_of(model).scale for rater, model in pooled.by_rater.items()}
+
+
+def _top_item_table(coordinates: pd.DataFrame, axes: SparseAxes) -> pd.DataFrame:
     """A row for each of an axis's top items, with its value there."""
-    values = model.to_frame()
-    rows = [
-        (axis, model.reproducibility_[axis], rank, item, values.loc[item, axis])
-        for axis, names in model.top_items(_TOP_ITEMS).items()
-        for rank, item in names.dropna().items()
-    ]
+    reproducibility = axes.reproducibility
+    rows = []
+    for axis, names in top_items(coordinates, _TOP_ITEMS_IN_TABLE).items():
+        for rank, item in names.dropna().items():
+            rows.append((axis, reproducibility[axis], rank, item, coordinates.loc[item, axis]))
     return pd.DataFrame(rows, columns=["axis", "reproducibility", "rank", "item", "value"])
+
+
+def _kernel_importance(fit: Fit, answers: Comparisons, n_jobs: int | None) -> pd.DataFrame | None:
+    """None unless there are several kernels, and some of them are of features."""
+    kernels = fit.kernels
+    if kernels is None or len(kernels) < 2 or not Views(kernels).tables:
+        return None
+    return importance_of(kernels, placeable(fit, answers), 0, n_jobs)

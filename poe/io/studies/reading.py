@@ -19,6 +19,7 @@ from poe.io.studies.ids import NameList
 from poe.io.studies.joining import StudyFile, join_questions, join_ratings, label_of
 from poe.io.studies.labels import UNLABELLED, open_labels, read_labels
 from poe.io.studies.layouts import LABELS, MATRICES, RATED, Plan
+from poe.io.studies.notices import RowsLeftOut
 from poe.io.studies.planning import LayoutOptions, UnknownLayoutError, plan_table
 from poe.io.studies.questions import AS_CHECKS, AS_PRACTICE, TableQuestions, read_questions
 from poe.io.studies.ratings import matrix_pairs, rated_pairs
@@ -30,7 +31,7 @@ from poe.io.tables.reading import read_table
 from poe.io.tables.sources import Source, only_source, sources
 from poe.io.tables.table import Table
 from poe.support.advice import advice
-from poe.support.checks import counted, listing, warn
+from poe.support.checks import counted, listing
 
 log = logging.getLogger(__name__)
 # Rows that are left out for these reasons give no warning.
@@ -320,7 +321,7 @@ def _accounted(outcome: _Outcome) -> Comparisons:
     account += f"; left out: {describe_left_out(left_out)}." if left_out else "."
     ties = describe_ties(answers) if "undecided" in left_out else ""
     if set(left_out) - _AS_INTENDED:
-        warn(f"{outcome.label}: {account}{ties}")
+        RowsLeftOut(outcome.label, f"{account}{ties}").warn()
     made = f"{counted(answers, 'comparison')} on {counted(answers.items, 'item')}"
     reading = (
         f"{outcome.label}: read as "
