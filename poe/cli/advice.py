@@ -23,6 +23,7 @@ _FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME.split()} | 
     "figure_width": "--figure-width",
     "submit": "--submit",
     "finish": "--finish",
+    "drop_flagged": "--drop-flagged",
 }
 _SET = {"fit": "--set ", "compare": "--set METHOD."}
 _TAKE_DIM = ("demo", "fit", "compare", "check")
