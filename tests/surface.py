@@ -1,10 +1,11 @@
-"""Everything that a program can rely on, as plain data: names, signatures, flags, JSON keys and saved behaviour.
+"""What a program can rely on, as data: names, signatures, flags, JSON keys and saved behaviour.
 
-``python -P tests/surface.py FILE`` records the poe-embed that is importable. Do that once for each release, into
-fixtures/released, and never rewrite the record.
+``python -P tests/surface.py FILE`` records the poe-embed that is importable. Do that once for each
+release, into fixtures/released, and never rewrite the record.
 
-A record holds every exported name, the members that the tables of docs/reference.md list for each class, and the names
-in earlier records. Other members are private. It holds no JSON key or column that comes from the data.
+A record holds every exported name, the members that the tables of docs/reference.md list for each
+class, and the names in earlier records. Other members are private. It holds no JSON key or column
+that comes from the data.
 """
 
 import contextlib
@@ -46,7 +47,7 @@ def exported():
 
 
 def reference_rows():
-    """For each row of the reference's tables of members: its classes, its first cell, and its members."""
+    """For each row of the reference's tables of members: its classes, first cell and members."""
     estimators = [name for name, value in exported().items() if hasattr(value, "fit")]
     text = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     for header, body in re.findall(r"(?m)^\| (.*) \|\n\|[-|]+\n((?:\|.*\n)+)", text):
@@ -57,15 +58,9 @@ def reference_rows():
                 yield estimators, "every estimator", code_names(first)
             elif header.lower().endswith("members"):
                 owners = owners if first.startswith("the same") else code_names(first)
-                yield (
-                    owners,
-                    first,
-                    [
-                        name
-                        for name in code_names(second)
-                        if name not in owners and name[0].islower()
-                    ],
-                )
+                names = code_names(second)
+                members = [name for name in names if name not in owners and name[0].islower()]
+                yield owners, first, members
 
 
 def code_names(cell):
@@ -83,55 +78,52 @@ def listed():
     }
 
 
+def public_members(value, saved):
+    """Those of a class. Fitted attributes exist only on instances, such as the ``saved`` models."""
+    members = set()
+    for base in getattr(value, "__mro__", []):
+        if base.__module__.startswith("poe"):
+            members.update(vars(base))
+    if dataclasses.is_dataclass(value):
+        members.update(field.name for field in dataclasses.fields(value))
+    for model in saved:
+        if type(model) is value:
+            members.update(member for member in dir(model) if member.endswith("_"))
+    # scikit-learn adds the methods that end in _request.
+    return sorted(
+        name for name in members if not name.startswith("_") and not name.endswith("_request")
+    )
+
+
 def signatures():
-    """By dotted name, the parameters of a function, class or method, or None for a field or property."""
+    """By dotted name, the parameters of a function, class or method, or None for an attribute."""
     saved = [poe.load(path) for path in sorted(FIXTURES.glob("v*/*.poe"))]
-    found = {}
+    by_name = {}
     for name, value in exported().items():
         if inspect.isclass(value) and issubclass(value, BaseException):
-            found[name] = None
+            by_name[name] = None
             continue
-        found[name] = parameters(value)
-        own = [kind for kind in getattr(value, "__mro__", []) if kind.__module__.startswith("poe")]
-        members = {member for kind in own for member in vars(kind)}
-        members |= (
-            {each.name for each in dataclasses.fields(value)}
-            if dataclasses.is_dataclass(value)
-            else set()
-        )
-        # Fitted attributes exist only on instances.
-        members |= {
-            member
-            for each in saved
-            if type(each) is value
-            for member in dir(each)
-            if member.endswith("_")
-        }
-        for member in sorted(members):
-            if not member.startswith("_") and not member.endswith(
-                "_request"
-            ):  # scikit-learn adds those.
-                method = getattr(value, member, None)
-                found[f"{name}.{member}"] = (
-                    parameters(method) if inspect.isroutine(method) else None
-                )
-    return found
+        by_name[name] = parameters(value)
+        for member in public_members(value, saved):
+            method = getattr(value, member, None)
+            by_name[f"{name}.{member}"] = parameters(method) if inspect.isroutine(method) else None
+    return by_name
 
 
 def promised_signatures(earlier):
-    """The part of ``signatures()`` that a release promises, given the signatures that earlier releases promised."""
-    now, public = signatures(), exported()
+    """The part of ``signatures()`` that a release promises, given what earlier ones promised."""
+    now = signatures()
+    public = exported()
     promised = {name: now[name] for name in sorted({*public, *listed(), *earlier})}
     for name, value in public.items():
+        # The package makes these, and their constructors take private fields.
         if inspect.isclass(value) and "Parameters\n" not in value.__doc__:
-            promised[name] = earlier.get(
-                name
-            )  # The package makes these, and their constructors take private fields.
+            promised[name] = earlier.get(name)
     return promised
 
 
 def flags():
-    """For each command and each of its flags: the default, and whether it is needed or can be repeated."""
+    """By command and flag: the default, and whether the flag is needed or can be repeated."""
     return {
         f"{name} {flag}": [str(each.default), each.required, each.multiple, each.nargs]
         for name, command in typer.main.get_command(app).commands.items()
@@ -155,14 +147,16 @@ COMMANDS = {
     "soft": "fit answers.csv --method soft-poe --replicates 0 -o soft",
     "graph": "graph answers.csv -o graph",
     "mkpoe": "fit answers.csv --features place=place.csv --set beta=0.3 --replicates 0 -o mkpoe",
-    "linear": "fit answers.csv --features place=place.csv:linear --set beta=0.3 --no-report -o linear",
+    "linear": "fit answers.csv --features place=place.csv:linear --set beta=0.3 "
+    "--no-report -o linear",
     "prior": "fit answers.csv --method ordinal --dim 2 --features place=place.csv -o prior",
     "sparse": "fit answers.csv --method sparse --dim 2 -o sparse",
-    "mlds": "fit scaling.csv --method mlds --levels levels.csv --raters separate --replicates 50 -o mlds",
+    "mlds": "fit scaling.csv --method mlds --levels levels.csv --raters separate "
+    "--replicates 50 -o mlds",
     "weights": "fit people.csv --dim 2 --raters weights --no-report -o weights",
     "groups": "fit people.csv --dim 2 --groups groups.csv --no-report -o groups",
-    "extras": "fit answers.csv --dim 2 --properties known.csv --distances --align-to fit --drop-flagged --no-report "
-    "--figure extras/map.pdf --figure extras/map.svg -o extras",
+    "extras": "fit answers.csv --dim 2 --properties known.csv --distances --align-to fit "
+    "--drop-flagged --no-report --figure extras/map.pdf --figure extras/map.svg -o extras",
     "demo": "demo --dim 2 -o demo",
     "check": "check answers.csv",
     "check-page": "check page.csv --dim 2",
@@ -186,7 +180,8 @@ COMMANDS = {
 
 def write_studies():
     """Write the inputs of ``COMMANDS`` to the current folder."""
-    rng, simulate = np.random.default_rng(0), poe.datasets.simulate_answers
+    rng = np.random.default_rng(0)
+    simulate = poe.datasets.simulate_answers
     points = pd.DataFrame(rng.random((16, 2)), list("abcdefghijklmnop")).rename_axis("item")
     points.to_csv("place.csv")
     points.set_axis(["gloss", "size"], axis=1).to_csv("known.csv")
@@ -213,7 +208,8 @@ def write_studies():
 
     # As the page of ``ask`` saves them: with sides, times and attention checks.
     anchor, closer, farther = answers[["i", "j", "l"]].to_numpy().T
-    is_left, is_check = rng.random(len(answers)) < 0.5, np.arange(len(answers)) % 20 == 0
+    is_left = rng.random(len(answers)) < 0.5
+    is_check = np.arange(len(answers)) % 20 == 0
     closer = np.where(is_check, anchor, closer)
     page = {
         "rater": answers["rater"],
@@ -249,17 +245,16 @@ def without_data(output):
     """One of ``outputs()``, less what depends on the study or on the outcome of a search."""
     for pattern, replacement in [
         (
-            r"(\.inputs|\.dropped_raters|\.left_out|\.sizes|\.kernels|\.settings\.levels|\.kernel_weights)\..+",
+            r"(\.inputs|\.dropped_raters|\.left_out|\.sizes|\.kernels"
+            r"|\.settings\.levels|\.kernel_weights)\..+",
             r"\1.*",
         ),
         (r"(\.feature_weights)\.[^.]+\..+", r"\1.*.*"),
         (r"(\.feature_weights)\.[^.]+$", r"\1.*"),
         (r"(/distances\.csv: )(?!item$).+", r"\1*"),
-        (r"(\.dropped_raters|\.left_out)\.\*", r"\1"),  # These may be empty,
-        (
-            r"\.(warnings|notes|economies|thin_items|flagged_raters|flags)\[\]$",
-            r".\1",
-        ),  # and so may these.
+        # These two kinds may be empty.
+        (r"(\.dropped_raters|\.left_out)\.\*", r"\1"),
+        (r"\.(warnings|notes|economies|thin_items|flagged_raters|flags)\[\]$", r".\1"),
         (r"\bx\d+", "x1"),  # Every map has a first axis.
     ]:
         output = re.sub(pattern, replacement, output)
@@ -305,7 +300,8 @@ def behaviour(name, version=1):
 
 def promised_behaviour(name, version, names):
     """``behaviour``, with only those fitted attributes that are among the promised ``names``."""
-    found, saved = behaviour(name, version), poe.load(FIXTURES / f"v{version}/{name}.poe")
+    found = behaviour(name, version)
+    saved = poe.load(FIXTURES / f"v{version}/{name}.poe")
     owner = type(getattr(saved, "model", saved)).__name__
     return found | {
         "fitted": {
@@ -314,15 +310,20 @@ def promised_behaviour(name, version, names):
     }
 
 
+def title_of_saved(version):
+    """The part of a record that holds the behaviour of the saved models of this version."""
+    return "saved" if version == 1 else f"saved v{version}"
+
+
 def record():
-    """What this release promises. The saved models of version 1 are under "saved", and later ones under "saved v2"."""
+    """What this release promises."""
     earlier = {}
     for path in sorted(FIXTURES.glob("released/*.json")):
         earlier |= json.loads(path.read_text(encoding="utf-8"))["signatures"]
     names = promised_signatures(earlier)
     found = {"signatures": names, "flags": flags()}
     for version in sorted(int(folder.name[1:]) for folder in FIXTURES.glob("v[0-9]*")):
-        title = "saved" if version == 1 else f"saved v{version}"
+        title = title_of_saved(version)
         found[title] = {name: promised_behaviour(name, version, names) for name in SAVED}
     return found
 

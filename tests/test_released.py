@@ -1,4 +1,4 @@
-"""A program written against a release keeps working. The records in fixtures/released are never rewritten."""
+"""A program written against a release keeps working. A release's record is never rewritten."""
 
 import json
 import re
@@ -17,6 +17,15 @@ NEW_DEFAULTS = {
     ("OrdinalEmbedding.to_linear", "keep"): "0.5",
 }
 REMOVED = [("encode_audio", "recipe"), ("encode_images", "recipe"), ("encode_text", "recipe")]
+# Of a fit's summary, where they only repeated other keys.
+REMOVED_KEYS = [
+    "accuracy_without_features",
+    "audit.n_questions",
+    "audit.n_answers",
+    "audit.left_out",
+    "graph.n_questions",
+    "graph.answers",
+]
 NEW_FLAG_DEFAULTS = {"export --keep": "0.5"}
 
 
@@ -27,9 +36,17 @@ def released(request):
 
 @pytest.fixture(scope="module")
 def outputs():
-    """The record of 0.1.0 holds some keys that come from its study. Later records hold their general form."""
-    found = surface.outputs()
-    return {*found, *map(surface.without_data, found)}
+    return {surface.without_data(output) for output in surface.outputs()}
+
+
+def changelog():
+    return (surface.ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+
+
+def removed_outputs():
+    """Each removed key, under every recorded command that writes a fit's summary."""
+    fits = [name for name, line in surface.COMMANDS.items() if line.startswith(("fit ", "demo "))]
+    return {f"{name}.{key}" for name in fits for key in REMOVED_KEYS}
 
 
 def assert_holds(now, then, where):
@@ -40,43 +57,48 @@ def assert_holds(now, then, where):
     elif isinstance(then, list):
         for new, old in zip(now, then, strict=True):
             assert_holds(new, old, where)
+    elif isinstance(then, float):
+        assert now == pytest.approx(then, rel=1e-5, abs=1e-9, nan_ok=True), where
     else:
-        assert now == (
-            pytest.approx(then, rel=1e-5, abs=1e-9, nan_ok=True)
-            if isinstance(then, float)
-            else then
-        ), where
+        assert now == then, where
 
 
 def test_every_call_is_still_accepted(released):
-    now = surface.signatures()
-    assert set(released["signatures"]) <= set(now)
-    for name, then in released["signatures"].items():
-        if then is not None:
-            then = [
-                [each, kind, NEW_DEFAULTS.get((name, each), default)]
-                for each, kind, default in then
-                if (name, each) not in REMOVED
-            ]
-            positional = [each for each in then if each[1] == "POSITIONAL_OR_KEYWORD"]
-            assert now[name][: len(positional)] == positional, name
-            assert all(each in now[name] for each in then), name
-            added = [each for each in now[name] if each not in then]
-            assert all(
-                default is not None or kind.startswith("VAR") for _, kind, default in added
-            ), name
+    signatures = surface.signatures()
+    assert set(released["signatures"]) <= set(signatures)
+    for name, recorded in released["signatures"].items():
+        if recorded is None:
+            continue
+        now = signatures[name]
+        then = [
+            [setting, kind, NEW_DEFAULTS.get((name, setting), default)]
+            for setting, kind, default in recorded
+            if (name, setting) not in REMOVED
+        ]
+        positional = [parameter for parameter in then if parameter[1] == "POSITIONAL_OR_KEYWORD"]
+        assert now[: len(positional)] == positional, name
+        assert all(parameter in now for parameter in then), name
+        added = [parameter for parameter in now if parameter not in then]
+        assert all(default is not None or kind.startswith("VAR") for _, kind, default in added), (
+            name
+        )
 
 
 @pytest.mark.parametrize(("name", "setting"), NEW_DEFAULTS)
 def test_a_new_default_is_in_the_changelog(name, setting):
-    lines = (surface.ROOT / "CHANGELOG.md").read_text(encoding="utf-8").splitlines()
+    lines = changelog().splitlines()
     assert [line for line in lines if f"`{name}" in line and setting in line]
 
 
 @pytest.mark.parametrize(("name", "setting"), REMOVED)
 def test_a_removed_parameter_is_in_the_changelog(name, setting):
-    lines = (surface.ROOT / "CHANGELOG.md").read_text(encoding="utf-8").splitlines()
+    lines = changelog().splitlines()
     assert [line for line in lines if f"`{name}" in line and setting in line]
+
+
+@pytest.mark.parametrize("key", REMOVED_KEYS)
+def test_a_removed_key_is_in_the_changelog(key):
+    assert f"`{key}`" in changelog()
 
 
 def test_every_flag_keeps_its_default(released):
@@ -91,18 +113,20 @@ def test_every_flag_keeps_its_default(released):
 
 @pytest.mark.slow
 def test_every_json_key_file_and_column_is_still_written(released, outputs):
-    assert set(released["outputs"]) - outputs == set()
+    assert set(released["outputs"]) - outputs - removed_outputs() == set()
 
 
+@pytest.mark.slow
+def test_a_removed_key_is_no_longer_written(outputs):
+    assert outputs & removed_outputs() == set()
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.parametrize("name", surface.SAVED)
-def test_a_version_1_file_answers_as_it_did(released, name):
-    assert_holds(surface.behaviour(name), released["saved"][name], name)
-
-
-@pytest.mark.parametrize("name", surface.SAVED)
-def test_a_version_2_file_answers_as_it_did(name):
-    released = json.loads((surface.FIXTURES / "released/0.2.0.json").read_text(encoding="utf-8"))
-    assert_holds(surface.behaviour(name, 2), released["saved v2"][name], name)
+def test_a_saved_file_answers_as_it_did(name, version):
+    released = json.loads((surface.FIXTURES / "released/0.3.0.json").read_text(encoding="utf-8"))
+    recorded = released[surface.title_of_saved(version)][name]
+    assert_holds(surface.behaviour(name, version), recorded, name)
 
 
 def test_every_member_in_the_reference_exists():

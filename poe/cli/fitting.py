@@ -169,13 +169,12 @@ def _fit_better(
     seed: int,
 ) -> _Taken:
     """The model, or its rival if it has one that is clearly better."""
-    from poe.fitting.estimator import fit_of
     from poe.study.comparing.method_choice import choose_method
 
     if rival is None:
         return _Taken(model.fit(answers), reason=None)
     choice = choose_method(model, rival, answers, seed, jobs)
-    for notice in fit_of(choice.model).with_notices(answers).notices:
+    for notice in choice.fit.with_notices(answers).notices:
         notice.warn()
     return _Taken(choice.model, choice.reason)
 

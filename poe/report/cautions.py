@@ -21,7 +21,7 @@ from poe.study.findings import (
 )
 from poe.study.methods import method_of
 from poe.study.trust.audit_result import about_other_views
-from poe.support.advice import Advice, Phrase, advice, worded
+from poe.support.advice import Advice, Phrase, advice
 from poe.support.checks import counted, listing
 from poe.support.notice import Notice
 
@@ -177,14 +177,7 @@ def way_to_default(findings: Findings) -> str:
     is_dimension_set = not method.topic and fit.settings.n_components not in ("auto", None)
     if rival and is_dimension_set and fit.dimension < rival.dimension:
         return advice("use {n_components}, and draw two of its axes", n_components=rival.dimension)
-    if method.is_from_features:
-        return advice("use {method=ordinal}, as the features are too weak to give the map alone")
-    if method.is_direct:
-        return "leave the loss, the penalty and the dimension at their defaults"
-    remedy = advice("use {method=ordinal}")
-    if method.name == "poe":
-        remedy += ", or " + worded("POE(beta='auto')", "soft-poe") + " for a convex problem"
-    return remedy
+    return method.remedy
 
 
 def _is_well_ahead(rival: Rival) -> bool:

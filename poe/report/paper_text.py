@@ -15,6 +15,7 @@ from poe.study.findings import Findings, is_by_rater
 from poe.study.methods import method_of
 from poe.study.regions.bootstrap import Bootstrap
 from poe.study.trust.audit_result import Audit, flagged
+from poe.study.trust.raters import FLAG_SEPARATOR
 from poe.support.checks import counted, describe_chance
 
 _MOST_NAMED = 20  # Raters, or sizes of groups.
@@ -93,7 +94,7 @@ def _reasons(flagged_raters: Mapping[str, Any]) -> str:
     """Each flag that any of them has, once."""
     flags = []
     for rater in flagged_raters.values():
-        flags += rater["flags"].split(", ")
+        flags += rater["flags"].split(FLAG_SEPARATOR)
     return " or ".join(dict.fromkeys(flags))
 
 

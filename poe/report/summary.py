@@ -13,8 +13,8 @@ from poe.study.regions.bootstrap import Bootstrap
 from poe.support.notice import notice_of
 
 # The audit and the graph count these too, but the summary has them at its top level.
-_REPEATED_IN_AUDIT = ("n_answers", "left_out")
-_REPEATED_IN_GRAPH = ("answers",)
+_REPEATED_IN_AUDIT = ("n_questions", "n_answers", "left_out")
+_REPEATED_IN_GRAPH = ("n_questions", "answers")
 
 
 def summarise(findings: Findings, warnings: Sequence[Warning | str]) -> dict[str, Any]:

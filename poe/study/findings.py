@@ -13,7 +13,7 @@ from poe.answers.coverage import appearances, share_no_items
 from poe.answers.purposes import describe_sample, has_random_share
 from poe.answers.splitting import rows_alone
 from poe.direct.estimator import OrdinalEmbedding
-from poe.fitting.estimator import Estimator, model_of
+from poe.fitting.estimator import Estimator
 from poe.fitting.fit import Fit
 from poe.fitting.folds import AnswerSplit, ItemDeal
 from poe.fitting.held_out import N_FOLDS, Folds, Scores, Summary
@@ -354,9 +354,8 @@ class _Inquiry:
 
     def audit(self, fit: Fit, reference: Fit, held_out: Summary | None) -> Audit:
         """The learning curve is the fit's own only if that is a direct one."""
-        shared = model_of(reference)
-        for_curve = (model_of(fit), held_out) if method_of(fit).is_direct else (shared, None)
-        return audit_with(self.answers, shared, for_curve, self.n_jobs, self.seed)
+        for_curve = (fit, held_out) if method_of(fit).is_direct else (reference, None)
+        return audit_with(self.answers, reference, for_curve, self.n_jobs, self.seed)
 
     def regions(self, fit: Fit, n_replicates: int | None, *, is_tested: bool) -> _RegionOutcome:
         """Unless a number of replicates is asked for, the best that the budget allows."""
@@ -375,11 +374,10 @@ class _Inquiry:
         return _RegionOutcome(self.bootstrap(fit, count), reductions)
 
     def posterior(self, fit: Fit) -> Bootstrap:
-        return posterior(model_of(fit), self.answers, n_jobs=self.n_jobs, random_state=self.seed)
+        return posterior(fit, self.answers, n_jobs=self.n_jobs, random_state=self.seed)
 
     def bootstrap(self, fit: Fit, count: int) -> Bootstrap:
-        model = model_of(fit)
-        return bootstrap(model, self.answers, count, n_jobs=self.n_jobs, random_state=self.seed)
+        return bootstrap(fit, self.answers, count, n_jobs=self.n_jobs, random_state=self.seed)
 
     def rater_gain(self, default: Fit, regions: Bootstrap) -> float | None:
         """Two camps of equal size agree in every half of a study. Only their views show them."""

@@ -68,7 +68,7 @@ class Meanings:
             )
         explained = None
         if properties is not None:
-            explained = explain_axes(model_of(fit), properties, random_state=seed)
+            explained = explain_axes(fit, properties, random_state=seed)
         steps = steps_of_fit(fit, answers, seed) if len(answers) <= MOST_ROWS else None
         return cls(fit, groups, explained, steps, _kernel_importance(fit, answers, n_jobs))
 

@@ -22,34 +22,19 @@ def test_the_demo_recovers_its_sample(tmp_path):
     assert summary == json.loads((tmp_path / "summary.json").read_text())
     assert summary["dimension"] == 2
     assert {"embedding.csv", "model.poe", "map.png", "report.html"} < set(contents(tmp_path))
-    assert (
-        poe.align(
-            *(poe.read_features(tmp_path / name) for name in ("embedding.csv", "sample/truth.csv"))
-        ).distance
-        < 0.02
-    )
-    assert (
-        facts("score", tmp_path / "model.poe", tmp_path / "sample/answers.csv")["accuracy"]
-        == summary["training_accuracy"]
-    )
+    embedding = poe.read_features(tmp_path / "embedding.csv")
+    truth = poe.read_features(tmp_path / "sample/truth.csv")
+    assert poe.align(embedding, truth).distance < 0.02
+    scored = facts("score", tmp_path / "model.poe", tmp_path / "sample/answers.csv")
+    assert scored["accuracy"] == summary["training_accuracy"]
     nearest = facts("neighbors", tmp_path / "model.poe", "gloss06-c")["neighbors"][0]
     assert nearest["item"] in ("gloss05-c", "gloss07-c")
     assert nearest["support"] == 1
 
 
 def test_the_artist_survey_becomes_a_map(data, tmp_path):
-    result = run(
-        "fit",
-        data / "aset400/answers.csv",
-        "--method",
-        "poe",
-        "--dim",
-        5,
-        "--replicates",
-        0,
-        "-o",
-        tmp_path,
-    )
+    options = ["--method", "poe", "--dim", "5", "--replicates", "0"]
+    result = run("fit", data / "aset400/answers.csv", *options, "-o", tmp_path)
     frame = pd.read_csv(tmp_path / "embedding.csv", dtype={"item": str}, index_col="item")
     assert frame.shape == (400, 5)
     assert "311" in frame.index
@@ -57,18 +42,8 @@ def test_the_artist_survey_becomes_a_map(data, tmp_path):
 
 
 def test_features_and_transform(folder):
-    summary = facts(
-        "fit",
-        "answers.csv",
-        "--features",
-        "place=place.csv:linear",
-        "--features",
-        "own=:identity",
-        "--set",
-        "beta=0.5",
-        "--replicates",
-        4,
-    )
+    features = ["--features", "place=place.csv:linear", "--features", "own=:identity"]
+    summary = facts("fit", "answers.csv", *features, "--set", "beta=0.5", "--replicates", 4)
     assert summary["method"] == "mkpoe"
     assert summary["beta"] == 0.5
     assert summary["kernel_weights"]["place"] > 0.5
@@ -95,19 +70,21 @@ def test_flagged_raters_can_be_left_out(folder, survey):
     }
 
 
+def test_the_saved_model_has_its_calibration_and_the_reports_uncertain_items(folder):
+    with open("answers.csv", "a", encoding="utf-8") as file:
+        first = pd.read_csv("answers.csv", nrows=1)
+        first.assign(l="rare").to_csv(file, header=False, index=False)
+    summary = facts("fit", "answers.csv", "--method", "poe", "--dim", 2, "--replicates", 4)
+    assert "rare" in summary["uncertain_items"]
+    for model in (poe.load("out/model.poe"), poe.load("out/bootstrap.poe").model):
+        assert model.fit_.held_out.accuracy == summary["held_out_accuracy"]
+        assert model.fit_.calibration is not None
+        assert set(model.items_[model.fit_.uncertain_mask]) == set(summary["uncertain_items"])
+
+
 def test_compare(folder):
-    table = facts(
-        "compare",
-        "answers.csv",
-        "--method",
-        "poe",
-        "--method",
-        "ordinal",
-        "--folds",
-        2,
-        "-o",
-        "both",
-    )["methods"]
+    options = ["--method", "poe", "--method", "ordinal", "--folds", "2", "-o", "both"]
+    table = facts("compare", "answers.csv", *options)["methods"]
     assert table["ordinal"]["test_error"] < 0.1
     assert set(contents(folder / "both")) == {
         "comparison.csv",
@@ -168,10 +145,8 @@ def test_a_full_disk_leaves_earlier_results_whole(folder):
     result = subprocess.run(
         [*COMMAND, "fit", "answers.csv", "--no-report", "--dim", "3"],
         preexec_fn=small_disk,
-        env=os.environ
-        | {
-            "PYTHONDONTWRITEBYTECODE": "1"
-        },  # Python would keep a cut-off cache, and fail on it later.
+        # Python would keep a cut-off cache, and fail on it later.
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
         capture_output=True,
         text=True,
     )
@@ -211,5 +186,6 @@ def test_ctrl_c_stops_a_long_run(folder):
 
 
 def test_help_loads_no_heavy_library():
-    script = "import sys, poe.cli; print({'numpy', 'pandas', 'matplotlib', 'torch', 'cvxpy'} & set(sys.modules))"
+    heavy = {"numpy", "pandas", "matplotlib", "torch", "cvxpy"}
+    script = f"import sys, poe.cli; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

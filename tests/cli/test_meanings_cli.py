@@ -32,7 +32,7 @@ def test_raters_groups_properties_and_distances_are_written_and_stay_text(dimens
         poe.OrdinalEmbedding(dimension, random_state=0).fit(rows).to_frame()["x1"].rename(HOSTILE)
     )
     known.to_csv("known.csv")
-    options = (
+    options = [
         "--raters",
         "weights",
         "--groups",
@@ -40,7 +40,7 @@ def test_raters_groups_properties_and_distances_are_written_and_stay_text(dimens
         "--properties",
         "known.csv",
         "--distances",
-    )
+    ]
     summary = facts("fit", "answers.csv", "--dim", dimension, *options)
     model = poe.load("out/model.poe")
     assert summary["held_out_accuracy"] == model.rater_validation_.loc["weights", "accuracy"]
@@ -80,7 +80,7 @@ def test_a_difference_scale_is_written_and_other_methods_point_to_it():
     )
     table.to_csv("answers.csv", index=False)
     Path("levels.txt").write_text("\n".join(str(level**2) for level in range(8)))
-    options = (
+    options = [
         "--method",
         "mlds",
         "--raters",
@@ -88,8 +88,8 @@ def test_a_difference_scale_is_written_and_other_methods_point_to_it():
         "--levels",
         "levels.txt",
         "--replicates",
-        99,
-    )
+        "99",
+    ]
     scale = facts("fit", "answers.csv", *options)["scale"]
     assert [row["level"] for row in scale["levels"]] == [level**2 for level in range(8)]
     assert len(scale["by_rater"]) == 2

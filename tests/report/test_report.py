@@ -1,12 +1,15 @@
 """Names stay text in the figures and the page, which also hold up for a scale and a crowd."""
 
 import itertools
+import json
+import re
 from unittest import mock
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from matplotlib.backends import backend_agg
 from matplotlib.figure import Figure
 from PIL import Image
@@ -14,6 +17,7 @@ from PIL import Image
 import poe
 from poe.io.tables.cells import write_csv
 from tests.commands import run
+from tests.tables import with_clickers
 
 AWKWARD = ["<script>alert(1)</script>", "=1+1", "$x^$", "Björk", "<b>&amp;</b>"]
 
@@ -29,20 +33,8 @@ def results(tmp_path_factory):
     write_csv(pd.DataFrame({"item": points.index, "label": AWKWARD[:3] * 4}), folder / "labels.csv")
     for name in "abc":
         Image.new("RGB", (20, 30), "red").save(folder / f"{name}.png")
-    run(
-        "fit",
-        folder / "answers.csv",
-        "-o",
-        folder,
-        "--dim",
-        3,
-        "--replicates",
-        10,
-        "--images",
-        folder,
-        "--labels",
-        folder / "labels.csv",
-    )
+    stimuli = ["--images", folder, "--labels", folder / "labels.csv"]
+    run("fit", folder / "answers.csv", "-o", folder, "--dim", 3, "--replicates", 10, *stimuli)
     return folder
 
 
@@ -86,6 +78,42 @@ def test_a_scale_and_a_crowd(n_items, dimension, tmp_path, open_page):
     assert ("rather than 200" in page.text_content("body")) == (n_items > 10)
 
 
+def words_of(path):
+    """The page's text, without the table that repeats the command."""
+    page = BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser")
+    for element in page.select("script, style, code"):
+        element.decompose()
+    return page.text
+
+
+def test_writing_a_report_leaves_the_model_as_it_was(plane, tmp_path):
+    _, answers = plane
+    model = poe.POE(n_components=2, random_state=0).fit(answers)
+    fit = model.fit_
+    poe.write_report(model, answers, tmp_path / "report.html", n_replicates=3)
+    assert model.fit_ is fit
+    assert model.fit_.held_out is None
+
+
+@pytest.mark.filterwarnings("ignore::poe.DataWarning")
+def test_advice_is_in_flags_for_the_command_and_in_settings_for_python(survey, tmp_path):
+    with_clickers(survey, np.random.default_rng(1)).to_csv(tmp_path / "survey.csv")
+    options = ["--method", "poe", "--replicates", 0, "-o", tmp_path]
+    printed = run("fit", tmp_path / "survey.csv", *options).stdout
+    verdict = json.loads((tmp_path / "summary.json").read_text(encoding="utf-8"))["verdict"]
+    for text in (printed, str(verdict), words_of(tmp_path / "report.html")):
+        assert "use --method ordinal, or soft-poe" in text
+        assert "--drop-flagged leaves them out" in text
+
+    answers = poe.read_comparisons(tmp_path / "survey.csv")
+    model = poe.load(tmp_path / "model.poe")
+    poe.write_report(model, answers, tmp_path / "python.html", n_replicates=0)
+    words = words_of(tmp_path / "python.html")
+    assert "use OrdinalEmbedding" in words
+    assert "a fit to the other raters' answers leaves them out" in words
+    assert re.findall(r"--[a-z-]+", words) == []
+
+
 def test_the_csv_is_safe_in_a_spreadsheet_and_reads_back(results):
     assert "\n'=1+1," in (results / "embedding.csv").read_text(encoding="utf-8")
     assert set(AWKWARD) < set(poe.read_features(results / "embedding.csv").index)
@@ -95,16 +123,11 @@ def test_every_figure_draws_on_the_axes_given_with_names_as_text(results):
     model, answers = poe.load(results / "model.poe"), poe.read_comparisons(results / "answers.csv")
     kernels = poe.MKPOE({"$x^$": poe.Kernel(model.to_frame())}, beta=1.0).fit(answers)
     for draw, subject in [
-        *(
-            (draw, model)
-            for draw in (
-                poe.plot_map,
-                poe.plot_scale,
-                poe.plot_spectrum,
-                poe.plot_distances,
-                poe.plot_dimensions,
-            )
-        ),
+        (poe.plot_map, model),
+        (poe.plot_scale, model),
+        (poe.plot_spectrum, model),
+        (poe.plot_distances, model),
+        (poe.plot_dimensions, model),
         (poe.plot_kernel_weights, kernels),
         (poe.plot_graph, answers[:25].graph()),
     ]:

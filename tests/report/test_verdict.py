@@ -1,4 +1,4 @@
-"""The verdict, and what it rests on: weights, raters, groups of items, and two halves of a study."""
+"""The verdict, and what it rests on: weights, raters, groups of items and halves of a study."""
 
 import json
 from dataclasses import replace
@@ -14,6 +14,7 @@ import poe
 from benchmarks import verdict
 from benchmarks.calibration import Design
 from poe.answers.purposes import count_batches
+from poe.cli.advice import in_flags
 from poe.likelihood.objective import Setting
 from poe.likelihood.observations import Observations
 from poe.likelihood.spread import spread_of
@@ -29,9 +30,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
 
 def verdict_on(name, seed=0):
     _, answers, model = (verdict.GOOD | verdict.POOR)[name](seed)
-    return verdict.summary_of(model, answers, seed, None if hasattr(model, "noise_power") else 0)[
-        "verdict"
-    ]
+    n_replicates = None if isinstance(model, poe.OrdinalEmbedding) else 0
+    return verdict.summary_of(model, answers, seed, n_replicates)["verdict"]
 
 
 @pytest.mark.slow
@@ -48,7 +48,8 @@ def verdict_on(name, seed=0):
 )
 def test_a_good_map_is_sound(name):
     found = verdict_on(name)
-    assert (found["grade"], found["cautions"]) == ("sound", [])
+    assert found["cautions"] == []
+    assert found["grade"] == "sound"
 
 
 @pytest.mark.slow
@@ -76,9 +77,8 @@ def test_a_good_map_is_sound(name):
 def test_a_poor_map_is_not_sound_and_has_its_cause_and_remedy(name, cause, remedy):
     found = verdict_on(name)
     assert found["grade"] != "sound"
-    assert [
-        text for text in [found["reason"], *found["cautions"]] if cause in text and remedy in text
-    ]
+    texts = [in_flags(text, "fit") for text in [found["reason"], *found["cautions"]]]
+    assert [text for text in texts if cause in text and remedy in text]
 
 
 def test_either_test_of_structure_alone_makes_a_map_unsound(plane):
@@ -149,7 +149,7 @@ def test_halves_agree_as_often_as_right_regions_say_and_less_with_shrunken_ones(
     answers, _, regions = fitted
     shrunken = replace(regions, own_covariances=regions.own_covariances / 4)
     assert compare_halves(regions, answers, 0, 1).agreement == pytest.approx(0.9, abs=0.08)
-    # On two axes, the chance of lying within a region is 1 - 0.1 ** (its area over the right one's).
+    # On two axes, a region holds the truth with chance 1 - 0.1 ** (its area over the right one's).
     assert compare_halves(shrunken, answers, 0, 1).agreement == pytest.approx(
         1 - 0.1**0.25, abs=0.15
     )
@@ -161,7 +161,8 @@ def test_the_scale_of_importances_changes_neither_the_regions_nor_the_thin_items
     scale, with_features
 ):
     _, answers, kernels = Design(size=600, n_items=15, feature_noise=0.3).study(0)
-    importances, widths = np.random.default_rng(0).uniform(0.5, 1.5, len(answers)), []
+    importances = np.random.default_rng(0).uniform(0.5, 1.5, len(answers))
+    widths = []
     for weights in (importances, scale * importances):
         own = poe.Comparisons.from_quadruplets(np.asarray(answers), weights=weights)
         model = poe.OrdinalEmbedding(
@@ -231,10 +232,8 @@ def test_careful_raters_with_a_view_of_their_own_are_not_taken_for_guessers():
 @pytest.fixture(scope="module")
 def islands():
     """Groups of 15, 12 and 3 items."""
-    answers, group = (
-        Design(size=20_000).study(0)[1],
-        np.searchsorted([15, 27], np.arange(30), side="right"),
-    )
+    _, answers, _ = Design(size=20_000).study(0)
+    group = np.searchsorted([15, 27], np.arange(30), side="right")
     answers = answers[np.ptp(group[answers.quadruplets], axis=1) == 0]
     return answers, poe.OrdinalEmbedding(2, random_state=0).fit(answers), group
 

@@ -366,12 +366,12 @@ def test_a_map_from_weak_features_says_what_the_default_scores(folder, plane):
         facts("fit", "answers.csv", "-o", "plain"),
     )
     assert summary["method"] == "mkpoe"
-    assert summary["accuracy_without_features"] == pytest.approx(
+    assert summary["default_fit"]["accuracy"] == pytest.approx(
         default["held_out_accuracy"], abs=0.015
     )
-    assert summary["accuracy_without_features"] > summary["held_out_accuracy"] + 0.1
+    assert summary["default_fit"]["accuracy"] > summary["held_out_accuracy"] + 0.1
     for text in (printed, (folder / "out/report.html").read_text(encoding="utf-8")):
-        assert f"--method ordinal predicts {summary['accuracy_without_features']:.1%}" in text
+        assert f"--method ordinal predicts {summary['default_fit']['accuracy']:.1%}" in text
 
 
 @pytest.mark.parametrize(
