@@ -17,7 +17,7 @@ import poe
 from poe.cli.figures import Look
 from poe.io.features.images import read_thumbnails
 from poe.io.tables.cells import write_csv
-from poe.report.plots.maps import colour_classes
+from poe.report.plots.colours import colour_classes
 from poe.report.plots.names import naming_order, short_names
 from tests.commands import facts, run
 

@@ -1,7 +1,5 @@
 """Charts about a fit: its spectrum, distances, dimension, learning curve and kernels."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
@@ -10,56 +8,47 @@ from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 from scipy.cluster import hierarchy
 from scipy.spatial import distance
 
-from poe.direct.estimator import OrdinalEmbedding
-from poe.fitting.accessors import map_of, variance_shares_of
-from poe.fitting.estimator import Estimator, coordinates_of
+from poe.fitting.estimator import Estimator, fit_of
+from poe.fitting.fit import Fit
 from poe.report.plots.canvas import ACCENT, FAINT, INK, name_ticks, prepared
-from poe.sdp.mkpoe import MKPOE
+from poe.report.plots.subject import Plottable, Subject, fit_or_none
 from poe.study.methods import method_of
 from poe.study.trust.ceiling import NoiseCeiling
 
-_MOST_AXES, _MOST_ITEMS, _MOST_NAMED = 32, 400, 70
+_MOST_AXES = 32
+_MOST_IN_HEAT_MAP = 400
+_MOST_NAMED_IN_HEAT_MAP = 25
+_MOST_WEIGHTED_ITEMS = 70
 
 
-def plot_spectrum(model: Estimator | pd.DataFrame, ax: Axes | None = None) -> Axes:
+def plot_spectrum(model: Plottable, ax: Axes | None = None) -> Axes:
     """Draw a bar for each axis's share of the variance, for up to 32 axes.
 
     Parameters
     ----------
     model : a fitted estimator, or coordinates by item
-        For an estimator, the shares are of the whole solution, which may have more axes than were kept.
+        For an estimator, the shares are of the whole solution, which may have more axes than were
+        kept.
     ax : Axes, optional
         Where to draw. By default, a new figure is made.
 
     Returns
     -------
     Axes
-
-    Examples
-    --------
-    >>> import matplotlib.pyplot as plt
-    >>> import poe
-    >>> model = poe.POE().fit([("cat", "dog", "car")])
-    >>> ax = poe.plot_spectrum(model)
-    >>> plt.close()
     """
-    variance = variance_shares_of(model)
-    shares = variance[:_MOST_AXES]
+    shares = Subject.of(model).variance_shares
+    shown = shares[:_MOST_AXES]
     ax = prepared(ax)
-    ax.bar(np.arange(len(shares)) + 1, shares, color=INK)
+    ax.bar(np.arange(len(shown)) + 1, shown, color=INK)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(
-        xlabel="Axis"
-        if len(variance) <= _MOST_AXES
-        else f"The first {_MOST_AXES} of {len(variance):,} axes",
-        ylabel="Share of the variance",
-        xlim=(0.4, len(shares) + 0.6),
-    )
+    is_whole = len(shown) == len(shares)
+    title = "Axis" if is_whole else f"The first {len(shown)} of {len(shares):,} axes"
+    ax.set(xlabel=title, ylabel="Share of the variance", xlim=(0.4, len(shown) + 0.6))
     return ax
 
 
-def plot_distances(model: Estimator | pd.DataFrame, ax: Axes | None = None) -> Axes:
+def plot_distances(model: Plottable, ax: Axes | None = None) -> Axes:
     """Draw a heat map of the distances between items, with similar items side by side.
 
     Parameters
@@ -72,41 +61,38 @@ def plot_distances(model: Estimator | pd.DataFrame, ax: Axes | None = None) -> A
     Returns
     -------
     Axes
-
-    Examples
-    --------
-    >>> import matplotlib.pyplot as plt
-    >>> import poe
-    >>> model = poe.POE().fit([("cat", "dog", "car")])
-    >>> ax = poe.plot_distances(model)
-    >>> plt.close()
     """
-    whole = coordinates_of(model)
-    frame = whole.iloc[some := np.unique(np.linspace(0, len(whole) - 1, _MOST_ITEMS).astype(int))]
-    square = (
-        map_of(model).distances(some, some)
-        if isinstance(model, Estimator)
-        else distance.cdist(frame, frame)
-    )
-    distances = distance.squareform(np.nan_to_num(square, nan=2 * np.nanmax(square)), checks=False)
-    order = hierarchy.leaves_list(hierarchy.linkage(distances, "average", optimal_ordering=True))
-    square = (square * (1 - np.eye(len(square))))[np.ix_(order, order)]
+    subject = Subject.of(model)
+    n_items = len(subject.coordinates)
+    positions = np.unique(np.linspace(0, n_items - 1, _MOST_IN_HEAT_MAP).astype(int))
+    sample = subject.coordinates.iloc[positions]
+    if subject.fit:
+        matrix = subject.fit.map.distances(positions, positions)
+    else:
+        matrix = distance.cdist(sample, sample)
+
+    # For the order, items that nothing links count as far apart.
+    filled = np.nan_to_num(matrix, nan=2 * np.nanmax(matrix))
+    by_pair = distance.squareform(filled, checks=False)
+    order = hierarchy.leaves_list(hierarchy.linkage(by_pair, "average", optimal_ordering=True))
+    matrix = (matrix * (1 - np.eye(len(matrix))))[np.ix_(order, order)]
+
     ax = prepared(ax, (7, 6))
-    least = min(distances.min(), np.nanmax(square))
+    least = min(by_pair.min(), np.nanmax(matrix))
     # Held square, the image defeats the layout, which then cuts off long names.
-    image = ax.imshow(square, cmap="viridis_r", interpolation="nearest", vmin=least, aspect="auto")
+    image = ax.imshow(matrix, cmap="viridis_r", interpolation="nearest", vmin=least, aspect="auto")
     ax.figure.colorbar(image, ax=ax, label="Distance", shrink=0.8)
-    shown = np.arange(0, len(frame), len(frame) // 25 + 1)
-    name_ticks(ax.yaxis, frame.index[order[shown]], shown, size=7)
-    count = f"{len(frame):,}" if len(frame) == len(whole) else f"{len(frame):,} of {len(whole):,}"
+    named = np.arange(0, len(sample), len(sample) // _MOST_NAMED_IN_HEAT_MAP + 1)
+    name_ticks(ax.yaxis, sample.index[order[named]], named, size=7)
+    count = f"{n_items:,}" if len(sample) == n_items else f"{len(sample):,} of {n_items:,}"
     ax.set(xticks=[], xlabel=f"{count} items, in the same order on both sides")
-    if np.isnan(square).any():
+    if np.isnan(matrix).any():
         ax.set_title("White: no answer links the two items", loc="right", size="small")
     return ax
 
 
 def plot_dimensions(
-    model: OrdinalEmbedding,
+    model: Estimator | Fit,
     ax: Axes | None = None,
     *,
     ceiling: NoiseCeiling | float | None = None,
@@ -119,7 +105,8 @@ def plot_dimensions(
     Parameters
     ----------
     model : a fitted OrdinalEmbedding
-        It must have had enough answers to hold some out. With a fixed dimension, the plot has one point.
+        It must have had enough answers to hold some out. With a fixed dimension, the plot has one
+        point.
     ax : Axes, optional
         Where to draw. By default, a new figure is made.
     ceiling : NoiseCeiling or float, optional
@@ -130,52 +117,44 @@ def plot_dimensions(
     Returns
     -------
     Axes
-
-    Examples
-    --------
-    >>> import matplotlib.pyplot as plt
-    >>> import poe
-    >>> answers = poe.datasets.simulate_answers(range(8), 400, noise=0.5, random_state=0)
-    >>> model = poe.OrdinalEmbedding(1, random_state=0).fit(answers)
-    >>> ax = poe.plot_dimensions(model, ceiling=0.95)
-    >>> plt.close()
     """
-    if not method_of(model).is_direct or model.validation_.empty:
+    fit = fit_of(model)
+    if fit.search is None or fit.search.validation.empty:
         raise ValueError(
             "This needs an OrdinalEmbedding that was fitted on enough answers to hold some out."
         )
-    curve, ax = model.validation_, prepared(ax)
-    places = np.arange(len(curve))
-    values, chosen = (
-        curve["question_log_loss" if log_loss else "accuracy"],
-        curve.index == model.n_components_,
-    )
-    ax.errorbar(
-        places,
-        values,
-        None if log_loss else curve["standard_error"],
-        fmt="o-",
-        color=INK,
-        capsize=2,
-    )
-    ax.plot(places[chosen], values[chosen], "o", ms=13, mfc="none", mec=ACCENT, label="Chosen")
-    if model.dimension_range_ and len(set(model.dimension_range_)) > 1:
-        first, last = curve.index.get_indexer(list(model.dimension_range_))
-        ax.axvspan(
-            first - 0.4, last + 0.4, color="#d98c00", alpha=0.12, lw=0, label="Cannot be told apart"
-        )
+    curve = fit.search.validation
+    if log_loss:
+        values = curve["question_log_loss"]
+        errors = None
+        title = "Held-out log loss (up is better)"
+    else:
+        values = curve["accuracy"]
+        errors = curve["standard_error"]
+        title = "Held-out accuracy, by row"
+
+    ax = prepared(ax)
+    ticks = np.arange(len(curve))
+    ax.errorbar(ticks, values, errors, fmt="o-", color=INK, capsize=2)
+    is_chosen = curve.index == fit.dimension
+    ax.plot(ticks[is_chosen], values[is_chosen], "o", ms=13, mfc="none", mec=ACCENT, label="Chosen")
+    _shade_as_good(ax, curve.index, fit.search.dimension_range)
     if log_loss:
         ax.invert_yaxis()
     else:
         _draw_ceiling(ax, ceiling)
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set_xticks(places, map(str, curve.index))
-    ax.set(
-        xlabel="Dimension",
-        ylabel="Held-out log loss (up is better)" if log_loss else "Held-out accuracy, by row",
-    )
+    ax.set_xticks(ticks, map(str, curve.index))
+    ax.set(xlabel="Dimension", ylabel=title)
     _legend_above(ax)
     return ax
+
+
+def _shade_as_good(ax: Axes, tried: pd.Index, dimension_range: tuple[int, int] | None) -> None:
+    if dimension_range and len(set(dimension_range)) > 1:
+        first, last = tried.get_indexer(list(dimension_range))
+        label = "Cannot be told apart"
+        ax.axvspan(first - 0.4, last + 0.4, color="#d98c00", alpha=0.12, lw=0, label=label)
 
 
 def plot_learning_curve(
@@ -202,34 +181,34 @@ def plot_learning_curve(
     >>> ax = poe.plot_learning_curve(poe.learning_curve(poe.OrdinalEmbedding(1), answers))
     >>> plt.close()
     """
-    ax, measured, ahead = prepared(ax), curve[~curve["forecast"]], curve[curve["forecast"]]
-    errors = [measured["accuracy"] - measured["low"], measured["high"] - measured["accuracy"]]
-    ax.errorbar(
-        measured["n_questions"],
-        measured["accuracy"],
-        errors,
-        fmt="o-",
-        color=INK,
-        capsize=2,
-        label="Measured",
-    )
-    if len(ahead):
-        ax.plot(ahead["n_questions"], ahead["accuracy"], "--", color=INK, label="Forecast")
-        ax.fill_between(
-            ahead["n_questions"], ahead["low"], ahead["high"], color=INK, alpha=0.15, lw=0
-        )
-        ax.axvline(ahead["n_questions"].iloc[0], color=ACCENT, lw=1, label="This study")
+    measured = curve[~curve["forecast"]]
+    forecast = curve[curve["forecast"]]
+    ax = prepared(ax)
+    sizes = measured["n_questions"]
+    accuracies = measured["accuracy"]
+    errors = [accuracies - measured["low"], measured["high"] - accuracies]
+    ax.errorbar(sizes, accuracies, errors, fmt="o-", color=INK, capsize=2, label="Measured")
+    if len(forecast):
+        _draw_forecast(ax, forecast)
+        last_ticks = forecast["n_questions"].iloc[::2]
+    else:
+        last_ticks = sizes[-1:]
     _draw_ceiling(ax, ceiling)
+
     ax.set(xscale="log", xlabel="Answers", ylabel="Held-out accuracy, by question")
-    ticks = [
-        *measured["n_questions"][:3],
-        *(ahead["n_questions"].iloc[::2] if len(ahead) else measured["n_questions"][-1:]),
-    ]
-    ax.set_xticks(ticks, [f"{count:,}" for count in ticks])
+    ticks = [*sizes[:3], *last_ticks]
+    ax.set_xticks(ticks, [f"{size:,}" for size in ticks])
     ax.xaxis.set_minor_locator(NullLocator())
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     _legend_above(ax)
     return ax
+
+
+def _draw_forecast(ax: Axes, forecast: pd.DataFrame) -> None:
+    sizes = forecast["n_questions"]
+    ax.plot(sizes, forecast["accuracy"], "--", color=INK, label="Forecast")
+    ax.fill_between(sizes, forecast["low"], forecast["high"], color=INK, alpha=0.15, lw=0)
+    ax.axvline(sizes.iloc[0], color=ACCENT, lw=1, label="This study")
 
 
 def _legend_above(ax: Axes) -> None:
@@ -238,18 +217,14 @@ def _legend_above(ax: Axes) -> None:
 
 def _draw_ceiling(ax: Axes, ceiling: NoiseCeiling | float | None) -> None:
     if isinstance(ceiling, NoiseCeiling):
+        label = f"Noise ceiling, with its {ceiling.level:.0%} interval"
         ax.axhspan(ceiling.low, ceiling.high, color=FAINT, alpha=0.15, lw=0)
-        ax.axhline(
-            ceiling.estimate,
-            color=FAINT,
-            ls="--",
-            label=f"Noise ceiling, with its {ceiling.level:.0%} interval",
-        )
+        ax.axhline(ceiling.estimate, color=FAINT, ls="--", label=label)
     elif ceiling is not None:
         ax.axhline(ceiling, color=FAINT, ls="--", label="Noise ceiling")
 
 
-def plot_kernel_weights(model: Any, ax: Axes | None = None) -> Axes:
+def plot_kernel_weights(model: Estimator | Fit | pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Draw a bar for each kernel's weight, with its interval if there is one.
 
     Parameters
@@ -262,90 +237,93 @@ def plot_kernel_weights(model: Any, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
-
-    Examples
-    --------
-    >>> import matplotlib.pyplot as plt
-    >>> import poe
-    >>> sizes = poe.Kernel([[1.0], [2.0], [4.0]], kind="linear", items=["ant", "bee", "cat"])
-    >>> ax = poe.plot_kernel_weights(poe.MKPOE({"size": sizes}, beta=10.0).fit([("ant", "bee", "cat")]))
-    >>> plt.close()
     """
-    has_intervals = isinstance(model, pd.DataFrame)
-    table = model if has_intervals else pd.DataFrame({"weight": model.kernel_weights_})
+    if isinstance(model, pd.DataFrame):
+        return _draw_weights(model, "Weight, with its 95% interval over items", ax)
+    fit = fit_of(model)
+    if fit.kernel_weights is None:
+        raise ValueError(
+            "This needs a model that was fitted with kernels. If it was, fit it again."
+        )
+    return _draw_weights(pd.DataFrame({"weight": fit.kernel_weights}), _title_of_weights(fit), ax)
+
+
+def _draw_weights(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
+    """The table has a ``weight`` for each kernel, and may have a ``low`` and a ``high``."""
+    # Bars are drawn from the bottom up, so this puts the first of equal weights on top.
     table = table[::-1].sort_values("weight", kind="stable")
-    weights, places = table["weight"], np.arange(len(table))
+    has_intervals = "high" in table
+    weights = table["weight"]
+    bars = np.arange(len(table))
     ax = prepared(ax, (6, 1.2 + 0.4 * len(table)))
-    ax.barh(places, weights, color=FAINT if has_intervals else INK)
-    ends = table["high"].fillna(weights) if has_intervals else weights
+    ax.barh(bars, weights, color=FAINT if has_intervals else INK)
+    ends = weights
     if has_intervals:
-        is_open = table["low"] < table["high"]
-        reach = np.array([weights - table["low"], table["high"] - weights])[:, is_open]
-        ax.errorbar(weights[is_open], places[is_open], xerr=reach, fmt="none", color=INK, capsize=3)
-    for place, weight, end in zip(places, weights, ends):
-        ax.annotate(f"{weight:.0%}", (end, place), (4, 0), textcoords="offset points", va="center")
+        ends = table["high"].fillna(weights)
+        is_wide = table["low"] < table["high"]
+        reach = np.array([weights - table["low"], table["high"] - weights])[:, is_wide]
+        ax.errorbar(weights[is_wide], bars[is_wide], xerr=reach, fmt="none", color=INK, capsize=3)
+    for bar, weight, end in zip(bars, weights, ends):
+        ax.annotate(f"{weight:.0%}", (end, bar), (4, 0), textcoords="offset points", va="center")
     name_ticks(ax.yaxis, table.index)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    title = (
-        "Weight, with its 95% interval over items" if has_intervals else _title_of_weights(model)
-    )
     ax.set(xlabel=title, xlim=(0, 1.12), xticks=np.linspace(0, 1, 5))
     return ax
 
 
-def _title_of_weights(model: Any) -> str:
-    if method_of(model).is_direct:
+def _title_of_weights(fit: Fit) -> str:
+    if method_of(fit).is_direct:
         return "Share of the variance that the prior puts down to features"
-    is_separate = getattr(model, "combine_", "sum") == "separate"
-    return "Share of the map's variance" if is_separate else "Weight, judged on left-out items"
+    if fit.used_settings.get("combine") == "separate":
+        return "Share of the map's variance"
+    return "Weight, judged on left-out items"
 
 
-def plot_diagonal_weights(model: MKPOE, ax: Axes | None = None) -> Axes:
-    """Draw which items carry which kernel: a row for each kernel, and a column for each item that has any weight.
+def diagonal_figure_size(n_kernels: int) -> tuple[float, float]:
+    """In inches, for :func:`plot_diagonal_weights`."""
+    return 10, 2.4 + 0.35 * n_kernels
+
+
+def plot_diagonal_weights(model: Estimator | Fit, ax: Axes | None = None) -> Axes:
+    """Draw which items carry which kernel.
+
+    There is a row for each kernel, and a column for each item that has any weight.
 
     Parameters
     ----------
     model : MKPOE
-        Fitted with ``diagonal=True``. Of more than 70 such items, those with the largest weights are drawn.
+        Fitted with ``diagonal=True``. Of more than 70 such items, those with the largest weights
+        are drawn.
     ax : Axes, optional
         Where to draw. By default, a new figure is made.
 
     Returns
     -------
     Axes
-
-    Examples
-    --------
-    >>> import matplotlib.pyplot as plt
-    >>> import poe
-    >>> sizes = poe.Kernel([[1.0], [2.0], [4.0], [9.0]], items=["ant", "bee", "cat", "elk"])
-    >>> model = poe.MKPOE({"size": sizes}, diagonal=True, beta=10.0).fit([("ant", "bee", "cat"), ("bee", "ant", "elk")])
-    >>> ax = poe.plot_diagonal_weights(model)
-    >>> plt.close()
     """
-    if not hasattr(model, "diagonal_weights_"):
+    fit = fit_or_none(model)
+    weights = fit.diagonal_weights if fit else None
+    if weights is None:
         raise ValueError(
             "This needs an MKPOE that was fitted with diagonal=True. If it was, fit it again."
         )
-    weights = model.diagonal_weights_
+    n_items, n_kernels = weights.shape
     largest = weights.max(axis=1).to_numpy()
     n_used = np.count_nonzero(largest)
-    shown = weights.iloc[
-        np.sort(np.argsort(-largest, kind="stable")[: np.clip(n_used, 1, _MOST_NAMED)])
-    ]
-    ax = prepared(ax, (10, 2.4 + 0.35 * weights.shape[1]))
+    n_shown = int(np.clip(n_used, 1, _MOST_WEIGHTED_ITEMS))
+    heaviest = np.argsort(-largest, kind="stable")[:n_shown]
+    shown = weights.iloc[np.sort(heaviest)]
+
+    ax = prepared(ax, diagonal_figure_size(n_kernels))
     colours = colormaps["viridis_r"].with_extremes(bad="#f1f3f5")
-    mesh = ax.pcolormesh(
-        shown.where(shown > 0).T, cmap=colours, vmin=0, vmax=largest.max() or 1, ec="white", lw=0.5
-    )
+    cells = shown.where(shown > 0).T
+    mesh = ax.pcolormesh(cells, cmap=colours, vmin=0, vmax=largest.max() or 1, ec="white", lw=0.5)
     ax.figure.colorbar(mesh, ax=ax, label="Weight", aspect=8, pad=0.01)
-    name_ticks(ax.xaxis, shown.index, np.arange(len(shown)) + 0.5, size=7, rotation=90)
-    name_ticks(ax.yaxis, weights.columns, np.arange(weights.shape[1]) + 0.5)
-    which = f" The {len(shown)} with the largest are shown." if len(shown) < n_used else ""
-    ax.set_title(
-        f"{n_used:,} of {len(weights):,} items have a weight.{which} Grey is zero.",
-        size=10,
-        loc="left",
-    )
+    name_ticks(ax.xaxis, shown.index, np.arange(n_shown) + 0.5, size=7, rotation=90)
+    name_ticks(ax.yaxis, weights.columns, np.arange(n_kernels) + 0.5)
+    title = f"{n_used:,} of {n_items:,} items have a weight."
+    if n_shown < n_used:
+        title += f" The {n_shown} with the largest are shown."
+    ax.set_title(f"{title} Grey is zero.", size=10, loc="left")
     ax.invert_yaxis()
     return ax

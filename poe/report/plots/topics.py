@@ -3,33 +3,49 @@
 from collections.abc import Iterator
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from poe.report.plots.charts import plot_diagonal_weights
-from poe.report.plots.difference_scale import draw_difference_scale
+from poe.fitting.estimator import fit_of
+from poe.fitting.fit import Fit
+from poe.report.plots.charts import diagonal_figure_size, plot_diagonal_weights
+from poe.report.plots.maps import plot_scale
 from poe.report.plots.meanings import axes_figure_size, plot_axes, plot_properties
 from poe.report.plots.people import plot_groups, plot_raters
 from poe.study.meanings import Meanings
 
+_USUAL_SIZE = (7.5, 5.8)  # Inches.
+
 
 def topic_figures(meanings: Meanings, images: Any) -> Iterator[tuple[str, Figure]]:
-    model = meanings.model
+    fit = fit_of(meanings.model)
     for topic in meanings.topics:
-        if topic == "raters" and not model.with_raters_:
+        if topic == "raters" and not (fit.raters and fit.raters.is_used):
             continue
-        size = axes_figure_size(model, images is not None) if topic == "axes" else (7.5, 5.8)
-        size = (10, 2.4 + 0.35 * len(model.kernels)) if topic == "diagonal" else size
-        ax = (figure := Figure(size, dpi=150, layout="constrained")).subplots()
-        if topic == "scale":
-            draw_difference_scale(model, ax)
-        elif topic == "axes":
-            plot_axes(model, ax, images=images)
-        elif topic == "diagonal":
-            plot_diagonal_weights(model, ax)
-        elif topic == "raters":
-            plot_raters(model, ax)
-        elif topic == "groups" and meanings.groups:
-            plot_groups(meanings.groups, ax)
-        else:
-            plot_properties(model, meanings.explained, ax)
+        size = _figure_size(topic, fit, has_images=images is not None)
+        figure = Figure(size, dpi=150, layout="constrained")
+        _draw(topic, fit, meanings, figure.subplots(), images)
         yield topic, figure
+
+
+def _figure_size(topic: str, fit: Fit, has_images: bool) -> tuple[float, float]:
+    if topic == "axes":
+        return axes_figure_size(fit, has_images)
+    if topic == "diagonal" and fit.kernels:
+        return diagonal_figure_size(len(fit.kernels))
+    return _USUAL_SIZE
+
+
+def _draw(topic: str, fit: Fit, meanings: Meanings, ax: Axes, images: Any) -> None:
+    if topic == "scale":
+        plot_scale(fit, ax)
+    elif topic == "axes":
+        plot_axes(fit, ax, images=images)
+    elif topic == "diagonal":
+        plot_diagonal_weights(fit, ax)
+    elif topic == "raters":
+        plot_raters(fit, ax)
+    elif topic == "groups" and meanings.groups:
+        plot_groups(meanings.groups, ax)
+    else:
+        plot_properties(fit, meanings.explained, ax)
