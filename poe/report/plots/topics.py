@@ -6,7 +6,6 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from poe.fitting.estimator import fit_of
 from poe.fitting.fit import Fit
 from poe.report.plots.charts import diagonal_figure_size, plot_diagonal_weights
 from poe.report.plots.maps import plot_scale
@@ -18,7 +17,7 @@ _USUAL_SIZE = (7.5, 5.8)  # Inches.
 
 
 def topic_figures(meanings: Meanings, images: Any) -> Iterator[tuple[str, Figure]]:
-    fit = fit_of(meanings.model)
+    fit = meanings.fit
     for topic in meanings.topics:
         if topic == "raters" and not (fit.raters and fit.raters.is_used):
             continue
