@@ -5,9 +5,8 @@ import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-if (
-    TYPE_CHECKING
-):  # The public names. Each is imported on first use, which keeps `import poe` and --help quick.
+# The public names. Each is imported on first use, which keeps `import poe` and --help quick.
+if TYPE_CHECKING:
     from poe import datasets
     from poe.answers.comparisons import Comparisons
     from poe.compute.solve_report import SolveReport
@@ -62,12 +61,18 @@ if (
 
 __version__ = "0.4.0"
 
-_HOMES = {
-    alias.name: str(line.module)
-    for line in ast.walk(ast.parse(Path(__file__).read_bytes()))
-    if isinstance(line, ast.ImportFrom) and str(line.module).startswith("poe")
-    for alias in line.names
-}
+
+def _public_names() -> dict[str, str]:
+    """By name, the module that has it. They are read from the imports above, to be listed once."""
+    homes = {}
+    for node in ast.walk(ast.parse(Path(__file__).read_bytes())):
+        if isinstance(node, ast.ImportFrom) and node.module and node.module.startswith("poe"):
+            for alias in node.names:
+                homes[alias.name] = node.module
+    return homes
+
+
+_HOMES = _public_names()
 __all__ = sorted(_HOMES)
 
 

@@ -1,4 +1,7 @@
-"""The poe-embed command. Heavy libraries are imported inside each command, so that --help is quick."""
+"""The poe-embed command.
+
+Heavy libraries are imported inside each command, so that --help is quick.
+"""
 
 import gc
 from typing import Annotated
@@ -6,7 +9,17 @@ from typing import Annotated
 import typer
 
 from poe import __version__
-from poe.cli import asking, comparing, fitting, graphing, queries
+from poe.cli import (
+    asking,
+    checking,
+    comparing,
+    explaining,
+    fitting,
+    graphing,
+    placing,
+    scoring,
+    searching,
+)
 from poe.cli.options import with_shared_options
 
 app = typer.Typer(
@@ -19,14 +32,14 @@ for command in (
     fitting.demo,
     asking.ask,
     fitting.fit,
-    queries.check,
+    checking.check,
     graphing.graph,
     comparing.compare,
-    queries.score,
-    queries.transform,
-    queries.neighbors,
-    queries.export,
-    queries.explain,
+    scoring.score,
+    placing.transform,
+    searching.neighbors,
+    placing.export,
+    explaining.explain,
 ):
     app.command()(with_shared_options(command))
 
@@ -47,7 +60,8 @@ def _root(
 
 
 def main() -> None:
-    # The libraries make a million objects that live to the end, and looking through them for garbage takes a second.
+    # The libraries make a million objects that live to the end, and looking through them for
+    # garbage takes a second.
     gc.set_threshold(200_000)
     try:
         app(prog_name="poe-embed")

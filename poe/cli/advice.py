@@ -4,11 +4,11 @@ import ast
 import inspect
 import shlex
 
-from poe.support.advice import Advice
+from poe.support.advice import Advice, Phrase
 
 # Settings that have a flag of their own. The other parameters of an estimator are reached by --set.
-_SAME_NAME = """by coding columns count device differs_more encoding first_id header items keep kind levels method
-missing names raters sheet swap where"""
+_SAME_NAME = """by coding columns count device differs_more encoding first_id header items keep kind
+levels method missing names raters sheet swap where"""
 _FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME.split()} | {
     "n_components": "--dim",
     "n_jobs": "--jobs",
@@ -30,7 +30,9 @@ _TAKE_DIM = ("demo", "fit", "compare", "check")
 
 
 def in_flags(message: str, command: str) -> str:
-    """The message for someone who ran ``command``. Only the settings that an Advice carries are reworded.
+    """The message for someone who ran ``command``.
+
+    Only the settings that an Advice carries are reworded.
 
     Examples
     --------
@@ -38,26 +40,27 @@ def in_flags(message: str, command: str) -> str:
     >>> in_flags(advice("Raise {max_iter}, or lower {n_components}."), "fit")
     'Raise max_iter (--set max_iter=...), or lower --dim.'
     """
-    words = []
-    for in_python, text, name in Advice(message).parts:
-        if not name:
-            words.append(text or "")
-        elif name in _FLAGS:
-            words.append(_flag(name, text, command))
-        elif _is_parameter(name):
-            option = f"{_SET.get(command, 'fit --set ')}{name}={text or '...'}"
-            words.append(f"{name} ({option})" if text is None else option)
-        else:
-            words.append(in_python)
-    return "".join(words)
+    return "".join(_reworded(phrase, command) for phrase in Advice(message).parts)
+
+
+def _reworded(phrase: Phrase, command: str) -> str:
+    if not phrase.setting:
+        return phrase.in_command or ""
+    name = phrase.setting
+    value = phrase.in_command
+    if name in _FLAGS:
+        return _flag(name, value, command)
+    if not _is_parameter(name):
+        return phrase.in_python
+    prefix = _SET.get(command, "fit --set ")
+    option = f"{prefix}{name}={value or '...'}"
+    return f"{name} ({option})" if value is None else option
 
 
 def _flag(name: str, value: str | None, command: str) -> str:
-    flag = (
-        f"fit {_FLAGS[name]}"
-        if name == "n_components" and command not in _TAKE_DIM
-        else _FLAGS[name]
-    )
+    flag = _FLAGS[name]
+    if name == "n_components" and command not in _TAKE_DIM:
+        flag = f"fit {flag}"
     if name in ("columns", "coding") and value and value.startswith(("{", "[")):
         # A coding may start with a minus sign, which would be taken for a flag after a space.
         joint = "=" if name == "coding" else " "

@@ -1,36 +1,57 @@
 """Turn --features into tables and kernels."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import poe
 from poe.cli import inputs, records, terminal
 
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
 
-def feature_files(specifications: list[str] | None) -> dict[str, tuple[Path | None, str]]:
-    """By name, the file or folder and the kind of kernel."""
-    files: dict[str, tuple[Path | None, str]] = {}
+    from poe.fitting.fit import Fit
+    from poe_kernels import Kernel
+
+Table: TypeAlias = "pd.DataFrame | pd.Series"
+Tables: TypeAlias = dict[str, Table]  # By view.
+
+# These formats have no names for their rows, so a names.txt beside them is read too.
+_ARRAY_ENDINGS = {".npy", ".npz", ".mat"}
+
+
+class FeatureFile(NamedTuple):
+    """What one --features names. The identity kernel needs no file."""
+
+    path: Path | None
+    kind: str
+
+
+def feature_files(specifications: list[str] | None) -> dict[str, FeatureFile]:
+    """By view, the file or folder and the kind of kernel."""
+    files = {}
     for text in specifications or []:
-        name, equals, place = text.partition("=")
-        path, colon, kind = place.rpartition(":")
-        if not (name and equals and place) or name in files:
+        view, _, source = text.partition("=")
+        if not view or not source or view in files:
             raise ValueError(
-                f"--features takes NAME=FILE or NAME=FILE:KIND, with a new name each time, not {text!r}."
+                "--features takes NAME=FILE or NAME=FILE:KIND, with a new name each time, "
+                f"not {text!r}."
             )
-        files[name] = (
-            (Path(path) if path else None, kind)
-            if colon and kind.isalnum()
-            else (Path(place), "auto")
-        )
+        path, colon, kind = source.rpartition(":")
+        if colon and kind.isalnum():
+            files[view] = FeatureFile(Path(path) if path else None, kind)
+        else:
+            files[view] = FeatureFile(Path(source), "auto")
     return files
 
 
 def files_read(specifications: list[str] | None) -> list[Path]:
     """Every file that these features come from."""
     files = []
-    for path in [path for path, _ in feature_files(specifications).values() if path]:
-        files += inputs.stimuli(path) if _holds(path) else inputs.tables(path)
-        if {".npy", ".npz", ".mat"} & {suffix.lower() for suffix in path.suffixes}:
+    for path in _paths(specifications).values():
+        files += inputs.stimuli(path) if _medium_of(path) else inputs.tables(path)
+        if any(suffix.lower() in _ARRAY_ENDINGS for suffix in path.suffixes):
             files.append(path.with_name("names.txt"))
     return files
 
@@ -39,136 +60,192 @@ def read_kernels(
     specifications: list[str] | None,
     encoders: list[str] | None,
     names: Path | None,
-    items: Any,
+    items: "np.ndarray",
     encoding: str | None = None,
-) -> dict[str, Any]:
-    """For a fit. ``items`` are the answers' names, to which those of pictures and sounds are matched."""
-    files, kernels = feature_files(specifications), {}
-    models = dict(text.partition("=")[::2] for text in encoders or [])
-    if wrong := [name for name, model in models.items() if name not in files or not model]:
-        raise ValueError(
-            f"--encoder takes NAME=MODEL, with a NAME of --features, but got {wrong[0]!r}."
-        )
-    for name, (path, kind) in files.items():
-        table = path and _read(
-            path, name, {"model": models[name]} if name in models else {}, names, items, encoding
-        )
+) -> "dict[str, Kernel]":
+    """For a fit. The names of pictures and sounds are matched to the answers' ``items``."""
+    files = feature_files(specifications)
+    chosen = _chosen_encoders(encoders or [], files)
+    reader = _ViewReader(names, items, encoding)
+    kernels = {}
+    for view, (path, kind) in files.items():
+        table = reader.read(path, view, chosen.get(view, {})) if path else None
         try:
-            kernels[name] = poe.Kernel(table, kind)
+            kernels[view] = poe.Kernel(table, kind)
         except ValueError as error:
-            raise ValueError(f"{path or name}: " + str(error)) from None
-        terminal.say(
-            f"{path or name}: read as {repr(kernels[name]).strip('<>').replace('Kernel:', 'the kernel')}."
-        )
+            raise ValueError(f"{path or view}: " + str(error)) from None
+        description = repr(kernels[view]).strip("<>").replace("Kernel:", "the kernel")
+        terminal.say(f"{path or view}: read as {description}.")
     return kernels
 
 
-def encoded_folders(specifications: list[str] | None, kernels: dict[str, Any]) -> dict[str, Path]:
-    """By kind of input, the first folder that a kernel was made from."""
-    files = reversed(feature_files(specifications).items())
-    return {
-        kernels[name].encoder["input"]: path
-        for name, (path, _) in files
-        if kernels[name].encoder and path and path.is_dir()
-    }
+def encoded_folders(
+    specifications: list[str] | None, kernels: "Mapping[str, Kernel]"
+) -> dict[str, Path]:
+    """By medium, the first folder that a kernel was made from."""
+    folders: dict[str, Path] = {}
+    for view, path in _paths(specifications).items():
+        encoder = kernels[view].encoder
+        if encoder and path.is_dir():
+            folders.setdefault(encoder["input"], path)
+    return folders
 
 
 def read_new(
     specifications: list[str] | None,
-    fitted: Any,
-    label: Path,
+    fit: "Fit",
+    model_path: Path,
     names: Path | None,
-    items: Any = None,
+    items: "np.ndarray | None" = None,
     encoding: str | None = None,
-) -> dict[str, Any]:
+) -> Tables:
     """Tables for a saved model, whose own encoders read any pictures, texts or sounds."""
     from poe.fitting.placing.views import Views
-    from poe.study.methods import takes_features
 
-    if not takes_features(fitted):
+    if not fit.kernels:
         raise ValueError(
-            f"{label} was fitted without features, so it cannot place items by them. Fit with --features."
+            f"{model_path} was fitted without features, so it cannot place items by them. "
+            "Fit with --features."
         )
-    files = {name: path for name, (path, _) in feature_files(specifications).items() if path}
-    views = Views(fitted.kernels)
-    tables, known = {}, views.named_in(files)
-    for name in [name for name in files if name in known]:
-        encoder = views.leaves[name].encoder
-        if not encoder and _holds(files[name]):
-            what = "a folder" if files[name].is_dir() else "not one"
+    paths = _paths(specifications)
+    views = Views(fit.kernels)
+    known_views = views.named_in(paths)
+    encoders = {view: views.leaves[view].encoder or {} for view in paths if view in known_views}
+
+    # Encoding can take minutes, so every view is checked before any is read.
+    for view, encoder in encoders.items():
+        _require_same_medium(paths[view], view, encoder, model_path)
+        if encoder and _medium_of(paths[view], encoder["input"]):
+            _require_current(view, encoder)
+    reader = _ViewReader(names, items, encoding)
+    return {view: reader.read(paths[view], view, encoder) for view, encoder in encoders.items()}
+
+
+def _paths(specifications: list[str] | None) -> dict[str, Path]:
+    """By view, for those that have a file or folder."""
+    return {view: file.path for view, file in feature_files(specifications).items() if file.path}
+
+
+def _chosen_encoders(texts: list[str], files: dict[str, FeatureFile]) -> dict[str, dict[str, str]]:
+    """By view, as much of an encoder's record as --encoder gives."""
+    encoders = {}
+    for text in texts:
+        view, _, model = text.partition("=")
+        if view not in files or not model:
             raise ValueError(
-                f"{label} was fitted on a table of {name!r}, and {files[name]} is {what}. Give a table."
+                f"--encoder takes NAME=MODEL, with a NAME of --features, but got {view!r}."
             )
-        if encoder and (holds := _holds(files[name], encoder["input"])) not in (
-            None,
-            encoder["input"],
-        ):
-            raise ValueError(
-                f"{label} was fitted on {encoder['input']} as {name!r}, but {files[name]} holds {holds}."
-            )
-        tables[name] = _read(files[name], name, encoder or {}, names, items, encoding)
-    return tables
+        encoders[view] = {"model": model}
+    return encoders
 
 
-def _holds(path: Path, expected: str | None = None) -> str | None:
-    """Whether this holds "images", "text" or "audio", and not a table. In a mixed folder the ``expected`` wins."""
-    from poe.io.features.folders import NOUNS, endings_of, files_of
-
-    if not path.is_dir():
-        is_file = path.is_file()
-        return next(
-            (
-                kind
-                for kind in ("images", "audio")
-                if is_file and path.suffix.lower() in endings_of(kind)
-            ),
-            None,
+def _require_same_medium(
+    path: Path, view: str, encoder: Mapping[str, str], model_path: Path
+) -> None:
+    """A table will do for any view. Pictures, texts or sounds must be what the fit had."""
+    expected = encoder.get("input")
+    medium = _medium_of(path, expected)
+    if medium in (None, expected):
+        return
+    if expected:
+        raise ValueError(
+            f"{model_path} was fitted on {expected} as {view!r}, but {path} holds {medium}."
         )
-    results = {path / name for name in records.written_in(path)}
-    has_table = any(file not in results for file in path.glob("*.csv"))
-    counts = {kind: len(set(files_of(kind, path)) - results) for kind in NOUNS}
-    # A stray picture or sound does not hide a table, and one text alone is a table.
-    held = [kind for kind in NOUNS if counts[kind] > (1 if kind == "text" else 2 * has_table)]
-    if expected in held:
-        return expected
-    return (
-        "audio" if "audio" in held and counts["audio"] > counts[held[0]] else next(iter(held), None)
+    what = "a folder" if path.is_dir() else "not one"
+    raise ValueError(
+        f"{model_path} was fitted on a table of {view!r}, and {path} is {what}. Give a table."
     )
 
 
-def _read(
-    path: Path,
-    name: str,
-    encoder: dict[str, str],
-    names: Path | None,
-    items: Any,
-    encoding: str | None,
-) -> Any:
-    """``encoder`` is what is known of it: a saved model's whole record, only a model, or nothing."""
-    from poe.io.features.descriptors import DESCRIPTORS
+def _require_current(view: str, encoder: Mapping[str, str]) -> None:
+    """Refuse to encode for a model that was fitted to vectors which no encoder makes any more."""
+    from poe.fitting.placing.encoder_checks import _is_retired, _must_fit_again
+
+    if "version" in encoder and _is_retired(encoder):
+        raise _must_fit_again(view, encoder)
+
+
+def _medium_of(path: Path, expected: str | None = None) -> str | None:
+    """Whether this holds "images", "text" or "audio". For a table it is None."""
+    from poe.io.features.folders import endings_of
+
+    if path.is_dir():
+        return _medium_of_folder(path, expected)
+    for medium in ("images", "audio"):
+        if path.is_file() and path.suffix.lower() in endings_of(medium):
+            return medium
+    return None
+
+
+def _medium_of_folder(folder: Path, expected: str | None) -> str | None:
+    """In a mixed folder, the ``expected`` medium wins."""
+    from poe.io.features.folders import NOUNS, files_of
+
+    results = {folder / name for name in records.written_in(folder)}
+    has_table = any(file not in results for file in folder.glob("*.csv"))
+    counts = {medium: len(set(files_of(medium, folder)) - results) for medium in NOUNS}
+
+    # A stray picture or sound does not hide a table, and one text alone is a table.
+    fewest = dict.fromkeys(NOUNS, 3 if has_table else 1)
+    fewest["text"] = 2
+    media = [medium for medium in NOUNS if counts[medium] >= fewest[medium]]
+    if not media:
+        return None
+    if expected in media:
+        return expected
+    if "audio" in media and counts["audio"] > counts[media[0]]:
+        return "audio"
+    return media[0]
+
+
+class _ViewReader(NamedTuple):
+    """The options that hold for the files of every view."""
+
+    names: Path | None
+    items: "np.ndarray | None"
+    encoding: str | None
+
+    def read(self, path: Path, view: str, encoder: Mapping[str, str]) -> Table:
+        """``encoder`` is a saved model's whole record of it, only its model, or empty."""
+        from poe.io.features.descriptors import DESCRIPTORS
+        from poe.io.features.folders import files_of
+
+        chosen: dict[str, Any] = {"model": encoder["model"]} if "model" in encoder else {}
+        # A view of sounds that is called "pitch" needs no --encoder.
+        sound_model = encoder.get("model", view)
+        is_descriptor = sound_model in DESCRIPTORS
+        expected = encoder.get("input", "audio" if is_descriptor else None)
+        medium = _medium_of(path, expected)
+
+        if medium == "images":
+            return poe.encode_images(_without_results(path, medium), items=self.items, **chosen)
+        if medium == "audio":
+            if is_descriptor:
+                chosen["model"] = sound_model
+            return poe.encode_audio(_without_results(path, medium), items=self.items, **chosen)
+        if medium == "text" or (chosen and path.is_dir() and files_of("text", path)):
+            _require_current(view, encoder)
+            return poe.encode_text(path, items=self.items, **chosen)
+
+        if path.is_dir() and not _has_visible_file(path):
+            raise ValueError(f"{path} holds no pictures, texts, sounds or table of features.")
+        table = poe.read_features(path, names=self.names, encoding=self.encoding)
+        is_texts = table.ndim == 1
+        if chosen and is_texts:
+            _require_current(view, encoder)
+            return poe.encode_text(table, **chosen)
+        return table
+
+
+def _without_results(path: Path, medium: str) -> Path | list[Path]:
+    """An earlier map.png in a folder of pictures is not an item."""
     from poe.io.features.folders import files_of
 
-    chosen: dict[str, Any] = {"model": encoder["model"]} if "model" in encoder else {}
-    view = encoder.get("model", name)  # A view of sounds that is called "pitch" needs no --encoder.
-    holds = _holds(path, encoder.get("input", "audio" if view in DESCRIPTORS else None))
-    if holds in ("images", "audio"):
-        results = (
-            records.written_in(path) if path.is_dir() else ()
-        )  # An earlier map.png is not an item.
-        files = (
-            [file for file in files_of(holds, path) if file.name not in results]
-            if results
-            else path
-        )
-        if holds == "images":
-            return poe.encode_images(files, items=items, **chosen)
-        chosen |= {"model": view} if view in DESCRIPTORS else {}
-        return poe.encode_audio(files, items=items, **chosen)
-    if holds == "text" or (chosen and path.is_dir() and files_of("text", path)):
-        return poe.encode_text(path, items=items, **chosen)
-    if path.is_dir() and not any(
-        each.is_file() for each in path.rglob("*.*") if each.name[0] != "."
-    ):
-        raise ValueError(f"{path} holds no pictures, texts, sounds or table of features.")
-    table = poe.read_features(path, names=names, encoding=encoding)
-    return poe.encode_text(table, **chosen) if chosen and table.ndim == 1 else table
+    results = records.written_in(path) if path.is_dir() else []
+    if not results:
+        return path
+    return [file for file in files_of(medium, path) if file.name not in results]
+
+
+def _has_visible_file(folder: Path) -> bool:
+    return any(file.is_file() and not file.name.startswith(".") for file in folder.rglob("*.*"))

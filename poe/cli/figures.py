@@ -2,56 +2,67 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import poe
-from poe.cli import inputs, outputs, records
+from poe.cli import outputs, records, saved
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+    from PIL.Image import Image
+
+    from poe.fitting.estimator import Estimator
+    from poe.fitting.fit import Fit
+    from poe.io.features.stimuli import Clips
 
 _MOST_WITH_REGIONS = 150  # Items. More regions than that hide each other.
-_DPI = 600
+_SCREEN_DPI = 150
+_PRINT_DPI = 600
 
 
 @dataclass(frozen=True)
 class Look:
     """What every drawing of the map shares."""
 
-    images: Any
-    labels: Any
+    images: "dict[object, Image] | None"  # By item.
+    labels: "pd.Series | None"
     image_scale: float
-    clips: Any = None  # The sounds that the report plays.
+    clips: "Clips | None" = None  # The sounds that the report plays.
 
     def drawn(
         self,
-        model: Any,
-        regions: Any,
+        model: "Estimator | Fit",
+        regions: "poe.Bootstrap | None",
         width: float,
         axes: tuple[int, int] = (0, 1),
         names: bool = True,
-    ) -> Any:
+    ) -> "Figure":
         """A figure of so many inches across."""
         from matplotlib.figure import Figure
 
+        from poe.fitting.estimator import fit_of, model_of
         from poe.report.plots.maps import map_height
 
-        figure = Figure(
-            (width, map_height(model, width, axes, self.labels)), dpi=150, layout="constrained"
-        )
-        are_few = len(model.items_) <= _MOST_WITH_REGIONS or model.embedding_.shape[1] == 1
-        options = {
-            "images": self.images,
-            "labels": self.labels,
-            "image_scale": self.image_scale,
-            "names": names,
-        }
+        fit = fit_of(model)
+        height = map_height(model_of(fit), width, axes, self.labels)
+        figure = Figure((width, height), dpi=_SCREEN_DPI, layout="constrained")
+        has_room = len(fit.items) <= _MOST_WITH_REGIONS or fit.dimension == 1
         poe.plot_map(
-            model, figure.subplots(), axes=axes, bootstrap=regions if are_few else None, **options
+            model_of(fit),
+            figure.subplots(),
+            axes=axes,
+            images=self.images,
+            labels=self.labels,
+            bootstrap=regions if has_room else None,
+            names=names,
+            image_scale=self.image_scale,
         )
-        if model.embedding_.shape[1] > 1:
-            figure.set_layout_engine(
-                None
-            )  # Names were placed for this layout, and working it out again takes time.
+        if fit.dimension > 1:
+            # Names were placed for this layout, and working it out again takes time.
+            figure.set_layout_engine(None)
         return figure
 
 
@@ -77,9 +88,10 @@ class PaperFigure:
         tuple[int, int],
         Option(metavar="ACROSS UP", min=1, help="Which axes --figure shows, counting from 1."),
     ] = (1, 2)
-    figure_names: Annotated[bool, Option(help="Whether --figure shows the names of the items.")] = (
-        True
-    )
+    figure_names: Annotated[
+        bool,
+        Option(help="Whether --figure shows the names of the items."),
+    ] = True
     figure_regions: Annotated[
         bool, Option(help="Whether --figure shows the confidence regions.")
     ] = True
@@ -89,9 +101,7 @@ class PaperFigure:
         from poe.report.plots.files import format_of, inches_of
 
         inches_of(self.figure_width)
-        results = {
-            (output / name).resolve() for names in records.FIT_FILES.values() for name in names
-        }
+        results = {(output / name).resolve() for name in records.ALL_FIT_FILES}
         for path in self.figure or []:
             format_of(path)
             if path.resolve() in results:
@@ -100,42 +110,48 @@ class PaperFigure:
                 )
             outputs.require_safe(path.parent, [path.name], read)
 
-    def contents(self, look: Look, model: Any, regions: Any) -> dict[Path, bytes]:
+    def contents(
+        self, look: Look, model: "Estimator | Fit", regions: "poe.Bootstrap | None"
+    ) -> dict[Path, bytes]:
         """What each of the files is to hold."""
+        from poe.fitting.estimator import fit_of
         from poe.report.plots.files import as_bytes, format_of, in_print, inches_of
 
         if not self.figure:
             return {}
+        fit = fit_of(model)
         across, up = self.figure_axes
-        if (last := max(across, up)) > max(dimension := model.embedding_.shape[1], 2):
+        last_axis = max(across, up)
+        if last_axis > max(fit.dimension, 2):
             raise ValueError(
-                f"--figure-axes names axis {last}, but the map has {dimension}. Ask for more with --dim."
+                f"--figure-axes names axis {last_axis}, but the map has {fit.dimension}. "
+                "Ask for more with --dim."
             )
-        regions = regions if self.figure_regions else None
         with in_print():
             figure = look.drawn(
-                model,
-                regions,
-                inches_of(self.figure_width),
-                (across - 1, up - 1),
-                self.figure_names,
+                fit,
+                regions if self.figure_regions else None,
+                width=inches_of(self.figure_width),
+                axes=(across - 1, up - 1),
+                names=self.figure_names,
             )
-            return {path: as_bytes(figure, format_of(path), _DPI) for path in self.figure}
+            return {path: as_bytes(figure, format_of(path), _PRINT_DPI) for path in self.figure}
 
 
 def earlier_files(path: Path | None) -> list[Path]:
-    """The file that --align-to reads."""
-    return inputs.tables(path / "model.poe" if path and path.is_dir() else path)
+    """The file that --align-to reads, if it is given."""
+    return [saved.model_file(path)] if path else []
 
 
-def read_earlier(path: Path, encoding: str | None) -> Any:
+def read_earlier(path: Path, encoding: str | None) -> "pd.DataFrame":
     """Coordinates by item, from a model, its folder or a table."""
-    [file] = earlier_files(path)
-    saved = (
-        poe.load(file)
-        if file.suffix.lower() == ".poe"
-        else poe.read_features(file, encoding=encoding)
-    )
-    if getattr(saved, "ndim", 2) != 2 or isinstance(saved, poe.GroupComparison):
-        raise ValueError(f"{file} holds no map. Give --align-to a model.poe, or an embedding.csv.")
-    return saved if hasattr(saved, "columns") else saved.to_frame()
+    file = saved.model_file(path)
+    if file.suffix.lower() == ".poe":
+        content = poe.load(file)
+        if not isinstance(content, poe.GroupComparison):
+            return content.to_frame()
+    else:
+        table = poe.read_features(file, encoding=encoding)
+        if table.ndim == 2:
+            return table
+    raise ValueError(f"{file} holds no map. Give --align-to a model.poe, or an embedding.csv.")

@@ -1,15 +1,21 @@
 """The command that shows a study as a constraint graph."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Literal, cast, get_args
 
 from typer import Option
 
 from poe import __version__
-from poe.cli import inputs, outputs, records, terminal
+from poe.cli import inputs, outputs, records
 from poe.cli.options import Output, Result, Seed, Study
 
-_PAIRS_DRAWN, _CYCLES_LISTED = 24, 5
+if TYPE_CHECKING:
+    from poe_graphs import ConstraintGraph
+
+_CycleMethod = Literal["auto", "exact", "random"]
+
+_PAIRS_DRAWN = 24
+_CYCLES_LISTED = 5
 _MOST_FOR_GRAPHML = 500_000  # Constraints. networkx takes over a kilobyte for each.
 
 
@@ -19,7 +25,8 @@ def graph(
     cycles: Annotated[
         str,
         Option(
-            help="How to break cycles: auto; exact, which searches for up to a minute; or the paper's random."
+            help="How to break cycles: auto; exact, which searches for up to a minute; "
+            "or the paper's random."
         ),
     ] = "auto",
     around: Annotated[
@@ -28,7 +35,9 @@ def graph(
     ] = None,
     seed: Seed = 0,
 ) -> Result:
-    """Break the constraint graph's cycles and reduce it. Write graph.csv, graph.graphml, dropped.csv and graph.png."""
+    """Break the constraint graph's cycles and reduce it. Write graph.csv, graph.graphml,
+    dropped.csv and graph.png.
+    """
     from poe.answers.comparisons import as_comparisons
     from poe.fitting.evaluation import require_answers
     from poe.io.tables.cells import write_csv
@@ -36,58 +45,71 @@ def graph(
     from poe.report.plots.graph import cleaning_figure, most_compared_item
     from poe.study.graph_steps import count_steps, dropped_answers
     from poe.study.trust.audit_result import cycle_in_words
-    from poe.support.checks import require_choice, warn
+    from poe.support.checks import require_choice
     from poe.support.files import staged
 
-    require_choice("--cycles", cycles, ("auto", "exact", "random"))
+    require_choice("--cycles", cycles, get_args(_CycleMethod))
     outputs.require_safe(output, records.GRAPH_FILES, inputs.tables(*study.answers, study.names))
 
     answers = inputs.read_study(study, output)
     require_answers(answers)
     whole = answers.graph()
-    around = most_compared_item(whole) if around is None else around
+    if around is None:
+        around = most_compared_item(whole)
     part = whole.around(around, _PAIRS_DRAWN)
-    acyclic = whole.break_cycles(cycles, random_state=seed)  # type: ignore[arg-type]
+    acyclic = whole.break_cycles(cast(_CycleMethod, cycles), random_state=seed)
     reduced = acyclic.reduce()
-    short = whole.cycles(_CYCLES_LISTED, direct=False) or whole.cycles(_CYCLES_LISTED)
-    facts = {"version": __version__, "reading": answers.reading, **count_steps(answers, reduced)}
-    facts |= {"contradictions": len(whole.contradictions()), "cycles": short, "around": around}
+    short_cycles = whole.cycles(_CYCLES_LISTED, direct=False) or whole.cycles(_CYCLES_LISTED)
+    facts = {
+        "version": __version__,
+        "reading": answers.reading,
+        **count_steps(answers, reduced),
+        "contradictions": len(whole.contradictions()),
+        "cycles": short_cycles,
+        "around": around,
+    }
 
     with staged(output, remove=records.of_graph(output)) as stage:
         write_csv(as_comparisons(reduced).to_frame(), stage / "graph.csv")
         write_csv(dropped_answers(answers, reduced), stage / "dropped.csv")
         cleaning_figure(around, part, acyclic, reduced).savefig(stage / "graph.png")
-        if len(reduced) <= _MOST_FOR_GRAPHML:
-            _write_graphml(reduced, stage / "graph.graphml")
-        else:
-            warn(
-                f"There is no graph.graphml past {_MOST_FOR_GRAPHML:,} constraints. graph.csv has them all."
-            )
+        _write_graphml(reduced, stage / "graph.graphml")
         records.write(stage / records.GRAPH_RECORD, facts)
+        written = sorted(path.name for path in stage.iterdir())
         outputs.keep_others_files(stage, output, records.of_graph(output))
 
     lines = steps_in_lines(facts)
-    if short:
+    if short_cycles:
         lines.append(
             "Short cycles. Each pair was judged closer than the next, which no map can satisfy:"
         )
-        lines += [f"  {cycle_in_words(cycle)}" for cycle in short]
-    if (n_pairs := len(whole.around(around, None).pairs)) > len(part.pairs):
+        lines += [f"  {cycle_in_words(cycle)}" for cycle in short_cycles]
+    n_pairs = len(whole.around(around, None).pairs)
+    if n_pairs > len(part.pairs):
         lines.append(
-            f"The figure shows the {len(part.pairs)} most compared of the {n_pairs:,} pairs around {around!r}."
+            f"The figure shows the {len(part.pairs)} most compared of the {n_pairs:,} pairs "
+            f"around {around!r}."
         )
-    lines.append(
-        f"Wrote to {output}: {', '.join(sorted([*facts['outputs'], records.GRAPH_RECORD]))}"
-    )
+    lines.append(f"Wrote to {output}: {', '.join(written)}")
     return facts, "\n".join(lines)
 
 
-def _write_graphml(reduced: Any, path: Path) -> None:
+def _write_graphml(reduced: "ConstraintGraph", path: Path) -> None:
     """Its nodes are numbered, and hold their two names as text that XML allows."""
+    from poe.support.checks import warn
+    from poe.support.text import harmless
+
+    if len(reduced) > _MOST_FOR_GRAPHML:
+        warn(
+            f"There is no graph.graphml past {_MOST_FOR_GRAPHML:,} constraints. "
+            "graph.csv has them all."
+        )
+        return
+
     import networkx
 
     graph = networkx.convert_node_labels_to_integers(reduced.to_networkx(), label_attribute="pair")
     for _, node in graph.nodes(data=True):
-        first, second = (terminal.harmless(str(name)) for name in node.pop("pair"))
+        first, second = (harmless(str(name)) for name in node.pop("pair"))
         node.update(first=first, second=second, label=f"{first}, {second}")
     networkx.write_graphml_xml(graph, path)

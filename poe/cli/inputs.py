@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from poe.answers.comparisons import Comparisons
 
 _NEVER_STIMULI = (".csv", ".html", ".json", ".poe")
+_HIDDEN_PREFIXES = (".", "~$", "__MACOSX")
 
 
 def tables(*paths: Path | None) -> list[Path]:
@@ -20,7 +21,7 @@ def tables(*paths: Path | None) -> list[Path]:
     for path in filter(None, paths):
         if path.is_dir():
             results = _results_under(path)
-            files += [file for file in _visible(path) if file not in results]
+            files += [file for file in _visible_files(path) if file not in results]
         else:
             files.append(path)
     return files
@@ -41,7 +42,8 @@ def stimuli(path: Path | None) -> list[Path]:
 def read_study(study: Study, output: Path | None = None) -> "Comparisons":
     """The answers, as if no folder of them held any results.
 
-    A folder that is about to get results is read in the same way, so that a second run says what the first did.
+    A folder that is about to get results is read in the same way, so that a second run says what
+    the first did.
     """
     from poe.support.checks import listing
 
@@ -49,56 +51,64 @@ def read_study(study: Study, output: Path | None = None) -> "Comparisons":
     skipped: list[str] = []
     for path in study.answers:
         gets_results = output is not None and output.resolve().is_relative_to(path.resolve())
-        has_results = path.is_dir() and (gets_results or _results_under(path))
-        files += _answer_files(path, skipped) if has_results else [path]
-    if len(study.answers) == 1 and len({file.name.partition(".")[0] for file in files}) < len(
-        files
-    ):
-        # Files with one stem name their raters by path, which must start inside the folder that was given.
-        folder, names = study.answers[0], study.names and study.names.absolute()
-        with chdir(folder):
-            answers = replace(
-                study, answers=[file.relative_to(folder) for file in files], names=names
-            ).read()
-    else:
-        answers = replace(study, answers=files).read()
+        if path.is_dir() and (gets_results or _results_under(path)):
+            files += _answer_files(path, skipped)
+        else:
+            files.append(path)
+
+    answers = _read_files(study, files)
     if not skipped:
         return answers
-    terminal.say(note := f"Not read, as they are not tables: {listing(skipped)}.")
+    note = f"Not read, as they are not tables: {listing(skipped)}."
+    terminal.say(note)
     return answers.annotated(reading=f"{answers.reading} {note}")
 
 
+def _read_files(study: Study, files: list[Path]) -> "Comparisons":
+    stems = {file.name.partition(".")[0] for file in files}
+    if len(study.answers) != 1 or len(stems) == len(files):
+        return replace(study, answers=files).read()
+
+    # Files with one stem name their raters by path, which must start inside the given folder.
+    [folder] = study.answers
+    names = study.names.absolute() if study.names else None
+    inside = [file.relative_to(folder) for file in files]
+    with chdir(folder):
+        return replace(study, answers=inside, names=names).read()
+
+
 def _answer_files(folder: Path, skipped: list[str]) -> list[Path]:
-    """Those that the reader would take, in its order. The names of the others are added to ``skipped``."""
+    """Those that the reader would take, in its order. The others' names join ``skipped``."""
     from poe.io.tables.sources import sources
 
-    own = set(tables(folder))
-    if len(own) == 1:  # The reader takes a lone file, whatever its ending.
-        return list(own)
-    others: list[str] = []
-    files = [file for source in sources(folder, others) if (file := Path(source.label)) in own]
-    skipped += [name for name in others if folder / name in own]
+    candidates = set(tables(folder))
+    if len(candidates) == 1:  # The reader takes a lone file, whatever its ending.
+        return list(candidates)
+    not_tables: list[str] = []
+    readable = [Path(source.label) for source in sources(folder, not_tables)]
+    files = [file for file in readable if file in candidates]
     if not files:
         raise ValueError(f"{folder} holds the results of an earlier run, but no answers.")
+    skipped += [name for name in not_tables if folder / name in candidates]
     return files
 
 
-def _visible(folder: Path) -> list[Path]:
-    return [
-        file
-        for file in sorted(folder.rglob("*"))
-        if file.is_file()
-        and not any(
-            part.startswith((".", "~$", "__MACOSX")) for part in file.relative_to(folder).parts
+def _visible_files(folder: Path) -> list[Path]:
+    files = []
+    for path in sorted(folder.rglob("*")):
+        is_hidden = any(
+            part.startswith(_HIDDEN_PREFIXES) for part in path.relative_to(folder).parts
         )
-    ]
+        if path.is_file() and not is_hidden:
+            files.append(path)
+    return files
 
 
 def _results_under(folder: Path) -> set[Path]:
-    marks = records.SUMMARY, records.COMPARE_FILES[0], records.GRAPH_RECORD
-    places = {file.parent for name in marks for file in folder.rglob(name)}
-    return {
-        place / name
-        for place in places
-        for name in records.written_in(place) + records.kept_in(place)
-    }
+    """The files that earlier runs wrote or kept, at any depth."""
+    outputs = {record.parent for name in records.RECORD_KEYS for record in folder.rglob(name)}
+    results: set[Path] = set()
+    for output in outputs:
+        names = records.written_in(output) + records.kept_in(output)
+        results.update(output / name for name in names)
+    return results

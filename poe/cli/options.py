@@ -5,10 +5,11 @@ import functools
 import inspect
 import json
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, is_dataclass
+from inspect import Parameter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
@@ -33,7 +34,8 @@ FeatureFiles = Annotated[
     Option(
         "--features",
         metavar="NAME=FILE[:KIND]",
-        help="Features of the items: a table, or a folder of pictures, texts or sounds. Repeat it for each kind.",
+        help="Features of the items: a table, or a folder of pictures, texts or sounds. "
+        "Repeat it for each kind.",
     ),
 ]
 Encoders = Annotated[
@@ -41,8 +43,9 @@ Encoders = Annotated[
     Option(
         "--encoder",
         metavar="NAME=MODEL",
-        help="The pretrained model for those features, by its name on huggingface.co or its folder. For sounds, also "
-        "timbre (the default), pitch or rhythm; features with one of these names need no --encoder.",
+        help="The pretrained model for those features, by its name on huggingface.co or its folder. "
+        "For sounds, also timbre (the default), pitch or rhythm; features with one of these names "
+        "need no --encoder.",
     ),
 ]
 Names = Annotated[
@@ -62,7 +65,18 @@ Device = Annotated[
     Option(
         "--device",
         metavar="DEVICE",
-        help="auto, which takes a GPU for a large study; cpu; cuda or cuda:1; or torch-cpu, to check the GPU's code.",
+        help="auto, which takes a GPU for a large study; cpu; cuda or cuda:1; "
+        "or torch-cpu, to check the GPU's code.",
+    ),
+]
+Keep = Annotated[
+    float,
+    Option(
+        metavar="SHARE",
+        min=0,
+        max=1,
+        help="For a catalogue and linear or cosine kernels, how much of the vectors' own "
+        "distances to mix in.",
     ),
 ]
 Scheduler = Annotated[
@@ -72,7 +86,10 @@ Scheduler = Annotated[
 
 @dataclass(frozen=True)
 class Study:
-    """Where the answers are, and how to read them. A command that takes a ``study`` gets all these options."""
+    """Where the answers are, and how to read them.
+
+    A command that takes a ``study`` gets all these options.
+    """
 
     answers: Annotated[
         list[Path],
@@ -83,9 +100,9 @@ class Study:
     kind: Annotated[
         str | None,
         Option(
-            help="The question asked: triplet, quadruplet, odd-one-out, most-central, k-of-n or ranking; similarity or "
-            "dissimilarity for ratings of pairs; similarity-matrix or dissimilarity-matrix; or labels, for a table "
-            "of classes or a taxonomy."
+            help="The question asked: triplet, quadruplet, odd-one-out, most-central, k-of-n or "
+            "ranking; similarity or dissimilarity for ratings of pairs; similarity-matrix or "
+            "dissimilarity-matrix; or labels, for a table of classes or a taxonomy."
         ),
     ] = None
     columns: Annotated[
@@ -96,18 +113,20 @@ class Study:
         str | None, Option(help="What responses mean, as in 0=left,1=right,2=undecided.")
     ] = None
     names: Names = None
-    first_id: Annotated[int | None, Option(metavar="N", help="The id of the first of --names.")] = (
-        None
-    )
+    first_id: Annotated[
+        int | None,
+        Option(metavar="N", help="The id of the first of --names."),
+    ] = None
     header: Annotated[
         bool | None,
         Option(
             "--header/--no-header", help="Whether the first row is a header.", show_default=False
         ),
     ] = None
-    sheet: Annotated[str | None, Option(help="The worksheet, or the variable of MATLAB or R.")] = (
-        None
-    )
+    sheet: Annotated[
+        str | None,
+        Option(help="The worksheet, or the variable of MATLAB or R."),
+    ] = None
     encoding: Encoding = None
     where: Annotated[
         list[str] | None,
@@ -132,14 +151,22 @@ class Study:
     ] = False
 
     def read(self) -> "Comparisons":
-        where, where_not = _conditions("--where", self.where or [])
-        parsed = {
-            "columns": _parsed("--columns", self.columns),
-            "coding": self.coding if self.coding == "item" else _parsed("--coding", self.coding),
-            "swap": _conditions("--swap", [self.swap])[0] if self.swap else None,
-        }
-        given: dict[str, Any] = vars(self) | parsed | {"where": where, "where_not": where_not}
-        answers = poe.read_comparisons(given.pop("answers"), **given)
+        where = _conditions("--where", self.where or [])
+        answers = poe.read_comparisons(
+            self.answers,
+            kind=self.kind,
+            columns=_parsed("--columns", self.columns),
+            coding=self.coding if self.coding == "item" else _parsed("--coding", self.coding),
+            names=self.names,
+            first_id=self.first_id,
+            header=self.header,
+            sheet=self.sheet,
+            encoding=self.encoding,
+            where=where.equal,
+            where_not=where.unequal,
+            swap=_conditions("--swap", [self.swap]).equal if self.swap else None,
+            differs_more=self.differs_more,
+        )
         terminal.say(answers.reading)
         return answers
 
@@ -149,54 +176,63 @@ class StudySoFar(Study):
     """A study that may have no answers yet."""
 
     answers: Annotated[
-        list[Path] | None,
+        list[Path],
         Argument(
-            metavar="[ANSWERS]...", help="The answers so far, if there are any.", show_default=False
+            metavar="[ANSWERS]...",
+            help="The answers so far, if there are any.",
+            default_factory=list,
+            show_default=False,
         ),
-    ] = None  # type: ignore[assignment]
+    ]
     kind: Annotated[
         str | None,
         Option(
-            help="triplet, quadruplet, odd-one-out, most-central, k-of-n or ranking. By default as so far, or triplet."
+            help="triplet, quadruplet, odd-one-out, most-central, k-of-n or ranking. "
+            "By default as so far, or triplet."
         ),
     ] = None
 
 
+_JSON_FLAG = Parameter(
+    "as_json",
+    Parameter.KEYWORD_ONLY,
+    default=False,
+    annotation=Annotated[bool, Option("--json", help="Print the result as JSON.")],
+)
+
+
 def with_shared_options(command: Callable[..., Result]) -> Callable[..., None]:
-    """Spell out each parameter that is a dataclass as a group of options, add --json, and print the result."""
+    """The command as typer runs it, with --json added and its result printed.
+
+    Each parameter that is a dataclass is spelt out as a group of options.
+    """
+    parameters = list(inspect.signature(command).parameters.values())
     # In the help, the options for reading a study come after the command's own.
-    own = sorted(
-        inspect.signature(command).parameters.values(), key=lambda each: each.name == "study"
-    )
-    groups: dict[str, Any] = {
-        each.name: each.annotation for each in own if is_dataclass(each.annotation)
-    }
+    parameters.sort(key=lambda parameter: parameter.name == "study")
+    groups = {}
+    spelt_out: list[Parameter] = []
+    for parameter in parameters:
+        group = parameter.annotation
+        if isinstance(group, type) and is_dataclass(group):
+            groups[parameter.name] = group
+            spelt_out += inspect.signature(group).parameters.values()
+        else:
+            spelt_out.append(parameter)
+    spelt_out.append(_JSON_FLAG)
 
     @functools.wraps(command)
-    def run(as_json: bool, **given: Any) -> None:
+    def run(as_json: bool, **values: Any) -> None:
         with terminal.session(command.__name__):
-            filled = {
-                name: group(**{each.name: given.pop(each.name) for each in fields(group)})
-                for name, group in groups.items()
-            }
-            facts, text = command(**filled, **given)
+            grouped = {}
+            for name, group in groups.items():
+                members = {field.name: values.pop(field.name) for field in fields(group)}
+                grouped[name] = group(**members)
+            facts, text = command(**grouped, **values)
         print(as_json_text(facts) if as_json else text)
 
-    flag = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-    listed: list[inspect.Parameter] = []
-    for each in own:
-        listed += (
-            inspect.signature(each.annotation).parameters.values()
-            if each.name in groups
-            else [each]
-        )
-    listed.append(
-        inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=flag)
-    )
-    vars(run)["__signature__"] = inspect.Signature(
-        [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in listed]
-    )
-    run.__annotations__ = {each.name: each.annotation for each in listed}
+    by_keyword = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in spelt_out]
+    vars(run)["__signature__"] = inspect.Signature(by_keyword)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in spelt_out}
     return run
 
 
@@ -211,53 +247,70 @@ def setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise ValueError(f"--set takes NAME=VALUE, not {text!r}.")
+    if value.lower() == "none":
+        return name, None
     try:
-        return name, json.loads({"none": "null"}.get(value.lower(), value.lower()))
+        return name, json.loads(value.lower())
     except ValueError:
         return name, value
 
 
 @contextmanager
 def cluster(scheduler: str | None) -> Iterator[None]:
-    with ExitStack() as stack:
-        if scheduler:
-            import joblib
+    """Run joblib's work on this Dask scheduler, if there is one."""
+    if not scheduler:
+        yield
+        return
 
-            try:
-                from distributed import Client
-            except ImportError as error:
-                raise ImportError(
-                    "--scheduler needs Dask. Run: pip install 'poe-embed[cluster]'"
-                ) from error
-            stack.enter_context(Client(scheduler, timeout=10))
-            stack.enter_context(joblib.parallel_config(backend="dask"))
+    import joblib
+
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ImportError(
+            "--scheduler needs Dask. Run: pip install 'poe-embed[cluster]'"
+        ) from error
+    with Client(scheduler, timeout=10), joblib.parallel_config(backend="dask"):
         yield
 
 
-def _conditions(option: str, texts: list[str]) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+class _Conditions(NamedTuple):
     """By column, the values that follow = and those that follow !=."""
-    equal: dict[str, list[str]] = {}
-    unequal: dict[str, list[str]] = {}
+
+    equal: dict[str, list[str]]
+    unequal: dict[str, list[str]]
+
+
+def _conditions(option: str, texts: list[str]) -> _Conditions:
+    conditions = _Conditions({}, {})
     for text in texts:
-        column, sign, values = text.partition("=")
-        if not sign or (column.endswith("!") and option != "--where"):
+        left, equals, right = text.partition("=")
+        is_negated = left.endswith("!")
+        if not equals or (is_negated and option != "--where"):
             raise ValueError(f"{option} takes COLUMN=VALUE, not {text!r}.")
-        chosen = unequal if column.endswith("!") else equal
-        chosen.setdefault(column.removesuffix("!").strip(), []).extend(
-            next(csv.reader([values.lstrip("=")])) or [""]
-        )
-    return equal, unequal
+        column = left.removesuffix("!").strip()
+        values = _split(right.lstrip("=")) or [""]
+        by_column = conditions.unequal if is_negated else conditions.equal
+        by_column.setdefault(column, []).extend(values)
+    return conditions
 
 
 def _parsed(option: str, text: str | None) -> Any:
     """A=B,C=D as a mapping, or A,,B as a list."""
     if text is None:
         return None
-    parts = [part.strip() for part in next(csv.reader([text]))]
+    entries = [entry.strip() for entry in _split(text)]
     if option == "--columns" and "=" not in text:
-        return [part or None for part in parts]
-    if not all("=" in part for part in parts):
-        raise ValueError(f"{option} takes a list such as A=B,C=D, not {text!r}.")
-    return {
-        left.strip(): right.strip() for left, _, right in (part.partition("=") for part in parts)
-    }
+        return [entry or None for entry in entries]
+    mapping = {}
+    for entry in entries:
+        key, equals, value = entry.partition("=")
+        if not equals:
+            raise ValueError(f"{option} takes a list such as A=B,C=D, not {text!r}.")
+        mapping[key.strip()] = value.strip()
+    return mapping
+
+
+def _split(text: str) -> list[str]:
+    """At its commas, except those in quotes."""
+    return next(csv.reader([text]))

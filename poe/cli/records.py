@@ -1,4 +1,7 @@
-"""Which files an earlier run is known to have written. Only those may be removed, or passed over as not answers."""
+"""Which files an earlier run is known to have written.
+
+Only those may be removed, or passed over as not being answers.
+"""
 
 import hashlib
 import itertools
@@ -25,7 +28,10 @@ FIT_FILES = {
     "properties": ("explained.csv", "explained.png"),
     "distances": ("distances.csv",),
 }
-COMPARE_RECORD, SIZES_FILES = "comparison.json", ("sizes.csv", "sizes.png")
+ALL_FIT_FILES = tuple(itertools.chain(*FIT_FILES.values()))
+
+COMPARE_RECORD = "comparison.json"
+SIZES_FILES = ("sizes.csv", "sizes.png")
 COMPARE_FILES = (
     "comparison.csv",
     "comparison.png",
@@ -33,10 +39,20 @@ COMPARE_FILES = (
     *SIZES_FILES,
     COMPARE_RECORD,
 )
-ASK_TABLE, ASK_PAGE = "questions.csv", "ask.html"
+
 GRAPH_RECORD = "graph.json"
 GRAPH_FILES = ("graph.csv", "graph.graphml", "dropped.csv", "graph.png", GRAPH_RECORD)
-_IN_EVERY_SUMMARY = {"version", "method", "dimension", "command", "inputs"}
+
+ASK_TABLE = "questions.csv"
+ASK_PAGE = "ask.html"
+ASK_FILES = (ASK_TABLE, ASK_PAGE)
+
+# By its name, the keys that tell each record from someone else's file of that name.
+RECORD_KEYS = {
+    SUMMARY: {"version", "method", "dimension", "command", "inputs"},
+    COMPARE_RECORD: {"version", "methods", "differences"},
+    GRAPH_RECORD: {"version", "reduced", "diameter"},
+}
 
 
 def checksum(files: Iterable[Path]) -> str:
@@ -48,49 +64,45 @@ def checksum(files: Iterable[Path]) -> str:
     return digest.hexdigest()
 
 
-def listed(folder: Path) -> dict[str, str | None]:
-    """The files that the folder's summary claims and that are still there, each with its checksum if it has one."""
-    if not (summary := _record(folder / SUMMARY, _IN_EVERY_SUMMARY)):
-        return {}
-    if isinstance(summary.get("outputs"), dict):
-        files = summary["outputs"] | {SUMMARY: None}
-    else:  # Release 0.1.0 kept no list, but its keys tell what it wrote.
-        parts = {"map": True, "report": "audit" in summary, "regions": summary.get("bootstrap")}
-        files = {
-            name: None for part, written in parts.items() if written for name in FIT_FILES[part]
-        }
-    # A summary may come from anyone, so it has no say over other names, such as "../thesis.tex".
-    ours = [name for names in FIT_FILES.values() for name in names]
-    return {name: files[name] for name in ours if name in files and (folder / name).is_file()}
+def write(path: Path, facts: dict[str, Any]) -> None:
+    """Write a run's record.
+
+    The checksums of the files beside it, and then its own, are added to ``facts``.
+    """
+    facts["outputs"] = {file.name: checksum([file]) for file in sorted(path.parent.iterdir())}
+    facts["checksum"] = _checksum_of_record(json.loads(as_json_text(facts)))
+    path.write_text(as_json_text(facts) + "\n", encoding="utf-8")
+
+
+def is_edited(path: Path) -> bool:
+    """Whether it is a record whose content has changed since it was written."""
+    if path.suffix != ".json":
+        return False
+    record = _read_record(path, {"checksum", "outputs"})
+    if not record:
+        return False
+    as_written = record.pop("checksum")
+    return as_written != _checksum_of_record(record)
+
+
+def listed(folder: Path) -> list[str]:
+    """The names of the files that the folder's summary claims and that are still there."""
+    return list(_claimed(folder, SUMMARY, ALL_FIT_FILES))
 
 
 def of_fit(folder: Path) -> list[str]:
     """The names of the files that are as ``fit`` left them."""
-    return [
-        name
-        for name, digest in listed(folder).items()
-        if digest in (None, checksum([folder / name]))
-    ]
+    return _unchanged(folder, SUMMARY, ALL_FIT_FILES)
 
 
 def of_compare(folder: Path) -> list[str]:
-    """The names of the files that are as ``compare`` left them. Before 0.3.0 its only record was its table's header."""
-    if recorded := _as_recorded(
-        folder, COMPARE_RECORD, {"version", "methods", "differences"}, COMPARE_FILES
-    ):
-        return recorded
-    try:
-        with (folder / COMPARE_FILES[0]).open("rb") as table:
-            header = table.readline().strip().split(b",")
-    except OSError:
-        return []
-    is_ours = header[0] == b"method" and b"test_error" in header
-    return [name for name in COMPARE_FILES[:2] if is_ours and (folder / name).is_file()]
+    """The names of the files that are as ``compare`` left them."""
+    return _unchanged(folder, COMPARE_RECORD, COMPARE_FILES)
 
 
 def of_graph(folder: Path) -> list[str]:
     """The names of the files that are as ``graph`` left them."""
-    return _as_recorded(folder, GRAPH_RECORD, {"version", "reduced", "diameter"}, GRAPH_FILES)
+    return _unchanged(folder, GRAPH_RECORD, GRAPH_FILES)
 
 
 def written_in(folder: Path) -> list[str]:
@@ -100,34 +112,21 @@ def written_in(folder: Path) -> list[str]:
 
 def kept_in(folder: Path) -> list[str]:
     """The names under which those commands kept the files that they would have replaced."""
-    ours = {*itertools.chain(*FIT_FILES.values()), *COMPARE_FILES, *GRAPH_FILES}
-    return [
-        path.name for path in folder.glob("*.kept*") if re.sub(r"\.kept\d*", "", path.name) in ours
-    ]
-
-
-def write(path: Path, facts: dict[str, Any]) -> None:
-    """A run's record, with the checksums of the files beside it and then its own. Both are added to ``facts``."""
-    facts["outputs"] = {file.name: checksum([file]) for file in sorted(path.parent.iterdir())}
-    facts["checksum"] = _digest(json.loads(as_json_text(facts)))
-    path.write_text(as_json_text(facts) + "\n", encoding="utf-8")
-
-
-def is_edited(path: Path) -> bool:
-    """Whether it is a record whose content has changed since it was written."""
-    record = _record(path, {"checksum", "outputs"}) if path.suffix == ".json" else {}
-    return bool(record) and record.pop("checksum") != _digest(record)
+    ours = {*ALL_FIT_FILES, *COMPARE_FILES, *GRAPH_FILES}
+    names = [path.name for path in folder.glob("*.kept*")]
+    return [name for name in names if re.sub(r"\.kept\d*", "", name) in ours]
 
 
 def figures_of_fit(folder: Path) -> dict[Path, str]:
-    """Those from --figure that the folder's summary lists and that are still there, with the checksums they had."""
-    digests = _record(folder / SUMMARY, _IN_EVERY_SUMMARY).get("figures")
-    listed = digests.items() if isinstance(digests, dict) else ()
-    return {
-        (folder / name).resolve(): digest
-        for name, digest in listed
-        if os.path.isfile(folder / name)
-    }
+    """The files from --figure that the folder's summary lists and that are still there.
+
+    Each has the checksum that it had when it was drawn.
+    """
+    checksums = _read_record(folder / SUMMARY, RECORD_KEYS[SUMMARY]).get("figures")
+    if not isinstance(checksums, dict):
+        return {}
+    present = [name for name in checksums if os.path.isfile(folder / name)]
+    return {(folder / name).resolve(): checksums[name] for name in present}
 
 
 def signed_page(page: bytes, table: Path) -> bytes:
@@ -139,35 +138,45 @@ def of_ask(folder: Path) -> list[str]:
     """The names of the files that are as ``ask`` left them."""
     if not (folder / ASK_PAGE).is_file():
         return []
-    page, _, digests = (folder / ASK_PAGE).read_bytes().rpartition(b"\n<!-- ")
-    own = (
-        {ASK_PAGE: hashlib.sha256(page).hexdigest()}
-        if re.fullmatch(rb"\w+ \w+ -->\n", digests)
-        else {}
-    )
-    own |= {ASK_TABLE: checksum([folder / ASK_TABLE])} if (folder / ASK_TABLE).is_file() else {}
-    return [name for name, digest in own.items() if digest.encode() in digests]
+    page, _, signature = (folder / ASK_PAGE).read_bytes().rpartition(b"\n<!-- ")
+    checksums = {}
+    if re.fullmatch(rb"\w+ \w+ -->\n", signature):
+        checksums[ASK_PAGE] = hashlib.sha256(page).hexdigest()
+    if (folder / ASK_TABLE).is_file():
+        checksums[ASK_TABLE] = checksum([folder / ASK_TABLE])
+    return [name for name in checksums if checksums[name].encode() in signature]
 
 
-def _digest(record: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
-
-
-def _as_recorded(folder: Path, record: str, keys: set[str], names: Iterable[str]) -> list[str]:
+def _unchanged(folder: Path, record_name: str, names: Iterable[str]) -> list[str]:
     """Those of the files that have the checksums in the record, and the record itself."""
-    digests = _record(folder / record, keys).get("outputs")
-    if not isinstance(digests, dict):
-        return []
-    present = [name for name in names if (folder / name).is_file()]
     return [
-        name for name in present if name == record or digests.get(name) == checksum([folder / name])
+        name
+        for name, as_written in _claimed(folder, record_name, names).items()
+        if name == record_name or as_written == checksum([folder / name])
     ]
 
 
-def _record(path: Path, keys: set[str]) -> dict[str, Any]:
+def _claimed(folder: Path, record_name: str, names: Iterable[str]) -> dict[str, str | None]:
+    """Those of the files that the record lists and that are still there, with their checksums.
+
+    A record may come from anyone, so it has no say over other names, such as "../thesis.tex".
+    """
+    checksums = _read_record(folder / record_name, RECORD_KEYS[record_name]).get("outputs")
+    if not isinstance(checksums, dict):
+        return {}
+    checksums[record_name] = None
+    present = [name for name in names if (folder / name).is_file()]
+    return {name: checksums[name] for name in present if name in checksums}
+
+
+def _read_record(path: Path, keys: set[str]) -> dict[str, Any]:
     """What a JSON file holds if it has these keys, and otherwise nothing."""
     try:
         record = json.loads(path.read_bytes())
     except (OSError, ValueError):
         return {}
     return record if isinstance(record, dict) and keys.issubset(record) else {}
+
+
+def _checksum_of_record(record: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
