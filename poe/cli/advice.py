@@ -4,6 +4,7 @@ import ast
 import inspect
 import shlex
 
+from poe.study.methods import METHODS
 from poe.support.advice import Advice, Phrase
 
 # Settings that have a flag of their own. The other parameters of an estimator are reached by --set.
@@ -82,8 +83,6 @@ def _with_commas(literal: str) -> str:
 
 
 def _is_parameter(name: str) -> bool:
-    from poe.study.methods import METHODS
-
     return any(
         name in inspect.signature(method.estimator).parameters for method in METHODS.values()
     )

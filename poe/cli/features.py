@@ -161,7 +161,8 @@ def _require_current(view: str, encoder: Mapping[str, str]) -> None:
     """Refuse to encode for a model that was fitted to vectors which no encoder makes any more."""
     from poe.fitting.placing.encoder_checks import _is_retired, _must_fit_again
 
-    if "version" in encoder and _is_retired(encoder):
+    is_from_a_fit = "version" in encoder  # --encoder gives only a model.
+    if is_from_a_fit and _is_retired(encoder):
         raise _must_fit_again(view, encoder)
 
 

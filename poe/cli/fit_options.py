@@ -1,22 +1,54 @@
-"""The options of ``fit``, in groups: which model to fit, and what else is known of the items and raters."""
+"""The options of ``fit``: which model to fit, and what else is known of the items and raters."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeAlias
 
 from typer import Option
 
 from poe.cli import figures, options
 from poe.cli.options import Device, Dimension, Encoders, FeatureFiles
+from poe.study.methods import METHODS, method_of
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+    from poe.answers.comparisons import Comparisons
+    from poe.fitting.estimator import Estimator
+    from poe_kernels import Kernel
+
+Kernels: TypeAlias = "dict[str, Kernel]"
+
+_WITH_FEATURES = [name for name, method in METHODS.items() if method.features != "none"]
+_FROM_FEATURES = [name for name, method in METHODS.items() if method.is_from_features]
+# For each value of --raters, the method that it needs.
+_METHOD_FOR_RATERS = {"shared": None, "weights": "ordinal", "separate": "mlds"}
+
+
+def _any_of(names: list[str]) -> str:
+    return f"{', '.join(names[:-1])} or {names[-1]}"
+
 
 Method = Annotated[
     str,
     Option(
-        help="auto, ordinal, soft-poe, poe, mkpoe, oenn, oenn-features, sparse or mlds. auto is mkpoe if tables of "
-        "features cover the items and ordinal with those features is not clearly better, else ordinal."
+        help=f"{_any_of(['auto', *METHODS])}. auto is mkpoe if tables of features cover the items "
+        "and ordinal with those features is not clearly better, else ordinal."
     ),
 ]
-_RATERS = {"shared": None, "weights": "ordinal", "separate": "mlds"}  # The method that each needs.
+
+
+class ModelToFit(NamedTuple):
+    """``replicates`` are run after the fit. It is None if the estimator runs its own."""
+
+    estimator: "Estimator"
+    replicates: int | None
+
+
+class GroupsAndProperties(NamedTuple):
+    groups: "pd.Series | None"  # By rater.
+    properties: "pd.DataFrame | None"  # By item.
 
 
 @dataclass(frozen=True)
@@ -30,7 +62,8 @@ class ModelOptions:
     missing: Annotated[
         str,
         Option(
-            help="For mkpoe and oenn-features, error or drop: what to do with items without features."
+            help=f"With {_any_of(_FROM_FEATURES)}, error or drop: "
+            "what to do with items without features."
         ),
     ] = "error"
     settings: Annotated[
@@ -40,7 +73,8 @@ class ModelOptions:
     raters: Annotated[
         str,
         Option(
-            help="shared; weights, for each rater's own on the axes; or with mlds, separate for a scale each."
+            help="shared; weights, for each rater's own on the axes; "
+            "or with mlds, separate for a scale each."
         ),
     ] = "shared"
     levels: Annotated[
@@ -61,7 +95,6 @@ class ModelOptions:
     device: Device = "auto"
 
     def __post_init__(self) -> None:
-        from poe.study.methods import METHODS
         from poe.support.checks import require_choice
 
         require_choice("--method", self.method, ("auto", *METHODS))
@@ -69,7 +102,7 @@ class ModelOptions:
         if self.features and self.method != "auto" and METHODS[self.method].features == "none":
             raise ValueError(
                 f"The method {self.method!r} cannot use features. "
-                "Use --method ordinal, sparse, mkpoe or oenn-features, or leave out --features."
+                f"Use --method {_any_of(_WITH_FEATURES)}, or leave out --features."
             )
 
     @property
@@ -83,70 +116,81 @@ class ModelOptions:
 
     def estimator(
         self,
-        answers: Any,
-        kernels: dict[str, Any],
+        answers: "Comparisons",
+        kernels: Kernels,
         encoding: str | None,
         jobs: int | None,
         seed: int,
-    ) -> tuple[Any, int | None]:
-        """The model to fit, and the replicates to run after the fit, unless the model runs them itself."""
+    ) -> ModelToFit:
         from poe.compute.choosing import with_device
-        from poe.io.features.properties import read_levels
-        from poe.study.methods import METHODS, method_of
-        from poe.support.checks import require_choice
 
-        method = self._usual_method(answers, kernels) if self.method == "auto" else self.method
-        model = with_device(
-            METHODS[method].make(self.dim, kernels, seed), self.device, METHODS[method].title
-        )
-        require_choice("--raters", self.raters, _RATERS)
-        if self.raters != "shared" and method_of(model).name != _RATERS[self.raters]:
-            raise ValueError(f"--raters {self.raters} needs --method {_RATERS[self.raters]}.")
-        if self.levels and "levels" not in model.get_params():
-            raise ValueError("--levels needs --method mlds.")
-        levels = self.levels and read_levels(self.levels, encoding)
-        flags = {"n_jobs": jobs, "missing": self.missing, "raters": self.raters, "levels": levels}
-        model.set_params(
-            **{name: value for name, value in flags.items() if name in model.get_params()}
-            | self.changes
-        )
-        if self.replicates is not None and "n_replicates" in model.get_params():
-            return model.set_params(n_replicates=self.replicates), None
-        if self.replicates and (instead := METHODS[method].without_regions):
-            raise ValueError(f"The method {method!r} takes no --replicates. {instead}")
-        return model, self.replicates
+        name = self._usual_method(answers, kernels) if self.method == "auto" else self.method
+        method = METHODS[name]
+        estimator = with_device(method.make(self.dim, kernels, seed), self.device, method.title)
+        estimator.set_params(**self._settings_for(estimator, encoding, jobs))
 
-    def rival(self, model: Any, kernels: dict[str, Any], jobs: int | None, seed: int) -> Any:
-        """The direct solver with features, if auto gave MK-POE and no --set shows that the user wants that. Or None."""
+        if self.replicates is not None and "n_replicates" in estimator.get_params():
+            estimator.set_params(n_replicates=self.replicates)
+            return ModelToFit(estimator, replicates=None)
+        if self.replicates and method.without_regions:
+            raise ValueError(f"The method {name!r} takes no --replicates. {method.without_regions}")
+        return ModelToFit(estimator, self.replicates)
+
+    def rival(
+        self, estimator: "Estimator", kernels: Kernels, jobs: int | None, seed: int
+    ) -> "Estimator | None":
+        """The direct solver with features, if auto gave MK-POE.
+
+        There is none if a --set shows that the user wants MK-POE.
+        """
         from poe.fitting.placing.views import Views
-        from poe.study.methods import METHODS, method_of
 
-        if self.method != "auto" or method_of(model).is_direct or set(self.changes) - {"missing"}:
+        if self.method != "auto" or method_of(estimator).is_direct:
             return None
-        if not Views(kernels).tables:
+        if set(self.changes) - {"missing"} or not Views(kernels).tables:
             return None
         return METHODS["ordinal"].make(self.dim, kernels, seed).set_params(n_jobs=jobs)
 
-    def _usual_method(self, answers: Any, kernels: dict[str, Any]) -> str:
+    def _usual_method(self, answers: "Comparisons", kernels: Kernels) -> str:
         """MK-POE is for tables of features that cover the items."""
         from poe.answers.coverage import appearances
         from poe.fitting.placing.views import Views
 
-        if (
-            self.raters == "weights"
-            or not kernels
-            or any(kernel.encoder for kernel in kernels.values())
-        ):
+        is_encoded = any(kernel.encoder for kernel in kernels.values())
+        if self.raters == "weights" or not kernels or is_encoded:
             return "ordinal"
-        covered = Views(kernels).has_all(answers.items[appearances(answers) > 0]).all()
-        return (
-            "mkpoe" if covered or self.changes.get("missing", self.missing) == "drop" else "ordinal"
-        )
+        asked_items = answers.items[appearances(answers) > 0]
+        are_covered = Views(kernels).has_all(asked_items).all()
+        may_drop = self.changes.get("missing", self.missing) == "drop"
+        return "mkpoe" if are_covered or may_drop else "ordinal"
+
+    def _settings_for(
+        self, estimator: "Estimator", encoding: str | None, jobs: int | None
+    ) -> dict[str, Any]:
+        """The flags that this estimator has a parameter for, and everything that --set gives."""
+        from poe.io.features.properties import read_levels
+        from poe.support.checks import require_choice
+
+        require_choice("--raters", self.raters, _METHOD_FOR_RATERS)
+        needed_method = _METHOD_FOR_RATERS[self.raters]
+        if needed_method and method_of(estimator).name != needed_method:
+            raise ValueError(f"--raters {self.raters} needs --method {needed_method}.")
+        parameters = estimator.get_params()
+        if self.levels and "levels" not in parameters:
+            raise ValueError("--levels needs --method mlds.")
+
+        levels = read_levels(self.levels, encoding) if self.levels else None
+        flags = {"n_jobs": jobs, "missing": self.missing, "raters": self.raters, "levels": levels}
+        taken = {name: value for name, value in flags.items() if name in parameters}
+        return taken | self.changes
 
 
 @dataclass(frozen=True)
 class Extras:
-    """Files that help to show and explain the map. Each is read and checked before the long work, not after it."""
+    """Files that help to show and explain the map.
+
+    Each is read and checked before the long work, not after it.
+    """
 
     images: Annotated[
         Path | None, Option(metavar="DIR", help="Thumbnails, in files named for the items.")
@@ -183,7 +227,7 @@ class Extras:
     ] = None
 
     def look(
-        self, items: Any, folders: dict[str, Path], report: bool, encoding: str | None
+        self, items: "np.ndarray", folders: dict[str, Path], report: bool, encoding: str | None
     ) -> figures.Look:
         """Without --images or --sounds, they come from the ``folders`` of features."""
         from poe.io.features.images import read_thumbnails
@@ -191,30 +235,36 @@ class Extras:
         from poe.io.features.stimuli import read_clips
         from poe.report.plots.maps import colour_classes
 
-        classes = self.labels and read_labels(self.labels, encoding)
-        colour_classes(classes, items)
-        folder, sounds = self.images or folders.get("images"), self.sounds or folders.get("audio")
-        thumbnails = folder and {
-            items[place]: image for place, image in read_thumbnails(folder, items).items()
-        }
-        clips = read_clips(sounds, items) if sounds and report else None
-        return figures.Look(thumbnails, classes, self.image_scale, clips)
+        labels = read_labels(self.labels, encoding) if self.labels else None
+        colour_classes(labels, items)  # It refuses labels that do not suit the items.
 
-    def groups_and_properties(self, answers: Any, encoding: str | None) -> tuple[Any, Any]:
+        thumbnails = None
+        if images := self.images or folders.get("images"):
+            by_position = read_thumbnails(images, items)
+            thumbnails = {items[position]: image for position, image in by_position.items()}
+        sounds = self.sounds or folders.get("audio")
+        clips = read_clips(sounds, items) if sounds and report else None
+        return figures.Look(thumbnails, labels, self.image_scale, clips)
+
+    def groups_and_properties(
+        self, answers: "Comparisons", encoding: str | None
+    ) -> GroupsAndProperties:
         from poe.io.features.properties import read_groups, read_properties
         from poe.study.groups.comparison import match_groups
         from poe.study.properties import match_properties
 
-        groups = self.groups and read_groups(self.groups, encoding)
-        properties = self.properties and read_properties(self.properties, encoding)
+        groups = read_groups(self.groups, encoding) if self.groups else None
+        properties = read_properties(self.properties, encoding) if self.properties else None
         if groups is not None:
             match_groups(answers, groups)
         if properties is not None:
             match_properties(answers.items, properties)
-        return groups, properties
+        return GroupsAndProperties(groups, properties)
 
-    def earlier_map(self, items: Any, can_turn: bool, encoding: str | None) -> Any:
-        """The coordinates to align to, or None."""
+    def earlier_map(
+        self, items: "np.ndarray", can_turn: bool, encoding: str | None
+    ) -> "pd.DataFrame | None":
+        """The coordinates to align to, if there are any."""
         from poe.fitting.estimator import matched_coordinates
 
         if not self.align_to:

@@ -49,7 +49,7 @@ ASK_FILES = (ASK_TABLE, ASK_PAGE)
 
 # By its name, the keys that tell each record from someone else's file of that name.
 RECORD_KEYS = {
-    SUMMARY: {"version", "method", "dimension", "command", "inputs"},
+    SUMMARY: {"version", "method", "dimension", "command", "inputs", "checksum"},
     COMPARE_RECORD: {"version", "methods", "differences"},
     GRAPH_RECORD: {"version", "reduced", "diameter"},
 }

@@ -1,18 +1,20 @@
 """The command that lists an item's nearest neighbours."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Option
 
 from poe.cli import saved, terminal
 from poe.cli.features import read_new
 from poe.cli.options import Encoding, FeatureFiles, Keep, Model, Names, Result
+from poe.study.methods import method_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from poe import Bootstrap
     from poe.cli.features import Tables
+    from poe.fitting.feature_estimator import FeatureEstimator
     from poe.fitting.fit import Fit
 
 
@@ -71,11 +73,10 @@ def _in_catalogue(
 ) -> "pd.DataFrame":
     """An item without features is one of the catalogue's, or else one that the model can place."""
     from poe.answers import naming
-    from poe.fitting.estimator import model_of
     from poe.fitting.placing.catalogue import Entries, nearest_among
 
     if queries:
-        return model_of(fit).neighbors_of(queries, count, among=catalogue, keep=keep)
+        return _model_with_features(fit).neighbors_of(queries, count, among=catalogue, keep=keep)
     entries = Entries.of(fit.placer, catalogue)
     wanted = naming.as_array([item])
     listed = entries.names.to_numpy()
@@ -104,16 +105,21 @@ def _near_new_items(
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    from poe.fitting.estimator import model_of
     from poe.fitting.placing.placer import alike_groups
-    from poe.study.methods import method_of
 
-    model = model_of(fit)
+    model = _model_with_features(fit)
     by_group = [model.neighbors_of(group, count) for group in alike_groups(queries)]
     table = pd.concat(by_group, ignore_index=True)
     if regions and not method_of(fit).is_from_features:
         _set_support(table, regions, queries, count)
     return table
+
+
+def _model_with_features(fit: "Fit") -> "FeatureEstimator":
+    """``read_new`` has refused a fit without them."""
+    from poe.fitting.estimator import model_of
+
+    return cast("FeatureEstimator", model_of(fit))
 
 
 def _set_support(

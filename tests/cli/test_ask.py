@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import poe
-from poe.fitting.accessors import fit_without_warnings
+from poe.fitting.estimator import model_of
 from poe.io.tables.cells import write_csv
 from tests.commands import facts, run
 
@@ -79,7 +79,7 @@ def test_a_filled_in_batch_is_read_with_no_options_and_leads_to_the_next(kind, n
     assert answers.left_out == {"for checking attention": 10}
     assert sorted(answers.items) == sorted(NAMES)
     assert answers.attention["passed"].tolist() == [True] * 10
-    model = fit_without_warnings(poe.OrdinalEmbedding(1, random_state=0), answers)
+    model = model_of(poe.OrdinalEmbedding(1, random_state=0).find_fit(answers))
     assert poe.align(model, pd.Series(PLACE).to_frame()).distance < 0.05
     second = facts("ask", "one/questions.csv", "--items", "items.txt", "--count", 100, "-o", "two")
     assert second["kind"] == kind

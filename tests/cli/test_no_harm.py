@@ -1,5 +1,6 @@
 """A run loses no file that it did not write, or that has been edited since."""
 
+import hashlib
 import json
 import os
 import subprocess
@@ -7,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.commands import COMMAND, run
+from tests.commands import COMMAND, contents, run
 
 pytestmark = pytest.mark.usefixtures("folder")
 OUT = Path("out")
 FIT = "fit answers.csv --dim 2 --no-report --jobs 1"
+COMPARE = "compare answers.csv --method ordinal --dim 2 --folds 2 --jobs 1"
 ASK = "ask answers.csv --count 9"
 
 
@@ -37,10 +39,41 @@ def test_someone_elses_files_are_kept_under_other_names(line, names):
     assert all(name in said for name in expected)
     assert not any((OUT / name).read_bytes().startswith(b"my ") for name in names)
 
-    assert (
-        ".kept" not in run(*line.split(), "-o", OUT, "--seed", 5).stderr
-    )  # Its own files are replaced.
+    # Its own files are replaced.
+    assert ".kept" not in run(*line.split(), "-o", OUT, "--seed", 5).stderr
     assert kept() == expected
+
+
+@pytest.mark.parametrize("version", ["0.1.0", "0.2.0"])
+def test_the_fit_of_a_release_before_0_3_is_someone_elses(version):
+    replaced = ["embedding.csv", "model.poe", "map.png"]
+    untouched = ["report.html", "bootstrap.poe", "intervals.csv"]
+    old = {name: f"old {name}".encode() for name in replaced + untouched}
+    summary = {"version": version, "method": "ordinal", "dimension": 2, "command": "", "inputs": {}}
+    summary |= {"audit": {}, "bootstrap": {"replicates": 9}}
+    if version == "0.2.0":
+        summary["outputs"] = {name: hashlib.sha256(old[name]).hexdigest() for name in old}
+    old["summary.json"] = json.dumps(summary).encode()
+    OUT.mkdir()
+    for name, content in old.items():
+        (OUT / name).write_bytes(content)
+
+    for seed in (0, 1):
+        run(*FIT.split(), "--seed", seed)
+        assert kept() == {
+            name.replace(".", ".kept."): old[name] for name in [*replaced, "summary.json"]
+        }
+        for name in untouched:
+            assert contents(OUT)[name] == old[name]
+
+
+def test_the_comparison_of_a_release_before_0_3_is_someone_elses():
+    table = b"method,test_error\nordinal,0.2\n"
+    OUT.mkdir()
+    (OUT / "comparison.csv").write_bytes(table)
+    (OUT / "comparison.png").write_bytes(b"old figure")
+    run(*COMPARE.split(), "-o", OUT)
+    assert kept() == {"comparison.kept.csv": table, "comparison.kept.png": b"old figure"}
 
 
 @pytest.mark.parametrize(("line", "name"), [(FIT, "embedding.csv"), (ASK, "ask.html")])

@@ -18,6 +18,7 @@ import poe
 from poe.cli import inputs, records, terminal
 from poe.cli.advice import in_flags
 from poe.cli.options import Study
+from poe.fitting.estimator import model_of
 from poe.support.advice import advice, worded
 from poe.support.files import staged
 from tests.commands import COMMAND, contents, facts, run
@@ -113,24 +114,6 @@ def test_only_what_an_earlier_fit_wrote_is_removed():
     assert {
         name: content for name, content in contents(OUT).items() if name not in ALWAYS
     } == mine | {"distances.csv": b"edited"}
-
-
-@pytest.mark.parametrize(
-    ("keys", "kept"),
-    [
-        ({}, {"report.html", "bootstrap.poe", "intervals.csv"}),
-        ({"audit": {}, "bootstrap": None}, {"bootstrap.poe", "intervals.csv"}),
-        ({"audit": {}, "bootstrap": {"replicates": 9}}, set()),
-    ],
-)
-def test_the_keys_of_a_first_release_summary_tell_what_it_wrote(keys, kept):
-    OUT.mkdir()
-    for name in ("report.html", "bootstrap.poe", "intervals.csv"):
-        (OUT / name).write_text("old")
-    summary = {"version": "0.1.0", "method": "ordinal", "dimension": 2, "command": "", "inputs": {}}
-    Path("out/summary.json").write_text(json.dumps(summary | keys))
-    run("fit", "answers.csv", *QUICK)
-    assert set(contents(OUT)) == ALWAYS | kept
 
 
 def test_a_summary_cannot_claim_other_files():
@@ -238,20 +221,7 @@ def test_a_fit_into_its_folder_of_answers_can_be_repeated(study, output):
 
 
 def test_a_comparison_into_its_folder_of_answers_can_be_repeated(study):
-    line = (
-        "compare",
-        study,
-        "-o",
-        study,
-        "--method",
-        "ordinal",
-        "--dim",
-        2,
-        "--folds",
-        2,
-        "--jobs",
-        1,
-    )
+    line = f"compare {study} -o {study} --method ordinal --dim 2 --folds 2 --jobs 1".split()
     first, second = (facts(*line)["methods"]["ordinal"]["test_error"] for _ in range(2))
     assert first == second
 
@@ -315,9 +285,8 @@ def test_control_characters_are_spelt_out_but_kept_in_files():
     ):
         result = run(*line)
         printed = result.stdout + result.stderr
-        assert r"\x1b]0;title\x07\x9b31m\u202e" in printed and not set(printed) & set(
-            "\x1b\x07\x9b\u202e"
-        ), line
+        assert r"\x1b]0;title\x07\x9b31m\u202e" in printed, line
+        assert not set(printed) & set("\x1b\x07\x9b\u202e"), line
     assert "\x1b" not in run("check", name, status=2).stderr
     assert name in [
         each["item"] for each in facts("neighbors", "out", "item01", "--count", 19)["neighbors"]
@@ -398,3 +367,27 @@ def test_real_warnings_and_errors_name_flags():
         "give --features NAME=FILE."
         in run("fit", "answers.csv", "--method", "mkpoe", status=2).stderr
     )
+
+
+@pytest.mark.parametrize("features", [(), ("--features", "e=place.csv")])
+def test_score_offers_to_drop_answers_about_unknown_items(features):
+    run("fit", "answers.csv", "--method", "ordinal", *features, *QUICK)
+    pd.read_csv("answers.csv").replace({"item00": "stranger"}).to_csv("new.csv", index=False)
+    said = run("score", "out", "new.csv", status=2).stderr
+    assert "'stranger'" in said
+    assert said.count("--missing drop") == 1
+    assert facts("score", "out", "new.csv", "--missing", "drop")["n_rows"] < 1500
+
+
+@pytest.mark.parametrize(("medium", "ending"), [("images", "png"), ("text", "txt")])
+def test_a_model_of_old_vectors_is_refused_before_anything_is_encoded(monkeypatch, medium, ending):
+    vectors = poe.read_features("place.csv")
+    vectors.attrs["encoder"] = {"input": medium, "model": "net", "version": "a"}
+    model = poe.OrdinalEmbedding(2, kernels={"e": poe.Kernel(vectors)}, random_state=0)
+    model_of(model.find_fit(poe.read_comparisons("answers.csv"))).save("old.poe")
+    Path("new").mkdir()
+    for name in "abc":
+        Path(f"new/{name}.{ending}").write_text("never opened")
+    monkeypatch.setattr(f"poe.io.features.encoders.encode_{medium}", None)
+    assert "and fit again" in run("transform", "old.poe", "--features", "e=new", status=2).stderr
+    assert len(facts("transform", "old.poe", "--features", "e=place.csv")["items"]) == len(vectors)

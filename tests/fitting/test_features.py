@@ -11,7 +11,7 @@ from sklearn.linear_model import RidgeCV
 import poe
 from poe.compute.geometry import accuracy
 from poe.datasets import simulate_answers
-from poe.fitting.accessors import fit_without_warnings
+from poe.fitting.estimator import model_of
 from tests.commands import facts, run
 from tests.designs import shown_items, standard_error
 
@@ -202,7 +202,8 @@ def test_swapped_files_and_wrong_units_get_a_warning(make, no_warnings):
     model = make(
         kernels={name: poe.Kernel(values) for name, values in words.items()}, random_state=0
     )
-    fit_without_warnings(model, sample.answers[:3000]).transform(words)
+    model = model_of(model.find_fit(sample.answers[:3000]))
+    model.transform(words)
     with pytest.warns(poe.DataWarning, match="'tags'.*next to nothing of 3 items: 'artist001'"):
         model.transform(
             {"tags": words["tags"].iloc[:3].add_prefix("listener ").rename_axis(columns="feature")}

@@ -1,4 +1,4 @@
-"""The constraint graph as something to fit, to draw and to write out; and MK-POE's diagonal weights."""
+"""The constraint graph as something to fit, draw and write out, and MK-POE's diagonal weights."""
 
 import json
 
@@ -294,7 +294,8 @@ def test_the_text_for_a_paper_counts_the_questions_that_were_used_once_for_each_
     n_rows = table[table.iloc[:, :3].min(axis=1) >= 2].groupby("trial").size()
     page = (folder / "out/report.html").read_text(encoding="utf-8")
     assert (
-        f"used came from {sum(n_rows > 1)} choice questions (which of 3 to 5 items is the most like a reference) and "
+        f"used came from {sum(n_rows > 1)} choice questions "
+        "(which of 3 to 5 items is the most like a reference) and "
         f"{sum(n_rows == 1)} triplet questions (which of two items is more like a third)." in page
     )
     assert f"from {len(n_rows)} answers" in page
