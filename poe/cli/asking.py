@@ -193,7 +193,7 @@ def _read_answers(study: StudySoFar) -> "Comparisons | None":
     return inputs.read_study(study)
 
 
-def _warn_if_unsorted(levels: list[str]) -> None:
+def _warn_if_unsorted(levels: list[object]) -> None:
     from poe.answers import naming
     from poe.support.checks import warn
 

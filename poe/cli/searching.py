@@ -158,7 +158,7 @@ def _with_doubts(
     }
     if table.empty:
         return facts, f"No answer links {item!r} to another item, so it has no neighbours."
-    if item in map(str, uncertain):
+    if item is not None and item in map(str, uncertain):
         terminal.say(
             f"Warning: the place of {item!r} is uncertain, so do not trust its neighbours."
         )
