@@ -90,8 +90,9 @@ def ask(
     # Check the options, and that nothing will be lost.
     shares = Shares(random, repeats, checks)
     settings = page_options.settings()
-    _require_no_answers_in(output, [*study.answers, items])
-    input_files = _answer_files(study.answers, items, output) + inputs.tables(study.names)
+    sources = study.answers or []
+    _require_no_answers_in(output, [*sources, items])
+    input_files = _answer_files(sources, items, output) + inputs.tables(study.names)
     input_files += inputs.stimuli(items) + files_read(features) + page_options.files
     outputs.require_safe(output, ASK_FILES, input_files)
 
@@ -100,7 +101,7 @@ def ask(
     is_kind_of_file = answers and study.kind in (*RATED, *MATRICES)  # It is no kind of question.
     kind = None if is_kind_of_file else study.kind
     task = task_for(kind, n_options, n_chosen, answers, candidates=None)
-    settings = page_options.continued(settings, answers, study.answers, output)
+    settings = page_options.continued(settings, answers, sources, output)
     names = None
     stimuli: dict[str, Path] = {}
     if items:

@@ -43,9 +43,9 @@ Encoders = Annotated[
     Option(
         "--encoder",
         metavar="NAME=MODEL",
-        help="The pretrained model for those features, by its name on huggingface.co or its folder. "
-        "For sounds, also timbre (the default), pitch or rhythm; features with one of these "
-        "names need no --encoder.",
+        help="The pretrained model for those features, by its name on huggingface.co or its "
+        "folder. For sounds, also timbre (the default), pitch or rhythm; features with one of "
+        "these names need no --encoder.",
     ),
 ]
 Names = Annotated[
@@ -176,14 +176,11 @@ class StudySoFar(Study):
     """A study that may have no answers yet."""
 
     answers: Annotated[
-        list[Path],
+        list[Path] | None,
         Argument(
-            metavar="[ANSWERS]...",
-            help="The answers so far, if there are any.",
-            default_factory=list,
-            show_default=False,
+            metavar="[ANSWERS]...", help="The answers so far, if there are any.", show_default=False
         ),
-    ]
+    ] = None  # type: ignore[assignment]
     kind: Annotated[
         str | None,
         Option(
