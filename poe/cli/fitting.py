@@ -35,7 +35,7 @@ def demo(
     with staged(output / "sample") as stage:
         poe.datasets.simulate_objects().write(stage)
         outputs.keep_others_files(stage, output / "sample", ())
-    terminal.warned.clear()  # Those say nothing about the map.
+    terminal.forget_warnings()  # Those say nothing about the map.
     return fit(
         Study([output / "sample/answers.csv"]),
         output,
@@ -130,7 +130,7 @@ def fit(
         aligned_to=str(extras.align_to) if extras.align_to else None,
         reword=partial(in_flags, command="fit"),
     )
-    notices = list(terminal.warned.values())
+    notices = list(terminal.notices)
     contents = Report(meanings, Description(meanings.fit, answers), findings, notices, invocation)
 
     # Write the results.

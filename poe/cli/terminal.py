@@ -22,8 +22,14 @@ if TYPE_CHECKING:
 
 _SECONDS_BETWEEN_LINES = 3  # Of progress, in a log.
 
-# What this run has warned of, for the report. The keys are the words that were shown.
-warned: dict[str, "Notice"] = {}
+# What this run has warned of: the words that were shown, and the record behind each.
+warned: list[str] = []
+notices: list["Notice"] = []
+
+
+def forget_warnings() -> None:
+    warned.clear()
+    notices.clear()
 
 
 def say(message: str) -> None:
@@ -74,7 +80,7 @@ class _Progress(logging.Handler):
 @contextmanager
 def session(command: str = "") -> Iterator[None]:
     """Show progress and warnings, and turn a user's mistake into one message and exit status 2."""
-    warned.clear()
+    forget_warnings()
     _prepare_streams()
     try:
         with _showing_progress(), _showing_warnings(command), _announcing_compilation():
@@ -116,7 +122,7 @@ def _showing_progress() -> Iterator[None]:
 
 @contextmanager
 def _showing_warnings(command: str) -> Iterator[None]:
-    """Each is shown once, in the command's own terms, and kept in ``warned``."""
+    """Each is shown once, in the command's own terms, and kept for the report."""
     from poe.io.studies.notices import RowsLeftOut
     from poe.support.checks import DataWarning
     from poe.support.notice import notice_of
@@ -127,7 +133,8 @@ def _showing_warnings(command: str) -> Iterator[None]:
             return
         text = in_flags(notice.text, command)
         if text not in warned:
-            warned[text] = notice
+            warned.append(text)
+            notices.append(notice)
             say(f"Warning: {text}")
 
     with warnings.catch_warnings():
