@@ -164,7 +164,7 @@ def test_the_manuals_index_links_every_page_and_example():
 
 
 def public_api():
-    """By name, the exported functions and classes, and those of their methods that the reference names."""
+    """By name, the exported functions and classes, and their methods that the reference names."""
     listed = set(
         re.findall(r"`(\w+)[`(]", (ROOT / "docs/reference.md").read_text(encoding="utf-8"))
     )
@@ -279,6 +279,7 @@ def test_the_oenn_papers_shapes_are_learnt_in_quick_mode():
         name: [float(part) for part in rows[name].split()[:3:2]]
         for name in ("moons", "blobs", "circles", "soe")
     }
-    # Guessing errs half the time. A hundred epochs are far from the end of training, but far from that too.
+    # Guessing errs half the time. A hundred epochs are far from the end of training, but far from
+    # that too.
     assert all(train < 0.2 and test < 0.42 for train, test in errors.values())
     assert errors["soe"][1] < 0.06

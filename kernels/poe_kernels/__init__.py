@@ -8,9 +8,9 @@ from poe_kernels.fitting import (
     LANDMARKS_FROM,
     FeatureMap,
     batches,
-    choose_landmarks,
     fit_feature_map,
     is_used_as_vectors,
+    sample_positions,
 )
 from poe_kernels.kernel import Kernel
 from poe_kernels.kinds import KINDS, LINEAR_KINDS, NORMALISING_KINDS
@@ -29,10 +29,10 @@ __all__ = [
     "Similarity",
     "as_features",
     "batches",
-    "choose_landmarks",
     "column_moments",
     "dense",
     "fit_feature_map",
     "is_used_as_vectors",
     "project",
+    "sample_positions",
 ]

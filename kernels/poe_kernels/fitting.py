@@ -166,7 +166,7 @@ def is_used_as_vectors(kernel: Kernel) -> bool:
     )
 
 
-def choose_landmarks(n_items: int, count: int) -> np.ndarray:
+def sample_positions(n_items: int, count: int) -> np.ndarray:
     """The positions of so many items at random, or of all. They are the same on every call."""
     if n_items <= count:
         return np.arange(n_items)
@@ -306,7 +306,7 @@ def _explains_other_items(factoring: Factoring) -> bool:
 def _through_landmarks(terms: Terms, rows: Mapping[str, np.ndarray], n_landmarks: int) -> Factoring:
     """Factor the sum of the terms. It is exact if every item is a landmark."""
     n_items = _count_items(rows)
-    basis = choose_landmarks(n_items, n_landmarks)
+    basis = sample_positions(n_items, n_landmarks)
     matrix = np.zeros((n_items, len(basis)))
     fitted = {}
     magnitude = 0.0

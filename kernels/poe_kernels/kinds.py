@@ -35,7 +35,7 @@ from poe_kernels.matrices import (
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingFeatures:
     """What a kind learns from: the training items, and the kernel's settings."""
 
     values: Matrix
@@ -85,7 +85,7 @@ class Kind(ABC):
         return table
 
     @abstractmethod
-    def fit(self, training: Training) -> Statistics:
+    def fit(self, training: TrainingFeatures) -> Statistics:
         """Learn all that ``compare`` needs."""
 
     def prepared(self, learnt: Statistics, used: Matrix) -> Matrix:
@@ -114,14 +114,14 @@ class VectorKind(Kind):
     FEW_KNOWN = 3
     FEW_KNOWN_SHARE = 0.1
 
-    def fit(self, training: Training) -> Statistics:
+    def fit(self, training: TrainingFeatures) -> Statistics:
         learnt = self.fit_columns(training)
         if training.basis is None:
             return learnt
         used = learnt.used(training.values[training.basis])
         return replace(learnt, basis=self.prepared(learnt, used))
 
-    def fit_columns(self, training: Training) -> Statistics:
+    def fit_columns(self, training: TrainingFeatures) -> Statistics:
         """Choose the columns that say anything, and their shifts and scales."""
         low, high = column_ranges(training.values)
         size = np.maximum(np.abs(low), np.abs(high))
@@ -185,7 +185,7 @@ class DistanceKind(VectorKind):
     def distances(self, prepared: Matrix, basis: Matrix) -> np.ndarray:
         """(items, basis) distances."""
 
-    def fit(self, training: Training) -> Statistics:
+    def fit(self, training: TrainingFeatures) -> Statistics:
         learnt = super().fit(training)
         if learnt.basis is None or not len(learnt.columns):
             return learnt
@@ -226,7 +226,7 @@ class Cosine(VectorKind):
     # A multiple of the longest distance from a training item to its nearest.
     LONELIER = 2.0
 
-    def fit_columns(self, training: Training) -> Statistics:
+    def fit_columns(self, training: TrainingFeatures) -> Statistics:
         if training.are_counts:
             return super().fit_columns(training)
         # A vector's length takes in all of it.
@@ -258,7 +258,7 @@ class Tfidf(VectorKind):
     # From this many items, the statistics of words are worth using.
     CORPUS = 50
 
-    def fit_columns(self, training: Training) -> Statistics:
+    def fit_columns(self, training: TrainingFeatures) -> Statistics:
         n_items = len(training.rows)
         n_having = (training.values > 0).sum(axis=0)
         if n_items >= self.CORPUS:
@@ -269,7 +269,7 @@ class Tfidf(VectorKind):
         idf = 1 + np.log((1 + n_items) / (1 + n_having[columns]))
         return Statistics(self.name, columns, factor=idf)
 
-    def fit(self, training: Training) -> Statistics:
+    def fit(self, training: TrainingFeatures) -> Statistics:
         learnt = super().fit(training)
         if training.basis is None or len(training.rows) < self.CORPUS:
             return learnt
@@ -338,19 +338,19 @@ class Precomputed(Kind):
         require_kernel_matrix(matrix, "The precomputed kernel", names)
         return Features((matrix + matrix.T) / 2, table.items, names)
 
-    def fit(self, training: Training) -> Statistics:
+    def fit(self, training: TrainingFeatures) -> Statistics:
         return Statistics(self.name, training.rows[training.basis])
 
     def compare(self, learnt: Statistics, used: Matrix) -> np.ndarray:
         return dense(used)
 
 
-class Identity(Kind):
+class IdentityKind(Kind):
     """Each item is like itself alone. Its one feature is its position in training, or -1."""
 
     name = "identity"
 
-    def fit(self, training: Training) -> Statistics:
+    def fit(self, training: TrainingFeatures) -> Statistics:
         return Statistics(self.name, np.arange(1), basis=training.basis)
 
     def compare(self, learnt: Statistics, used: Matrix) -> np.ndarray:
@@ -362,7 +362,7 @@ class UsersFunction(Kind):
 
     name = "function"
 
-    def fit(self, training: Training) -> Statistics:
+    def fit(self, training: TrainingFeatures) -> Statistics:
         columns = np.arange(training.values.shape[1])
         basis = dense(training.values[training.basis]).astype(float)
         learnt = Statistics(self.name, columns, basis=basis, function=training.function)
@@ -397,7 +397,7 @@ KINDS: dict[str, Kind] = {
         Rbf(),
         Chi2(),
         Precomputed(),
-        Identity(),
+        IdentityKind(),
         UsersFunction(),
     )
 }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from poe_kernels.kernel import Kernel
-from poe_kernels.kinds import KINDS, Statistics, Training
+from poe_kernels.kinds import KINDS, Statistics, TrainingFeatures
 from poe_kernels.matrices import Matrix, dense
 
 
@@ -22,7 +22,7 @@ class Similarity(Statistics):
         cls, kernel: Kernel, values: Matrix, rows: np.ndarray, basis: np.ndarray | None
     ) -> "Similarity":
         """Learn from the training items' ``values``, which are ``rows`` of all the features."""
-        training = Training(
+        training = TrainingFeatures(
             values,
             rows,
             basis,

@@ -159,11 +159,11 @@ def _require_same_medium(
 
 def _require_current(view: str, encoder: Mapping[str, str]) -> None:
     """Refuse to encode for a model that was fitted to vectors which no encoder makes any more."""
-    from poe.fitting.placing.encoder_checks import _is_retired, _must_fit_again
+    from poe.fitting.placing.encoder_checks import is_retired, must_fit_again
 
     is_from_a_fit = "version" in encoder  # --encoder gives only a model.
-    if is_from_a_fit and _is_retired(encoder):
-        raise _must_fit_again(view, encoder)
+    if is_from_a_fit and is_retired(encoder):
+        raise must_fit_again(view, encoder)
 
 
 def _medium_of(path: Path, expected: str | None = None) -> str | None:

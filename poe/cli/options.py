@@ -15,6 +15,7 @@ from typer import Argument, Option
 
 import poe
 from poe.cli import terminal
+from poe.cli.advice import in_flags
 
 if TYPE_CHECKING:
     from poe.answers.comparisons import Comparisons
@@ -167,6 +168,7 @@ class Study:
             swap=_conditions("--swap", [self.swap]).equal if self.swap else None,
             differs_more=self.differs_more,
         )
+        answers = answers.annotated(reading=in_flags(answers.reading, "fit"))
         terminal.say(answers.reading)
         return answers
 

@@ -4,7 +4,7 @@ import copy
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar, overload
 
 import numpy as np
 import pandas as pd
@@ -471,7 +471,11 @@ class Estimator(BaseEstimator, Generic[FitT]):
             require_kernels(self.kernels)
 
 
-def fit_of(model: Estimator[FitT] | FitT) -> FitT:
+@overload
+def fit_of(model: Estimator[FitT]) -> FitT: ...
+@overload
+def fit_of(model: FitT) -> FitT: ...
+def fit_of(model: Estimator | Fit) -> Fit:
     """A model's fit, or scikit-learn's NotFittedError. Inside the package, a Fit may stand in."""
     if isinstance(model, Fit):
         return model
@@ -480,12 +484,21 @@ def fit_of(model: Estimator[FitT] | FitT) -> FitT:
     return model.fit_
 
 
-def calibrated_fit_of(model: Estimator[FitT] | FitT) -> FitT:
+@overload
+def calibrated_fit_of(model: Estimator[FitT]) -> FitT: ...
+@overload
+def calibrated_fit_of(model: FitT) -> FitT: ...
+def calibrated_fit_of(model: Estimator | Fit) -> Fit:
     """The model keeps a calibration that was put off. Nothing else changes it after ``fit``."""
     if isinstance(model, Fit):
         return model.calibrated()
     model.fit_ = fit_of(model).calibrated()
     return model.fit_
+
+
+def fit_if_any(model: Estimator | Fit) -> Fit | None:
+    """For a function that takes a fitted model or an unfitted one."""
+    return model if isinstance(model, Fit) else vars(model).get("fit_")
 
 
 def model_of(fit: Fit) -> Estimator:

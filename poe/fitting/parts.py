@@ -1,10 +1,10 @@
 """The parts of a Fit that only some methods have. A report shows those that it finds."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from poe.fitting.calibration import Calibrations
 from poe.fitting.held_out import Summary
@@ -138,7 +138,7 @@ class Scale:
     log_likelihood: float
     fit_p_value: float
     is_separated: bool
-    by_rater: dict[object, Any]
+    by_rater: dict[object, BaseEstimator]
 
     @property
     def values(self) -> pd.Series:
@@ -183,6 +183,10 @@ class Scale:
             "standard_high": standard[1],
         }
         return pd.DataFrame(columns)
+
+    @property
+    def of_raters(self) -> dict[object, "Scale"]:
+        return {name: model.fit_.scale for name, model in self.by_rater.items()}
 
     def _by_item(self, values: np.ndarray, name: str) -> pd.Series:
         return pd.Series(values, pd.Index(self.items, name="item"), name=name)

@@ -8,7 +8,7 @@ from poe.compute.solve_report import SolveReport
 from poe.direct.fit import DirectFit
 from poe.direct.prior_fit import FeatureUse
 from poe.fitting.calibration import Calibration, Calibrations, Probit
-from poe.fitting.estimator import Estimator
+from poe.fitting.estimator import Estimator, fit_if_any
 from poe.fitting.fit import Fit
 from poe.fitting.held_out import Summary
 from poe.fitting.parts import RaterFit, Scale, SearchOutcome, SparseAxes
@@ -66,7 +66,7 @@ def load(path: PathLike) -> Any:
     [True]
     """
     saved = archive.read(path, _build)
-    is_model = isinstance(saved, Estimator) and "fit_" in vars(saved)
+    is_model = isinstance(saved, Estimator) and fit_if_any(saved) is not None
     if not is_model and not isinstance(saved, _RESULTS):
         raise ValueError(f"{path} does not hold a poe-embed model.")
     return saved
@@ -81,8 +81,9 @@ def _build(version: int, class_name: str, saved: dict[str, Any]) -> object:
 
 def _is_sound(part: object) -> bool:
     """Whether the main arrays agree in shape. Compiled loops index one by another unchecked."""
-    if isinstance(part, Estimator) and "fit_" in vars(part):
-        return _is_sound_fit(part.fit_)
+    if isinstance(part, Estimator):
+        fit = fit_if_any(part)
+        return fit is None or _is_sound_fit(fit)
     if isinstance(part, Bootstrap | Posterior):
         return part.replicates.shape[1:] == (len(part.items), part.model.n_components_)
     if isinstance(part, ConstraintGraph):

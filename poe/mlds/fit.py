@@ -50,7 +50,7 @@ class ScaleFit(Fit):
     def _notices_on(self, answers: Comparisons) -> list[Notice]:
         scale = self.scale
         notices: list[Notice] = []
-        separated = [name for name, model in scale.by_rater.items() if model.is_separated_]
+        separated = [name for name, own in scale.of_raters.items() if own.is_separated]
         if scale.is_separated:
             notices.append(Separated(raters=[]))
         elif separated:

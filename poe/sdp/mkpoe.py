@@ -39,7 +39,7 @@ from poe.support.checks import (
     require_positive,
 )
 from poe_graphs import ConstraintGraph
-from poe_kernels import LANDMARKS_FROM, FeatureMap, Kernel, choose_landmarks, is_used_as_vectors
+from poe_kernels import LANDMARKS_FROM, FeatureMap, Kernel, is_used_as_vectors, sample_positions
 
 log = logging.getLogger(__name__)
 
@@ -321,7 +321,7 @@ class MKPOE(FeatureEstimator[KernelFit]):
         n_landmarks = self._landmarks(len(answers.items), is_fold)
         maps, factors, basis = views.fit(answers.items, n_landmarks)
         if self.diagonal and len(basis) > LANDMARKS_FROM:  # The program has a column for each.
-            basis = choose_landmarks(len(basis), _FEWEST_LANDMARKS)
+            basis = sample_positions(len(basis), _FEWEST_LANDMARKS)
 
         graph = soft_margins.graph_of(answers, device)
         cap = None

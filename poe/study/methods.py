@@ -220,16 +220,6 @@ def method_of(fit: "Fit | Estimator") -> Method:
     return METHODS[fit.method_name]
 
 
-def has_posterior(model: Any) -> bool:
-    """Whether its map is the mode of a posterior."""
-    return method_of(model).is_direct and model.loss == "logistic"
-
-
-def takes_features(model: "Estimator") -> bool:
-    """Whether it has kernels, and so can place items that it was not fitted on."""
-    return bool(getattr(model, "kernels", None))
-
-
 def placeable(
     fit: "Fit | Estimator", answers: "Comparisons", *, with_warning: bool = False
 ) -> "Comparisons":

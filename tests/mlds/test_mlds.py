@@ -115,7 +115,7 @@ def test_levels_come_from_numbers_names_or_a_table(no_warnings):
     model = quick(words[rows], levels=pd.Series(levels, words))
     assert model.items_.tolist() == list(words)
     assert model.scale_.tolist() == pytest.approx(expected)
-    with pytest.raises(ValueError, match="--levels"):
+    with pytest.raises(ValueError, match="level with levels="):
         quick(words[rows])
     with pytest.raises(ValueError, match="among the levels: 'a'"):
         quick(words[rows], levels=dict(zip(words[:-1], levels)))

@@ -17,7 +17,7 @@ from poe.direct.search import Candidate, Search, first_alpha
 from poe.likelihood.noise import USUAL_DISTANCE, PowerLaw
 from poe.likelihood.objective import Setting
 from poe.likelihood.priors import KernelFactor
-from poe_kernels import choose_landmarks
+from poe_kernels import sample_positions
 
 _MOST_ITEMS = 1000  # To regress on. The cost grows with the cube.
 _MOST_ROWS = 30_000
@@ -148,7 +148,7 @@ class LeftOutRegression(Predictor):
         cls, factors: list[KernelFactor], places: np.ndarray, maps: Candidate, counts: np.ndarray
     ) -> "LeftOutRegression":
         """The factors' items are at ``places`` among the study's, and are in ``counts`` rows."""
-        sample = choose_landmarks(len(places), _MOST_ITEMS)
+        sample = sample_positions(len(places), _MOST_ITEMS)
         sampled = (kernel[sample] for kernel in factors)
         kernels = [kernel.factor @ kernel.factor.T + np.diag(kernel.unknown) for kernel in sampled]
         rarity = np.median(counts[sample]) / counts[sample]
@@ -357,7 +357,7 @@ def _to_leave_out(rows: np.ndarray, is_allowed: np.ndarray) -> tuple[np.ndarray,
     has_turn[:, :2] |= is_anchor
     has_turn &= is_allowed[rows]
     tested, column = np.nonzero(has_turn)
-    sample = choose_landmarks(len(tested), _MOST_ROWS)
+    sample = sample_positions(len(tested), _MOST_ROWS)
     return tested[sample], rows[tested[sample], column[sample]]
 
 

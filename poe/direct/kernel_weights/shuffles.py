@@ -16,7 +16,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from poe.compute import geometry
 from poe_graphs import number_pairs
-from poe_kernels import choose_landmarks
+from poe_kernels import sample_positions
 
 _N_SHUFFLES = 999  # A kernel must beat them all, which junk does once in a thousand times.
 _ENOUGH_SHUFFLES = 40  # After so many, a lead that is beyond doubt settles it.
@@ -43,7 +43,7 @@ def relevance_of(factor: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> R
     first, second = pairs.T
 
     agreement = pushes @ geometry.squared_distances(factor, pairs)
-    pool = euclidean_distances(factor[choose_landmarks(n_items, _POOL)], squared=True)
+    pool = euclidean_distances(factor[sample_positions(n_items, _POOL)], squared=True)
 
     def shuffled_agreement(order: np.ndarray) -> float:
         stand_ins = order % len(pool)

@@ -24,7 +24,7 @@ from poe.fitting.placing.kernel_factors import completed, partial_factors
 from poe.fitting.placing.views import Views
 from poe.likelihood.priors import KernelFactor
 from poe.support.notice import Notice
-from poe_kernels import LINEAR_KINDS, Kernel, choose_landmarks
+from poe_kernels import LINEAR_KINDS, Kernel, sample_positions
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ class KernelTrial:
         is_named = appearances(answers) > 0
         most_rows = _MOST_ROWS if is_named.sum() <= _MOST_ITEMS else _MOST_ITEMS // 3
         used = np.flatnonzero(answers.weights > 0)
-        used = used[choose_landmarks(len(used), most_rows)]
+        used = used[sample_positions(len(used), most_rows)]
         positions, rows = np.unique(answers.quadruplets[used], return_inverse=True)
         with one_blas_thread():
             factors = partial_factors(kernels, answers.items[positions], _LANDMARKS).by_kernel

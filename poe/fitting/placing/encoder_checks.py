@@ -22,8 +22,8 @@ def require_encoded(name: str, fitted: EncoderRecord | None, features: Any) -> N
     if not fitted or isinstance(features, Kernel):
         return
     if isinstance(features, str | os.PathLike) or as_features(features, copy=False).counted:
-        if _is_retired(fitted):
-            raise _must_fit_again(name, fitted)
+        if is_retired(fitted):
+            raise must_fit_again(name, fitted)
         raise ValueError(f"The features {name!r} come from an encoder. Pass {_call_of(fitted)}.")
 
 
@@ -35,8 +35,8 @@ def compare_encoders(name: str, fitted: EncoderRecord | None, features: Any) -> 
     new = _record_of(features)
     if not fitted or not new:
         return
-    if _is_retired(fitted) and not _is_retired(new):
-        raise _must_fit_again(name, fitted)
+    if is_retired(fitted) and not is_retired(new):
+        raise must_fit_again(name, fitted)
 
     if fitted["version"] != new["version"] and fitted["model"] != new["model"]:
         source = repr(new["model"])
@@ -46,7 +46,7 @@ def compare_encoders(name: str, fitted: EncoderRecord | None, features: Any) -> 
         source = "another version of it"
     else:
         return
-    remedy = "vectors that were stored with that fit" if _is_retired(fitted) else _call_of(fitted)
+    remedy = "vectors that were stored with that fit" if is_retired(fitted) else _call_of(fitted)
     warn(
         f"The model was fitted on features {name!r} from {fitted['model']!r}, but these are from "
         f"{source}. Use {remedy}, or fit again."
@@ -64,7 +64,7 @@ def _edition_of(encoder: EncoderRecord) -> str:
     return encoder.get("recipe", _RETIRED_EDITION)
 
 
-def _is_retired(encoder: EncoderRecord) -> bool:
+def is_retired(encoder: EncoderRecord) -> bool:
     return _edition_of(encoder) == _RETIRED_EDITION
 
 
@@ -72,7 +72,7 @@ def _call_of(encoder: EncoderRecord) -> str:
     return f"poe.encode_{encoder['input']}(..., model={encoder['model']!r})"
 
 
-def _must_fit_again(name: str, fitted: EncoderRecord) -> ValueError:
+def must_fit_again(name: str, fitted: EncoderRecord) -> ValueError:
     return ValueError(
         f"The model was fitted on features {name!r} from {fitted['model']!r} as release "
         f"{_RETIRED_EDITION} ran it. Items that are encoded now get other vectors, so it cannot "

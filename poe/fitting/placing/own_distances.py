@@ -22,7 +22,7 @@ from poe.fitting.placing.placer import Placer
 from poe.fitting.placing.views import Views
 from poe.support.advice import advice
 from poe.support.checks import refuse
-from poe_kernels import NORMALISING_KINDS, choose_landmarks, column_moments
+from poe_kernels import NORMALISING_KINDS, column_moments, sample_positions
 
 KEEP = 0.5
 _MOST_ITEMS = 3000  # To scale by.
@@ -91,7 +91,7 @@ def _fitted_features(placer: Placer, tables: Collection[str]) -> dict[str, Any]:
     if not len(items):
         fault = advice("No fitted item has every view, so {keep} has nothing to be scaled by.")
         raise ValueError(fault + advice(" Use {keep=0}."))
-    return views.stored(items[choose_landmarks(len(items), _MOST_ITEMS)])
+    return views.stored(items[sample_positions(len(items), _MOST_ITEMS)])
 
 
 def _is_padded(values: Any) -> bool:

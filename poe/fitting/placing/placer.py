@@ -170,7 +170,7 @@ class Placer:
         return Placed(new.names, points, new.values, own)
 
     def read(self, features: Mapping[str, Any], terms: Mapping[str, Similarity]) -> ReadFeatures:
-        names, values = self.views.given(features, terms, self.items[self.order])
+        names, values = self.views.read_new(features, terms, self.items[self.order])
         if names is None:
             return ReadFeatures(None, values, np.full(count_of(values), -1))
         return ReadFeatures(names, values, naming.find(names, self.items))

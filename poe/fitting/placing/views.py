@@ -21,9 +21,9 @@ from poe_kernels import (
     Kernel,
     Similarity,
     as_features,
-    choose_landmarks,
     fit_feature_map,
     is_used_as_vectors,
+    sample_positions,
 )
 
 _SAME_FEATURES = 1e-3  # Two rows are the same if they differ by at most this share of their size.
@@ -149,9 +149,9 @@ class Views:
         """One table's features of those of the items that it has, or of some if they are many."""
         rows = naming.find(items, self.items[name])
         rows = rows[rows >= 0]
-        return self.tables[name].values[rows[choose_landmarks(len(rows), LANDMARKS_FROM)]]
+        return self.tables[name].values[rows[sample_positions(len(rows), LANDMARKS_FROM)]]
 
-    def given(
+    def read_new(
         self, features: Any, terms: Mapping[str, Similarity], training: np.ndarray
     ) -> NewFeatures:
         """Read and check what a user gives for new items.

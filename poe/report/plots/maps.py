@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection, PolyCollection
 
-from poe.fitting.estimator import Estimator, fit_of, model_of
+from poe.fitting.estimator import Estimator, fit_of
 from poe.fitting.fit import Fit
 from poe.io.features.images import read_thumbnails
 from poe.report.plots.canvas import INK, MUTED, prepared, require_axes
@@ -146,7 +146,7 @@ def plot_scale(
     """
     subject = Subject.of(model)
     if subject.fit and subject.fit.scale:
-        return draw_difference_scale(model_of(subject.fit), ax)
+        return draw_difference_scale(subject.fit.scale, ax)
     return draw_scale(subject, ax, bootstrap)
 
 

@@ -40,7 +40,7 @@ class Gains(NamedTuple):
 
     gain: np.ndarray
     # Its information about each of its items, as a share of what is known of them.
-    news: np.ndarray
+    information: np.ndarray
 
 
 class _Draws(NamedTuple):
@@ -67,7 +67,7 @@ def gains_of(
     step = max(_ENTRIES_AT_A_TIME // (n_pairs * max(n_pairs, dimension)), 1)
 
     gains = []
-    news = []
+    information = []
     for start in range(0, len(candidates), step):
         block = candidates[start : start + step]
         ends = np.ascontiguousarray(block.shown[:, block.pairs])
@@ -86,8 +86,8 @@ def gains_of(
 
         n_shown = len(np.unique(block.shown[0]))
         gains.append(_traces(reductions).clip(0))
-        news.append(_traces(learnt).clip(0) / (n_shown * dimension))
-    return Gains(gain=np.concatenate(gains), news=np.concatenate(news))
+        information.append(_traces(learnt).clip(0) / (n_shown * dimension))
+    return Gains(gain=np.concatenate(gains), information=np.concatenate(information))
 
 
 def best_batch(shown: np.ndarray, gains: Gains, count: int, n_items: int) -> np.ndarray:
@@ -123,7 +123,7 @@ def best_batch(shown: np.ndarray, gains: Gains, count: int, n_items: int) -> np.
             if open_gains[candidate] > 0 and busy.isdisjoint(items):
                 busy.update(items)
                 picked.append(candidate)
-                known[items] += gains.news[candidate]
+                known[items] += gains.information[candidate]
                 uses[items] += 1
                 open_gains[candidate] = -1
     return np.array(picked, dtype=int)

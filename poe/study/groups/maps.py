@@ -8,7 +8,6 @@ import logging
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons
@@ -16,7 +15,7 @@ from poe.answers.coverage import appearances
 from poe.compute import geometry
 from poe.compute.workers import run_jobs
 from poe.direct.fit import DirectFit
-from poe.fitting.estimator import Estimator, fit_of
+from poe.fitting.estimator import Estimator, fit_if_any
 from poe.fitting.fit import Fit
 from poe.fitting.tuning import alpha_for_share
 
@@ -46,9 +45,8 @@ def on_axes_of(model: Estimator, shared: Fit) -> np.ndarray:
 
     It stays as it is if the model is not fitted, or lacks any of its items.
     """
-    try:
-        fit = fit_of(model)
-    except NotFittedError:
+    fit = fit_if_any(model)
+    if fit is None:
         return shared.points
     positions = naming.find(shared.items, fit.items)
     if positions.min() < 0:

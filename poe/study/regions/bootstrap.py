@@ -22,7 +22,7 @@ from poe.likelihood.spread import unseen_by_resampling
 from poe.study.methods import method_of
 from poe.study.regions import newcomers
 from poe.study.regions.dependence import COUNTLESS, Dependence, independent_units
-from poe.study.regions.regions import Regions, aligned_draws, model_to_show, require_level, trust
+from poe.study.regions.regions import Regions, aligned_draws, model_to_show, require_level
 from poe.support.checks import require_count, require_memory
 
 log = logging.getLogger(__name__)
@@ -236,7 +236,7 @@ def _with_raters_spread(replicates: np.ndarray, refits: _Refits) -> tuple[np.nda
     units = np.minimum(ranks[raters], _MOST_LEFT_OUT - 1)
     shares = np.bincount(units, counts) / counts.sum()
 
-    weights = trust(_total_variances(replicates))
+    weights = alignment_weights(_total_variances(replicates))
     moves = refits.moves_by(units, shares, weights)
     between = weights @ np.einsum("una,u->n", moves**2, 1 / (1 - shares))
     within = weights @ replicates.var(axis=0, ddof=1).sum(axis=1)

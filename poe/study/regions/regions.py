@@ -157,7 +157,7 @@ class Regions:
         positions = naming.locate(self.items, names, "among the coordinates")
         centres = self._centres
         shapes = self.shapes(self._all_axes)
-        weights = trust(np.trace(shapes, axis1=1, axis2=2))
+        weights = alignment_weights(np.trace(shapes, axis1=1, axis2=2))
         weights[len(self._fit.items) :] = 0  # New items have no say in the alignment.
         aligned = geometry.aligned(coordinates.to_numpy(float)[positions], centres, weights)
         offsets = aligned - centres
@@ -379,14 +379,14 @@ def model_to_show(model: Estimator | Fit) -> Estimator:
     return model_of(model) if isinstance(model, Fit) else model
 
 
-def trust(variances: np.ndarray) -> np.ndarray:
+def alignment_weights(variances: np.ndarray) -> np.ndarray:
     """Each item's weight in an alignment, so that the poorly placed do not move the rest."""
     return 1 / (variances + np.median(variances) + 1e-30)
 
 
 def aligned_draws(draws: np.ndarray, centres: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """Only distances have meaning, so each draw is shifted, turned and scaled onto the map."""
-    weights = trust(variances)
+    weights = alignment_weights(variances)
     return np.array([geometry.aligned(draw, centres, weights).astype(np.float32) for draw in draws])
 
 

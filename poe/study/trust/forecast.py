@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
 
 from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.purposes import to_score
 from poe.answers.splitting import FEWEST_QUESTIONS
-from poe.fitting.estimator import Estimator, fit_of
+from poe.fitting.estimator import Estimator, fit_if_any
 from poe.fitting.evaluation import evaluate
 from poe.fitting.fit import Fit
 from poe.fitting.held_out import N_FOLDS, Folds, Scores, Summary
@@ -73,7 +72,7 @@ def learning_curve(
     [1000, 1500, 2000, 3000, 4000]
     """
     answers = as_comparisons(answers)
-    fit = _fit_if_any(model) or clone(model).find_fit(answers)
+    fit = fit_if_any(model) or clone(model).find_fit(answers)
     curve = measure_curve(fit, fit.usable(answers), n_jobs, np.random.default_rng(random_state))
     if curve is None:
         raise ValueError(
@@ -81,13 +80,6 @@ def learning_curve(
             "Collect more."
         )
     return curve
-
-
-def _fit_if_any(model: Estimator) -> Fit | None:
-    try:
-        return fit_of(model)
-    except NotFittedError:
-        return None
 
 
 def measure_curve(

@@ -12,7 +12,7 @@ from poe.answers.questions import Questions, number_labels
 from poe.compute import geometry
 from poe.compute.workers import run_jobs
 from poe.fitting.estimator import fit_of
-from poe.study.regions.regions import Regions, trust
+from poe.study.regions.regions import Regions, alignment_weights
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def compare_halves(
     n_axes = fit.dimension if regions.method == "posterior" else min(fit.dimension, 2)
     axes = list(range(n_axes))
     shapes = regions.shapes(axes)[: len(fit.items)]
-    weights = trust(np.einsum("naa->n", shapes))
+    weights = alignment_weights(np.einsum("naa->n", shapes))
 
     def fit_half(counts: np.ndarray, share: float, seed: int) -> np.ndarray:
         """Its points, aligned to the map, with NaN for an item that it does not name."""
