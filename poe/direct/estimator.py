@@ -18,13 +18,13 @@ from poe.compute.devices import Device
 from poe.compute.workers import one_blas_thread
 from poe.direct.fit import DirectFit
 from poe.direct.kernel_weights.trial import KernelTrial
-from poe.direct.prior_fit import FeatureUse, fit_with_features, require_features
+from poe.direct.prior_fit import fit_with_features, require_features
 from poe.direct.raters import fit_raters
 from poe.direct.whole_fit import Request, Result, fit_ordinal
 from poe.fitting.estimator import fit_of
 from poe.fitting.feature_estimator import FeatureEstimator
 from poe.fitting.held_out import Summary
-from poe.fitting.parts import RaterFit, SearchOutcome
+from poe.fitting.parts import FeatureUse, RaterFit, SearchOutcome
 from poe.fitting.placing.views import Views
 from poe.likelihood.objective import LOSSES
 from poe.likelihood.observations import bytes_on_a_gpu, only_for_the_host

@@ -15,12 +15,11 @@ from poe.direct.notices import (
     on_items_without_features,
     on_series,
 )
-from poe.direct.prior_fit import FeatureUse
 from poe.direct.recipe import DirectRecipe
 from poe.fitting.direct_problem import DirectProblem
 from poe.fitting.fit import Fit
 from poe.fitting.notices import on_groups, on_structure
-from poe.fitting.parts import SearchOutcome
+from poe.fitting.parts import FeatureUse, SearchOutcome
 from poe.fitting.placing.placer import Placer
 from poe.likelihood.noise import PowerLaw
 from poe.likelihood.objective import Setting
@@ -41,7 +40,6 @@ class DirectFit(Fit):
     noise_power: float
     noise_pivot: float
     lapse: float
-    features: FeatureUse | None = None
 
     @property
     def chosen(self) -> dict[str, object]:

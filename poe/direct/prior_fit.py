@@ -1,7 +1,7 @@
 """Match OrdinalEmbedding's kernels to the items of a study, and fit under their prior."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,31 +13,12 @@ from poe.answers.series import find_series
 from poe.direct.kernel_weights.trial import KernelTrial
 from poe.direct.whole_fit import Request, Result, fit_ordinal
 from poe.fitting.held_out import N_FOLDS
+from poe.fitting.parts import FeatureUse
 from poe.fitting.placing.kernel_factors import completed_factors
 from poe.fitting.placing.regression import PriorWeights, Regression
 from poe.fitting.placing.views import Views, without
 from poe.support.checks import listing
 from poe_kernels import Kernel
-
-
-@dataclass(frozen=True, eq=False)
-class FeatureUse:
-    """How a direct fit used its features.
-
-    Attributes
-    ----------
-    order
-        The positions of the items that answers name, the most named first.
-    prior
-        Its weights, if the map was fitted under one.
-    is_unproven
-        Whether the features' help could be luck.
-    """
-
-    order: np.ndarray
-    prior: PriorWeights | None
-    free_share: float
-    is_unproven: bool
 
 
 class PriorFit(NamedTuple):

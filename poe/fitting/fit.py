@@ -25,7 +25,7 @@ from poe.fitting.direct_problem import DirectProblem
 from poe.fitting.held_out import Scores, Summary
 from poe.fitting.map import Map, coordinate_frame
 from poe.fitting.notices import Copies, Stopped
-from poe.fitting.parts import RaterFit, Scale, SearchOutcome, SparseAxes
+from poe.fitting.parts import FeatureUse, RaterFit, Scale, SearchOutcome, SparseAxes
 from poe.fitting.placing.placer import Placer
 from poe.fitting.recipes import Recipe
 from poe.fitting.saving.state import UNSAVED
@@ -47,6 +47,8 @@ class Fit:
         An unfitted copy of the estimator, as it was when it was fitted.
     items, points
         The names, and a row of coordinates for each.
+    alpha, beta
+        The strength of the penalty, or the price of a violated constraint, if it has one.
     penalty : {"trace", "pairs"}
         The prior that the fit had, which refits and new items get too.
     total_variance
@@ -58,7 +60,9 @@ class Fit:
         rely on, and then as in Map.
     kernel_weights, junk
         With features: each kernel's weight, and the kernels that were no better than chance.
-    graph, search, raters, axes, scale
+    combine : {"sum", "separate"}, optional
+        Whether MK-POE learnt one matrix on a sum of the kernels, or a matrix for each.
+    graph, search, features, raters, axes, scale
         The parts that only some methods have.
     notices
         What its user was warned of. A fit that nobody sees, such as a fold's, has none.
@@ -74,6 +78,8 @@ class Fit:
     items: np.ndarray
     points: np.ndarray
     report: SolveReport
+    alpha: float | None = None
+    beta: float | None = None
     penalty: str = "trace"
     total_variance: float = 0.0
 
@@ -88,9 +94,11 @@ class Fit:
 
     kernel_weights: dict[str, float] | None = None
     junk: Sequence[str] = ()
+    combine: str | None = None
 
     graph: ConstraintGraph | None = None
     search: SearchOutcome | None = None
+    features: FeatureUse | None = None
     raters: RaterFit | None = None
     axes: SparseAxes | None = None
     scale: Scale | None = None

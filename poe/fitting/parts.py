@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from poe.fitting.calibration import Calibrations
 from poe.fitting.held_out import Summary
 from poe.fitting.map import coordinate_frame
+from poe.fitting.placing.regression import PriorWeights
 from poe.likelihood.rater_weights import RaterObserver
 
 _NO_RISE = 1e-3  # Of a scale, in standard deviations of the noise.
@@ -42,6 +43,26 @@ class SearchOutcome:
             if tried == dimension:
                 return Summary(*figures)
         return None
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureUse:
+    """How a direct fit used its features.
+
+    Attributes
+    ----------
+    order
+        The positions of the items that answers name, the most named first.
+    prior
+        Its weights, if the map was fitted under one.
+    is_unproven
+        Whether the features' help could be luck.
+    """
+
+    order: np.ndarray
+    prior: PriorWeights | None
+    free_share: float
+    is_unproven: bool
 
 
 @dataclass(frozen=True, eq=False)

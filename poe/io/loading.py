@@ -6,12 +6,11 @@ import numpy as np
 
 from poe.compute.solve_report import SolveReport
 from poe.direct.fit import DirectFit
-from poe.direct.prior_fit import FeatureUse
 from poe.fitting.calibration import Calibration, Calibrations, Probit
 from poe.fitting.estimator import Estimator, fit_if_any
 from poe.fitting.fit import Fit
 from poe.fitting.held_out import Summary
-from poe.fitting.parts import RaterFit, Scale, SearchOutcome, SparseAxes
+from poe.fitting.parts import FeatureUse, RaterFit, Scale, SearchOutcome, SparseAxes
 from poe.fitting.placing.regression import PriorWeights
 from poe.fitting.saving import archive, state
 from poe.fitting.saving.members import Damaged

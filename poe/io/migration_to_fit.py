@@ -6,11 +6,10 @@ import numpy as np
 
 from poe.direct.estimator import OrdinalEmbedding
 from poe.direct.fit import DirectFit
-from poe.direct.prior_fit import FeatureUse
 from poe.fitting.calibration import Calibration, Calibrations
 from poe.fitting.fit import Fit
 from poe.fitting.held_out import Summary
-from poe.fitting.parts import Scale, SearchOutcome, SparseAxes
+from poe.fitting.parts import FeatureUse, Scale, SearchOutcome, SparseAxes
 from poe.fitting.placing.regression import PriorWeights
 from poe.mlds.estimator import DifferenceScale
 from poe.mlds.fit import ScaleFit, probit_calibration

@@ -6,10 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from poe.direct.fit import DirectFit
-from poe.direct.prior_fit import FeatureUse
 from poe.fitting.fit import Fit
-from poe.sdp.fit import KernelFit
+from poe.fitting.parts import FeatureUse
 from poe.study.meanings import Meanings
 
 _HOW_WEIGHED = (
@@ -63,7 +61,7 @@ def for_paper(meanings: Meanings) -> list[str]:
         return [f"The kernel weights were: {weights}.", *conclusions(meanings)]
 
     sentences = []
-    if _has_separate_matrices(meanings.fit) or _feature_use(meanings.fit):
+    if _has_separate_matrices(meanings.fit) or meanings.fit.features:
         sentences.append("We judged the kernels in an analysis apart from the map.")
     sentences.append(f"{_HOW_WEIGHED}: {weights}.")
     losses = [
@@ -84,16 +82,11 @@ def conclusions(meanings: Meanings) -> list[str]:
 
 
 def has_prior_from_features(fit: Fit) -> bool:
-    use = _feature_use(fit)
-    return use is not None and use.prior is not None
-
-
-def _feature_use(fit: Fit) -> FeatureUse | None:
-    return fit.features if isinstance(fit, DirectFit) else None
+    return fit.features is not None and fit.features.prior is not None
 
 
 def _has_separate_matrices(fit: Fit) -> bool:
-    return isinstance(fit, KernelFit) and fit.combine == "separate"
+    return fit.combine == "separate"
 
 
 def _use_in_map(fit: Fit, importance: pd.DataFrame | None) -> str:
@@ -101,8 +94,8 @@ def _use_in_map(fit: Fit, importance: pd.DataFrame | None) -> str:
     shares = fit.kernel_weights
     if shares is None or fit.axes:  # Sparse axes use features only to place new items.
         return ""
-    if use := _feature_use(fit):
-        return _use_as_prior(use, shares, is_judged=importance is not None)
+    if fit.features:
+        return _use_as_prior(fit.features, shares, is_judged=importance is not None)
     if _has_separate_matrices(fit):
         text = (
             "Each kernel's share of the map's variance, which does not show whether it helps: "

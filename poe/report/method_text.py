@@ -73,13 +73,13 @@ def _of_network(fit: NetworkFit) -> str:
     return f" ({fit.settings.codes} codes as inputs), {training}"
 
 
-def _of_soft_margins(fit: POEFit | KernelFit, beta: float) -> str:
+def _of_soft_margins(fit: Fit, beta: float) -> str:
     settings = fit.used_settings
     terms = []
     if "objective" in settings:
         terms.append(f"the {settings['objective']} objective")
-    is_on_a_sum = isinstance(fit, KernelFit) and fit.combine == "sum"
-    if isinstance(fit, KernelFit) and fit.settings.diagonal:
+    is_on_a_sum = fit.combine == "sum"
+    if settings.get("diagonal"):
         terms.append("diagonal matrices")
     if is_on_a_sum:
         terms.append("one matrix on the weighted sum of the kernels")

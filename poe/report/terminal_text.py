@@ -4,12 +4,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from poe.oenn.fit import NetworkFit
 from poe.report import cautions, kernel_text, meaning_text
 from poe.report.contents import Report
 from poe.report.graph_text import steps_in_a_sentence
 from poe.report.verdict import Verdict
-from poe.sdp.fit import KernelFit, POEFit
 from poe.study.findings import Findings, is_by_rater
 from poe.study.meanings import Meanings, scales_by_rater
 from poe.study.methods import method_of
@@ -134,9 +132,9 @@ def _solve(meanings: Meanings) -> Iterator[str]:
     fit = meanings.fit
     if meanings.graph_steps:
         yield f"Graph: {steps_in_a_sentence(meanings.graph_steps)}"
-    if isinstance(fit, POEFit | KernelFit) and fit.beta:
+    if fit.beta:
         yield f"Beta: {fit.beta:.3g}, with the {fit.used_settings['loss']} loss."
-    if isinstance(fit, NetworkFit):
+    if fit.alpha is not None and not method_of(fit).is_direct:
         yield f"Alpha: {fit.alpha:.3g}."
     yield f"Solver: {fit.report}"
 

@@ -33,7 +33,6 @@ class POEFit(Fit):
     graph: ConstraintGraph
     margins_met: float
     cap: float | None = None
-    beta: float | None = None
 
     @property
     def chosen(self) -> dict[str, object]:
@@ -92,8 +91,8 @@ class KernelFit(Fit):
 
     Attributes
     ----------
-    combine, loss
-        What was used.
+    loss
+        The one that was used.
     maps
         For each learnt matrix, the function from an item's features to what that adds to its point.
     diagonals : (items, matrices), optional

@@ -120,7 +120,7 @@ _POE = Method(
     class_name="POE",
     source="McFee and Lanckriet, 2009",
     uses_graph=True,
-    remedy=_USE_THE_DEFAULT + ", or soft-poe for a convex problem",
+    remedy=_USE_THE_DEFAULT + advice(", or {method=soft-poe} for a convex problem"),
     on_spectrum="POE's axes are nearly equal by design: the structure is in their order.",
 )
 _SOFT_POE = Method(

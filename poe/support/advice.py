@@ -7,6 +7,7 @@ _FIELD = re.compile(r"\{(\w+(?:=[^{}]*)?)\}")
 _UNQUOTED = re.compile(r"|True|False|None|-?\d+(\.\d*)?(e-?\d+)?")
 _CLASSES = {
     "method='ordinal'": "OrdinalEmbedding",
+    "method='soft-poe'": "POE(beta='auto')",
     "method='mlds'": "DifferenceScale",
     "method='mkpoe'": "MKPOE",
 }

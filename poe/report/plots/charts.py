@@ -274,7 +274,7 @@ def _draw_weights(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
 def _title_of_weights(fit: Fit) -> str:
     if method_of(fit).is_direct:
         return "Share of the variance that the prior puts down to features"
-    if fit.used_settings.get("combine") == "separate":
+    if fit.combine == "separate":
         return "Share of the map's variance"
     return "Weight, judged on left-out items"
 

@@ -22,7 +22,13 @@ from poe.likelihood.spread import unseen_by_resampling
 from poe.study.methods import method_of
 from poe.study.regions import newcomers
 from poe.study.regions.dependence import COUNTLESS, Dependence, independent_units
-from poe.study.regions.regions import Regions, aligned_draws, model_to_show, require_level
+from poe.study.regions.regions import (
+    Regions,
+    aligned_draws,
+    alignment_weights,
+    model_to_show,
+    require_level,
+)
 from poe.support.checks import require_count, require_memory
 
 log = logging.getLogger(__name__)
