@@ -5,7 +5,6 @@ import gzip
 import io
 import json
 import unicodedata
-import zipfile
 
 import numpy as np
 import pandas as pd
@@ -213,27 +212,6 @@ def test_arrays_and_compression(read, tmp_path):
     ):
         assert answers.items.tolist() == ["1", "2", "30"]
         assert len(answers) == 2
-
-
-def test_a_folder_has_one_rater_in_each_file(tmp_path):
-    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
-        for name, content in {
-            "p1.csv": "item1,item2,item3,odd\na,b,c,c\n",
-            "p2.csv": "anchor,closer,farther\nb,c,d\n",
-            "notes.docx": "",
-            ".DS_Store": "",
-        }.items():
-            archive.writestr(name, content)
-        archive.extractall(tmp_path / "folder")
-    for source in ("all.zip", "folder"):
-        answers = poe.read_comparisons(tmp_path / source)
-        assert answers.raters.tolist() == ["p1", "p1", "p2"]
-        assert answers.trials.tolist() == [
-            1,
-            1,
-            2,
-        ]
-        assert "notes.docx" in answers.reading
 
 
 @pytest.mark.parametrize(

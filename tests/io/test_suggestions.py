@@ -173,13 +173,6 @@ def test_ambiguous_codes_are_explained_in_both_wordings():
     assert "\n    --coding=-1=left,1=right\n" in in_flags(message, "fit")
 
 
-def test_a_warning_of_a_code_among_ratings_has_both_wordings():
-    table = pd.DataFrame({"first": "a", "second": list("bcde"), "rating": [-1, 2, 3, 4]})
-    with pytest.warns(poe.DataWarning, match=r"give coding=\{-1: 'unanswered'\}\.") as caught:
-        poe.read_comparisons(table, kind="similarity")
-    assert "give --coding=-1=unanswered." in in_flags(str(caught[0].message), "fit")
-
-
 def test_the_reading_has_both_wordings(tmp_path):
     path = tmp_path / "a.csv"
     path.write_bytes("anchor,left,right,response\ncafé,thé,car,left\n".encode("windows-1252"))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from poe.answers.naming import key
 from poe.io.studies.layouts import Plan
-from poe.io.studies.misreadings import warn_of_codes, warn_of_diagonal
+from poe.io.studies.rating_checks import warn_of_codes, warn_of_diagonal
 from poe.io.studies.responses import NO_CHOICE
 from poe.io.studies.rows import NOT_A_TRIAL, labels_in
 from poe.io.tables import cells
