@@ -40,7 +40,7 @@ def test_ratings_are_compared_within_each_rater_and_accounted_for(read):
 
 def test_a_triangle_as_r_prints_it_and_a_kind_that_the_file_contradicts(read):
     assert (
-        "4 items. It starts: d is more like b than c"
+        "4 items. It starts: b and a are more alike than d and c"
         in read(",a,b,c\nb,1,,\nc,2,3,\nd,4,5,6\n", kind="dissimilarity-matrix").reading
     )
     with pytest.warns(poe.DataWarning, match="diagonal is lowest"):
@@ -152,3 +152,16 @@ def test_a_warning_of_a_code_among_ratings_has_both_wordings():
     with pytest.warns(poe.DataWarning, match=r"give coding=\{-1: 'unanswered'\}\.") as caught:
         poe.read_comparisons(table, kind="similarity")
     assert "give --coding=-1=unanswered." in in_flags(str(caught[0].message), "fit")
+
+
+@pytest.mark.parametrize(
+    ("kind", "said"),
+    [
+        ("similarity", "cat and dog are more alike than bus and eel."),
+        ("dissimilarity", "bus and eel are more alike than cat and dog."),
+    ],
+)
+def test_the_preview_shows_both_ends_of_one_raters_scale(read, kind, said):
+    text = "rater,first,second,rating\nx,bus,cat,2\nx,bus,eel,1\nx,cat,dog,7\nx,dog,eel,4\n"
+    text += "y,bus,dog,0\ny,cat,eel,9\n"
+    assert read(text, kind=kind).reading.endswith(f"It starts: {said}")

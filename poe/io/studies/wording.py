@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from poe.answers.comparisons import Comparisons
-from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, RATING, TWO_WAY
+from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, TWO_WAY
 from poe.io.studies.layouts import Plan
 from poe.io.tables.table import Table, word
 from poe.support.advice import Advice, advice
@@ -72,26 +73,38 @@ def _describe_direction(plan: Plan, differs_more: bool) -> str:
 
 def first_answers(answers: Comparisons) -> str:
     """A sentence in which a reader can see a reversal. It starts with a space, if there is one."""
-    answers = answers[:_TOP]
-    rows = np.arange(min(len(answers), 100))
-    questions = rows
-    if not answers.has_ratings:
-        question_of_row, *_ = answers.question_of_rows()
-        questions = question_of_row[rows]
-    _, first_rows = np.unique(questions, return_index=True)
-    examples = np.sort(first_rows)[:_EXAMPLES]
-    said = [_answer_in_words(answers, row, questions[row]) for row in examples]
+    said = _ends_of_scale(answers) if answers.has_ratings else _first_questions(answers[:_TOP])
     return f" It starts: {'; '.join(said)}." if said else ""
 
 
-def _answer_in_words(answers: Comparisons, row: int, question: int) -> str:
-    block, span = next(
-        (block, span)
-        for block, span in answers.questions.spans()
-        if answers.has_ratings or question < span.stop
+def _ends_of_scale(answers: Comparisons) -> list[str]:
+    """The closest pair and the farthest, by one rater. Near ratings look right either way round."""
+    questions = answers.questions
+    block = questions.blocks[0]
+    if questions.raters is not None:
+        first_rating, *_ = answers.question_of_rows()
+        block = block[questions.raters == questions.raters[first_rating[0]]]
+    ranks = block.ranks[:, 0]
+    closest = block.shown[ranks.argmin()]
+    is_other_pair = ~np.isin(block.shown, closest).all(axis=1)
+    farthest = block.shown[np.where(is_other_pair, ranks, -1).argmax()]
+    closer, farther = (
+        " and ".join(_shortened(str(item)) for item in answers.items[pair])
+        for pair in (closest, farthest)
     )
-    if block.kind == RATING:
-        return _in_words(TWO_WAY, answers.items[answers.quadruplets[row]].tolist(), np.zeros(0))
+    return [f"{closer} are more alike than {farther}"]
+
+
+def _first_questions(answers: Comparisons) -> list[str]:
+    question_of_row, *_ = answers.question_of_rows()
+    questions = pd.unique(question_of_row)[:_EXAMPLES]
+    return [_answer_in_words(answers, question) for question in questions]
+
+
+def _answer_in_words(answers: Comparisons, question: int) -> str:
+    block, span = next(
+        (block, span) for block, span in answers.questions.spans() if question < span.stop
+    )
     in_block = question - span.start
     return _in_words(
         block.kind, answers.items[block.shown[in_block]].tolist(), block.ranks[in_block]
