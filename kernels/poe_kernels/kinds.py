@@ -6,8 +6,8 @@ To add a kind, write its class here and list it in ``KINDS`` at the end. Most ne
         name = "laplacian"
         can_standardize = True
 
-        def distances(self, prepared, basis):
-            return manhattan_distances(prepared, basis)
+        def distances(self, prepared: Matrix, basis: Matrix) -> np.ndarray:
+            return sklearn.metrics.pairwise.manhattan_distances(prepared, basis)
 
 A kind holds no state. What it learns goes into ``Statistics``, which is saved with the model.
 Centring, scaling, landmarks and new items are handled in fitting.py, alike for every kind.
@@ -173,6 +173,7 @@ class VectorKind(Kind):
     def are_unfamiliar(
         self, learnt: Statistics, used: Matrix, n_given: np.ndarray, known: Matrix
     ) -> np.ndarray:
+        """The rule for counts and sparse features, where 0 means that a feature is absent."""
         n_known = np.asarray((used != 0).sum(axis=1)).ravel()
         are_few = (n_known < self.FEW_KNOWN_SHARE * n_given) & (n_known < self.FEW_KNOWN)
         return (n_known == 0) | are_few
@@ -180,6 +181,9 @@ class VectorKind(Kind):
 
 class DistanceKind(VectorKind):
     """exp(-distance / width), where the width is the bandwidth times the mean distance."""
+
+    # An item with no kernel value above this is far from every training item, as in other units.
+    FAR = 1e-3
 
     @abstractmethod
     def distances(self, prepared: Matrix, basis: Matrix) -> np.ndarray:
@@ -195,6 +199,13 @@ class DistanceKind(VectorKind):
 
     def similarities(self, learnt: Statistics, prepared: Matrix) -> np.ndarray:
         return np.exp(self.distances(prepared, learnt.basis) / -learnt.width)
+
+    def are_unfamiliar(
+        self, learnt: Statistics, used: Matrix, n_given: np.ndarray, known: Matrix
+    ) -> np.ndarray:
+        if self.needs_counts:
+            return super().are_unfamiliar(learnt, used, n_given, known)
+        return self.compare(learnt, used).max(axis=1) < self.FAR
 
 
 class Linear(VectorKind):
@@ -295,16 +306,8 @@ class Rbf(DistanceKind):
     name = "rbf"
     can_standardize = True
 
-    # An item with no kernel value above this is far from every training item, as in other units.
-    FAR = 1e-3
-
     def distances(self, prepared: Matrix, basis: Matrix) -> np.ndarray:
         return euclidean_distances(prepared, basis, squared=True)
-
-    def are_unfamiliar(
-        self, learnt: Statistics, used: Matrix, n_given: np.ndarray, known: Matrix
-    ) -> np.ndarray:
-        return self.compare(learnt, used).max(axis=1) < self.FAR
 
 
 class Chi2(DistanceKind):

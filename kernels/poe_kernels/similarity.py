@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from poe_kernels.kernel import Kernel
-from poe_kernels.kinds import KINDS, Statistics, TrainingFeatures
+from poe_kernels.kinds import KINDS, Kind, Statistics, TrainingFeatures
 from poe_kernels.matrices import Matrix, dense
 
 
@@ -35,11 +35,11 @@ class Similarity(Statistics):
 
     @property
     def gives_vectors(self) -> bool:
-        return KINDS[self.kind].is_linear and self.basis is None
+        return self._kind().is_linear and self.basis is None
 
     def __call__(self, values: Matrix) -> np.ndarray:
         """(items, basis) kernel values, or without a basis (items, columns) vectors."""
-        kind = KINDS[self.kind]
+        kind = self._kind()
         if self.gives_vectors:
             return dense(kind.prepared(self, self.used(values)))
         return kind.compare(self, self.used(values))
@@ -58,4 +58,12 @@ class Similarity(Statistics):
         """A mask of the items that it can say next to nothing about, as its kind judges them."""
         if not len(self.columns):
             return np.zeros(values.shape[0], dtype=bool)
-        return KINDS[self.kind].are_unfamiliar(self, self.used(values), n_given, known)
+        return self._kind().are_unfamiliar(self, self.used(values), n_given, known)
+
+    def _kind(self) -> Kind:
+        if self.kind not in KINDS:
+            raise ValueError(
+                f"This model was saved with a kernel of the kind {self.kind!r}, which this release "
+                "does not have. Use the release that saved it."
+            )
+        return KINDS[self.kind]

@@ -3,19 +3,23 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
+from sklearn import exceptions
 
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import connected_groups
 from poe.answers.splitting import FEWEST_QUESTIONS
 from poe.compute.solve_report import SolveReport
-from poe.support.checks import counted, listing
+from poe.support.checks import AdvisingWarning, counted, listing
 from poe.support.notice import Notice
 
 _TOO_FEW = (
     "There are too few answers to hold any out: "
     f"that takes {FEWEST_QUESTIONS} trials on different questions."
 )
+
+
+class ConvergenceWarning(AdvisingWarning, exceptions.ConvergenceWarning):
+    """It is caught and filtered as scikit-learn's own is."""
 
 
 @dataclass(frozen=True)

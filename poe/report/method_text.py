@@ -21,10 +21,12 @@ _ASKED_PAIRS = (
 def describe_method(description: Description, n_raters: int | None) -> str:
     fit = description.fit
     raters = f" by {counted(n_raters, 'rater')}" if n_raters else ""
+    source = references.of_method(fit)
+    after = f", after {source}" if source else ""
     text = (
         f"We embedded {counted(fit.items, 'item')} in {counted(fit.dimension, 'dimension')} from "
         f"{counted(description.n_questions, 'answer')}{raters}, using {method_of(fit).title}"
-        f"{_details(fit)} (poe-embed {__version__}, after {references.of_method(fit)})."
+        f"{_details(fit)} (poe-embed {__version__}{after})."
     )
     if fit.penalty == "pairs" and not has_prior_from_features(fit):
         text += f" {_ASKED_PAIRS}"

@@ -46,6 +46,9 @@ _SOURCES = {
     ),
 }
 _OF_LOSSES = {
+    "logistic": "van der Maaten and Weinberger, 2012",  # It extends their STE.
+    "ste": "van der Maaten and Weinberger, 2012",
+    "tste": "van der Maaten and Weinberger, 2012",
     "soe": "Terada and von Luxburg, 2014",
     "ckl": "Tamuz et al., 2011",
     "gnmds": "Agarwal et al., 2007",
@@ -53,11 +56,11 @@ _OF_LOSSES = {
 OF_RATERS_WEIGHTS = "Carroll and Chang, 1970"
 
 
-def of_method(fit: Fit) -> str:
-    """The work that the method follows. The default loss extends stochastic triplet embedding."""
+def of_method(fit: Fit) -> str | None:
+    """The work that the method follows. A loss that is not listed here cites none."""
     method = method_of(fit)
     if method.is_direct:
-        return _OF_LOSSES.get(fit.settings.loss, method.source)
+        return _OF_LOSSES.get(fit.settings.loss)
     if fit.used_settings.get("objective") == "variance":
         return "McFee and Lanckriet, 2009"
     return method.source

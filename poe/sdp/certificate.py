@@ -174,10 +174,12 @@ def _safe_divisor(
     -e, then s (1 + e / gamma) will do, since no eigenvalue of P is below gamma.
     """
     gain = problem.gain(solution.multipliers)
-    loss_rate = (gain - problem.gain(solution.multipliers / (1 + aim))) / aim
-    spare = max(gain - (1 - aim) * objective, 0.0)
-    affordable = _SPARE_GAP_USED * spare / max(loss_rate, 0.01 * objective)
-    guess = 1 + min(affordable, _MOST_AIMS * aim)
+    # How fast the gain falls as s grows from 1. The floor keeps a flat gain from allowing any s.
+    slope = (gain - problem.gain(solution.multipliers / (1 + aim))) / aim
+    slope = max(slope, 0.01 * objective)
+    spare_gain = max(gain - (1 - aim) * objective, 0.0)
+    affordable_growth = _SPARE_GAP_USED * spare_gain / slope
+    guess = 1 + min(affordable_growth, _MOST_AIMS * aim)
 
     pulls = problem.constraints.pulls(solution.multipliers / guess)
     if problem.springs is not None:

@@ -33,7 +33,20 @@ _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 80
 
 
-class DataWarning(UserWarning):
+class AdvisingWarning(UserWarning):
+    """The base of every warning whose message may be an Advice."""
+
+    def __init__(self, *args: object) -> None:
+        """``args`` holds plain text, since pytest-xdist crashes on a warning with an Advice."""
+        self._text = str(UserWarning(*args))
+        plain = ["".join(arg) if isinstance(arg, str) else arg for arg in args]
+        super().__init__(*plain)
+
+    def __str__(self) -> str:
+        return self._text
+
+
+class DataWarning(AdvisingWarning):
     """A warning that the input can be used, but that something in it should be checked.
 
     Examples
@@ -47,15 +60,6 @@ class DataWarning(UserWarning):
     >>> print(caught[0].message)
     Left out: 1 row naming an item twice.
     """
-
-    def __init__(self, *args: object) -> None:
-        """``args`` holds plain text, since pytest-xdist crashes on a warning with an Advice."""
-        self._text = str(UserWarning(*args))
-        plain = ["".join(arg) if isinstance(arg, str) else arg for arg in args]
-        super().__init__(*plain)
-
-    def __str__(self) -> str:
-        return self._text
 
 
 class TooLargeError(ValueError):

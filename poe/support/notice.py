@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from poe.support.advice import Advice
-from poe.support.checks import DataWarning, warn
+from poe.support.checks import AdvisingWarning, DataWarning, warn
 
 
 class Notice:
     """Each subclass is one kind of finding. It holds the figures, and it alone words them."""
 
-    category: ClassVar[type[Warning]] = DataWarning
+    category: ClassVar[type[AdvisingWarning]] = DataWarning
 
     @property
     def text(self) -> str:

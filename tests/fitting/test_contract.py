@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import poe
+from poe.likelihood.losses.row_losses import OFFERED_ROW_LOSSES
 from tests import surface
 
 NAMES = [f"item{number:02}" for number in range(20)]
@@ -20,7 +21,7 @@ needs_torch = pytest.mark.skipif(
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
 
 
-LOSSES = ["soe", "ste", "tste", "ckl", "gnmds"]
+LOSSES = list(OFFERED_ROW_LOSSES)
 POE_OPTIONS = {
     "tight": {"cap": "tight"},
     "cap": {"cap": 1e4},

@@ -10,6 +10,8 @@ from sklearn.preprocessing import KernelCenterer, StandardScaler, normalize
 
 import poe
 from poe_kernels import fit_feature_map
+from poe_kernels.kinds import KINDS, DistanceKind
+from poe_kernels.similarity import Similarity
 
 COUNTS = np.random.default_rng(0).poisson(1.0, (14, 9)).astype(float)
 TRAIN = np.arange(10)
@@ -99,3 +101,23 @@ def test_unseen_words_change_nothing():
 def test_bad_features_name_their_cause(features, kind, cause):
     with pytest.raises(ValueError, match=cause):
         poe.Kernel(features, kind)
+
+
+def test_a_new_distance_kind_finds_far_items_unfamiliar_and_not_zeros(monkeypatch):
+    class Laplacian(DistanceKind):
+        name = "laplacian"
+        can_standardize = True
+
+        def distances(self, prepared, basis):
+            return pairwise.manhattan_distances(prepared, basis)
+
+    known = np.random.default_rng(0).normal(size=(10, 2))
+    new = np.array([[0.0, 0.0], [900.0, 1200.0]])
+    kernel = poe.Kernel(known, "rbf")
+    kernel.kind = "laplacian"
+    with monkeypatch.context() as patch:
+        patch.setitem(KINDS, "laplacian", Laplacian())
+        similarity = Similarity.fit(kernel, known, TRAIN, TRAIN)
+        assert similarity.are_unfamiliar(new, np.array([0, 2]), known).tolist() == [False, True]
+    with pytest.raises(ValueError, match="'laplacian', which this release does not have"):
+        similarity(new)

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from dataclasses import replace
 from unittest import mock
 
 import matplotlib.pyplot as plt
@@ -16,6 +17,7 @@ from PIL import Image
 
 import poe
 from poe.io.tables.cells import write_csv
+from poe.report import references
 from tests.commands import run
 from tests.tables import with_clickers
 
@@ -167,3 +169,10 @@ def test_the_heat_maps_names_stay_inside_the_figure(length):
     )
     figure.draw_without_rendering()
     assert min(name.get_window_extent().x0 for name in ax.get_yticklabels()) >= 0
+
+
+@pytest.mark.parametrize(("loss", "source"), [("ckl", "Tamuz et al., 2011"), ("a new loss", None)])
+def test_a_loss_is_credited_only_to_its_own_paper(loss, source):
+    answers = poe.datasets.simulate_answers(range(8), 100, random_state=0)
+    fit = poe.OrdinalEmbedding(1, loss="ckl", alpha=1, random_state=0).find_fit(answers)
+    assert references.of_method(replace(fit, settings=replace(fit.settings, loss=loss))) == source

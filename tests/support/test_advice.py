@@ -11,6 +11,7 @@ import pytest
 import poe
 from poe.answers import naming
 from poe.cli.advice import in_flags
+from poe.fitting.notices import ConvergenceWarning
 from poe.sdp import conic
 from poe.support import checks
 from poe.support.advice import advice
@@ -118,7 +119,8 @@ def test_the_readers_refusals_name_flags(content, options, shown, tmp_path):
     assert shown in run("check", tmp_path / "a.csv", *options, status=2).stderr
 
 
-def test_a_warning_holds_plain_text_and_keeps_its_advice():
-    warning = poe.DataWarning(advice("Lower {n_components}."))
+@pytest.mark.parametrize("category", [poe.DataWarning, ConvergenceWarning])
+def test_a_warning_holds_plain_text_and_keeps_its_advice(category):
+    warning = category(advice("Lower {n_components}."))
     assert [type(each) for each in warning.args] == [str]
     assert in_flags(str(warning), "fit") == "Lower --dim."
