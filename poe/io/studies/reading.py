@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons, describe_left_out, describe_ties
@@ -26,9 +25,10 @@ from poe.io.studies.ratings import matrix_pairs, rated_pairs
 from poe.io.studies.suggestions import unknown_layout
 from poe.io.studies.wording import describe_plan, first_answers, joined
 from poe.io.tables import cells
-from poe.io.tables.formats.arrays import as_frame
-from poe.io.tables.reading import read_table
-from poe.io.tables.sources import Source, only_source, sources
+from poe.io.tables.formats.arrow import with_parts_joined
+from poe.io.tables.formats.frames import frame_or_paths
+from poe.io.tables.reading import only_table, read_table
+from poe.io.tables.sources import Source, sources
 from poe.io.tables.table import Table
 from poe.support.advice import advice
 from poe.support.checks import counted, listing
@@ -72,7 +72,7 @@ def read_comparisons(
     swap: Mapping[Any, Any] | None = None,
     differs_more: bool = False,
 ) -> Comparisons:
-    """Read answers from a file, a folder, a list of files or a DataFrame.
+    """Read answers from a file, a folder, a list of files or a table in memory.
 
     The common layouts need no options. Anything ambiguous is an error, which offers a reading if
     one holds up. The result's ``reading`` says how the input was understood, and its ``left_out``
@@ -80,8 +80,9 @@ def read_comparisons(
 
     Parameters
     ----------
-    source : path, list of paths, DataFrame, array or sparse matrix
-        A path may be a file or a folder.
+    source : path, list of paths or table
+        A path may be a file or a folder. A table may be a DataFrame, an Arrow table, a dict of
+        columns, a list of records, an array or a sparse matrix.
     kind : str, optional
         The question that was asked: "triplet", "quadruplet", "odd-one-out", "most-central",
         "k-of-n" or "ranking"; "similarity" or "dissimilarity" for ratings of pairs;
@@ -125,7 +126,7 @@ def read_comparisons(
     >>> read_comparisons(frame).to_frame().iloc[0, :4].tolist()
     ['cat', 'dog', 'cat', 'car']
     """
-    source = _as_frame(source)
+    source = frame_or_paths(source)
     options = LayoutOptions(kind, columns, coding, header, differs_more)
     name_list = None if names is None else NameList(names, encoding, first_id)
     row_filter = RowFilter(where, where_not)
@@ -133,16 +134,16 @@ def read_comparisons(
         if coding or swap or differs_more:
             remedy = advice("leave out {coding=}, {swap=} and {differs_more}.")
             raise ValueError("Labels are no responses, so " + remedy)
-        file = source if isinstance(source, pd.DataFrame) else only_source(source, encoding)
-        table = open_labels(_with_row_names(file), header, sheet)
+        table = open_labels(only_table(source, encoding), header, sheet)
         return _accounted(_from_labels(table, options, row_filter, name_list))
 
     options.check()
     reader = _StudyReader(options, row_filter, swap, sheet)
     if isinstance(source, pd.DataFrame):
-        reader.add([source])
+        are_roles_in_order = isinstance(columns, Sequence)  # They are for the columns alone.
+        reader.add([source.reset_index(drop=True) if are_roles_in_order else source])
     else:
-        reader.add(sources(source, reader.skipped, encoding))
+        reader.add(with_parts_joined(sources(source, reader.skipped, encoding)))
     return _accounted(reader.join(name_list))
 
 
@@ -208,9 +209,9 @@ class _StudyReader:
     def _add_file(self, file: Source | pd.DataFrame) -> None:
         name = PurePath() if isinstance(file, pd.DataFrame) else file.name
         if self.kind in MATRICES:
-            table = read_table(_with_row_names(file), None, self.sheet)
+            table = read_table(file, None, self.sheet)
         else:
-            table = read_table(file, self.options.recognise, self.sheet)
+            table = read_table(file, self.options.recognise, self.sheet, has_row_names=False)
         if table.about.holds_distances and not self.kind and not self.files:
             self.kind = "dissimilarity-matrix"
         if self.kind in MATRICES:
@@ -330,18 +331,3 @@ def _accounted(outcome: _Outcome) -> Comparisons:
     )
     log.debug(reading)
     return answers.annotated(left_out=left_out, reading=reading)
-
-
-def _with_row_names(file: Source | pd.DataFrame) -> Source | pd.DataFrame:
-    """A DataFrame's index becomes its first column, unless it only counts the rows."""
-    if isinstance(file, pd.DataFrame) and not isinstance(file.index, pd.RangeIndex):
-        return file.reset_index(names="", allow_duplicates=True)
-    return file
-
-
-def _as_frame(source: Any) -> Any:
-    if sparse.issparse(source):
-        frame = as_frame(source)
-        frame.attrs["is_sparse"] = True
-        return frame
-    return pd.DataFrame(source) if isinstance(source, np.ndarray) else source

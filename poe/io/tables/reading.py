@@ -1,21 +1,46 @@
 """The one table reader. It finds the header and the cells, and leaves their meaning to callers."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from poe.io.tables.formats.arrays import read_array, read_r
+from poe.io.tables.formats.arrow import read_arrow, with_parts_joined
 from poe.io.tables.formats.delimited import read_delimited
+from poe.io.tables.formats.frames import frame_or_paths, with_named_index, with_row_names
 from poe.io.tables.formats.records import read_records
 from poe.io.tables.formats.workbook import read_workbook
-from poe.io.tables.sources import R_FILES, Source
+from poe.io.tables.sources import ARROW_FILES, R_FILES, Source, sources
 from poe.io.tables.table import TOP, Recogniser, Table, from_frame, is_blank
 
 
-def read_table(
-    source: Source | pd.DataFrame, recognise: Recogniser, sheet: str | None = None
-) -> Table:
+def only_table(source: Any, encoding: str | None = None) -> Source | pd.DataFrame:
+    """The one table that is in memory, or under a path."""
+    source = frame_or_paths(source)
     if isinstance(source, pd.DataFrame):
-        table = from_frame("The DataFrame", source, first_row=0)
+        return source
+    files = with_parts_joined(sources(source, [], encoding))
+    first = next(files, None)
+    if first is None or next(files, None):
+        found = "no files" if first is None else "several files"
+        raise ValueError(f"{source} holds {found}, where one is expected.")
+    return first
+
+
+def read_table(
+    source: Source | pd.DataFrame,
+    recognise: Recogniser,
+    sheet: str | None = None,
+    *,
+    has_row_names: bool = True,
+) -> Table:
+    """Unless the rows have names, as items do, an index without a title is left out."""
+    with_index = with_row_names if has_row_names else with_named_index
+    if isinstance(source, pd.DataFrame):
+        table = from_frame("The DataFrame", with_index(source), first_row=0)
+    elif source.suffix in ARROW_FILES:
+        table = from_frame(source.label, with_index(read_arrow(source)), first_row=1)
     elif source.suffix in (".xlsx", ".xlsm"):
         table = read_workbook(source, recognise, sheet)
     elif source.suffix in (".npy", ".npz", ".mat"):
@@ -24,7 +49,7 @@ def read_table(
         table = from_frame(source.label, read_r(source, sheet), first_row=1)
     elif source.suffix in (".jsonl", ".ndjson", ".json"):
         table = read_records(source)
-    elif source.suffix in (".xls", ".ods", ".numbers", ".parquet", ".sav", ".pkl", ".psydat"):
+    elif source.suffix in (".xls", ".ods", ".numbers", ".sav", ".pkl", ".psydat"):
         raise ValueError(
             f"{source.label}: {source.suffix} files are not read. Save it as CSV or XLSX."
         )

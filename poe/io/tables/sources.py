@@ -18,6 +18,7 @@ from poe.support.checks import TooLargeError, require_memory
 
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 R_FILES = (".rda", ".rdata", ".rds")
+ARROW_FILES = (".parquet", ".pq", ".feather", ".arrow", ".arrows", ".ipc")
 _TABLES = (
     ".csv",
     ".tsv",
@@ -30,10 +31,11 @@ _TABLES = (
     ".npy",
     ".mat",
     *R_FILES,
+    *ARROW_FILES,
 )
 _ARCHIVES = (".zip", ".jrzip", ".jzip")  # The last two are JATOS's.
-# JATOS and DataPipe put these beside the answers.
-_DESCRIPTIONS = ("metadata.json", "dataset_description.json")
+# JATOS, DataPipe and Hugging Face put these beside the answers.
+_DESCRIPTIONS = ("metadata.json", "dataset_description.json", "dataset_info.json", "state.json")
 _HIDDEN = (".", "~$", "__MACOSX")
 MOST_UNPACKED = 1_000_000_000  # Bytes. That is over 40 million triplets.
 _CHUNK = 2**24  # Bytes.

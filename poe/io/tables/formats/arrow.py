@@ -1,0 +1,165 @@
+"""Parquet and Arrow, which need pyarrow."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import unquote
+
+import pandas as pd
+
+from poe.io.tables.sources import ARROW_FILES, MOST_UNPACKED, Source, opening, require_small
+from poe.io.tables.table import require_narrow
+from poe.support.checks import require_memory
+
+# How Spark, Dask, pyarrow and Hugging Face number the parts of one table.
+_PART_NUMBER = re.compile(r"^part[-.]\d+.*|^[0-9a-f]{32}-\d+$|-\d+-of-\d+.*")
+_IN_PARTITION = re.compile(r"data_\d+|0+")  # As DuckDB and Polars name them.
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_BATCH_ROWS = 4096
+
+
+def read_arrow(source: Source) -> pd.DataFrame:
+    return _to_pandas(_read(source), source.label)
+
+
+def from_arrow_stream(stream: Any) -> pd.DataFrame:
+    """A table in memory, from pyarrow or from another library that offers Arrow's interface."""
+    label = "The table"
+    pyarrow = _pyarrow(label)
+    with opening(label):
+        table = pyarrow.table(stream)
+    return _to_pandas(table, label)
+
+
+def with_parts_joined(files: Iterable[Source]) -> Iterator[Source]:
+    """A table that was saved in parts becomes one file, lest each part be taken for a rater."""
+    datasets: dict[PurePath, _Dataset] = {}
+    for file in files:
+        whole = _part_of(file)
+        if whole is None:
+            yield file
+        else:
+            datasets.setdefault(whole, _Dataset(whole)).add(file)
+        del file  # Its bytes are freed before the next is read.
+    for dataset in datasets.values():
+        yield dataset.as_one_file()
+
+
+@dataclass
+class _Dataset:
+    """The parts of one table."""
+
+    path: PurePath
+    parts: list[Any] = field(default_factory=list)
+    n_bytes: int = 0
+
+    def add(self, file: Source) -> None:
+        pyarrow = _pyarrow(file.label)
+        part = _read(file)
+        for title, value in _partitions(file).items():
+            if title not in part.column_names:
+                cell = pyarrow.scalar(value, pyarrow.string())
+                part = part.append_column(title, pyarrow.repeat(cell, len(part)))
+        self.n_bytes += part.nbytes
+        require_small(self.n_bytes, str(self.path))
+        self.parts.append(part)
+
+    def as_one_file(self) -> Source:
+        label = str(self.path)
+        pyarrow = _pyarrow(label)
+        with opening(label):
+            table = pyarrow.concat_tables(self.parts, promote_options="permissive")
+            sink = pyarrow.BufferOutputStream()
+            with pyarrow.ipc.new_stream(sink, table.schema) as writer:
+                writer.write_table(table)
+        return Source(label, PurePath(f"{self.path.stem}.arrows"), sink.getvalue().to_pybytes())
+
+
+def _part_of(file: Source) -> PurePath | None:
+    """The table of which this file is a part, if it is one."""
+    if file.suffix not in ARROW_FILES:
+        return None
+    folder = PurePath(file.label).parent
+    is_in_dataset = folder.suffix.lower() in ARROW_FILES
+    while "=" in folder.name:
+        folder = folder.parent
+    if _PART_NUMBER.search(file.name.stem):
+        return folder / _PART_NUMBER.sub("", file.name.stem)
+    is_partitioned = _partitions(file) and _IN_PARTITION.fullmatch(file.name.stem)
+    return folder if is_in_dataset or is_partitioned else None
+
+
+def _partitions(file: Source) -> dict[str, str | None]:
+    """A folder called rater=ann stands for a column, which the files in it lack."""
+    values: dict[str, str | None] = {}
+    for folder in PurePath(file.label).parents:
+        title, equals, value = folder.name.partition("=")
+        if not equals:
+            break
+        values[unquote(title)] = None if value == _NO_PARTITION else unquote(value)
+    return values
+
+
+def _pyarrow(label: str) -> Any:
+    try:
+        import pyarrow
+        import pyarrow.compute
+        import pyarrow.parquet
+    except ImportError as error:
+        raise ImportError(
+            f"{label} is Parquet or Arrow, which needs pyarrow. Run: pip install 'poe-embed[arrow]'"
+        ) from error
+    return pyarrow
+
+
+def _read(source: Source) -> Any:
+    """It stops as soon as the limit is passed."""
+    pyarrow = _pyarrow(source.label)
+    with opening(source.label):
+        schema, batches = _open(source)
+        require_narrow(len(schema), source.label)
+        kept = []
+        n_bytes = 0
+        for batch in batches:
+            n_bytes += batch.nbytes
+            require_small(n_bytes, source.label, _limit(source))
+            kept.append(batch)
+        table = pyarrow.Table.from_batches(kept, schema)
+        table.validate(full=True)
+    return table
+
+
+def _limit(source: Source) -> int:
+    """Like a CSV file, one that is not packed is limited only by the memory."""
+    return max(MOST_UNPACKED, 2 * len(source.content))
+
+
+def _open(source: Source) -> tuple[Any, Iterable[Any]]:
+    """The schema, and the batches of rows."""
+    pyarrow = _pyarrow(source.label)
+    content = pyarrow.BufferReader(source.content)
+    if source.suffix in (".parquet", ".pq"):
+        file = pyarrow.parquet.ParquetFile(content)
+        groups = [file.metadata.row_group(place) for place in range(file.num_row_groups)]
+        n_cells = file.metadata.num_rows * file.metadata.num_columns
+        claimed = max(4 * n_cells, sum(group.total_byte_size for group in groups))
+        require_small(claimed, source.label, _limit(source))
+        return file.schema_arrow, file.iter_batches(_BATCH_ROWS, use_threads=False)
+    if source.content.startswith(b"ARROW1"):
+        file = pyarrow.ipc.open_file(content)
+        return file.schema, map(file.get_batch, range(file.num_record_batches))
+    stream = pyarrow.ipc.open_stream(content)
+    return stream.schema, stream
+
+
+def _to_pandas(table: Any, label: str) -> pd.DataFrame:
+    require_narrow(table.num_columns, label)
+    n_cells = table.num_rows * table.num_columns
+    require_memory(3.0 * table.nbytes + 8.0 * n_cells, f"Reading {label}", "Use a part of it.")
+    with opening(label):
+        # As floats, whole numbers above 2**53 would run together.
+        frame: pd.DataFrame = table.to_pandas(integer_object_nulls=True, use_threads=False)
+    frame.attrs = {}
+    return frame
