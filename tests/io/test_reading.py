@@ -272,11 +272,6 @@ def test_ids_that_could_start_at_0_or_1_are_not_guessed(read):
         read("1 2 3\n", names=list("abcd"))
 
 
-def test_names_that_differ_in_case_get_a_warning(read):
-    with pytest.warns(poe.DataWarning, match="ABBA / abba"):
-        assert len(read("anchor,closer,farther\nabba,b,c\nABBA,b,c\n").items) == 4
-
-
 def test_names_that_look_like_formulas_stay_text_and_come_back(read):
     names = ["=1+1", "'=x", "-5", "@home", "+a", "'plain"]
     text = write_csv(poe.Comparisons.from_triplets([names[:3], names[3:]]).to_frame())

@@ -144,6 +144,11 @@ def _labels_by_name(
     if are_groups:
         # NA is how R writes that a rater has no group.
         rows = rows[are_known(vocabulary.names[label_codes[rows]])]
-        groups = vocabulary.names[np.unique(label_codes[rows])]
-        cells.warn_about_names(table.label, groups, "groups")
-    return pd.Series(vocabulary.names[label_codes[rows]], vocabulary.names[name_codes[rows]])
+    labels = pd.Series(vocabulary.names[label_codes[rows]], vocabulary.names[name_codes[rows]])
+    return _in_one_spelling(labels) if are_groups else labels
+
+
+def _in_one_spelling(groups: pd.Series) -> pd.Series:
+    """Female and female are one group, which goes by its commonest spelling."""
+    spellings = cells.spelt_alike(groups.value_counts().index)
+    return groups.replace({other: usual for usual, *others in spellings for other in others})

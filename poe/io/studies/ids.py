@@ -1,15 +1,17 @@
 """Names for ids that are whole numbers."""
 
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from poe.answers import naming
-from poe.io.tables.names import read_names
+from poe.io.tables.names import read_list, read_names, starts_a_series
 from poe.support.advice import advice
-from poe.support.checks import listing, warn
+from poe.support.checks import listing
 
 _MOST_DIGITS = 18  # More may not fit in 64 bits.
+_ENOUGH_FOR_ORDER = 10  # Names. Further down, programs sort punctuation in different ways.
 
 
 class NameList(NamedTuple):
@@ -32,28 +34,49 @@ class NameList(NamedTuple):
                 "beside it."
             )
         ids = texts.astype(np.int64)
-        names = self.read(int(np.ptp(ids)) + 1)
-        first_id = self._first_id(ids.min(), ids.max(), names)
+        start = min(ids.min(), 1) if self.first_id is None else self.first_id
+        names, had_title = read_list(self.source, self.encoding, int(ids.max() - start) + 1)
+        first_id = self._first_id(ids.min(), ids.max(), names, had_title=had_title)
         keys = np.array([naming.key(name) for name in names], dtype=object)
         return keys[ids - first_id]
 
-    def _first_id(self, lowest: int, highest: int, names: np.ndarray) -> int:
+    def _first_id(self, lowest: int, highest: int, names: np.ndarray, *, had_title: bool) -> int:
         candidates = [0, 1] if self.first_id is None else [self.first_id]
         fitting = [
             first for first in candidates if first <= lowest and highest < first + len(names)
         ]
         span = f"The ids run from {lowest} to {highest} and there are {len(names):,} names"
-        if_title = f"If {listing(names[:1])} is a title, remove it"
         if not fitting:
             raise ValueError(
                 f"{span}, so some id has no name. Give one name for every id, in order."
             )
+        first_id = fitting[0]
+        first = listing(names[:1])
         if len(fitting) > 1:
             raise ValueError(
-                f"{span}, so the first name could be id 0 or 1. {if_title}. "
+                f"{span}, so the first name could be id 0 or 1. If {first} is a title, remove it. "
                 + advice("Otherwise say which with {first_id=}.")
             )
-        [first_id] = fitting
-        if highest == first_id + len(names) - 2:
-            warn(f"{span}, so the last is not used. {if_title}: it shifts every name.")
+        n_unused = first_id + len(names) - 1 - highest
+        if self.first_id is None and not had_title and self._may_have_title(names, n_unused):
+            raise ValueError(
+                f"{span}, so {first} may be a title, which would shift every name. "
+                + advice("If it is, give {first_id}. ", first_id=first_id - 1)
+                + advice("If it is the first item, give {first_id}.", first_id=first_id)
+            )
         return first_id
+
+    def _may_have_title(self, names: np.ndarray, n_unused: int) -> bool:
+        """A title looks just like a last name that is not used."""
+        if not n_unused or names.dtype != object or starts_a_series(names[:2].tolist()):
+            return False
+        if n_unused == 1:
+            return True
+        # The study asks about only a part of the names.
+        return isinstance(self.source, str | os.PathLike) and not _start_in_order(names)
+
+
+def _start_in_order(names: np.ndarray) -> bool:
+    """Whether the first name has its place in the alphabet, and the case of the next."""
+    top = [name.casefold() for name in names[:_ENOUGH_FOR_ORDER]]
+    return top == sorted(top) and names[0][0].isupper() == names[1][0].isupper()

@@ -28,6 +28,7 @@ from poe.support.checks import listing
 
 UNLABELLED = "without a label"
 _CLASS_HEADERS = ("class", "label", "category")
+_LONGEST_SYMBOL = 2  # In such labels as a and A, or Aa and AA, the case is meant.
 _LEVEL = re.compile(r"class|level[1-9]\d*")
 _NAME_THE_COLUMNS = (
     advice("Name the columns with {columns=}, as in ")
@@ -73,14 +74,33 @@ def read_labels(table: Table, columns: Mapping[str, Any] | Sequence[str | None] 
         is_gap = (paths[broad].isna() & paths[narrow].notna()).to_numpy()
         problem = "is above a narrower label. Give every row its broader labels too"
         cells.refuse(table, broad, rows, is_gap, problem)
+    reading = _describe(table, item, levels)
     for place in levels:
         classes = vocabulary.names[paths[place].dropna().unique().astype(int)]
-        cells.warn_about_names(table.label, classes, "classes")
+        if not columns:
+            _refuse_misspelt_classes(table, classes, _LabelColumns(item, levels))
+        reading = joined("; ", [reading, *cells.notes_on_names(classes, "classes")])
     is_labelled = paths[levels[0]].notna()
     # An item whose labels end early hangs from its last one, beside the narrower classes.
     own_class = pd.Series(-1.0 - np.arange(len(paths)), names)
     paths = paths.apply(lambda level: level.fillna(own_class))[is_labelled]
-    return Labels(paths, int(np.sum(~is_labelled)), _describe(table, item, levels))
+    return Labels(paths, int(np.sum(~is_labelled)), reading)
+
+
+def _refuse_misspelt_classes(table: Table, classes: np.ndarray, found: _LabelColumns) -> None:
+    """A class that is spelt in two ways would put its own items apart."""
+    for spellings in cells.spelt_alike(classes):
+        if min(map(len, spellings)) > _LONGEST_SYMBOL:
+            places = {f"level{number}": place for number, place in enumerate(found.levels, 1)}
+            columns = {"item": table.title_or_number(found.item)}
+            columns |= {role: table.title_or_number(place) for role, place in places.items()}
+            raise ValueError(
+                f"{table.label}: the labels {listing(spellings)} are spelt almost alike. If they "
+                "are one class, spell them the same. "
+                + advice(
+                    "If they differ, give {columns}, to read them as written.", columns=columns
+                )
+            )
 
 
 def _describe(table: Table, item: int, levels: list[int]) -> str:

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 
 from poe.answers.naming import key
 from poe.io.tables.formats.workbook import UNCALCULATED
-from poe.io.tables.table import Table, as_text
+from poe.io.tables.table import MISSING_MARKS, Table, as_text
 from poe.support.checks import listing, warn
 from poe.support.files import PathLike
 
@@ -24,6 +25,9 @@ _SPREADSHEET_ERROR = re.compile(
 )
 _MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _DATE = re.compile(rf"\d{{4}}-\d\d-\d\d 00:00:00|\d\d?-{_MONTH}|{_MONTH}-\d\d")
+# Quotes, the separators that a spreadsheet may be set to, and all that some program ends a line at.
+_BREAKS_A_CELL = re.compile(r'[",;\t\n\r\v\f\x1c-\x1e\x85\u2028\u2029]')
+_CELLS_AT_ONCE = 500_000
 
 
 class Vocabulary:
@@ -38,12 +42,19 @@ class Vocabulary:
         return np.array(list(self._codes), dtype=object)
 
     def add(self, cell: Any) -> int:
-        return self._codes.setdefault(self.name(cell), len(self._codes))
+        return self._code(self.name(cell))
+
+    def add_entry(self, entry: Any) -> int:
+        """For one of several names in a cell. Only a whole cell has a guard against formulas."""
+        return self._code(self._key(as_text(entry)))
 
     def name(self, cell: Any) -> str:
-        text = as_text(cell)
-        if text.startswith("'") and _FORMULA.match(text):
-            text = text[1:]
+        return self._key(unguarded(as_text(cell)))
+
+    def _code(self, name: str) -> int:
+        return self._codes.setdefault(name, len(self._codes))
+
+    def _key(self, text: str) -> str:
         if self.table.separator == ";" and _DECIMAL_COMMA.fullmatch(text):
             text = text.replace(",", ".")
         return key(text)
@@ -52,6 +63,11 @@ class Vocabulary:
         positions, values = distinct_cells(self.table.cells[place])
         codes = [*map(self.add, values), 0]  # A missing cell has the position -1.
         return np.array(codes, dtype=np.int32)[positions]
+
+
+def unguarded(text: str) -> str:
+    """A cell without the apostrophe that keeps a spreadsheet from running it."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def distinct_cells(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
@@ -148,49 +164,71 @@ def non_names(names: np.ndarray) -> np.ndarray:
     return (is_nan & is_among_numbers) | np.array(is_error, dtype=bool)
 
 
-def warn_about_names(label: str, names: Iterable[str], noun: str = "items") -> None:
-    """Warn of names that may be one name misspelt, a date, or a mark for a missing value."""
+def spelt_alike(names: Iterable[str]) -> list[list[str]]:
+    """The sets of names that differ only in case, width or a final full stop."""
     spellings = defaultdict(list)
     for name in names:
         folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
         spellings[folded].append(name)
+    return [group for group in spellings.values() if len(group) > 1]
 
-    alike = [" / ".join(group) for group in spellings.values() if len(group) > 1]
-    if alike:
-        warn(
-            f"{label}: names that differ only in case, width or a final stop are kept as "
-            f"different {noun}: {listing(alike)}."
-        )
 
-    dates = [name for group in spellings.values() for name in group if _DATE.fullmatch(name)]
-    if dates:
-        warn(
-            f"{label}: a spreadsheet may have turned a name into the date {listing(dates)}. "
-            "Format it as text."
-        )
+def notes_on_names(names: Collection[str], noun: str = "items") -> list[str]:
+    """Of names that are kept as written, but may not be meant so. Each answer still holds."""
+    notes = []
+    if alike := [" / ".join(group) for group in spelt_alike(names)]:
+        notes.append(f"kept as different {noun}, though spelt almost alike: {listing(alike)}")
+    if dates := [name for name in names if _DATE.fullmatch(name)]:
+        notes.append(f"kept as names, though a spreadsheet may have made the date {listing(dates)}")
+    if marks := [name for name in names if name in MISSING_MARKS]:
+        notes.append(f"kept as names, and not taken for missing values: {listing(marks)}")
+    return notes
 
-    words = [folded for folded in spellings if not is_number(folded)]
-    marks = {"nan", "n/a", "null"}
-    if len(words) == 1:  # Among other words, Na may well be a name.
-        marks.add("na")
-    missing = [spellings[folded][0] for folded in words if folded in marks]
-    if missing:
-        warn(
-            f"{label}: {listing(missing)} is kept as an item's name. If it marks a missing value, "
-            "remove those rows."
-        )
+
+def warn_about_names(label: str, names: Collection[str]) -> None:
+    for note in notes_on_names(names):
+        if "missing" not in note:
+            warn(f"{label}: {note}.")
 
 
 def write_csv(frame: pd.DataFrame, path: PathLike | None = None) -> str | None:
-    """Write a table whose text stays text in a spreadsheet, and which reads back unchanged."""
+    """Write a table whose text stays text in a spreadsheet, and which reads back unchanged.
 
-    def guard(cell: Any) -> Any:
-        if isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell):
-            return f"'{cell}"
-        return cell
+    Without a path, the text is returned.
+    """
+    if path is None:
+        return "".join(_csv_pieces(frame))
+    with Path(path).open("w", encoding="utf-8", newline="") as file:
+        file.writelines(_csv_pieces(frame))
+    return None
 
-    columns = [
-        column if column.dtype.kind in "biuf" else column.map(guard) for _, column in frame.items()
-    ]
-    guarded = pd.concat(columns, axis=1).rename(columns=guard)
-    return guarded.to_csv(path, index=False, encoding="utf-8", lineterminator="\n")
+
+def _csv_pieces(frame: pd.DataFrame) -> Iterator[str]:
+    """pandas cannot be told which cells to quote, and leaves a carriage return bare."""
+    yield ",".join(map(_written, frame.columns)) + "\n"
+    n_rows = _CELLS_AT_ONCE // frame.shape[1] + 1
+    for start in range(0, len(frame), n_rows):
+        part = frame.iloc[start : start + n_rows]
+        columns = [_written_column(column) for _, column in part.items()]
+        yield "".join(",".join(row) + "\n" for row in zip(*columns))
+
+
+def _written_column(column: pd.Series) -> list[str]:
+    if column.dtype == object:  # Its cells may be of mixed types, and 1 would be taken for True.
+        column = column.astype(str).where(column.notna())
+    positions, values = pd.factorize(column)
+    if column.dtype.kind in "biuf":
+        texts = values.to_numpy().astype(str).tolist()
+    else:
+        texts = [_written(value) for value in values.tolist()]
+    return np.array([*texts, ""], dtype=object)[positions].tolist()  # A missing cell is at -1.
+
+
+def _written(cell: Any) -> str:
+    text = str(cell)
+    bare = text.strip()  # As it will be read.
+    if _FORMULA.match(bare) and not is_number(bare):
+        text = f"'{bare}"
+    if _BREAKS_A_CELL.search(text) or text in MISSING_MARKS:
+        return '"' + text.replace('"', '""') + '"'
+    return text

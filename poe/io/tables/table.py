@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,9 @@ from poe.support.checks import TooLargeError, counted
 
 TOP = 50  # A header is looked for in this many rows.
 MOST_COLUMNS = 50_000
+# What programs write for a missing value. The first few are hardly ever names.
+SURE_MARKS = frozenset(["<NA>", "N/A", "n/a", "NaN", "\\N"])
+MISSING_MARKS = SURE_MARKS | {"NA", "nan", "NULL", "null", "None", "undefined", "."}
 
 # Given a row, it says which columns hold names that must stay text. It gives None if the row is not
 # a header that it knows. A caller without one wants every row from the first, as for a matrix.
@@ -41,6 +44,7 @@ class Table:
 
     A column's number is called its place. ``header`` is None if no row was recognised as one, and
     the cells then start at the first full row. ``notes`` tell the user how the table was read.
+    ``is_missing`` has the marks such as NA that the source itself shows to be missing, or text.
     """
 
     label: str
@@ -49,6 +53,7 @@ class Table:
     separator: str = ""
     notes: list[str] = field(default_factory=list)
     about: MatrixFacts = field(default_factory=MatrixFacts)
+    is_missing: dict[str, bool] = field(default_factory=dict)
 
     @property
     def width(self) -> int:
@@ -72,7 +77,9 @@ class Table:
 
     def with_header(self) -> "Table":
         """Take the first row as the header."""
-        return Table(self.label, self.first_row(), self.cells.iloc[1:], self.separator, self.notes)
+        return replace(
+            self, header=self.first_row(), cells=self.cells.iloc[1:], about=MatrixFacts()
+        )
 
     def blank(self, rows: np.ndarray) -> np.ndarray:
         """Which of the rows have nothing in any cell."""
@@ -127,7 +134,9 @@ def from_frame(label: str, frame: pd.DataFrame, first_row: int) -> Table:
     )
     titles = [str(title) for title in frame.columns]
     is_untitled = titles == [str(place) for place in range(width)]
-    return Table(label, None if is_untitled else titles, cells, about=about)
+    # A frame has missing values of its own, so its text is text.
+    is_missing = dict.fromkeys(MISSING_MARKS, False)
+    return Table(label, None if is_untitled else titles, cells, about=about, is_missing=is_missing)
 
 
 def full_rows(rows: list[list[str]]) -> FullRows:

@@ -12,15 +12,28 @@ from typing import NamedTuple
 import pandas as pd
 
 from poe.io.tables.sources import Source
-from poe.io.tables.table import TOP, Recogniser, Table, full_rows, require_narrow, skipped_above
-from poe.support.checks import TooLargeError, counted, require_memory, warn
+from poe.io.tables.table import (
+    MISSING_MARKS,
+    TOP,
+    Recogniser,
+    Table,
+    full_rows,
+    require_narrow,
+    skipped_above,
+)
+from poe.support.checks import TooLargeError, require_memory
 
 _SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
-_LINE = re.compile(r"[^\r\n]+(\r\n|\r|\n)?|\r\n|\r|\n")
+_BREAK = re.compile(r"\r\n|\r|\n")
+_QUOTED = r'"(?:[^"]++|"")*+"'
+# A line of a table goes on past a line break in a quoted cell.
+_WHOLE_CELL = rf"(?<![^,;\t|\r\n]){_QUOTED}(?![^,;\t|\r\n])"
+_LINE = re.compile(rf'(?:[^"\r\n]++|{_WHOLE_CELL}|")++(?:\r\n|\r|\n)?|\r\n|\r|\n')
 _PADDING = re.compile(r"(?<![,;\t])[,;\t]{100,}+(?=[\r\n]|\Z)")  # A spreadsheet's unused columns.
 _MOST_CHARACTERS = 10_000_000  # In a line.
 _ENOUGH_TO_JUDGE = 1_000_000  # Characters at the top.
 _WIDEST_LONE_LINE = 1000  # Cells. With more, a file of one line is not taken for a table.
+_SURELY_ROWS = 4  # So many lines do not all have the width of a row by chance.
 
 
 class _Top(NamedTuple):
@@ -59,18 +72,24 @@ def read_delimited(source: Source, recognise: Recogniser) -> Table:
     n_lines = text.count("\n") or text.count("\r")
     require_memory(4.0 * width * n_lines, f"Reading {label}", "Use a part of it.")
     first_character = sum(map(len, lines[:n_above]))
+    body = text[first_character:]
+    is_missing = {mark: False for mark in MISSING_MARKS if f'"{mark}"' in body}
+    if _quotes_all_text(lines[top.start : top.start + 2], top.separator):
+        is_missing.setdefault("NA", True)
+        if not is_missing["NA"]:  # Once the quotes are gone, the two cannot be told apart.
+            body = _with_bare_na_empty(body, top.separator)
     try:
-        cells = _parse_rows(text[first_character:], top.separator, width, text_columns)
+        cells = _parse_rows(body, top.separator, width, text_columns)
     except pd.errors.ParserError as error:
         raise ValueError(_explained(error, label, n_above)) from None
     cells.index = pd.RangeIndex(n_above + 1, n_above + 1 + len(cells))
-    if '"' in text and width > 2 and len(cells) + n_above < text.rstrip("\r\n").count("\n") + 1:
-        _warn_of_swallowed_rows(cells, top.separator, label)
+    if '"' in text and len(cells) + n_above <= _count_breaks(text.rstrip("\r\n")):
+        _refuse_swallowed_rows(text, first_character, top, cells, label)
 
     if top.separator != ",":
         notes.append(f"separated by {_SEPARATORS[top.separator]}")
     notes += skipped_above(top.rows[: top.start])
-    return Table(label, header, cells, top.separator, notes)
+    return Table(label, header, cells, top.separator, notes, is_missing=is_missing)
 
 
 def _cleaned(text: str, label: str) -> str:
@@ -95,21 +114,68 @@ def _explained(error: pd.errors.ParserError, label: str, n_above: int) -> str:
     return f"{label} has a quotation mark that is never closed. {remedy}"
 
 
-def _warn_of_swallowed_rows(cells: pd.DataFrame, separator: str, label: str) -> None:
-    """Two stray quotation marks make one cell of all the lines between them."""
-    n_separators = cells.shape[1] - 1
-    for _, column in cells.select_dtypes(exclude="number").items():
-        long_cells = [cell for cell in column.unique() if "\n" in str(cell)]
-        for cell in long_cells:
-            lines = cell.split("\n")[1:]
-            n_like_rows = sum(line.count(separator) == n_separators for line in lines)
-            if n_like_rows >= 0.8 * len(lines):
-                warn(
-                    f"{label}, row {column.index[column == cell][0]}: a cell in quotation marks "
-                    f"holds {counted(lines, 'more line')}, which look like rows but are not read "
-                    "as such. If the mark is a stray one, remove it."
-                )
-                return
+def _count_breaks(text: str) -> int:
+    return text.count("\n") + text.count("\r") - text.count("\r\n")
+
+
+def _refuse_swallowed_rows(
+    text: str, first_character: int, top: _Top, cells: pd.DataFrame, label: str
+) -> None:
+    """Two stray quotation marks make one cell of all the lines between them.
+
+    Each of those lines has the width of a row, where a true cell's lines are only parts of one.
+    """
+    separator = top.separator
+    widths = {len(row) for row in top.rows[top.start :] if len(row) > 1}
+    columns = cells.select_dtypes(exclude="number").items()
+    known = {str(cell).strip() for _, column in columns for cell in column.unique()} - {""}
+
+    def is_row(line: str) -> bool:
+        unquoted = line.replace('"', "")
+        return any(len(_split(form, separator)) in widths for form in (line, unquoted))
+
+    for cell in re.compile(_at_start_of_cell(separator) + _QUOTED).finditer(text, first_character):
+        inside = _BREAK.split(cell[0].lstrip(" ")[1:-1])
+        if len(inside) == 1 or cell[0].count(separator) < min(widths, default=2) - 1:
+            continue
+        lines = [line for line in _lines_around(text, cell) if line.strip()]
+        if sum(map(is_row, lines)) < 0.8 * len(lines):
+            continue
+        pieces = {piece for line in inside for piece in _split(line, separator)}
+        if len(lines) >= _SURELY_ROWS or len(pieces & known) > 1:
+            first = _count_breaks(text[: cell.start()]) + 1
+            raise ValueError(
+                f"{label}: a quotation mark in line {first:,} is not closed until line "
+                f"{first + len(inside) - 1:,}, so {len(lines):,} rows would be read as one. "
+                'Remove the stray marks. A name that holds one, such as 12", is written "12""".'
+            )
+
+
+def _at_start_of_cell(separator: str) -> str:
+    """A pattern. Spaces before a quotation mark are skipped."""
+    spaces = "" if separator == " " else " *+"
+    return rf"(?<![^{re.escape(separator)}\r\n]){spaces}"
+
+
+def _lines_around(text: str, cell: re.Match[str]) -> list[str]:
+    """The whole lines that a quoted cell touches, without its opening mark."""
+    start = cell.start()
+    while start > 0 and text[start - 1] not in "\r\n":
+        start -= 1
+    next_break = _BREAK.search(text, cell.end())
+    end = next_break.start() if next_break else len(text)
+    return _BREAK.split(text[start : cell.start()] + text[cell.start() : end].replace('"', "", 1))
+
+
+def _quotes_all_text(first_lines: list[str], separator: str) -> bool:
+    """As R does. Its NA is then a missing value if it is bare, and a name if it is quoted."""
+    all_quoted = rf"{_QUOTED}(?:{re.escape(separator)}{_QUOTED})++"
+    return bool(re.fullmatch(all_quoted, first_lines[0].strip())) and '"' in first_lines[-1]
+
+
+def _with_bare_na_empty(text: str, separator: str) -> str:
+    edge = rf"[^{re.escape(separator)}\r\n]"
+    return re.sub(rf"({_QUOTED})|(?<!{edge})NA(?!{edge})", lambda cell: cell[1] or '""', text)
 
 
 def _refuse_long_lines(text: str, label: str) -> None:

@@ -1,0 +1,65 @@
+"""Whether a mark such as R's NA is an item's name, or stands where an item is missing."""
+
+import shlex
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import chdtri, kl_div
+
+from poe.io.tables import cells
+from poe.io.tables.table import MISSING_MARKS, SURE_MARKS, Table
+from poe.support.advice import advice, worded
+from poe.support.checks import counted
+
+_LEVEL = 0.002  # How rarely an item of a random design strays so far by chance.
+_BEYOND_OTHERS = 2  # Designs are often uneven, so it must also stray this much more than any name.
+
+
+def refuse_missing_items(
+    table: Table, places: Sequence[int], rows: np.ndarray, codes: np.ndarray, names: np.ndarray
+) -> None:
+    """``codes`` has a position in ``names`` for each of these rows and columns of the table."""
+    is_mark = np.array([name in MISSING_MARKS for name in names])
+    if not is_mark.any():
+        return
+    counts = np.column_stack([np.bincount(column, minlength=len(names)) for column in codes.T])
+    is_shown = counts.any(axis=1) & (names != "")
+    is_name = is_shown & ~is_mark
+    are_numbers = all(map(cells.is_number, names[is_name]))
+    for code in np.flatnonzero(is_shown & is_mark):
+        mark = names[code]
+        seems_missing = (
+            mark in SURE_MARKS or are_numbers or _stands_apart(counts[code], counts[is_name])
+        )
+        if table.is_missing.get(mark, seems_missing):
+            is_met = codes == code
+            first_row, first_column = np.argwhere(is_met)[0]
+            columns = [places[column] for column in np.flatnonzero(counts[code])]
+            raise ValueError(
+                f"{table.where(rows[first_row], places[first_column])}: {mark!r} seems to mark a "
+                f"missing item, in {counted(int(is_met.any(axis=1).sum()), 'row')}. "
+                + _remedy(table, columns, mark)
+            )
+
+
+def _stands_apart(of_mark: np.ndarray, of_names: np.ndarray) -> bool:
+    """Whether a mark is shown unlike every name. The counts are by column."""
+    counts = np.vstack([of_mark, of_names])
+    usual = of_names.mean(axis=0) + 1 / len(of_names)  # Never 0, if a mark has a column to itself.
+    # It may be shown too often or too rarely, or just as often but in other columns.
+    at_its_own_rate = np.outer(counts.sum(axis=1), usual / usual.sum())
+    for expected, freedom in ((usual, len(usual)), (at_its_own_rate, len(usual) - 1)):
+        mark, *others = 2 * kl_div(counts, expected).sum(axis=1)  # Poisson's deviance.
+        if mark > max(chdtri(freedom, _LEVEL), _BEYOND_OTHERS * max(others)):
+            return True
+    return False
+
+
+def _remedy(table: Table, places: list[int], mark: str) -> str:
+    unwanted = {table.title_or_number(place): mark for place in places}
+    conditions = [shlex.quote(f"{title}!={mark}") for title in unwanted]
+    return (
+        advice("Leave those rows out with ")
+        + worded(f"where_not={unwanted}", " ".join(f"--where {each}" for each in conditions))
+        + f'. If it is a name, write it in quotation marks in a CSV file: "{mark}".'
+    )

@@ -1,0 +1,175 @@
+"""Cells that may not be the names they seem: titles, marks for missing values and stray quotes."""
+
+import csv
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import poe
+from poe.io.features.properties import read_groups
+from poe.io.tables.cells import write_csv
+from poe.io.tables.names import read_names
+from tests.tables import rows_of
+
+TREES = ["elm", "birch", "oak", "ash", "yew", "pine", "fir", "lime"]
+ROLES = ["anchor", "closer", "farther"]
+
+
+def study(names=TREES, n_rows=60, seed=0):
+    rng = np.random.default_rng(seed)
+    rows = [rng.choice(names, 3, replace=False).tolist() for _ in range(n_rows)]
+    return pd.DataFrame(rows, columns=ROLES, dtype=object)
+
+
+def as_rows(frame):
+    return rows_of(frame.to_numpy()[:, [0, 1, 0, 2]].tolist())
+
+
+@pytest.fixture
+def named(tmp_path):
+    """Read a study of the first trees by their ids, with these lines as the file of names."""
+
+    def named(lines, n_asked, start=0, **options):
+        (path := tmp_path / "names.txt").write_text("\n".join(lines))
+        ids = study(np.arange(n_asked) + start).to_numpy(int)
+        return rows_of(poe.read_comparisons(ids, names=path, **options))
+
+    return named
+
+
+@pytest.mark.parametrize("title", ["name", "Item names", "file_name", "x", "0"])
+@pytest.mark.parametrize("n_asked", [8, 7, 5])
+def test_a_usual_title_moves_no_name(named, title, n_asked):
+    assert named([title, *TREES], n_asked) == as_rows(study(TREES[:n_asked]))
+
+
+@pytest.mark.parametrize("n_asked", [8, 7, 5])
+def test_any_other_title_is_refused_until_the_first_id_is_given(named, n_asked):
+    with pytest.raises(ValueError, match="'tree' may be a title.*first_id=-1.*first_id=0"):
+        named(["tree", *TREES], n_asked)
+    assert named(["tree", *TREES], n_asked, first_id=-1) == as_rows(study(TREES[:n_asked]))
+    as_item = ["tree", *TREES][:n_asked]
+    assert named(["tree", *TREES], n_asked, first_id=0) == as_rows(study(as_item))
+
+
+def test_a_title_that_sorts_first_or_heads_a_list_is_refused_too(named):
+    with pytest.raises(ValueError, match="may be a title"):
+        named(["Arboretum", *sorted(TREES)], 6)
+    with pytest.raises(ValueError, match="may be a title"):
+        poe.read_comparisons(study(range(8)).to_numpy(int), names=["tree", *TREES])
+
+
+@pytest.mark.parametrize(
+    ("names", "n_asked"),
+    [
+        (list("xyzw"), 3),
+        ([f"v{number}" for number in range(1, 9)], 7),
+        ([f"{tree}.png" for tree in TREES], 7),
+        (sorted(TREES), 5),
+        (["label", *TREES], 9),
+        (["el\u2028m", "bi\x85rch", "oak"], 3),
+    ],
+)
+def test_a_first_line_that_is_plainly_a_name_is_kept(named, names, n_asked):
+    assert named(names, n_asked) == as_rows(study(names[:n_asked]))
+
+
+def test_the_title_of_a_list_of_items_is_no_item(tmp_path):
+    (path := tmp_path / "items.csv").write_text("\n".join(["Item", *TREES]))
+    assert read_names(path).tolist() == TREES
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("separator", [",", "\t", ";"])
+@pytest.mark.parametrize(
+    ("opened", "closed"),
+    [((3, 0), (40, 0)), ((3, 2), (4, 2)), ((3, 1), (5, 0)), ((0, 0), (59, 2))],
+)
+def test_rows_between_stray_quotes_are_not_lost(read, ending, separator, opened, closed):
+    frame = study()
+    frame.iloc[opened] = '"' + frame.iloc[opened]
+    frame.iloc[closed] += '"'
+    text = ending.join(map(separator.join, [ROLES, *frame.to_numpy()]))
+    with pytest.raises(ValueError, match=f"line {opened[0] + 2} .* line {closed[0] + 2},"):
+        read(text)
+
+
+def test_stray_quotes_in_a_column_that_is_not_used_lose_no_rows(read):
+    notes = [{5: '"fast', 25: '24"'}.get(row, "") for row in range(60)]
+    lines = map(",".join, [[*ROLES, "note"], *study().assign(note=notes).to_numpy()])
+    with pytest.raises(ValueError, match="21 rows would be read as one"):
+        read("\n".join(lines))
+
+
+def test_true_cells_of_several_lines_are_read(read):
+    frame = study([*TREES, "Hello\nred, green, blue", "one, two\nthree, four", 'a 12"\r\nrecord'])
+    assert rows_of(read(frame.to_csv(index=False))) == as_rows(frame)
+
+
+def test_names_that_are_spelt_alike_or_as_dates_are_kept_with_a_note(read, no_warnings):
+    frame = study(["a", "A", "b", "b.", "1-Mar"])
+    answers = read(frame.to_csv(index=False))
+    assert rows_of(answers) == as_rows(frame)
+    assert "'A / a', 'b / b.'" in answers.reading
+    assert "the date '1-Mar'" in answers.reading
+
+
+def test_a_class_in_two_spellings_is_refused_until_the_columns_are_named(read):
+    text = "item,class\na,Dog\nb,dog\nc,dog\nd,cat\ne,cat\n"
+    with pytest.raises(ValueError, match="'Dog', 'dog'.*{'item': 'item', 'level1': 'class'}"):
+        read(text, kind="labels")
+    as_written = read(text, kind="labels", columns={"item": "item", "level1": "class"})
+    assert rows_of(as_written) == rows_of(read(text.replace("Dog", "fox"), kind="labels"))
+
+
+def test_classes_that_are_letters_differ_by_their_case(read):
+    text = "item,class\np,A\nq,A\nr,a\ns,a\n"
+    expected = read(text.replace("A", "b"), kind="labels")
+    assert rows_of(read(text, kind="labels")) == rows_of(expected)
+
+
+def test_a_group_of_raters_in_two_spellings_is_one_group(tmp_path):
+    (path := tmp_path / "groups.csv").write_text("rater,group\nr1,Old\nr2,old\nr3,old\nr4,young\n")
+    assert read_groups(path).tolist() == ["old", "old", "old", "young"]
+
+
+pieces = st.sampled_from([*"'=+-@\",;\t\r\n\v\x85\u2028 a5", "NA", "\r\n"])
+awkward_names = st.lists(pieces, min_size=1, max_size=6).map("".join).map(str.strip).filter(bool)
+
+
+@given(st.lists(awkward_names, min_size=3, max_size=5, unique=True))
+def test_every_name_stays_in_its_cell_and_comes_back(tmp_path_factory, names):
+    frame = study(names, n_rows=6)
+    path = tmp_path_factory.mktemp("written") / "answers.csv"
+    write_csv(frame, path)
+    _, *rows = csv.reader(io.StringIO(path.read_bytes().decode(), newline=""))
+    assert np.shape(rows) == frame.shape
+    assert not [cell for cell in np.ravel(rows) if cell[0] in "=@"]
+    assert rows_of(poe.read_comparisons(path)) == as_rows(frame)
+
+
+def test_a_line_break_in_a_title_comes_back(tmp_path):
+    names = ["a\r=2+2", "b\nc", "=d", "e"]
+    points = np.array([0.0, 1, 3, 7])
+    distances = pd.DataFrame(abs(points - points[:, None]), pd.Index(names, name="item"), names)
+    write_csv(distances.reset_index(), path := tmp_path / "distances.csv")
+    assert set(poe.read_comparisons(path, kind="dissimilarity-matrix").items) == set(names)
+
+
+def test_numbers_and_empty_cells_are_written_as_pandas_writes_them():
+    frame = pd.DataFrame(
+        {
+            "name": ["a", None, 'b "c", d'],
+            "mixed": [1, True, np.nan],
+            "double": [0.1 + 0.2, np.nan, 1e-20],
+            "single": np.array([0.1, np.inf, 3], dtype=np.float32),
+            "whole": pd.array([1, None, -3], dtype="Int64"),
+            "flag": [True, False, True],
+            "kind": pd.Categorical(["x", None, "y"]),
+        }
+    )
+    assert write_csv(frame) == frame.to_csv(index=False, lineterminator="\n")
