@@ -1,7 +1,7 @@
 """The command that shows a study as a constraint graph."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, cast, get_args
+from typing import Annotated, Literal, cast, get_args
 
 from typer import Option
 
@@ -9,14 +9,10 @@ from poe import __version__
 from poe.cli import inputs, outputs, records
 from poe.cli.options import Output, Result, Seed, Study
 
-if TYPE_CHECKING:
-    from poe_graphs import ConstraintGraph
-
 _CycleMethod = Literal["auto", "exact", "random"]
 
 _PAIRS_DRAWN = 24
 _CYCLES_LISTED = 5
-_MOST_FOR_GRAPHML = 500_000  # Constraints. networkx takes over a kilobyte for each.
 
 
 def graph(
@@ -40,6 +36,7 @@ def graph(
     """
     from poe.answers.comparisons import as_comparisons
     from poe.fitting.evaluation import require_answers
+    from poe.io.graphml import write_graphml
     from poe.io.tables.cells import write_csv
     from poe.report.graph_text import steps_in_lines
     from poe.report.plots.graph import cleaning_figure, most_compared_item
@@ -73,7 +70,7 @@ def graph(
         write_csv(as_comparisons(reduced).to_frame(), stage / "graph.csv")
         write_csv(dropped_answers(answers, reduced), stage / "dropped.csv")
         cleaning_figure(around, part, acyclic, reduced).savefig(stage / "graph.png")
-        _write_graphml(reduced, stage / "graph.graphml")
+        write_graphml(reduced, stage / "graph.graphml")
         records.write(stage / records.GRAPH_RECORD, facts)
         written = sorted(path.name for path in stage.iterdir())
         outputs.keep_others_files(stage, output, records.of_graph(output))
@@ -92,24 +89,3 @@ def graph(
         )
     lines.append(f"Wrote to {output}: {', '.join(written)}")
     return facts, "\n".join(lines)
-
-
-def _write_graphml(reduced: "ConstraintGraph", path: Path) -> None:
-    """Its nodes are numbered, and hold their two names as text that XML allows."""
-    from poe.support.checks import warn
-    from poe.support.text import harmless
-
-    if len(reduced) > _MOST_FOR_GRAPHML:
-        warn(
-            f"There is no graph.graphml past {_MOST_FOR_GRAPHML:,} constraints. "
-            "graph.csv has them all."
-        )
-        return
-
-    import networkx
-
-    graph = networkx.convert_node_labels_to_integers(reduced.to_networkx(), label_attribute="pair")
-    for _, node in graph.nodes(data=True):
-        first, second = (harmless(str(name)) for name in node.pop("pair"))
-        node.update(first=first, second=second, label=f"{first}, {second}")
-    networkx.write_graphml_xml(graph, path)
