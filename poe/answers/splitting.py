@@ -148,6 +148,36 @@ def deal_raters(questions: Questions, n_folds: int, rng: np.random.Generator) ->
     return Deal(questions, "rater", deal_units(rater, n_folds, rng))
 
 
+def units_with_groups(
+    answers: Comparisons, groups: np.ndarray, by: str, n_folds: int
+) -> np.ndarray:
+    """For each row, the number of what must stay in one fold with it. ``groups`` numbers the rows.
+
+    Groups that share an answer or a given trial are joined, as are those that share a rater if the
+    folds are by rater. So are those that were asked one question, unless that overfills a fold.
+    """
+    if by == "row":
+        return groups
+    questions = answers.questions
+    question_of_rows = np.concatenate(answers.question_of_rows())
+
+    def joined(units: np.ndarray, by_question: np.ndarray) -> np.ndarray:
+        return _linked(np.tile(units, 2), number_labels(by_question[question_of_rows]))[
+            : len(units)
+        ]
+
+    units = joined(groups, np.arange(len(questions)))
+    if by == "rater":
+        return joined(units, np.asarray(questions.raters))
+    if questions.trials is not None and questions.acts is not None:
+        units = joined(units, questions.acts)
+    _, usual_units = _units_of(questions)
+    wider = joined(units, usual_units)
+    most_rows = max(len(units) / n_folds, np.bincount(units, minlength=1).max())
+    is_too_wide = np.bincount(wider, minlength=1).max() > most_rows
+    return units if is_too_wide or len(np.unique(wider)) < n_folds else wider
+
+
 def deal_items(answers: Comparisons, n_folds: int, rng: np.random.Generator) -> np.ndarray:
     """A fold for each item that a row names, and -1 for the others."""
     named = np.flatnonzero(are_named(answers.quadruplets, len(answers.items)))

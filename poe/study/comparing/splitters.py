@@ -1,8 +1,8 @@
 """Cross-validation for comparisons, in scikit-learn's form."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ class AnswerKFold(BaseCrossValidator):
 
     The rows of one question or trial say nearly the same thing, so splitting them (``by="row"``)
     flatters a model. With ``by="rater"`` or ``by="row"``, a DataWarning says if many test answers
-    are to questions that training asked too.
+    are to questions that training asked too. It does so with ``groups`` as well.
 
     Parameters
     ----------
@@ -38,6 +38,8 @@ class AnswerKFold(BaseCrossValidator):
     >>> cross_val_score(poe.POE(), answers, cv=poe.AnswerKFold(3)).shape
     (3,)
     """
+
+    __metadata_request__split: ClassVar = {"groups": True}  # For scikit-learn's routing.
 
     def __init__(self, n_splits: int = 5, *, by: str = "trial", random_state: Any = 0) -> None:
         require_count("n_splits", n_splits, least=2)
@@ -58,8 +60,11 @@ class AnswerKFold(BaseCrossValidator):
         Parameters
         ----------
         X : Comparisons, or an (m, 3) or (m, 4) array of names
-        y, groups
-            These are ignored.
+        y
+            It is ignored.
+        groups : (m,), optional
+            A label for each row, such as its query or session. No group is then on both sides of a
+            split, and each row is tested once. Groups that share a trial stay together.
 
         Yields
         ------
@@ -74,8 +79,12 @@ class AnswerKFold(BaseCrossValidator):
         [400, 400]
         """
         answers = as_comparisons(X, row_for_row=True)
-        splits = list(_row_splits(self, answers))
-        self._warn_of_overlap((answers[train], answers[test]) for train, test in splits)
+        if groups is None:
+            splits = list(_row_splits(self, answers))
+        else:
+            splits = list(_group_splits(self, answers, _numbered_groups(groups, len(answers))))
+        if self.by != "trial" or groups is not None:
+            _warn_of_overlap([(answers[train], answers[test]) for train, test in splits])
         yield from splits
 
     def split_answers(self, X: Any) -> Iterator[AnswerSplit]:
@@ -97,15 +106,9 @@ class AnswerKFold(BaseCrossValidator):
         [5, 100]
         """
         splits = _answer_splits(self, as_comparisons(X))
-        self._warn_of_overlap(splits)
+        if self.by != "trial":
+            _warn_of_overlap(splits)
         yield from splits
-
-    def _warn_of_overlap(self, splits: Iterable[tuple[Comparisons, Comparisons]]) -> None:
-        if self.by == "trial":
-            return
-        overlap = splitting.describe_overlap(list(splits))
-        if overlap:
-            warn(overlap)
 
 
 class ItemKFold(BaseCrossValidator):
@@ -131,6 +134,8 @@ class ItemKFold(BaseCrossValidator):
     44
     """
 
+    __metadata_request__split: ClassVar = {"groups": True}  # For scikit-learn's routing.
+
     def __init__(self, n_splits: int = 10, *, folds: Any = None, random_state: Any = 0) -> None:
         require_count("n_splits", n_splits, least=2)
         self.n_splits = n_splits
@@ -149,8 +154,9 @@ class ItemKFold(BaseCrossValidator):
         y : (m,), optional
             The responses, as for ``fit``. They say which rows were also answered the other way.
             Ties are not tested.
-        groups
-            It is ignored.
+        groups : (m,), optional
+            A label for each row. No group is then on both sides of a split. A group is tested in
+            one fold only, so some of its rows may go untested.
 
         Yields
         ------
@@ -173,9 +179,12 @@ class ItemKFold(BaseCrossValidator):
             rows = inputs.as_answered(answers.quadruplets, signs)
             answers = replace(answers, quadruplets=rows, weights=answers.weights * is_decided)
         deal = self._deal(answers)
-        for number in range(deal.n_folds):
-            train, test = deal.rows(number, undisputed_only=True)
-            test = test[is_decided[test]]
+        splits = (deal.rows(number, undisputed_only=True) for number in range(deal.n_folds))
+        splits = (RowSplit(train, test[is_decided[test]]) for train, test in splits)
+        if groups is not None:
+            rng = np.random.default_rng(self.random_state)
+            splits = _with_groups_apart(list(splits), _numbered_groups(groups, len(answers)), rng)
+        for number, (train, test) in enumerate(splits):
             if not len(train) or not len(test):
                 raise ValueError(
                     f"Fold {number + 1} of the items leaves no rows to train on or to test. "
@@ -238,11 +247,7 @@ def _answer_splits(splitter: AnswerKFold, answers: Comparisons) -> list[AnswerSp
 
 def _row_splits(splitter: AnswerKFold, answers: Comparisons) -> Iterator[RowSplit]:
     if splitter.by == "row":
-        _require_units(len(answers), splitter.n_splits, "rows")
-        rng = np.random.default_rng(splitter.random_state)
-        fold = splitting.deal_units(np.arange(len(answers)), splitter.n_splits, rng)
-        for number in range(splitter.n_splits):
-            yield RowSplit(np.flatnonzero(fold != number), np.flatnonzero(fold == number))
+        yield from _unit_splits(splitter, np.arange(len(answers)), "rows")
         return
     deal = _deal_questions(splitter, answers, divide_counts=False)
     # This is (2, m), because a row that compares two ratings comes from two questions.
@@ -253,24 +258,84 @@ def _row_splits(splitter: AnswerKFold, answers: Comparisons) -> Iterator[RowSpli
         yield RowSplit(np.flatnonzero(is_train), np.flatnonzero(is_test))
 
 
+def _group_splits(
+    splitter: AnswerKFold, answers: Comparisons, groups: np.ndarray
+) -> Iterator[RowSplit]:
+    _require_units(groups.max(initial=-1) + 1, splitter.n_splits, "groups")
+    if splitter.by == "rater":
+        _require_raters(answers)
+    units = splitting.units_with_groups(answers, groups, splitter.by, splitter.n_splits)
+    return _unit_splits(splitter, units, f"groups that share no answer or {splitter.by}")
+
+
+def _unit_splits(splitter: AnswerKFold, units: np.ndarray, noun: str) -> Iterator[RowSplit]:
+    """``units`` numbers, for each row, what stays in one fold."""
+    _require_units(units.max(initial=-1) + 1, splitter.n_splits, noun)
+    rng = np.random.default_rng(splitter.random_state)
+    fold = splitting.deal_units(units, splitter.n_splits, rng)
+    for number in range(splitter.n_splits):
+        yield RowSplit(np.flatnonzero(fold != number), np.flatnonzero(fold == number))
+
+
+def _with_groups_apart(
+    splits: list[RowSplit], groups: np.ndarray, rng: np.random.Generator
+) -> Generator[RowSplit, None, None]:
+    """Each group is held out of one fold, among those that have rows of it to test."""
+    n_groups = groups.max(initial=-1) + 1
+    _require_units(n_groups, len(splits), "groups")
+    can_test = np.array([np.bincount(groups[test], minlength=n_groups) > 0 for _, test in splits])
+    fold = np.full(n_groups, -1)
+    n_dealt = np.zeros(len(splits), dtype=int)
+    for group in rng.permutation(np.flatnonzero(can_test.any(axis=0))):
+        open_folds = np.flatnonzero(can_test[:, group])
+        fold[group] = open_folds[n_dealt[open_folds].argmin()]
+        n_dealt[fold[group]] += 1
+    for number, (train, test) in enumerate(splits):
+        is_held = fold[groups] == number
+        yield RowSplit(train[~is_held[train]], test[is_held[test]])
+
+
+def _numbered_groups(groups: Any, n_rows: int) -> np.ndarray:
+    labels = np.asarray(groups, dtype=object)
+    if labels.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"groups needs a label for each of the {n_rows:,} rows, but has shape {labels.shape}."
+        )
+    labels = labels.ravel()
+    is_missing = pd.isna(labels)
+    if is_missing.any():
+        raise ValueError(f"groups has no label for row {is_missing.argmax():,}. Give each row one.")
+    return number_labels(labels)
+
+
+def _warn_of_overlap(splits: Sequence[tuple[Comparisons, Comparisons]]) -> None:
+    overlap = splitting.describe_overlap(splits)
+    if overlap:
+        warn(overlap)
+
+
 def _deal_questions(
     splitter: AnswerKFold, answers: Comparisons, *, divide_counts: bool
 ) -> splitting.Deal:
     questions = answers.questions
     rng = np.random.default_rng(splitter.random_state)
     if splitter.by == "rater":
-        if questions.raters is None:
-            raise ValueError(
-                "These answers name no raters, so folds cannot be made by rater. "
-                "Make them by trial."
-            )
-        n_raters = number_labels(questions.raters).max(initial=-1) + 1
+        n_raters = number_labels(_require_raters(answers)).max(initial=-1) + 1
         _require_units(n_raters, splitter.n_splits, "raters")
         return splitting.deal_raters(questions, splitter.n_splits, rng)
     deal = splitting.deal(questions, splitter.n_splits, rng, divide_counts=divide_counts)
     n_units = len(np.unique(deal.fold)) if deal.shares is None else questions.n_acts
     _require_units(n_units, splitter.n_splits, "trials on different questions")
     return deal
+
+
+def _require_raters(answers: Comparisons) -> np.ndarray:
+    raters = answers.questions.raters
+    if raters is None:
+        raise ValueError(
+            "These answers name no raters, so folds cannot be made by rater. Make them by trial."
+        )
+    return raters
 
 
 def _require_units(n_units: int, n_splits: int, units: str) -> None:
