@@ -3,7 +3,7 @@
 To add a kind of kernel, see kinds.py.
 """
 
-from poe_kernels.features import Features, as_features
+from poe_kernels.features import Features, as_array, as_features, require_finite
 from poe_kernels.fitting import (
     LANDMARKS_FROM,
     FeatureMap,
@@ -27,6 +27,7 @@ __all__ = [
     "Features",
     "Kernel",
     "Similarity",
+    "as_array",
     "as_features",
     "batches",
     "column_moments",
@@ -34,5 +35,6 @@ __all__ = [
     "fit_feature_map",
     "is_used_as_vectors",
     "project",
+    "require_finite",
     "sample_positions",
 ]

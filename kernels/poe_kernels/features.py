@@ -87,7 +87,7 @@ def as_features(values: Any, items: Any = None, *, copy: bool = True) -> Feature
     if not matrix.shape[0]:
         raise ValueError("The features are empty: they have no rows.")
     columns = None if parsed.titles is None else column_names(parsed.titles)
-    _require_finite(matrix, items, columns)
+    require_finite(matrix, items, columns)
     if copy:
         matrix = _compact_copy(matrix)
     return Features(matrix, items, columns, parsed.counted)
@@ -101,6 +101,13 @@ def column_names(titles: Iterable[Any]) -> np.ndarray:
     if len(repeated):
         raise ValueError(f"The features have two columns called {repeated[0]!r}.")
     return names
+
+
+def as_array(values: Any) -> np.ndarray:
+    """A masked value becomes NaN, where ``np.asarray`` would give what lies under the mask."""
+    if np.ma.is_masked(values):
+        return np.asarray(values.astype(float).filled(np.nan))
+    return np.asarray(values)
 
 
 class _ParsedFeatures(NamedTuple):
@@ -117,6 +124,8 @@ def _unwrapped(values: Any) -> Any:
         )
     if hasattr(values, "detach"):  # A torch tensor.
         return values.detach().cpu()
+    if isinstance(values, np.ma.MaskedArray):
+        return as_array(values)
     if isinstance(values, Mapping):
         return pd.Series(dict(values))
     is_one_column = isinstance(values, pd.DataFrame) and values.shape[1] == 1
@@ -192,7 +201,9 @@ def _is_verbal(row: Any) -> bool:
     return isinstance(row, str | Mapping)
 
 
-def _require_finite(matrix: Matrix, items: np.ndarray | None, columns: np.ndarray | None) -> None:
+def require_finite(
+    matrix: Matrix, items: np.ndarray | range | None, columns: np.ndarray | None
+) -> None:
     is_finite = np.isfinite(matrix.data if sparse.issparse(matrix) else matrix)
     if is_finite.all():
         return

@@ -16,7 +16,16 @@ from poe.fitting.placing.placer import Placer
 from poe.support.advice import Advice, Phrase, advice
 from poe.support.checks import listing, require_memory
 from poe.support.files import PathLike, replacing
-from poe_kernels import LINEAR_KINDS, NORMALISING_KINDS, Features, as_features, batches, project
+from poe_kernels import (
+    BATCH,
+    LINEAR_KINDS,
+    NORMALISING_KINDS,
+    Features,
+    as_array,
+    as_features,
+    project,
+    require_finite,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +37,7 @@ class LinearMap:
     Call it on an array, a DataFrame or a torch tensor, whose last axis holds the features. A tensor
     gives a tensor on the same device, and passes gradients. With several views, give a mapping by
     view, whose rows are in the same order. ``LinearMap(**np.load(path))`` opens a saved one.
+    NaN or infinity among the features raises a ValueError.
 
     Attributes
     ----------
@@ -123,7 +133,7 @@ class LinearMap:
             columns = np.array(self.columns[rows], dtype=object) if self.columns else None
             vectors = _in_columns(vectors, like=Features(weights.T, None, columns))
         elif not _is_tensor(vectors) and not sparse.issparse(vectors):
-            vectors = np.asarray(vectors)
+            vectors = as_array(vectors)
         shape = tuple(vectors.shape)
         if shape[-1:] != (len(weights),):
             raise ValueError(
@@ -131,9 +141,11 @@ class LinearMap:
             )
 
         normalize = np.atleast_1d(self.normalize)[number]
-        if _is_tensor(vectors):
-            return _project_tensor(vectors, weights, normalize)
-        return _project_array(vectors, weights, normalize)
+        project_all = _project_tensor if _is_tensor(vectors) else _project_array
+        try:
+            return project_all(vectors, weights, normalize)
+        except ValueError as error:
+            raise ValueError(f"In the features {name!r}: {error}") from None
 
 
 def linear_map_of(placer: Placer, keep: float) -> LinearMap:
@@ -227,10 +239,21 @@ def _in_columns(frame: pd.DataFrame, like: Features) -> Any:
 def _project_tensor(vectors: Any, weights: np.ndarray, normalize: bool) -> Any:
     if not vectors.is_floating_point():
         vectors = vectors.float()
+    if _has_missing_value(vectors):
+        rows = vectors.detach().cpu().double().reshape(-1, len(weights))
+        require_finite(rows.numpy(), items=None, columns=None)
     if normalize:
         lengths = vectors.norm(dim=-1, keepdim=True)
         vectors = vectors / lengths.masked_fill(lengths == 0, 1)
     return vectors @ vectors.new_tensor(weights)
+
+
+def _has_missing_value(tensor: Any) -> bool:
+    """Where torch only traces the code, as in ``vmap``, there are no values to see."""
+    try:
+        return not tensor.isfinite().all().item()
+    except RuntimeError:
+        return False
 
 
 def _project_array(vectors: Any, weights: np.ndarray, normalize: bool) -> np.ndarray:
@@ -241,8 +264,10 @@ def _project_array(vectors: Any, weights: np.ndarray, normalize: bool) -> np.nda
     )
     dtype = np.float32 if rows.dtype == np.float32 else float
     points = np.empty((rows.shape[0], dimension), dtype)
-    for batch in batches({"rows": rows, "points": points}):
-        batch["points"][:] = project(batch["rows"].astype(float, copy=False), weights, normalize)
+    for start in range(0, len(points), BATCH):
+        batch = rows[start : start + BATCH].astype(float, copy=False)
+        require_finite(batch, items=range(start, len(points)), columns=None)
+        points[start : start + BATCH] = project(batch, weights, normalize)
     return points.reshape(*vectors.shape[:-1], dimension)
 
 
