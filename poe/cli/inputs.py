@@ -59,7 +59,7 @@ def read_study(study: Study, output: Path | None = None) -> "Comparisons":
     answers = _read_files(study, files)
     if not skipped:
         return answers
-    note = f"Not read, as they are not tables: {listing(skipped)}."
+    note = f"Not read, as they are derived from other files or not tables: {listing(skipped)}."
     terminal.say(note)
     return answers.annotated(reading=f"{answers.reading} {note}")
 
@@ -79,13 +79,13 @@ def _read_files(study: Study, files: list[Path]) -> "Comparisons":
 
 def _answer_files(folder: Path, skipped: list[str]) -> list[Path]:
     """Those that the reader would take, in its order. The others' names join ``skipped``."""
-    from poe.io.tables.sources import sources
+    from poe.io.tables.sources import files_with_tables
 
     candidates = set(tables(folder))
     if len(candidates) == 1:  # The reader takes a lone file, whatever its ending.
         return list(candidates)
     not_tables: list[str] = []
-    readable = [Path(source.label) for source in sources(folder, not_tables)]
+    readable = files_with_tables(folder, not_tables)
     files = [file for file in readable if file in candidates]
     if not files:
         raise ValueError(f"{folder} holds the results of an earlier run, but no answers.")

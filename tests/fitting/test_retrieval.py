@@ -47,13 +47,24 @@ def test_copies_are_found_wherever_the_anchors_stand_among_the_items():
 @pytest.mark.parametrize(
     "spelling", ["{}.png", "stimuli/{}", "<img src='img/{}.jpg'>", "<b>{}</b>"]
 )
-def test_anchors_that_are_the_choices_written_another_way_still_get_a_warning(spelling):
+def test_anchors_that_are_the_choices_written_another_way_are_refused_until_they_are_named(
+    spelling,
+):
     shown = pd.DataFrame(
         [RNG.choice(DOCUMENTS[:20], 3, False) for _ in range(60)],
         columns=["anchor", "closer", "farther"],
     )
-    with pytest.warns(poe.DataWarning, match="no anchor is ever a choice"):
-        poe.read_comparisons(shown.assign(anchor=shown["anchor"].map(spelling.format)))
+    shown["anchor"] = shown["anchor"].map(spelling.format)
+    with pytest.raises(ValueError, match="no anchor is ever a choice.*columns="):
+        poe.read_comparisons(shown)
+    answers = poe.read_comparisons(shown, columns={role: role for role in shown})
+    assert set(answers.items) == set(shown.to_numpy().ravel())
+
+
+def test_sounds_may_be_matched_to_pictures_of_the_same_name(no_warnings):
+    names = np.random.default_rng(0).permuted(np.tile(DOCUMENTS[:9], (60, 1)), axis=1)[:, :3]
+    shown = pd.DataFrame(names, columns=["anchor", "closer", "farther"]) + [".wav", ".png", ".png"]
+    assert "are two items" in poe.read_comparisons(shown).reading
 
 
 @pytest.mark.parametrize("estimator", [poe.MKPOE, poe.OrdinalEmbedding])

@@ -1,6 +1,5 @@
 """The ceiling, the dimension, copies and the learning curve, on planted truths and real studies."""
 
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -147,13 +146,9 @@ def test_the_forecast_for_a_real_study_is_within_two_points(data):
     )
 
 
-def test_two_copies_of_a_file_are_warned_of_and_give_no_ceiling(tmp_path):
-    simulate("triplet", np.zeros((20, 1)), 300, 1, 0).to_frame().to_csv(
-        tmp_path / "a.csv", index=False
-    )
-    shutil.copy(tmp_path / "a.csv", tmp_path / "b.csv")
-    with pytest.warns(poe.DataWarning, match="exactly the same answers.*a.csv.*b.csv"):
-        answers = poe.read_comparisons(tmp_path)
+def test_answers_that_were_pasted_twice_are_warned_of_and_give_no_ceiling():
+    rows = simulate("triplet", np.zeros((20, 1)), 300, 1, 0).to_frame()
+    answers = poe.read_comparisons(pd.concat([rows, rows], ignore_index=True)[list("ijkl")])
     with pytest.warns(poe.DataWarning, match="comes 2 times"):
         assert poe.audit(answers, n_components=1).noise_ceiling is None
     with pytest.warns(poe.DataWarning, match="comes 2 times"):

@@ -10,6 +10,8 @@ from poe.io.studies.layouts import Plan
 from poe.io.studies.rows import labels_in
 from poe.io.tables.table import Table
 
+SAVED_TWICE = "saved in another file too"
+
 
 @dataclass
 class EarlierFiles:
@@ -42,7 +44,7 @@ class EarlierFiles:
         is_new_session = has_changed.groupby(rows["rater"]).transform("any")
         is_copy = (is_same & ~is_new_session).to_numpy()
         self._add(rows)
-        left_out += Counter({"saved in another file too": table.n_filled(np.flatnonzero(is_copy))})
+        left_out += Counter({SAVED_TWICE: table.n_filled(np.flatnonzero(is_copy))})
         return replace(table, cells=table.cells[~is_copy])
 
     def _add(self, rows: pd.DataFrame) -> None:

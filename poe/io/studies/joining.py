@@ -1,12 +1,10 @@
 """Join what was read from each file into one study."""
 
-import hashlib
-import re
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,19 +17,13 @@ from poe.io.studies.ids import NameList
 from poe.io.studies.layouts import MATRICES
 from poe.io.studies.questions import TableQuestions
 from poe.io.tables import cells
-from poe.io.tables.table import word
-from poe.support.checks import DataWarning, counted, listing, warn
-
-_FEWEST_TO_BE_A_COPY = 15  # Two people can well give the same few answers.
-_FEWEST_TO_JUDGE = 20  # Rows.
-_ENOUGH_TO_JUDGE = 100_000  # Rows.
-_FILE = re.compile(r"""([^/\\"'<>=]+)\.[A-Za-z]\w{1,3}(?=["'>]|$)""")
-_TAG = re.compile(r"<[^<>]*>")
+from poe.support.checks import DataWarning, counted
 
 
 class StudyFile(NamedTuple):
     label: str  # For messages.
     name: PurePath  # It stands for the rater, if no column does.
+    other_columns: frozenset[int] = frozenset()  # They help to tell a copy of the file.
 
 
 class _Piece(NamedTuple):
@@ -52,7 +44,6 @@ def join_questions(
 ) -> Comparisons:
     """There is one part for each file."""
     if len(parts) > 1:
-        _warn_of_equal_files(parts, files)
         for part, rater in zip(parts, _raters_of(files)):
             if "rater" not in part.details:
                 part.details["rater"] = np.full(part.size, rater, dtype=object)
@@ -72,7 +63,6 @@ def join_questions(
 
     _number_trials(parts)
     answers = Comparisons.assemble(items, asked, _join_details(parts, files))
-    _warn_of_lone_anchors(answers, label_of(files))
     attention = pd.concat([part.attention for part in parts], ignore_index=True)
     return answers.annotated(attention=attention if len(attention) else None, levels=levels)
 
@@ -128,48 +118,11 @@ def _named_pairs(pairs: np.ndarray, names: NameList, label: str, *, is_matrix: b
 def _raters_of(files: list[StudyFile]) -> list[str]:
     """The rater of each file that names none."""
     stems = [file.name.stem for file in files]
-    return stems if len(set(stems)) == len(stems) else [file.name.as_posix() for file in files]
-
-
-def _warn_of_lone_anchors(answers: Comparisons, label: str) -> None:
-    """Anchors that are never choices are normal, unless they are the choices spelt another way."""
-    rows = answers.quadruplets[:: len(answers) // _ENOUGH_TO_JUDGE + 1]
-    anchors = np.unique(rows[:, 0])
-    choices = np.unique(rows[:, 1::2])
-    are_triplets = np.all(rows[:, 0] == rows[:, 2])
-    if len(rows) < _FEWEST_TO_JUDGE or not are_triplets or np.isin(anchors, choices).any():
-        return
-    anchor_names = answers.items[anchors]
-    choice_names = answers.items[choices]
-    bare_choices = set(map(_bare_name, choice_names))
-    if np.mean([_bare_name(name) in bare_choices for name in anchor_names]) > 0.5:
-        warn(
-            f"{label}: no anchor is ever a choice. The anchors are {listing(anchor_names, 2)}, and "
-            f"the choices {listing(choice_names, 2)}. If they are the same things, they need the "
-            "same names."
-        )
-
-
-def _bare_name(name: Any) -> str:
-    """Without any folder, ending, markup, punctuation or case."""
-    if file := _FILE.search(str(name)):
-        return word(file[1])
-    return word(_TAG.sub("", str(name)).split("/")[-1])
-
-
-def _warn_of_equal_files(parts: list[TableQuestions], files: list[StudyFile]) -> None:
-    by_content = defaultdict(list)
-    for part, file in zip(parts, files):
-        if part.size >= _FEWEST_TO_BE_A_COPY:
-            hashes = pd.util.hash_array(part.names)
-            content = b"".join(hashes[block.shown].tobytes() for block, _ in part.asked)
-            by_content[hashlib.sha256(content).digest()].append(file.label)
-    for labels in by_content.values():
-        if len(labels) > 1:
-            warn(
-                f"These files hold exactly the same answers: {listing(labels)}. If one is a copy "
-                "of another, leave it out. Copies make noise look like structure."
-            )
+    paths = [file.name.as_posix() for file in files]
+    for raters in (stems, paths):
+        if len(set(raters)) == len(raters):
+            return raters
+    return [file.label for file in files]
 
 
 def _join_blocks(parts: list[TableQuestions], item_of: np.ndarray) -> Asked:

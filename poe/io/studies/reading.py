@@ -12,7 +12,8 @@ import pandas as pd
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons, describe_left_out, describe_ties
 from poe.io.studies import sessions
-from poe.io.studies.copies import EarlierFiles
+from poe.io.studies.copies import SAVED_TWICE, EarlierFiles
+from poe.io.studies.equal_files import Part, find_copies, other_columns
 from poe.io.studies.filters import FILTERED, RowFilter, RowTest
 from poe.io.studies.ids import NameList
 from poe.io.studies.joining import StudyFile, join_questions, join_ratings, label_of
@@ -23,6 +24,7 @@ from poe.io.studies.planning import LayoutOptions, UnknownLayoutError, plan_tabl
 from poe.io.studies.questions import AS_CHECKS, AS_PRACTICE, TableQuestions, read_questions
 from poe.io.studies.ratings import matrix_pairs, rated_pairs
 from poe.io.studies.suggestions import unknown_layout
+from poe.io.studies.whole_study import check_anchors, check_repeats
 from poe.io.studies.wording import describe_plan, first_answers, joined
 from poe.io.tables import cells
 from poe.io.tables.formats.arrow import with_parts_joined
@@ -169,7 +171,7 @@ class _StudyReader:
         self.questions: list[TableQuestions] = []
         self.ratings: list[pd.DataFrame] = []
 
-        self.skipped: list[str] = []  # Files that are not tables.
+        self.skipped: list[str] = []  # Files that are not read.
         self.left_out: Counter[str] = Counter()
         self.progress: list[pd.DataFrame] = []
         self.earlier = EarlierFiles()
@@ -186,10 +188,11 @@ class _StudyReader:
             self._add_last_answers()
         if not self.files:
             raise ValueError("There are no comparisons: the list of files is empty.")
+        on_copies = self._drop_copies()
         label = label_of(self.files)
         self.row_filter.require_all_met(label)
         self.swap.require_all_met(label)
-        notes = self._distinct_notes()
+        notes = self._distinct_notes() + on_copies
 
         if self.kind in (*RATED, *MATRICES):
             answers = join_ratings(self.ratings, self.files, self.kind, names)
@@ -201,6 +204,10 @@ class _StudyReader:
             if not n_used:
                 raise ValueError(self._describe_emptiness(label, left_out))
             answers = join_questions(self.questions, self.files, names)
+            are_columns_given = bool(self.options.columns)
+            if not are_columns_given:
+                check_repeats(answers, label, n_used, left_out)
+            notes += check_anchors(answers, label, are_columns_given=are_columns_given)
         cells.warn_about_names(label, answers.items)
         if self.progress:
             answers = answers.annotated(progress=pd.concat(self.progress, ignore_index=True))
@@ -225,7 +232,8 @@ class _StudyReader:
         self.ends_in_batch = plan.has("purpose")
         table = self.row_filter.apply(table, self.left_out)
         if sessions.is_from_page(table, plan):
-            self.from_page.append((table, plan))  # It waits, as a later file may undo an answer.
+            # It waits, as a later file may undo an answer.
+            self.from_page.append((table, sessions.with_names_as_responses(plan)))
             return
         table = self.earlier.without_copies(table, plan, self.left_out)
         if plan.has("purpose", "response", "rater") and not plan.has("seconds"):
@@ -249,13 +257,30 @@ class _StudyReader:
             part = read_questions(table, plan, self.swap.matches(table), self.options.differs_more)
             self.questions.append(part)
             self.notes.append(part.reading)
-        self.files.append(StudyFile(table.label, name))
+        self.files.append(StudyFile(table.label, name, other_columns(table, plan)))
 
     def _add_last_answers(self) -> None:
         tables, progress = sessions.last_answers(self.from_page, self.left_out)
         self.progress.append(progress)
         for table, (_, plan) in zip(tables, self.from_page):
             self._add_table(table, plan, PurePath(table.label))
+
+    def _drop_copies(self) -> list[str]:
+        """Leave out each file that is a copy of another, and return notes on them."""
+        parts: list[Part] = [*self.questions, *self.ratings]
+        labels = [file.label for file in self.files]
+        copies, notes = find_copies(parts, labels, [file.other_columns for file in self.files])
+        for copy in sorted(copies, reverse=True):
+            if self.questions:
+                part = self.questions.pop(copy.file)
+                n_rows = part.n_used + part.left_out.total()
+            else:
+                n_rows = len(self.ratings.pop(copy.file))
+            self.left_out[sessions.COPIED if copy.is_certain else SAVED_TWICE] += n_rows
+            del self.files[copy.file], self.notes[copy.file]
+        gone = set(labels) - {file.label for file in self.files}
+        self.progress = [runs for runs in self.progress if not runs["batch"].isin(gone).any()]
+        return notes
 
     def _distinct_notes(self) -> list[str]:
         notes = list(dict.fromkeys(self.notes))
@@ -264,7 +289,8 @@ class _StudyReader:
         if len(self.files) > 1 and not all(have_raters):
             notes.append("each file without a rater column is one rater")
         if self.skipped:
-            notes.append(f"not read, as they are not tables: {listing(self.skipped)}")
+            names = listing(self.skipped)
+            notes.append(f"not read, as they are derived from other files or not tables: {names}")
         return notes
 
     def _describe_emptiness(self, label: str, left_out: Counter[str]) -> str:

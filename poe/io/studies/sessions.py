@@ -26,6 +26,11 @@ def is_from_page(table: Table, plan: Plan) -> bool:
     return plan.has("rater", "response", "purpose") and set(_OF_PAGE) <= set(table.header_words())
 
 
+def with_names_as_responses(plan: Plan) -> Plan:
+    """The page writes the name of the item chosen, even if that looks like a position."""
+    return plan if plan.coding or plan.kind == "quadruplet" else replace(plan, coding="item")
+
+
 def last_answers(
     planned: list[tuple[Table, Plan]], left_out: Counter[str]
 ) -> tuple[list[Table], pd.DataFrame]:

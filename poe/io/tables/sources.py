@@ -6,15 +6,19 @@ import io
 import lzma
 import os
 import zipfile
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from bs4.dammit import UnicodeDammit
 
+from poe.io.tables.downloads import are_by_products
 from poe.support.advice import advice
-from poe.support.checks import TooLargeError, require_memory
+from poe.support.checks import TooLargeError, listing, require_memory
 
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 R_FILES = (".rda", ".rdata", ".rds")
@@ -22,9 +26,11 @@ ARROW_FILES = (".parquet", ".pq", ".feather", ".arrow", ".arrows", ".ipc")
 _TABLES = (
     ".csv",
     ".tsv",
+    ".tab",
     ".txt",
     ".dat",
     ".xlsx",
+    ".xlsm",
     ".jsonl",
     ".ndjson",
     ".json",
@@ -33,9 +39,10 @@ _TABLES = (
     *R_FILES,
     *ARROW_FILES,
 )
-_ARCHIVES = (".zip", ".jrzip", ".jzip")  # The last two are JATOS's.
-# JATOS, DataPipe and Hugging Face put these beside the answers.
-_DESCRIPTIONS = ("metadata.json", "dataset_description.json", "dataset_info.json", "state.json")
+ARCHIVES = (".zip", ".jrzip", ".jzip")  # The last two are JATOS's.
+# These may well hold answers, but cannot be opened.
+_CLOSED = (".xls", ".ods", ".numbers", ".tar", ".tgz", ".7z", ".rar")
+_MOST_NESTED = 4  # Archives, each inside the last.
 _HIDDEN = (".", "~$", "__MACOSX")
 MOST_UNPACKED = 1_000_000_000  # Bytes. That is over 40 million triplets.
 _CHUNK = 2**24  # Bytes.
@@ -117,23 +124,25 @@ def unpacked(content: bytes, opener: Any, label: str) -> bytes:
 
 
 def sources(paths: Any, skipped: list[str], encoding: str | None = None) -> Iterator[Source]:
-    """Each file under a path or a list of them.
+    """Each file under a path or a list of them, with those in any archive.
 
-    What a folder or zip holds besides tables is added to ``skipped``.
+    The names of the files that are not read are added to ``skipped``.
     """
     if hasattr(paths, "read"):
         raise ValueError("Give a path rather than an open file. Answers may also be a DataFrame.")
     if isinstance(paths, str | os.PathLike):
         paths = [paths]
-    for path in map(Path, paths):
-        if not path.exists():
-            raise FileNotFoundError(f"There is no file or folder called {path}.")
-        if path.is_dir():
-            yield from _in_folder(path, skipped, encoding)
-        elif path.suffix.lower() in _ARCHIVES:
-            yield from _zipped(path, skipped, encoding)
-        else:
-            yield _source(str(path), str(path), _bytes_of(path), encoding)
+    paths = [Path(path) for path in paths]
+    chosen = set(_choose(paths, skipped))
+    for path in paths:
+        for file, read in _walk(path):
+            if file in chosen:
+                yield Source(file.label, plain_name(file.name), read(), encoding)
+
+
+def files_with_tables(folder: Path, skipped: list[str]) -> list[Path]:
+    """The tables and archives in a folder from which ``sources`` reads, in its order."""
+    return list(dict.fromkeys(file.on_disk for file in _choose([folder], skipped)))
 
 
 def only_source(path: Any, encoding: str | None = None) -> Source:
@@ -144,72 +153,153 @@ def only_source(path: Any, encoding: str | None = None) -> Source:
     return first
 
 
-def _bytes_of(path: Path) -> bytes:
-    require_memory(2.0 * path.stat().st_size, f"Reading {path}", "Use a part of it.")
-    return path.read_bytes()
-
-
-def _in_folder(folder: Path, skipped: list[str], encoding: str | None) -> Iterator[Source]:
-    files = [file for file in folder.rglob("*") if file.is_file()]
-    sizes = {str(file.relative_to(folder)): file.stat().st_size for file in files}
-    for member in _tables(folder, sizes, skipped):
-        yield _source(str(folder / member), member, _bytes_of(folder / member), encoding)
-
-
-def _zipped(path: Path, skipped: list[str], encoding: str | None) -> Iterator[Source]:
-    with opening(str(path)):
-        archive = zipfile.ZipFile(path)
-    with archive:
-        entries = {
-            entry.filename: entry
-            for entry in archive.infolist()
-            if not entry.filename.endswith("/")
-        }
-        sizes = {name: entry.file_size for name, entry in entries.items()}
-        members = _tables(path, sizes, skipped)
-        require_small(sum(sizes[member] for member in members), str(path))
-        total_size = 0
-        for member in members:
-            if entries[member].flag_bits & 1:
-                raise ValueError(
-                    f"{path} is encrypted. Unpack it with its password, and give the files."
-                )
-            with opening(str(path)), archive.open(entries[member]) as stream:
-                content = stream.read(sizes[member] + 1)
-            source = _source(str(path / member), member, content, encoding)
-            total_size += len(source.content)
-            require_small(total_size, str(path))
-            yield source
-
-
-def _tables(path: Path, sizes: dict[str, int], skipped: list[str]) -> list[str]:
-    """The files of a folder or zip that are to be read. No rule here removes the last table."""
-    visible = [name for name in sorted(sizes) if not _is_hidden(name)]
-    tables = visible
-    if len(visible) > 1:  # A lone file is read whatever its ending.
-        tables = [name for name in visible if _plain_name(name).suffix.lower() in _TABLES]
-    tables = [name for name in tables if PurePath(name).name not in _DESCRIPTIONS] or tables
-    # JATOS has an empty data.txt for someone who left before answering.
-    tables = [name for name in tables if sizes[name] or PurePath(name).name != "data.txt"] or tables
-    # Beside other tables, R's files are more often a saved analysis than more answers.
-    tables = [name for name in tables if _plain_name(name).suffix.lower() not in R_FILES] or tables
-    if not tables:
-        raise ValueError(f"{path} holds no tables. They should end in {', '.join(_TABLES)}.")
-    skipped.extend(sorted(set(visible) - set(tables)))
-    return tables
-
-
-def _is_hidden(name: str) -> bool:
-    return any(part.startswith(_HIDDEN) for part in PurePath(name).parts)
-
-
-def _plain_name(name: str) -> PurePath:
+def plain_name(name: str) -> PurePath:
+    """Without any suffix of compression."""
     path = PurePath(name)
     return path.with_suffix("") if path.suffix.lower() in OPENERS else path
 
 
-def _source(label: str, name: str, content: bytes, encoding: str | None) -> Source:
-    opener = OPENERS.get(PurePath(name).suffix.lower())
-    if opener:
-        content = unpacked(content, opener, label)
-    return Source(label, _plain_name(name), content, encoding)
+class _File(NamedTuple):
+    label: str
+    name: str  # From the folder or archive that was given.
+    size: int
+    on_disk: Path  # The file itself, or the outermost archive that holds it.
+
+    @property
+    def suffix(self) -> str:
+        return plain_name(self.name).suffix.lower()
+
+    @property
+    def is_archived(self) -> bool:
+        return self.label != str(self.on_disk)
+
+
+# Each file comes with a function that gives its bytes, until the walk moves on.
+_Walk = Iterator[tuple[_File, Callable[[], bytes]]]
+
+
+def _choose(paths: list[Path], skipped: list[str]) -> list[_File]:
+    """The files that are to be read. No rule here removes the last table."""
+    found = [[file for file, _ in _walk(path)] for path in paths]
+    tables = [table for path, files in zip(paths, found) for table in _tables(path, files)]
+    are_extra = are_by_products([plain_name(table.label) for table in tables])
+    tables = [table for table, is_extra in zip(tables, are_extra) if not is_extra] or tables
+    # JATOS has an empty data.txt for someone who left before answering.
+    tables = [file for file in tables if file.size or Path(file.name).name != "data.txt"] or tables
+
+    sizes: Counter[Path] = Counter()
+    for table in tables:
+        if table.is_archived:
+            sizes[table.on_disk] += table.size
+    for archive, size in sizes.items():
+        require_small(size, str(archive))
+    chosen = set(tables)
+    skipped.extend(file.name for files in found for file in files if file not in chosen)
+    return tables
+
+
+def _tables(path: Path, files: list[_File]) -> list[_File]:
+    tables = files
+    if len(files) > 1:  # A lone file is read whatever its ending.
+        tables = [file for file in files if file.suffix in _TABLES]
+        _refuse_closed_files(path, files, tables)
+    # Beside other tables, R's files are more often a saved analysis than more answers.
+    tables = [table for table in tables if table.suffix not in R_FILES] or tables
+    if not tables:
+        raise ValueError(f"{path} holds no tables. They should end in {', '.join(_TABLES)}.")
+    return tables
+
+
+def _refuse_closed_files(path: Path, files: list[_File], tables: list[_File]) -> None:
+    """One is passed over if a table or a folder has its name, and so was made from it."""
+    closed = [file for file in files if file.suffix in _CLOSED]
+    if not closed:
+        return
+    opened = {plain_name(table.name).stem for table in tables}
+    opened |= {folder for file in files for folder in PurePath(file.name).parts[:-1]}
+    unread = [file.name for file in closed if plain_name(file.name).stem not in opened]
+    if unread:
+        raise ValueError(
+            f"{path} holds {listing(unread)}, which may have answers but cannot be opened. Save a "
+            "workbook as CSV or XLSX, and unpack an archive into a folder, under the same name. "
+            "If it has no answers, move it away."
+        )
+
+
+def _walk(path: Path) -> _Walk:
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file or folder called {path}.")
+    if not path.is_dir():
+        yield from _on_disk(path, str(path), folder="")
+        return
+    names = [str(file.relative_to(path)) for file in path.rglob("*") if file.is_file()]
+    for name in sorted(names):
+        if not _is_hidden(name):
+            yield from _on_disk(path / name, name, folder=f"{name}/")
+
+
+def _on_disk(path: Path, name: str, folder: str) -> _Walk:
+    """If it is an archive, the names of its files start with ``folder``."""
+    file = _File(str(path), name, path.stat().st_size, path)
+    if path.suffix.lower() in ARCHIVES:
+        yield from _Archive(path).walk(path, file.label, folder)
+    elif file.suffix in ARCHIVES:
+        yield from _Archive(path).walk(io.BytesIO(_bytes_of(path)), file.label, folder)
+    else:
+        yield file, partial(_bytes_of, path)
+
+
+@dataclass
+class _Archive:
+    """A zip on the disk. All that is unpacked from it, at any depth, counts towards one limit."""
+
+    path: Path
+    n_unpacked: int = 0
+
+    def walk(self, content: Path | io.BytesIO, label: str, folder: str, depth: int = 1) -> _Walk:
+        if depth > _MOST_NESTED:
+            raise TooLargeError(
+                f"{self.path} nests archives more than {_MOST_NESTED} deep, which is the limit. "
+                "Unpack it, and give the folder."
+            )
+        with opening(label):
+            archive = zipfile.ZipFile(content)
+        with archive:
+            for entry in sorted(archive.infolist(), key=lambda entry: entry.filename):
+                if entry.filename.endswith("/") or _is_hidden(entry.filename):
+                    continue
+                inner_label = str(Path(label, entry.filename.lstrip("/")))
+                file = _File(inner_label, folder + entry.filename, entry.file_size, self.path)
+                read = partial(self._read, archive, entry, inner_label)
+                if file.suffix in ARCHIVES:
+                    inner = io.BytesIO(read())
+                    yield from self.walk(inner, inner_label, f"{file.name}/", depth + 1)
+                else:
+                    yield file, read
+
+    def _read(self, archive: zipfile.ZipFile, entry: zipfile.ZipInfo, label: str) -> bytes:
+        if entry.flag_bits & 1:
+            raise ValueError(
+                f"{self.path} is encrypted. Unpack it with its password, and give the files."
+            )
+        require_small(self.n_unpacked + entry.file_size, str(self.path))
+        with opening(label), archive.open(entry) as stream:
+            content = stream.read(entry.file_size + 1)
+        content = _decompressed(content, label)
+        self.n_unpacked += len(content)
+        require_small(self.n_unpacked, str(self.path))
+        return content
+
+
+def _bytes_of(path: Path) -> bytes:
+    require_memory(2.0 * path.stat().st_size, f"Reading {path}", "Use a part of it.")
+    return _decompressed(path.read_bytes(), str(path))
+
+
+def _decompressed(content: bytes, label: str) -> bytes:
+    opener = OPENERS.get(PurePath(label).suffix.lower())
+    return unpacked(content, opener, label) if opener else content
+
+
+def _is_hidden(name: str) -> bool:
+    return any(part.startswith(_HIDDEN) for part in PurePath(name).parts)
