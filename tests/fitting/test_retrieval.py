@@ -63,7 +63,8 @@ def test_anchors_that_are_the_choices_written_another_way_are_refused_until_they
 
 def test_sounds_may_be_matched_to_pictures_of_the_same_name(no_warnings):
     names = np.random.default_rng(0).permuted(np.tile(DOCUMENTS[:9], (60, 1)), axis=1)[:, :3]
-    shown = pd.DataFrame(names, columns=["anchor", "closer", "farther"]) + [".wav", ".png", ".png"]
+    files = np.char.add(names, [".wav", ".png", ".png"])
+    shown = pd.DataFrame(files, columns=["anchor", "closer", "farther"])
     assert "are two items" in poe.read_comparisons(shown).reading
 
 

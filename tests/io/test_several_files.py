@@ -92,7 +92,7 @@ COPIES = {
     "old/p1.csv": as_bytes,
     "p1.csv.gz": lambda table: gzip.compress(as_bytes(table)),
     "p1.xlsx": as_workbook,
-    "p1.tsv": lambda table: table[ROLES[::-1]].to_csv(sep="\t").encode("utf-16"),
+    "p1.tsv": lambda table: table[ROLES[::-1]].to_csv(sep="\t", index=False).encode("utf-16"),
     "all.zip": lambda table: zipped({"p1.csv": as_bytes(table)}),
 }
 

@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ _SAYS_COPY = re.compile(r"^copy of |( -)? copy( \d+| \(\d+\))?$")
 _NUMBERED = re.compile(r" ?\(\d+\)$")  # A browser also numbers different files of one name so.
 _COMPARED_ROLES = ("rater", "weight", "importance", "margin", "seconds")
 
-Part = TableQuestions | pd.DataFrame  # The questions or the ratings of one file.
+Part: TypeAlias = TableQuestions | pd.DataFrame  # The questions or the ratings of one file.
 
 
 class Copy(NamedTuple):

@@ -232,8 +232,7 @@ class _StudyReader:
         self.ends_in_batch = plan.has("purpose")
         table = self.row_filter.apply(table, self.left_out)
         if sessions.is_from_page(table, plan):
-            # It waits, as a later file may undo an answer.
-            self.from_page.append((table, sessions.with_names_as_responses(plan)))
+            self.from_page.append((table, plan))  # It waits, as a later file may undo an answer.
             return
         table = self.earlier.without_copies(table, plan, self.left_out)
         if plan.has("purpose", "response", "rater") and not plan.has("seconds"):
@@ -263,7 +262,8 @@ class _StudyReader:
         tables, progress = sessions.last_answers(self.from_page, self.left_out)
         self.progress.append(progress)
         for table, (_, plan) in zip(tables, self.from_page):
-            self._add_table(table, plan, PurePath(table.label))
+            by_name = sessions.with_names_as_responses(table, plan)
+            self._add_table(table, by_name, PurePath(table.label))
 
     def _drop_copies(self) -> list[str]:
         """Leave out each file that is a copy of another, and return notes on them."""

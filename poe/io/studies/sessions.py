@@ -11,6 +11,7 @@ import pandas as pd
 
 from poe.answers.purposes import PRACTICE
 from poe.io.studies.layouts import Plan
+from poe.io.studies.responses import SIDES
 from poe.io.studies.rows import labels_in
 from poe.io.tables.table import Table, is_blank, word
 
@@ -26,9 +27,14 @@ def is_from_page(table: Table, plan: Plan) -> bool:
     return plan.has("rater", "response", "purpose") and set(_OF_PAGE) <= set(table.header_words())
 
 
-def with_names_as_responses(plan: Plan) -> Plan:
-    """The page writes the name of the item chosen, even if that looks like a position."""
-    return plan if plan.coding or plan.kind == "quadruplet" else replace(plan, coding="item")
+def with_names_as_responses(table: Table, plan: Plan) -> Plan:
+    """The page writes the name of the item chosen, even if that looks like a position.
+
+    A row that was added by hand may name a side, and a choice between two pairs always does.
+    """
+    responses = set(labels_in(table, plan.places["response"]))
+    names_sides = plan.kind == "quadruplet" or any(word(cell) in SIDES for cell in responses)
+    return plan if plan.coding or names_sides else replace(plan, coding="item")
 
 
 def last_answers(
