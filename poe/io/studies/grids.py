@@ -71,9 +71,9 @@ class _OptionFinder:
 
     def find(self, entry: object, offered: list[int]) -> int:
         """The position of the option that an entry stands for, among the items offered."""
-        item = self.vocabulary.add(entry)
+        item = self.vocabulary.add_entry(entry)
         if item not in offered:
-            item = self.vocabulary.add(without_markup(entry))
+            item = self.vocabulary.add_entry(without_markup(entry))
         letters = word(entry)
         if letters in self.by_code:
             return self.by_code[letters]
@@ -98,7 +98,8 @@ def _ranks(
         if not is_one_item and word(response) in NO_CHOICE:
             choice[row] = NO_CHOICE[word(response)]
             continue
-        entries = [response] if is_one_item else listed(response) or []
+        text = cells.unguarded(response)
+        entries = [text] if is_one_item else listed(text) or []
         chosen = [finder.find(entry, offered) for entry in entries]
         unknown = [entry for entry, option in zip(entries, chosen) if option == _NO_OPTION]
         may_be_positions |= any(word(entry).isdecimal() for entry in unknown)

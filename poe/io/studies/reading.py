@@ -208,7 +208,7 @@ class _StudyReader:
             if not are_columns_given:
                 check_repeats(answers, label, n_used, left_out)
             notes += check_anchors(answers, label, are_columns_given=are_columns_given)
-        cells.warn_about_names(label, answers.items)
+        notes += cells.notes_on_names(answers.items)
         if self.progress:
             answers = answers.annotated(progress=pd.concat(self.progress, ignore_index=True))
         return _Outcome(answers, label, notes, n_used, left_out)
@@ -335,7 +335,7 @@ def _from_labels(
             f"they imply more than {_MOST_FROM_LABELS:,} comparisons, so that many are drawn at "
             "random"
         )
-    cells.warn_about_names(table.label, answers.items)
+    notes += cells.notes_on_names(answers.items)
     return _Outcome(answers, table.label, notes, len(paths), left_out)
 
 
