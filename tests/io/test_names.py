@@ -110,6 +110,72 @@ def test_true_cells_of_several_lines_are_read(read):
     assert rows_of(read(frame.to_csv(index=False))) == as_rows(frame)
 
 
+@pytest.mark.parametrize("without_note", [[0], [0, 1, 30]])
+def test_first_rows_with_an_empty_note_are_no_title(read, without_note):
+    frame = study().assign(note=["" if row in without_note else "ok" for row in range(60)])
+    text = "Trees,spring 2020,final\n" * (len(without_note) == 1)
+    text += frame.to_csv(index=False, header=False)
+    assert rows_of(read(text, header=False, columns=[*ROLES, None])) == as_rows(frame)
+
+
+def with_mark(mark, places, names=TREES):
+    """A study in which a mark stands for the item in each of these rows and columns."""
+    frame = study(names)
+    for place in places:
+        frame.iloc[place] = mark
+    return frame
+
+
+IN_ONE_COLUMN = [(row, 1) for row in range(0, 60, 10)]
+SCATTERED = [(4, 0), (17, 1), (33, 2), (50, 0)]
+
+
+@pytest.mark.parametrize("mark", ["NA", "NULL", "nan", "None", "N/A", "<NA>", "."])
+@pytest.mark.parametrize("places", [IN_ONE_COLUMN, SCATTERED, [(7, 2)]])
+def test_a_mark_for_a_missing_item_is_refused(read, mark, places):
+    with pytest.raises(ValueError, match=f"row {places[0][0] + 2}.*seems to mark a missing item"):
+        read(with_mark(mark, places).to_csv(index=False))
+
+
+@pytest.mark.filterwarnings("ignore::poe.DataWarning")
+def test_the_advice_on_a_mark_settles_it_either_way(read):
+    frame = with_mark("NA", IN_ONE_COLUMN)
+    text = frame.to_csv(index=False)
+    with pytest.raises(ValueError, match="""where_not={'closer': 'NA'}.*"NA\""""):
+        read(text)
+    complete = frame[frame["closer"] != "NA"]
+    assert rows_of(read(text, where_not={"closer": "NA"})) == as_rows(complete)
+    assert rows_of(read(text.replace("NA", '"NA"'))) == as_rows(frame)
+
+
+def test_a_mark_in_one_column_of_a_sparse_study_is_refused(read):
+    frame = with_mark("NA", IN_ONE_COLUMN + [(1, 1), (2, 1)], [f"s{n}" for n in range(200)])
+    with pytest.raises(ValueError, match="missing item"):
+        read(frame.to_csv(index=False))
+
+
+def test_na_is_missing_among_numbers_or_bare_among_quoted_names(read):
+    for text in ("anchor,closer,farther\n1,NA,3\n", '"anchor","closer","farther"\n"a",NA,"c"\n'):
+        with pytest.raises(ValueError, match="missing item"):
+            read(text)
+
+
+def test_r_tells_an_item_called_na_from_a_missing_one(read):
+    text = '"anchor","closer","farther","rt"\n"NA","K","Mg",NA\n'
+    assert set(read(text).items) == {"NA", "K", "Mg"}
+    with pytest.raises(ValueError, match="row 3, column 'closer': an empty cell"):
+        read(text + '"K",NA,"Mg",2\n')
+
+
+@pytest.mark.parametrize("n_rows", [5, 20, 60, 1000])
+def test_an_item_called_na_that_is_shown_like_the_others_is_read(read, n_rows):
+    for seed in range(5):
+        frame = study(["NA", *TREES], n_rows, seed)
+        is_closer = frame["closer"] == "NA"  # It lies far from all others, so it is never chosen.
+        frame.loc[is_closer, ROLES[1:]] = frame.loc[is_closer, ["farther", "closer"]].to_numpy()
+        assert rows_of(read(frame.to_csv(index=False))) == as_rows(frame)
+
+
 def test_names_that_are_spelt_alike_or_as_dates_are_kept_with_a_note(read, no_warnings):
     frame = study(["a", "A", "b", "b.", "1-Mar"])
     answers = read(frame.to_csv(index=False))

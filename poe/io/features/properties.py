@@ -15,8 +15,7 @@ from poe.io.tables.keyed import (
     named_rows,
     recogniser_of,
 )
-from poe.io.tables.reading import read_table
-from poe.io.tables.sources import only_source
+from poe.io.tables.reading import only_table, read_table
 from poe.io.tables.table import Table, as_text, word
 from poe.support.checks import listing
 from poe.support.files import PathLike
@@ -38,7 +37,7 @@ def read_groups(path: PathLike, encoding: str | None = None) -> pd.Series:
     """A label for each rater, from a table of raters and one other column or one called group."""
     rater_headers = (*RATER_HEADERS, *ITEM_HEADERS)
     recognise = recogniser_of((*rater_headers, *_GROUP_HEADERS))
-    table = read_table(only_source(path, encoding), recognise)
+    table = read_table(only_table(path, encoding), recognise)
     if table.header is None and not first_cells_come_again(table)[-1]:
         table = table.with_header()
 
@@ -51,7 +50,7 @@ def read_groups(path: PathLike, encoding: str | None = None) -> pd.Series:
 
 def read_levels(path: PathLike, encoding: str | None = None) -> pd.Series | list[float]:
     """From a table of item and level, or from one column of levels in the order of the ids."""
-    table = read_table(only_source(path, encoding), _recognise_levels)
+    table = read_table(only_table(path, encoding), _recognise_levels)
     if table.header is None:
         if _may_be_decimal_commas(table):
             raise ValueError(
@@ -98,7 +97,7 @@ def read_properties(path: PathLike, encoding: str | None = None) -> pd.DataFrame
 
 def _open_by_item(path: PathLike, encoding: str | None) -> Table:
     """A table whose first row is its header, if no other row is known to be."""
-    table = read_table(only_source(path, encoding), recogniser_of(ITEM_HEADERS))
+    table = read_table(only_table(path, encoding), recogniser_of(ITEM_HEADERS))
     return table.with_header() if table.header is None else table
 
 

@@ -4,14 +4,14 @@ import shlex
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import chdtri, kl_div
+from scipy.special import kl_div
 
 from poe.io.tables import cells
 from poe.io.tables.table import MISSING_MARKS, SURE_MARKS, Table
 from poe.support.advice import advice, worded
 from poe.support.checks import counted
 
-_LEVEL = 0.002  # How rarely an item of a random design strays so far by chance.
+_BEYOND_CHANCE = 9  # A deviance of three standard errors.
 _BEYOND_OTHERS = 2  # Designs are often uneven, so it must also stray this much more than any name.
 
 
@@ -33,8 +33,8 @@ def refuse_missing_items(
         )
         if table.is_missing.get(mark, seems_missing):
             is_met = codes == code
-            first_row, first_column = np.argwhere(is_met)[0]
-            columns = [places[column] for column in np.flatnonzero(counts[code])]
+            first_row, first_column = np.argwhere(is_met)[0].tolist()
+            columns = [place for place, count in zip(places, counts[code]) if count]
             raise ValueError(
                 f"{table.where(rows[first_row], places[first_column])}: {mark!r} seems to mark a "
                 f"missing item, in {counted(int(is_met.any(axis=1).sum()), 'row')}. "
@@ -43,14 +43,18 @@ def refuse_missing_items(
 
 
 def _stands_apart(of_mark: np.ndarray, of_names: np.ndarray) -> bool:
-    """Whether a mark is shown unlike every name. The counts are by column."""
+    """Whether a mark is shown far more or less often than any name, or in other roles.
+
+    The counts are by column. Those after the first are pooled, since the answers, and not the
+    design, may decide among them.
+    """
     counts = np.vstack([of_mark, of_names])
-    usual = of_names.mean(axis=0) + 1 / len(of_names)  # Never 0, if a mark has a column to itself.
-    # It may be shown too often or too rarely, or just as often but in other columns.
-    at_its_own_rate = np.outer(counts.sum(axis=1), usual / usual.sum())
-    for expected, freedom in ((usual, len(usual)), (at_its_own_rate, len(usual) - 1)):
-        mark, *others = 2 * kl_div(counts, expected).sum(axis=1)  # Poisson's deviance.
-        if mark > max(chdtri(freedom, _LEVEL), _BEYOND_OTHERS * max(others)):
+    totals = counts.sum(axis=1, keepdims=True)
+    by_role = np.column_stack([counts[:, 0], counts[:, 1:].sum(axis=1)])
+    shares = by_role.sum(axis=0) / by_role.sum()
+    for found, expected in ((totals, totals[1:].mean()), (by_role, totals * shares)):
+        mark, *others = 2 * kl_div(found, expected).sum(axis=1)  # Poisson's deviance.
+        if mark > max(_BEYOND_CHANCE, _BEYOND_OTHERS * max(others)):
             return True
     return False
 

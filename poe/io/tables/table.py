@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -145,8 +146,26 @@ def full_rows(rows: list[list[str]]) -> FullRows:
         return FullRows(first=int(n_filled.argmax()), n_rows=0)
     usual = np.bincount(n_filled[n_filled > 1]).argmax()
     is_header = [len(row) == usual and has_empty_corner(row) for row in rows]
-    first = np.argmax((n_filled >= usual) | is_header)
-    return FullRows(first=int(first), n_rows=int(np.sum(n_filled == usual)))
+    first = int(np.argmax((n_filled >= usual) | is_header))
+    while first and not is_header[first] and _belongs_to(rows[first - 1], rows[first:]):
+        first -= 1
+    return FullRows(first=first, n_rows=int(np.sum(n_filled == usual)))
+
+
+def _belongs_to(row: list[str], below: list[list[str]]) -> bool:
+    """Whether a row with empty cells is one of the table's, such as an answer without a note.
+
+    Unlike a title, it has the gaps of some other row, or values that come again.
+    """
+    filled = _filled_places(row)
+    if len(filled) < 3:
+        return False
+    values_below = set(filter(None, chain.from_iterable(below)))
+    return filled in map(_filled_places, below) or len(values_below.intersection(row)) > 1
+
+
+def _filled_places(row: list[str]) -> list[int]:
+    return [place for place, cell in enumerate(row) if cell]
 
 
 def has_empty_corner(row: list[str]) -> bool:
