@@ -148,8 +148,9 @@ def test_the_advice_on_a_mark_settles_it_either_way(read):
     assert rows_of(read(text.replace("NA", '"NA"'))) == as_rows(frame)
 
 
-def test_a_mark_in_one_column_of_a_sparse_study_is_refused(read):
-    frame = with_mark("NA", IN_ONE_COLUMN + [(1, 1), (2, 1)], [f"s{n}" for n in range(200)])
+@pytest.mark.parametrize("n_items", [30, 200])
+def test_na_that_has_one_role_in_a_sparse_study_is_refused(read, n_items):
+    frame = with_mark("NA", IN_ONE_COLUMN[:3], [f"s{n}" for n in range(n_items)])
     with pytest.raises(ValueError, match="missing item"):
         read(frame.to_csv(index=False))
 
@@ -160,6 +161,11 @@ def test_na_is_missing_among_numbers_or_bare_among_quoted_names(read):
             read(text)
 
 
+def test_na_among_other_codes_need_not_have_every_role(read):
+    frame = with_mark("NA", [(7, 1)], [first + second for first in "BCDEFG" for second in "HIJKLM"])
+    assert rows_of(read(frame.to_csv(index=False))) == as_rows(frame)
+
+
 def test_r_tells_an_item_called_na_from_a_missing_one(read):
     text = '"anchor","closer","farther","rt"\n"NA","K","Mg",NA\n'
     assert set(read(text).items) == {"NA", "K", "Mg"}
@@ -167,7 +173,7 @@ def test_r_tells_an_item_called_na_from_a_missing_one(read):
         read(text + '"K",NA,"Mg",2\n')
 
 
-@pytest.mark.parametrize("n_rows", [5, 20, 60, 1000])
+@pytest.mark.parametrize("n_rows", [5, 15, 60, 1000])
 def test_an_item_called_na_that_is_shown_like_the_others_is_read(read, n_rows):
     for seed in range(5):
         frame = study(["NA", *TREES], n_rows, seed)
