@@ -16,7 +16,7 @@ from benchmarks.designs import KINDS, anchor_distances, closer_first, draw, simu
 from benchmarks.harness import table
 from poe.compute.geometry import aligned
 from poe.datasets import simulate_answers
-from poe.study.regions.regions import trust
+from poe.study.regions.regions import alignment_weights
 from poe.study.trust.repeats import find_ceilings
 
 _RATER_FLAGS = ("low agreement", "side bias", "too fast", "failed checks")
@@ -132,7 +132,7 @@ def covered(design, seed):
         poe.bootstrap(model, answers, 30, n_jobs=1, random_state=0),
     ):
         # As in `contains`, the truth is aligned on the items that are well placed.
-        weights = trust(np.trace(regions.covariances, axis1=1, axis2=2))
+        weights = alignment_weights(np.trace(regions.covariances, axis1=1, axis2=2))
         first_axis = pd.Series(aligned(truth.to_numpy(), model.embedding_, weights)[:, 0])
         inside.append(regions.contains(truth))
         inside.append(first_axis.between(*regions.intervals().to_numpy().T))
