@@ -43,7 +43,7 @@ def test_a_triangle_as_r_prints_it_and_a_kind_that_the_file_contradicts(read):
         "4 items. It starts: b and a are more alike than d and c"
         in read(",a,b,c\nb,1,,\nc,2,3,\nd,4,5,6\n", kind="dissimilarity-matrix").reading
     )
-    with pytest.warns(poe.DataWarning, match="diagonal is lowest"):
+    with pytest.raises(ValueError, match="least like itself"):
         read("0,1,2\n1,0,3\n2,3,0\n", kind="similarity-matrix")
     with pytest.warns(poe.DataWarning, match="read as a similarity"):
         read(
@@ -140,18 +140,18 @@ def test_the_absent_cells_of_a_sparse_matrix_are_missing(name, tmp_path):
     assert (len(found), found.left_out) == (15, {"unanswered": 4})
 
 
-def test_a_code_among_ratings_gets_a_warning_and_can_be_explained(read):
+def test_a_code_among_ratings_is_refused_and_can_be_explained(read):
     text = "first,second,rating\na,b,1\na,c,2\nb,c,-1\nb,d,3\n"
-    with pytest.warns(poe.DataWarning, match="-1 is read as a rating"):
+    with pytest.raises(ValueError, match="1 rating of -1, and the others run from 1 to 3"):
         read(text, kind="similarity")
     assert read(text, kind="similarity", coding={"-1": "unanswered"}).left_out == {"unanswered": 1}
 
 
-def test_a_warning_of_a_code_among_ratings_has_both_wordings():
+def test_a_refusal_of_a_code_among_ratings_has_both_wordings():
     table = pd.DataFrame({"first": "a", "second": list("bcde"), "rating": [-1, 2, 3, 4]})
-    with pytest.warns(poe.DataWarning, match=r"give coding=\{-1: 'unanswered'\}\.") as caught:
+    with pytest.raises(ValueError, match=r"give coding=\{-1: 'unanswered'\}\.") as caught:
         poe.read_comparisons(table, kind="similarity")
-    assert "give --coding=-1=unanswered." in in_flags(str(caught[0].message), "fit")
+    assert "give --coding=-1=unanswered." in in_flags(str(caught.value), "fit")
 
 
 @pytest.mark.parametrize(
