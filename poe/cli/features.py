@@ -127,7 +127,7 @@ def _paths(specifications: list[str] | None) -> dict[str, Path]:
 
 
 def _chosen_encoders(texts: list[str], files: dict[str, FeatureFile]) -> dict[str, dict[str, str]]:
-    """By view, as much of an encoder's record as --encoder gives."""
+    """By view, the model and any revision that --encoder gives."""
     encoders = {}
     for text in texts:
         view, _, model = text.partition("=")
@@ -135,8 +135,22 @@ def _chosen_encoders(texts: list[str], files: dict[str, FeatureFile]) -> dict[st
             raise ValueError(
                 f"--encoder takes NAME=MODEL, with a NAME of --features, but got {view!r}."
             )
-        encoders[view] = {"model": model}
+        name, _, revision = model.partition("@")
+        if name and revision and not Path(model).is_dir():
+            encoders[view] = {"model": name, "revision": revision}
+        else:
+            encoders[view] = {"model": model}
     return encoders
+
+
+def _arguments_of(encoder: Mapping[str, str]) -> dict[str, Any]:
+    from poe.fitting.placing.encoder_checks import arguments_of
+
+    return arguments_of(encoder) if _is_from_a_fit(encoder) else dict(encoder)
+
+
+def _is_from_a_fit(encoder: Mapping[str, str]) -> bool:
+    return "version" in encoder  # --encoder gives only a model, and perhaps a revision.
 
 
 def _require_same_medium(
@@ -161,8 +175,7 @@ def _require_current(view: str, encoder: Mapping[str, str]) -> None:
     """Refuse to encode for a model that was fitted to vectors which no encoder makes any more."""
     from poe.fitting.placing.encoder_checks import is_retired, must_fit_again
 
-    is_from_a_fit = "version" in encoder  # --encoder gives only a model.
-    if is_from_a_fit and is_retired(encoder):
+    if _is_from_a_fit(encoder) and is_retired(encoder):
         raise must_fit_again(view, encoder)
 
 
@@ -207,11 +220,11 @@ class _ViewReader(NamedTuple):
     encoding: str | None
 
     def read(self, path: Path, view: str, encoder: Mapping[str, str]) -> Table:
-        """``encoder`` is a saved model's whole record of it, only its model, or empty."""
+        """``encoder`` is a saved model's whole record of it, what --encoder gave, or empty."""
         from poe.io.features.descriptors import DESCRIPTORS
         from poe.io.features.folders import files_of
 
-        chosen: dict[str, Any] = {"model": encoder["model"]} if "model" in encoder else {}
+        chosen = _arguments_of(encoder)
         # A view of sounds that is called "pitch" needs no --encoder.
         sound_model = encoder.get("model", view)
         is_descriptor = sound_model in DESCRIPTORS

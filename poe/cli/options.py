@@ -45,8 +45,8 @@ Encoders = Annotated[
         "--encoder",
         metavar="NAME=MODEL",
         help="The pretrained model for those features, by its name on huggingface.co or its "
-        "folder. For sounds, also timbre (the default), pitch or rhythm; features with one of "
-        "these names need no --encoder.",
+        "folder. MODEL@REVISION pins a commit or tag. For sounds, also timbre (the default), "
+        "pitch or rhythm; features with one of these names need no --encoder.",
     ),
 ]
 Names = Annotated[

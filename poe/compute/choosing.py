@@ -38,7 +38,7 @@ def choose_device(name: Any, *, is_large: bool, unserved: str = "") -> Device:
     if name == "auto" and (unserved or not is_large):
         return CPU
     name = meaning_of(name)
-    if name == "cpu" or (name == "auto" and not _may_have_a_gpu()):
+    if name == "cpu" or (name == "auto" and not may_have_a_gpu()):
         return CPU
     if unserved:
         problem = advice("{device} does not serve ", device=name) + unserved + ". "
@@ -106,7 +106,7 @@ def _has_torch() -> bool:
     return importlib.util.find_spec("torch") is not None
 
 
-def _may_have_a_gpu() -> bool:
+def may_have_a_gpu() -> bool:
     """Look for NVIDIA's driver first, since torch takes seconds to import."""
     if not _has_torch():
         return False

@@ -304,12 +304,15 @@ def encoded_by(encoder):
         (OLD_ENCODERS[0], {"model": "other", "version": "b"}, "from 'other'"),
     ],
 )
-def test_vectors_that_were_made_in_another_way_get_a_warning(encoder, change, cause):
+def test_vectors_that_were_made_in_another_way_are_refused(encoder, change, cause):
     model = poe.MKPOE({"audio": poe.Kernel(encoded_by(encoder))}, beta=0.1).fit(ANSWERS)
     assert json.loads(model.to_linear().encoders) == {"audio": encoder}
     for place in (model.transform, model.to_linear()):
-        with pytest.warns(poe.DataWarning, match=cause):
-            place({"audio": encoded_by(encoder | change)})
+        other = encoded_by(encoder | change)
+        with pytest.raises(ValueError, match=cause):
+            place({"audio": other})
+        other.attrs.clear()  # As the message offers.
+        assert len(place({"audio": other})) == len(other)
 
 
 @pytest.fixture(

@@ -13,7 +13,6 @@ from PIL import Image
 
 import poe
 from poe.io.features.encoders import IMAGE_MODEL, TEXT_MODEL
-from poe.io.features.images import upright
 from tests.commands import facts, run
 
 pytestmark = pytest.mark.usefixtures("pretrained")
@@ -162,7 +161,7 @@ def test_a_damaged_picture_is_named(sample, tmp_path):
 )
 @pytest.mark.slow
 def test_what_is_missing_is_named(setup, cause, tmp_path):
-    script = f"import os, sys; {setup}; import poe; poe.encode_text(['cat'])"
+    script = f"import os, sys; {setup}; import poe; poe.encode_text(['cat'], cache=False)"
     result = subprocess.run(
         [sys.executable, "-c", script, tmp_path], capture_output=True, text=True
     )
@@ -387,27 +386,6 @@ def test_a_model_that_crops_nothing_gets_the_picture_as_it_is(sample, tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    ("black", "white", "dtype", "guess"),
-    [
-        (0, 1.02, np.float32, None),
-        (0, 255, np.float32, None),
-        (0, 65535, np.uint16, None),
-        (0, 4095, np.uint16, "4,095 was taken for white"),
-        (0, 1023, np.uint16, "1,023 was taken for white"),
-        (0, 255, np.uint16, "255 was taken for white"),
-        (0, 6, np.float32, "stretched"),
-        (-1, 1, np.float32, "stretched"),
-        (0, 2**24, np.int32, "stretched"),
-    ],
-)
-def test_a_deep_picture_runs_from_black_to_white(black, white, dtype, guess, tmp_path, recwarn):
-    ramp = np.linspace(0, 1, 64 * 64).reshape(64, 64)
-    Image.fromarray((black + (white - black) * ramp).astype(dtype)).save(tmp_path / "deep.tif")
-    assert np.asarray(upright(tmp_path / "deep.tif"))[..., 0] == pytest.approx(255 * ramp, abs=6)
-    assert [guess in str(each.message) for each in recwarn] == [True] * bool(guess)
-
-
 def saved_model_of_words(vectors, folder):
     answers = poe.datasets.simulate_answers(vectors, 200, random_state=0)
     model = poe.MKPOE({"words": poe.Kernel(vectors, "linear")}, beta=1.0).fit(answers)
@@ -446,6 +424,7 @@ def test_vectors_from_another_device_or_precision_are_not_reused(monkeypatch):
 
     numbers, picture = itertools.count(), {"a": Image.new("L", (3, 3), 77)}
     monkeypatch.setattr("poe.io.features.pretrained.working_device", torch.device)
+    monkeypatch.setattr("poe.compute.torch_device.working_device", torch.device)
     monkeypatch.setattr(
         "poe.io.features.pretrained.PretrainedEncoder.__call__",
         lambda *_: np.float32([[next(numbers)]]),

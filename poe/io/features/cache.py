@@ -4,11 +4,22 @@ import os
 import sqlite3
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import platformdirs
 
 from poe.support.checks import warn
+
+# Rename the table to retire all that was cached, as when some files had been misread.
+_TABLE = "vectors_2"
+
+
+class Encoded(NamedTuple):
+    """An input's vector, and whether the model read only its start."""
+
+    vector: np.ndarray
+    is_cut: bool
 
 
 class VectorCache:
@@ -17,19 +28,19 @@ class VectorCache:
     def __init__(self, *, on_disk: bool) -> None:
         self._database = _database_on_disk() if on_disk else _database(":memory:")
 
-    def read(self, keys: Iterable[bytes]) -> dict[bytes, np.ndarray]:
-        """The vectors of those keys that it holds."""
-        vectors = {}
+    def read(self, keys: Iterable[bytes]) -> dict[bytes, Encoded]:
+        """What it holds for any of those keys."""
+        query = f"select vector, is_cut from {_TABLE} where key = ?"
+        found = {}
         for key in keys:
-            matches = self._database.execute("select vector from vectors where key = ?", [key])
-            for (blob,) in matches:
-                vectors[key] = np.frombuffer(blob, np.float32)
-        return vectors
+            for blob, is_cut in self._database.execute(query, [key]):
+                found[key] = Encoded(np.frombuffer(blob, np.float32), bool(is_cut))
+        return found
 
-    def write(self, vectors: Mapping[bytes, np.ndarray]) -> None:
-        rows = [(key, vector.tobytes()) for key, vector in vectors.items()]
+    def write(self, encoded: Mapping[bytes, Encoded]) -> None:
+        rows = [(key, vector.tobytes(), is_cut) for key, (vector, is_cut) in encoded.items()]
         with self._database:
-            self._database.executemany("insert or replace into vectors values (?, ?)", rows)
+            self._database.executemany(f"insert or replace into {_TABLE} values (?, ?, ?)", rows)
 
     def close(self) -> None:
         self._database.close()
@@ -49,5 +60,6 @@ def _database_on_disk() -> sqlite3.Connection:
 
 def _database(path: Path | str) -> sqlite3.Connection:
     database = sqlite3.connect(path, timeout=60)
-    database.execute("create table if not exists vectors (key blob primary key, vector blob)")
+    columns = "key blob primary key, vector blob, is_cut integer"
+    database.execute(f"create table if not exists {_TABLE} ({columns})")
     return database

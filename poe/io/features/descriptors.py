@@ -140,12 +140,10 @@ DESCRIPTORS: dict[str, Callable[[Path], np.ndarray]] = {
 
 
 class DescriptorEncoder:
-    """One of the descriptors, with the members of a PretrainedEncoder."""
+    """One of the descriptors, with the methods of a PretrainedEncoder."""
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.version = name
-        self.arithmetic = "numpy"
 
     def __call__(self, inputs: list[Path]) -> np.ndarray:
         describe = DESCRIPTORS[self.name]

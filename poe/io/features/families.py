@@ -3,24 +3,21 @@
 This file loads torch.
 """
 
-import json
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-import huggingface_hub.errors
 import numpy as np
 import torch
 import transformers
 from PIL import Image
 
-from poe.io.features.images import in_square, on_white
+from poe.io.features.images import Picture, in_square, on_white
+from poe.io.features.model_files import ModelFiles, module_folders
 from poe.io.features.pretrained import PretrainedEncoder, loading
 from poe.io.features.sounds import read_sound
 from poe.support.checks import listing
-from poe.support.files import PathLike
 
 # These picture models are published without a pooling layer, and nothing in their output says
 # whether a class token leads it.
@@ -44,47 +41,21 @@ _WINDOWS = {
 _PROBE_SIDE = 256
 
 
-def open_pretrained(kind: str, model: PathLike, device: str) -> PretrainedEncoder:
+def open_pretrained(kind: str, files: ModelFiles, device: str) -> PretrainedEncoder:
     if kind == "images":
-        return _PictureEncoder(model, device)
+        return _PictureEncoder(files, device)
     if kind == "audio":
-        return _SoundEncoder(model, device)
-    if _is_for_sentence_transformers(model):
-        return _SentenceEncoder(model, device)
-    return _TextEncoder(model, device)
-
-
-def _is_for_sentence_transformers(model: PathLike) -> bool:
-    """Such a model has a file that lists its modules."""
-    if Path(model).is_dir():
-        return Path(model, "modules.json").is_file()
-    name = str(model)
-    with loading(name, "text"):
-        try:
-            return bool(huggingface_hub.hf_hub_download(name, "modules.json"))
-        except huggingface_hub.errors.EntryNotFoundError as error:
-            if _is_known_to_be_absent(name, "modules.json", error):
-                return False
-            raise
-
-
-def _is_known_to_be_absent(model: str, file: str, error: Exception) -> bool:
-    """With no connection, a file that is not here may still exist."""
-    if not isinstance(error, huggingface_hub.errors.LocalEntryNotFoundError):
-        return True
-    # A mirror says that it has no such file only by its status.
-    response = getattr(error.__cause__, "response", None)
-    if getattr(response, "status_code", None) == 404:
-        return True
-    # The cache remembers that the hub has no such file.
-    return huggingface_hub.try_to_load_from_cache(model, file) is not None
+        return _SoundEncoder(files, device)
+    if module_folders(files):
+        return _SentenceEncoder(files, device)
+    return _TextEncoder(files, device)
 
 
 class _PictureEncoder(PretrainedEncoder):
     kind = "images"
 
-    def _prepared(self, content: Any) -> Image.Image:
-        picture = on_white(content)
+    def _prepared(self, content: Picture) -> Image.Image:
+        picture = on_white(content.source, content.ranges)
         if self._share_kept is None:
             return picture
         return in_square(picture, self._share_kept)
@@ -124,7 +95,7 @@ class _PictureEncoder(PretrainedEncoder):
 
     @cached_property
     def _reader(self) -> Any:
-        return self._load_reader(transformers.AutoImageProcessor)
+        return self._load(transformers.AutoImageProcessor)
 
     @cached_property
     def _share_kept(self) -> float | None:
@@ -185,13 +156,23 @@ class _TextEncoder(PretrainedEncoder):
 
     @cached_property
     def _reader(self) -> Any:
-        reader = self._load_reader(transformers.AutoTokenizer)
+        reader = self._load(transformers.AutoTokenizer)
+        self._require_vocabulary(reader)
         if reader.pad_token is None:
             reader.pad_token = reader.eos_token
         if not self._is_padded_to_full_length:
             # On the left, padding would move each token to another position.
             reader.padding_side = "right"
         return reader
+
+    def _require_vocabulary(self, reader: Any) -> None:
+        """Without its files, transformers makes up a tokenizer that knows no words."""
+        words = set(reader.get_vocab()) - set(reader.all_special_tokens)
+        if not any(map(str.isalpha, "".join(words))):
+            raise self._refusal(
+                "the files of its tokenizer are missing",
+                "Add them to its folder, or check the connection to huggingface.co.",
+            )
 
     @property
     def _is_padded_to_full_length(self) -> bool:
@@ -205,8 +186,6 @@ class _TextEncoder(PretrainedEncoder):
 
 class _SentenceEncoder(_TextEncoder):
     """A model for sentence-transformers. It knows its pooling, dense layers, length and prompt."""
-
-    _settings_file = "modules.json"
 
     def are_too_long(self, inputs: list[Any]) -> np.ndarray:
         if not isinstance(self._reader, transformers.PreTrainedTokenizerBase):
@@ -223,20 +202,6 @@ class _SentenceEncoder(_TextEncoder):
             show_progress_bar=False,
         )
 
-    def _files(self, folder: Path) -> list[Path]:
-        files = super()._files(folder)
-        for name in self._subfolders:
-            subfolder = folder / name
-            if subfolder != folder:
-                files += sorted(path for path in subfolder.rglob("*") if path.is_file())
-        return files
-
-    @cached_property
-    def _subfolders(self) -> list[str]:
-        """That of each of its modules, or "" for one that lies at the top."""
-        with loading(self.name, self.kind):
-            return [module["path"] for module in json.loads(self._settings_path.read_bytes())]
-
     @cached_property
     def _model(self) -> Any:
         try:
@@ -249,17 +214,20 @@ class _SentenceEncoder(_TextEncoder):
         options = {"use_safetensors": True, "dtype": torch.float32}
         with loading(self.name, self.kind):
             model = SentenceTransformer(
-                self.name, device="cpu", trust_remote_code=False, model_kwargs=options
+                self.name, device="cpu", model_kwargs=options, **self._options
             )
         transformer = model.transformers_model
-        if transformer is not None and self._subfolders[0] == "":
+        if transformer is not None and module_folders(self._files)[0] == "":
             # That library does not say which weights it made up, so load them again to check.
             self._load_trained(type(transformer), transformer.config)
         return self._on_device(model)
 
     @cached_property
     def _reader(self) -> Any:
-        return getattr(self._model, "tokenizer", None)
+        reader = getattr(self._model, "tokenizer", None)
+        if isinstance(reader, transformers.PreTrainedTokenizerBase):
+            self._require_vocabulary(reader)
+        return reader
 
     @property
     def _most_tokens(self) -> int:
@@ -274,8 +242,8 @@ class _SoundEncoder(PretrainedEncoder):
 
     kind = "audio"
 
-    def __init__(self, model: PathLike, device: str) -> None:
-        super().__init__(model, device)
+    def __init__(self, files: ModelFiles, device: str) -> None:
+        super().__init__(files, device)
         family = self._config.model_type
         if family not in _WINDOWS:
             raise self._refusal(
@@ -323,7 +291,7 @@ class _SoundEncoder(PretrainedEncoder):
 
     @cached_property
     def _reader(self) -> Any:
-        return self._load_reader(transformers.AutoFeatureExtractor)
+        return self._load(transformers.AutoFeatureExtractor)
 
 
 def _of_tower(output: Any) -> torch.Tensor:

@@ -1,14 +1,15 @@
 """Pictures, read as they are meant to be seen."""
 
-import os
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from poe.io.features.folders import by_position
-from poe.support.checks import warn
+from poe.support.advice import worded
+from poe.support.checks import refuse, warn
 
 # The value of white in fractions, and in 8, 10, 12 and 16 bits.
 _WHITES = (1, 255, 1023, 4095, 65535)
@@ -16,6 +17,31 @@ _WHITES = (1, 255, 1023, 4095, 65535)
 _OVERSHOOT = 0.1
 # In pixels. The square around a panorama would otherwise take gigabytes.
 _LARGEST_SQUARE = 2048
+_HOW_TO_CHOOSE = (
+    "To choose the range, "
+    + worded("give encode_images a value_range, or ", "")
+    + "export the pictures with 8 bits."
+)
+
+# The values of black and white in deep pictures, which are grey ones of more than 8 bits. There is
+# one range for those that hold each kind of number.
+ValueRanges = Mapping[str, tuple[float, float]]
+_NUMBERS = {"I": "integer", "F": "float"}  # By the first letter of Pillow's mode.
+
+
+class Picture(NamedTuple):
+    """A file or PIL image, with the ranges of the pictures that it is among."""
+
+    source: Any
+    ranges: ValueRanges
+
+
+class _Extremes(NamedTuple):
+    """The least and the greatest value in a deep picture."""
+
+    picture: Any
+    low: float
+    high: float
 
 
 def read_thumbnails(images: Any, items: np.ndarray) -> dict[int, Image.Image]:
@@ -25,26 +51,57 @@ def read_thumbnails(images: Any, items: np.ndarray) -> dict[int, Image.Image]:
     """
     size = 192 if len(items) <= 150 else 96  # Few pictures are drawn large.
     pictures = by_position("images", images, items)
-    return {position: _thumbnail(picture, size) for position, picture in pictures.items()}
+    ranges = value_ranges(pictures.values())
+    return {position: _thumbnail(picture, ranges, size) for position, picture in pictures.items()}
 
 
-def upright(picture: Any) -> Image.Image:
+def value_ranges(pictures: Iterable[Any], stated: Any = None) -> ValueRanges:
+    """Those that are ``stated``, or else those of the least depth that holds all these pictures.
+
+    A deep picture does not say what its white is. If each had its own, a dark one would be lit up.
+    """
+    given = _stated_ranges(stated)
+    by_numbers: dict[str, list[_Extremes]] = {}
+    for picture in pictures:
+        with _opened(picture) as opened:
+            if numbers := _numbers_in(opened):
+                values = _values_of(opened)
+                extremes = _Extremes(picture, float(values.min()), float(values.max()))
+                by_numbers.setdefault(numbers, []).append(extremes)
+
+    ranges = {}
+    for numbers, group in sorted(by_numbers.items()):
+        if numbers in given:
+            _require_within(group, *given[numbers])
+            ranges[numbers] = given[numbers]
+        else:
+            ranges[numbers] = _black_and_white(group, numbers)
+    return ranges
+
+
+def range_of(picture: Picture) -> tuple[float, float] | None:
+    """That by which it is read, if it is deep."""
+    if not picture.ranges:
+        return None
+    with _opened(picture.source) as opened:
+        return picture.ranges.get(_numbers_in(opened))
+
+
+def upright(picture: Any, ranges: ValueRanges) -> Image.Image:
     """A file or PIL image as it is meant to be seen, in RGBA."""
-    try:
-        if isinstance(picture, Image.Image):
-            return _as_rgba(picture, folder=None)
-        with Image.open(picture) as opened:
-            return _as_rgba(opened, folder=_folder_of(picture))
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        cause = str(error).rstrip(".")
-        raise ValueError(
-            f"{picture} could not be read as a picture: {cause}. Export it again."
-        ) from error
+    with _opened(picture) as opened:
+        turned = ImageOps.exif_transpose(opened)
+        numbers = _numbers_in(turned)
+        if numbers:  # Converting would clip these at 255.
+            black, white = ranges[numbers]
+            shades = 255 * (_values_of(turned) - black) / (white - black)
+            turned = Image.fromarray(shades.round().clip(0, 255).astype(np.uint8))
+        return turned.convert("RGBA")
 
 
-def on_white(picture: Any) -> Image.Image:
+def on_white(picture: Any, ranges: ValueRanges) -> Image.Image:
     """In RGB, with white behind anything transparent, as on a page."""
-    rgba = upright(picture)
+    rgba = upright(picture, ranges)
     page = Image.new("RGBA", rgba.size, "white")
     return Image.alpha_composite(page, rgba).convert("RGB")
 
@@ -70,54 +127,96 @@ def in_square(picture: Image.Image, share_kept: float) -> Image.Image:
     return square
 
 
-def _folder_of(file: Any) -> Path | None:
-    """An open file, which Pillow also reads, has none."""
-    return Path(file).parent if isinstance(file, str | os.PathLike) else None
+@contextmanager
+def _opened(picture: Any) -> Iterator[Image.Image]:
+    try:
+        if isinstance(picture, Image.Image):
+            yield picture
+        else:
+            with Image.open(picture) as opened:
+                yield opened
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        cause = str(error).rstrip(".")
+        raise ValueError(
+            f"{picture} could not be read as a picture: {cause}. Export it again."
+        ) from error
 
 
-def _as_rgba(picture: Image.Image, folder: Path | None) -> Image.Image:
-    """``folder`` is where it came from, for a warning."""
-    turned = ImageOps.exif_transpose(picture)
-    if turned.mode.startswith(("I", "F")):  # Converting would clip these at 255.
-        values = np.asarray(turned, dtype=float)
-        black, white = _black_and_white(values, turned.mode, folder)
-        shades = 255 * (values - black) / (white - black)
-        turned = Image.fromarray(shades.round().clip(0, 255).astype(np.uint8))
-    return turned.convert("RGBA")
+def _numbers_in(picture: Image.Image) -> str:
+    """The kind of numbers in a deep picture, or "" for any other."""
+    return _NUMBERS.get(picture.mode[0], "")
 
 
-def _black_and_white(values: np.ndarray, mode: str, folder: Path | None) -> tuple[float, float]:
-    """The values that stand for them.
-
-    A deep picture does not say, so they are those of the least depth that fits.
-    """
+def _values_of(picture: Image.Image) -> np.ndarray:
+    values = np.asarray(picture, dtype=float)
     if not np.isfinite(values).all():
         raise ValueError("some of its values are not finite numbers")
-    low = float(values.min())
-    high = float(values.max())
-    reach = 1 + _OVERSHOOT if mode == "F" else 1.0
-    white = next((white for white in _WHITES if high <= reach * white), np.inf)
+    return values
 
+
+def _stated_ranges(stated: Any) -> ValueRanges:
+    """From None, one pair for all deep pictures, or a mapping by their kind of numbers."""
+    if stated is None:
+        return {}
+    kinds = _NUMBERS.values()
+    pairs = stated if isinstance(stated, Mapping) else dict.fromkeys(kinds, stated)
+    try:
+        ranges = {kind: (float(black), float(white)) for kind, (black, white) in pairs.items()}
+        is_valid = all(-np.inf < black < white < np.inf for black, white in ranges.values())
+    except (TypeError, ValueError):
+        is_valid = False
+    if not is_valid or not set(pairs) <= set(kinds):
+        refuse("value_range", stated, "the values of black and white, such as (0, 4095)")
+    return ranges
+
+
+def _require_within(group: list[_Extremes], black: float, white: float) -> None:
+    margin = _OVERSHOOT * (white - black)
+    for picture, low, high in group:
+        if low < black - margin or high > white + margin:
+            raise ValueError(
+                f"{picture} has values from {low:,.8g} to {high:,.8g}, but "
+                + worded("value_range runs", "the pictures of the fit ran")
+                + f" from {black:,.8g} to {white:,.8g}. Export all the pictures with one range."
+            )
+
+
+def _require_visible(group: list[_Extremes], black: float, white: float) -> None:
+    """A picture that would be all black was probably saved with another range than the rest."""
+    darkest_shade = black + 1.5 * (white - black) / 255
+    for picture, low, high in group:
+        if low < high < darkest_shade:
+            raise ValueError(
+                f"{picture} has values up to {high:,.8g}, so it would be black among pictures "
+                f"whose white is {white:,.8g}. " + _HOW_TO_CHOOSE
+            )
+
+
+def _black_and_white(group: list[_Extremes], numbers: str) -> tuple[float, float]:
+    low = min(extremes.low for extremes in group)
+    high = max(extremes.high for extremes in group)
+    reach = 1 + _OVERSHOOT if numbers == "float" else 1.0
+    depth = next((white for white in _WHITES if high <= reach * white), np.inf)
     is_negative = low < -_OVERSHOOT * max(high, 1)
-    would_be_dark = reach < high < white / 16
+    would_be_dark = reach < high < depth / 16
     if is_negative or would_be_dark:
-        _warn_of_range(folder, "each was stretched over its own range")
-        return min(low, 0), max(high, 0)
-    usual_whites = (65535,) if mode.startswith("I;16") else (1, 255, 65535)
-    if high > 0 and white not in usual_whites:
-        _warn_of_range(folder, f"{white:,} was taken for white")
-    return 0, white
+        black = min(low, 0.0)
+        white = max(high, 0.0)
+    else:
+        black = 0.0
+        white = float(depth)
+    _require_visible(group, black, white)
+
+    usual_whites = (1, 255, 65535) if numbers == "float" else (65535,)
+    if low < high and (black < 0 or white not in usual_whites):
+        warn(
+            f"In all the grey pictures of over 8 bits, {black:,.8g} was taken for black and "
+            f"{white:,.8g} for white. " + _HOW_TO_CHOOSE
+        )
+    return black, white
 
 
-def _warn_of_range(folder: Path | None, guess: str) -> None:
-    where = "" if folder is None else f" in {folder}"
-    warn(
-        f"Some pictures{where} do not use the usual range of values, so {guess}. "
-        "If their brightness matters, export them all with 8 bits."
-    )
-
-
-def _thumbnail(image: Any, size: int) -> Image.Image:
-    picture = upright(image)
+def _thumbnail(image: Any, ranges: ValueRanges, size: int) -> Image.Image:
+    picture = upright(image, ranges)
     picture.thumbnail((size, size))
     return picture

@@ -3,11 +3,10 @@
 This file loads torch.
 """
 
-import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,44 +20,27 @@ from poe.compute.torch_device import (
     require_gpu_memory,
     working_device,
 )
+from poe.io.features.model_files import ModelFiles, first_sentence
 from poe.support.advice import advice
-from poe.support.files import PathLike
 
 # Many models are published without these.
 _UNUSED_WEIGHTS = ("pooler", "masked_spec_embed")
 # As a share of a vector's length. TF32 keeps ten bits, and moves a vector by less than this.
 _ROUNDING = 0.01
+_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
 class PretrainedEncoder:
-    """An encoder of one ``kind`` of input. Its weights are loaded on first use.
-
-    Attributes
-    ----------
-    name : str
-    version : str
-        A fingerprint of its weights, which changes if the model does.
-    arithmetic : str
-        The device and its precision, which move the vectors slightly.
-    """
+    """An encoder of one ``kind`` of input. Its weights are loaded on first use."""
 
     kind: str
-    _settings_file = "config.json"
     _has_pooler: bool  # Whether its pooling layer was trained. Loading the weights shows this.
 
-    def __init__(self, model: PathLike, device: str) -> None:
+    def __init__(self, files: ModelFiles, device: str) -> None:
         self.device = working_device(meaning_of(device))
-        self.arithmetic = f"{self.device.type} {_precisions()}"
-        folder = Path(model)
-        self.name = str(folder.resolve()) if folder.is_dir() else str(model)
-        with loading(self.name, self.kind):
-            settings = transformers.utils.cached_file(self.name, self._settings_file)
-        self._settings_path = Path(settings or "")
-        if folder.is_dir():
-            self.version = _fingerprint(self._files(folder))
-        else:
-            commit = self._settings_path.parent.name  # A download's folder is named for it.
-            self.version = f"{self.name} {commit}"
+        self.name = files.name
+        self._files = files
+        self._options = files.options | {"trust_remote_code": False}  # For every load.
         self._is_checked = False
 
     def __call__(self, inputs: list[Any]) -> np.ndarray:
@@ -92,10 +74,6 @@ class PretrainedEncoder:
         """Two prepared inputs that differ, in length too if they have one."""
         raise NotImplementedError
 
-    def _files(self, folder: Path) -> list[Path]:
-        """Those that decide the vectors."""
-        return sorted(path for path in folder.iterdir() if path.suffix in (".json", ".safetensors"))
-
     def _require_steady(self) -> None:
         """Whatever the family, an input must get one vector, and the same alone as in a batch."""
         probes = self._probes()
@@ -122,8 +100,7 @@ class PretrainedEncoder:
 
     @cached_property
     def _config(self) -> Any:
-        with loading(self.name, self.kind):
-            return transformers.AutoConfig.from_pretrained(self.name, trust_remote_code=False)
+        return self._load(transformers.AutoConfig)
 
     @cached_property
     def _model(self) -> Any:
@@ -137,15 +114,13 @@ class PretrainedEncoder:
 
         It is refused if it lacks other weights, since they would be random.
         """
-        with loading(self.name, self.kind):
-            model, report = loader.from_pretrained(
-                self.name,
-                config=config,
-                trust_remote_code=False,
-                use_safetensors=True,
-                dtype=torch.float32,
-                output_loading_info=True,
-            )
+        model, report = self._load(
+            loader,
+            config=config,
+            use_safetensors=True,
+            dtype=torch.float32,
+            output_loading_info=True,
+        )
         missing = report["missing_keys"]
         needed = [key for key in missing if not _is_unused(key)]
         if needed:
@@ -162,10 +137,10 @@ class PretrainedEncoder:
         with explain_out_of_memory(self.device, job, remedy):
             return model.to(self.device).eval()
 
-    def _load_reader(self, loader: Any) -> Any:
-        """What turns pictures, texts or sounds into the network's input."""
+    def _load(self, loader: Any, **settings: Any) -> Any:
+        """Its settings, its weights, or what prepares its inputs."""
         with loading(self.name, self.kind):
-            return loader.from_pretrained(self.name, trust_remote_code=False)
+            return loader.from_pretrained(self.name, **self._options, **settings)
 
 
 @contextmanager
@@ -177,7 +152,8 @@ def loading(name: str, kind: str) -> Iterator[None]:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        yield
+        with _without_conversion():
+            yield
     except Exception as error:
         raise ValueError(
             f"The model {name!r} could not be loaded as an encoder of {kind}: "
@@ -189,9 +165,25 @@ def loading(name: str, kind: str) -> Iterator[None]:
             logging.enable_progress_bar()
 
 
+@contextmanager
+def _without_conversion() -> Iterator[None]:
+    """For weights that are not safetensors, transformers would turn to a conversion service.
+
+    Naming a commit stops that, but an adapter's base model is loaded without one.
+    """
+    before = os.environ.get(_NO_CONVERSION)
+    os.environ[_NO_CONVERSION] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            os.environ.pop(_NO_CONVERSION, None)
+        else:
+            os.environ[_NO_CONVERSION] = before
+
+
 def _cause_and_remedy(error: Exception, kind: str) -> str:
-    first_line = str(error).strip().split("\n")[0]
-    cause = first_line.split(". ")[0].rstrip(".")
+    cause = first_sentence(error)
     if not isinstance(error, ImportError):
         return (
             f"{cause}. Check its name, that it is for {kind}, and the connection to "
@@ -204,17 +196,6 @@ def _cause_and_remedy(error: Exception, kind: str) -> str:
 
 def _is_unused(weights_name: str) -> bool:
     return any(part in weights_name for part in _UNUSED_WEIGHTS)
-
-
-def _precisions() -> str:
-    """Whether products and convolutions may be rounded to TF32. torch 2.9 renamed the settings."""
-    products = torch.backends.cuda.matmul
-    convolutions = getattr(torch.backends.cudnn, "conv", torch.backends.cudnn)
-    return f"{_precision_of(products)} {_precision_of(convolutions)}"
-
-
-def _precision_of(backend: Any) -> str | bool:
-    return getattr(backend, "fp32_precision", None) or backend.allow_tf32
 
 
 @contextmanager
@@ -230,11 +211,3 @@ def _deterministic_convolutions() -> Iterator[None]:
     finally:
         cudnn.deterministic = was_deterministic
         cudnn.benchmark = was_benchmarking
-
-
-def _fingerprint(files: list[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in files:
-        with path.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
-    return digest.hexdigest()

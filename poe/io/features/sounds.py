@@ -4,17 +4,19 @@ import importlib.util
 import io
 import itertools
 import math
-import re
+import mmap
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from poe.io.features.sound_lengths import DamagedSoundError, require_whole, whole_parts
 from poe.support.files import PathLike
 
 _SILENT = 1e-4  # Of full scale. The dither of a silent 16-bit file stays below it.
-_UNKNOWN_SIZE = 0x7F000000  # A program that writes to a pipe declares a size above this.
+_UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's number of frames for a stream.
 _BLOCK_SECONDS = 10
 _EXCERPT_RATE = 44_100
 _EXCERPT_COMPRESSION = 0.88  # This gives 64 kbit/s.
@@ -78,7 +80,16 @@ def seconds_of(path: PathLike) -> float:
     return sum(len(block.samples) / block.rate for block in _blocks(path))
 
 
-def is_rare_wav(path: PathLike) -> bool:
+def for_browsers(path: PathLike) -> bytes | None:
+    """The file, with its true length in its header. None if some browsers could not play that."""
+    if Path(path).suffix.lower() == ".wav" and _is_rare_wav(path):
+        return None
+    with _naming(path):
+        parts = _repaired(path) or [Path(path).read_bytes()]
+    return parts[0] if len(parts) == 1 else None
+
+
+def _is_rare_wav(path: PathLike) -> bool:
     """Whether its samples are in a form that some browsers cannot play, as 64 bits or ADPCM are."""
     soundfile = _soundfile()
     try:
@@ -124,50 +135,75 @@ def _mono(samples: np.ndarray) -> np.ndarray:
 
 
 def _blocks(path: PathLike) -> Iterator[_SoundBlock]:
-    """The whole file in turn, with samples as (frames, channels)."""
-    soundfile = _soundfile()
+    """The whole file in turn, with samples as (frames, channels). Only the last block is short."""
     if not Path(path).is_file():
         raise ValueError(f"There is no sound file called {path}.")
+    with _naming(path):
+        pieces = _pieces(path)
+        first = next(pieces, None)
+        if first is None:
+            raise DamagedSoundError("it holds no samples")
+        unread, rate = first
+        size = _BLOCK_SECONDS * rate
+        for piece in pieces:
+            if piece.rate != rate or piece.samples.shape[1] != unread.shape[1]:
+                raise DamagedSoundError("its rate or its number of channels changes")
+            unread = np.concatenate([unread, piece.samples])
+            if len(unread) > size:
+                yield _SoundBlock(unread[:size], rate)
+                unread = unread[size:]
+        yield _SoundBlock(unread, rate)
+
+
+def _pieces(path: PathLike) -> Iterator[_SoundBlock]:
+    """Of each recording in the file in turn."""
+    sources: list[Any] = [io.BytesIO(part) for part in _repaired(path)] or [path]
+    for source in sources:
+        with _soundfile().SoundFile(source) as file:
+            # soundfile would seek after each read, which fails in a FLAC file of unknown length.
+            file.seekable = lambda: False
+            yield from _checked_pieces(file)
+
+
+def _repaired(path: PathLike) -> list[bytes]:
+    if not Path(path).stat().st_size:
+        return []
+    with (
+        Path(path).open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+    ):
+        return whole_parts(content)
+
+
+def _checked_pieces(file: Any) -> Iterator[_SoundBlock]:
+    n_read = 0
+    size = _BLOCK_SECONDS * file.samplerate
+    while len(samples := file.read(min(size, file.frames - n_read), always_2d=True)):
+        if not np.isfinite(samples).all():
+            raise DamagedSoundError("some of its samples are not finite numbers")
+        n_read += len(samples)
+        yield _SoundBlock(samples, file.samplerate)
+    is_estimate = file.subtype.startswith("MPEG")  # Its frames have been counted already.
+    if file.frames != _UNKNOWN_LENGTH and not is_estimate:
+        require_whole(n_read, file.frames)
+    # libsndfile reads what there is of a broken Ogg download, and says so only in its log.
+    log = file.extra_info
+    if "lacks an end-of-stream" in log and "Junk after the last page" in log:
+        raise DamagedSoundError("it is cut short")
+
+
+@contextmanager
+def _naming(path: PathLike) -> Iterator[None]:
+    """Give any failure to read a file its name and a remedy."""
+    soundfile = _soundfile()
     try:
-        with soundfile.SoundFile(path) as file:
-            yield from _checked_blocks(file, path)
+        yield
+    except DamagedSoundError as error:
+        raise _unreadable(path, str(error)) from None
     except soundfile.LibsndfileError as error:
         if Path(path).suffix.lower() == ".m4a":
             raise _unreadable(path, "the M4A format is not read") from error
         raise _unreadable(path, "it is damaged, or no sound") from error
-
-
-def _checked_blocks(file: Any, path: PathLike) -> Iterator[_SoundBlock]:
-    n_read = 0
-    while True:
-        samples = file.read(_BLOCK_SECONDS * file.samplerate, always_2d=True)
-        if not len(samples):
-            break
-        if not np.isfinite(samples).all():
-            raise _unreadable(path, "some of its samples are not finite numbers")
-        n_read += len(samples)
-        yield _SoundBlock(samples, file.samplerate)
-    if not n_read:
-        raise _unreadable(path, "it holds no samples")
-    if _is_cut_short(file, n_read):
-        raise _unreadable(path, "it is cut short")
-
-
-def _is_cut_short(file: Any, n_read: int) -> bool:
-    """libsndfile reads what there is of a broken download, and says so only in its log."""
-    if file.format == "MP3":
-        return n_read < 0.9 * file.frames and _states_its_length(Path(file.name))
-    log = file.extra_info
-    sizes = re.search(r"(?:data|SSND) : (?P<declared>\d+) \(should be (?P<actual>\d+)\)", log)
-    if sizes:
-        return int(sizes["actual"]) / 0.99 < int(sizes["declared"]) < _UNKNOWN_SIZE
-    return "lacks an end-of-stream" in log and "Junk after the last page" in log
-
-
-def _states_its_length(mp3: Path) -> bool:
-    """Without one of these headers, the length of an MP3 file is only an estimate."""
-    with mp3.open("rb") as file:
-        return re.search(rb"\0{8}(Xing|Info)\0{3}", file.read(2**20)) is not None
 
 
 def _unreadable(path: PathLike, cause: str) -> ValueError:

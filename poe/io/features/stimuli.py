@@ -11,8 +11,8 @@ import numpy as np
 
 from poe.answers import naming
 from poe.io.features.folders import SOUNDS, by_position, files_of, named_for
-from poe.io.features.images import upright
-from poe.io.features.sounds import as_wav, can_read_sounds, excerpt, is_rare_wav, seconds_of
+from poe.io.features.images import ValueRanges, upright, value_ranges
+from poe.io.features.sounds import as_wav, can_read_sounds, excerpt, for_browsers, seconds_of
 from poe.io.tables.names import read_names
 from poe.support.checks import TooLargeError, counted, listing, warn
 
@@ -106,8 +106,9 @@ def as_addresses(files: dict[str, Path]) -> dict[str, str]:
             f"The stimuli take {size / 1e6:,.0f} MB, and one page can hold "
             f"{_MOST_BYTES / 1e6:,.0f}. Make them smaller."
         )
+    ranges = value_ranges(path for path in files.values() if not _is_sound(path))
     return {
-        name: _sound_address(path) if _is_sound(path) else _picture_address(path)
+        name: _sound_address(path) if _is_sound(path) else _picture_address(path, ranges)
         for name, path in files.items()
     }
 
@@ -161,16 +162,17 @@ def _is_sound(path: Path) -> bool:
 
 
 def _sound_address(path: Path) -> str:
-    ending = path.suffix.lower()
-    is_rare = ending == ".wav" and can_read_sounds() and is_rare_wav(path)
-    if SOUNDS[ending] is None or is_rare:
-        return _data_address(as_wav(path), "audio/wav")
-    return _data_address(path.read_bytes(), f"audio/{SOUNDS[ending]}")
+    media_type = SOUNDS[path.suffix.lower()]
+    if media_type:
+        content = for_browsers(path) if can_read_sounds() else path.read_bytes()
+        if content is not None:
+            return _data_address(content, f"audio/{media_type}")
+    return _data_address(as_wav(path), "audio/wav")
 
 
-def _picture_address(path: Path) -> str:
+def _picture_address(path: Path, ranges: ValueRanges) -> str:
     ending = path.suffix.lower()
-    picture = upright(path)  # A damaged one is refused here.
+    picture = upright(path, ranges)  # A damaged one is refused here.
     if ending in _FOR_BROWSERS:
         return _data_address(path.read_bytes(), f"image/{_FOR_BROWSERS[ending]}")
     file = io.BytesIO()
