@@ -6,44 +6,81 @@ Each keeps the contract of the real one's source code.
 import csv
 import io
 import json
+import sys
 import threading
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-# What a page may use of jatos.js. As there, a write to the batch session fails if another came
-# first.
+# What a page may use of jatos.js. As there, uploads wait in one queue, where each has its own time
+# limit and retries, and a write to the batch session fails if another came first.
 JATOS_JS = """
-async function call(path, body) {
-  const response = await fetch(path, { method: "POST", body: JSON.stringify(body) });
-  return response.ok ? response.json() : Promise.reject(response.status);
-}
-let session;
-let result;
-window.jatos = {
-  async onLoad(then) {
-    const reply = await call("/jatos/init", {});
-    session = reply.session;
-    result = reply.result;
-    jatos.urlQueryParameters = reply.query;
-    then();
-  },
-  submitResultData: (data) => call("/jatos/result", { result, data }),
-  batchSession: {
-    get: (name) => session.values[name],
-    async set(name, value) {
-      const reply = await call("/jatos/session", { name, value, version: session.version });
-      session = reply.session;
-      if (!reply.ok) throw new Error("Another write came first.");
+{
+  let session;
+  let run;
+  let queue = Promise.resolve();
+
+  async function call(path, body, timeout = jatos.httpTimeout) {
+    const request = new AbortController();
+    setTimeout(() => request.abort(), timeout);
+    const options = { method: "POST", body: JSON.stringify({ run, ...body }) };
+    const response = await fetch(path, { ...options, signal: request.signal });
+    return response.ok ? response.json() : Promise.reject(response.status);
+  }
+
+  function upload(data, append) {
+    const { httpTimeout, httpRetry } = jatos;
+    const attempt = (left) =>
+      call("/jatos/result", { data, append }, httpTimeout).catch((error) => {
+        if (!left) throw error;
+        return new Promise((resolve) => setTimeout(resolve, 1000)).then(() => attempt(left - 1));
+      });
+    const done = queue.then(() => attempt(httpRetry));
+    queue = done.catch(() => null);
+    return done;
+  }
+
+  window.jatos = {
+    httpTimeout: 30000,
+    httpRetry: 5,
+    async onLoad(then) {
+      const reply = await call("/jatos/init", { run: document.cookie.split("=")[1] }, 1e6);
+      ({ session, run } = reply);
+      document.cookie = `run=${run}`;
+      jatos.urlQueryParameters = reply.query;
+      then();
     },
-  },
-  endStudy: () => jatos.endStudyAndRedirect("/end"),
-  async endStudyAndRedirect(url) {
-    await call("/jatos/end", {});
-    location.href = url;
-  },
-};
+    submitResultData: (data) => upload(data, false),
+    appendResultData: (data) => upload(data, true),
+    batchSession: {
+      get: (name) => session.values[name],
+      async set(name, value) {
+        const reply = await call("/jatos/session", { name, value, version: session.version });
+        session = reply.session;
+        if (!reply.ok) throw new Error("Another write came first.");
+      },
+    },
+    endStudy: () => jatos.endStudyAndRedirect("/end"),
+    async endStudyAndRedirect(url) {
+      await queue;
+      await call("/jatos/end", {}, 1e6);
+      location.href = url;
+    },
+  };
+}
 """
-FAULT_STATUS = {"down": 503, "login": 303}
+FAULT_STATUS = {"down": 503, "login": 303, "web page": 200}
+
+
+@dataclass
+class JatosRun:
+    """One use of a study's link. Each load of the page begins another result, which gets all
+    that any tab sends from then on.
+    """
+
+    query: dict
+    result: int = 0
+    has_ended: bool = False
 
 
 class Services(ThreadingHTTPServer):
@@ -55,20 +92,33 @@ class Services(ThreadingHTTPServer):
         self.files = {}
         self.faults = []  # What goes wrong with the next uploads, in order.
         self.visits = []
+        self.refused = None  # Every upload that holds this text fails.
+        # DataPipe keeps these itself, while it cannot reach the researcher's storage.
+        self.is_storage_down = False
+        self.queued = {}
         # DataPipe's counter.
         self.n_conditions = None
         self.turn = 0
         # What JATOS keeps.
-        self.query = {}
+        self.query = {}  # Of the link that the next rater uses.
+        self.runs = {}
         self.results = []
         self.session = {"version": 0, "values": {}}
         self.n_ended = 0
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
+    def handle_error(self, request, address):
+        """A browser may hang up at any time."""
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, address)
+
     def download(self, folder):
         Path(folder).mkdir(exist_ok=True)
         for name, text in self.files.items():
             Path(folder, name).write_bytes(text.encode())
+        for number, text in enumerate(self.results):
+            if text:
+                Path(folder, f"result_{number}.txt").write_bytes(text.encode())
 
     def reply_to(self, path, message):
         """The status and the reply."""
@@ -78,7 +128,7 @@ class Services(ThreadingHTTPServer):
             return self._store_in_datapipe(message)
         if path == "/save":
             return self._store(message, status_if_taken=409)
-        return 200, self._jatos_reply(path, message)
+        return self._jatos_reply(path, message)
 
     def _next_condition(self):
         if not self.n_conditions:
@@ -90,9 +140,14 @@ class Services(ThreadingHTTPServer):
     def _store_in_datapipe(self, message):
         if not all(message.get(name) for name in ("experimentID", "filename", "data")):
             return 400, {"error": "MISSING_PARAMETER"}
-        header, *rows = csv.reader(io.StringIO(message["data"]))
+        header, *rows = csv.reader(io.StringIO(message["data"], newline=""))
         if "trial_type" not in header or any(len(row) != len(header) for row in rows):
             return 400, {"error": "INVALID_DATA"}
+        if message["filename"] in self.queued:
+            return 400, {"error": "FILE_EXISTS"}
+        if self.is_storage_down:
+            self.queued[message["filename"]] = message["data"]
+            return 202, {"error": None, "message": "Queued"}
         return self._store(message, status_if_taken=400)
 
     def _store(self, message, status_if_taken):
@@ -103,19 +158,32 @@ class Services(ThreadingHTTPServer):
 
     def _jatos_reply(self, path, message):
         if path == "/jatos/init":
-            self.results.append("")
-            return {"session": self.session, "result": len(self.results) - 1, "query": self.query}
+            return 200, self._start_component(message.get("run"))
+        run = self.runs[message["run"]]
+        if run.has_ended:
+            return 403, {}
         if path == "/jatos/session":
             is_current = message["version"] == self.session["version"]
             if is_current:
                 values = {message["name"]: message["value"]}
                 self.session = {"version": message["version"] + 1, "values": values}
-            return {"ok": is_current, "session": self.session}
+            return 200, {"ok": is_current, "session": self.session}
         if path == "/jatos/result":
-            self.results[message["result"]] = message["data"]
+            kept = self.results[run.result] if message["append"] else ""
+            self.results[run.result] = kept + message["data"]
         if path == "/jatos/end":
+            run.has_ended = True
             self.n_ended += 1
-        return {}
+        return 200, {}
+
+    def _start_component(self, name):
+        if name not in self.runs or self.runs[name].has_ended:
+            name = str(len(self.runs))
+            self.runs[name] = JatosRun(self.query)
+        run = self.runs[name]
+        run.result = len(self.results)
+        self.results.append("")
+        return {"session": self.session, "run": name, "query": run.query}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -136,6 +204,11 @@ class _Handler(BaseHTTPRequestHandler):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         faults = self.server.faults
         fault = faults.pop(0) if faults and "data" in message else None
+        if self.server.refused and self.server.refused in message.get("data", ""):
+            fault = "down"
+        if fault == "hang":
+            self.rfile.read()  # Until the browser gives up.
+            return
         if fault in FAULT_STATUS:
             self.send(FAULT_STATUS[fault], b"")
             return

@@ -1,6 +1,7 @@
 """The command that writes a batch of questions, and the page on which to answer them."""
 
 import csv
+import io
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -163,7 +164,8 @@ def _require_no_answers_in(output: Path, named: list[Path | None]) -> None:
     earlier = output / ASK_TABLE
     if not earlier.is_file():
         return
-    header, *rows = csv.reader(only_source(earlier).text().splitlines())
+    rows = csv.reader(io.StringIO(only_source(earlier).text(), newline=""))
+    header = next(rows, [])
     is_batch = header[-2:] == ["purpose", "response"]
     has_responses = any(row and row[-1].strip() for row in rows)
     is_named = any(path and path.is_file() and path.samefile(earlier) for path in named)
@@ -253,6 +255,9 @@ def _next_steps(settings: "PageSettings", lists: list[str] | None, responses: st
         lines.append(
             f"In DataPipe, enable data collection{conditions}. "
             "Set no session limit: a rater sends several files."
+        )
+        lines.append(
+            "Download any queued files from its dashboard too. It deletes them after seven days."
         )
     if lists:
         is_dealt = settings.service in ("jatos", "datapipe")

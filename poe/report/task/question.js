@@ -3,16 +3,20 @@ const KEYS = "123456789abcdefghijk";
 // By the number of options.
 const ARROW_KEYS = { 2: ["ArrowLeft", "ArrowRight"], 3: ["ArrowLeft", "ArrowDown", "ArrowRight"] };
 const DOUBLE_CLICK = 500; // Milliseconds, as systems allow by default.
+const CONTROLS = "button, summary, a"; // Enter or Space presses the one that has the focus.
 const CANNOT_TELL = "cannot tell";
 
 // These are in pixels.
 const WIDEST_CARD = 340;
 const NARROWEST_CARD = 50;
+const FINGER = 44; // The least width of a button.
 const WIDEST_IN_A_PAIR = 230;
 const CARD_GAP = 8; // As in style.css.
 const USUAL_TEXT = 17;
 const SCROLLED_TEXT = 15;
 const LOW_SCREEN = 500;
+
+const PINNED_SHARE = 0.4; // The most of the screen that an anchor may cover while options scroll.
 
 const hasAnchor = data.columns[0] === "anchor";
 const isTouch = matchMedia("(hover: none)").matches;
@@ -59,6 +63,7 @@ function addPlayer(element, sound) {
   players.push(button);
   unheard.add(button);
   element.append(button);
+  element.classList.add("sound");
 }
 
 // A sound is heard once it has played to its end, or for long enough.
@@ -121,7 +126,7 @@ function optionCard(names, option) {
   const card = make("div", { className: "card" });
   const face = make("button", { className: "face", onclick: () => pick(option) });
   fillCard(card, face, names);
-  if (!face.firstChild) face.append("Choose");
+  if (!face.firstChild) face.append(make("span", { textContent: "Choose" }));
   card.append(face, make("kbd", { textContent: KEYS[option] }));
   return card;
 }
@@ -186,23 +191,26 @@ function showState() {
 
 // Fitting the screen
 
-// The largest layout in which the whole question is in view and no word is broken.
+// The largest layout in which the whole question is in view, and every card holds its contents.
 function fitToScreen() {
   const count = faces().length;
   const hasPictures = byId("task").querySelector("img") !== null;
   const layouts = hasPictures ? pictureLayouts(count) : textLayouts(count);
-  for (const layout of layouts) {
-    layOut(layout);
-    if (wordsFit() && !pageScrolls()) return;
-  }
+  if (useFirst(layouts, pageFits) || useFirst(layouts, questionFits)) return;
 
-  // The rater must scroll, and the anchor stays in view.
-  const fallbacks = hasPictures ? layouts.slice(-1) : scrolledTextLayouts(count);
-  for (const layout of fallbacks) {
+  // The rater must scroll. The anchor stays in view, if it leaves room for the options.
+  const fallbacks = hasPictures ? [...layouts].reverse() : scrolledTextLayouts(count);
+  if (!useFirst(fallbacks)) layOut({ across: 1, text: SCROLLED_TEXT, style: "cramped" });
+  const leavesRoom = byId("anchor").offsetHeight <= PINNED_SHARE * innerHeight;
+  byId("task").classList.toggle("pinned", leavesRoom);
+}
+
+// Whether any of the layouts will do. The first that does stays on the screen.
+function useFirst(layouts, isInView = () => true) {
+  return layouts.some((layout) => {
     layOut(layout);
-    if (wordsFit()) return;
-  }
-  layOut({ across: 1, text: SCROLLED_TEXT, style: "cramped" });
+    return cardsFit() && isInView();
+  });
 }
 
 // How many cards to put in a row, up to `most`, so that the rows are about equally full.
@@ -235,7 +243,8 @@ function textLayouts(count) {
 }
 
 function scrolledTextLayouts(count) {
-  return [3, 2, 1].map((most) => ({ across: evenRow(count, most), text: SCROLLED_TEXT }));
+  const rowLengths = players.length ? [4, 3, 2, 1] : [3, 2, 1];
+  return rowLengths.map((most) => ({ across: evenRow(count, most), text: SCROLLED_TEXT }));
 }
 
 function layOut({ across, width = WIDEST_CARD, text = USUAL_TEXT, style = "" }) {
@@ -248,15 +257,23 @@ function layOut({ across, width = WIDEST_CARD, text = USUAL_TEXT, style = "" }) 
   task.style.setProperty("--text", `${text}px`);
 }
 
-function wordsFit() {
+function cardsFit() {
   const spans = [...byId("task").querySelectorAll(".face span")];
   // A face has 8 pixels of padding, and one is allowed for rounding.
-  return spans.every((span) => span.offsetWidth <= span.parentNode.clientWidth - 7);
+  const wordsFit = spans.every((span) => span.offsetWidth <= span.parentNode.clientWidth - 7);
+  const labelsFit = players.every((button) => button.scrollWidth <= button.clientWidth);
+  return wordsFit && labelsFit && faces().every((face) => face.offsetWidth >= FINGER);
 }
 
-function pageScrolls() {
+function pageFits() {
   const { scrollHeight, clientHeight } = document.documentElement;
-  return scrollHeight > clientHeight;
+  return scrollHeight <= clientHeight;
+}
+
+// Only the footer is out of view.
+function questionFits() {
+  const bottom = byId("task").getBoundingClientRect().bottom + scrollY;
+  return bottom <= document.documentElement.clientHeight;
 }
 
 // Answering
@@ -308,6 +325,8 @@ function actionOf(key) {
 
 document.onkeydown = (event) => {
   if (!run || event.ctrlKey || event.metaKey || event.altKey) return;
+  const pressesFocused = ["Enter", " "].includes(event.key) && event.target.matches(CONTROLS);
+  if (pressesFocused) return;
   const action = actionOf(event.key);
   if (!action) return;
   event.preventDefault();

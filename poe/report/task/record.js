@@ -23,19 +23,35 @@ function remember(name, value) {
   }
 }
 
+// A browser whose storage is full still gives what was stored before.
 function recall(name) {
+  if (!canStore && memory.has(name)) return memory.get(name);
   try {
-    if (canStore) return JSON.parse(localStorage.getItem(storageKey(name)));
+    return JSON.parse(localStorage.getItem(storageKey(name)));
+  } catch {
+    canStore = false;
+    return memory.get(name) ?? null;
+  }
+}
+
+function rememberedNames() {
+  const names = new Set(memory.keys());
+  const prefix = storageKey("");
+  try {
+    for (const key of Object.keys(localStorage)) {
+      if (key.startsWith(prefix)) names.add(key.slice(prefix.length));
+    }
   } catch {
     canStore = false;
   }
-  return memory.get(name) ?? null;
+  return [...names];
 }
 
 // Runs
 
 const runOf = (rater) => recall(`rater ${rater}`);
 const rememberRun = (run) => remember(`rater ${run.rater}`, run);
+const storedRuns = () => rememberedNames().filter((name) => name.startsWith("rater ")).map(recall);
 const isFinished = (run) => run.answers.length === run.order.length;
 const nextQuestion = (run) => run.order[run.answers.length];
 const isPractice = (question) => question < settings.practice;

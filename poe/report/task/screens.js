@@ -37,6 +37,7 @@ function show(id, { atOnce = false } = {}) {
     screen.hidden = screen.id !== id;
   }
   offerToResume();
+  showUnsent();
   byId("keep").hidden = !run;
   scrollTo(0, 0);
   if (atOnce) return;
@@ -56,6 +57,11 @@ function offerToResume() {
   if (last) byId("resume").textContent = `I am ${last.rater}: go on where I stopped`;
 }
 
+// Between raters, say that the browser still holds answers which the service does not.
+function showUnsent() {
+  byId("unsent").hidden = Boolean(run) || !outbox.failures || !unsentRuns().length;
+}
+
 function showFirst(options) {
   byId("rater").value = link.rater ?? "";
   byId("rater").readOnly = link.isRecruited;
@@ -65,14 +71,13 @@ function showFirst(options) {
 }
 
 async function begin(rater, chosenList) {
-  const begun = runOf(rater) ?? newRun(rater);
   byId("start").disabled = true;
-  let list = chosenList || begun.list;
+  let list = chosenList || runOf(rater)?.list;
   list ??= await listFor(rater);
   byId("start").disabled = false;
-  setList(begun, list);
 
-  run = begun;
+  run = runOf(rater) ?? newRun(rater);
+  setList(run, list);
   hasSaved = false;
   rememberRun(run);
   // A recruited rater comes back by their own link.
@@ -127,6 +132,7 @@ function leaveStudy() {
   clearTimeout(leavingTimer);
   hasLeft = true;
   byId("undo").disabled = true;
+  byId("leave").disabled = true;
   service.finish(finishAddress());
 }
 
@@ -136,26 +142,29 @@ function showFate() {
   const isStored = sendsAnswers && isSafe(run);
   const hasFailed = sendsAnswers && !isStored && outbox.failures >= TRIES_BEFORE_SAVING;
   const goesOn = isStored && (Boolean(settings.finish) || data.service === "jatos");
+  const hasEarlierToSend = isStored && unsentRuns().length > 0;
   if (hasFailed && !hasSaved) {
     save();
     hasSaved = true;
   }
 
-  byId("fate").textContent = fateInWords({ isStored, hasFailed, goesOn });
+  byId("fate").textContent = fateInWords({ isStored, hasFailed, goesOn, hasEarlierToSend });
   byId("fate").className = hasFailed ? "caution" : "";
   byId("cause").textContent = hasFailed ? `The cause, for the researcher: ${outbox.cause}` : "";
   byId("retry").hidden = !hasFailed;
   byId("finish").hidden = !goesOn;
   if (!goesOn) return;
   byId("finish").href = finishAddress() ?? "#";
-  if (!hasLeft) leavingTimer ??= setTimeout(leaveStudy, LAST_CHANCE);
+  if (!hasLeft && !hasEarlierToSend) leavingTimer ??= setTimeout(leaveStudy, LAST_CHANCE);
 }
 
-function fateInWords({ isStored, hasFailed, goesOn }) {
+function fateInWords({ isStored, hasFailed, goesOn, hasEarlierToSend }) {
   if (isStored) {
-    const next = goesOn
-      ? `You will be taken on in ${LAST_CHANCE / 1000} seconds.`
-      : "You can close this page.";
+    let next = "You can close this page.";
+    if (goesOn) next = `You will be taken on in ${LAST_CHANCE / 1000} seconds.`;
+    if (hasEarlierToSend) {
+      next = "Those of an earlier rater are still being sent, so please keep this page open.";
+    }
     return `Your answers have been sent to the researcher, and are safe. ${next}`;
   }
   const sendTheFile =
@@ -173,9 +182,9 @@ function fateInWords({ isStored, hasFailed, goesOn }) {
 
 // Whether closing the page could lose answers.
 function areAnswersAtRisk() {
-  if (!run) return false;
-  if (sendsAnswers) return !isSafe(run) && (isFinished(run) || !canStore);
-  return !canStore && run.step > 0 && !isFinished(run);
+  if (hasLeft) return false;
+  if (sendsAnswers) return unsentRuns().some((unsent) => isFinished(unsent) || !canStore);
+  return Boolean(run) && !canStore && run.step > 0 && !isFinished(run);
 }
 
 // The link
@@ -185,6 +194,7 @@ function readLink(parameters) {
   for (const [name, value] of Object.entries(parameters)) {
     values.set(name.toLowerCase(), String(value).trim());
   }
+  for (const name of droppedNames()) values.delete(name);
   const idName = ID_NAMES.find((name) => values.get(name) && !PLACEHOLDER.test(values.get(name)));
 
   // So that r02, R2 and 2 are the same list.
@@ -195,13 +205,16 @@ function readLink(parameters) {
   return { rater: values.get(idName), list, isRecruited: RECRUITERS.includes(idName) };
 }
 
-// Otherwise a reload would bring back what the rater has corrected.
+const droppedNames = () => history.state?.dropped ?? [];
+
+// Otherwise a reload would bring back what the rater has corrected. JATOS keeps the link on its
+// server, so the tab's history also records what no longer holds.
 function dropFromLink(names) {
   const url = new URL(location);
   for (const name of [...url.searchParams.keys()]) {
     if (names.includes(name.toLowerCase())) url.searchParams.delete(name);
   }
-  history.replaceState(null, "", url);
+  history.replaceState({ dropped: [...droppedNames(), ...names] }, "", url);
   for (const name of names) delete link[name];
 }
 
@@ -211,7 +224,7 @@ function changeRater() {
   if (sendsAnswers) deliver(run);
   else if (run.step && !isFinished(run)) save();
   run = null;
-  dropFromLink(ID_NAMES);
+  dropFromLink([...ID_NAMES, "list"]);
   showFirst();
 }
 
@@ -224,7 +237,10 @@ function submitWelcome(event) {
   begin(rater, list);
 }
 
-outbox.onchange = showFate;
+outbox.onchange = () => {
+  showUnsent();
+  showFate();
+};
 byId("undo").onclick = () => advance(null);
 byId("save").onclick = save;
 byId("retry").onclick = () => deliver(run);
@@ -278,4 +294,6 @@ showDuration();
 if (data.service === "jatos" && !window.jatos) {
   warn("This page was not opened through JATOS, so it cannot send any answers.");
 }
-Promise.all([service.ready(), ...data.stimuli.map(loadStimulus)]).then(onLoaded, onFailedToLoad);
+const connected = service.ready();
+connected.then(() => unsentRuns().forEach(deliver));
+Promise.all([connected, ...data.stimuli.map(loadStimulus)]).then(onLoaded, onFailedToLoad);

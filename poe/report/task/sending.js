@@ -5,6 +5,7 @@
 const TIMEOUT = 15_000;
 const FIRST_WAIT = 1000;
 const LONGEST_WAIT = 30_000;
+const BYTES_IN_A_TIMEOUT = 50_000; // A longer upload gets more time, for a slow connection.
 const MOST_AFTER_CLOSING = 60_000; // Bytes that a browser still sends once the page has gone.
 const FEWEST_STEPS_SENT = 5;
 const PARTS_OF_A_RUN = 5; // DataPipe counts each file as a session, so there should be few.
@@ -13,18 +14,29 @@ const CONFLICT = 409; // The status for a file name that is taken.
 
 const delay = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
-function inTime(promise) {
-  const timeout = delay(TIMEOUT).then(() => Promise.reject(new Error("no reply")));
-  return Promise.race([promise, timeout]);
+// The work gets a signal to stop by, so that a request which hangs gives its connection back.
+function inTime(work, timeout = TIMEOUT) {
+  const controller = new AbortController();
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => {
+      reject(new Error("no reply"));
+      controller.abort();
+    }, timeout);
+    work(controller.signal)
+      .then(resolve, reject)
+      .finally(() => clearTimeout(timer));
+  });
 }
 
-async function post(url, message) {
+async function post(url, message, { signal, isLeaving = false }) {
   const body = JSON.stringify(message);
   const response = await fetch(url, {
     method: "POST",
     headers: { "Content-Type": "application/json" },
     body,
-    keepalive: new Blob([body]).size < MOST_AFTER_CLOSING,
+    signal,
+    // All such requests share one allowance, so it is kept for when the page may be gone.
+    keepalive: isLeaving && new Blob([body]).size < MOST_AFTER_CLOSING,
     // The page that a redirect leads to may be a login form, which also says 200.
     redirect: "error",
     credentials: "omit",
@@ -34,14 +46,16 @@ async function post(url, message) {
 }
 
 // A service has these members:
-//   ready()                gives the parameters of the rater's link.
-//   nextTurn()             gives a number that counts the raters, if the service can count.
-//   store(filename, csv)   keeps a file, or throws. Without it, raters save a file themselves.
-//   finish(url)            sends the rater on.
-//   replacesEarlier        is true if each file takes the place of the one before.
+//   ready()                     gives the parameters of the rater's link.
+//   nextTurn(signal)            gives a number that counts the raters, if the service can count.
+//   store(filename, csv, how)   adds a file to those it has, or throws. `how` has the signal, the
+//                               timeout and isLeaving. Without it, raters save a file themselves.
+//   finish(url)                 sends the rater on.
+//   countsFiles                 is true if each file has a cost, so that there should be few.
 const plainService = {
   ready: async () => Object.fromEntries(new URLSearchParams(location.search)),
   nextTurn: async () => null,
+  countsFiles: true,
   finish: (url) => location.assign(url),
 };
 
@@ -50,32 +64,43 @@ const plainService = {
 const services = {
   url: {
     ...plainService,
-    async store(filename, csv) {
-      const { ok, status } = await post(data.address, { filename, data: csv });
+    async store(filename, csv, how) {
+      const { ok, status } = await post(data.address, { filename, data: csv }, how);
       if (!ok && status !== CONFLICT) throw new Error(`status ${status}`);
     },
   },
   datapipe: {
     ...plainService,
-    async store(filename, csv) {
+    // With 202, DataPipe keeps the file until it can pass it on, and asks not to get it again.
+    async store(filename, csv, how) {
       const message = { experimentID: data.experiment, filename, data: csv };
-      const { ok, status, reply } = await post(`${data.address}data/`, message);
+      const { ok, status, reply } = await post(`${data.address}data/`, message, how);
+      const isAccepted = ok && reply !== null; // DataPipe itself always replies in JSON.
       const isTaken = /^(OSF_)?FILE_EXISTS$/.test(reply?.error);
-      if (!ok && !isTaken) throw new Error(reply?.error ?? `status ${status}`);
+      if (!isAccepted && !isTaken) throw new Error(reply?.error ?? `status ${status}`);
     },
-    async nextTurn() {
-      const { reply } = await post(`${data.address}condition/`, { experimentID: data.experiment });
+    async nextTurn(signal) {
+      const message = { experimentID: data.experiment };
+      const { reply } = await post(`${data.address}condition/`, message, { signal });
       return reply?.condition;
     },
   },
   jatos: {
-    replacesEarlier: true,
+    countsFiles: false,
     async ready() {
       if (!window.jatos) return plainService.ready();
       await new Promise((resolve) => jatos.onLoad(resolve));
       return jatos.urlQueryParameters ?? {};
     },
-    store: async (_, csv) => jatos.submitResultData(csv),
+    // One result can hold several raters, and any tab can write to it, so nothing may replace it.
+    async store(_, csv, { timeout }) {
+      // jatos.js would go on trying for minutes, and every later upload would wait behind this one.
+      const { httpRetry, httpTimeout } = jatos;
+      Object.assign(jatos, { httpRetry: 0, httpTimeout: timeout });
+      const appended = jatos.appendResultData(csv);
+      Object.assign(jatos, { httpRetry, httpTimeout });
+      await appended;
+    },
     async nextTurn() {
       const counter = `poe-embed-${settings.batch}`;
       for (let tries = 0; tries < TRIES_FOR_A_TURN; tries++) {
@@ -106,7 +131,7 @@ function hashOf(text) {
 // In turn if the service can count, and otherwise by the id.
 async function listFor(rater) {
   if (!lists.length) return "";
-  const turn = await inTime(service.nextTurn()).catch(() => null);
+  const turn = await inTime(service.nextTurn).catch(() => null);
   const number = Number.isInteger(turn) ? turn : hashOf(`${settings.batch} ${rater}`);
   return lists[number % lists.length];
 }
@@ -114,16 +139,19 @@ async function listFor(rater) {
 const sentName = (run) => `sent ${run.started} ${run.rater}`;
 const sentSteps = (run) => recall(sentName(run)) ?? 0;
 const isSafe = (run) => sentSteps(run) >= run.step;
+const unsentRuns = () => (sendsAnswers ? storedRuns().filter((run) => !isSafe(run)) : []);
 
-// The last file of a run holds all its answers. An earlier one holds what is new.
-async function send(run) {
+// The last file of a run holds all its answers. An earlier one holds what is new, as does one that
+// must be small because the rater is leaving.
+async function send(run, { isLeaving = false } = {}) {
   if (!sendsAnswers || isSafe(run)) return;
-  const sendsAll = service.replacesEarlier || isFinished(run);
-  const since = sendsAll ? 0 : sentSteps(run);
+  const since = isFinished(run) && !isLeaving ? 0 : sentSteps(run);
   const until = run.step;
   const session = hashOf(sentName(run)).toString(36);
   const filename = `${fileStem(run)}-${session}-${since + 1}-${until}.csv`;
-  await inTime(service.store(filename, asCsv(run, since)));
+  const csv = asCsv(run, since);
+  const timeout = TIMEOUT * Math.ceil(new Blob([csv]).size / BYTES_IN_A_TIMEOUT);
+  await inTime((signal) => service.store(filename, csv, { signal, timeout, isLeaving }), timeout);
   remember(sentName(run), Math.max(until, sentSteps(run)));
 }
 
@@ -137,12 +165,13 @@ const outbox = {
 };
 
 function deliver(run) {
-  outbox.runs.set(sentName(run), run);
+  const queued = outbox.runs.get(sentName(run));
+  if (!queued || queued.step <= run.step) outbox.runs.set(sentName(run), run);
   emptyOutbox();
 }
 
 function deliverIfDue(run) {
-  const part = service.replacesEarlier ? 0 : Math.ceil(run.order.length / PARTS_OF_A_RUN);
+  const part = service.countsFiles ? Math.ceil(run.order.length / PARTS_OF_A_RUN) : 0;
   const interval = Math.max(FEWEST_STEPS_SENT, part);
   if (isFinished(run) || run.step % interval === 0) deliver(run);
 }
@@ -174,9 +203,14 @@ function tryAgainLater(error) {
   outbox.timer = setTimeout(emptyOutbox, wait);
 }
 
+// The page may never be seen again, so this does not wait for an upload that is under way.
+function sendOnLeaving() {
+  for (const unsent of unsentRuns()) {
+    send(unsent, { isLeaving: true }).then(outbox.onchange, () => deliver(unsent));
+  }
+}
+
 addEventListener("online", emptyOutbox);
 document.addEventListener("visibilitychange", () => {
-  if (!document.hidden || !run) return;
-  const leftRun = run;
-  send(leftRun).catch(() => deliver(leftRun));
+  if (document.hidden) sendOnLeaving();
 });
