@@ -155,17 +155,17 @@ def full_rows(rows: list[list[str]]) -> FullRows:
 def _belongs_to(row: list[str], below: list[list[str]]) -> bool:
     """Whether a row with empty cells is one of the table's, such as an answer without a note.
 
-    Unlike a title, it has the gaps of some other row, or values that come again.
+    Unlike a title, it has cells like those below it, apart from the numbers in them.
     """
-    filled = _filled_places(row)
-    if len(filled) < 3:
+    filled = [cell for cell in row if cell]
+    if len(filled) < 3 or len(row) < len(below[0]) - 1:
         return False
-    values_below = set(filter(None, chain.from_iterable(below)))
-    return filled in map(_filled_places, below) or len(values_below.intersection(row)) > 1
+    forms_below = set(map(_without_numbers, chain.from_iterable(below)))
+    return sum(_without_numbers(cell) in forms_below for cell in filled) > len(filled) / 2
 
 
-def _filled_places(row: list[str]) -> list[int]:
-    return [place for place, cell in enumerate(row) if cell]
+def _without_numbers(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
 
 
 def has_empty_corner(row: list[str]) -> bool:
