@@ -78,6 +78,12 @@ def test_a_first_line_that_is_plainly_a_name_is_kept(named, names, n_asked):
     assert named(names, n_asked) == as_rows(study(names[:n_asked]))
 
 
+def test_a_long_sorted_list_may_have_one_name_to_spare():
+    names = sorted(first + second for first in TREES for second in "abcdefghijklmnop")
+    ids = np.array([[0, 1, len(names) - 2]])
+    assert poe.read_comparisons(ids, names=names).items.tolist() == ["asha", "ashb", "yewo"]
+
+
 def test_the_title_of_a_list_of_items_is_no_item(tmp_path):
     (path := tmp_path / "items.csv").write_text("\n".join(["Item", *TREES]))
     assert read_names(path).tolist() == TREES

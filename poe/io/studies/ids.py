@@ -11,6 +11,7 @@ from poe.support.advice import advice
 from poe.support.checks import listing
 
 _MOST_DIGITS = 18  # More may not fit in 64 bits.
+_LONG_LIST = 100  # A title would hardly come before so many names in the alphabet.
 _ENOUGH_FOR_ORDER = 10  # Names. Further down, programs sort punctuation in different ways.
 
 
@@ -71,12 +72,12 @@ class NameList(NamedTuple):
         if not n_unused or names.dtype != object or starts_a_series(names[:2].tolist()):
             return False
         if n_unused == 1:
-            return True
+            return len(names) < _LONG_LIST or not _start_in_order(names)
         # The study asks about only a part of the names.
         return isinstance(self.source, str | os.PathLike) and not _start_in_order(names)
 
 
 def _start_in_order(names: np.ndarray) -> bool:
     """Whether the first name has its place in the alphabet, and the case of the next."""
-    top = [name.casefold() for name in names[:_ENOUGH_FOR_ORDER]]
-    return top == sorted(top) and names[0][0].isupper() == names[1][0].isupper()
+    top = [str(name).casefold() for name in names[:_ENOUGH_FOR_ORDER]]
+    return top == sorted(top) and str(names[0])[0].isupper() == str(names[1])[0].isupper()
