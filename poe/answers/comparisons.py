@@ -19,11 +19,13 @@ from poe.answers.flattening import (
     flatten,
     is_flat,
     names_an_item_twice,
+    sample_of,
 )
 from poe.answers.inputs import Asked
 from poe.answers.origins import NONE, Origins
 from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, RATING, Block, Questions, pick
 from poe.answers.recognition import recognise
+from poe.answers.sampling import RowsSampled
 from poe.support.checks import counted, require_count, warn
 from poe_graphs import ConstraintGraph
 
@@ -108,6 +110,7 @@ class Comparisons:
     files: np.ndarray | None = None  # Each row's file, if there were several.
     progress: pd.DataFrame | None = None  # For batches from ask, as in io/studies/sessions.py.
     are_labels: bool = False  # Whether the rows follow from the items' labels, and were not asked.
+    sample: RowsSampled | None = None  # If ratings or labels imply more rows than were drawn.
     # It is not an argument, so that dataclasses.replace cannot leave it out of step with the rows.
     _origins: Origins | None = field(default=None, init=False)
 
@@ -325,8 +328,8 @@ class Comparisons:
         raters : (m,), optional
             Who gave each rating.
         max_rows : int or None
-            If the ratings imply more rows than this, a uniform sample is drawn. None keeps every
-            row.
+            If the ratings imply more rows than this, a uniform sample is drawn, and a fit or a
+            graph that rests on it says so. None keeps every row.
         random_state : int or None
             The seed of that sample.
 
@@ -408,8 +411,8 @@ class Comparisons:
             A margin for each level at which i and j can share a label, narrowest first. The default
             is 1, 2, 4 and so on.
         max_rows : int or None
-            If the labels imply more rows than this, a uniform sample is drawn. None keeps every
-            row.
+            If the labels imply more rows than this, a uniform sample is drawn, and a fit or a
+            graph that rests on it says so. None keeps every row.
         random_state : int or None
             The seed of that sample.
 
@@ -422,7 +425,9 @@ class Comparisons:
         require_count("max_rows", max_rows, None)
         rows = constructors.taxonomy_rows(paths, margins, max_rows, random_state)
         weights = np.broadcast_to(1.0, len(rows.quadruplets))
-        return cls(rows.items, rows.quadruplets, weights, rows.margins, are_labels=True)
+        return cls(
+            rows.items, rows.quadruplets, weights, rows.margins, are_labels=True, sample=rows.sample
+        )
 
     @classmethod
     def assemble(
@@ -452,7 +457,8 @@ class Comparisons:
         if len(asked) > 1:
             order = np.argsort(places[rows.origin], kind="stable")
             rows = Rows(rows.quadruplets[order], rows.origin[order], rows.partner[order])
-        answers = cls(items, rows.quadruplets, **_pick_all(details, places[rows.origin]))
+        columns = _pick_all(details, places[rows.origin])
+        answers = cls(items, rows.quadruplets, sample=sample_of(questions, max_rows), **columns)
         usable = (answers.weights > 0) & ~names_an_item_twice(rows.quadruplets)
         return _linked(answers, Origins.link(questions, rows, places, usable))
 
@@ -535,6 +541,12 @@ class Comparisons:
         >>> Comparisons.from_triplets([("a", "b", "c"), ("a", "c", "d")]).graph()
         <ConstraintGraph: 2 constraints on 3 pairs of 4 items>
         """
+        if self.sample:
+            self.sample.warn()
+        return self.graph_of_rows()
+
+    def graph_of_rows(self) -> ConstraintGraph:
+        """Internal. The graph, with no warning if the rows are a sample."""
         return ConstraintGraph.from_rows(self.items, self.quadruplets, self.weights, self.margins)
 
     def to_frame(self) -> pd.DataFrame:

@@ -21,6 +21,7 @@ from poe.answers.questions import (
     Block,
     number_labels,
 )
+from poe.answers.sampling import LabelsSampled
 from poe.support.checks import listing
 from poe_graphs import count_taxonomy_triplets, taxonomy_triplets
 
@@ -33,6 +34,7 @@ class TaxonomyRows(NamedTuple):
     items: np.ndarray
     quadruplets: np.ndarray
     margins: np.ndarray
+    sample: LabelsSampled | None
 
 
 class _BlockKey(NamedTuple):
@@ -155,14 +157,16 @@ def taxonomy_rows(
         margin_of_level = 2.0 ** np.arange(depth)
     else:
         margin_of_level = inputs.numbers("margin", margins, depth)
-    require_sample_fits(count_taxonomy_triplets(groups), max_rows)
+    n_implied = count_taxonomy_triplets(groups)
+    require_sample_fits(n_implied, max_rows)
     triplets, levels = taxonomy_triplets(groups, max_rows, np.random.default_rng(random_state))
     if not len(triplets):
         raise ValueError(
             "These labels imply nothing. They need two classes or more, one of them with two items."
         )
     quadruplets = triplets[:, [0, 1, 0, 2]].astype(np.int32)
-    return TaxonomyRows(naming.distinct(table.index), quadruplets, margin_of_level[levels])
+    sample = LabelsSampled(len(triplets), n_implied) if len(triplets) < n_implied else None
+    return TaxonomyRows(naming.distinct(table.index), quadruplets, margin_of_level[levels], sample)
 
 
 def _table_of_paths(paths: Any) -> pd.DataFrame:

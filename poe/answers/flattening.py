@@ -15,6 +15,7 @@ from poe.answers.questions import (
     Questions,
     number_labels,
 )
+from poe.answers.sampling import RatingsSampled
 from poe.compute.slices import mapped
 from poe.support.advice import worded
 from poe.support.checks import require_memory
@@ -46,6 +47,32 @@ class Rows(NamedTuple):
         return counts[self.origin] * of_partner
 
 
+class _Ladder(NamedTuple):
+    """Ratings by rater, from the farthest pair to the closest.
+
+    In this order, a rating is closer than all of its rater's that come before its own rank.
+    """
+
+    order: np.ndarray
+    first_of_rater: np.ndarray
+    n_farther: np.ndarray
+
+    @classmethod
+    def of(cls, questions: Questions, block: Block, span: slice) -> "_Ladder":
+        ranks = block.ranks[:, 0]
+        if questions.raters is None:
+            rater = np.zeros(len(block), dtype=int)
+        else:
+            rater = number_labels(questions.raters[span])
+        order = np.lexsort([-ranks, rater])
+        new_rater = np.diff(rater[order], prepend=-1) != 0
+        new_rank = new_rater | (np.diff(ranks[order], prepend=-1) != 0)
+        position = np.arange(len(order))
+        first_of_rater = np.maximum.accumulate(np.where(new_rater, position, 0))
+        n_farther = np.maximum.accumulate(np.where(new_rank, position, 0)) - first_of_rater
+        return cls(order, first_of_rater, n_farther)
+
+
 def flatten(
     questions: Questions, max_rows: int | None = MOST_RATING_ROWS, random_state: Any = 0
 ) -> Rows:
@@ -57,12 +84,8 @@ def flatten(
     parts = [Rows(np.empty((0, 4), dtype=np.int32), no_questions, no_questions)]
     for block, span in questions.spans():
         if block.kind == RATING:
-            if questions.raters is None:
-                rater = np.zeros(len(block), dtype=int)
-            else:
-                rater = number_labels(questions.raters[span])
             rng = np.random.default_rng(random_state)
-            closer, farther = _order_ratings(block.ranks[:, 0], rater, max_rows, rng)
+            closer, farther = _order_ratings(_Ladder.of(questions, block, span), max_rows, rng)
             rows = np.hstack([block.shown[closer], block.shown[farther]])
             parts.append(Rows(rows, span.start + closer, span.start + farther))
         elif not block.undecided:
@@ -73,6 +96,20 @@ def flatten(
         origin=np.concatenate([part.origin for part in parts]),
         partner=np.concatenate([part.partner for part in parts]),
     )
+
+
+def sample_of(
+    questions: Questions, max_rows: int | None = MOST_RATING_ROWS
+) -> RatingsSampled | None:
+    """The sample that :func:`flatten` draws, or None if it makes every row."""
+    totals = [
+        int(_Ladder.of(questions, block, span).n_farther.sum())
+        for block, span in questions.spans()
+        if block.kind == RATING
+    ]
+    if max_rows is None or max(totals, default=0) <= max_rows:
+        return None
+    return RatingsSampled(sum(min(total, max_rows) for total in totals), sum(totals))
 
 
 def weighted_rows(questions: Questions) -> tuple[np.ndarray, np.ndarray]:
@@ -125,19 +162,12 @@ def _flatten_block(block: Block) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _order_ratings(
-    ranks: np.ndarray, rater: np.ndarray, limit: int | None, rng: np.random.Generator
+    ladder: _Ladder, limit: int | None, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Positions of a closer and a farther rating by the same rater: all such couples, or a uniform
     sample.
     """
-    order = np.lexsort([-ranks, rater])
-    new_rater = np.diff(rater[order], prepend=-1) != 0
-    new_rank = new_rater | (np.diff(ranks[order], prepend=-1) != 0)
-    # In this order, a rating is closer than all of its rater's that come before its own rank.
-    position = np.arange(len(order))
-    first_of_rater = np.maximum.accumulate(np.where(new_rater, position, 0))
-    n_farther = np.maximum.accumulate(np.where(new_rank, position, 0)) - first_of_rater
-
+    order, first_of_rater, n_farther = ladder
     # Number the couples, rating after rating, and draw among the numbers.
     ends = np.cumsum(n_farther)
     total = int(n_farther.sum())

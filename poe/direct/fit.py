@@ -8,6 +8,8 @@ from sklearn.base import clone
 
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import compact, connected_groups
+from poe.answers.flattening import sample_of
+from poe.answers.sampling import RowsSampled
 from poe.direct.notices import (
     FeaturesUnproven,
     FeaturesUnused,
@@ -21,6 +23,7 @@ from poe.fitting.fit import Fit
 from poe.fitting.notices import on_groups, on_structure
 from poe.fitting.parts import FeatureUse, SearchOutcome
 from poe.fitting.placing.placer import Placer
+from poe.likelihood.losses.row_losses import ROW_LOSSES
 from poe.likelihood.noise import PowerLaw
 from poe.likelihood.objective import Setting
 from poe.likelihood.observers import SharedObserver
@@ -67,6 +70,12 @@ class DirectFit(Fit):
     @property
     def has_fixed_axes(self) -> bool:
         return self.raters is not None and bool(np.any(self.raters.weights != 1))
+
+    def sample_of(self, answers: Comparisons) -> RowsSampled | None:
+        """It fits the ratings themselves, unless its loss needs rows, which it then draws anew."""
+        if not answers.has_ratings:
+            return answers.sample
+        return sample_of(answers.questions) if self.settings.loss in ROW_LOSSES else None
 
     def recipe(self) -> DirectRecipe:
         estimator = clone(self.settings).set_params(

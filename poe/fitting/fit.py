@@ -19,6 +19,7 @@ from poe.answers import naming
 from poe.answers.comparisons import Comparisons
 from poe.answers.copies import describe_copies
 from poe.answers.coverage import appearances, are_thin, number_groups
+from poe.answers.sampling import RowsSampled
 from poe.compute.solve_report import SolveReport
 from poe.fitting.calibration import UNCALIBRATED, Calibrations
 from poe.fitting.direct_problem import DirectProblem
@@ -118,6 +119,10 @@ class Fit:
         raise NotImplementedError
 
     # What a subclass may supply.
+
+    def sample_of(self, answers: Comparisons) -> RowsSampled | None:
+        """The sample that it was fitted to, if ratings or labels implied too many rows."""
+        return answers.sample
 
     @property
     def chosen(self) -> dict[str, object]:
@@ -277,6 +282,8 @@ class Fit:
         notices = self.settings.on_unusable_rows(answers)
         if description := describe_copies(answers):
             notices.append(Copies(description))
+        if sample := self.sample_of(answers):
+            notices.append(sample)
         notices += self._notices_on(answers)
         if self.report.status == "stopped":
             notices.append(Stopped(self.report, self._remedy_if_stopped))

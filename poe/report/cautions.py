@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from poe.answers.comparisons import describe_left_out
+from poe.answers.sampling import RowsSampled
 from poe.fitting.held_out import NO_WORSE
 from poe.fitting.notices import Stopped
 from poe.fitting.placing.missing import RowsWithoutFeatures
@@ -387,8 +388,10 @@ def of_fit(
         yield _fault(findings.audit.copies)
     was_asked_to_drop = fit.settings.missing == "drop"
     for notice in notices:
+        if isinstance(notice, RowsSampled):
+            yield _note(notice.text)
         # The note on what was left out counts those rows.
-        if not (was_asked_to_drop and isinstance(notice, RowsWithoutFeatures)):
+        elif not (was_asked_to_drop and isinstance(notice, RowsWithoutFeatures)):
             yield _fault(notice.text)
     was_told_of_stop = any(isinstance(notice, Stopped) for notice in notices)
     if fit.report.status == "stopped" and not was_told_of_stop:

@@ -154,7 +154,8 @@ class POE(Estimator[POEFit]):
         require_memory(size, f"POE on {n_items:,} items with {width:,} axes", remedy)
 
         log.info("Breaking cycles and reducing the graph")
-        graph = answers.graph().break_cycles(self.cycles, random_state=self.random_state).reduce()
+        whole = answers.graph_of_rows()
+        graph = whole.break_cycles(self.cycles, random_state=self.random_state).reduce()
         log.info("Solving for %s constraints", f"{len(graph):,}")
         solution = hard_margins.solve(graph, width, self.cap, self.solver)
         return HardFit(

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from poe.answers.comparisons import Comparisons
+from poe.answers.sampling import RowsSampled
 from poe.fitting.fit import Fit
 from poe.fitting.notices import on_groups, on_structure
 from poe.fitting.parts import SparseAxes
@@ -41,6 +42,10 @@ class SparseFit(Fit):
     @property
     def has_fixed_axes(self) -> bool:
         return True
+
+    def sample_of(self, answers: Comparisons) -> RowsSampled | None:
+        """It fits the ratings themselves."""
+        return None if answers.has_ratings else answers.sample
 
     def recipe(self) -> Recipe:
         estimator = clone(self.settings)

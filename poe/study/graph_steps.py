@@ -41,8 +41,8 @@ def count_steps(answers: Comparisons, reduced: ConstraintGraph) -> StepCounts:
     """``reduced`` is the graph of these answers, with its cycles broken and then reduced."""
     cycle_report = reduced.cycle_report
     assert cycle_report is not None
-    n_distinct = len(answers.graph())
-    n_dropped = len(answers[reduced.dropped_rows].graph())
+    n_distinct = len(answers.graph_of_rows())
+    n_dropped = len(answers[reduced.dropped_rows].graph_of_rows())
     return StepCounts(
         n_questions=answers.n_questions,
         n_rows=len(answers),

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*rows used")
 NAMES = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen"]
 DISTANCES = squareform(pdist(np.random.default_rng(0).normal(size=(8, 2)))).round(3)
 IN_ORDER = squareform(pdist(np.array([[0], [1.1], [2], [3.3], [4.1], [5.6], [6.3], [7.9]])))
+EVEN = squareform(pdist(np.arange(8)[:, None]))
 UNLIKE = "dissimilarity-matrix"
 
 
@@ -89,7 +90,7 @@ def named_triangles(values):
 
 
 @pytest.mark.parametrize("layout", named_triangles(DISTANCES))
-@pytest.mark.parametrize("values", [DISTANCES, IN_ORDER], ids=["scattered", "in order"])
+@pytest.mark.parametrize("values", [DISTANCES, EVEN], ids=["scattered", "evenly spaced"])
 def test_names_show_where_a_triangle_starts(read, layout, values):
     text = as_text(named_triangles(values)[layout], "\t")
     assert rows_of(read(text, kind=UNLIKE)) == implied(values, NAMES)
@@ -105,10 +106,11 @@ def test_a_triangle_that_lacks_a_name_is_refused(read):
         read(as_text(beside(NAMES[1:], triangle(DISTANCES, "lower"))), kind=UNLIKE)
 
 
-def test_neighbours_that_pass_for_a_diagonal_are_settled_either_way(read):
-    text = as_text(triangle(IN_ORDER, "lower"))
+@pytest.mark.parametrize("values", [IN_ORDER, EVEN], ids=["in order", "evenly spaced"])
+def test_neighbours_that_pass_for_a_diagonal_are_settled_either_way(read, values):
+    text = as_text(triangle(values, "lower"))
     with_diagonal, without = codings_offered(read, text, UNLIKE)
-    assert rows_of(read(text, kind=UNLIKE, coding=without)) == implied(IN_ORDER)
+    assert rows_of(read(text, kind=UNLIKE, coding=without)) == implied(values)
     assert len(read(text, kind=UNLIKE, coding=with_diagonal).items) == 7
 
 

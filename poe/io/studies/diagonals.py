@@ -41,15 +41,20 @@ def has_diagonal(values: np.ndarray, higher_is_closer: bool) -> bool | None:
         return False
     diagonal = _given(np.diag(triangle))
     others = _given(_above(triangle, 0))
-    if not len(others) or len(np.unique(diagonal)) <= 1:
+    if not len(others) or not diagonal.any():
         return True
     if np.abs(diagonal).max() < others.min() / 4:  # Nearly zero, as no neighbours are.
         return True
     closeness = triangle if higher_is_closer else -triangle
     wins = _share_won(closeness, 0)
+    next_wins = _share_won(closeness, 1)
+    if not np.ptp(diagonal):
+        # Evenly spaced items have equal distances there too.
+        may_be_steps = not higher_is_closer and wins == next_wins == 1 and len(values) > 3
+        return None if may_be_steps else True
     if abs(wins - 0.5) <= _ORDINARY:
         return False
-    is_unordered = len(values) >= _FEWEST_TO_SEE_ORDER and _share_won(closeness, 1) < 1 - _ORDINARY
+    is_unordered = len(values) >= _FEWEST_TO_SEE_ORDER and next_wins < 1 - _ORDINARY
     return True if wins > 1 - _EXTREME and is_unordered else None
 
 

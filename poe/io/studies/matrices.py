@@ -27,6 +27,7 @@ class _Grid(NamedTuple):
     top: list[str]
     side: list[str]
     values: np.ndarray
+    is_counted: bool  # Whether a line above gives the number of items, as PHYLIP's does.
 
 
 def read_matrix(table: Table, coding: RatingCoding, *, higher_is_closer: bool) -> Matrix:
@@ -79,13 +80,13 @@ def _read_grid(table: Table, coding: RatingCoding) -> _Grid:
 
     side = _side_names(table, rows)
     titles = filled[: len(filled) - len(below_titles)]
-    is_phylip = not top and any(_filled_cells(table, row) == [str(len(rows))] for row in titles)
+    is_counted = not top and any(_filled_cells(table, row) == [str(len(rows))] for row in titles)
     has_words = 2 * sum(map(coding.is_word, side)) > len(side)
     # The names of n items may stand over the n - 1 rows of a triangle.
     tops_triangle = all(top) and top[1:] != side and _has_blank_edge(table, rows)
     is_wide = table.width > len(rows) and not (top and tops_triangle)
     places = range(table.width)
-    if has_words or is_wide or is_phylip:
+    if has_words or is_wide or is_counted:
         places = places[1:]
         if top:
             top = top[1:] if top[-1] else top[:-1]  # R's write.table leaves out the corner.
@@ -97,7 +98,7 @@ def _read_grid(table: Table, coding: RatingCoding) -> _Grid:
     if table.about.is_sparse:
         values[values == 0] = np.nan
         table.notes.append("it is sparse, so its absent cells are missing")
-    return _Grid(top, side, values)
+    return _Grid(top, side, values, is_counted)
 
 
 def _wrong_shape(table: Table, n_rows: int) -> ValueError:
@@ -158,7 +159,7 @@ def _side_names(table: Table, rows: np.ndarray) -> list[str]:
 
 def _aligned(grid: _Grid, label: str) -> Matrix:
     """By the names of both the rows and the columns."""
-    top, side, values = grid
+    top, side, values, _ = grid
     # The top may differ in case, and R writes V1 for 1.
     spellings = {f"v{name}": name for name in side} | {name.casefold(): name for name in side}
     top = [name if name in side else spellings.get(name.casefold(), name) for name in top]
@@ -192,7 +193,8 @@ def _squared(grid: _Grid, table: Table, coding: RatingCoding, higher_is_closer: 
     core = _right_aligned(core if grid.side else core.T)
     stated = coding.meaning(DIAGONAL)
     is_whole = diagonals.as_upper_triangle(core) is None or stated == NO_RATING
-    if is_whole or (not stated and diagonals.has_diagonal(core, higher_is_closer)):
+    is_open = not stated and not grid.is_counted
+    if is_whole or (is_open and diagonals.has_diagonal(core, higher_is_closer)):
         table.notes.append(f"{names[0 if is_first_bare else -1]!r} taken for a title")
         return Matrix(names[1:] if is_first_bare else names[:-1], core)
     table.notes.append("it has no diagonal")

@@ -253,6 +253,11 @@ class Contest:
         seconds = time.perf_counter() - start
 
         notes = []
+        if sample := fit.sample_of(study.answers):
+            notes.append(
+                f"It was fitted to a random {sample.n_drawn:,} of the {sample.n_implied:,} "
+                "comparisons that the study implies."
+            )
         if fit.refit_device != "cpu":
             notes.append(f"It ran on {fit.refit_device}.")
         if self.by == "row" and study.answers.questions.n_acts < study.answers.weights.sum():

@@ -153,7 +153,7 @@ class _Conflicts(NamedTuple):
 
 def _find_conflicts(answers: Comparisons, rng: np.random.Generator) -> _Conflicts:
     log.info("Looking for contradictions")
-    graph = answers.graph()
+    graph = answers.graph_of_rows()
     acyclic = graph.break_cycles(random_state=rng)
     assert acyclic.cycle_report is not None
     figures = {
