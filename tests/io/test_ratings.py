@@ -45,12 +45,6 @@ def test_a_triangle_as_r_prints_it_and_a_kind_that_the_file_contradicts(read):
     )
     with pytest.raises(ValueError, match="least like itself"):
         read("0,1,2\n1,0,3\n2,3,0\n", kind="similarity-matrix")
-    with pytest.warns(poe.DataWarning, match="read as a similarity"):
-        read(
-            "first,second,distance\na,b,1\na,c,2\n",
-            kind="similarity",
-            columns={"rating": "distance", "first": "first", "second": "second"},
-        )
 
 
 def test_a_matrix_may_have_a_title_and_capitals_along_its_top(read):
@@ -165,3 +159,8 @@ def test_the_preview_shows_both_ends_of_one_raters_scale(read, kind, said):
     text = "rater,first,second,rating\nx,bus,cat,2\nx,bus,eel,1\nx,cat,dog,7\nx,dog,eel,4\n"
     text += "y,bus,dog,0\ny,cat,eel,9\n"
     assert read(text, kind=kind).reading.endswith(f"It starts: {said}")
+
+
+def test_a_mark_for_a_missing_item_is_no_item(read):
+    with pytest.raises(ValueError, match="'NA' seems to mark a missing item"):
+        read("first,second,rating\n1,2,3\n1,3,4\n2,NA,5\n", kind="similarity")

@@ -15,6 +15,7 @@ from poe.io.studies.rating_codes import refuse_codes
 from poe.io.studies.rows import NOT_A_TRIAL, labels_in
 from poe.io.tables import cells
 from poe.io.tables.cells import Vocabulary
+from poe.io.tables.missing import refuse_missing_items
 from poe.io.tables.table import Table, size_of_triangle
 from poe.support.checks import require_memory
 
@@ -38,6 +39,7 @@ def rated_pairs(table: Table, plan: Plan, left_out: Counter[str]) -> pd.DataFram
     for place, codes in zip(places, pairs[rows].T):
         problem = "is not a name. Fill it in, or remove the row"
         cells.refuse(table, place, rows, is_bad[codes], problem)
+    refuse_missing_items(table, places, rows, pairs[rows], vocabulary.names)
     frame = pd.DataFrame(vocabulary.names[pairs[rows]], columns=["first", "second"], dtype=object)
     coding = RatingCoding.of(plan.coding)
     ratings = read_ratings(table, plan.places["rating"], rows, coding)
