@@ -164,6 +164,17 @@ def test_raters_who_agree_on_one_easy_list_all_count(tmp_path, name, no_warnings
     assert len(poe.read_comparisons(saved(tmp_path, files))) == 240
 
 
+def test_two_downloads_of_one_list_count_once(tmp_path):
+    questions = triplets_of(0, size=30).set_axis(["anchor", "left", "right"], axis=1)
+    responses = np.random.default_rng(0).choice(["left", "right"], size=(8, 30), p=[0.88, 0.12])
+    files = {
+        f"{day}/p{rater}.csv": as_bytes(questions.assign(response=response))
+        for day in ("monday", "friday")
+        for rater, response in enumerate(responses)
+    }
+    assert len(poe.read_comparisons(saved(tmp_path, files))) == 240
+
+
 def from_zenodo(tables):
     """With Psych-DS on. An archive ends between an original and the tables derived from it."""
     files = {}

@@ -20,6 +20,7 @@ from poe.support.checks import listing
 
 _FEWEST_TO_BE_A_COPY = 15  # Two people can well give the same few answers.
 _MOST_COINCIDENCES = 0.01  # The number of pairs of equal raters that a study may expect.
+_MOST_COMPARED = 20  # Files with the same answers, with each of which a further one is compared.
 _SAYS_COPY = re.compile(r"^copy of |( -)? copy( \d+| \(\d+\))?$")
 _NUMBERED = re.compile(r" ?\(\d+\)$")  # A browser also numbers different files of one name so.
 _COMPARED_ROLES = ("rater", "weight", "importance", "margin", "seconds")
@@ -82,14 +83,17 @@ def find_copies(
         for file in files:
             content = contents[file]
             equals = originals[_digest(content.answers) + content.details]
-            for original in equals:
-                is_certain = content.has_times or _name_one_file(labels[file], labels[original])
-                if _name_one_file(labels[file], labels[original], ignore_numbers=True):
-                    is_likely = _is_no_coincidence(chance, n_by_name[_shared_name(labels[file])])
-                elif content.has_raters or len(content.answers) >= _FEWEST_TO_BE_A_COPY:
-                    is_likely = _is_no_coincidence(chance, n_by_details[content.details])
-                else:
-                    is_likely = False
+            name = _shared_name(labels[file])
+            is_telling = content.has_raters or len(content.answers) >= _FEWEST_TO_BE_A_COPY
+            for original in equals[:_MOST_COMPARED]:
+                pair = labels[file], labels[original]
+                is_certain = content.has_times or _name_one_file(*pair)
+                is_suspect = is_telling or _name_one_file(*pair, ignore_numbers=True)
+                # The fewer files are alike in name or in rater, the less their agreeing is chance.
+                n_alike = n_by_details[content.details]
+                if name == _shared_name(labels[original]):
+                    n_alike = min(n_alike, n_by_name[name])
+                is_likely = is_suspect and math.comb(n_alike, 2) * chance < _MOST_COINCIDENCES
                 # A copy may have gained or lost a column, but no column of it has changed.
                 has_changed = others[file] - others[original] and others[original] - others[file]
                 if is_certain or (is_likely and not has_changed):
@@ -104,9 +108,9 @@ def find_copies(
 def _notes(copies: list[Copy], agreeing: list[int], labels: Sequence[str]) -> list[str]:
     notes = []
     if copies:
-        copied = listing([labels[copy.file] for copy in copies])
-        originals = listing(dict.fromkeys(labels[copy.original] for copy in copies))
-        notes.append(f"not counted, as they hold exactly the answers of {originals}: {copied}")
+        copied = listing([labels[copy.file] for copy in copies], 3)
+        original = listing([labels[copies[0].original]])
+        notes.append(f"not counted, as they are copies (the first of {original}): {copied}")
     if not all(copy.is_certain for copy in copies):
         notes.append("if those are different raters or sessions, add a column that says so")
     if agreeing:
@@ -125,11 +129,6 @@ def _chance_of_agreeing(answers: list[np.ndarray]) -> float:
     if n_files < 2:
         return 0.0
     return float(np.mean(distinct[1:] == distinct[:-1]) ** n_questions)
-
-
-def _is_no_coincidence(chance: float, n_files: int) -> bool:
-    """Whether it is unlikely that any two of so many files agree by chance."""
-    return math.comb(n_files, 2) * chance < _MOST_COINCIDENCES
 
 
 def _shared_name(label: str) -> str:
