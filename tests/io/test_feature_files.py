@@ -92,3 +92,100 @@ def test_faults_are_named(read, content, cause):
 def test_a_column_of_remarks_is_left_out_with_a_warning(read):
     with pytest.warns(poe.DataWarning, match="'note' holds no numbers"):
         assert read("item,size,note\na,1,seen\nb,2,\n").to_dict() == {"size": {"a": 1, "b": 2}}
+
+
+@pytest.mark.parametrize("amounts", [("3 kg", "4.5 kg"), ("45%", "5%"), ("$1,200.50", "$3")])
+@pytest.mark.parametrize("others", ["", ",1"])
+def test_numbers_with_a_unit_are_not_taken_for_text(read, amounts, others):
+    rows = [f'{item},"{amount}"{others}' for item, amount in zip("ab", amounts)]
+    with pytest.raises(ValueError, match="row 2, column 'amount'.*not a plain number"):
+        read("\n".join(["item,amount" + others.replace("1", "size"), *rows]))
+
+
+def test_one_typo_does_not_cost_a_column(read):
+    with pytest.raises(ValueError, match="row 3, column 'mass': '2O'"):
+        read("item,size,mass\na,1,10\nb,2,2O\nc,3,30\n")
+
+
+def test_a_column_that_is_mostly_missing_is_not_text(read):
+    with pytest.raises(ValueError, match="row 3, column 'size'"):
+        read("item,size\na,1\nb,NA\nc,\n")
+
+
+def test_true_and_false_are_numbers(read):
+    found = read("item,size,flies\na,1,TRUE\nb,2,False\n")
+    assert found["flies"].tolist() == [1, 0]
+
+
+def test_counts_of_the_words_word_and_count_are_a_wide_table(read):
+    assert read("item,cat,word,count\na,1,0,2\nb,0,3,1\n").to_numpy().tolist() == [
+        [1, 0, 2],
+        [0, 3, 1],
+    ]
+
+
+@pytest.mark.parametrize("as_cell", [list, np.array])
+def test_vectors_that_pandas_wrote_as_text(read, as_cell):
+    vectors = np.arange(60).reshape(2, 30) / 4 - 3
+    frame = pd.DataFrame({"id": ["a", "b"], "vector": [as_cell(row.tolist()) for row in vectors]})
+    assert read(frame.to_csv(index=False)).equals(pd.DataFrame(vectors, ["a", "b"]))
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        ("[1 ... 2]", "not a whole list"),
+        ("", "not a whole list"),
+        ("[1]", "length 1, and most have 2"),
+        ("[1 nan]", "NaN"),
+    ],
+)
+def test_a_faulty_vector_is_named(read, cell, cause):
+    with pytest.raises(ValueError, match=f"row 4, column 'vector'.*{cause}"):
+        read(f"item,vector\na,[1 2]\nb,[3 4]\nc,{cell}\n")
+
+
+SIZES = pd.DataFrame({"size": [1.5, 0.0], "mass": [2.0, 3.0]}, ["Björk", "007"])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        SIZES,
+        SIZES.rename_axis("artist"),
+        SIZES.reset_index(names="artist"),
+        SIZES.assign(item=SIZES.index).set_axis([9, 4]),
+        SIZES.assign(item=SIZES.index).set_index("item", drop=False),
+        SIZES.reset_index(names="item").to_dict("list"),
+        SIZES.reset_index(names="item").to_dict("records"),
+        SIZES.stack().rename_axis(["item", "feature"]).to_frame("count"),
+    ],
+)
+def test_tables_in_memory(table):
+    assert poe.read_features(table).to_dict() == SIZES.to_dict()
+
+
+@pytest.mark.parametrize("content", [WIDE, "item,tag\na,x\nb,y\n", "item,text\na,Loud\nb,\n"])
+def test_reading_a_result_again_changes_nothing(read, content):
+    features = read(content)
+    again = poe.read_features(features)
+    assert again.equals(features)
+    assert poe.Kernel(again).kind == poe.Kernel(features).kind
+
+
+def test_a_frame_without_names_loses_no_column():
+    frame = SIZES.reset_index(drop=True)
+    assert poe.read_features(frame).equals(SIZES.set_axis(["0", "1"]))
+    assert poe.read_features(frame, names=SIZES.index).equals(SIZES)
+
+
+def test_the_callers_frame_is_left_as_it_was():
+    frame = pd.DataFrame({"item": ["a", "b"], "flies": ["TRUE", "FALSE"]})
+    earlier = frame.copy()
+    poe.read_features(frame)
+    assert frame.equals(earlier)
+
+
+def test_a_dict_by_item_is_not_taken_for_columns():
+    with pytest.raises(ValueError, match="keys are the items"):
+        poe.read_features({"cat": [1, 2], "dog": [3, 4]})

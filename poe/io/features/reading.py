@@ -1,6 +1,8 @@
-"""Open a file of features."""
+"""Open a table of features."""
 
 import re
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,32 +10,37 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from poe.io.features import lists
 from poe.io.tables import cells
 from poe.io.tables.formats.arrays import as_frame, read_array
-from poe.io.tables.keyed import ITEM_HEADERS, find_column
+from poe.io.tables.formats.arrow import read_arrow
+from poe.io.tables.formats.frames import is_untitled, with_row_names
+from poe.io.tables.keyed import ITEM_HEADERS, are_known, find_column
 from poe.io.tables.names import read_names
-from poe.io.tables.reading import read_table
-from poe.io.tables.sources import only_source
-from poe.io.tables.table import Table, as_text, word
+from poe.io.tables.reading import only_table, read_frame, read_table
+from poe.io.tables.sources import ARROW_FILES, Source
+from poe.io.tables.table import TOP, Table, as_text, word
 from poe.support.advice import advice
-from poe.support.checks import listing, warn
+from poe.support.checks import listing, require_memory, warn
 from poe.support.files import PathLike
 
 _FEATURE_HEADERS = ("feature", "tag", "word", "term")
 _COUNT_HEADERS = ("count", "value", "weight")
+_TRUTHS = {"true": "1", "false": "0"}
+_AMOUNT = re.compile(r"([$€£¥]?) ?[+-]?\d(?:[\d.,'\s]*\d)?\s?([%$€£¥]|°?[^\W\d_]{0,3})")
 
 
 def read_features(
-    path: PathLike, *, names: Any = None, sheet: str | None = None, encoding: str | None = None
+    path: Any, *, names: Any = None, sheet: str | None = None, encoding: str | None = None
 ) -> pd.DataFrame | pd.Series:
-    """Read the features of items from a file, for :class:`poe.Kernel`.
+    """Read the features of items from a file or a table in memory, for :class:`poe.Kernel`.
 
     Parameters
     ----------
-    path : str or Path
-        A wide table (item, then numbers), a long table (item, feature, and optionally count), a
-        table of (item, text), or a .npy or .mat matrix. A column of text among numbers is left out,
-        with a warning.
+    path : str, Path, DataFrame or Arrow table
+        A wide table (item, then numbers or vectors), a long table (item, feature, and optionally
+        count), a table of (item, text) or (item, list of tags), or a .npy or .mat matrix. The items
+        may be a DataFrame's index. A column of text among numbers is left out, with a warning.
     names : list or path, optional
         The names of a matrix's rows, as a list or as a file with one name on each line. By default
         they are read from ``names.txt`` beside the matrix. They also name the rows of a table that
@@ -58,16 +65,61 @@ def read_features(
     ...     read_features(file.name).loc["hen"].to_dict()
     {'mass': 2.0, 'legs': 2.0}
     """
-    source = only_source(path, encoding)
+    source = only_table(_as_table(path), encoding)
+    if isinstance(source, pd.DataFrame):
+        table = read_table(_with_items(source), _recognise_header)
+        features = _features_in(table, names, encoding)
+        if "encoder" in source.attrs:
+            features.attrs = {"encoder": source.attrs["encoder"]}
+        if source.columns.name == "feature" and isinstance(features, pd.DataFrame):
+            features.columns.name = "feature"  # It marks counts, which an earlier reading gave.
+        return features
+
     if source.suffix in (".npy", ".npz", ".mat"):
-        if names is None:
-            names = _names_beside(path)
         matrix = read_array(source, sheet)
         matrix.attrs = {}
-        listed = read_names(names, encoding, len(matrix))
-        return matrix.set_axis(_one_for_each_row(path, listed, len(matrix)))
+        return matrix.set_axis(_row_names(source, names, encoding, len(matrix)))
+    if source.suffix in ARROW_FILES:
+        frame = read_arrow(source)
+        if _lacks_items(frame):
+            frame.index = _row_names(source, names, encoding, len(frame))
+            names = None
+        return _features_in(
+            read_frame(source.label, with_row_names(frame), first_row=1), names, encoding
+        )
+    return _features_in(read_table(source, _recognise_header, sheet), names, encoding)
 
-    body = _FeatureTable.of(read_table(source, _recognise_header, sheet))
+
+def _as_table(source: Any) -> Any:
+    if isinstance(source, pd.Series):
+        return source.to_frame("value" if source.name is None else source.name).rename_axis("item")
+    if isinstance(source, Mapping) and not any(word(title) in ITEM_HEADERS for title in source):
+        raise ValueError(
+            "A dict of columns needs one called 'item'. If its keys are the items, give it to "
+            "poe.Kernel as it is."
+        )
+    return source
+
+
+def _with_items(frame: pd.DataFrame) -> pd.DataFrame:
+    """If nothing else names the rows, their numbers do, as in :class:`poe.Kernel`."""
+    return frame.rename_axis("item") if _lacks_items(frame) else frame
+
+
+def _lacks_items(frame: pd.DataFrame) -> bool:
+    """Whether the index only counts the rows, and the first column is a feature too."""
+    is_counted = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
+    if not is_counted or frame.empty or any(word(title) in ITEM_HEADERS for title in frame):
+        return False
+    first = frame.iloc[:, 0]
+    if first.dtype.kind == "f":
+        return is_untitled(frame) or bool((first % 1 > 0).any())
+    return first.map(lists.is_list).any() or (is_untitled(frame) and first.dtype.kind in "biu")
+
+
+def _features_in(table: Table, names: Any, encoding: str | None) -> pd.DataFrame | pd.Series:
+    body = _FeatureTable.of(table)
+    _settle_numbers_in_words(body)
     long_columns = _long_columns(body)
     if long_columns is not None:
         return _read_long(body, long_columns)
@@ -76,12 +128,13 @@ def read_features(
     if names is not None and _are_numbered(index):
         listed = read_names(names, encoding, len(index))
         if not index.isin(listed.astype(str)).all():  # Otherwise the numbers are the names.
-            index = _one_for_each_row(path, listed, len(index))
+            index = _one_for_each_row(table.label, listed, len(index))
+    if len(body.columns) == 1 and lists.holds_tags(body.table, body.columns[0], body.rows):
+        return _read_tags(body, body.columns[0], index)
     text_column = _text_column(body)
     if text_column is None:
         return _read_wide(body, index)
-    texts = body.table.cells[text_column].iloc[body.rows]
-    return pd.Series([as_text(cell) for cell in texts], index, name="text")
+    return pd.Series(body.texts(text_column).tolist(), index, name="text")
 
 
 class _FeatureTable(NamedTuple):
@@ -91,6 +144,7 @@ class _FeatureTable(NamedTuple):
     header: list[str]
     item_column: int
     columns: list[int]  # The others, unless they are empty.
+    vector_columns: list[int]  # Those of them that hold lists of numbers.
     rows: np.ndarray  # Those that are not blank.
     items: np.ndarray  # The name in each of those rows.
 
@@ -116,14 +170,18 @@ class _FeatureTable(NamedTuple):
                 f"{table.label} has no features: "
                 "it needs a column of items and at least one more, with rows."
             )
-        names = vocabulary.names
-        cells.warn_about_names(table.label, names[np.unique(codes[rows])])
-        return cls(table, header, item_column, columns, rows, names[codes[rows]])
+        vector_columns = [column for column in columns if lists.holds_vectors(table, column, rows)]
+        items = vocabulary.names[codes[rows]]
+        return cls(table, header, item_column, columns, vector_columns, rows, items)
 
     def column_called(self, titles: tuple[str, ...]) -> int | None:
         """The column of features with the earliest of these titles."""
         by_title = {word(self.header[column]): column for column in self.columns}
         return next((by_title[title] for title in titles if title in by_title), None)
+
+    def texts(self, column: int, most: int | None = None) -> np.ndarray:
+        chosen = self.table.cells[column].iloc[self.rows[:most]]
+        return np.array([as_text(cell) for cell in chosen], dtype=object)
 
     def numbers_or_nan(self, column: int) -> np.ndarray:
         return cells.numbers(self.table, column, self.rows, strict=False)
@@ -134,6 +192,12 @@ class _LongColumns(NamedTuple):
 
     feature: int
     counts: int | None
+
+
+def _row_names(source: Source, names: Any, encoding: str | None, n_rows: int) -> pd.Index:
+    if names is None:
+        names = _names_beside(source.label)
+    return _one_for_each_row(source.label, read_names(names, encoding, n_rows), n_rows)
 
 
 def _names_beside(path: PathLike) -> Path:
@@ -190,8 +254,11 @@ def _has_cells(table: Table, column: int) -> bool:
 def _long_columns(body: _FeatureTable) -> _LongColumns | None:
     """None unless the table is long, with a row for each item and feature."""
     feature = body.column_called(_FEATURE_HEADERS)
-    if feature is None:
+    if feature is None or body.vector_columns or lists.holds_tags(body.table, feature, body.rows):
         return None
+    has_one_row_each = pd.Index(body.items).is_unique
+    if has_one_row_each and len(body.columns) > 2 and not _is_mostly_words(body, feature):
+        return None  # It counts words, and "word" or "tag" is one of them.
     counts = body.column_called(_COUNT_HEADERS)
     if counts is not None:
         return _LongColumns(feature, counts)
@@ -211,14 +278,21 @@ def _read_long(body: _FeatureTable, columns: _LongColumns) -> pd.DataFrame:
     cells.refuse(body.table, columns.feature, body.rows, codes == 0, fault)
 
     item_numbers, items = pd.factorize(body.items)
-    feature_numbers, features = pd.factorize(vocabulary.names[codes], sort=True)
     if columns.counts is None:
         counts = np.ones(len(body.rows))
     else:
         counts = cells.numbers(body.table, columns.counts, body.rows)
-    frame = as_frame(sparse.csc_array((counts, (item_numbers, feature_numbers))))
-    frame = frame.set_axis(pd.Index(items, name="item"))
-    return frame.set_axis(pd.Index(features, name="feature"), axis=1)
+    return _count_table(counts, item_numbers, pd.Index(items, name="item"), vocabulary.names[codes])
+
+
+def _count_table(
+    counts: np.ndarray, item_numbers: np.ndarray, items: pd.Index, features: np.ndarray
+) -> pd.DataFrame:
+    """Each count has its item's number and its feature."""
+    feature_numbers, titles = pd.factorize(features, sort=True)
+    shape = (len(items), len(titles))
+    frame = as_frame(sparse.csc_array((counts, (item_numbers, feature_numbers)), shape=shape))
+    return frame.set_axis(items).set_axis(pd.Index(titles, name="feature"), axis=1)
 
 
 def _distinct_items(body: _FeatureTable) -> pd.Index:
@@ -236,6 +310,8 @@ def _are_numbered(index: pd.Index) -> bool:
 
 def _text_column(body: _FeatureTable) -> int | None:
     """None unless the table holds a text for each item."""
+    if body.vector_columns:
+        return None
     titled = body.column_called(("text",))
     if len(body.columns) == 1:
         [only] = body.columns
@@ -246,7 +322,15 @@ def _text_column(body: _FeatureTable) -> int | None:
 
 
 def _is_mostly_words(body: _FeatureTable, column: int) -> bool:
-    return bool(np.isnan(body.numbers_or_nan(column)).mean() > 0.5)
+    if body.table.cells[column].dtype.kind in "biuf":
+        return False
+    is_known = are_known(body.texts(column))
+    return bool(is_known.any() and np.isnan(body.numbers_or_nan(column))[is_known].mean() > 0.5)
+
+
+def _read_tags(body: _FeatureTable, column: int, index: pd.Index) -> pd.DataFrame:
+    tags, item_numbers = lists.tags(body.table, column, body.rows)
+    return _count_table(np.ones(len(tags)), item_numbers, index, tags)
 
 
 def _read_wide(body: _FeatureTable, index: pd.Index) -> pd.DataFrame:
@@ -256,32 +340,80 @@ def _read_wide(body: _FeatureTable, index: pd.Index) -> pd.DataFrame:
         raise ValueError(
             f"{table.label}: column {listing(untitled)} has no header. Name it, or remove it."
         )
-    columns = _columns_of_numbers(body)
-    values = np.column_stack([cells.numbers(table, column, body.rows) for column in columns])
+    job = f"Reading {table.label}"
+    require_memory(16.0 * len(index) * len(body.columns), job, "Use fewer features.")
+    blocks = _blocks_of_numbers(body)
+    values = np.column_stack(list(blocks.values()))
     is_called_total = word(index[-1]) in ("total", "sum")
     if is_called_total and np.allclose(values[:-1].sum(axis=0), values[-1], rtol=1e-3):
         raise ValueError(
             f"{table.where(body.rows[-1])} is the total of the others, not an item. Remove it."
         )
-    vocabulary = cells.Vocabulary(table)
-    return pd.DataFrame(values, index, [vocabulary.name(body.header[column]) for column in columns])
+    return pd.DataFrame(values, index, _titles(body, blocks), copy=False)
 
 
-def _columns_of_numbers(body: _FeatureTable) -> list[int]:
-    """The others are left out, with a warning."""
-    label = body.table.label
-    wordy = [body.header[column] for column in body.columns if _has_no_numbers(body, column)]
-    if len(wordy) == len(body.columns):
+def _blocks_of_numbers(body: _FeatureTable) -> dict[int, np.ndarray]:
+    """By column, its numbers or its vectors. Columns of text are left out, with a warning."""
+    table = body.table
+    blocks = {}
+    for column in body.columns:
+        if column in body.vector_columns:
+            blocks[column] = lists.vectors(table, column, body.rows)
+        elif not _has_no_numbers(body, column):
+            blocks[column] = cells.numbers(table, column, body.rows)
+    wordy = [body.header[column] for column in body.columns if column not in blocks]
+    if not blocks:
         raise ValueError(
-            f"{label}: the columns {listing(wordy)} hold no numbers. "
+            f"{table.label}: the columns {listing(wordy)} hold no numbers. "
             "For texts, keep one, and call it text."
         )
     if wordy:
-        warn(f"{label}: the column {listing(wordy)} holds no numbers, and is left out.")
-    return [column for column in body.columns if body.header[column] not in wordy]
+        warn(f"{table.label}: the column {listing(wordy)} holds no numbers, and is left out.")
+    return blocks
+
+
+def _titles(body: _FeatureTable, blocks: dict[int, np.ndarray]) -> list[str] | None:
+    """The entries of a lone vector are only numbered, as those of a matrix are."""
+    if len(blocks) == 1 and body.vector_columns:
+        return None
+    vocabulary = cells.Vocabulary(body.table)
+    titles = []
+    for column, block in blocks.items():
+        title = vocabulary.name(body.header[column])
+        if column in body.vector_columns:
+            titles += [f"{title}_{entry}" for entry in range(block.shape[1])]
+        else:
+            titles.append(title)
+    return titles
 
 
 def _has_no_numbers(body: _FeatureTable, column: int) -> bool:
     if body.table.cells[column].dtype.kind in "biuf":
         return False
     return bool(np.isnan(body.numbers_or_nan(column)).all())
+
+
+def _settle_numbers_in_words(body: _FeatureTable) -> None:
+    """Read TRUE and FALSE as 1 and 0, and refuse amounts with a unit. Neither is text."""
+    table = body.table
+    for column in body.columns:
+        if table.cells[column].dtype.kind in "biuf" or column in body.vector_columns:
+            continue
+        if word(body.header[column]) in (*_FEATURE_HEADERS, "text"):
+            continue
+        top = body.texts(column, TOP)
+        top = top[are_known(top)]
+        if 2 * sum(text.casefold() in _TRUTHS for text in top) > len(top):
+            texts = table.cells[column].map(as_text).astype(object)
+            table.cells[column] = texts.map(lambda text: _TRUTHS.get(text.casefold(), text))
+        elif _are_amounts(top):
+            is_amount = np.isnan(body.numbers_or_nan(column)) & are_known(body.texts(column))
+            problem = "is not a plain number. Keep only the numbers, or remove the column"
+            cells.refuse(table, column, body.rows, is_amount, problem)
+
+
+def _are_amounts(texts: np.ndarray) -> bool:
+    """Whether most are numbers with one unit, as in 3 kg, 45% or $1,200.50."""
+    matches = [_AMOUNT.fullmatch(text) for text in texts if not cells.could_be_number(text)]
+    units = Counter(match.groups() for match in matches if match)
+    return 2 * max(units.values(), default=0) > len(texts)

@@ -38,10 +38,10 @@ def read_table(
     """Unless the rows have names, as items do, an index without a title is left out."""
     with_index = with_row_names if has_row_names else with_named_index
     if isinstance(source, pd.DataFrame):
-        table = from_frame("The DataFrame", with_index(source), first_row=0)
-    elif source.suffix in ARROW_FILES:
-        table = from_frame(source.label, with_index(read_arrow(source)), first_row=1)
-    elif source.suffix in (".xlsx", ".xlsm"):
+        return read_frame("The DataFrame", with_index(source), first_row=0)
+    if source.suffix in ARROW_FILES:
+        return read_frame(source.label, with_index(read_arrow(source)), first_row=1)
+    if source.suffix in (".xlsx", ".xlsm"):
         table = read_workbook(source, recognise, sheet)
     elif source.suffix in (".npy", ".npz", ".mat"):
         table = from_frame(source.label, read_array(source, sheet), first_row=1)
@@ -56,6 +56,10 @@ def read_table(
     else:
         table = read_delimited(source, recognise)
     return _trimmed(table)
+
+
+def read_frame(label: str, frame: pd.DataFrame, first_row: int) -> Table:
+    return _trimmed(from_frame(label, frame, first_row))
 
 
 def _trimmed(table: Table) -> Table:

@@ -17,7 +17,7 @@ from poe.support.checks import require_memory
 _PART_NUMBER = re.compile(r"^part[-.]\d+.*|^[0-9a-f]{32}-\d+$|-\d+-of-\d+.*")
 _IN_PARTITION = re.compile(r"data_\d+|0+")  # As DuckDB and Polars name them.
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_BATCH_ROWS = 4096
+_BATCH_BYTES = 2**22
 
 
 def read_arrow(source: Source) -> pd.DataFrame:
@@ -53,7 +53,8 @@ class _Dataset:
 
     path: PurePath
     parts: list[Any] = field(default_factory=list)
-    n_bytes: int = 0
+    n_packed: int = 0  # Bytes.
+    n_unpacked: int = 0
 
     def add(self, file: Source) -> None:
         pyarrow = _pyarrow(file.label)
@@ -62,8 +63,9 @@ class _Dataset:
             if title not in part.column_names:
                 cell = pyarrow.scalar(value, pyarrow.string())
                 part = part.append_column(title, pyarrow.repeat(cell, len(part)))
-        self.n_bytes += part.nbytes
-        require_small(self.n_bytes, str(self.path))
+        self.n_packed += len(file.content)
+        self.n_unpacked += part.nbytes
+        _require_room(self.n_unpacked, self.n_packed, str(self.path))
         self.parts.append(part)
 
     def as_one_file(self) -> Source:
@@ -124,16 +126,17 @@ def _read(source: Source) -> Any:
         n_bytes = 0
         for batch in batches:
             n_bytes += batch.nbytes
-            require_small(n_bytes, source.label, _limit(source))
+            _require_room(n_bytes, len(source.content), source.label)
             kept.append(batch)
         table = pyarrow.Table.from_batches(kept, schema)
         table.validate(full=True)
     return table
 
 
-def _limit(source: Source) -> int:
-    """Like a CSV file, one that is not packed is limited only by the memory."""
-    return max(MOST_UNPACKED, 2 * len(source.content))
+def _require_room(n_unpacked: int, n_packed: int, label: str) -> None:
+    """Like a CSV file, one that is hardly packed is limited only by the memory."""
+    require_small(n_unpacked, label, max(MOST_UNPACKED, 2 * n_packed))
+    require_memory(2.0 * n_unpacked, f"Reading {label}", "Use a part of it.")
 
 
 def _open(source: Source) -> tuple[Any, Iterable[Any]]:
@@ -142,16 +145,26 @@ def _open(source: Source) -> tuple[Any, Iterable[Any]]:
     content = pyarrow.BufferReader(source.content)
     if source.suffix in (".parquet", ".pq"):
         file = pyarrow.parquet.ParquetFile(content)
-        groups = [file.metadata.row_group(place) for place in range(file.num_row_groups)]
-        n_cells = file.metadata.num_rows * file.metadata.num_columns
-        claimed = max(4 * n_cells, sum(group.total_byte_size for group in groups))
-        require_small(claimed, source.label, _limit(source))
-        return file.schema_arrow, file.iter_batches(_BATCH_ROWS, use_threads=False)
+        _require_room(_claimed_size(file.metadata), len(source.content), source.label)
+        return file.schema_arrow, file.iter_batches(_rows_in_batch(file), use_threads=False)
     if source.content.startswith(b"ARROW1"):
         file = pyarrow.ipc.open_file(content)
         return file.schema, map(file.get_batch, range(file.num_record_batches))
     stream = pyarrow.ipc.open_stream(content)
     return stream.schema, stream
+
+
+def _claimed_size(metadata: Any) -> int:
+    """About how many bytes a Parquet file unpacks to, if its texts are short."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = (group.column(place) for group in groups for place in range(group.num_columns))
+    return sum(max(4 * chunk.num_values, chunk.total_uncompressed_size) for chunk in chunks)
+
+
+def _rows_in_batch(file: Any) -> int:
+    """A text that repeats is stored once, so only real rows show how large a row is."""
+    top = next(file.iter_batches(16, use_threads=False), None)
+    return 1 if top is None else 1 + int(_BATCH_BYTES * len(top) / max(top.nbytes, 1))
 
 
 def _to_pandas(table: Any, label: str) -> pd.DataFrame:

@@ -100,7 +100,8 @@ def with_row_names(frame: pd.DataFrame) -> pd.DataFrame:
         return with_named_index(frame)
     if isinstance(frame.index, pd.RangeIndex) and frame.index.name is None:
         return frame
-    return frame.reset_index(names="", allow_duplicates=True)
+    title = frame.index.name if word(frame.index.name) in ITEM_HEADERS else ""
+    return frame.reset_index(names=title, allow_duplicates=True)
 
 
 def has_item_column(frame: pd.DataFrame) -> bool:
