@@ -114,6 +114,11 @@ def test_a_null_does_not_round_long_ids(tmp_path, form):
     assert list(map(int, rows["j"])) == [c, a]
 
 
+def test_names_stored_as_bytes_beside_pictures(tmp_path):
+    frame = STUDY.map(str.encode).assign(picture=b"\xff\xd8")
+    assert rows_of(saved(frame, tmp_path)) == rows_of(STUDY)
+
+
 def test_a_list_of_choices(tmp_path):
     frame = STUDY[["anchor"]].assign(choices=np.sort(ROWS[:, 1:]).tolist(), response=ROWS[:, 1])
     assert rows_of(saved(frame, tmp_path), columns=list(frame), coding="item") == rows_of(STUDY)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
@@ -107,7 +108,6 @@ def _partitions(file: Source) -> dict[str, str | None]:
 def _pyarrow(label: str) -> Any:
     try:
         import pyarrow
-        import pyarrow.compute
         import pyarrow.parquet
     except ImportError as error:
         raise ImportError(
@@ -172,7 +172,19 @@ def _to_pandas(table: Any, label: str) -> pd.DataFrame:
     n_cells = table.num_rows * table.num_columns
     require_memory(3.0 * table.nbytes + 8.0 * n_cells, f"Reading {label}", "Use a part of it.")
     with opening(label):
+        table = _with_bytes_as_text(table, label)
         # As floats, whole numbers above 2**53 would run together.
         frame: pd.DataFrame = table.to_pandas(integer_object_nulls=True, use_threads=False)
     frame.attrs = {}
     return frame
+
+
+def _with_bytes_as_text(table: Any, label: str) -> Any:
+    """Hive and Impala store text as bytes. A column that is not UTF-8, such as pictures, stays."""
+    pyarrow = _pyarrow(label)
+    for place, column in enumerate(table.schema):
+        if column.type in (pyarrow.binary(), pyarrow.large_binary()):
+            with suppress(pyarrow.ArrowInvalid):
+                texts = table.column(place).cast(pyarrow.large_string())
+                table = table.set_column(place, column.name, texts)
+    return table
