@@ -10,7 +10,7 @@ from sklearn.preprocessing import KernelCenterer, StandardScaler, normalize
 
 import poe
 from poe_kernels import fit_feature_map
-from poe_kernels.kinds import KINDS, DistanceKind
+from poe_kernels.kinds import KINDS, DistanceKind, TrainingFeatures
 from poe_kernels.similarity import Similarity
 
 COUNTS = np.random.default_rng(0).poisson(1.0, (14, 9)).astype(float)
@@ -113,11 +113,10 @@ def test_a_new_distance_kind_finds_far_items_unfamiliar_and_not_zeros(monkeypatc
 
     known = np.random.default_rng(0).normal(size=(10, 2))
     new = np.array([[0.0, 0.0], [900.0, 1200.0]])
-    kernel = poe.Kernel(known, "rbf")
-    kernel.kind = "laplacian"
     with monkeypatch.context() as patch:
         patch.setitem(KINDS, "laplacian", Laplacian())
-        similarity = Similarity.fit(kernel, known, TRAIN, TRAIN)
+        training = TrainingFeatures(known, TRAIN, TRAIN, False, 1.0, True, None)
+        similarity = Similarity(**vars(KINDS["laplacian"].fit(training)))
         assert similarity.are_unfamiliar(new, np.array([0, 2]), known).tolist() == [False, True]
     with pytest.raises(ValueError, match="'laplacian', which this release does not have"):
         similarity(new)
