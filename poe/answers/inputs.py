@@ -8,12 +8,14 @@ import pandas as pd
 from poe.answers import naming
 from poe.answers.questions import Block
 from poe.compute.slices import by_slices
-from poe.support.checks import listing, warn
+from poe.support.checks import listing
 
 Asked = list[tuple[Block, np.ndarray]]  # Blocks, each with its questions' places in the input.
 EMPTY = "There are no comparisons: the input is empty."
 # The largest weight or margin. Fits square and add them in single precision, which ends at 3e38.
 MOST_WEIGHT = 1e12
+_NOT_IDS = {"-1", "True", "False"}
+_RESPONSE_CODES = {"0", "1", "2", "3", *_NOT_IDS}
 
 
 def table(rows: Any, *widths: int) -> np.ndarray:
@@ -48,19 +50,24 @@ def refuse_responses(names: np.ndarray) -> None:
         head = head.map(naming.key)
     values_by_column = [set(map(str, head[column].unique())) for column in head]
     for column, values in enumerate(values_by_column):
-        if not values <= {"-1", "0", "1", "True", "False"} or len(pd.unique(names[:, column])) > 3:
+        if len(values) > 3 or not values <= _RESPONSE_CODES:
             continue
-        message = (
-            f"Column {column} (counting from 0) holds only {listing(sorted(values))}, which look "
-            "like responses. Pass them apart from the items, as in fit(triplets, responses). "
-            "If they are items, use Comparisons.from_triplets or from_quadruplets."
-        )
+        if len(pd.unique(names[:, column])) > 3:
+            continue
         elsewhere = set().union(*values_by_column[:column], *values_by_column[column + 1 :])
-        if (values & {"-1", "True", "False"}) - elsewhere:
-            raise ValueError(message)
-        # 0 and 1 could well be items, so they only earn a warning.
-        if len(head) >= 20 and len(values) > 1 and len(elsewhere) > 5:
-            warn(message)
+        # Small numbers may be items: a few anchors, or any in a study with few rows or items.
+        is_anchor = column == 0 if head.shape[1] == 3 else column in (0, 2) and _is_anchored(head)
+        stands_out = len(head) >= 20 and len(values) > 1 and len(elsewhere) > 5
+        if (values & _NOT_IDS) - elsewhere or (stands_out and not is_anchor):
+            raise ValueError(
+                f"Column {column} (counting from 0) holds only {listing(sorted(values))}, which "
+                "look like responses. Pass them apart from the items, as in fit(triplets, "
+                "responses). If they are items, use Comparisons.from_triplets or from_quadruplets."
+            )
+
+
+def _is_anchored(quadruplets: pd.DataFrame) -> bool:
+    return bool((quadruplets[0] == quadruplets[2]).all())
 
 
 def responses(values: Any, size: int) -> np.ndarray:

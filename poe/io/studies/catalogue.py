@@ -1,7 +1,7 @@
 """The known layouts, as declarations of which column plays which role."""
 
 from poe.io.studies.layouts import RATED, TASKS, TRIAD, Layout
-from poe.io.studies.quirks import admit_stray_winners, with_several_negatives, with_whole_file_names
+from poe.io.studies.quirks import admit_stray_winners, with_whole_file_names
 
 _ANCHOR = "anchor head center centre reference ref probe target query"
 ANCHOR_WORDS = (*_ANCHOR.split(), "middle", "standard")
@@ -28,6 +28,13 @@ def _mlds_coding(on_one: str, on_zero: str) -> dict[str, str]:
 
 
 _TOOL_LAYOUTS = [
+    # Each answer is there twice: by ids in head, winner and loser, and by names as it was shown.
+    Layout(
+        "tripletTools",
+        "triplet",
+        {"anchor": _ANCHOR.replace("head", ""), **_SIDES, "response": RESPONSE_HEADERS},
+        beside="head winner loser",
+    ),
     Layout(
         "Salmon",
         "triplet",
@@ -145,11 +152,10 @@ _PLAIN_LAYOUTS = [
             "closer": "closer winner positive positives pos",
             "farther": f"farther further loser {_NEGATIVE}",
         },
-        prepare=with_several_negatives,
     ),
     Layout("quadruplets", "quadruplet", {role: role for role in "ijkl"}),
 ]
-_PAIR = {
+PAIR = {
     "first": "first left i item1 itema stim1 stimulus1 word1",
     "second": "second right j item2 itemb stim2 stimulus2 word2",
 }
@@ -195,7 +201,7 @@ def _layouts_of_task(task: str) -> list[Layout]:
 
 def _layout_of_ratings(kind: str) -> Layout:
     return Layout(
-        f"{kind} ratings", kind, _PAIR | {"rating": f"rating {kind} score {RESPONSE_HEADERS}"}
+        f"{kind} ratings", kind, PAIR | {"rating": f"rating {kind} score {RESPONSE_HEADERS}"}
     )
 
 

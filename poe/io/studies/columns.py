@@ -4,7 +4,6 @@ Columns of items share their values, and a counter, a time or a rater does not.
 """
 
 import itertools
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +15,8 @@ import pandas as pd
 from scipy.sparse import csgraph
 
 from poe.io.studies.markup import listed
-from poe.io.studies.responses import CODES, NO_CHOICE, SIDES
+from poe.io.studies.responses import CODES, NO_CHOICE, SIDES, are_signed
+from poe.io.studies.titles import words_of
 from poe.io.tables.cells import Vocabulary, could_be_number
 from poe.io.tables.table import Table, as_text, size_of_triangle, word
 
@@ -25,13 +25,8 @@ _MOST_COLUMNS = 300
 _MOST_TO_LINK = 60  # Columns. Every two of them are compared.
 _SHARED = 0.3  # Of each of two columns' cells, the share whose values must be in the other.
 _FEWEST_TO_JUDGE = 20  # Rows.
-# Under these titles, codes may reverse a row.
-_CODE_TITLES = ("", "label", "y", "correct", "flipped", "swapped")
-_NOT_A_RESPONSE = re.compile("time|start|duration|rt$|^responseid$")
-_RESPONSE_WORDS = re.compile(
-    "resp|answer|choice|chosen|select|winner|key|button|click|pick|vote|eval|rank|agree"
-    "|antwort|réponse|reponse|risposta"
-)
+_FEWEST_TO_COUNT = 8  # Rows.
+_BY_CHANCE = 1e-3  # A pattern that is less likely than this is taken to be meant.
 # For a role, the words in a title that stand for it, and those that stand for its opposite.
 _ROLE_WORDS = {
     "left": ("left l links gauche izquierda sinistra", "right r rechts droite derecha destra"),
@@ -71,6 +66,14 @@ class Columns:
     def values(self, place: int) -> set[str]:
         used = np.unique(self._filled(place))
         return set(self.vocabulary.names[used])
+
+    def numbers(self, place: int) -> np.ndarray:
+        """Of its filled cells, with NaN for any that is no number."""
+        return self.as_numbers(self._filled(place))
+
+    def as_numbers(self, codes: np.ndarray) -> np.ndarray:
+        numbers: np.ndarray = pd.to_numeric(self.vocabulary.names, errors="coerce").astype(float)
+        return numbers[codes]
 
     def answers(self, place: int, items: Sequence[int] = ()) -> set[str]:
         """A column's values in the rows that have these items, less those that mean no answer."""
@@ -154,13 +157,27 @@ class Columns:
         changes_by_chance = 1 - np.sum((np.bincount(codes) / len(codes)) ** 2)
         return bool(np.mean(codes[1:] != codes[:-1]) > changes_by_chance / 3)
 
-    def looks_like_response(self, place: int, items: list[int]) -> bool:
-        """By more than its holding two values, as a column of conditions does too."""
-        title = word(self.title(place))
-        has_few_values = 1 < len(self.values(place)) < 200
-        is_titled = bool(_RESPONSE_WORDS.search(title)) and not _NOT_A_RESPONSE.search(title)
-        is_bare_code = self.is_coded(place) and title in _CODE_TITLES
-        return (is_titled and has_few_values) or self.names_some_of(place, items) or is_bare_code
+    def is_signed(self, place: int) -> bool:
+        """Whether it holds numbers of both signs, perhaps in lists."""
+        cells = [(listed(cell) or []) if "[" in cell else [cell] for cell in self.answers(place)]
+        return are_signed([as_text(entry) for entries in cells for entry in entries])
+
+    def take_turns_to_lead(self, one: int, other: int) -> bool:
+        """Whether each of two columns of numbers is the greater in some row."""
+        first, second = self.as_numbers(np.array([self.codes(one), self.codes(other)]))
+        return bool(np.any(first > second) and np.any(first < second))
+
+    def always_repeats(self, place: int, others: list[int]) -> bool:
+        """Whether it is a copy of one of these columns."""
+        is_filled = self.codes(place) > 0
+        return any((self.codes(other) == self.codes(place))[is_filled].all() for other in others)
+
+    def describes(self, place: int, subject: int) -> bool:
+        """Whether each value of ``subject`` always has the same one here, in many rows."""
+        subjects = self.codes(subject)
+        n_subjects = len(np.unique(subjects))
+        n_couples = np.unique([subjects, self.codes(place)], axis=1).shape[1]
+        return n_couples == n_subjects and len(subjects) - n_subjects >= _FEWEST_TO_JUDGE
 
     def are_reversed(self, first: int, second: int, role: str) -> bool:
         """Whether their titles give the role ("left" or "closer") to the second, not the first."""
@@ -175,9 +192,37 @@ class Columns:
 
     def is_counter(self, place: int) -> bool:
         """Whether its cells nearly always go up by one."""
-        codes = self._filled(place)
-        numbers = pd.to_numeric(self.vocabulary.names, errors="coerce").astype(float)[codes]
-        return len(numbers) >= 8 and np.mean(numbers[1:] == numbers[:-1] + 1) >= 0.85
+        steps = np.diff(self.numbers(place))
+        return len(steps) + 1 >= _FEWEST_TO_COUNT and bool(np.mean(steps == 1) >= 0.85)
+
+    def numbers_the_rows(self, place: int, within: int | None) -> bool:
+        """Also if it starts again, as for each value of ``within``, or rows were moved or lost."""
+        numbers = self.numbers(place)
+        if len(numbers) < _FEWEST_TO_COUNT or not np.all(numbers % 1 == 0):
+            return False
+        goes_up = np.diff(numbers) == 1
+        starts_again = numbers[1:] == numbers.min()
+        if self.is_counter(place) or (np.all(goes_up | starts_again) and goes_up.mean() > 0.7):
+            return True
+        # Counts often come twice. Row numbers never do, although they leave few gaps.
+        groups = np.zeros_like(self.codes(place)) if within is None else self.codes(within)
+        groups = groups[self.codes(place) > 0]
+        if pd.MultiIndex.from_arrays([groups, numbers]).has_duplicates:
+            return False
+        n_possible = np.ptp(numbers) + 1
+        n_earlier = pd.Series(groups).groupby(groups).cumcount().to_numpy()
+        is_dense = n_possible <= 4 * (n_earlier.max() + 1)
+        return bool(is_dense and np.prod(1 - n_earlier / n_possible) < _BY_CHANCE)
+
+    def surely_names_some_of(self, place: int, others: list[int]) -> bool:
+        """Among few rows or few items, a block or a rater may be numbered like one by chance."""
+        if not self.names_some_of(place, others):
+            return False
+        if not self.holds_numbers(place):
+            return True
+        n_rows = len(self._filled(place))
+        chance = min(self._meetings(place, others).by_chance / n_rows, 1)
+        return chance < 0.8 and chance**n_rows < _BY_CHANCE
 
     def names_some_of(self, place: int, others: list[int]) -> bool:
         """Whether its cells name one of their row's items, or list some of them or their titles."""
@@ -269,8 +314,7 @@ class Columns:
 
     def _leaning(self, place: int, role: str) -> int:
         """1 if a column's title stands for the role, -1 if for its opposite, and otherwise 0."""
-        pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", self.title(place))
-        words = {piece.casefold() for piece in pieces}
+        words = words_of(self.title(place))
         agreeing, opposing = _ROLE_WORDS[role]
         if words.intersection(opposing.split()):
             return -1

@@ -1,17 +1,18 @@
 """What a table says of each question beside its items: a rater, a weight, a time and the like."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from poe.answers.inputs import MOST_WEIGHT
 from poe.io.studies.layouts import Plan
-from poe.io.studies.misreadings import warn_of_details
 from poe.io.studies.responses import NO_CHOICE, UNDECIDED
 from poe.io.studies.rows import ORDERS, RowsInPlay, labels_in
 from poe.io.studies.trials import is_counter
 from poe.io.tables import cells
-from poe.io.tables.table import Table, as_text, word
-from poe.support.checks import counted, listing, warn
+from poe.io.tables.table import Table, as_text, is_blank, word
+from poe.support.checks import counted, listing
 
 
 def read_details(
@@ -26,7 +27,7 @@ def read_details(
     if plan.has("response") and plan.shape[1] in ("left", "choices", "j") and not plan.task:
         details["side"] = _sides(plan, rows, differs_more)
     _note_weights(table, details)
-    warn_of_details(table, plan, details)
+    _note_blank_raters(table, details)
     details["line"] = np.asarray(table.cells.index[rows.positions], dtype=np.int32)
     if "trial" in details and is_counter(
         details["trial"], details.get("rater"), rows.items, are_whole=plan.has("response")
@@ -38,6 +39,21 @@ def read_details(
     if plan.kind in ORDERS or (plan.kind == "triplet" and rows.items.shape[1] > 3):
         details["row"] = rows.positions + 1
     return details
+
+
+def with_raters_filled_down(table: Table, place: int) -> Table:
+    """People often type each rater's name once, on the first of that rater's rows."""
+    column = table.cells[place]
+    if not is_blank(column.head(2))[1:].any():
+        return table
+    is_named = ~is_blank(column)
+    if not is_named[0] or is_named.mean() > 0.5 or column[is_named].duplicated().any():
+        return table
+    filled = table.cells.copy(deep=False)
+    is_empty_row = table.blank(np.arange(len(column)))
+    filled[place] = column.astype(object).where(is_named).ffill().mask(is_empty_row)
+    notes = [*table.notes, "each rater's name applies to the rows below it"]
+    return replace(table, cells=filled, notes=notes)
 
 
 def purposes_in(table: Table, place: int, rows: np.ndarray | slice) -> np.ndarray:
@@ -94,18 +110,23 @@ def _note_weights(table: Table, details: dict[str, np.ndarray]) -> None:
         )
 
 
+def _note_blank_raters(table: Table, details: dict[str, np.ndarray]) -> None:
+    is_unnamed = details.get("rater", np.zeros(0, dtype=object)) == ""
+    if is_unnamed.any() and not is_unnamed.all():
+        n_answers = counted(int(is_unnamed.sum()), "answer")
+        table.notes.append(f"no rater is named for {n_answers}, which count as one rater's")
+
+
 def _times(table: Table, place: int, rows: np.ndarray) -> np.ndarray:
     times = cells.numbers(table, place, rows, strict=False)
     times = np.where(np.isfinite(times), times, np.nan)
     texts = map(as_text, table.cells[place].iloc[rows[np.isnan(times)]])
     unread = [text for text in texts if word(text) not in NO_CHOICE]
     if unread:
-        note = (
+        table.notes.append(
             f"{counted(unread, 'time')} such as {listing(unread[:1])} could not be read, but the "
             "answers are kept"
         )
-        table.notes.append(note)
-        warn(f"{table.label}: {note}.")
     return times
 
 

@@ -1,15 +1,17 @@
 """The readings that a table of an unknown layout could have, judged by its columns alone."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from poe.io.studies.catalogue import ANCHOR_WORDS
+from poe.io.studies.catalogue import ANCHOR_WORDS, PAIR
 from poe.io.studies.columns import Columns
 from poe.io.studies.headers import has_known_role
-from poe.io.studies.layouts import MATRICES, RATED, TASKS, TRIAD, TRIAD_KINDS
+from poe.io.studies.layouts import MATRICES, RATED, RATER_HEADERS, TASKS, TRIAD, TRIAD_KINDS
 from poe.io.studies.planning import LayoutOptions
 from poe.io.studies.responses import SIDES
+from poe.io.studies.titles import is_about_rater, kind_of_rating
 from poe.io.tables.cells import is_number
 from poe.io.tables.table import word
 
@@ -22,10 +24,12 @@ def possible_readings(columns: Columns) -> Iterator[LayoutOptions]:
         yield from map(LayoutOptions, MATRICES)
         return
     items = [0, 1] if len(columns.places) == 3 and columns.ends_in_ratings() else columns.items
+    items = items or _titled_pair(columns)
+    rater = _rater(columns)
     varying = [
         place
         for place in columns.places
-        if place not in items and columns.varies_by_question(place, items)
+        if place not in (*items, rater) and columns.varies_by_question(place, items)
     ]
     naming = [place for place in varying if columns.names_some_of(place, items)]
     spare = [place for place in varying if not has_known_role(columns.title(place))]
@@ -41,10 +45,31 @@ def possible_readings(columns: Columns) -> Iterator[LayoutOptions]:
         yield from _with_response(columns, items, responses[0], names_items=bool(naming))
 
 
+def _titled_pair(columns: Columns) -> list[int]:
+    """Two columns such as word1 and word2. Where few items come twice, only their titles tell."""
+    titles = [word(columns.title(place)) for place in columns.places]
+    couples = list(zip(PAIR["first"].split(), PAIR["second"].split()))
+    for title in titles:
+        if numbered := re.fullmatch(r"(.+)([1a])", title):
+            couples.append((title, numbered[1] + ("2" if numbered[2] == "1" else "b")))
+    found = {couple for couple in couples if set(couple) <= set(titles)}
+    return [titles.index(title) for title in found.pop()] if len(found) == 1 else []
+
+
+def _rater(columns: Columns) -> int | None:
+    """A column with a usual title is best, then one whose title speaks of a rater."""
+    titles = [word(columns.title(place)) for place in columns.places]
+    usual = [titles.index(title) for title in RATER_HEADERS if title in titles]
+    others = [place for place in columns.places if is_about_rater(columns.title(place))]
+    return next(iter(usual + others), None)
+
+
 def _as_ratings(columns: Columns, items: list[int], spare: list[int]) -> Iterator[LayoutOptions]:
     numeric = [place for place in spare if columns.holds_numbers(place)]
-    if len(numeric) == 1:
-        roles = dict(zip(items + numeric, ("first", "second", "rating")))
+    titled = [place for place in numeric if kind_of_rating(columns.title(place))]
+    ratings = titled or numeric
+    if len(ratings) == 1:
+        roles = dict(zip(items + ratings, ("first", "second", "rating")))
         for kind in RATED:
             yield _options(columns, kind, roles)
 
@@ -93,6 +118,9 @@ def _is_title_of_anchor(title: str) -> bool:
 
 def _options(columns: Columns, kind: str, roles: dict[int, str]) -> LayoutOptions:
     """With the columns by title, if each has one of its own, and otherwise in order."""
+    rater = _rater(columns)
+    if rater is not None and rater not in roles:
+        roles = roles | {rater: "rater"}
     header = columns.table.header
     if header and all(header[place] and header.count(header[place]) == 1 for place in roles):
         titles: dict[str, list[str]] = {}

@@ -32,7 +32,8 @@ def known_plan(header: Sequence[str], kind: str | None = None) -> Plan | None:
     for layout in layouts_to_try(kind):
         matches = {role: _find(words, titles) for role, titles in layout.headers.items()}
         places = {role: place for role, place in matches.items() if place is not None}
-        if len(set(places.values())) == len(matches) and _find(words, layout.unless) is None:
+        is_marked = set(layout.beside.split()) <= set(words) and _find(words, layout.unless) is None
+        if is_marked and len(set(places.values())) == len(matches):
             return _plan_of_layout(layout, places, words)
     return None
 
@@ -59,9 +60,17 @@ def named_plan(header: Sequence[str], columns: Mapping[str, Any], kind: str | No
         plan = _completed(plan, [word(title) for title in header], OPTIONAL_ROLES)
 
     ignored = [role for role in columns if role in OPTIONAL_ROLES and role not in matches]
+    if "response" in columns and "response" not in matches and not _needs_response(plan):
+        ignored.append("response")
     if "importance" in matches and "weight" not in matches:
         ignored.append("weight")
     return replace(plan, places=plan.places_without(*ignored))
+
+
+def _needs_response(plan: Plan) -> bool:
+    """Whether the order of its items says nothing."""
+    is_in_order = plan.task == "ranking" or not (plan.has("left") or plan.has("choices"))
+    return plan.is_series or not is_in_order
 
 
 def listed_plan(name: str, roles: Sequence[str | None], kind: str | None) -> Plan:

@@ -39,7 +39,7 @@ OPTIONAL_ROLES = {
     "margin": "margin margins",
     "rater": "rater raterid participant participantid participantuid subject subjectid puid "
     "worker workerid observer obs participation prolificid prolificpid subjectnr subj annotator "
-    "annotatorid",
+    "annotatorid participantprivateid participantpublicid",
     "trial": "trial trialid trialindex",
     "seconds": "seconds responsetime responsetimes rt reactiontime",
     "expected": "expected gold",
@@ -66,6 +66,7 @@ class Layout:
     counts_choices: bool = False  # A response is a position in the list of choices, from 0.
     options: str = ""  # The stem of the numbered columns that hold the choices.
     task: str = ""
+    beside: str = ""  # Headers that it needs, but does not read.
     unless: str = ""  # Headers that rule it out.
     is_settled: bool = False  # No response can reverse its order.
     guesses_response: bool = False  # Its response has a common title, so it may be the wrong one.
@@ -88,6 +89,7 @@ class Plan:
     options: tuple[int, ...] = ()  # The columns of the choices, if each has its own.
     task: str = ""  # "k-of-n" or "ranking", if several of the choices are chosen.
     layout: Layout | None = None  # If its way with responses applies.
+    stated: frozenset[str] = frozenset()  # The roles that the user has settled, and perhaps "kind".
 
     def as_kind(self, kind: str) -> "Plan":
         if kind in TASKS:

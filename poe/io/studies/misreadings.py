@@ -1,145 +1,272 @@
-"""Warnings for a table that can be read, but perhaps not as its author meant."""
+"""Refuse a table that can be read, but perhaps not as its author meant.
+
+Each doubt is about the role of a column. A user who has named that role's column is believed.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from poe.io.studies.columns import Columns
 from poe.io.studies.layouts import RATED, TRIAD_KINDS, Plan
+from poe.io.studies.responses import BY_SIGN, CODES, NO_CHOICE, SIDES
+from poe.io.studies.rows import RowsInPlay
+from poe.io.studies.titles import is_about_accuracy, is_about_choice, kind_of_rating, words_of
 from poe.io.tables.table import Table, word
 from poe.support.advice import advice
-from poe.support.checks import counted, listing, warn
+from poe.support.checks import listing
 
 _FEWEST_TO_JUDGE = 30  # Rows.
-_WITH_COLUMNS = advice("with {columns=}.")
+_LIGHTEST_RATER = 5  # A column of reliabilities stays below this, and one of kilograms does not.
 
 
-def warn_of_columns(table: Table, plan: Plan, *, are_given: bool) -> None:
-    """``are_given`` says whether the user named them."""
+class Doubt(NamedTuple):
+    role: str  # Or "kind". Stating it settles the doubt.
+    cause: str
+    remedy: str
+
+
+def settle(table: Table, plan: Plan, doubt: Doubt) -> None:
+    """Refuse the table, unless the user has already said how to read it."""
+    if doubt.role not in plan.stated:
+        raise ValueError(f"{table.label}: {doubt.cause}. " + doubt.remedy)
+    table.notes.append(f"as you asked, although {doubt.cause}")
+
+
+def check_columns(table: Table, plan: Plan) -> None:
+    """Before the responses are read."""
     columns = Columns(table)
-    if strangers := columns.strangers(plan.item_columns):
-        if strangers == [plan.places.get("anchor")] and not columns.is_counter(strangers[0]):
-            return  # An anchor that is never a choice is noticed once all the files are read.
-        warn(
-            f"{table.label}: the column {_titles(table, strangers)} is read as items, but shares "
-            "next to no values with the other items. It may be a counter, a time or a response, or "
-            'hold several items in a cell. Check the columns, and write a list as ["a", "b"].'
-        )
-    if plan.layout and plan.layout.guesses_response and not are_given:
-        _warn_of_rival_responses(table, plan, columns)
-    elif not (
-        plan.has("response") or plan.has("rating") or (plan.layout and plan.layout.is_settled)
-    ):
-        _warn_of_unused_responses(table, plan, columns)
-    _warn_of_reversed_titles(table, plan, columns)
-    if plan.kind in RATED:
-        _warn_of_other_kind(table, plan)
-    if plan.has("weight") and columns.is_counter(plan.places["weight"]):
-        warn(_stray_weights(table, plan, "counts the rows"))
+    checks = (_items_that_are_none, _contradicted_titles, _unused_responses, _stray_weights)
+    for check in checks:
+        for doubt in check(columns, plan):
+            settle(table, plan, doubt)
 
 
-def _spare_responses(plan: Plan, columns: Columns) -> list[int]:
-    """The columns that look like responses, but are not used."""
-    used = plan.used_columns
-    spare = [place for place in columns.places if place not in used]
-    return [place for place in spare if columns.looks_like_response(place, plan.item_columns)]
+def check_choices(table: Table, plan: Plan, rows: RowsInPlay) -> None:
+    """Once the responses are read."""
+    if not plan.has("response"):
+        return
+    for check in (_hidden_anchor, _rival_responses):
+        for doubt in check(table, plan, rows):
+            settle(table, plan, doubt)
 
 
-def _warn_of_unused_responses(table: Table, plan: Plan, columns: Columns) -> None:
-    if unused := _spare_responses(plan, columns):
-        warn(
-            f"{table.label}: the column {_titles(table, unused)} looks like a response, but is not "
-            "used, so the order of the items is taken for the answer. If that is wrong, give it "
-            "the role 'response' "
-            + _WITH_COLUMNS
-            + " For counts of votes, see the recipe in docs/formats.md."
-        )
+def _items_that_are_none(columns: Columns, plan: Plan) -> Iterator[Doubt]:
+    """Items may come from pools of their own, as queries do. So that alone proves nothing."""
+    table = columns.table
+    strangers = columns.strangers(plan.item_columns)
+    stands_out = len(strangers) == 1 and len(plan.item_columns) > 2
+    for role, place in plan.places.items():
+        if place not in strangers:
+            continue
+        is_suspect = role != "anchor" and columns.is_coded(place)
+        if not plan.layout:  # No title vouches for it.
+            is_suspect |= columns.is_counter(place) or (role != "anchor" and stands_out)
+        cause = f"the column {_title(table, place)!r} shares next to no values with the other items"
+        if is_suspect:
+            remedy = (
+                "It may be a counter, a time or a response. If so, give each column its role with "
+                + advice("{columns=}. If it holds items, give ")
+                + _naming(table, plan, {role: place})
+                + "."
+            )
+            yield Doubt(role, cause, remedy)
+        elif role != "anchor":
+            table.notes.append(cause)
 
 
-def _warn_of_rival_responses(table: Table, plan: Plan, columns: Columns) -> None:
-    # A column that says whether the answer was correct is no rival.
-    rivals = [
-        place
-        for place in _spare_responses(plan, columns)
-        if columns.is_coded(place) and "corr" not in word(columns.title(place))
-    ]
-    if rivals:
-        warn(
-            f"{table.label}: {_title(table, plan.places['response'])!r} is read as the response, "
-            f"but {_titles(table, rivals)} looks like one too. Name the right one " + _WITH_COLUMNS
-        )
-
-
-def _warn_of_reversed_titles(table: Table, plan: Plan, columns: Columns) -> None:
+def _contradicted_titles(columns: Columns, plan: Plan) -> Iterator[Doubt]:
+    table = columns.table
     for role, opposite in (("left", "right"), ("closer", "farther")):
         if not plan.has(role, opposite):
             continue
         first = plan.places[role]
         second = plan.places[opposite]
         if columns.are_reversed(first, second, role):
-            warn(
-                f"{table.label}: {_title(table, first)!r} is read as {role}, and "
-                f"{_title(table, second)!r} as {opposite}, which their names contradict. That can "
-                "reverse every answer."
+            cause = (
+                f"{_title(table, first)!r} would be {role}, and {_title(table, second)!r} "
+                f"{opposite}, which their names contradict"
             )
+            swapped = _naming(table, plan, {role: second, opposite: first})
+            yield Doubt(role, cause, "Say which is which, as in " + swapped + ".")
+    if plan.kind in RATED:
+        place = plan.places["rating"]
+        titled_kind = kind_of_rating(columns.title(place))
+        if titled_kind not in (None, plan.kind):
+            cause = f"the title {columns.title(place)!r} does not fit a {plan.kind}"
+            remedy = (
+                advice("Give {kind}. If the title misleads, give ", kind=titled_kind)
+                + _naming(table, plan, {"rating": place})
+                + "."
+            )
+            yield Doubt("rating", cause, remedy)
 
 
-def _warn_of_other_kind(table: Table, plan: Plan) -> None:
-    title = _title(table, plan.places["rating"])
-    if "dissim" in word(title) or "distance" in word(title):
-        titled_kind = "dissimilarity"
-    elif "simil" in word(title):
-        titled_kind = "similarity"
+def _unused_responses(columns: Columns, plan: Plan) -> Iterator[Doubt]:
+    """Without a response, the order of the items is the answer. Another column may deny that."""
+    if plan.has("response") or plan.has("rating") or (plan.layout and plan.layout.is_settled):
+        return
+    table = columns.table
+    spare = _spare(columns, plan)
+    to_ignore = "If the items are already in order, give " + _naming(
+        table, plan, {"response": None}
+    )
+    votes = [place for place in spare if words_of(columns.title(place)) & {"vote", "votes"}]
+    if len(votes) > 1 and columns.take_turns_to_lead(*votes[:2]):
+        titles = listing([columns.title(place) for place in votes])
+        remedy = "See the recipe for counts of votes in docs/formats.md. " + to_ignore + "."
+        yield Doubt("response", f"the columns {titles} hold votes for both sides", remedy)
+    for place in spare:
+        if not _may_reverse_rows(columns, plan, place):
+            continue
+        cause = f"the column {_title(table, place)!r} may say that some rows are reversed"
+        to_use = _naming(table, plan, {"response": place})
+        if coding := _likely_coding(columns, plan, place):
+            to_use += advice(" with {coding}, or with the opposite coding", coding=coding)
+        yield Doubt("response", cause, "If it does, give " + to_use + ". " + to_ignore + ".")
+
+
+def _may_reverse_rows(columns: Columns, plan: Plan, place: int) -> bool:
+    title = columns.title(place)
+    items = plan.item_columns
+    values = columns.answers(place, items)
+    if len(values) < 2 or columns.always_repeats(place, items):
+        return False
+    # "Positive" is the experimenter's answer, so a rater who was not correct chose the negative.
+    # Under any other title the items are in the order that the rater gave.
+    if is_about_accuracy(title):
+        is_designed = word(columns.title(items[1])).startswith("pos")
+        return is_designed and columns.is_coded(place)
+    if columns.surely_names_some_of(place, items):
+        return True
+    if not is_about_choice(title, or_label=True):
+        return False
+    if plan.shape[1] == "closer" and all(word(value) in SIDES for value in values):
+        return False  # It says where the closer item was shown.
+    describable = [plan.places[role] for role in ("anchor", "rater") if plan.has(role)]
+    if any(columns.describes(place, other) for other in describable):
+        return False
+    return len(values) <= 3 or columns.is_signed(place)
+
+
+def _likely_coding(columns: Columns, plan: Plan, place: int) -> dict[str, str]:
+    """Where the greater code says that a row holds as written. It is empty if that cannot be."""
+    if plan.kind in TRIAD_KINDS or plan.options:
+        return {}
+    meanings = ("first", "second") if plan.kind == "quadruplet" else ("closer", "farther")
+    values = sorted(columns.answers(place, plan.item_columns), reverse=True)
+    if values == ["1", "0", "-1"]:
+        return {"1": meanings[0], "-1": meanings[1], "0": "undecided"}
+    if columns.is_signed(place) and not set(values) <= CODES:
+        return dict(zip(BY_SIGN, meanings))
+    if len(values) != 2 or columns.surely_names_some_of(place, plan.item_columns):
+        return {}
+    return dict(zip(values, meanings))
+
+
+def _stray_weights(columns: Columns, plan: Plan) -> Iterator[Doubt]:
+    """A column called count may number the rows, and one called weight may be in kilograms."""
+    if not plan.has("weight") or plan.kind in RATED:
+        return
+    place = plan.places["weight"]
+    rater = plan.places.get("rater")
+    if columns.numbers_the_rows(place, within=rater):
+        sign = "counts the rows"
+    elif rater is not None and columns.describes(place, rater) and _are_heavy(columns, place):
+        sign = "seems to describe the raters"
     else:
         return
-    if titled_kind != plan.kind:
-        warn(f"{table.label}: the column {title!r} is read as a {plan.kind}. Check the kind.")
-
-
-def warn_of_choices(table: Table, plan: Plan, choice: np.ndarray) -> None:
-    """Of three items that were all on offer, each position is chosen now and then."""
-    if plan.kind not in TRIAD_KINDS or not plan.has("response") or len(choice) < _FEWEST_TO_JUDGE:
-        return
-    shares = np.bincount(choice[choice >= 0], minlength=3) / len(choice)
-    if shares.min() == 0 and np.median(shares) > 0.15:
-        never_chosen = table.title_or_number(plan.item_columns[shares.argmin()])
-        warn(
-            f"{table.label} is read as {plan.kind} questions, but the item in column "
-            f"{listing([never_chosen])} is never chosen. If it is an anchor, give the roles "
-            "anchor, left, right and response " + _WITH_COLUMNS
-        )
-
-
-def warn_of_details(table: Table, plan: Plan, details: dict[str, np.ndarray]) -> None:
-    """``details`` holds, by role, a value for each question."""
-    raters = details.get("rater")
-    if raters is None:
-        return
-    n_blank = int(np.sum(raters == ""))
-    if 0 < n_blank < len(raters):
-        warn(
-            f"{table.label}: no rater is named for {counted(n_blank, 'answer')}, which count as "
-            "one rater's. If a name stands only on its first row, fill it down."
-        )
-    # A column called weight may hold each rater's own, in kilograms.
-    weights = details.get("weight")
-    if weights is not None and len(raters) >= _FEWEST_TO_JUDGE and weights.min() > 5:
-        n_weights = pd.Series(weights).groupby(raters).nunique()
-        if len(n_weights) < len(raters) / 2 and n_weights.max() == 1 and np.ptp(weights):
-            warn(_stray_weights(table, plan, "seems to describe the raters"))
-
-
-def _stray_weights(table: Table, plan: Plan, sign: str) -> str:
-    title = table.title_or_number(plan.places["weight"])
-    return (
-        f"{table.label}: the column {title!r} is read as how often each answer was given, but it "
-        f"{sign}. To ignore it, give the role 'weight' an empty title " + _WITH_COLUMNS
+    table = columns.table
+    remedy = (
+        "To ignore it, give "
+        + _naming(table, plan, {"weight": None})
+        + ". If it says how often each answer was given, give "
+        + _naming(table, plan, {"weight": place})
+        + "."
     )
+    yield Doubt("weight", f"the column of weights, {_title(table, place)!r}, {sign}", remedy)
+
+
+def _are_heavy(columns: Columns, place: int) -> bool:
+    weights = columns.numbers(place)
+    return bool(weights.min() > _LIGHTEST_RATER and np.ptp(weights))
+
+
+def _hidden_anchor(table: Table, plan: Plan, rows: RowsInPlay) -> Iterator[Doubt]:
+    """Of three items that were all on offer, each position is chosen now and then."""
+    if plan.kind not in TRIAD_KINDS or len(rows.choice) < _FEWEST_TO_JUDGE:
+        return
+    response = plan.places["response"]
+    titles_say_kind = plan.has("purpose") or not is_about_choice(str(_title(table, response)))
+    shares = np.bincount(rows.choice[rows.choice >= 0], minlength=3) / len(rows.choice)
+    if shares.min() > 0 or np.median(shares) <= 0.15 or (plan.layout and titles_say_kind):
+        return
+    anchor = plan.item_columns[shares.argmin()]
+    left, right = (place for place in plan.item_columns if place != anchor)
+    roles = {"anchor": anchor, "left": left, "right": right, "response": response}
+    titles = {role: _title(table, place) for role, place in roles.items()}
+    remedy = advice(
+        "If it is an anchor, give {columns}. If all three were offered, give {kind}.",
+        columns=titles,
+        kind=plan.kind,
+    )
+    yield Doubt("kind", f"the item in column {titles['anchor']!r} is never chosen", remedy)
+
+
+def _rival_responses(table: Table, plan: Plan, rows: RowsInPlay) -> Iterator[Doubt]:
+    """The title "answer" may stand over the right answers, beside the keys that were pressed."""
+    if not (plan.layout and plan.layout.guesses_response):
+        return
+    columns = Columns(table, n_rows=None)
+    response = plan.places["response"]
+    may_be_key = word(columns.title(response)) == "answer"
+    is_decided = rows.choice >= 0
+    choice = rows.choice[is_decided]
+    for place in _spare(columns, plan):
+        title = columns.title(place)
+        if not is_about_choice(title) or is_about_accuracy(title) or word(title) == "answer":
+            continue
+        codes = columns.codes(place)[rows.positions[is_decided]]
+        names = columns.vocabulary.names
+        answers = [code for code in np.unique(codes) if word(names[code]) not in NO_CHOICE]
+        are_sides = all(word(names[code]) in SIDES for code in answers)
+        if len(answers) != 2 or not (may_be_key or are_sides):
+            continue
+        first, second = (set(choice[codes == code]) for code in answers)
+        if first & second:
+            cause = (
+                f"{columns.title(response)!r} and {title!r} both look like the response, and they "
+                "disagree"
+            )
+            either, other = (_naming(table, plan, {"response": one}) for one in (response, place))
+            yield Doubt("response", cause, "Give " + either + " or " + other + ".")
+
+
+def _spare(columns: Columns, plan: Plan) -> list[int]:
+    used = plan.used_columns
+    return [place for place in columns.places if place not in used]
+
+
+def _naming(table: Table, plan: Plan, changes: Mapping[str, int | None]) -> str:
+    """The whole option that gives these roles these columns, or none, and keeps the others."""
+    places = {**plan.places, **changes}
+    titles = table.header or []
+    used = [place for place in places.values() if place is not None]
+    if not titles or not all(titles[place] for place in used):
+        roles = dict.fromkeys(plan.options, "choices")
+        roles |= {place: role for role, place in places.items() if place is not None}
+        return advice("{columns}", columns=[roles.get(place) for place in range(table.width)])
+
+    named = {role: "" if place is None else titles[place] for role, place in places.items()}
+    if plan.options:
+        named["choices"] = "+".join(titles[place] for place in plan.options)
+    if plan.layout:  # It finds the others again.
+        named = {role: named[role] for role in named if role in plan.stated or role in changes}
+    ignored = [role for role in plan.stated if role not in places and role != "kind"]
+    return advice("{columns}", columns=named | dict.fromkeys(sorted(ignored), ""))
 
 
 def _title(table: Table, place: int) -> str | int:
     """A column with an empty title goes by its number too."""
     return table.title_or_number(place) or place + 1
-
-
-def _titles(table: Table, places: list[int]) -> str:
-    return listing([_title(table, place) for place in places])

@@ -1,26 +1,21 @@
-"""Decide how a table is to be read, and warn where the options that were given seem wrong."""
+"""Decide how a table is to be read."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from poe.io.studies import headers
-from poe.io.studies.catalogue import PLAIN_HEADERS
 from poe.io.studies.columns import Columns
-from poe.io.studies.layouts import KINDS, RATED, ROLES, SHAPES, TRIAD_KINDS, Plan
+from poe.io.studies.details import with_raters_filled_down
+from poe.io.studies.first_rows import with_any_header, without_stand_ins
+from poe.io.studies.layouts import KINDS, ROLES, SHAPES, TRIAD_KINDS, Plan
 from poe.io.studies.lists import as_triads
-from poe.io.studies.misreadings import warn_of_columns
+from poe.io.studies.misreadings import check_columns
+from poe.io.studies.negatives import with_several_negatives
 from poe.io.studies.sessions import is_from_page
-from poe.io.tables.cells import could_be_number, is_number
-from poe.io.tables.table import Table, has_empty_corner, word
+from poe.io.tables.table import Table
 from poe.support.advice import advice
-from poe.support.checks import listing, refuse, require_choice, warn
-
-_MOST_TO_COMPARE = 30  # Cells of the first row.
-_FEWEST_TO_DOUBT = 30  # Rows. In a longer table, a first answer of 0, 1, 2 is worth a warning.
+from poe.support.checks import listing, refuse, require_choice
 
 
 class UnknownLayoutError(ValueError):
@@ -38,6 +33,7 @@ class LayoutOptions:
     coding: Mapping[str, str] | str | None = None
     header: bool | None = None
     differs_more: bool = False
+    is_guess: bool = False  # Ours, and so not believed where the table casts doubt on it.
 
     def check(self) -> None:
         """Refuse what could fit no table of questions or ratings."""
@@ -48,6 +44,13 @@ class LayoutOptions:
             refuse("columns", self.columns, expected)
         for role in filter(None, self.columns or []):
             require_choice("A column's role", role, ROLES)
+
+    def stated(self) -> frozenset[str]:
+        """The roles whose column the user has named or ruled out, and "kind" if that is given."""
+        if self.is_guess:
+            return frozenset()
+        roles = ROLES if isinstance(self.columns, Sequence) else self.columns or ()
+        return frozenset([*roles, "kind"] if self.kind else roles)
 
     def recognise(self, row: list[str]) -> set[int] | None:
         """The table reader's ``Recogniser``."""
@@ -73,10 +76,15 @@ def plan_table(table: Table, options: LayoutOptions) -> tuple[Table, Plan]:
     _require_columns_of_task(table, plan)
     _refuse_twin_titles(table, plan, options)
     _refuse_idle_options(table, plan, options)
-    if plan.layout and plan.layout.prepare and not options.columns:
+    plan = replace(plan, stated=options.stated())
+    if plan.layout and plan.layout.prepare:
         table, plan = plan.layout.prepare(table, plan)
+    if plan.shape == ("anchor", "closer", "farther"):
+        table, plan = with_several_negatives(table, plan)
+    if plan.has("rater"):
+        table = with_raters_filled_down(table, plan.places["rater"])
     if not (plan.is_series or is_from_page(table, plan) or plan.has_choices_in_one_cell):
-        warn_of_columns(table, plan, are_given=bool(options.columns))
+        check_columns(table, plan)
     if options.coding is not None:
         plan = replace(plan, coding=options.coding, layout=None)
     return table, plan
@@ -129,7 +137,7 @@ def _plan_by_header(row: list[str], options: LayoutOptions) -> Plan | None:
 def _plan_by_position(table: Table, options: LayoutOptions) -> tuple[Table, Plan]:
     if isinstance(options.columns, Mapping):
         raise ValueError(_describe_absent(table, options.columns))
-    table = _with_any_header(table, options)
+    table = with_any_header(table, options.header, options.kind, has_roles=bool(options.columns))
     roles: Sequence[str | None]
     if options.columns:
         if len(options.columns) != table.width:
@@ -140,7 +148,7 @@ def _plan_by_position(table: Table, options: LayoutOptions) -> tuple[Table, Plan
         roles = list(options.columns)
         name = headers.GIVEN
     else:
-        unnumbered = _without_row_numbers(table)
+        unnumbered = without_stand_ins(table)
         roles = headers.roles_in_order(options.kind or "triplet", unnumbered.width)
         if not _may_be_in_order(unnumbered, roles, options):
             raise UnknownLayoutError(table)
@@ -165,29 +173,6 @@ def _describe_absent(table: Table, columns: Mapping[str, Any]) -> str:
     return f"{table.label} has no column {listing(absent)}. Its header is {listing(titles, 30)}."
 
 
-def _with_any_header(table: Table, options: LayoutOptions) -> Table:
-    """Take the first row for a header if the user says so, or if it does not look like data."""
-    if table.header is not None:
-        return table
-    if options.header or has_empty_corner(table.first_row()):
-        return table.with_header()
-    if options.header is not None:
-        return table
-    if not _starts_with_data(table, options.kind):
-        if options.columns:
-            raise ValueError(
-                f"{table.label} starts with {listing(table.first_row(), 8)}, which may be a header "
-                "or an answer. " + advice("Say which with {header=True} or {header=False}.")
-            )
-        return table.with_header()
-    if len(table.cells) > _FEWEST_TO_DOUBT and _may_be_numbered(table):
-        warn(
-            f"{table.label} starts with 0, 1, 2, which is read as an answer. If it is pandas' "
-            "header, remove it. " + advice("If not, {header=False} says so.")
-        )
-    return table
-
-
 def _may_be_in_order(table: Table, roles: Sequence[str | None], options: LayoutOptions) -> bool:
     """Whether the columns can be taken to have these roles, though nothing names them."""
     may_be_titled = options.kind and (options.header or "rating" in roles)
@@ -197,54 +182,3 @@ def _may_be_in_order(table: Table, roles: Sequence[str | None], options: LayoutO
         return True
     columns = Columns(table)
     return not (columns.ends_in_ratings() or columns.strangers([0, 1, 2]))
-
-
-def _starts_with_data(table: Table, kind: str | None) -> bool:
-    """A header's words do not come again in other rows. An answer's names do, or are numbers."""
-    first = table.first_row()[:_MOST_TO_COMPARE]
-    if all(map(is_number, first)) and not _may_be_numbered(table):
-        return True
-    if sum(word(cell) in PLAIN_HEADERS and len(cell) > 1 for cell in first) >= 2:
-        return False
-    if kind in RATED and len(first) == 3:
-        return could_be_number(first[2])
-
-    columns = Columns(table, n_rows=None)
-    codes = np.column_stack([columns.codes(place) for place in range(len(first))])
-    other_rows = codes[(codes != codes[0]).any(axis=1)]
-    is_filled = codes[0] > 0
-    comes_again = np.isin(codes[0], other_rows)
-    # A title may come again by chance, as "left" does. But in columns where nearly all cells come
-    # again, most of an answer's will.
-    comes_twice = np.bincount(other_rows.ravel(), minlength=1)[other_rows] > 1
-    mostly_repeats = is_filled & (comes_twice.sum(axis=0) >= max(0.95 * len(other_rows), 20))
-    if len(first) > 3 and mostly_repeats.sum() > 2:
-        return bool(comes_again[mostly_repeats].mean() > 0.5)
-    comes_again = comes_again[is_filled]
-    return bool(comes_again.any() and (comes_again.mean() > 0.5 or len(codes) < 200))
-
-
-def _may_be_numbered(table: Table) -> bool:
-    """As pandas heads columns that have no titles."""
-    return (
-        not table.header
-        and table.first_row() == ["0", "1", "2"]
-        and bool(table.separator)
-        and len(table.cells) > 1
-    )
-
-
-def _without_row_numbers(table: Table) -> Table:
-    """Those that pandas and R write. Their stand-in titles, such as 0 or V1, are no header."""
-    if not table.header or table.header[0] not in ("", "Unnamed: 0"):
-        return table
-    if table.cells[0].duplicated().any() or not all(map(str.isdecimal, Columns(table).values(0))):
-        return table
-    titles = table.header[1:]
-    are_stand_ins = all(re.fullmatch(r"[VX]?\d+", title) for title in titles)
-    return replace(
-        table,
-        header=None if are_stand_ins else titles,
-        cells=table.cells_after_first_column(),
-        notes=[*table.notes, "its first column numbers the rows"],
-    )

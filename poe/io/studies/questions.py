@@ -17,7 +17,7 @@ from poe.io.studies.details import purposes_in, read_details
 from poe.io.studies.grids import grid_blocks, put_chosen_first
 from poe.io.studies.layouts import TRIAD, Plan
 from poe.io.studies.lists import choice_rows
-from poe.io.studies.misreadings import warn_of_choices
+from poe.io.studies.misreadings import check_choices
 from poe.io.studies.responses import UNANSWERED, UNDECIDED, Choices, Responses
 from poe.io.studies.rows import NOT_A_TRIAL, ORDERS, RowsInPlay
 from poe.io.studies.wording import describe_plan
@@ -79,7 +79,7 @@ def read_questions(
 
     rows.drop(rows.choice == UNANSWERED, "unanswered")
     _drop_purpose(table, plan, rows, PRACTICE, reason=AS_PRACTICE)
-    warn_of_choices(table, plan, rows.choice)
+    check_choices(table, plan, rows)
     attention = attention_checks(table, plan, vocabulary, rows)
     _drop_purpose(table, plan, rows, CHECK, reason=AS_CHECKS)
 

@@ -1,18 +1,15 @@
 """What one tool alone does, which its layout cannot say as data."""
 
-import itertools
-import re
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from poe.io.studies.layouts import Plan
-from poe.io.studies.markup import listed, without_markup
+from poe.io.studies.markup import without_markup
 from poe.io.studies.rows import RowsInPlay
-from poe.io.tables.cells import Vocabulary, refuse
-from poe.io.tables.table import TOP, Table, as_text
-from poe.support.checks import listing, warn
+from poe.io.tables.cells import Vocabulary
+from poe.io.tables.table import Table, as_text
+from poe.support.checks import listing
 
 
 def admit_stray_winners(
@@ -32,6 +29,8 @@ def admit_stray_winners(
         has_stray_loser = (left != losers) & (right != losers) & is_item
         is_stray = (is_stray | has_stray_loser) & (losers > 0)
         outcome = "was not offered beside the loser, and is read as beating it"
+        if is_stray.mean() > 0.5 and len(np.unique([winners, losers])) <= 2:
+            return  # The two columns hold codes for the sides.
     elif is_stray.sum() <= len(winners) / 100:
         losers = right
         outcome = "was not offered, and is read as beating the right item"
@@ -42,9 +41,7 @@ def admit_stray_winners(
         sides = np.where(wins_on_right, [losers, winners], [winners, losers]).T
         rows.items[is_stray, 1:] = sides[is_stray]
         lines = table.cells.index[rows.positions[is_stray]]
-        note = f"in rows {listing(lines)} the winner {outcome}"
-        table.notes.append(note)
-        warn(f"{table.label}: {note}.")
+        table.notes.append(f"in rows {listing(lines)} the winner {outcome}")
 
 
 def with_whole_file_names(table: Table, plan: Plan) -> tuple[Table, Plan]:
@@ -61,55 +58,3 @@ def with_whole_file_names(table: Table, plan: Plan) -> tuple[Table, Plan]:
         was_cut = markup.str.contains("src=") & whole.str.contains(" ")
         cells[place] = whole.where(was_cut, cells[place].astype(object))
     return replace(table, cells=cells), plan
-
-
-def with_several_negatives(table: Table, plan: Plan) -> tuple[Table, Plan]:
-    """In numbered columns or a list. Each positive beats each negative, and those have no order."""
-    closer = plan.places["closer"]
-    farther = plan.places["farther"]
-    stems = [re.sub(r"\d+", "", title) for title in table.header_words()]
-    of_negatives = [place for place, stem in enumerate(stems) if stem == stems[farther]]
-    positives = _as_lists(table, closer)
-    negatives = _as_lists(table, farther)
-    is_plain = len(of_negatives) == 1 and positives is None and negatives is None
-    if plan.has("response") or is_plain:
-        return table, plan
-
-    cells = table.cells.copy(deep=False)
-    header = list(table.header or [])
-    if negatives is not None:
-        by_position = list(itertools.zip_longest(*negatives))
-        n_added = len(by_position) - 1
-        of_negatives = [farther, *range(len(header), len(header) + n_added)]
-        cells[of_negatives] = pd.DataFrame(by_position, columns=cells.index, dtype=object).T
-        header += [header[farther]] * n_added
-    if positives is not None:
-        cells[closer] = positives
-        cells = cells.explode(closer)
-    plan = replace(
-        plan,
-        name="a positive and its negatives",
-        places=plan.places_without("closer", "farther") | {"choices": closer},
-        options=(closer, *of_negatives),
-    )
-    return replace(table, header=header, cells=cells), plan
-
-
-def _as_lists(table: Table, place: int) -> pd.Series | None:
-    """None unless most of the first cells are lists. Among those, a bare name is a list of one."""
-    column = table.cells[place]
-    top = [text for text in map(as_text, column.iloc[:TOP]) if text]
-    n_lists = sum(text.startswith("[") and listed(text) is not None for text in top)
-    if n_lists <= len(top) / 2:
-        return None
-    lists = [_as_list(as_text(cell)) for cell in column]
-    is_broken = np.array([entries is None for entries in lists])
-    problem = 'is not a list like the others. Write it as ["a", "b"]'
-    refuse(table, place, slice(None), is_broken, problem)
-    return pd.Series(lists, column.index)
-
-
-def _as_list(text: str) -> list[str] | None:
-    if text.startswith("["):
-        return listed(text)
-    return [text] if text else []

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poe.answers.naming import key
-from poe.io.tables.cells import refuse
+from poe.io.tables.cells import could_be_number, refuse
 from poe.io.tables.table import Table, word
 from poe.support.advice import Advice, advice
 from poe.support.checks import listing, require_choice
@@ -18,6 +18,7 @@ UNANSWERED = -2
 _UNKNOWN = -3
 
 CODES = {"-1", "0", "1", "2", "3", "True", "False", "TRUE", "FALSE", "true", "false"}
+BY_SIGN = ("positive", "negative")  # In a coding, these stand for any number of that sign.
 _NO_ANSWER = "na nan null none timeout timedout noresponse noanswer skip skipped"
 _NO_DECISION = (
     "undecided cannottell canttell cannotdecide cantdecide dontknow idontknow notsure unsure tie "
@@ -90,8 +91,13 @@ class Responses:
 
         used = np.unique(self.codes)
         choice_of_code = self._non_answers(used)
+        is_by_sign = set(BY_SIGN) <= set(stated)
         for code in used:
-            choice_of_code[code] = stated.get(self.names[code].casefold(), choice_of_code[code])
+            response = self.names[code].casefold()
+            if response in stated:
+                choice_of_code[code] = stated[response]
+            elif is_by_sign and could_be_number(response):
+                choice_of_code[code] = stated.get(_sign(response), UNDECIDED)
         choice = choice_of_code[self.codes]
         if self.options:  # A row may have chosen a position beyond its own list of options.
             chosen = self.options[0][np.arange(len(choice)), choice.clip(0)]
@@ -100,6 +106,7 @@ class Responses:
         self._refuse_unknown(choice, f"is not among the codes {listing(coding, 4)}. " + remedy)
 
         met = {name.casefold() for name in self.names[used]}
+        met.update(BY_SIGN if is_by_sign else ())
         applied = [
             f"{value} = {meaning}" for value, meaning in coding.items() if _folded(value) in met
         ]
@@ -111,11 +118,12 @@ class Responses:
         choice = self._by_name(otherwise=choice_of_code[self.codes])
         answers = set(self.names[used[choice_of_code[used] == _UNKNOWN]])
         # With three items called 1, 2 and 3, a position cannot be told from a name.
-        if not (choice == _UNKNOWN).any() and not (answers <= CODES and self._has_three_items()):
+        may_be_positions = not must_name_items and answers <= CODES and self._has_three_items()
+        if not (choice == _UNKNOWN).any() and not may_be_positions:
             return Choices(choice, "naming the item chosen")
 
         if not must_name_items:
-            if answers and answers <= CODES:
+            if answers and (answers <= CODES or (len(self.meanings) == 2 and are_signed(answers))):
                 raise ValueError(self._describe_ambiguity(answers))
             for code in used:
                 letters = word(self.names[code])
@@ -163,9 +171,19 @@ class Responses:
         )
 
 
+def are_signed(values: Collection[str]) -> bool:
+    """Whether they are numbers, some above zero and some below."""
+    return all(map(could_be_number, values)) and set(BY_SIGN) <= set(map(_sign, values))
+
+
+def _sign(number: str) -> str:
+    value = float(number.replace(",", "."))
+    return "positive" if value > 0 else "negative" if value < 0 else "zero"
+
+
 def _usual_codings(answers: Collection[str], meanings: Sequence[str]) -> list[dict[str, str]]:
     """What a set of codes may mean. Any that are left over say that the rater was undecided."""
-    values = sorted(answers)
+    values = sorted(answers) if set(answers) <= CODES else BY_SIGN
     orders = [list(meanings)]
     if len(meanings) == 2:
         orders.append(list(reversed(meanings)))

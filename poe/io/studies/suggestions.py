@@ -7,6 +7,7 @@ suggestion does more harm than none, since people follow it.
 import logging
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -85,7 +86,7 @@ def _try_readings(table: Table, read: Reader) -> list[_TriedReading]:
     for options in possible_readings(Columns(table)):
         with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
             try:
-                answers = read(frame, options)
+                answers = read(frame, replace(options, is_guess=True))
             except ValueError:
                 continue
         if not any(warning.category is DataWarning for warning in caught):

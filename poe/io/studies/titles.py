@@ -1,0 +1,58 @@
+"""What the words in a column's title suggest, where no layout knows the whole title."""
+
+import re
+
+from poe.io.tables.table import word
+
+_CHOICE = re.compile(
+    r"resp(onses?)?|ans(wers?)?|choices?|chosen?|select(ed|ion)|winner|keys?(press(ed)?)?|button"
+    r"|click(ed|s)?|pick(ed)?|vote|eval|prefer(red|ence)|pref|decision|judge?ment|odd"
+    r"|antwort|r[eé]ponse|risposta|respuesta"
+)
+# Machine learning's words for whether, or by how much, a row holds as written.
+_LABEL = re.compile(
+    r"labels?|y|targets?|scores?|sign|diff(erence)?|delta|gap|margins?|logits?|outcome|result"
+    r"|agrees?|flip(ped)?|swap(ped)?|revers(e|ed)|inver(t|ted)"
+)
+_OTHER_MATTER = re.compile(
+    r"time|rt|ms|start(ed)?|duration|latency|conf(idence)?|count|n|type|mode|device|order|mapping"
+)
+_ACCURACY = re.compile(r"(in|is)?corr(ect)?(ans(wer)?)?|acc(uracy)?|truth|true|ideal")
+_RATER = re.compile(
+    r"rater|participant|subject|subj|worker|annotator|observer|respondent|judge|listener|user"
+)
+
+
+def words_of(title: str) -> set[str]:
+    """It is cut at punctuation, digits and capitals, so "keyResp_2" holds "key" and "resp"."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title)
+    return set(re.findall(r"[^\W\d_]+", spaced.casefold()))
+
+
+def is_about_choice(title: str, *, or_label: bool = False) -> bool:
+    """With ``or_label``, a column without a title may be about the choice too."""
+    if _has(title, _OTHER_MATTER):
+        return False
+    return _has(title, _CHOICE) or (or_label and (not title or _has(title, _LABEL)))
+
+
+def is_about_accuracy(title: str) -> bool:
+    return _has(title, _ACCURACY)
+
+
+def is_about_rater(title: str) -> bool:
+    """Whether it may say who answered, and not merely something about them."""
+    words = words_of(title)
+    return _has(title, _RATER) and (len(words) == 1 or bool(words & {"id", "code", "name", "no"}))
+
+
+def kind_of_rating(title: str) -> str | None:
+    if "dissim" in word(title) or words_of(title) & {"distance", "distances", "dist"}:
+        return "dissimilarity"
+    if "simil" in word(title) or words_of(title) & {"sim", "relatedness"}:
+        return "similarity"
+    return None
+
+
+def _has(title: str, pattern: re.Pattern[str]) -> bool:
+    return any(map(pattern.fullmatch, words_of(title)))
