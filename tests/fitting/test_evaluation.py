@@ -126,6 +126,13 @@ def test_responses_are_honoured(model, as_booleans):
     )
 
 
+@pytest.mark.filterwarnings("error::poe.DataWarning")
+@pytest.mark.parametrize("columns", [[0, 1, 2], [0, 1, 0, 2]])
+def test_two_anchors_are_not_taken_for_responses(model, columns):
+    rows = np.array([(n % 2, 2 + n % 7, 2 + (n + 1) % 7) for n in range(28)])
+    assert model.score(rows[:, columns]) == model.score(poe.Comparisons.from_triplets(rows))
+
+
 def test_a_column_of_responses_is_not_taken_for_items(model):
     rows = simulate("triplet", POINTS, 50, 0.05, 1).quadruplets[:, [0, 1, 3]]
     signs = np.resize([1, -1], 50)
@@ -133,10 +140,10 @@ def test_a_column_of_responses_is_not_taken_for_items(model):
         np.column_stack([rows, signs]),
         np.column_stack([signs, rows]),
         np.column_stack([rows, signs]) * 1.0,
+        np.column_stack([rows, signs > 0]),
+        np.column_stack([rows, 1 + (signs > 0)]),
     ):
         for call in (poe.OrdinalEmbedding().fit, model.score):
             with pytest.raises(ValueError, match="look like responses"):
                 call(table)
-    with pytest.warns(poe.DataWarning, match="look like responses"):
-        poe.POE().fit(np.column_stack([rows, signs > 0]))
     assert poe.POE().fit([(-1, 0, 1), (0, 1, -1), (1, 0, -1)]).items_.tolist() == [-1, 0, 1]

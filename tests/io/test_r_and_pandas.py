@@ -1,5 +1,7 @@
 """Files with the row numbers and titles that R and pandas add."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,22 +66,47 @@ def test_lists_of_negatives_may_differ_in_length():
     assert rows_of(poe.read_comparisons(table)) == rows_of(expected)
 
 
-@pytest.mark.parametrize("title", ["label", "correct", "flipped"])
-def test_a_code_beside_ordered_items_is_warned_of(title):
-    with pytest.warns(poe.DataWarning, match=f"'{title}' looks like a response"):
-        poe.read_comparisons(TRIPLETS.assign(**{title: IDS[:, 7] % 2}))
-
-
 def test_one_name_too_many_may_be_a_title():
     with pytest.warns(poe.DataWarning, match="If 'fruit' is a title"):
         poe.read_comparisons(IDS[:, :3], names=["fruit", *NAMES])
 
 
-def test_a_first_row_that_could_be_pandas_header_is_warned_of(file):
+def test_a_first_row_that_could_be_pandas_header_is_refused_until_the_user_says(file):
     pd.DataFrame(IDS[:, :3]).to_csv(file, index=False)
-    with pytest.warns(poe.DataWarning, match="pandas' header"):
+    with pytest.raises(ValueError, match="header=True or header=False"):
         poe.read_comparisons(file)
     assert len(poe.read_comparisons(file, header=False)) == len(IDS) + 1
+    assert len(poe.read_comparisons(file, header=True)) == len(IDS)
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+@pytest.mark.parametrize("kind", [None, "quadruplet", "odd-one-out"])
+@pytest.mark.parametrize(
+    ("names", "as_frame"),
+    [(NAMES, pd.DataFrame), (np.arange(1, 9), pd.DataFrame), (np.arange(8), as_in_r)],
+    ids=["pandas words", "pandas ids from 1", "R"],
+)
+def test_titles_that_only_number_the_columns_are_no_answer(names, as_frame, kind, ending, tmp_path):
+    shown = names[IDS[:, : 4 if kind == "quadruplet" else 3]]
+    write = as_frame(shown).to_csv if ending == "csv" else as_frame(shown).to_excel
+    write(tmp_path / f"a.{ending}", index=False)
+    found = poe.read_comparisons(tmp_path / f"a.{ending}", kind=kind)
+    assert rows_of(found) == rows_of(poe.read_comparisons(shown, kind=kind))
+
+
+@pytest.mark.parametrize("design", [itertools.combinations, itertools.permutations])
+def test_a_list_of_all_questions_keeps_its_first(design, file):
+    shown = list(design(range(8), 3))
+    np.savetxt(file, shown, "%d", ",")
+    assert len(poe.read_comparisons(file)) == len(shown)
+
+
+@pytest.mark.parametrize("header", [False, None])
+def test_a_first_answer_with_an_empty_first_cell_is_no_header(header, file):
+    TRIPLETS.set_axis([""] + ["ok"] * 59).to_csv(file, header=False)
+    roles = [None, "anchor", "closer", "farther"]
+    found = poe.read_comparisons(file, columns=roles, header=header)
+    assert rows_of(found) == rows_of(poe.read_comparisons(TRIPLETS))
 
 
 @pytest.mark.parametrize(

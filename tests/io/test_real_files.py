@@ -48,6 +48,14 @@ CASES = {
         for name in ["trial_counter.csv", "growing_exports", "jspsych_arrow_keys.csv", "r_dist.rds"]
     },
     **{name: {} for name in ["rdm_vector.mat", "several_negatives.jsonl"]},
+    **{
+        f"misread/{name}.csv": {}
+        for name in ["ids_beside_names", "joined_negatives", "pandas_titles"]
+    },
+    "misread/empty_first_note.csv": {
+        "header": False,
+        "columns": [None, "anchor", "closer", "farther"],
+    },
     "confusion_matrix.csv": {"kind": "similarity-matrix"},
     "sparse_distances.mat": {"kind": "dissimilarity-matrix"},
     "rating_minus_one.csv": {"kind": "similarity", "coding": {-1: "unanswered"}},
@@ -126,26 +134,6 @@ def test_a_counter_a_time_or_a_rater_is_never_suggested_as_an_item(tmp_path, hea
         shown = np.asarray(poe.read_comparisons(tmp_path / "a.csv", **options)).astype(int)
         assert np.array_equal(np.sort(shown[:, [0, 1, 3]]), np.sort(table[list("pqr")]))
     assert ways
-
-
-def test_options_that_seem_wrong_get_a_warning():
-    table = study().assign(
-        n=np.arange(60) + 100, pick=lambda rows: rows.p.where(rows.index % 2 == 0, rows.q)
-    )
-    with pytest.warns(poe.DataWarning, match="'n' is read as items"):
-        poe.read_comparisons(
-            table.drop(columns="pick"), columns={"anchor": "n", "closer": "p", "farther": "q"}
-        )
-    with pytest.warns(poe.DataWarning, match="'pick' looks like a response"):
-        poe.read_comparisons(
-            table, kind="odd-one-out", columns={"first": "p", "second": "q", "third": "r"}
-        )
-    with pytest.warns(poe.DataWarning, match="no anchor is ever a choice"):
-        poe.read_comparisons(
-            pd.DataFrame(
-                {"anchor": table.p.map("{}.png".format), "closer": table.q, "farther": table.r}
-            )
-        )
 
 
 def test_a_counter_never_joins_different_questions(tmp_path):
@@ -279,8 +267,8 @@ def test_rejected_work_unreadable_times_and_encodings_are_named(read):
     text = (
         "anchor,closer,farther,rt,AssignmentStatus\n猫,犬,車,1:02,Approved\n犬,猫,車,2,Rejected\n"
     )
-    with pytest.warns(poe.DataWarning, match="1 time such as '1:02'"):
-        answers = read(text.encode("shift_jis"), encoding="shift_jis")
+    answers = read(text.encode("shift_jis"), encoding="shift_jis")
+    assert "1 time such as '1:02'" in answers.reading
     assert answers.left_out == {"rejected on Mechanical Turk": 1}
     assert rows_of(answers) == triplets("猫犬車")
     assert "windows-1252" in read("anchor,closer,farther\né,b,c\n".encode("cp1252")).reading
@@ -361,11 +349,8 @@ def test_advice_takes_the_sides_from_the_titles_and_not_from_their_order(read, h
     assert re.findall(r"--columns (\S+)", in_flags(str(refusal.value), "fit")) == [
         f"anchor={anchor},left={left},right={right},response={response}"
     ]
-    with pytest.warns(poe.DataWarning, match="names contradict"):
-        read(
-            sided(header),
-            columns={"anchor": anchor, "left": right, "right": left, "response": response},
-        )
+    columns = {"anchor": anchor, "left": right, "right": left, "response": response}
+    assert "names contradict" in read(sided(header), columns=columns).reading
 
 
 def test_a_title_that_is_also_a_response_is_still_a_title(read):
@@ -380,49 +365,6 @@ def lines_of(header, line):
         + "\n"
         + "".join(line(n, f"s{n % 7},s{(n + 1) % 7},s{(n + 3) % 7}") + "\n" for n in range(60))
     )
-
-
-@pytest.mark.parametrize(
-    ("content", "doubt"),
-    [
-        (
-            lines_of(
-                "anchor,closer,farther,note",
-                lambda n, row: row + {5: ',"fast', 25: ',24"'}.get(n, ","),
-            ),
-            "20 more",
-        ),
-        (
-            lines_of("image1,image2,image3,choice", lambda n, row: f"{row},{2 + n % 2}"),
-            "'image1' is never chosen",
-        ),
-        (
-            lines_of("anchor,closer,farther,count", lambda n, row: f"{row},{n + 1}"),
-            "counts the rows",
-        ),
-        (
-            lines_of(
-                "anchor,closer,farther,rater,weight", lambda n, row: f"{row},r{n % 3},{60 + n % 3}"
-            ),
-            "describe the",
-        ),
-        (
-            lines_of("anchor,closer,farther,rater", lambda n, row: f"{row},{'ann' * (n == 0)}"),
-            "for 59 answers",
-        ),
-        (
-            lines_of(
-                "target,left,right,answer,key.keys",
-                lambda n, row: f"{row},left,{('left', 'right')[n % 2]}",
-            ),
-            "'key.keys' looks like one too",
-        ),
-    ],
-    ids=["stray quotes", "an anchor", "a counter", "body weight", "blank raters", "two responses"],
-)
-def test_a_likely_misreading_gets_a_warning(read, content, doubt):
-    with pytest.warns(poe.DataWarning, match=doubt):
-        read(content)
 
 
 def test_an_empty_title_ignores_a_column_and_a_reordered_header_is_refused(read):

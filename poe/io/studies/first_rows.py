@@ -90,7 +90,8 @@ def _starts_with_stand_ins(table: Table, kind: str | None) -> bool:
     counts_from_zero = columns.is_counter(0) and columns.numbers(0)[1] == 1
     if is_absent.any() and would_come_again and not counts_from_zero:
         return True
-    if len(codes) <= _FEWEST_TO_DOUBT or _starts_a_sorted_list(columns, codes):
+    is_typed = len(codes) <= _FEWEST_TO_DOUBT and not is_absent.all()
+    if is_typed or _starts_a_sorted_list(columns, codes):
         return False
     raise ValueError(_describe_doubt(table))
 

@@ -66,8 +66,8 @@ def _rater(columns: Columns) -> int | None:
 
 def _as_ratings(columns: Columns, items: list[int], spare: list[int]) -> Iterator[LayoutOptions]:
     numeric = [place for place in spare if columns.holds_numbers(place)]
-    titled = [place for place in numeric if kind_of_rating(columns.title(place))]
-    ratings = titled or numeric
+    titled = [place for place in columns.places if kind_of_rating(columns.title(place))]
+    ratings = [place for place in titled if columns.holds_numbers(place)] or numeric
     if len(ratings) == 1:
         roles = dict(zip(items + ratings, ("first", "second", "rating")))
         for kind in RATED:

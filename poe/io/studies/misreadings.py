@@ -11,14 +11,23 @@ import numpy as np
 from poe.io.studies.columns import Columns
 from poe.io.studies.layouts import RATED, TRIAD_KINDS, Plan
 from poe.io.studies.responses import BY_SIGN, CODES, NO_CHOICE, SIDES
-from poe.io.studies.rows import RowsInPlay
-from poe.io.studies.titles import is_about_accuracy, is_about_choice, kind_of_rating, words_of
+from poe.io.studies.rows import RowsInPlay, labels_in
+from poe.io.studies.titles import (
+    is_about_accuracy,
+    is_about_choice,
+    is_about_label,
+    is_about_margin,
+    kind_of_rating,
+    words_of,
+)
 from poe.io.tables.table import Table, word
 from poe.support.advice import advice
 from poe.support.checks import listing
 
 _FEWEST_TO_JUDGE = 30  # Rows.
 _LIGHTEST_RATER = 5  # A column of reliabilities stays below this, and one of kilograms does not.
+_VERDICTS = [{"yes", "no"}, {"y", "n"}, {"t", "f"}, {"a", "b"}, {"first", "second"}]
+_VERDICTS += [{"pos", "neg"}, {"positive", "negative"}, {"closer", "farther"}]
 
 
 class Doubt(NamedTuple):
@@ -66,10 +75,9 @@ def _items_that_are_none(columns: Columns, plan: Plan) -> Iterator[Doubt]:
         cause = f"the column {_title(table, place)!r} shares next to no values with the other items"
         if is_suspect:
             remedy = (
-                "It may be a counter, a time or a response. If so, give each column its role with "
-                + advice("{columns=}. If it holds items, give ")
-                + _naming(table, plan, {role: place})
-                + "."
+                advice("It may be a counter, a time or a response, so use {columns=} to give each ")
+                + "column its role. "
+                + _give(_naming(table, plan, {role: place}), "if it does hold items")
             )
             yield Doubt(role, cause, remedy)
         elif role != "anchor":
@@ -89,17 +97,14 @@ def _contradicted_titles(columns: Columns, plan: Plan) -> Iterator[Doubt]:
                 f"{opposite}, which their names contradict"
             )
             swapped = _naming(table, plan, {role: second, opposite: first})
-            yield Doubt(role, cause, "Say which is which, as in " + swapped + ".")
+            yield Doubt(role, cause, _give(swapped, "to follow the names"))
     if plan.kind in RATED:
         place = plan.places["rating"]
         titled_kind = kind_of_rating(columns.title(place))
         if titled_kind not in (None, plan.kind):
             cause = f"the title {columns.title(place)!r} does not fit a {plan.kind}"
-            remedy = (
-                advice("Give {kind}. If the title misleads, give ", kind=titled_kind)
-                + _naming(table, plan, {"rating": place})
-                + "."
-            )
+            remedy = _give(advice("{kind}", kind=titled_kind), "to follow the title")
+            remedy += " " + _give(_naming(table, plan, {"rating": place}), "if the title misleads")
             yield Doubt("rating", cause, remedy)
 
 
@@ -109,13 +114,11 @@ def _unused_responses(columns: Columns, plan: Plan) -> Iterator[Doubt]:
         return
     table = columns.table
     spare = _spare(columns, plan)
-    to_ignore = "If the items are already in order, give " + _naming(
-        table, plan, {"response": None}
-    )
+    to_ignore = _give(_naming(table, plan, {"response": None}), "if the items are already in order")
     votes = [place for place in spare if words_of(columns.title(place)) & {"vote", "votes"}]
     if len(votes) > 1 and columns.take_turns_to_lead(*votes[:2]):
         titles = listing([columns.title(place) for place in votes])
-        remedy = "See the recipe for counts of votes in docs/formats.md. " + to_ignore + "."
+        remedy = "See the recipe for counts of votes in docs/formats.md. " + to_ignore
         yield Doubt("response", f"the columns {titles} hold votes for both sides", remedy)
     for place in spare:
         if not _may_reverse_rows(columns, plan, place):
@@ -123,8 +126,8 @@ def _unused_responses(columns: Columns, plan: Plan) -> Iterator[Doubt]:
         cause = f"the column {_title(table, place)!r} may say that some rows are reversed"
         to_use = _naming(table, plan, {"response": place})
         if coding := _likely_coding(columns, plan, place):
-            to_use += advice(" with {coding}, or with the opposite coding", coding=coding)
-        yield Doubt("response", cause, "If it does, give " + to_use + ". " + to_ignore + ".")
+            to_use += advice(" with {coding} (or the opposite coding)", coding=coding)
+        yield Doubt("response", cause, _give(to_use, "if it does") + " " + to_ignore)
 
 
 def _may_reverse_rows(columns: Columns, plan: Plan, place: int) -> bool:
@@ -140,14 +143,17 @@ def _may_reverse_rows(columns: Columns, plan: Plan, place: int) -> bool:
         return is_designed and columns.is_coded(place)
     if columns.surely_names_some_of(place, items):
         return True
-    if not is_about_choice(title, or_label=True):
-        return False
-    if plan.shape[1] == "closer" and all(word(value) in SIDES for value in values):
+    words = set(map(word, values))
+    if plan.shape[1] == "closer" and words <= set(SIDES):
         return False  # It says where the closer item was shown.
-    describable = [plan.places[role] for role in ("anchor", "rater") if plan.has(role)]
-    if any(columns.describes(place, other) for other in describable):
-        return False
-    return len(values) <= 3 or columns.is_signed(place)
+    if is_about_choice(title):
+        has_form = len(values) <= 3 or columns.is_signed(place)
+    elif is_about_label(title):
+        has_form = columns.is_coded(place) or words in _VERDICTS or columns.is_signed(place)
+    else:
+        has_form = is_about_margin(title) and columns.is_signed(place)
+    subjects = [plan.places[role] for role in ("anchor", "rater") if plan.has(role)]
+    return has_form and not any(columns.describes(place, subject) for subject in subjects)
 
 
 def _likely_coding(columns: Columns, plan: Plan, place: int) -> dict[str, str]:
@@ -178,13 +184,8 @@ def _stray_weights(columns: Columns, plan: Plan) -> Iterator[Doubt]:
     else:
         return
     table = columns.table
-    remedy = (
-        "To ignore it, give "
-        + _naming(table, plan, {"weight": None})
-        + ". If it says how often each answer was given, give "
-        + _naming(table, plan, {"weight": place})
-        + "."
-    )
+    remedy = _give(_naming(table, plan, {"weight": None}), "to ignore it") + " "
+    remedy += _give(_naming(table, plan, {"weight": place}), "if it counts each row's answers")
     yield Doubt("weight", f"the column of weights, {_title(table, place)!r}, {sign}", remedy)
 
 
@@ -206,11 +207,14 @@ def _hidden_anchor(table: Table, plan: Plan, rows: RowsInPlay) -> Iterator[Doubt
     left, right = (place for place in plan.item_columns if place != anchor)
     roles = {"anchor": anchor, "left": left, "right": right, "response": response}
     titles = {role: _title(table, place) for role, place in roles.items()}
-    remedy = advice(
-        "If it is an anchor, give {columns}. If all three were offered, give {kind}.",
-        columns=titles,
-        kind=plan.kind,
-    )
+    remedy = advice("Give {columns}", columns=titles)
+    is_decided = rows.choice >= 0
+    codes = labels_in(table, response, rows.positions[is_decided])
+    is_left = rows.choice[is_decided] == plan.item_columns.index(left)
+    coding = dict(zip(codes, np.where(is_left, "left", "right").tolist()))
+    if len(coding) == 2:
+        remedy += advice(" with {coding}", coding=coding)
+    remedy += advice(" if it is an anchor, or {kind} if all three were offered.", kind=plan.kind)
     yield Doubt("kind", f"the item in column {titles['anchor']!r} is never chosen", remedy)
 
 
@@ -240,12 +244,17 @@ def _rival_responses(table: Table, plan: Plan, rows: RowsInPlay) -> Iterator[Dou
                 "disagree"
             )
             either, other = (_naming(table, plan, {"response": one}) for one in (response, place))
-            yield Doubt("response", cause, "Give " + either + " or " + other + ".")
+            yield Doubt("response", cause, _give(either + " or " + other, "to say which it is"))
 
 
 def _spare(columns: Columns, plan: Plan) -> list[int]:
     used = plan.used_columns
     return [place for place in columns.places if place not in used]
+
+
+def _give(options: str, purpose: str) -> str:
+    """The options do not end the sentence, lest its full stop be pasted with them."""
+    return "Give " + options + f" {purpose}."
 
 
 def _naming(table: Table, plan: Plan, changes: Mapping[str, int | None]) -> str:

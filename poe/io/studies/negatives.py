@@ -128,5 +128,5 @@ def _doubt_of_lists(table: Table, plan: Plan, role: str, example: str) -> Doubt:
     cause = f"a cell such as {example[:60]!r} in column {title!r} may hold several items"
     plural = "negatives" if role == "farther" else "positives"
     remedy = f'If so, call the column {plural!r}, or write each list as ["a", "b"]. '
-    roles = {role: title} if table.header else list(plan.places)
-    return Doubt(role, cause, remedy + advice("If it is one name, give {columns}.", columns=roles))
+    roles = {role: title} if plan.layout else list(plan.places)
+    return Doubt(role, cause, remedy + advice("Give {columns} if it is one name.", columns=roles))

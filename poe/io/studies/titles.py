@@ -9,13 +9,13 @@ _CHOICE = re.compile(
     r"|click(ed|s)?|pick(ed)?|vote|eval|prefer(red|ence)|pref|decision|judge?ment|odd"
     r"|antwort|r[eé]ponse|risposta|respuesta"
 )
-# Machine learning's words for whether, or by how much, a row holds as written.
-_LABEL = re.compile(
-    r"labels?|y|targets?|scores?|sign|diff(erence)?|delta|gap|margins?|logits?|outcome|result"
-    r"|agrees?|flip(ped)?|swap(ped)?|revers(e|ed)|inver(t|ted)"
-)
+# Machine learning's words for whether a row holds as written, and for by how much.
+_LABEL = re.compile(r"labels?|y|sign|agrees?|flip(ped)?|swap(ped)?|reversed?|invert(ed)?")
+_MARGIN = re.compile(r"targets?|scores?|diff(erence)?|delta|gap|margins?|logits?")
+_ONE_ITEM = re.compile(r"anchor|query|pos(itive)?s?|neg(ative)?s?|closer|farther|z")
 _OTHER_MATTER = re.compile(
     r"time|rt|ms|start(ed)?|duration|latency|conf(idence)?|count|n|type|mode|device|order|mapping"
+    r"|class|category|group|condition|block|age"
 )
 _ACCURACY = re.compile(r"(in|is)?corr(ect)?(ans(wer)?)?|acc(uracy)?|truth|true|ideal")
 _RATER = re.compile(
@@ -29,11 +29,17 @@ def words_of(title: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]+", spaced.casefold()))
 
 
-def is_about_choice(title: str, *, or_label: bool = False) -> bool:
-    """With ``or_label``, a column without a title may be about the choice too."""
-    if _has(title, _OTHER_MATTER):
-        return False
-    return _has(title, _CHOICE) or (or_label and (not title or _has(title, _LABEL)))
+def is_about_choice(title: str) -> bool:
+    return _has(title, _CHOICE) and not _has(title, _OTHER_MATTER)
+
+
+def is_about_label(title: str) -> bool:
+    """A column without a title may be a label too."""
+    return not title or (_has(title, _LABEL) and _is_about_row(title))
+
+
+def is_about_margin(title: str) -> bool:
+    return _has(title, _MARGIN) and _is_about_row(title)
 
 
 def is_about_accuracy(title: str) -> bool:
@@ -52,6 +58,10 @@ def kind_of_rating(title: str) -> str | None:
     if "simil" in word(title) or words_of(title) & {"sim", "relatedness"}:
         return "similarity"
     return None
+
+
+def _is_about_row(title: str) -> bool:
+    return not (_has(title, _ONE_ITEM) or _has(title, _OTHER_MATTER))
 
 
 def _has(title: str, pattern: re.Pattern[str]) -> bool:
