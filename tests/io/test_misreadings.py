@@ -79,6 +79,12 @@ def test_other_unused_responses_are_refused(table):
     assert poe.read_comparisons(table, **ignoring).n_questions == 60
 
 
+@pytest.mark.parametrize("labels", [(1, 0), ("yes", "no"), (np.linspace(1, 2, 6000), -0.5)])
+def test_a_reversed_row_is_found_at_the_end_of_a_long_table(labels):
+    table = pd.concat([UNORDERED] * 100).assign(label=np.where(np.arange(6000) < 5999, *labels))
+    assert len(offered(table, "'label' may say")) == 2
+
+
 def test_a_signed_response_needs_a_coding_and_zero_is_a_tie():
     table = SIDED.assign(response=np.where(IS_FIRST, -1, 1) * ROW)
     _, by_sign = offered(table, "ambiguous")
@@ -143,6 +149,7 @@ def test_an_item_that_is_never_chosen_may_be_an_anchor():
 
 def test_two_responses_are_refused_only_if_they_disagree():
     table = SIDED.assign(answer="left", key=SIDE)
+    assert offered(table, "disagree", coding={"left": "left", "right": "right"})
     by_answer, by_key = offered(table, "disagree")
     assert rows_of(poe.read_comparisons(table, **by_answer)) == rows(FIRST, SECOND)
     assert rows_of(poe.read_comparisons(table, **by_key)) == rows(CLOSER, FARTHER)

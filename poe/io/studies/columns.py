@@ -20,7 +20,7 @@ from poe.io.studies.titles import words_of
 from poe.io.tables.cells import Vocabulary, could_be_number
 from poe.io.tables.table import Table, as_text, size_of_triangle, word
 
-_MOST_ROWS = 5000
+MOST_ROWS = 5000
 _MOST_COLUMNS = 300
 _MOST_TO_LINK = 60  # Columns. Every two of them are compared.
 _SHARED = 0.3  # Of each of two columns' cells, the share whose values must be in the other.
@@ -52,7 +52,7 @@ class _Meetings(NamedTuple):
 class Columns:
     """The top of a table, with its cells coded as names. A column is known by its place."""
 
-    def __init__(self, table: Table, n_rows: int | None = _MOST_ROWS) -> None:
+    def __init__(self, table: Table, n_rows: int | None = MOST_ROWS) -> None:
         self.table = table
         self.vocabulary = Vocabulary(replace(table, cells=table.cells.iloc[:n_rows]))
         self.places = range(min(table.width, _MOST_COLUMNS))

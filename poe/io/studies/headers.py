@@ -144,6 +144,7 @@ def _plan_of_layout(layout: Layout, places: dict[str, int], words: list[str]) ->
         is_series=layout.is_series,
         options=tuple(options),
         task=layout.task,
+        guesses_response=layout.guesses_response,
         layout=layout,
     )
     if layout.is_settled:

@@ -88,6 +88,7 @@ class Plan:
     is_series: bool = False
     options: tuple[int, ...] = ()  # The columns of the choices, if each has its own.
     task: str = ""  # "k-of-n" or "ranking", if several of the choices are chosen.
+    guesses_response: bool = False  # As its layout does.
     layout: Layout | None = None  # If its way with responses applies.
     stated: frozenset[str] = frozenset()  # The roles that the user has settled, and perhaps "kind".
 

@@ -3,12 +3,14 @@
 Each doubt is about the role of a column. A user who has named that role's column is believed.
 """
 
+import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from poe.io.studies.columns import Columns
+from poe.io.studies.columns import MOST_ROWS, Columns
 from poe.io.studies.layouts import RATED, TRIAD_KINDS, Plan
 from poe.io.studies.responses import BY_SIGN, CODES, NO_CHOICE, SIDES
 from poe.io.studies.rows import RowsInPlay, labels_in
@@ -20,11 +22,13 @@ from poe.io.studies.titles import (
     kind_of_rating,
     words_of,
 )
+from poe.io.tables.cells import distinct_cells
 from poe.io.tables.table import Table, word
 from poe.support.advice import advice
 from poe.support.checks import listing
 
 _FEWEST_TO_JUDGE = 30  # Rows.
+_MOST_CODES = 3  # Two sides and a tie.
 _LIGHTEST_RATER = 5  # A column of reliabilities stays below this, and one of kilograms does not.
 _VERDICTS = [{"yes", "no"}, {"y", "n"}, {"t", "f"}, {"a", "b"}, {"first", "second"}]
 _VERDICTS += [{"pos", "neg"}, {"positive", "negative"}, {"closer", "farther"}]
@@ -77,7 +81,7 @@ def _items_that_are_none(columns: Columns, plan: Plan) -> Iterator[Doubt]:
             remedy = (
                 advice("It may be a counter, a time or a response, so use {columns=} to give each ")
                 + "column its role. "
-                + _give(_naming(table, plan, {role: place}), "if it does hold items")
+                + _give(naming(table, plan, {role: place}), "if it does hold items")
             )
             yield Doubt(role, cause, remedy)
         elif role != "anchor":
@@ -96,7 +100,7 @@ def _contradicted_titles(columns: Columns, plan: Plan) -> Iterator[Doubt]:
                 f"{_title(table, first)!r} would be {role}, and {_title(table, second)!r} "
                 f"{opposite}, which their names contradict"
             )
-            swapped = _naming(table, plan, {role: second, opposite: first})
+            swapped = naming(table, plan, {role: second, opposite: first})
             yield Doubt(role, cause, _give(swapped, "to follow the names"))
     if plan.kind in RATED:
         place = plan.places["rating"]
@@ -104,7 +108,7 @@ def _contradicted_titles(columns: Columns, plan: Plan) -> Iterator[Doubt]:
         if titled_kind not in (None, plan.kind):
             cause = f"the title {columns.title(place)!r} does not fit a {plan.kind}"
             remedy = _give(advice("{kind}", kind=titled_kind), "to follow the title")
-            remedy += " " + _give(_naming(table, plan, {"rating": place}), "if the title misleads")
+            remedy += " " + _give(naming(table, plan, {"rating": place}), "if the title misleads")
             yield Doubt("rating", cause, remedy)
 
 
@@ -114,7 +118,8 @@ def _unused_responses(columns: Columns, plan: Plan) -> Iterator[Doubt]:
         return
     table = columns.table
     spare = _spare(columns, plan)
-    to_ignore = _give(_naming(table, plan, {"response": None}), "if the items are already in order")
+    columns = _with_rare_rows(columns, spare)
+    to_ignore = _give(naming(table, plan, {"response": None}), "if the items are already in order")
     votes = [place for place in spare if words_of(columns.title(place)) & {"vote", "votes"}]
     if len(votes) > 1 and columns.take_turns_to_lead(*votes[:2]):
         titles = listing([columns.title(place) for place in votes])
@@ -124,10 +129,27 @@ def _unused_responses(columns: Columns, plan: Plan) -> Iterator[Doubt]:
         if not _may_reverse_rows(columns, plan, place):
             continue
         cause = f"the column {_title(table, place)!r} may say that some rows are reversed"
-        to_use = _naming(table, plan, {"response": place})
+        to_use = naming(table, plan, {"response": place})
         if coding := _likely_coding(columns, plan, place):
             to_use += advice(" with {coding} (or the opposite coding)", coding=coding)
         yield Doubt("response", cause, _give(to_use, "if it does") + " " + to_ignore)
+
+
+def _with_rare_rows(columns: Columns, places: list[int]) -> Columns:
+    """In a long table that is sorted by its labels, the top does not show them all."""
+    table = columns.table
+    if len(table.cells) <= MOST_ROWS:
+        return columns
+    rows = list(range(MOST_ROWS))
+    tests = (is_about_choice, is_about_label, is_about_margin, is_about_accuracy)
+    for place in places:
+        if any(test(columns.title(place)) for test in tests):
+            codes, _ = distinct_cells(table.cells[place])
+            rows += np.unique(codes, return_index=True)[1][:_MOST_CODES].tolist()
+            if table.cells[place].dtype.kind in "if":
+                values = table.cells[place].fillna(0)
+                rows += [int(values.argmin()), int(values.argmax())]
+    return Columns(replace(table, cells=table.cells.iloc[np.unique(rows)]), n_rows=None)
 
 
 def _may_reverse_rows(columns: Columns, plan: Plan, place: int) -> bool:
@@ -147,7 +169,7 @@ def _may_reverse_rows(columns: Columns, plan: Plan, place: int) -> bool:
     if plan.shape[1] == "closer" and words <= set(SIDES):
         return False  # It says where the closer item was shown.
     if is_about_choice(title):
-        has_form = len(values) <= 3 or columns.is_signed(place)
+        has_form = len(values) <= _MOST_CODES or columns.is_signed(place)
     elif is_about_label(title):
         has_form = columns.is_coded(place) or words in _VERDICTS or columns.is_signed(place)
     else:
@@ -184,8 +206,8 @@ def _stray_weights(columns: Columns, plan: Plan) -> Iterator[Doubt]:
     else:
         return
     table = columns.table
-    remedy = _give(_naming(table, plan, {"weight": None}), "to ignore it") + " "
-    remedy += _give(_naming(table, plan, {"weight": place}), "if it counts each row's answers")
+    remedy = _give(naming(table, plan, {"weight": None}), "to ignore it") + " "
+    remedy += _give(naming(table, plan, {"weight": place}), "if it counts each row's answers")
     yield Doubt("weight", f"the column of weights, {_title(table, place)!r}, {sign}", remedy)
 
 
@@ -199,9 +221,9 @@ def _hidden_anchor(table: Table, plan: Plan, rows: RowsInPlay) -> Iterator[Doubt
     if plan.kind not in TRIAD_KINDS or len(rows.choice) < _FEWEST_TO_JUDGE:
         return
     response = plan.places["response"]
-    titles_say_kind = plan.has("purpose") or not is_about_choice(str(_title(table, response)))
+    titles_say_kind = plan.has("purpose") or re.search("odd|cent", word(_title(table, response)))
     shares = np.bincount(rows.choice[rows.choice >= 0], minlength=3) / len(rows.choice)
-    if shares.min() > 0 or np.median(shares) <= 0.15 or (plan.layout and titles_say_kind):
+    if shares.min() > 0 or np.median(shares) <= 0.15 or titles_say_kind:
         return
     anchor = plan.item_columns[shares.argmin()]
     left, right = (place for place in plan.item_columns if place != anchor)
@@ -220,7 +242,7 @@ def _hidden_anchor(table: Table, plan: Plan, rows: RowsInPlay) -> Iterator[Doubt
 
 def _rival_responses(table: Table, plan: Plan, rows: RowsInPlay) -> Iterator[Doubt]:
     """The title "answer" may stand over the right answers, beside the keys that were pressed."""
-    if not (plan.layout and plan.layout.guesses_response):
+    if not plan.guesses_response:
         return
     columns = Columns(table, n_rows=None)
     response = plan.places["response"]
@@ -243,7 +265,7 @@ def _rival_responses(table: Table, plan: Plan, rows: RowsInPlay) -> Iterator[Dou
                 f"{columns.title(response)!r} and {title!r} both look like the response, and they "
                 "disagree"
             )
-            either, other = (_naming(table, plan, {"response": one}) for one in (response, place))
+            either, other = (naming(table, plan, {"response": one}) for one in (response, place))
             yield Doubt("response", cause, _give(either + " or " + other, "to say which it is"))
 
 
@@ -257,7 +279,7 @@ def _give(options: str, purpose: str) -> str:
     return "Give " + options + f" {purpose}."
 
 
-def _naming(table: Table, plan: Plan, changes: Mapping[str, int | None]) -> str:
+def naming(table: Table, plan: Plan, changes: Mapping[str, int | None]) -> str:
     """The whole option that gives these roles these columns, or none, and keeps the others."""
     places = {**plan.places, **changes}
     titles = table.header or []
@@ -265,7 +287,8 @@ def _naming(table: Table, plan: Plan, changes: Mapping[str, int | None]) -> str:
     if not titles or not all(titles[place] for place in used):
         roles = dict.fromkeys(plan.options, "choices")
         roles |= {place: role for role, place in places.items() if place is not None}
-        return advice("{columns}", columns=[roles.get(place) for place in range(table.width)])
+        in_order = [roles.get(place) for place in range(table.width)]
+        return advice("{columns} with {header=True}" if titles else "{columns}", columns=in_order)
 
     named = {role: "" if place is None else titles[place] for role, place in places.items()}
     if plan.options:

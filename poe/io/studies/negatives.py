@@ -10,10 +10,9 @@ import pandas as pd
 from poe.io.studies.columns import Columns
 from poe.io.studies.layouts import Plan
 from poe.io.studies.markup import listed
-from poe.io.studies.misreadings import Doubt, settle
+from poe.io.studies.misreadings import Doubt, naming, settle
 from poe.io.tables.cells import refuse
 from poe.io.tables.table import TOP, Table, as_text, word
-from poe.support.advice import advice
 
 _SEPARATORS = ("\n", "\t", "|", ";", ",", " ")  # The likelier to be part of a name, the later.
 _BRACKETS = re.compile(r"c?[\[({](.*)[\])}]", re.DOTALL)  # As Python and R print a list.
@@ -96,6 +95,7 @@ def _separator(table: Table, plan: Plan, role: str) -> str | None:
     columns = Columns(table)
     place = plan.places[role]
     names = {item: columns.values(item) for item in plan.item_columns}
+    known = set().union(*names.values())
     cells = [text for text in map(as_text, table.cells[place].iloc[:_MOST_TO_JUDGE]) if text]
     fellow = plan.places["closer" if role == "farther" else "farther"]
     is_plural = word(columns.title(place)).endswith(("negatives", "positives", "negs"))
@@ -105,17 +105,18 @@ def _separator(table: Table, plan: Plan, role: str) -> str | None:
             continue
         is_usual = len(joined) > len(cells) / 2
         pieces = [piece for cell in joined for piece in _cut(cell, separator)]
-        known = set().union(*names.values())
         share_known = sum(piece in known for piece in pieces) / max(len(pieces), 1)
         is_in_fellow = any(separator in name for name in names[fellow])
-        if is_usual and share_known >= 0.5:
-            return separator
-        if share_known >= 0.9 and (is_plural or not (separator == " " or is_in_fellow)):
+        # The pieces are items that come elsewhere too.
+        may_be_name = separator == " " or (is_in_fellow and not is_usual)
+        if share_known >= (0.5 if is_usual else 0.9) and (is_plural or not may_be_name):
             return separator
         if not is_usual or is_in_fellow:
             continue
+        # The pieces are new, so only the title and the look of the other items can tell.
         has_enough = len(cells) >= _FEWEST_TO_JUDGE
-        if is_plural and (has_enough or separator != " "):
+        are_words = not any(" " in piece for piece in pieces) and separator != " "
+        if is_plural and (has_enough or are_words):
             return separator
         if has_enough and separator != " ":
             settle(table, plan, _doubt_of_lists(table, plan, role, joined[0]))
@@ -128,5 +129,5 @@ def _doubt_of_lists(table: Table, plan: Plan, role: str, example: str) -> Doubt:
     cause = f"a cell such as {example[:60]!r} in column {title!r} may hold several items"
     plural = "negatives" if role == "farther" else "positives"
     remedy = f'If so, call the column {plural!r}, or write each list as ["a", "b"]. '
-    roles = {role: title} if plan.layout else list(plan.places)
-    return Doubt(role, cause, remedy + advice("Give {columns} if it is one name.", columns=roles))
+    as_names = naming(table, plan, {role: plan.places[role]})
+    return Doubt(role, cause, remedy + "Give " + as_names + " if it is one name.")
