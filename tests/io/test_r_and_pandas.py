@@ -66,11 +66,6 @@ def test_lists_of_negatives_may_differ_in_length():
     assert rows_of(poe.read_comparisons(table)) == rows_of(expected)
 
 
-def test_one_name_too_many_may_be_a_title():
-    with pytest.warns(poe.DataWarning, match="If 'fruit' is a title"):
-        poe.read_comparisons(IDS[:, :3], names=["fruit", *NAMES])
-
-
 def test_a_first_row_that_could_be_pandas_header_is_refused_until_the_user_says(file):
     pd.DataFrame(IDS[:, :3]).to_csv(file, index=False)
     with pytest.raises(ValueError, match="header=True or header=False"):

@@ -287,8 +287,8 @@ def test_what_spreadsheets_do(read):
     for cell, cause in {"#N/A": "#N/A", "=B2": "never calculated"}.items():
         with pytest.raises(ValueError, match=f"row 4.*{cause}"):
             read(workbook([*rows, ("ann", cell, cell, cell)]), "a.xlsx")
-    with pytest.warns(poe.DataWarning, match="into the date"):
-        read(workbook([("ann", "a", "b", pd.Timestamp("2020-03-01"))]), "a.xlsx")
+    dated = read(workbook([("ann", "a", "b", pd.Timestamp("2020-03-01"))]), "a.xlsx")
+    assert "may have made the date" in dated.reading
 
 
 def test_feature_files_with_remarks_odd_spaces_or_a_sparse_matrix(tmp_path):

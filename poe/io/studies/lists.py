@@ -41,16 +41,16 @@ def choice_rows(table: Table, plan: Plan, vocabulary: Vocabulary) -> RowsInPlay:
 
     @cache  # Markup is slow to parse, and the same items come again and again.
     def code_of(text: str) -> int:
-        return vocabulary.add(without_markup(text))
+        return vocabulary.add_entry(without_markup(text))
 
     # A missing cell has the position -1, and so takes the extra entry at the end.
     positions, values = cells.distinct_cells(table.cells[plan.places["anchor"]])
-    anchor_codes = [code_of(as_text(value)) for value in values]
+    anchor_codes = [code_of(cells.unguarded(as_text(value))) for value in values]
     anchors = np.array([*anchor_codes, 0])[positions]
 
     place = plan.places["choices"]
     positions, values = cells.distinct_cells(table.cells[place])
-    parsed = [listed(as_text(value)) for value in [*values, ""]]
+    parsed = [listed(cells.unguarded(as_text(value))) for value in [*values, ""]]
     is_broken = np.array([entries is None or len(entries) > MOST_CHOICES for entries in parsed])
     problem = 'is not a list such as ["a", "b"]'
     cells.refuse(table, place, slice(None), is_broken[positions], problem)

@@ -108,7 +108,7 @@ def _separator(table: Table, plan: Plan, role: str) -> str | None:
         share_known = sum(piece in known for piece in pieces) / max(len(pieces), 1)
         is_in_fellow = any(separator in name for name in names[fellow])
         # The pieces are items that come elsewhere too.
-        may_be_name = separator == " " or (is_in_fellow and not is_usual)
+        may_be_name = sum([separator == " ", is_in_fellow, not is_usual]) > 1
         if share_known >= (0.5 if is_usual else 0.9) and (is_plural or not may_be_name):
             return separator
         if not is_usual or is_in_fellow:

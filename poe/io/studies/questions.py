@@ -23,6 +23,7 @@ from poe.io.studies.rows import NOT_A_TRIAL, ORDERS, RowsInPlay
 from poe.io.studies.wording import describe_plan
 from poe.io.tables import cells
 from poe.io.tables.cells import Vocabulary
+from poe.io.tables.missing import refuse_missing_items
 from poe.io.tables.table import Table
 from poe.support.checks import counted, listing
 
@@ -91,6 +92,8 @@ def read_questions(
     if repeats.any():
         rows.drop(repeats, ITEM_TWICE)
         is_item = _are_items(rows, len(names))
+    if not plan.has_choices_in_one_cell:
+        refuse_missing_items(table, plan.item_columns, rows.positions, rows.items, names)
     n_used = len(rows.positions)
     # A tie is kept if it is about items that the table's other answers name.
     ties.drop(~(is_item[ties.items] | (ties.items == 0)).all(axis=1), reason=None)
