@@ -37,13 +37,10 @@ class AdvisingWarning(UserWarning):
     """The base of every warning whose message may be an Advice."""
 
     def __init__(self, *args: object) -> None:
-        """``args`` holds plain text, since pytest-xdist crashes on a warning with an Advice."""
-        self._text = str(UserWarning(*args))
+        """Only ``words`` keeps the Advice, since pytest-xdist crashes on a subclass of str."""
+        self.words = str(UserWarning(*args))
         plain = ["".join(arg) if isinstance(arg, str) else arg for arg in args]
         super().__init__(*plain)
-
-    def __str__(self) -> str:
-        return self._text
 
 
 class DataWarning(AdvisingWarning):

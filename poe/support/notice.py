@@ -40,5 +40,5 @@ class Remark(Notice):
 
 def notice_of(warning: Warning | str) -> Notice:
     """The record behind a warning that was caught."""
-    message = str(warning)
+    message = warning.words if isinstance(warning, AdvisingWarning) else str(warning)
     return message.notice if isinstance(message, _Message) else Remark(message)

@@ -15,6 +15,7 @@ from poe.fitting.notices import ConvergenceWarning
 from poe.sdp import conic
 from poe.support import checks
 from poe.support.advice import advice
+from poe.support.notice import notice_of
 from tests.commands import run
 
 REMEDY = advice("Lower {n_components}.")
@@ -59,7 +60,7 @@ def test_advice_survives_a_journey_to_a_worker(carry):
 def test_a_warning_keeps_its_advice():
     with pytest.warns(poe.DataWarning) as caught:
         warnings.warn(REMEDY, poe.DataWarning, stacklevel=1)
-    assert in_flags(str(caught[0].message), "fit") == "Lower --dim."
+    assert in_flags(notice_of(caught[0].message).text, "fit") == "Lower --dim."
 
 
 def run_out_of_memory():
@@ -123,4 +124,5 @@ def test_the_readers_refusals_name_flags(content, options, shown, tmp_path):
 def test_a_warning_holds_plain_text_and_keeps_its_advice(category):
     warning = category(advice("Lower {n_components}."))
     assert [type(each) for each in warning.args] == [str]
-    assert in_flags(str(warning), "fit") == "Lower --dim."
+    assert type(str(warning)) is str
+    assert in_flags(notice_of(warning).text, "fit") == "Lower --dim."
