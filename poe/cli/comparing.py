@@ -11,7 +11,7 @@ from typer import Option
 import poe
 from poe.cli import inputs, options, outputs, records, terminal
 from poe.cli.advice import in_flags
-from poe.cli.features import files_read, read_kernels
+from poe.cli.features import files_read, read_kernels, require_devices
 from poe.cli.options import Dimension, FeatureFiles, Jobs, Result, Scheduler, Seed, Study
 from poe.study.methods import METHODS
 
@@ -73,7 +73,7 @@ def compare(
     scheduler: Scheduler = None,
 ) -> Result:
     """Run several methods on the same folds, and compare their errors and maps."""
-    from poe.compute.choosing import choose_device, in_place_of_auto
+    from poe.compute.choosing import in_place_of_auto
     from poe.study.comparing.methods import Contest
     from poe.study.comparing.sizes import run_on_parts
 
@@ -81,7 +81,7 @@ def compare(
     settings_by_method = _settings_by_method(settings or [])
     if output:
         _require_safe(output, study, features, with_sizes=sizes)
-    choose_device(device, is_large=False)
+    require_devices(device, *settings_by_method.values())
 
     # Read the study, and run the methods.
     answers = inputs.read_study(study, output)

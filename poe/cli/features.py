@@ -56,6 +56,16 @@ def files_read(specifications: list[str] | None) -> list[Path]:
     return files
 
 
+def require_devices(device: str, *settings: Mapping[str, Any]) -> None:
+    """Encoding can take minutes, so first check --device, and any GPU that --set names."""
+    from poe.compute.choosing import choose_device
+
+    named = [str(changes.get("device")) for changes in settings]
+    gpus = [name for name in named if name.startswith("cuda")]
+    for name in [device, *gpus]:
+        choose_device(name, is_large=False)
+
+
 def read_kernels(
     specifications: list[str] | None,
     encoders: list[str] | None,

@@ -11,7 +11,13 @@ from typer import Option
 import poe
 from poe.cli import figures, inputs, options, outputs, records, results, terminal
 from poe.cli.advice import in_flags
-from poe.cli.features import encoded_folders, feature_files, files_read, read_kernels
+from poe.cli.features import (
+    encoded_folders,
+    feature_files,
+    files_read,
+    read_kernels,
+    require_devices,
+)
 from poe.cli.figures import PaperFigure
 from poe.cli.fit_options import Extras, Method, ModelOptions
 from poe.cli.options import Dimension, Jobs, Output, Result, Scheduler, Seed, Study
@@ -71,7 +77,7 @@ def fit(
     scheduler: Scheduler = None,
 ) -> Result:
     """Fit a map, and write embedding.csv, model.poe, map.png, summary.json and report.html."""
-    from poe.compute.choosing import choose_device, in_place_of_auto
+    from poe.compute.choosing import in_place_of_auto
     from poe.report.contents import Invocation, Report
     from poe.report.description import Description
     from poe.report.summary import summary_of
@@ -88,7 +94,7 @@ def fit(
     is_wanted = _optional_files(chosen, extras, report=report, distances=distances)
     results.prepare(output, is_wanted, read)
     paper.prepare(output, read)
-    choose_device(chosen.device, is_large=False)
+    require_devices(chosen.device, chosen.changes)
 
     # Read the answers, and choose the model.
     answers = inputs.read_study(study, output)

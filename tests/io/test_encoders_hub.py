@@ -273,17 +273,24 @@ def test_cached_vectors_need_no_torch_and_no_hub_and_keep_their_warning(hub, tmp
     assert "Only the start" in result.stderr
 
 
-@pytest.mark.parametrize("command", ["fit", "compare"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit --device cuda",
+        "fit --set device=cuda",
+        "compare --device cuda",
+        "compare --set ordinal.device=cuda",
+    ],
+)
 def test_a_gpu_that_is_not_there_is_refused_before_the_hub_is_asked(
     command, hub, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     (tmp_path / "answers.csv").write_text("anchor,closer,farther\ncat,dog,jet\n")
     (tmp_path / "words.csv").write_text("item,text\ncat,a cat\ndog,a dog\njet,a jet\n")
-    options = ["--features", "words=words.csv", "--encoder", "words=lab/plain", "--device", "cuda"]
-    assert "no CUDA device" in " ".join(
-        run(command, "answers.csv", *options, status=2).stderr.split()
-    )
+    options = ["--features", "words=words.csv", "--encoder", "words=lab/plain"]
+    refusal = run(*command.split(), "answers.csv", *options, status=2).stderr
+    assert "no CUDA device" in " ".join(refusal.split())
     with pytest.raises(ValueError, match="no CUDA device"):
         encode("plain", device="cuda")
     assert hub.requests == []
