@@ -101,6 +101,23 @@ def test_the_numbers_that_pandas_adds_do_not_show_a_diagonal(read):
     assert rows_of(read(text, kind=UNLIKE)) == implied(DISTANCES)
 
 
+NUMBERS = list(map(str, range(8)))
+WITHOUT_WORDS = {
+    "a spare column": np.tril(DISTANCES)[1:],
+    "a spare row": np.tril(DISTANCES)[:, :-1],
+    "a spare column, upper": np.triu(DISTANCES)[:-1],
+    "a spare row, upper": np.triu(DISTANCES)[:, 1:],
+    "a count": [[8], *triangle(DISTANCES, "lower", diagonal=True)],
+    "PHYLIP": [[8], *beside(NUMBERS, [[], *triangle(DISTANCES, "lower")])],
+    "PHYLIP, square": [[8], *beside(NUMBERS, DISTANCES)],
+}
+
+
+@pytest.mark.parametrize("layout", WITHOUT_WORDS)
+def test_ratings_are_told_from_numbers_that_name_or_count(read, layout):
+    assert rows_of(read(as_text(WITHOUT_WORDS[layout]), kind=UNLIKE)) == implied(DISTANCES)
+
+
 def test_a_triangle_that_lacks_a_name_is_refused(read):
     with pytest.raises(ValueError, match="has 8 items, but it names 7"):
         read(as_text(beside(NAMES[1:], triangle(DISTANCES, "lower"))), kind=UNLIKE)

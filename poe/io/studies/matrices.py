@@ -10,7 +10,7 @@ from poe.io.studies import diagonals
 from poe.io.studies.diagonals import is_empty
 from poe.io.studies.rating_cells import DIAGONAL, IS_RATING, NO_RATING, RatingCoding, read_ratings
 from poe.io.studies.rating_codes import refuse_codes
-from poe.io.tables.cells import Vocabulary
+from poe.io.tables.cells import Vocabulary, is_number
 from poe.io.tables.table import Table, as_text
 
 
@@ -86,7 +86,7 @@ def _read_grid(table: Table, coding: RatingCoding) -> _Grid:
     tops_triangle = all(top) and top[1:] != side and _has_blank_edge(table, rows)
     is_wide = table.width > len(rows) and not (top and tops_triangle)
     places = range(table.width)
-    if has_words or is_wide or is_counted:
+    if has_words or is_wide or (is_counted and _could_be_ids(side)):
         places = places[1:]
         if top:
             top = top[1:] if top[-1] else top[:-1]  # R's write.table leaves out the corner.
@@ -98,7 +98,24 @@ def _read_grid(table: Table, coding: RatingCoding) -> _Grid:
     if table.about.is_sparse:
         values[values == 0] = np.nan
         table.notes.append("it is sparse, so its absent cells are missing")
-    return _Grid(top, side, values, is_counted)
+    return _without_spare_line(_Grid(top, side, values, is_counted))
+
+
+def _without_spare_line(grid: _Grid) -> _Grid:
+    """A triangle may be padded by one line too many, which makes its first line pass for names."""
+    names = grid.top or grid.side
+    is_square = grid.values.shape == (len(names), len(names))
+    if (grid.top and grid.side) or not is_square or not all(map(is_number, names)):
+        return grid
+    lines = np.vstack([np.array(names, dtype=float), grid.values if grid.top else grid.values.T])
+    if _could_be_ids(names) or not (is_empty(lines[0]) or is_empty(lines[-1])):
+        return grid
+    lines = lines[1:] if is_empty(lines[0]) else lines[:-1]
+    return _Grid([], [], lines if grid.top else lines.T, grid.is_counted)
+
+
+def _could_be_ids(names: list[str]) -> bool:
+    return all(map(str.isdigit, names)) and len(set(names)) == len(names)
 
 
 def _wrong_shape(table: Table, n_rows: int) -> ValueError:
@@ -114,8 +131,9 @@ def _rows_below_titles(table: Table, rows: np.ndarray) -> np.ndarray:
     while len(rows) >= table.width >= 3:
         filled = _filled_cells(table, rows[0])
         is_spare = len(rows) > table.width > 3 and len(filled) <= 2
-        is_count = filled == [str(len(rows) - 1)] and not _side_names(table, rows[1:2])[0].isdigit()
-        if not is_spare and not (is_count and len(_filled_cells(table, rows[1])) != 2):
+        may_be_tip = len(_filled_cells(table, rows[1])) == 2  # Of a triangle.
+        is_count = filled == [str(len(rows) - 1)] and not may_be_tip
+        if not is_spare and not is_count:
             break
         table.notes.append(f"row {table.cells.index[rows[0]]} taken for a title")
         rows = rows[1:]
