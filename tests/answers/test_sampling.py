@@ -59,3 +59,9 @@ def test_only_unequal_ratings_by_one_rater_are_counted():
 def test_a_fit_to_sampled_labels_says_so():
     answers = poe.Comparisons.from_labels(list("aaaabbbb"), max_rows=50, random_state=0)
     assert samples_told_by(poe.POE(2).fit, answers) == [LabelsSampled(50, 8 * 3 * 4)]
+
+
+def test_the_reading_of_a_large_matrix_tells_of_the_sample():
+    distances = np.random.default_rng(0).permutation(55 * 54 // 2)
+    answers = poe.read_comparisons(distances, kind="dissimilarity-matrix")
+    assert f"drawn at random from the {1485 * 1484 // 2:,} that" in answers.reading

@@ -45,7 +45,6 @@ _AS_INTENDED = {
     sessions.TAKEN_BACK,
     sessions.HEADERS,
 }
-_MOST_FROM_LABELS = 1_000_000  # Comparisons.
 
 
 class _Outcome(NamedTuple):
@@ -98,7 +97,8 @@ def read_comparisons(
         class, or with level1, level2... from the broadest.
     coding : mapping or "item", optional
         What each response means: a role such as "left", or "undecided" or "unanswered". For
-        ratings, the values that are "unanswered".
+        ratings, whether a value such as -1, or a triangle's "diagonal", is a "rating" or
+        "unanswered".
     names : list or path, optional
         Names for integer ids, in order. A file has one on each line.
     first_id : int, optional
@@ -326,16 +326,10 @@ def _from_labels(
     _, positions = naming.encode(paths.index.to_numpy())
     paths = paths.iloc[np.argsort(positions)]  # So the order of the rows does not matter.
     try:
-        answers = Comparisons.from_taxonomy(paths, max_rows=_MOST_FROM_LABELS, random_state=0)
+        answers = Comparisons.from_taxonomy(paths, random_state=0)
     except ValueError as error:
         raise ValueError(f"{table.label}: " + str(error)) from None
-    notes = [labels.reading]
-    if len(answers) == _MOST_FROM_LABELS:
-        notes.append(
-            f"they imply more than {_MOST_FROM_LABELS:,} comparisons, so that many are drawn at "
-            "random"
-        )
-    notes += cells.notes_on_names(answers.items)
+    notes = [labels.reading, *cells.notes_on_names(answers.items)]
     return _Outcome(answers, table.label, notes, len(paths), left_out)
 
 
@@ -350,6 +344,8 @@ def _accounted(outcome: _Outcome) -> Comparisons:
     if set(left_out) - _AS_INTENDED:
         RowsLeftOut(outcome.label, f"{account}{ties}").warn()
     made = f"{counted(answers, 'comparison')} on {counted(answers.items, 'item')}"
+    if answers.sample:
+        made += f", drawn at random from the {answers.sample.n_implied:,} that they imply"
     reading = (
         f"{outcome.label}: read as "
         + joined("; ", outcome.notes)
