@@ -66,6 +66,9 @@ def _flag(name: str, value: str | None, command: str) -> str:
         # A coding may start with a minus sign, which would be taken for a flag after a space.
         joint = "=" if name == "coding" else " "
         return flag + joint + _with_commas(value)
+    if name == "where_not" and value:
+        conditions = [f"{column}!={cell}" for column, cell in ast.literal_eval(value).items()]
+        return " ".join(f"{flag} {shlex.quote(condition)}" for condition in conditions)
     if value == "False":
         return flag.replace("--", "--no-")
     return f"{flag} {value}" if value and value != "True" else flag

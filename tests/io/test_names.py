@@ -10,9 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import poe
+from poe.cli.advice import in_flags
 from poe.io.features.properties import read_groups
 from poe.io.tables.cells import write_csv
 from poe.io.tables.names import read_names
+from poe.io.tables.reading import read_table
+from poe.io.tables.sources import only_source
+from poe.io.tables.table import as_text
 from tests.tables import rows_of
 
 TREES = ["elm", "birch", "oak", "ash", "yew", "pine", "fir", "lime"]
@@ -124,6 +128,14 @@ def test_first_rows_with_an_empty_note_are_no_title(read, without_note):
     assert rows_of(read(text, header=False, columns=[*ROLES, None])) == as_rows(frame)
 
 
+@pytest.mark.parametrize("size", [6, 55])
+def test_every_cell_of_a_ragged_triangle_is_read(tmp_path, size):
+    rows = [[f"tree {number}", *map(str, range(number + 1))] for number in range(size)]
+    (path := tmp_path / "triangle.csv").write_text("\n".join(map(",".join, rows)))
+    found = read_table(only_source(path, None), None).cells.map(as_text).to_numpy()
+    assert [list(filter(None, row)) for row in found] == rows
+
+
 def with_mark(mark, places, names=TREES):
     """A study in which a mark stands for the item in each of these rows and columns."""
     frame = study(names)
@@ -147,8 +159,9 @@ def test_a_mark_for_a_missing_item_is_refused(read, mark, places):
 def test_the_advice_on_a_mark_settles_it_either_way(read):
     frame = with_mark("NA", IN_ONE_COLUMN)
     text = frame.to_csv(index=False)
-    with pytest.raises(ValueError, match="""where_not={'closer': 'NA'}.*"NA\""""):
+    with pytest.raises(ValueError, match="""where_not={'closer': 'NA'}.*"NA\"""") as refusal:
         read(text)
+    assert "--where 'closer!=NA'." in in_flags(str(refusal.value), "fit")
     complete = frame[frame["closer"] != "NA"]
     assert rows_of(read(text, where_not={"closer": "NA"})) == as_rows(complete)
     assert rows_of(read(text.replace("NA", '"NA"'))) == as_rows(frame)

@@ -21,7 +21,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*rows used; left out")
 CLEAN = "anchor,closer,farther,count\nBjörk,NA,None,1.5\n007,311,Björk,2\nNA,007,311,1\n"
 
 
-@pytest.mark.filterwarnings("ignore:.*winner was not offered")
 @pytest.mark.parametrize(
     "name", ["next", "salmon", "mlds_quadruples", "mlds_triads", "most_central"]
 )
@@ -33,8 +32,9 @@ def test_each_export_equals_its_expected_file(data, name):
 @pytest.mark.parametrize("loser", ["b", "c"])
 def test_a_winner_that_salmon_did_not_offer_beats_its_loser(read, loser):
     text = "head,left,right,winner,puid,loser\n" + "a,b,d,d,p,b\n" * 200 + f"a,b,c,d,p,{loser}\n"
-    with pytest.warns(poe.DataWarning, match="winner was not offered"):
-        assert rows_of(read(text)[-1]) == triplets(f"ad{loser}")
+    answers = read(text)
+    assert "winner was not offered" in answers.reading
+    assert rows_of(answers[-1]) == triplets(f"ad{loser}")
 
 
 def test_real_rows_that_name_an_item_twice_are_counted(data):

@@ -13,7 +13,7 @@ import pandas as pd
 from poe.answers.naming import key
 from poe.io.tables.formats.workbook import UNCALCULATED
 from poe.io.tables.table import MISSING_MARKS, Table, as_text
-from poe.support.checks import listing, warn
+from poe.support.checks import listing
 from poe.support.files import PathLike
 
 _FORMULA = re.compile(r"'*[=+\-@]")
@@ -183,12 +183,6 @@ def notes_on_names(names: Collection[str], noun: str = "items") -> list[str]:
     if marks := [name for name in names if name in MISSING_MARKS]:
         notes.append(f"kept as names, and not taken for missing values: {listing(marks)}")
     return notes
-
-
-def warn_about_names(label: str, names: Collection[str]) -> None:
-    for note in notes_on_names(names):
-        if "missing" not in note:
-            warn(f"{label}: {note}.")
 
 
 def write_csv(frame: pd.DataFrame, path: PathLike | None = None) -> str | None:

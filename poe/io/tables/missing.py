@@ -1,6 +1,5 @@
 """Whether a mark such as R's NA is an item's name, or stands where an item is missing."""
 
-import shlex
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +7,7 @@ from scipy.special import kl_div
 
 from poe.io.tables import cells
 from poe.io.tables.table import MISSING_MARKS, SURE_MARKS, Table
-from poe.support.advice import advice, worded
+from poe.support.advice import advice
 from poe.support.checks import counted
 
 _FEWEST_TO_JUDGE = 20  # Rows.
@@ -67,9 +66,7 @@ def _stands_apart(by_role: np.ndarray) -> bool:
 
 def _remedy(table: Table, places: list[int], mark: str) -> str:
     unwanted = {table.title_or_number(place): mark for place in places}
-    conditions = [shlex.quote(f"{title}!={mark}") for title in unwanted]
     return (
-        advice("Leave those rows out with ")
-        + worded(f"where_not={unwanted}", " ".join(f"--where {each}" for each in conditions))
-        + f'. If it is a name, write it in quotation marks in a CSV file: "{mark}".'
+        advice("Leave those rows out with {where_not}. ", where_not=unwanted)
+        + f'If it is a name, write it in quotation marks in a CSV file: "{mark}".'
     )

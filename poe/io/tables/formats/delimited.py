@@ -6,7 +6,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Collection
-from itertools import islice, product
+from itertools import islice, pairwise, product
 from typing import NamedTuple
 
 import pandas as pd
@@ -53,6 +53,9 @@ def read_delimited(source: Source, recognise: Recogniser) -> Table:
     lines = _top_lines(text)
     top = _find_table([line.rstrip("\r\n") for line in lines], recognise)
     width = max(1, *map(len, top.rows[top.start :]))
+    if not recognise and _steps_in_width(top.rows)[-2:] == [1, 1]:
+        last_line = _BREAK.split(text.rstrip())[-1]  # It is the longest of a triangle.
+        width = max(width, len(_split(last_line, top.separator)))
     require_narrow(width, label)
     is_all_seen = len(lines) < TOP and sum(map(len, lines)) == len(text)
     if width > _WIDEST_LONE_LINE and is_all_seen and sum(map(any, top.rows)) == 1:
@@ -216,11 +219,20 @@ def _find_table(lines: list[str], recognise: Recogniser) -> _Top:
         rows = splits[separator]
         widths = Counter(len(row) for row in rows if len(row) > 1 and any(row))
         n_alike = max([full_rows(rows).n_rows, *widths.values()])
+        if not recognise:  # A matrix may be a triangle, whose rows grow or shrink by one cell.
+            steps = _steps_in_width(rows)
+            n_steps = max(steps.count(1), steps.count(-1))
+            n_alike = max(n_alike, n_steps + 1 if n_steps > 1 else 0)
         return n_alike - 0.5 if separator == " " else n_alike  # Spaces lose a tie.
 
     separator = max(splits, key=evenness)
     start = full_rows(splits[separator]).first if recognise else 0
     return _Top(separator, splits[separator], start=start, has_header=False)
+
+
+def _steps_in_width(rows: list[list[str]]) -> list[int]:
+    widths = [len(row) for row in rows if any(row)]
+    return [after - before for before, after in pairwise(widths)]
 
 
 def _split(line: str, separator: str) -> list[str]:
