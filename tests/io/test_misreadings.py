@@ -53,6 +53,7 @@ def offered(table, cause, **options):
         ("Label", np.where(IS_FIRST, "yes", "no")),
         ("label", np.where(IS_FIRST, 1, -1) * (ROW + 1) / 7),
         ("score_diff", np.where(IS_FIRST, 1, -1) * (ROW % 5 + 1)),
+        ("margin", np.where(IS_FIRST, 2.5, -0.5)),
         ("it", CLOSER),
     ],
 )
@@ -192,6 +193,19 @@ def test_names_with_commas_and_spaces_stay_whole(size):
     names = np.array(["blue", "green", "blue green", "green, blue", *(f"Li, {x}" for x in "ABCDE")])
     table = pd.DataFrame(names[IDS[:size, :3]], columns=["anchor", "positive", "negatives"])
     assert rows_of(poe.read_comparisons(table)) == rows_of(names[IDS[:size, [0, 1, 0, 2]]].tolist())
+
+
+def test_a_decimal_comma_joins_nothing(read):
+    table = pd.DataFrame(IDS[:, :3] + 0.5, columns=["anchor", "positive", "negative"])
+    found = read(table.to_csv(index=False, sep=";", decimal=","))
+    assert rows_of(found) == rows_of(poe.read_comparisons(table))
+
+
+def test_ids_under_a_plural_title_are_no_decimal(read):
+    negatives = [f"{one},{other}" for one, other in IDS[:, 2:4]]
+    table = pd.DataFrame({"anchor": IDS[:, 0], "positive": IDS[:, 1], "negatives": negatives})
+    expected = np.vstack([IDS[:, [0, 1, 0, 2]], IDS[:, [0, 1, 0, 3]]]).astype(str)
+    assert rows_of(read(table.to_csv(index=False, sep=";"))) == rows_of(expected)
 
 
 def test_names_are_read_where_ids_stand_beside_them():

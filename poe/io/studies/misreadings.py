@@ -118,8 +118,15 @@ def _unused_responses(columns: Columns, plan: Plan) -> Iterator[Doubt]:
         return
     table = columns.table
     spare = _spare(columns, plan)
+    unset: dict[str, None] = {}
+    margin = plan.places.get("margin")  # No true margin is negative.
+    if margin is not None and "margin" not in plan.stated and columns.is_signed(margin):
+        spare.append(margin)
+        unset = {"margin": None}
     columns = _with_rare_rows(columns, spare)
-    to_ignore = _give(naming(table, plan, {"response": None}), "if the items are already in order")
+    to_ignore = _give(
+        naming(table, plan, {"response": None, **unset}), "if the items are already in order"
+    )
     votes = [place for place in spare if words_of(columns.title(place)) & {"vote", "votes"}]
     if len(votes) > 1 and columns.take_turns_to_lead(*votes[:2]):
         titles = listing([columns.title(place) for place in votes])
@@ -129,7 +136,7 @@ def _unused_responses(columns: Columns, plan: Plan) -> Iterator[Doubt]:
         if not _may_reverse_rows(columns, plan, place):
             continue
         cause = f"the column {_title(table, place)!r} may say that some rows are reversed"
-        to_use = naming(table, plan, {"response": place})
+        to_use = naming(table, plan, {"response": place, **unset})
         if coding := _likely_coding(columns, plan, place):
             to_use += advice(" with {coding} (or the opposite coding)", coding=coding)
         yield Doubt("response", cause, _give(to_use, "if it does") + " " + to_ignore)
@@ -213,7 +220,7 @@ def _stray_weights(columns: Columns, plan: Plan) -> Iterator[Doubt]:
 
 def _are_heavy(columns: Columns, place: int) -> bool:
     weights = columns.numbers(place)
-    return bool(weights.min() > _LIGHTEST_RATER and np.ptp(weights))
+    return len(np.unique(weights)) > 1 and bool(weights.min() > _LIGHTEST_RATER)
 
 
 def _hidden_anchor(table: Table, plan: Plan, rows: RowsInPlay) -> Iterator[Doubt]:
@@ -288,7 +295,7 @@ def naming(table: Table, plan: Plan, changes: Mapping[str, int | None]) -> str:
         roles = dict.fromkeys(plan.options, "choices")
         roles |= {place: role for role, place in places.items() if place is not None}
         in_order = [roles.get(place) for place in range(table.width)]
-        return advice("{columns} with {header=True}" if titles else "{columns}", columns=in_order)
+        return advice("{columns} and {header=True}" if titles else "{columns}", columns=in_order)
 
     named = {role: "" if place is None else titles[place] for role, place in places.items()}
     if plan.options:

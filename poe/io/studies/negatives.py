@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from poe.io.studies.columns import Columns
+from poe.io.studies.columns import MOST_ROWS, Columns
 from poe.io.studies.layouts import Plan
 from poe.io.studies.markup import listed
 from poe.io.studies.misreadings import Doubt, naming, settle
-from poe.io.tables.cells import refuse
+from poe.io.tables.cells import could_be_number, refuse
 from poe.io.tables.table import TOP, Table, as_text, word
 
 _SEPARATORS = ("\n", "\t", "|", ";", ",", " ")  # The likelier to be part of a name, the later.
@@ -95,13 +95,16 @@ def _separator(table: Table, plan: Plan, role: str) -> str | None:
     columns = Columns(table)
     place = plan.places[role]
     names = {item: columns.values(item) for item in plan.item_columns}
+    anchors = set(map(as_text, table.cells[plan.places["anchor"]].iloc[:MOST_ROWS]))
     known = set().union(*names.values())
     cells = [text for text in map(as_text, table.cells[place].iloc[:_MOST_TO_JUDGE]) if text]
     fellow = plan.places["closer" if role == "farther" else "farther"]
     is_plural = word(columns.title(place)).endswith(("negatives", "positives", "negs"))
+    if table.separator == ";" and not is_plural:  # There "2,5" is a number.
+        cells = [cell for cell in cells if not could_be_number(cell)]
     for separator in _SEPARATORS:
         joined = [cell for cell in cells if separator in cell]
-        if not joined or names[plan.places["anchor"]].intersection(joined):
+        if not joined or anchors.intersection(joined):
             continue
         is_usual = len(joined) > len(cells) / 2
         pieces = [piece for cell in joined for piece in _cut(cell, separator)]
