@@ -69,11 +69,19 @@ def test_a_column_that_may_reverse_rows_is_used_or_ignored_as_printed(title, val
     [
         UNORDERED.assign(query=ROW % 10, label=1 * (ROW % 7 > 0)),
         UNORDERED.assign(flipped=1 * IS_FIRST),
+        UNORDERED.assign(label=["#DIV/0!", "−0.5", *ROW[2:]]),
         UNORDERED.assign(negative_2=OTHER, label=[[1.5, row - 3.5] for row in ROW]),
         UNORDERED.assign(votes_a=ROW % 5, votes_b=4 - ROW % 5),
         pd.DataFrame(NAMES[IDS[:, :4]], columns=list("ijkl")).assign(pick=SIDE),
     ],
-    ids=["queries of their own", "flipped", "lists of margins", "votes", "quadruplets"],
+    ids=[
+        "queries of their own",
+        "flipped",
+        "untidy margins",
+        "lists of margins",
+        "votes",
+        "quadruplets",
+    ],
 )
 def test_other_unused_responses_are_refused(table):
     ignoring = offered(table, "reversed|both sides")[-1]

@@ -197,7 +197,9 @@ class Columns:
 
     def numbers_the_rows(self, place: int, within: int | None) -> bool:
         """Also if it starts again, as for each value of ``within``, or rows were moved or lost."""
-        numbers = self.numbers(place)
+        numbers = self.as_numbers(self.codes(place))
+        is_number = np.isfinite(numbers)
+        numbers = numbers[is_number]
         if len(numbers) < _FEWEST_TO_COUNT or not np.all(numbers % 1 == 0):
             return False
         goes_up = np.diff(numbers) == 1
@@ -206,7 +208,7 @@ class Columns:
             return True
         # Counts often come twice. Row numbers never do, although they leave few gaps.
         groups = np.zeros_like(self.codes(place)) if within is None else self.codes(within)
-        groups = groups[self.codes(place) > 0]
+        groups = groups[is_number]
         if pd.MultiIndex.from_arrays([groups, numbers]).has_duplicates:
             return False
         n_possible = np.ptp(numbers) + 1

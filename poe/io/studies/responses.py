@@ -96,8 +96,8 @@ class Responses:
             response = self.names[code].casefold()
             if response in stated:
                 choice_of_code[code] = stated[response]
-            elif is_by_sign and could_be_number(response):
-                choice_of_code[code] = stated.get(_sign(response), UNDECIDED)
+            elif is_by_sign and (sign := _sign(response)):
+                choice_of_code[code] = stated.get(sign, UNDECIDED)
         choice = choice_of_code[self.codes]
         if self.options:  # A row may have chosen a position beyond its own list of options.
             chosen = self.options[0][np.arange(len(choice)), choice.clip(0)]
@@ -172,11 +172,16 @@ class Responses:
 
 
 def are_signed(values: Collection[str]) -> bool:
-    """Whether they are numbers, some above zero and some below."""
-    return all(map(could_be_number, values)) and set(BY_SIGN) <= set(map(_sign, values))
+    """Whether most are numbers, some above zero and some below."""
+    signs = [sign for sign in map(_sign, values) if sign]
+    return len(signs) > len(values) / 2 and set(BY_SIGN) <= set(signs)
 
 
-def _sign(number: str) -> str:
+def _sign(text: str) -> str | None:
+    """It is None for what is no number."""
+    number = text.replace("−", "-")
+    if not could_be_number(number):
+        return None
     value = float(number.replace(",", "."))
     return "positive" if value > 0 else "negative" if value < 0 else "zero"
 
