@@ -125,6 +125,19 @@ def test_honest_studies_are_never_refused(size, n_items):
         assert rows_of(poe.read_comparisons(table)) == rows_of(shown[:, [0, 1, 0, 2]].astype(str))
 
 
+@pytest.mark.parametrize("size", [2, 3])
+def test_a_few_row_numbers_are_no_labels(read, size):
+    assert len(read(ORDERED[:size].to_csv())) == size
+
+
+def test_the_odd_one_is_not_left_unused():
+    table = pd.DataFrame({"p": ANCHOR, "q": FIRST, "r": SECOND, "pick": CLOSER})
+    columns = {"first": "p", "second": "q", "third": "r"}
+    using, _ = offered(table, "'pick' may say", kind="odd-one-out", columns=columns)
+    expected = poe.Comparisons.from_odd_one_out(np.column_stack([ANCHOR, FARTHER, CLOSER]))
+    assert rows_of(poe.read_comparisons(table, **using)) == rows_of(expected)
+
+
 def test_a_label_of_the_anchor_and_items_from_pools_of_their_own_are_honest():
     table = ORDERED.assign(label=IDS[:, 0] % 2, farther=np.char.upper(np.char.add(FARTHER, "s")))
     assert len(poe.read_comparisons(table)) == 60

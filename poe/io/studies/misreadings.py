@@ -163,7 +163,8 @@ def _may_reverse_rows(columns: Columns, plan: Plan, place: int) -> bool:
     title = columns.title(place)
     items = plan.item_columns
     values = columns.answers(place, items)
-    if len(values) < 2 or columns.always_repeats(place, items):
+    names_the_rows = place == 0 and not title  # As pandas and R write them.
+    if len(values) < 2 or names_the_rows or columns.always_repeats(place, items):
         return False
     # "Positive" is the experimenter's answer, so a rater who was not correct chose the negative.
     # Under any other title the items are in the order that the rater gave.
