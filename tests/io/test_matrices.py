@@ -229,3 +229,20 @@ def test_advice_keeps_the_codes_that_were_given(read):
     text = in_rows([1, 2, 3, 4, -1, 99])
     absent, _ = codings_offered(read, text, "similarity", coding={-1: "unanswered"})
     assert absent == {"-1": "unanswered", "99": "unanswered"}
+
+
+@pytest.mark.parametrize(("separator", "point"), [(",", "."), (";", ","), ("\t", ",")])
+@pytest.mark.parametrize("size", [8, 60])
+def test_a_ragged_triangle_has_any_separator_and_length(read, size, separator, point):
+    distances = squareform(np.random.default_rng(0).integers(1, 4, size * (size - 1) // 2) + 0.5)
+    names = [f"red ant {number}" for number in range(size)]
+    text = as_text(beside(names, [[], *triangle(distances, "lower")]), separator)
+    answers = read(text.replace(".", point), kind=UNLIKE)
+    assert sorted(answers.items) == sorted(names)
+    assert answers.n_questions == size * (size - 1) // 2
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_decimal_commas_do_not_split_a_triangle(read, form):
+    text = as_text(triangle(DISTANCES, form), ";").replace(".", ",")
+    assert rows_of(read(text, kind=UNLIKE)) == implied(DISTANCES)

@@ -218,11 +218,13 @@ def _find_table(lines: list[str], recognise: Recogniser) -> _Top:
         """How many rows it splits alike. A table may be sparse, so its empty cells count too."""
         rows = splits[separator]
         widths = Counter(len(row) for row in rows if len(row) > 1 and any(row))
-        n_alike = max([full_rows(rows).n_rows, *widths.values()])
+        n_alike: float = max([full_rows(rows).n_rows, *widths.values()])
         if not recognise:  # A matrix may be a triangle, whose rows grow or shrink by one cell.
             steps = _steps_in_width(rows)
             n_steps = max(steps.count(1), steps.count(-1))
-            n_alike = max(n_alike, n_steps + 1 if n_steps > 1 else 0)
+            # Decimal commas grow with the rows too, so commas lose a tie.
+            n_stepped = n_steps + (0.75 if separator == "," else 1)
+            n_alike = max(n_alike, n_stepped if n_steps > 1 else 0)
         return n_alike - 0.5 if separator == " " else n_alike  # Spaces lose a tie.
 
     separator = max(splits, key=evenness)
