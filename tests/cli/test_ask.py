@@ -121,6 +121,13 @@ def test_answers_are_never_written_over(tmp_path):
     assert (tmp_path / "one/questions.csv").read_bytes() == before
 
 
+def test_a_line_separator_in_a_name_is_not_taken_for_an_answer(tmp_path):
+    names = [f"verse {number}\N{LINE SEPARATOR}goes on" for number in range(5)]
+    (tmp_path / "verses.txt").write_text("\n".join(names), encoding="utf-8")
+    run("ask", "--items", "verses.txt", "--count", 10, "-o", "one")
+    assert facts("ask", "--items", "verses.txt", "--count", 12, "-o", "one")["n_questions"] == 12
+
+
 def test_several_names_may_be_typed_with_semicolons_and_a_wrong_one_is_refused():
     frame = pd.DataFrame(
         [[*"abcd", "random", response] for response in ("d; b", "c", "cannot tell", "")]

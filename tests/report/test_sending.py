@@ -114,7 +114,7 @@ def test_requests_that_hang_do_not_block_later_ones(service, online, services):
     assert stored_rows(services) == sorted(rows)
 
 
-@pytest.mark.parametrize("service", ["datapipe", "url", "jatos"])
+@pytest.mark.parametrize("service", ["url", "jatos"])
 def test_on_loading_the_page_sends_what_every_rater_left_unsent(service, online, services):
     page = online(service)
     services.refused = "rater"

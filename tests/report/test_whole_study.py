@@ -172,4 +172,4 @@ def test_twenty_raters_give_the_planted_map(open_page, services):
     [batch] = facts("check", "answers")["batches"]
     assert len(batch["finished"]) == 20
     run("fit", "answers", "--dim", 2, "--no-report")
-    assert poe.align(poe.load("out/model.poe"), points).distance < 0.1
+    assert poe.align(poe.load("out/model.poe"), points).distance < 0.05
