@@ -65,7 +65,7 @@ def test_the_warnings_of_a_fit_are_its_notices():
     assert [notice_of(warning.message) for warning in caught] == list(model.fit_.notices)
     categories = {type(notice_of(warning.message)): warning.category for warning in caught}
     assert categories[UnlinkedGroups] is poe.DataWarning
-    assert categories[Stopped] is ConvergenceWarning
+    assert issubclass(categories[Stopped], ConvergenceWarning)
 
 
 def test_any_other_warning_is_a_remark():

@@ -104,7 +104,7 @@ def test_advice_is_in_flags_for_the_command_and_in_settings_for_python(survey, t
     printed = run("fit", tmp_path / "survey.csv", *options).stdout
     verdict = json.loads((tmp_path / "summary.json").read_text(encoding="utf-8"))["verdict"]
     for text in (printed, str(verdict), words_of(tmp_path / "report.html")):
-        assert "use --method ordinal, or soft-poe" in text
+        assert "use --method ordinal, or --method soft-poe" in text
         assert "--drop-flagged leaves them out" in text
 
     answers = poe.read_comparisons(tmp_path / "survey.csv")

@@ -98,7 +98,7 @@ def read_comparisons(
     coding : mapping or "item", optional
         What each response means: a role such as "left", or "undecided" or "unanswered". For
         ratings, whether a value such as -1, or a triangle's "diagonal", is a "rating" or
-        "unanswered".
+        "unanswered". The keys "positive" and "negative" stand for any number of that sign.
     names : list or path, optional
         Names for integer ids, in order. A file has one on each line.
     first_id : int, optional
