@@ -46,7 +46,8 @@ plugins:
 nav:
   - index.md
   - install.md
-  - Tutorials: [pipeline.md, tutorial.md]
+  - Tutorials: [tutorial.md, pipeline.md]
   - How to: [kernels.md, weights.md, encoders.md, choosing.md, hardware.md, asking.md, figures.md, people.md, axes.md, scaling.md, cblearn.md]
-  - Explanation: [methods.md, questions.md, trust.md, mathematics.md, papers.md, architecture.md]
+  - Explanation: [methods.md, questions.md, trust.md, mathematics.md, papers.md]
+  - For developers: [architecture.md, checks.md]
   - Reference: [formats.md, reference.md, benchmarks.md]  # docs/hooks.py adds the API.

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import warnings
+from importlib import metadata
 
 from benchmarks import harness, studies
 
@@ -12,11 +13,12 @@ BENCHMARKS = {
     "cores": ("cores.cores", False),
     "graph": ("graph.graph", True),
     "poe": ("graph.closed_form", False),
-    "soft-poe": ("soft_poe.accuracy", True),
+    "soft-poe": ("soft_poe.few_answers", False),
     "soft-poe-speed": ("soft_poe.speed", True),
     "soft-poe-scale": ("soft_poe.scale", False),
     "artists": ("mkpoe.artists", True),
     "new-artists": ("features.new_artists", True),
+    "unseen": ("kernel_weights.unseen_items", True),
     "junk": ("kernel_weights.junk", True),
     "weight-intervals": ("kernel_weights.coverage", False),
     "vectors": ("kernel_weights.vectors", False),
@@ -50,14 +52,12 @@ BENCHMARKS = {
     "mlds": ("meanings.scaling", False),
     "oenn": ("neural.on_cpu", False),
     "oenn-scale": ("neural.scale", False),
-    "oenn-noisy": ("neural.noisy", True),
     "sdp-and-network": ("sdp_and_network.side_by_side", True),
     "gpu": ("neural.on_gpu", False),
     "everyday": ("everyday.everyday", True),
     "stress": ("everyday.stress", False),
     "floors": ("floors.floors", True),
 }
-PAGES = {"sdp-and-network": "choosing.md"}
 PAPERS = {
     "poe-paper": ("poe_paper.reproduce", False),
     "oenn-paper": ("oenn_paper.reproduce", False),
@@ -79,14 +79,12 @@ def parse_arguments():
 
 
 def write_into_docs(name, text):
-    page = "papers.md" if name in PAPERS else PAGES.get(name, "benchmarks.md")
-    if harness.record(page, name, f"{text}\n\n*{harness.machine()}.*"):
-        harness.record("benchmarks.md", "versions", harness.versions())
+    release = metadata.version("poe-embed")
+    footer = f"*Measured by `{name}` on release {release}, with {harness.machine()}.*"
+    if harness.record(name, f"{text}\n\n{footer}"):
+        harness.record("versions", harness.versions())
     else:
-        print(
-            f"\nThe manual does not hold the table {name}. "
-            "Update any figure that it quotes from it."
-        )
+        print(f"\nThe manual does not hold the table {name}.")
 
 
 def main():

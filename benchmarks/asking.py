@@ -237,7 +237,8 @@ def forecast():
             if abs(errors.mean()) > 0.02:
                 mean = f"**{mean}**"
             n_inside = f"{inside.sum():.0f} of {len(inside)}"
-            rows.append((study, f"{size:,}", mean, f"{abs(errors).max():.3f}", n_inside))
+            largest = f"{abs(errors).max():.3f}"
+            rows.append((studies.TITLES[study], f"{size:,}", mean, largest, n_inside))
     return table(
         ["Study", "Answers in the sample", "Mean error", "Largest", "Inside the interval"], rows
     )

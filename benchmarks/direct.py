@@ -9,6 +9,9 @@ import poe
 from benchmarks import studies
 from benchmarks.harness import Cblearn, Measurement, seconds_of, table, targets, timed
 from poe.compute.geometry import accuracy
+from poe.fitting.evaluation import evaluate
+from poe.fitting.map import Map
+from poe.likelihood.observers import SHARED
 
 DIMENSIONS = (1, 2, 3, 5, 8, 12, 16, 24)
 LOSSES = {"SOE": {"n_init": 1}, "STE": {}, "TSTE": {}, "CKL": {}, "GNMDS": {}}
@@ -41,7 +44,6 @@ LORE = PeerChoice("LORE", 16, "torch")  # It prunes axes, and so starts from man
 class PeerResult(NamedTuple):
     choice: PeerChoice
     accuracy: float
-    accuracy_of_lore: float
     seconds_to_search: float
     seconds_to_fit: float
 
@@ -91,48 +93,56 @@ def by_cblearn(study):
     with Cblearn(threads=1) as peer:
         search = PeerSearch(peer, train)
         best = search.best()
-        fits = {
-            choice: peer.fit(choice.loss, train, **choice.settings()) for choice in {best, LORE}
-        }
-    return PeerResult(
-        best,
-        accuracy=1 - error(fits[best].points, test),
-        accuracy_of_lore=1 - error(fits[LORE].points, test),
-        seconds_to_search=search.seconds,
-        seconds_to_fit=fits[best].seconds,
-    )
+        points, seconds = peer.fit(best.loss, train, **best.settings())
+    evaluation = evaluate(Map(train.items, points, SHARED), test)
+    return PeerResult(best, evaluation.accuracy, search.seconds, seconds)
+
+
+def accuracies_beside(peers):
+    """Of every method, on whole questions."""
+    models = {
+        "The default": poe.OrdinalEmbedding(random_state=0),
+        "Soft POE": poe.POE(beta="auto", random_state=0),
+        "OENN": poe.OENN(random_state=0),
+        "Hard POE": poe.POE(random_state=0),
+    }
+    scores = {}
+    for study, peer in peers.items():
+        train, test = studies.held_out(study)
+        evaluations = [model.fit(train).evaluate(test) for model in models.values()]
+        of_ours = [evaluation.accuracy for evaluation in evaluations]
+        scores[studies.TITLES[study]] = [evaluations[0].chance, *of_ours, peer.accuracy]
+    scores["Mean"] = np.mean(list(scores.values()), axis=0)
+    rows = [(study, *(f"{score:.1%}" for score in row)) for study, row in scores.items()]
+    return table(["Accuracy", "Guessing", *models, "cblearn's best"], rows)
+
+
+def seconds_beside(peers):
+    """Of the default fit, which includes its search, on one core."""
+    rows = []
+    for study, peer in peers.items():
+        model = poe.OrdinalEmbedding(random_state=0, n_jobs=1)
+        seconds = seconds_of(model.fit, studies.held_out(study).train, repeats=3)
+        theirs = peer.seconds_to_search + peer.seconds_to_fit
+        rows.append(
+            (
+                studies.TITLES[study],
+                f"{seconds:.1f}",
+                f"{peer.seconds_to_search:.0f} + {peer.seconds_to_fit:.1f}",
+                f"{theirs / seconds:.0f}×",
+                model.n_components_,
+                f"{peer.choice.loss}, {peer.choice.dimension}",
+            )
+        )
+    header = ["Seconds", "The default", "cblearn: search + fit", "Ratio"]
+    return table([*header, "Our dimension", "Its loss and dimension"], rows)
 
 
 def held_out_accuracy():
-    """Each side gets one core for each study."""
-    with ThreadPoolExecutor(2) as pool:  # The largest first.
-        peers = dict(zip(studies.REAL[::-1], pool.map(by_cblearn, studies.REAL[::-1]), strict=True))
-    rows = []
-    scores = []
-    poe.OrdinalEmbedding().fit(studies.unit_square(20).train)
-    for study in studies.REAL:
-        train, test = studies.held_out(study)
-        model, seconds = timed(poe.OrdinalEmbedding(random_state=0, n_jobs=1).fit, train)
-        peer = peers[study]
-        scores.append((model.score(test), peer.accuracy, peer.accuracy_of_lore))
-        evaluation = model.evaluate(test)
-        whole = f"{evaluation.accuracy:.3f} ({evaluation.chance:.2f})"
-        times = f"{seconds:.1f}", f"{peer.seconds_to_search:.0f} + {peer.seconds_to_fit:.1f}"
-        choices = model.n_components_, ", ".join(map(str, peer.choice))
-        rows.append((study, *(f"{score:.3f}" for score in scores[-1]), whole, *choices, *times))
-    rows.append(("mean", *(f"{score:.3f}" for score in np.mean(scores, axis=0)), *[""] * 5))
-    header = [
-        "Study",
-        "Ours, by row",
-        "cblearn's choice, by row",
-        "Its LORE, by row",
-        "Ours, by question (chance)",
-        "Our dimension",
-        "Its loss, dimension, back end",
-        "Our seconds",
-        "Its seconds: search + fit",
-    ]
-    return table(header, rows)
+    with ThreadPoolExecutor(2) as pool:
+        largest_first = {study: pool.submit(by_cblearn, study) for study in studies.REAL[::-1]}
+    peers = {study: largest_first[study].result() for study in studies.REAL}
+    return f"{accuracies_beside(peers)}\n\n{seconds_beside(peers)}"
 
 
 def ours(model, n_items, repeats):

@@ -157,14 +157,16 @@ def versions():
     return f"Python {platform.python_version()}, {libraries}."
 
 
-def record(page, name, text):
-    """Replace what stands between a page's markers for this table.
+def record(name, text):
+    """Replace what stands between this table's markers, on whichever page of the manual has them.
 
-    Return whether the page has them.
+    Return whether a page has them.
     """
-    path = ROOT / "docs" / page
     marked = re.compile(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)")
-    before = path.read_text(encoding="utf-8")
-    after, count = marked.subn(lambda match: f"{match[1]}{text}\n{match[2]}", before)
-    path.write_text(after, encoding="utf-8")
-    return count > 0
+    for page in (ROOT / "docs").glob("*.md"):
+        before = page.read_text(encoding="utf-8")
+        after, count = marked.subn(lambda match: f"{match[1]}{text}\n{match[2]}", before)
+        if count:
+            page.write_text(after, encoding="utf-8")
+            return True
+    return False

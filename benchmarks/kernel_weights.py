@@ -68,12 +68,20 @@ def _over_splits(make, kernels, splits):
     return OnUnseen(*results.mean(axis=0))
 
 
+def unseen_items():
+    estimators = {"MK-POE": poe.MKPOE, "OENN": poe.OENN, "The direct solver": poe.OrdinalEmbedding}
+    rows = []
+    for study, (kernels, splits) in real_studies().items():
+        results = [_over_splits(make, kernels, splits) for make in estimators.values()]
+        cells = [f"{result.accuracy:.1%} in {result.seconds:.1f} s" for result in results]
+        rows.append((study, *cells))
+    return table(["Study", *estimators], rows)
+
+
 def junk():
     estimators = {
-        "`MKPOE`": poe.MKPOE,
+        "MK-POE": poe.MKPOE,
         "the papers' problem": partial(poe.MKPOE, combine="separate", loss="hinge"),
-        "`OrdinalEmbedding`": poe.OrdinalEmbedding,
-        "`OENN`": poe.OENN,
     }
     rows = []
     for study, (kernels, splits) in real_studies().items():
@@ -81,22 +89,12 @@ def junk():
         for name, make in estimators.items():
             clean = _over_splits(make, kernels, splits)
             spoilt = _over_splits(make, with_junk, splits)
-            if (study, name) == ("aset400", "`MKPOE`"):
+            if (study, name) == ("aset400", "MK-POE"):
                 worse = min(clean.accuracy, spoilt.accuracy)
                 check("unseen artists, with or without junk", worse, UNSEEN_ARTISTS)
-            accuracies = f"{clean.accuracy:.3f}", f"{spoilt.accuracy:.3f}"
-            rows.append(
-                (study, name, *accuracies, f"{spoilt.weight_on_junk:.0%}", f"{clean.seconds:.1f}")
-            )
-    header = [
-        "Study",
-        "Model",
-        "Unseen items",
-        "With three junk kernels",
-        "Weight on junk",
-        "Seconds a fit",
-    ]
-    return table(header, rows)
+            lost = 100 * (clean.accuracy - spoilt.accuracy)
+            rows.append((study, name, f"{spoilt.weight_on_junk:.0%}", f"{lost:z.1f}"))
+    return table(["Study", "Model", "Weight on junk", "Points of accuracy lost"], rows)
 
 
 class Design(NamedTuple):

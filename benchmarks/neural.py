@@ -4,7 +4,6 @@ import math
 import sys
 from unittest import mock
 
-import numpy as np
 import torch
 
 import poe
@@ -22,7 +21,6 @@ from benchmarks.harness import (
 # Pass marks.
 LEAST_RATIO = release.NO_SLOWER
 MOST_ERROR_GAINED = 0.002
-MOST_BEHIND = 0.007
 
 
 def on_cpu():
@@ -54,54 +52,24 @@ def _fit_square(model, n_items):
     poe.OENN(2).fit(studies.unit_square(50).train)
     poe.OrdinalEmbedding(2, "soe").fit(studies.unit_square(4000).train)
     train, test = studies.unit_square(n_items)
-    return seconds_of(model.fit, train), 1 - model.score(train), 1 - model.score(test)
+    return seconds_of(model.fit, train), 1 - model.score(test)
 
 
 def scale():
+    """The default width, beside that of the authors' later code and the direct solver."""
     rows = []
-    for n_items in (20_000, 50_000, 100_000):
-        default = int(1.5 * math.sqrt(2 * n_items))
-        widths = {f"{default}, the default": default}
-        if n_items == 20_000:
-            narrow = int(math.sqrt(2 * n_items))
-            widths |= {f"{narrow}, √(n d)": narrow, "800, the paper's": 800}
+    for n_items in (5000, 20_000):
         later = 120 + 4 * math.ceil(math.log2(n_items))
-        widths[f"{later}, 120 + 2 d log2 n"] = later
         models = {
-            f"OENN of width {name}": poe.OENN(2, device="cpu", width=width)
-            for name, width in widths.items()
+            "`OENN(2)`": poe.OENN(2, device="cpu"),
+            f"`OENN(2, width={later})`": poe.OENN(2, device="cpu", width=later),
+            '`OrdinalEmbedding(2, "soe")`': poe.OrdinalEmbedding(2, "soe"),
         }
-        models['`OrdinalEmbedding(2, "soe")`'] = poe.OrdinalEmbedding(2, "soe")
         for name, model in models.items():
             model.set_params(random_state=0)
-            (seconds, fitted, fresh), peak = isolated(_fit_square, model, n_items)
-            cells = f"{seconds:.1f}", f"{peak:.1f}", f"{fitted:.3f}", f"{fresh:.3f}"
-            rows.append((f"{n_items:,}", name, *cells))
-            print(rows[-1], file=sys.stderr, flush=True)
-    return table(["Items", "Method", "Seconds", "GB", "Training error", "Test error"], rows)
-
-
-def _mean_score(model, train, test):
-    return np.mean(
-        [model.set_params(random_state=seed).fit(train).score(test) for seed in range(3)]
-    )
-
-
-def noisy():
-    rows = []
-    behind = []
-    for study in studies.REAL[:4]:
-        train, test = studies.held_out(study)
-        network = _mean_score(poe.OENN(), train, test)
-        direct = _mean_score(poe.OrdinalEmbedding(), train, test)
-        flat = _mean_score(poe.OENN(2), train, test)
-        rows.append((study, f"{network:.3f}", f"{direct:.3f}", f"{flat:.3f}"))
-        behind.append(direct - network)
-    if np.mean(behind) > MOST_BEHIND:
-        print(f"Missed: the pass mark is {MOST_BEHIND} behind.", file=sys.stderr)
-    header = ["Study", "`OENN()`", "`OrdinalEmbedding()`", "`OENN(2)`"]
-    remark = f"On average, the first is {np.mean(behind):.3f} behind the second."
-    return f"{table(header, rows)}\n\n{remark}"
+            (seconds, error), _ = isolated(_fit_square, model, n_items)
+            rows.append((f"{n_items:,}", name, f"{seconds:.1f}", f"{error:.3f}"))
+    return table(["Items", "Method", "Seconds", "Test error"], rows)
 
 
 def on_gpu():

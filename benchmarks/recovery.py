@@ -71,10 +71,10 @@ def on_artists(model):
 def tags():
     """cblearn gets the loss and dimension that its search chooses in the benchmark ``studies``."""
     models = {
-        "`OrdinalEmbedding`": poe.OrdinalEmbedding(random_state=0),
+        "The default": poe.OrdinalEmbedding(random_state=0),
         "Soft POE": poe.POE(beta="auto", random_state=0),
         'Soft POE with `penalty="trace"`': poe.POE(beta="auto", penalty="trace", random_state=0),
-        "`OENN`": poe.OENN(random_state=0),
+        "OENN": poe.OENN(random_state=0),
     }
     results = {name: on_artists(model) for name, model in models.items()}
     with Cblearn() as peer:
@@ -83,15 +83,10 @@ def tags():
             lambda train: peer.fit("CKL", train, **settings).points
         )
     rows = [
-        (name, f"{result.accuracy:.3f}", f"{result.shared_tags:.3f}", f"{result.correlation:.2f}")
+        (name, f"{result.shared_tags:.3f}", f"{result.correlation:.2f}")
         for name, result in results.items()
     ]
-    header = [
-        "Method",
-        "Test accuracy",
-        "Tags shared with the ten nearest",
-        "Correlation with the tags",
-    ]
+    header = ["Method", "Tags shared with the ten nearest", "Correlation with the tags"]
     return table(header, rows)
 
 
@@ -115,7 +110,7 @@ def planted_points():
             of_peer = f"{np.mean(theirs, axis=0).max():.2f}" if theirs else "not run"
             rows.append((name, *(f"{each:.2f}" for each in np.mean(ours, axis=0)), of_peer))
             print(rows[-1], file=sys.stderr, flush=True)
-    return table(["Questions", "`OrdinalEmbedding`", "Soft POE", "cblearn"], rows)
+    return table(["Questions", "The default", "Soft POE", "cblearn"], rows)
 
 
 def by_cblearn(peer, truth, answers):

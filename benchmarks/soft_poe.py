@@ -1,4 +1,4 @@
-"""Soft POE: accuracy beside the default and GNMDS, speed against general solvers, and scale."""
+"""Soft POE: accuracy from few answers, speed against general solvers, and scale."""
 
 import re
 import shutil
@@ -12,7 +12,7 @@ from scipy import sparse
 
 import poe
 from benchmarks import studies
-from benchmarks.harness import Cblearn, Measurement, isolated, seconds_of, table, targets, timed
+from benchmarks.harness import Measurement, isolated, seconds_of, table, targets, timed
 from poe.compute import geometry
 from poe.sdp import conic, low_rank
 from poe.sdp.certificate import certify
@@ -21,51 +21,6 @@ from poe.sdp.problem import KernelSolution
 
 CLOSE = 1e-3  # How near the optimum an objective must be.
 SCS_SECONDS = 180  # The most that SCS may take.
-
-
-def gnmds(peer, train, test):
-    """cblearn's, with its dimension and then its trace penalty chosen on a fifth of the answers."""
-    part, validation = next(poe.AnswerKFold(5, random_state=0).split_answers(train))
-    usual = float(np.sqrt(part.weights.sum() / len(part.items)))
-
-    def score(answers, tested, dimension, penalty):
-        points, _ = peer.fit(
-            "GNMDS", answers, n_components=dimension, lambd=penalty, backend="scipy", max_iter=300
-        )
-        return geometry.accuracy(points, tested.quadruplets, tested.weights)
-
-    scores = {(size, usual): score(part, validation, size, usual) for size in (2, 5, 10, 20)}
-    size, _ = max(scores, key=scores.get)
-    for penalty in (0.0, 0.3 * usual, 3 * usual):
-        scores[size, penalty] = score(part, validation, size, penalty)
-    return score(train, test, *max(scores, key=scores.get))
-
-
-def accuracy():
-    rows = []
-    scores = []
-    with Cblearn() as peer:
-        for study in studies.REAL:
-            train, test = studies.held_out(study)
-            soft = poe.POE(beta="auto", random_state=0)
-            hinge = poe.POE(beta="auto", loss="hinge", random_state=0)
-            direct = poe.OrdinalEmbedding(random_state=0)
-            models = (soft, hinge, direct, poe.POE(random_state=0))
-            soft_time, _, direct_time, _ = [seconds_of(model.fit, train) for model in models]
-            scores.append([*(model.score(test) for model in models), gnmds(peer, train, test)])
-            facts = soft.n_components_, f"{soft.beta_:.3f}", f"{soft_time:.1f}; {direct_time:.1f}"
-            rows.append((study, *(f"{score:.3f}" for score in scores[-1]), *facts))
-    rows.append(("mean", *(f"{score:.3f}" for score in np.mean(scores, axis=0)), "", "", ""))
-    header = [
-        "Study",
-        "Soft POE",
-        "With the hinge",
-        "`OrdinalEmbedding`",
-        "Hard POE",
-        "cblearn's GNMDS",
-    ]
-    header += ["Soft POE's rank", "Its beta", "Seconds: soft POE; `OrdinalEmbedding`"]
-    return f"{table(header, rows)}\n\n{few_answers()}"
 
 
 def noisy_points(n_items, answers_each=20, noise=0.5):
@@ -91,9 +46,7 @@ def few_answers():
             direct.n_components_,
         )
         rows.append((f"{answers_each}, {'noisy' if noise else 'without noise'}", *figures))
-    return table(
-        ["Answers an item", "Soft POE", "Its rank", "`OrdinalEmbedding`", "Its dimension"], rows
-    )
+    return table(["Answers an item", "Soft POE", "Its rank", "The default", "Its dimension"], rows)
 
 
 def sdpa_input(problem):

@@ -11,7 +11,14 @@ import pandas as pd
 import poe
 
 DATA = Path(os.environ.get("POE_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
-REAL = ("aset400", "materials", "next", "most_central", "things")
+TITLES = {
+    "aset400": "aset400",
+    "materials": "materials",
+    "next": "shapes",
+    "most_central": "cars",
+    "things": "THINGS",
+}
+REAL = tuple(TITLES)
 
 
 class TrainAndTest(NamedTuple):
