@@ -145,7 +145,7 @@ def _verdicts(kind, signal, seed):
     scores = poe.compare_kernels(poe.MKPOE(kernels, beta=0.05), answers, n_jobs=1)
     verdicts = scores.attrs["conclusion"].split("After")
     has_winner = [" is best" in verdict for verdict in verdicts]
-    beats_chance = ["no kernel clearly" not in verdict for verdict in verdicts]
+    beats_chance = ["whether any kernel" not in verdict for verdict in verdicts]
     return has_winner, beats_chance
 
 

@@ -16,6 +16,7 @@ _FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME.split()} | 
     "random_state": "--seed",
     "n_replicates": "--replicates",
     "n_splits": "--folds",
+    "n_repeats": "--repeats",
     "n_options": "--options",
     "n_chosen": "--choose",
     "n_raters": "--raters",

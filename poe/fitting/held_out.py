@@ -69,6 +69,8 @@ class Folds:
         The share of the study that is in one fold's training answers.
     numbers : list of int
         For each fold, the position of the split from which it was made.
+    n_repeats : int
+        How many deals of the same study these folds come from.
     """
 
     training: list[Any]
@@ -78,6 +80,7 @@ class Folds:
     protocol: str
     share: float
     numbers: list[int]
+    n_repeats: int = 1
 
     @classmethod
     def of(
@@ -136,6 +139,18 @@ class Folds:
         share = 1 - 1 / n_folds
         return cls(training, tests, scorers, n_folds, protocol, share, numbers)
 
+    @classmethod
+    def pooled(cls, repeats: "list[Folds]") -> "Folds":
+        """The folds of several deals of one study's items, one deal after another."""
+        return replace(
+            repeats[0],
+            training=[train for folds in repeats for train in folds.training],
+            tests=[test for folds in repeats for test in folds.tests],
+            scorers=[scorer for folds in repeats for scorer in folds.scorers],
+            numbers=[number for folds in repeats for number in folds.numbers],
+            n_repeats=len(repeats),
+        )
+
     def if_enough(self) -> "Folds | None":
         """The one rule for too few answers.
 
@@ -171,13 +186,15 @@ class Folds:
         unseen = []
         if self.protocol == "item":
             unseen = [appearances(train) == 0 for train in self.training]
-        return Sampling.of([scorer.questions for scorer in self.scorers], self.protocol, unseen)
+        parts = [scorer.questions for scorer in self.scorers]
+        return Sampling.of(parts, self.protocol, unseen, self.n_repeats)
 
     def mean(self, values: np.ndarray, *, by_row: bool = False) -> MeanAndError:
         """Of a value for each question. The error allows for the folds' shared training answers."""
         sizes = np.concatenate([scorer.n_rows_each for scorer in self.scorers]) if by_row else 1.0
         mean, error = self.sampling.mean(values, sizes)
-        return MeanAndError(mean, error * splitting.error_factor(len(self.tests), self.n_folds))
+        n_tested = min(len(self.tests), self.n_folds)  # Repeats test the same answers again.
+        return MeanAndError(mean, error * splitting.error_factor(n_tested, self.n_folds))
 
     @cached_property
     def chances(self) -> np.ndarray:

@@ -67,11 +67,16 @@ class Sampling:
 
     @classmethod
     def of(
-        cls, parts: list[Questions], protocol: str = "question", unseen: Sequence[np.ndarray] = ()
+        cls,
+        parts: list[Questions],
+        protocol: str = "question",
+        unseen: Sequence[np.ndarray] = (),
+        n_repeats: int = 1,
     ) -> "Sampling":
         """Answers go together by trial, by question, and by any held-out rater or item.
 
-        For folds of items, ``unseen`` has a mask of each part's held-out items.
+        For folds of items, ``unseen`` has a mask of each part's held-out items. If the parts come
+        from ``n_repeats`` deals, a question or an item is one unit however often it was tested.
         """
         whole = sum(parts[1:], parts[0])
         counts = whole.counts
@@ -79,7 +84,13 @@ class Sampling:
         is_separable = np.concatenate([part.separable for part in parts])
         trials = [_trials_of(part) * len(parts) + number for number, part in enumerate(parts)]
         influence = leverage * np.where(is_separable, np.sqrt(counts), counts)
-        groupings = [Grouping(np.concatenate(trials), influence)]
+        trial_numbers = np.concatenate(trials)
+        if n_repeats > 1:
+            # Each part numbers its own trials. So a trial of several questions is taken to be the
+            # same in every repeat, and its variance must not fall with their number.
+            is_in_company = np.bincount(trial_numbers)[trial_numbers] > 1
+            influence = influence * np.where(is_in_company, np.sqrt(n_repeats), 1.0)
+        groupings = [Grouping(trial_numbers, influence)]
         n_units = sum(part.n_acts for part in parts)
 
         question_numbers = number_labels(whole.codes())

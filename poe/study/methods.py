@@ -41,8 +41,7 @@ class Method:
     uses_graph
         Whether it solves a constraint graph, which its fit keeps.
     is_compared
-        Whether ``compare`` runs it unless told which to run. With folds of items, it runs every
-        method that takes features.
+        Whether ``compare`` runs it unless told which to run.
     is_compared_without_features
         Whether ``compare`` withholds the kernels, because another row is this method with them.
     fewest_kernels_to_compare

@@ -86,17 +86,19 @@ POINTS = np.random.default_rng(0).normal(size=(50, 2))
 NOISE = np.random.default_rng(1).normal(size=(50, 2))
 
 
-def compared(answers, cv=None, **features):
+def compared(answers, cv=None, n_repeats=1, **features):
     kernels = {
         name: poe.Kernel(values, "linear", standardize=False) for name, values in features.items()
     }
-    return poe.compare_kernels(poe.MKPOE(kernels, beta=0.1), answers, cv, n_jobs=1)
+    model = poe.MKPOE(kernels, beta=0.1)
+    return poe.compare_kernels(model, answers, cv, n_repeats=n_repeats, n_jobs=1)
 
 
 @pytest.fixture(scope="module")
 def odd_ones():
     answers = simulate("odd", POINTS, 400, 0.3, 0, repeats=5)
-    return answers, compared(answers, true=POINTS, twin=POINTS + 0.02 * NOISE, noise=NOISE)
+    twin = POINTS + 0.02 * NOISE
+    return answers, compared(answers, n_repeats=2, true=POINTS, twin=twin, noise=NOISE)
 
 
 def test_kernels_are_scored_on_whole_questions_between_chance_and_the_ceiling(odd_ones):
@@ -122,7 +124,7 @@ def test_the_conclusion_names_the_best_kernel_and_its_equals(odd_ones):
     assert min(table.learned_p_value[["true", "twin"]]) > 0.05
     assert table.learned_behind_best["noise"] == pytest.approx(np.ptp(table.learned_accuracy[:3]))
     assert "cannot tell it apart from t" in table.attrs["conclusion"]
-    assert "Not clearly above chance: noise." in table.attrs["conclusion"]
+    assert "cannot tell whether noise beats chance" in table.attrs["conclusion"]
 
 
 def test_the_plot_shows_the_tables_figures(odd_ones):
@@ -142,7 +144,7 @@ def test_chance_allows_for_items_that_are_near_to_everything():
     )
     assert table.learned_accuracy["names"] > 0.55
     assert table.learned_chance["names"] == pytest.approx(table.learned_accuracy["names"], abs=0.02)
-    assert table.attrs["conclusion"].count("no kernel clearly beats chance") == 2
+    assert table.attrs["conclusion"].count("cannot tell whether any kernel beats chance") == 2
 
 
 @pytest.mark.parametrize("kind", ["triplet", "ranking", "rating"])

@@ -256,7 +256,7 @@ def test_the_kernel_table(plane):
         },
         beta=1.0,
     )
-    table = poe.compare_kernels(model, answers, poe.ItemKFold(3))
+    table = poe.compare_kernels(model, answers, poe.ItemKFold(3), n_repeats=1)
     assert table.index.tolist() == ["true", "noise", "sum", "all"]
     assert table.native["true"] > 0.95 > table.native["sum"] > table.native["noise"]
     assert table.learned["all"] > 0.95

@@ -79,9 +79,9 @@ def test_compare_scores_whole_questions_unless_rows_are_split(plane):
 
 
 def test_a_method_that_cannot_run_is_listed_with_the_reason(plane):
-    by_item = poe.compare(
-        plane[1], ["poe", "mkpoe"], kernels={"place": poe.Kernel(plane[0])}, by="item", n_splits=3
-    )
+    kernels = {"place": poe.Kernel(plane[0])}
+    folds = {"by": "item", "n_splits": 3, "n_repeats": 1}
+    by_item = poe.compare(plane[1], ["poe", "mkpoe"], kernels=kernels, **folds)
     assert "cannot place" in by_item.table.note["poe"]
     assert list(by_item.models) == ["mkpoe"]
     large = poe.compare(np.arange(3300).reshape(-1, 3), {"sdp": poe.POE(solver="scs")})

@@ -23,7 +23,7 @@ KERNELS = {"mixed": poe.Kernel(FEATURES, "linear", standardize=False)}
 
 
 def test_by_item_the_features_own_distances_are_scored_on_the_same_folds():
-    result = poe.compare(ANSWERS, ["mkpoe"], kernels=KERNELS, by="item", n_splits=3)
+    result = poe.compare(ANSWERS, ["mkpoe"], kernels=KERNELS, by="item", n_splits=3, n_repeats=1)
     distances, right = cdist(FEATURES, FEATURES), []
     for _, test in poe.ItemKFold(3).split(ANSWERS):
         i, j, k, l = ANSWERS.quadruplets[test].T
@@ -37,10 +37,9 @@ def test_by_item_the_features_own_distances_are_scored_on_the_same_folds():
 def test_by_item_every_method_that_can_place_items_runs():
     pytest.importorskip("torch")
     settings = {"oenn-features": {"alpha": 1e-3}}
-    table = poe.compare(
-        ANSWERS, kernels=KERNELS, n_components=2, by="item", n_splits=2, settings=settings
-    ).table
-    ran = {"ordinal-features", "mkpoe", "mkpoe-diagonal", "oenn-features", "sparse", "raw-features"}
+    folds = {"by": "item", "n_splits": 2, "n_repeats": 1}
+    table = poe.compare(ANSWERS, kernels=KERNELS, n_components=2, settings=settings, **folds).table
+    ran = {"ordinal-features", "mkpoe", "mkpoe-diagonal", "oenn-features", "raw-features"}
     assert set(table.dropna(subset="question_accuracy").index) == ran
     assert table["note"][["ordinal", "soft-poe", "poe", "oenn"]].str.contains("cannot place").all()
     assert table["question_accuracy"]["oenn-features"] > 0.8

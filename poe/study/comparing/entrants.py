@@ -18,14 +18,13 @@ def estimators_of(
     *,
     kernels: Mapping[str, Kernel] | None,
     n_components: int | None,
-    by_item: bool,
     random_state: Any,
 ) -> dict[str, Estimator]:
     """Unfitted copies by name, so that setting their parameters changes nothing of the user's."""
     if isinstance(methods, Mapping):
         return {name: clone(estimator) for name, estimator in methods.items()}
     if methods is None:
-        methods = [name for name in METHODS if _is_usual(METHODS[name], kernels or {}, by_item)]
+        methods = [name for name in METHODS if _is_usual(METHODS[name], kernels or {})]
     elif isinstance(methods, str):
         methods = [methods]
     return {
@@ -53,13 +52,10 @@ def set_workers(estimators: Mapping[str, Estimator], n_jobs: int | None) -> None
             estimator.set_params(n_jobs=n_jobs)
 
 
-def _is_usual(method: Method, kernels: Mapping[str, Kernel], by_item: bool) -> bool:
+def _is_usual(method: Method, kernels: Mapping[str, Kernel]) -> bool:
     if method.features == "needed" and not kernels:
         return False
-    if len(kernels) < method.fewest_kernels_to_compare:
-        return False
-    can_place_items = bool(kernels) and method.features != "none"
-    return method.is_compared or (by_item and can_place_items)
+    return method.is_compared and len(kernels) >= method.fewest_kernels_to_compare
 
 
 def _entrant(

@@ -1,7 +1,8 @@
 """How much of the answers each kind of feature explains."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from poe.fitting.estimator import model_of
 from poe.fitting.feature_estimator import FeatureEstimator
 from poe.fitting.fit import Fit
 from poe.fitting.folds import RowSplit, folds_of_row_splits
-from poe.fitting.held_out import Scores
+from poe.fitting.held_out import Folds, Scores
 from poe.fitting.map import Map
 from poe.fitting.placing.missing import UsableRows
 from poe.fitting.placing.views import Views, own_coordinates
@@ -26,9 +27,10 @@ from poe.fitting.recipes import Recipe
 from poe.likelihood.observers import SHARED
 from poe.sdp.mkpoe import MKPOE
 from poe.study.comparing.kernel_standings import describe_standings, standings_of
+from poe.study.comparing.repeated_folds import Repeats, further_deals
 from poe.study.comparing.splitters import ItemKFold
 from poe.study.trust.repeats import find_ceilings
-from poe.support.checks import counted
+from poe.support.checks import counted, require_count
 from poe_kernels import Kernel
 
 STAGES = {"native": "Before learning", "learned": "After learning"}
@@ -52,6 +54,7 @@ def compare_kernels(
     answers: Any,
     cv: Any = None,
     *,
+    n_repeats: int | None = None,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """How well each kernel predicts the answers, as it is and after learning.
@@ -65,6 +68,9 @@ def compare_kernels(
     answers : Comparisons
     cv : splitter or list of splits
         ``ItemKFold(5)`` by default, which tests on unseen items.
+    n_repeats : int, optional
+        If ``cv`` is an ItemKFold with random folds, how many times the items are dealt. By default
+        that is done from 3 to 10 times, until the figures are steady, as in :func:`compare`.
     n_jobs : int or None
         The number of workers. None uses every core.
 
@@ -84,8 +90,8 @@ def compare_kernels(
         questions. Last come the noise ``ceiling``, ``ceiling_low`` and ``ceiling_high``, which need
         repeated questions.
 
-        ``attrs["conclusion"]`` names the winners in words, and ``attrs["protocol"]`` says what was
-        tested.
+        ``attrs["conclusion"]`` names the winners in words, ``attrs["protocol"]`` says what was
+        tested, and ``attrs["n_repeats"]`` is the number of repeats.
 
     Examples
     --------
@@ -105,45 +111,102 @@ def compare_kernels(
     candidates = _candidates(estimator.kernels)
     usable = UsableRows.of(answers, views.has_all(answers.items))
     usable.warn()
-    splits = _usable_splits(cv, usable)
+    item_counts = appearances(answers) * usable.has_features
+    by_item = isinstance(cv, ItemKFold)
+    has_random_folds = by_item and cv.folds is None
+    require_count("n_repeats", n_repeats, None)
+    if not has_random_folds and n_repeats not in (None, 1):
+        raise ValueError(
+            "Only random folds of items are repeated. Give cv an ItemKFold without fixed folds, "
+            "or leave out n_repeats."
+        )
+
+    # Fit and test.
+    native_maps = {
+        name: _native_map(kernels, answers.items, is_named=item_counts > 0)
+        for name, kernels in candidates.items()
+    }
+    probe = _Probe(candidates, native_maps, usable, by_item, n_jobs)
+    first = probe.run(estimator, cv.split(usable.answers) if hasattr(cv, "split") else cv)
+    if not first.folds.training:
+        raise ValueError("No fold has rows both to train on and to test. Use other folds.")
+    rounds = [first]
+    has_enough_questions = first.folds.if_enough() is not None
+    can_repeat = has_random_folds and has_enough_questions
+    repeats = Repeats(first.folds, first.scores, n_repeats if can_repeat else 1)
+    deals = further_deals(answers, cv.n_splits, cv.random_state) if can_repeat else iter(())
+    while not repeats.are_enough:
+        deal = next(deals)
+        again = probe.run(clone(estimator).set_params(random_state=deal.seed), deal.splits)
+        if again.folds.tests:
+            rounds.append(again)
+            repeats.add(again.folds, again.scores)
 
     # The figures by row.
-    results = _test_candidates(estimator, candidates, answers, splits, n_jobs)
     table = pd.DataFrame(index=pd.Index(list(candidates), name="kernel"))
-    table["native"] = [np.mean([split.native for split in results[name]]) for name in candidates]
-    table["learned"] = [np.mean([split.learned for split in results[name]]) for name in candidates]
-
-    item_counts = appearances(answers) * usable.has_features
+    for name in candidates:
+        results = [result for each in rounds for result in each.results[name]]
+        table.loc[name, "native"] = np.mean([result.native for result in results])
+        table.loc[name, "learned"] = np.mean([result.learned for result in results])
     plain_fit = OrdinalEmbedding(n_init=1, random_state=0, n_jobs=n_jobs).find_fit(answers)
     table["rsa"] = _rank_correlations(candidates, plain_fit, _most_named(answers, item_counts))
 
     # The figures by whole question.
-    by_item = isinstance(cv, ItemKFold)
-    folds = folds_of_row_splits(answers, splits, by_item=by_item).if_enough()
-    if folds is None:
+    if not has_enough_questions:
         return _with_too_few_questions(table)
-    scores: dict[str, dict[str, Scores]] = {stage: {} for stage in STAGES}
-    for name, kernels in candidates.items():
-        native_map = _native_map(kernels, answers.items, is_named=item_counts > 0)
-        learned_maps = [results[name][number].map for number in folds.numbers]
-        scores["native"][name] = Scores(folds, [native_map] * len(folds.numbers))
-        scores["learned"][name] = Scores(folds, learned_maps)
-
     singles = list(estimator.kernels)
     sentences = []
     for stage, title in STAGES.items():
-        standings = standings_of(scores[stage], singles)
+        scores = {name: repeats.pooled[stage, name] for name in candidates}
+        standings = standings_of(scores, singles)
         table[_columns_of(stage)] = pd.DataFrame(standings.values(), table.index)[list(_FIGURES)]
         sentences.append(f"{title}, {describe_standings(standings, singles)}")
     table[_CEILING_COLUMNS] = _ceiling_cells(answers, plain_fit, n_jobs)
 
     which = "that name an unseen item" if by_item else "that were held out"
-    tested = f"{folds.sampling.n_units:,} different questions {which}"
+    tested = f"{repeats.folds.sampling.n_units:,} different questions {which}"
+    protocol = f"{tested}, in {counted(first.folds.numbers, 'fold')}."
     table.attrs = {
-        "protocol": f"{tested}, in {counted(folds.numbers, 'fold')}.",
+        "protocol": f"{protocol} {repeats.describe()}".rstrip(),
         "conclusion": " ".join(sentences),
+        "n_repeats": len(repeats),
     }
     return table
+
+
+class _Round(NamedTuple):
+    """Every candidate on one set of splits.
+
+    The ``results`` are by candidate and then by split. The ``scores`` are on the whole questions of
+    the ``folds``, by stage and candidate.
+    """
+
+    results: dict[str, list[_SplitResult]]
+    folds: Folds
+    scores: dict[tuple[str, str], Scores]
+
+
+@dataclass(frozen=True, eq=False)
+class _Probe:
+    """What stays the same from one set of splits to the next."""
+
+    candidates: Mapping[str, _Kernels]
+    native_maps: Mapping[str, Map]
+    usable: UsableRows
+    by_item: bool
+    n_jobs: int | None
+
+    def run(self, estimator: FeatureEstimator, all_splits: Iterable[Any]) -> _Round:
+        answers = self.usable.answers
+        splits = _usable_splits(all_splits, self.usable)
+        results = _test_candidates(estimator, self.candidates, answers, splits, self.n_jobs)
+        folds = folds_of_row_splits(answers, splits, by_item=self.by_item)
+        scores = {}
+        for name, native_map in self.native_maps.items():
+            learned_maps = [results[name][number].map for number in folds.numbers]
+            scores["native", name] = Scores(folds, [native_map] * len(folds.numbers))
+            scores["learned", name] = Scores(folds, learned_maps)
+        return _Round(results, folds, scores)
 
 
 def _candidates(kernels: _Kernels) -> dict[str, _Kernels]:
@@ -160,14 +223,14 @@ def _candidates(kernels: _Kernels) -> dict[str, _Kernels]:
     return candidates
 
 
-def _usable_splits(cv: Any, usable: UsableRows) -> list[RowSplit]:
-    """From a splitter or a list of splits, without the rows that name an item with no features."""
+def _usable_splits(all_splits: Iterable[Any], usable: UsableRows) -> list[RowSplit]:
+    """Without the rows that name an item with no features, or a split that then has none."""
     splits = []
-    for train, test in cv.split(usable.answers) if hasattr(cv, "split") else cv:
+    for train, test in all_splits:
         train = np.asarray(train)
         test = np.asarray(test)
         splits.append(RowSplit(train[usable.mask[train]], test[usable.mask[test]]))
-    return splits
+    return [split for split in splits if len(split.train) and len(split.test)]
 
 
 def _test_candidates(
@@ -184,8 +247,8 @@ def _test_candidates(
         for train, test in answer_splits:
             jobs.append((clone(estimator).set_params(kernels=kernels), kernels, train, test))
     results = run_jobs(_test_split, jobs, Recipe(estimator).workers(n_jobs))
-    starts = range(0, len(results), len(splits))
-    return {name: results[start : start + len(splits)] for name, start in zip(candidates, starts)}
+    in_order = iter(results)
+    return {name: list(itertools.islice(in_order, len(splits))) for name in candidates}
 
 
 def _test_split(
@@ -258,5 +321,6 @@ def _with_too_few_questions(table: pd.DataFrame) -> pd.DataFrame:
     table.attrs = {
         "protocol": "",
         "conclusion": "Too few questions were held out to compare the kernels.",
+        "n_repeats": 1,
     }
     return table

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from poe.answers.purposes import describe_sample
 from poe.compute.choosing import UnservedError
 from poe.compute.workers import run_jobs
 from poe.fitting.estimator import Estimator, model_of
+from poe.fitting.fit import Fit
 from poe.fitting.folds import folds_of_answer_splits
 from poe.fitting.held_out import Folds, Scores
 from poe.fitting.map import Map
@@ -23,11 +24,13 @@ from poe.fitting.placing.views import Views, own_coordinates
 from poe.fitting.recipes import Recipe
 from poe.likelihood.observers import SHARED
 from poe.study.comparing import entrants, tables
+from poe.study.comparing.repeated_folds import Repeats, further_deals
 from poe.study.comparing.result import RAW_FEATURES, MethodComparison
 from poe.study.comparing.splitters import splits_by
 from poe.study.comparing.tables import MethodRun
 from poe.study.methods import method_of, placeable
-from poe.support.checks import TooLargeError, counted, require_choice
+from poe.support.advice import advice
+from poe.support.checks import TooLargeError, counted, require_choice, require_count
 from poe_kernels import Kernel
 
 log = logging.getLogger(__name__)
@@ -41,6 +44,7 @@ def compare(
     n_components: int | None = None,
     by: str = "trial",
     n_splits: int = 5,
+    n_repeats: int | None = None,
     n_jobs: int | None = None,
     random_state: Any = 0,
     settings: Mapping[str, Mapping[str, Any]] | None = None,
@@ -54,8 +58,7 @@ def compare(
     methods : list of names, or mapping from name to estimator
         The names are ``ordinal``, ``soft-poe``, ``poe``, ``oenn``, ``sparse`` and ``mlds``, and
         with ``kernels`` also ``ordinal-features``, ``mkpoe``, ``mkpoe-sum``, ``mkpoe-diagonal`` and
-        ``oenn-features``. The default is all that can run, except ``sparse`` and ``mlds``. With
-        folds of items, ``sparse`` runs too.
+        ``oenn-features``. The default is all that can run, except ``sparse`` and ``mlds``.
     kernels : mapping, optional
         If MKPOE or ``oenn-features`` runs, answers that name an item without features are left out
         for every method, and a warning counts them.
@@ -68,6 +71,10 @@ def compare(
         then scored beside the methods.
     n_splits : int
         The number of folds.
+    n_repeats : int, optional
+        With ``by="item"``, how many times the items are dealt into folds. By default that is done
+        from 3 to 10 times, until the luck of the deals is within a third of the standard error of
+        every accuracy and every margin.
     n_jobs : int or None
         The number of workers. None uses every core. The result is the same for any number.
     random_state : int or None
@@ -94,6 +101,7 @@ def compare(
         n_components=n_components,
         by=by,
         n_splits=n_splits,
+        n_repeats=n_repeats,
         n_jobs=n_jobs,
         random_state=random_state,
         settings=settings,
@@ -104,7 +112,7 @@ def compare(
 
 
 class SplitStudy(NamedTuple):
-    """Some answers, their folds, and a few sentences on how those were made."""
+    """Some answers, their first folds, and a few sentences on how those were made."""
 
     answers: Comparisons
     folds: Folds
@@ -135,6 +143,7 @@ class Contest:
     raw_kernels: Mapping[str, Kernel] | None
     by: str
     n_splits: int
+    n_repeats: int | None
     n_jobs: int | None
     random_state: Any
 
@@ -147,6 +156,7 @@ class Contest:
         n_components: int | None,
         by: str,
         n_splits: int,
+        n_repeats: int | None = None,
         n_jobs: int | None,
         random_state: Any,
         settings: Mapping[str, Mapping[str, Any]] | None,
@@ -154,13 +164,14 @@ class Contest:
     ) -> "Contest":
         """From the arguments of :func:`compare`."""
         require_choice("by", by, ("trial", "rater", "item", "row"))
+        require_count("n_repeats", n_repeats, None)
         by_item = by == "item"
+        if not by_item and n_repeats not in (None, 1):
+            raise ValueError(
+                advice("Only folds of items are repeated. Use {by=item}, or leave out {n_repeats}.")
+            )
         estimators = entrants.estimators_of(
-            methods,
-            kernels=kernels,
-            n_components=n_components,
-            by_item=by_item,
-            random_state=random_state,
+            methods, kernels=kernels, n_components=n_components, random_state=random_state
         )
         unserved = entrants.set_device(estimators, device)
         entrants.set_workers(estimators, n_jobs)
@@ -177,6 +188,7 @@ class Contest:
             raw_kernels=raw_kernels,
             by=by,
             n_splits=n_splits,
+            n_repeats=n_repeats if by_item else 1,
             n_jobs=n_jobs,
             random_state=random_state,
         )
@@ -205,8 +217,7 @@ class Contest:
         if self.by in ("rater", "row"):
             sentences.append(splitting.describe_overlap(splits))
         if self.by == "item":
-            n_rows = sum(len(test) for test in folds.tests)
-            sentences.append(f"Each of those {n_rows:,} rows counts as a question.")
+            sentences.append("Each of those rows counts as a question.")
         sentences.append(describe_sample(answers))
         return SplitStudy(answers, folds, protocol=" ".join(filter(None, sentences)))
 
@@ -214,7 +225,17 @@ class Contest:
         """Run every method but those in ``left_out``, which gives a reason for each."""
         runs = {name: self._run_method(name, study, left_out or {}) for name in self.estimators}
         if self.raw_kernels:
-            runs[RAW_FEATURES] = _run_raw_features(self.raw_kernels, study.folds)
+            scores = _test_raw_features(self.raw_kernels, study.folds)
+            runs[RAW_FEATURES] = MethodRun("The features' own distances, with no learning.", scores)
+
+        first = {name: run.scores for name, run in runs.items() if run.scores is not None}
+        repeats = self._repeat(study, first)
+        for name, scores in repeats.pooled.items():
+            run = replace(runs[name], scores=scores)
+            if run.fit is not None:
+                has_stopped = any(repeat.setting for repeat in repeats.of(name))
+                run = replace(run, note=self._note_on(run.fit, study.answers, has_stopped))
+            runs[name] = run
 
         fits = {name: run.fit for name, run in runs.items() if run.fit is not None}
         differences = tables.table_of_differences(runs)
@@ -223,8 +244,8 @@ class Contest:
             distances=tables.table_of_distances(fits),
             models={name: model_of(fit) for name, fit in fits.items()},
             differences=differences,
-            protocol=study.protocol,
-            n_tested=study.folds.sampling.n_units,
+            protocol=f"{study.protocol} {repeats.describe()}".rstrip(),
+            n_tested=repeats.folds.sampling.n_units,
         )
 
     def _run_method(self, name: str, study: SplitStudy, left_out: Mapping[str, str]) -> MethodRun:
@@ -237,34 +258,58 @@ class Contest:
             return _not_run(self.unserved[name])
         log.info("Comparing: %s", name)
         try:
-            return self._fit_and_test(estimator, study)
+            scores = self._test(estimator, study.folds)
+            # The fit that is timed comes after those and runs alone, so that it waits neither for
+            # compiling nor for other fits.
+            start = time.perf_counter()
+            [fit] = run_jobs(clone(estimator).find_fit, [(study.answers,)], self.n_jobs)
+            seconds = time.perf_counter() - start
         except (TooLargeError, ImportError, UnservedError) as error:
             return _not_run(str(error))
+        return MethodRun("", scores, fit, seconds)
 
-    def _fit_and_test(self, estimator: Estimator, study: SplitStudy) -> MethodRun:
-        jobs = [(estimator, train) for train in study.folds.training]
+    def _test(self, estimator: Estimator, folds: Folds) -> Scores[bool]:
+        """The scores remember whether any fold's fit stopped short."""
+        jobs = [(estimator, train) for train in folds.training]
         fold_fits = run_jobs(_fit_fold, jobs, Recipe(estimator).workers(self.n_jobs))
-        scores = Scores(study.folds, [fold_fit.map for fold_fit in fold_fits])
+        has_stopped = any(fold_fit.has_stopped for fold_fit in fold_fits)
+        return Scores(folds, [fold_fit.map for fold_fit in fold_fits], has_stopped)
 
-        # The fit that is timed comes last and runs alone, so that it waits neither for compiling
-        # nor for other fits.
-        start = time.perf_counter()
-        [fit] = run_jobs(clone(estimator).find_fit, [(study.answers,)], self.n_jobs)
-        seconds = time.perf_counter() - start
+    def _repeat(self, study: SplitStudy, first: Mapping[str, Scores]) -> Repeats:
+        """Test those that ran on new folds of items, as often as is needed."""
+        answers = study.answers
+        repeats = Repeats(study.folds, first, self.n_repeats)
+        deals = further_deals(answers, self.n_splits, self.random_state)
+        while not repeats.are_enough:
+            deal = next(deals)
+            folds = folds_of_answer_splits(
+                answers, [rows.of(answers) for rows in deal.splits], "item"
+            )
+            if folds.tests:
+                log.info("Comparing on new folds of items: repeat %d", len(repeats) + 1)
+                repeats.add(folds, {name: self._retest(name, folds, deal.seed) for name in first})
+        return repeats
 
+    def _retest(self, name: str, folds: Folds, seed: int) -> Scores:
+        """With a new seed, so that the luck of a method's start is averaged too."""
+        if name == RAW_FEATURES and self.raw_kernels:
+            return _test_raw_features(self.raw_kernels, folds)
+        return self._test(clone(self.estimators[name]).set_params(random_state=seed), folds)
+
+    def _note_on(self, fit: Fit, answers: Comparisons, has_stopped_in_a_fold: bool) -> str:
         notes = []
-        if sample := fit.sample_of(study.answers):
+        if sample := fit.sample_of(answers):
             notes.append(
                 f"It was fitted to a random {sample.n_drawn:,} of the {sample.n_implied:,} "
                 "comparisons that the study implies."
             )
         if fit.refit_device != "cpu":
             notes.append(f"It ran on {fit.refit_device}.")
-        if self.by == "row" and study.answers.questions.n_acts < study.answers.weights.sum():
+        if self.by == "row" and answers.questions.n_acts < answers.weights.sum():
             notes.append("Trials were split, so the accuracy is by row, and too high.")
-        if fit.report.status == "stopped" or any(fold_fit.has_stopped for fold_fit in fold_fits):
+        if fit.report.status == "stopped" or has_stopped_in_a_fold:
             notes.append("Some fits stopped short of their tolerance.")
-        return MethodRun(" ".join(notes), scores, fit, seconds)
+        return " ".join(notes)
 
 
 def _not_run(reason: str) -> MethodRun:
@@ -274,12 +319,12 @@ def _not_run(reason: str) -> MethodRun:
 def _fit_fold(estimator: Estimator, train: Comparisons) -> _FoldFit:
     """This is not a recipe's refit: the method chooses its settings again within each fold."""
     fit = clone(estimator).find_fit(train)
-    return _FoldFit(fit.map.of_items(train.items), has_stopped=fit.report.status == "stopped")
+    fold_map = replace(fit.map.of_items(train.items), placer=None)  # A placer is large.
+    return _FoldFit(fold_map, has_stopped=fit.report.status == "stopped")
 
 
-def _run_raw_features(kernels: Mapping[str, Kernel], folds: Folds) -> MethodRun:
-    scores = Scores(folds, [_raw_map(kernels, train) for train in folds.training])
-    return MethodRun("The features' own distances, with no learning.", scores)
+def _test_raw_features(kernels: Mapping[str, Kernel], folds: Folds) -> Scores:
+    return Scores(folds, [_raw_map(kernels, train) for train in folds.training])
 
 
 def _raw_map(kernels: Mapping[str, Kernel], train: Comparisons) -> Map:

@@ -38,6 +38,7 @@ def compare_sizes(
     n_components: int | None = None,
     by: str = "trial",
     n_splits: int = 5,
+    n_repeats: int | None = None,
     n_jobs: int | None = None,
     random_state: Any = 0,
     settings: Mapping[str, Mapping[str, Any]] | None = None,
@@ -52,7 +53,9 @@ def compare_sizes(
 
     Parameters
     ----------
-    answers, methods, kernels, n_components, by, n_splits, n_jobs, random_state, settings, device
+    answers, methods, kernels, n_components, by, n_splits, n_repeats
+        As for :func:`compare`.
+    n_jobs, random_state, settings, device
         As for :func:`compare`.
     max_seconds : float
         A method is left out from the size at which one fit would take longer, judged by its times
@@ -80,6 +83,7 @@ def compare_sizes(
         n_components=n_components,
         by=by,
         n_splits=n_splits,
+        n_repeats=n_repeats,
         n_jobs=n_jobs,
         random_state=random_state,
         settings=settings,
