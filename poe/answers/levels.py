@@ -65,9 +65,7 @@ def _from_ids(answers: Comparisons) -> np.ndarray:
         return numbers if rises else answers.levels.argsort().argsort() + 1.0
     if are_numbers:
         return numbers
-    keys = [naming.in_counting_order(str(item)) for item in answers.items]
-    counting_order = sorted(range(len(keys)), key=keys.__getitem__)
-    for place in (np.argsort(counting_order), np.arange(len(keys))):
+    for place in naming.orders_of(answers.items):
         if not overlapping_share(answers, place):
             return place + 1.0
     raise ValueError(

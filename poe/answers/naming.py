@@ -27,6 +27,13 @@ def in_counting_order(name: str) -> tuple[list[Any], str]:
     return parts, name
 
 
+def orders_of(names: np.ndarray) -> list[np.ndarray]:
+    """The orders that names suggest, as each one's place: counting order, and the one they have."""
+    keys = [in_counting_order(str(name)) for name in names]
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    return [np.argsort(order), np.arange(len(names))]
+
+
 def key(name: Any) -> str:
     """The text that a name is matched by: 12, 12.0, "12.0" and " 12" are one name, as are both
     spellings of é.

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poe.answers.comparisons import Comparisons
+from poe.answers.naming import orders_of
 from poe.answers.questions import TWO_WAY
 
 _MOST_ITEMS = 200
@@ -28,16 +29,17 @@ class Series(NamedTuple):
 
 
 def find_series(answers: Comparisons) -> Series | None:
-    """The order that the reader passed on or that ``items`` has, if every question bears it out, or
-    else a guess.
+    """The order that the reader passed on or that the names suggest, if every question bears it
+    out, or else a guess.
     """
     n_items = len(answers.items)
     if n_items > _MOST_ITEMS or any(block.kind != TWO_WAY for block in answers.questions.blocks):
         return None
     pairs = _distinct_questions(answers)
-    place = np.arange(n_items) if answers.levels is None else answers.levels
-    if len(pairs) >= _FEWEST_QUESTIONS and are_apart(place[pairs]).all():
-        return Series(place, is_given=True)
+    orders = orders_of(answers.items) if answers.levels is None else [answers.levels]
+    for place in orders:
+        if len(pairs) >= _FEWEST_QUESTIONS and are_apart(place[pairs]).all():
+            return Series(place, is_given=True)
     place = _guess_places(pairs, n_items)
     # An order that was fitted to few questions would suit them whatever the design.
     enough = len(pairs) >= max(2 * _FEWEST_QUESTIONS, 4 * n_items)

@@ -161,6 +161,15 @@ def test_with_its_ids_shuffled_the_order_is_said_to_be_open(data, seed):
     assert abs(spearmanr(model.embedding_[ids - 1, 0], range(11))[0]) > 0.9
 
 
+def test_stimuli_are_in_counting_order_so_that_s2_comes_before_s10():
+    names = np.array([f"s{number}" for number in range(1, 13)])
+    numbered = poe.datasets.simulate_scaling(np.linspace(0, 6, 12), n_repeats=2, random_state=0)
+    answers = poe.Comparisons.from_quadruplets(names[numbered.quadruplets])
+    model, warned = fit_and_warnings(answers, random_state=0)
+    assert not warned
+    assert abs(spearmanr(model.to_frame().loc[names, "x1"], range(12))[0]) > 0.95
+
+
 def test_the_reader_passes_on_the_order_of_named_stimuli(data):
     names = list("qwertyuiopa")
     model, warned = fit_and_warnings(
