@@ -152,12 +152,15 @@ class ModelOptions:
         return METHODS["ordinal"].make(self.dim, kernels, seed).set_params(n_jobs=jobs)
 
     def _usual_method(self, answers: "Comparisons", kernels: Kernels) -> str:
-        """MK-POE is for tables of features that cover the items."""
+        """MK-POE is for tables of features that cover the items, and for class labels."""
         from poe.answers.coverage import appearances
         from poe.fitting.placing.views import Views
 
         is_encoded = any(kernel.encoder for kernel in kernels.values())
-        if self.raters == "weights" or not kernels or is_encoded:
+        if self.raters == "weights" or not kernels:
+            return "ordinal"
+        # The direct solver can meet every label without the features, and then places items badly.
+        if is_encoded and not answers.are_labels:
             return "ordinal"
         asked_items = answers.items[appearances(answers) > 0]
         are_covered = Views(kernels).has_all(asked_items).all()

@@ -148,3 +148,20 @@ def test_the_commands_learn_a_space_from_labels(tmp_path, monkeypatch):
         "methods"
     ]
     assert compared["mkpoe"]["question_accuracy"] > compared["raw-features"]["question_accuracy"]
+
+
+def test_labels_go_to_mkpoe_even_if_an_encoder_made_the_features(tmp_path, monkeypatch):
+    """The direct solver can meet every label without the features, and then places items badly."""
+    soundfile = pytest.importorskip("soundfile")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("POE_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "sounds").mkdir()
+    seconds = np.arange(4000) / 16_000
+    pitches = {"a": 220, "b": 277, "c": 330, "d": 392}
+    for item, genus in zip(TREE["item"], TREE["genus"]):
+        tone = np.sin(2 * np.pi * (pitches[genus] + int(item[1])) * seconds)
+        soundfile.write(f"sounds/{item}.wav", 0.5 * tone, 16_000)
+    TREE.to_csv("labels.csv", index=False)
+
+    run("fit", "labels.csv", "--kind", "labels", "--features", "pitch=sounds", "--no-report")
+    assert isinstance(poe.load("out/model.poe"), poe.MKPOE)
