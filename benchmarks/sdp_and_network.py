@@ -1,4 +1,4 @@
-"""The convex methods, the network and the direct solver, side by side, through ``compare``."""
+"""The best SDP against the best network, through ``compare``."""
 
 import sys
 
@@ -8,46 +8,68 @@ import numpy as np
 import poe
 from benchmarks import studies
 from benchmarks.harness import ROOT, table
-from poe.study.comparing.result import against_best, as_seconds, ranked
+from poe.study.comparing.methods import Contest
+from poe.study.comparing.result import standings_of
+from poe.study.comparing.sizes import run_on_parts
+from poe.study.comparing.wording import as_seconds, in_points
 
-WITHOUT_FEATURES = ["ordinal", "soft-poe", "poe", "oenn"]
-WITH_FEATURES = ["ordinal-features", "mkpoe", "mkpoe-sum", "oenn-features"]
+WITHOUT_FEATURES = ["soft-poe", "poe", "oenn"]
+WITH_FEATURES = ["mkpoe", "mkpoe-sum", "oenn-features"]
+_NO_LIMIT = 1e6  # Seconds, so that no method is left out of the largest part.
+OUTCOMES = {
+    "sdp": "the SDP leads",
+    "network": "the network leads",
+    "undecided": "undecided",
+    "guessing": "neither clearly beats guessing",
+}
 
 
-def rows_of(study, comparison):
-    print(comparison, file=sys.stderr, flush=True)
-    others = against_best(comparison)
-    for rank, (name, row) in enumerate(ranked(comparison).iterrows()):
-        behind = ""
-        if rank > 0:
-            gap, low, high = -100 * others.loc[name, ["difference", "high", "low"]]
-            behind = f"{gap:.1f} ({low:.1f} to {high:.1f})"
-        of_fit = ["", ""]
-        if name in comparison.models:
-            of_fit = [as_seconds(row.seconds), f"{row.dimension:.0f}"]
-        label = study if rank == 0 else ""
-        yield (label, f"`{name}`", f"{row.question_accuracy:.1%}", behind, *of_fit)
+def head_to_head_row(study, comparison):
+    result = comparison.head_to_head
+    names = comparison.table["plain_name"]
+    margin = standings_of(comparison).margin(result.sdp, result.network)
+    difference, interval = in_points(margin, "+")
+    return (
+        study,
+        f"{names[result.sdp]}, {as_seconds(result.sdp_seconds)} s",
+        f"{names[result.network]}, {as_seconds(result.network_seconds)} s",
+        f"{difference} ({interval})",
+        OUTCOMES[result.outcome],
+        result.proof,
+    )
+
+
+def on_growing_parts(answers, figure_path):
+    """Draw what ``compare_sizes`` finds, and return the comparison on the whole study."""
+    contest = Contest.of(
+        ["ordinal", "soft-poe", "oenn"],
+        kernels=None,
+        n_components=None,
+        by="trial",
+        n_splits=3,
+        n_jobs=None,
+        random_state=0,
+        settings=None,
+        device="auto",
+    )
+    sizes, whole = run_on_parts(contest, answers, _NO_LIMIT)
+    print(sizes.to_string(), file=sys.stderr)
+    poe.save_figure(poe.plot_sizes(sizes)[0], figure_path, dpi=140)
+    plt.close()
+    return whole
 
 
 def side_by_side():
     artists, kernels, _ = studies.artists()
-    results = {
+    points = np.random.default_rng(0).normal(size=(10_000, 5))
+    simulated = poe.datasets.simulate_answers(points, 400_000, noise=0.5, random_state=0)
+    comparisons = {
         "aset400": poe.compare(artists, WITHOUT_FEATURES),
         "materials": poe.compare(studies.read("materials/train.csv"), WITHOUT_FEATURES),
         "aset400, unseen artists": poe.compare(artists, WITH_FEATURES, kernels=kernels, by="item"),
+        "simulated, 10,000 items": on_growing_parts(simulated, ROOT / "docs/images/sizes.png"),
     }
-    rows = [row for study, result in results.items() for row in rows_of(study, result)]
-    header = ["Study", "Method", "Accuracy", "Points behind (95%)", "Seconds", "Dimension"]
-
-    points = np.random.default_rng(0).normal(size=(10_000, 5))
-    answers = poe.datasets.simulate_answers(points, 400_000, noise=0.5, random_state=0)
-    sizes = poe.compare_sizes(answers, ["ordinal", "soft-poe", "oenn"], n_splits=3)
-    print(sizes.to_string(), file=sys.stderr)
-    poe.save_figure(poe.plot_sizes(sizes)[0], ROOT / "docs/images/sizes.png", dpi=90)
-    plt.close()
-    at_full_size = sizes.tail(3).sort_values("accuracy", ascending=False)
-    for rank, row in enumerate(at_full_size.itertuples()):
-        label = "simulated, 10,000 items" if rank == 0 else ""
-        of_fit = [as_seconds(row.seconds), f"{row.dimension:.0f}"]
-        rows.append((label, f"`{row.method}`", f"{row.accuracy:.1%}", "", *of_fit))
-    return table(header, rows)
+    for comparison in comparisons.values():
+        print(comparison, file=sys.stderr)
+    header = ["Study", "Best SDP", "Best network", "SDP's margin (95% interval)", "Result", "Proof"]
+    return table(header, [head_to_head_row(*entry) for entry in comparisons.items()])

@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -33,7 +33,12 @@ def _methods_help() -> str:
 
 _Output = Annotated[
     Path | None,
-    Option("--output", "-o", metavar="DIR", help="Also write comparison.html, .csv and .png here."),
+    Option(
+        "--output",
+        "-o",
+        metavar="DIR",
+        help="Also write comparison.html, its tables and its figures here.",
+    ),
 ]
 _Methods = Annotated[list[str] | None, Option("--method", help=_methods_help())]
 _Settings = Annotated[
@@ -42,6 +47,14 @@ _Settings = Annotated[
 ]
 _By = Annotated[str, Option(help="What a fold keeps together: trial, rater, item or row.")]
 _Folds = Annotated[int, Option(metavar="N", help="How many folds.")]
+_Repeats = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help="With --by item, how many times to deal the items into folds. "
+        "By default, from 3 to 10 times, until the margins are steady.",
+    ),
+]
 _Sizes = Annotated[
     bool,
     Option(
@@ -65,6 +78,7 @@ def compare(
     settings: _Settings = None,
     by: _By = "trial",
     folds: _Folds = 5,
+    repeats: _Repeats = None,
     sizes: _Sizes = False,
     max_seconds: _MaxSeconds = 120.0,
     seed: Seed = 0,
@@ -72,10 +86,11 @@ def compare(
     device: options.Device = "auto",
     scheduler: Scheduler = None,
 ) -> Result:
-    """Run several methods on the same folds, and compare their errors and maps."""
+    """Test the SDPs, the network and the direct solver on the same held-out answers."""
     from poe.compute.choosing import in_place_of_auto
     from poe.study.comparing.methods import Contest
     from poe.study.comparing.sizes import run_on_parts
+    from poe.study.comparing.wording import printed_sizes
 
     # Check what can be checked before the long work.
     settings_by_method = _settings_by_method(settings or [])
@@ -93,6 +108,7 @@ def compare(
         n_components=dim,
         by=by,
         n_splits=folds,
+        n_repeats=repeats,
         n_jobs=jobs,
         random_state=seed,
         settings=settings_by_method,
@@ -111,7 +127,7 @@ def compare(
     paragraphs = [str(comparison)]
     if by_size is not None:
         by_size = _with_notes_in_flags(by_size)
-        paragraphs.insert(0, _sizes_in_words(by_size))
+        paragraphs.append(printed_sizes(by_size))
     facts = _facts(comparison, by_size)
     if output:
         written = _write(output, comparison, by_size, facts)
@@ -149,23 +165,18 @@ def _with_notes_in_flags(table: "pd.DataFrame") -> "pd.DataFrame":
 def _facts(comparison: "MethodComparison", by_size: "pd.DataFrame | None") -> dict[str, Any]:
     from poe.study.comparing.result import conclusion
 
+    head_to_head = comparison.head_to_head
     return {
         "version": poe.__version__,
         "protocol": comparison.protocol,
+        "n_repeats": comparison.n_repeats,
         "conclusion": " ".join(conclusion(comparison)),
+        "head_to_head": asdict(head_to_head) if head_to_head else None,
         "methods": comparison.table.to_dict("index"),
         "distances": comparison.distances.to_dict(),
         "differences": comparison.differences.reset_index().to_dict("records"),
         "sizes": None if by_size is None else by_size.to_dict("records"),
     }
-
-
-def _sizes_in_words(by_size: "pd.DataFrame") -> str:
-    from poe.report.terminal_text import as_table
-
-    scored = by_size.dropna(subset="accuracy")
-    table = as_table(scored[["method", "n_items", "n_questions", "accuracy", "seconds"]])
-    return f"On growing parts of the study\n{table.replace('NaN', '')}"
 
 
 def _write(
@@ -176,24 +187,20 @@ def _write(
 ) -> list[str]:
     """Write all the files or none, and return their names."""
     from poe.io.tables.cells import write_csv
-    from poe.report.comparison_page import maps_figure, render, sizes_figure
+    from poe.report.comparison_page import figure_files, render
     from poe.support.files import staged
 
     command = shlex.join(["poe-embed", *sys.argv[1:]])
     page = render(comparison, by_size, command=command, warnings=terminal.warned)
-    figures = {
-        "comparison.png": maps_figure(comparison, with_accuracies=True),
-        "sizes.png": sizes_figure(by_size),
-    }
+    figures = figure_files(comparison, by_size)
     earlier = records.of_compare(output)
     with staged(output, remove=earlier) as stage:
         (stage / "comparison.html").write_text(page, encoding="utf-8")
         write_csv(comparison.table.reset_index(), stage / "comparison.csv")
         if by_size is not None:
             write_csv(by_size, stage / "sizes.csv")
-        for name, figure in figures.items():
-            if figure is not None:
-                figure.savefig(stage / name)
+        for name, content in figures.items():
+            (stage / name).write_bytes(content)
         records.write(stage / records.COMPARE_RECORD, facts)
         written = sorted(path.name for path in stage.iterdir())
         outputs.keep_others_files(stage, output, earlier)

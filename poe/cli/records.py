@@ -31,10 +31,11 @@ FIT_FILES = {
 ALL_FIT_FILES = tuple(itertools.chain(*FIT_FILES.values()))
 
 COMPARE_RECORD = "comparison.json"
-SIZES_FILES = ("sizes.csv", "sizes.png")
+SIZES_FILES = ("sizes.csv", "sizes.png", "sizes.svg")
 COMPARE_FILES = (
     "comparison.csv",
     "comparison.png",
+    "comparison.svg",
     "comparison.html",
     *SIZES_FILES,
     COMPARE_RECORD,

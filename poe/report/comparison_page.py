@@ -16,16 +16,14 @@ from poe.report.plots.comparison import (
     plot_comparison,
     plot_sizes,
 )
-from poe.study.comparing.result import (
-    MethodComparison,
-    against_best,
-    as_seconds,
-    can_be_ranked,
-    conclusion,
-    ranked,
-)
+from poe.report.plots.files import as_bytes, in_print
+from poe.study.comparing.result import MethodComparison, conclusion, standings_of
+from poe.study.comparing.standings import Standings
+from poe.study.comparing.wording import TESTED, as_seconds, in_points, notes_on
 from poe.study.methods import method_of
 from poe.support.files import PathLike, replacing
+
+_FILE_DPI = 300
 
 
 def write_comparison(
@@ -53,25 +51,57 @@ def render(
 ) -> str:
     """The page. If a ``command`` ran the comparison, the page shows it, and its ``warnings``."""
     fits = {name: fit_of(model) for name, model in comparison.models.items()}
-    return fill(
-        "comparison.html",
-        _figures(comparison, sizes),
-        comparison=comparison,
-        conclusion=conclusion(comparison),
-        table=ranked(comparison),
-        against=against_best(comparison).to_dict("index") if can_be_ranked(comparison) else {},
-        fits=fits,
-        titles={name: method_of(fit).title for name, fit in fits.items()},
-        sizes=[] if sizes is None else sizes.to_dict("records"),
-        as_seconds=as_seconds,
-        is_known=pd.notna,
-        version=__version__,
-        command=command,
-        warnings=warnings,
-    )
+    standings = standings_of(comparison)
+    with in_print():
+        return fill(
+            "comparison.html",
+            _figures(comparison, sizes),
+            comparison=comparison,
+            conclusion=conclusion(comparison),
+            table=standings.ranked,
+            tested=TESTED[comparison.by],
+            notes=notes_on(comparison.table),
+            behind=_points_behind(standings),
+            fits=fits,
+            titles={name: method_of(fit).title for name, fit in fits.items()},
+            sizes=[] if sizes is None else sizes.to_dict("records"),
+            as_seconds=as_seconds,
+            is_known=pd.notna,
+            version=__version__,
+            command=command,
+            warnings=warnings,
+        )
 
 
-def maps_figure(comparison: MethodComparison, *, with_accuracies: bool) -> Figure | None:
+def figure_files(comparison: MethodComparison, sizes: pd.DataFrame | None) -> dict[str, bytes]:
+    """By file name, each figure as a PNG and as an SVG, as wide as a journal's page."""
+    with in_print():
+        figures = {
+            "comparison": _maps_figure(comparison, with_accuracies=True),
+            "sizes": _sizes_figure(sizes),
+        }
+        return {
+            f"{name}.{form}": as_bytes(figure, form, _FILE_DPI)
+            for name, figure in figures.items()
+            if figure is not None
+            for form in ("png", "svg")
+        }
+
+
+def _points_behind(standings: Standings) -> dict[str, str]:
+    """For each method but the first."""
+    if not standings.can_be_ranked:
+        return {}
+    best, *others = standings.ranked.index
+    cells = {}
+    for name in others:
+        margin = standings.margin(best, name)
+        difference, interval = in_points(margin)
+        cells[name] = f"{difference} ({interval})" + ("" if margin.is_clear else ", undecided")
+    return cells
+
+
+def _maps_figure(comparison: MethodComparison, *, with_accuracies: bool) -> Figure | None:
     """None if no method ran."""
     if not comparison.models:
         return None
@@ -81,7 +111,7 @@ def maps_figure(comparison: MethodComparison, *, with_accuracies: bool) -> Figur
     return figure
 
 
-def sizes_figure(sizes: pd.DataFrame | None) -> Figure | None:
+def _sizes_figure(sizes: pd.DataFrame | None) -> Figure | None:
     """None if no method ran on any part."""
     if sizes is None or sizes["accuracy"].isna().all():
         return None
@@ -91,19 +121,18 @@ def sizes_figure(sizes: pd.DataFrame | None) -> Figure | None:
 
 
 def _accuracies_figure(comparison: MethodComparison) -> Figure | None:
-    n_scored = len(ranked(comparison))
+    n_scored = len(standings_of(comparison).ranked)
     if not n_scored:
         return None
     figure = empty_figure(accuracies_figure_size(n_scored))
-    ax = plot_accuracies(comparison, figure.subplots())
-    ax.set_title("", loc="left")  # The page gives the protocol itself.
+    plot_accuracies(comparison, figure.subplots())
     return figure
 
 
 def _figures(comparison: MethodComparison, sizes: pd.DataFrame | None) -> dict[str, Figure]:
     figures = {
         "accuracies": _accuracies_figure(comparison),
-        "maps": maps_figure(comparison, with_accuracies=False),
-        "sizes": sizes_figure(sizes),
+        "maps": _maps_figure(comparison, with_accuracies=False),
+        "sizes": _sizes_figure(sizes),
     }
     return {name: figure for name, figure in figures.items() if figure is not None}

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from poe.fitting.fit import Fit
     from poe_kernels import Kernel
 
+Family = Literal["sdp", "network", "other"]
+
 _USE_THE_DEFAULT = advice("use {method=ordinal}")
 _FEATURES_ARE_WEAK = _USE_THE_DEFAULT + ", as the features are too weak to give the map alone"
 
@@ -27,6 +29,12 @@ class Method:
 
     Attributes
     ----------
+    plain_name
+        What a comparison calls it in a sentence.
+    family
+        The side that it takes in a comparison of the SDPs with the networks.
+    variant_of
+        The method that its fits name as theirs, if that is another.
     class_name
         The estimator's public name in ``poe``.
     source
@@ -40,6 +48,8 @@ class Method:
         Whether its map is a function of the features alone, so that every item needs all of them.
     uses_graph
         Whether it solves a constraint graph, which its fit keeps.
+    needs_all_axes
+        Whether its proof is for a map with all n - 1 axes, and so not for fewer.
     is_compared
         Whether ``compare`` runs it unless told which to run.
     is_compared_without_features
@@ -58,6 +68,9 @@ class Method:
 
     name: str
     title: str
+    plain_name: str
+    family: Family = "other"
+    variant_of: str = ""
     class_name: str
     source: str
     settings: dict[str, object] = field(default_factory=dict)
@@ -65,6 +78,7 @@ class Method:
     is_direct: bool = False
     is_from_features: bool = False
     uses_graph: bool = False
+    needs_all_axes: bool = False
     is_compared: bool = True
     is_compared_without_features: bool = False
     fewest_kernels_to_compare: int = 0
@@ -106,6 +120,7 @@ class Method:
 _ORDINAL = Method(
     name="ordinal",
     title="ordinal embedding",
+    plain_name="the direct solver",
     class_name="OrdinalEmbedding",
     source="van der Maaten and Weinberger, 2012",
     features="optional",
@@ -116,26 +131,38 @@ _ORDINAL = Method(
 _POE = Method(
     name="poe",
     title="partial order embedding (POE)",
+    plain_name="hard POE",
+    family="sdp",
     class_name="POE",
     source="McFee and Lanckriet, 2009",
     uses_graph=True,
+    needs_all_axes=True,
     remedy=_USE_THE_DEFAULT + advice(", or {method=soft-poe} for a convex problem"),
     on_spectrum="POE's axes are nearly equal by design: the structure is in their order.",
 )
 _SOFT_POE = Method(
     name="soft-poe",
     title="partial order embedding with soft margins (soft POE)",
+    plain_name="soft POE",
+    family="sdp",
     class_name="POE",
     source="McFee and Lanckriet, 2009",
     settings={"beta": "auto"},
     uses_graph=True,
 )
 _ORDINAL_FEATURES = replace(
-    _ORDINAL, name="ordinal-features", features="needed", is_compared_without_features=False
+    _ORDINAL,
+    name="ordinal-features",
+    plain_name="the direct solver with features",
+    variant_of="ordinal",
+    features="needed",
+    is_compared_without_features=False,
 )
 _MKPOE = Method(
     name="mkpoe",
     title="multiple-kernel partial order embedding (MK-POE)",
+    plain_name="MK-POE",
+    family="sdp",
     class_name="MKPOE",
     source="McFee and Lanckriet, 2011",
     features="needed",
@@ -146,13 +173,23 @@ _MKPOE = Method(
 _MKPOE_SUM = replace(
     _MKPOE,
     name="mkpoe-sum",
+    plain_name="MK-POE with hinge loss",
+    variant_of="mkpoe",
     settings={"combine": "sum", "loss": "hinge"},
     fewest_kernels_to_compare=2,
 )
-_MKPOE_DIAGONAL = replace(_MKPOE, name="mkpoe-diagonal", settings={"diagonal": True})
+_MKPOE_DIAGONAL = replace(
+    _MKPOE,
+    name="mkpoe-diagonal",
+    plain_name="diagonal MK-POE",
+    variant_of="mkpoe",
+    settings={"diagonal": True},
+)
 _OENN = Method(
     name="oenn",
     title="an ordinal embedding neural network (OENN)",
+    plain_name="OENN",
+    family="network",
     class_name="OENN",
     source="Haghiri et al., 2019",
     features="optional",
@@ -161,6 +198,8 @@ _OENN = Method(
 _OENN_FEATURES = Method(
     name="oenn-features",
     title="an ordinal embedding neural network (OENN) on features",
+    plain_name="OENN with features",
+    family="network",
     class_name="OENN",
     source="Haghiri et al., 2019",
     features="needed",
@@ -170,6 +209,7 @@ _OENN_FEATURES = Method(
 _SPARSE = Method(
     name="sparse",
     title="sparse non-negative embedding",
+    plain_name="the sparse embedding",
     class_name="SparseEmbedding",
     source="Hebart et al., 2020",
     features="optional",
@@ -182,6 +222,7 @@ _SPARSE = Method(
 _MLDS = Method(
     name="mlds",
     title="maximum likelihood difference scaling (MLDS)",
+    plain_name="the difference scale",
     class_name="DifferenceScale",
     source="Maloney and Yang, 2003",
     is_compared=False,

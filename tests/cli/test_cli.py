@@ -91,6 +91,7 @@ def test_compare(folder):
         "comparison.html",
         "comparison.json",
         "comparison.png",
+        "comparison.svg",
     }
 
 

@@ -289,7 +289,7 @@ def test_compare_takes_settings_and_gives_paired_differences():
         (np.mean(wins), standard_error(wins, questions) * 2**0.5)
     )
     assert table.behind_best.min() == 0
-    assert "Accuracy against" in str(result)
+    assert "points (95% interval" in str(result)
 
 
 def test_compare_gives_the_network_the_dimension_that_the_answers_need():

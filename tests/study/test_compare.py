@@ -69,19 +69,21 @@ def three():
     )
 
 
-def test_the_conclusion_names_the_best_its_equals_and_its_lead(three):
-    first, equals, lead = conclusion(three)
-    accuracy = three.table["question_accuracy"]
-    assert first.startswith(f"{accuracy.idxmax()} has the highest accuracy: {accuracy.max():.1%}")
-    assert "hard" not in equals
-    assert f"leads hard by {100 * (accuracy.max() - accuracy['hard']):.1f} points" in lead
+def test_without_a_network_the_conclusion_says_so_and_tests_the_best_two(three):
+    missing, best, margin = conclusion(three)
+    accuracy = three.table["question_accuracy"].sort_values(ascending=False)
+    assert missing.startswith("No network ran")
+    assert f"of {accuracy.index[0]} (" in best
+    assert f"predicts {accuracy.iloc[0]:.1%} of new answers" in best
+    assert f"{100 * (accuracy.iloc[0] - accuracy.iloc[1]):.1f} points" in margin
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_on_coin_flips_no_method_is_called_best(seed):
     rng = np.random.default_rng(seed)
     rows = [rng.permutation(30)[:3] for _ in range(600)]
-    assert "none is best" in str(poe.compare(rows, ["ordinal", "poe"], n_components=2, n_splits=3))
+    result = poe.compare(rows, ["ordinal", "poe"], n_components=2, n_splits=3)
+    assert "none can be called best" in str(result)
 
 
 def test_with_a_handful_of_answers_no_method_is_ranked(tmp_path):
@@ -92,13 +94,14 @@ def test_with_a_handful_of_answers_no_method_is_ranked(tmp_path):
     assert [cell.text for cell in page.select("[data-title='Points behind']")] == ["", ""]
 
 
-def test_the_conclusion_says_when_learning_adds_nothing_and_what_did_not_run():
+def test_the_conclusion_gives_the_margin_over_the_raw_features_and_what_did_not_run():
     exact = {"place": poe.Kernel(POINTS, "linear", standardize=False)}
-    said = " ".join(
-        conclusion(poe.compare(ANSWERS, ["mkpoe", "poe"], kernels=exact, by="item", n_splits=2))
-    )
-    assert "learning adds nothing clear" in said
-    assert said.endswith("Not run: poe.")
+    methods = ["mkpoe", "poe"]
+    result = poe.compare(ANSWERS, methods, kernels=exact, by="item", n_splits=2, n_repeats=1)
+    said = " ".join(conclusion(result))
+    assert "of comparisons about unseen items" in said
+    assert "The margin of MK-POE over the raw features is undecided" in said
+    assert said.endswith("Not run: hard POE (SDP).")
 
 
 def test_the_page_has_the_tables_figures_and_keeps_names_as_text(three, tmp_path):
@@ -107,12 +110,13 @@ def test_the_page_has_the_tables_figures_and_keeps_names_as_text(three, tmp_path
     rows = {
         row.th.text: [cell.text for cell in row("td")] for row in page.select("#methods tr")[1:]
     }
-    assert rows["<b>soft"][0] == f"{three.table['question_accuracy']['<b>soft']:.1%}"
-    assert float(rows["<b>soft"][-1]) == pytest.approx(
-        three.models["<b>soft"].solve_report_.gap, rel=0.06
-    )
-    assert rows["direct"][-1] == "not convex"
+    assert rows["<b>soft (SDP)"][0] == f"{three.table['question_accuracy']['<b>soft']:.1%}"
+    shown_gap = float(re.findall(r"within (.*)%", rows["<b>soft (SDP)"][-1])[0]) / 100
+    assert shown_gap / 2 < three.models["<b>soft"].solve_report_.gap <= shown_gap
+    assert rows["hard (SDP)"][-1] == "proved optimal"
+    assert rows["direct"][-1] == ""
     assert [image["src"][:14] for image in page("img")] == ["data:image/svg"] * 2
+    assert [link["href"] for link in page("a", download=True)] == [i["src"] for i in page("img")]
 
 
 @pytest.mark.parametrize("kind", ["triplets", "odd one out", "ratings"])
@@ -175,8 +179,18 @@ def test_the_command_writes_sizes_and_harms_no_file_of_the_users(folder):
     assert "kept as sizes.kept.csv" in run(*line, "--sizes").stderr
     assert json.loads((out / "comparison.json").read_text())["sizes"][0]["method"] == "soft-poe"
     assert "Growing parts" in (out / "comparison.html").read_text(encoding="utf-8")
+    assert "soft POE (SDP)" in (out / "sizes.svg").read_text(encoding="utf-8")
     run(*line)
     assert [path.read_text() for path in out.glob("sizes*")] == ["mine"]
+
+
+def test_the_command_repeats_the_folds_of_items_as_often_as_it_is_told(tmp_path):
+    pd.DataFrame(FEATURES).rename_axis("item").to_csv(tmp_path / "mixed.csv")
+    ANSWERS.to_frame().to_csv(tmp_path / "planted.csv", index=False)
+    study = (tmp_path / "planted.csv", "--features", f"mixed={tmp_path / 'mixed.csv'}:linear")
+    method = ("--method", "mkpoe", "--set", "mkpoe.beta=0.3")
+    said = facts("compare", *study, *method, "--by", "item", "--folds", 2, "--repeats", 2)
+    assert said["n_repeats"] == 2
 
 
 def test_a_note_names_a_setting_in_python_and_its_flag_in_the_command(folder):

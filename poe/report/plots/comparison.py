@@ -1,36 +1,41 @@
 """Several methods side by side: their accuracies, their maps, and how both grow with a study."""
 
 import math
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.gridspec import GridSpecBase
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 
 from poe.answers import naming
-from poe.compute.geometry import spread_out, with_width
+from poe.compute.geometry import spread_out
 from poe.fitting.estimator import fit_of
-from poe.fitting.map import coordinate_frame
-from poe.report.plots.canvas import FAINT, INK, name_ticks, plain_legend, prepared
+from poe.fitting.fit import Fit
+from poe.report.plots.canvas import ACCENT, FAINT, INK, MUTED, plain_legend, prepared
+from poe.report.plots.files import in_print, inches_of
 from poe.report.plots.labels import Labeller
 from poe.report.plots.maps import plot_map
 from poe.report.plots.names import short_names
-from poe.study.alignment import align
-from poe.study.comparing.result import MethodComparison, as_seconds, ranked
+from poe.study.alignment import Plane, shared_planes
+from poe.study.comparing.result import MethodComparison, standings_of
+from poe.study.comparing.wording import TESTED, as_seconds
 from poe.support.checks import counted
 
-SIZES_FIGURE = (11, 4.2)
-_INCHES_FOR_A_BAR = 0.33
-_N_LANDMARKS = 12  # The items that are named in every map.
+# Sizes are in inches, and suit a journal's page and its small type.
+_WIDTH = inches_of("page")
+SIZES_FIGURE = (_WIDTH, 3.0)
+_INCHES_FOR_A_BAR = 0.24
+_WIDEST_PANEL = 3.0
+_LONGEST_LABEL = 40
+_N_LANDMARKS = 8  # The items that are named in every map.
+_FAMILY_COLOURS = {"sdp": INK, "network": ACCENT, "other": MUTED}
 _MARKERS = "os^vDPX*"
 _SIDESTEP = 1.025  # Each method's points move right by this factor, so no interval hides another.
 _USUAL_COLUMNS = 3
-_COLUMNS_FOR_MAPS = {1: 1, 2: 2, 4: 2, 7: 4, 8: 4}  # These counts fill another grid better.
+_COLUMNS_FOR_MAPS = {1: 1, 2: 2, 4: 2}  # These counts fill another grid better.
 
 
 def plot_accuracies(comparison: MethodComparison, ax: Axes | None = None) -> Axes:
@@ -41,43 +46,54 @@ def plot_accuracies(comparison: MethodComparison, ax: Axes | None = None) -> Axe
     comparison : the result of :func:`poe.compare`
     ax : Axes, optional
     """
-    table = ranked(comparison)[::-1]
+    table = standings_of(comparison).ranked[::-1]
     if table.empty:
         raise ValueError("No method ran, so there is no accuracy to draw.")
     ax = prepared(ax, accuracies_figure_size(len(table)))
-    rows = np.arange(len(table))
     chance = table["chance"].mean()
-    accuracy, low, high = table[["question_accuracy", "question_low", "question_high"]].to_numpy().T
+    for place, row in enumerate(table.itertuples()):
+        _draw_accuracy(ax, place, row, chance)
+    ax.axvline(chance, color=FAINT, ls="--", lw=0.8)
 
-    ax.barh(rows, accuracy - chance, height=0.6, left=chance, color=INK, alpha=0.25)
-    errors = [accuracy - low, high - accuracy]
-    ax.errorbar(accuracy, rows, xerr=errors, fmt="o", color=INK, capsize=3, ms=5)
-    for row, seconds in enumerate(table["seconds"]):
-        text = f"{accuracy[row]:.1%}"
-        if not np.isnan(seconds):
-            text += f" in {as_seconds(seconds)} s"
-        end_of_bar = (max(high[row], chance), row)
-        ax.annotate(text, end_of_bar, (7, 0), textcoords="offset points", va="center")
-    ax.axvline(chance, color=FAINT, ls="--")
-
-    ax.set_title(textwrap.fill(comparison.protocol, 100), size=11, loc="left")
-    name_ticks(ax.yaxis, table.index)
+    ax.set_yticks(range(len(table)), _short_labels(table["label"]), parse_math=False)
     ax.set_xlabel(
-        f"Held-out questions predicted, with 95% intervals. Guessing gets {chance:.1%} (dashed)."
+        f"Accuracy on {TESTED[comparison.by]}\n"
+        f"Whiskers are 95% intervals. Guessing gets {chance:.1%} (dashed)."
     )
-    _set_accuracy_axis(ax, lowest=min(low.min(), chance), highest=max(high.max(), chance))
+    lowest = min(table["question_low"].min(), chance)
+    highest = max(table["question_high"].max(), chance)
+    _set_accuracy_axis(ax, lowest, highest)
     return ax
 
 
 def accuracies_figure_size(n_methods: int) -> tuple[float, float]:
-    return 8, 1.3 + _INCHES_FOR_A_BAR * n_methods
+    return _WIDTH, 0.8 + _INCHES_FOR_A_BAR * n_methods
+
+
+def _draw_accuracy(ax: Axes, place: int, row: Any, chance: float) -> None:
+    """One row of a comparison's table, as a bar that starts at guessing."""
+    accuracy = row.question_accuracy
+    colour = _FAMILY_COLOURS[row.family]
+    ax.barh(place, accuracy - chance, height=0.6, left=chance, color=colour, alpha=0.25, lw=0)
+    errors = [[accuracy - row.question_low], [row.question_high - accuracy]]
+    ax.errorbar(accuracy, place, xerr=errors, fmt="o", color=colour, capsize=2, ms=3.5, lw=1)
+
+    text = f"{accuracy:.1%}"
+    if not np.isnan(row.seconds):
+        text += f" in {as_seconds(row.seconds)} s"
+    end_of_bar = (max(row.question_high, chance), place)
+    ax.annotate(text, end_of_bar, (5, 0), textcoords="offset points", va="center")
+
+
+def _short_labels(labels: pd.Series) -> list[str]:
+    return short_names(labels, _LONGEST_LABEL)
 
 
 def _set_accuracy_axis(ax: Axes, lowest: float, highest: float) -> None:
     """Leave room on the right for the bars' labels, but put no tick past 100%."""
     span = highest - lowest + 1e-3
     left = lowest - 0.02 * span
-    right = lowest + 1.25 * span
+    right = lowest + 1.3 * span
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.set_xlim(left, right)
     ax.set_xticks([tick for tick in ax.get_xticks() if left <= tick <= min(right, 1.0001)])
@@ -104,24 +120,26 @@ def plot_sizes(sizes: pd.DataFrame, ax: Sequence[Axes] | None = None) -> list[Ax
     if ax is None:
         import matplotlib.pyplot as plt
 
-        _, ax = plt.subplots(1, 2, figsize=SIZES_FIGURE, layout="constrained")
+        with in_print():
+            _, panels = plt.subplots(1, 2, figsize=SIZES_FIGURE, layout="constrained")
+            return plot_sizes(sizes, panels)
     accuracy_ax, time_ax = map(prepared, ax)
 
     lines = {}
     by_method = scored.groupby("method", sort=False)
-    for number, (name, rows) in enumerate(by_method):
+    for number, (_, rows) in enumerate(by_method):
         marker = _MARKERS[number % len(_MARKERS)]
-        style: dict[str, Any] = {"color": f"C{number}", "marker": marker, "ms": 5}
+        style: dict[str, Any] = {"color": f"C{number}", "marker": marker, "ms": 3.5, "lw": 1}
         sidestep = _SIDESTEP ** (number - (len(by_method) - 1) / 2)
         errors = [rows["accuracy"] - rows["low"], rows["high"] - rows["accuracy"]]
         accuracy_ax.errorbar(
             sidestep * rows["n_questions"], rows["accuracy"], errors, elinewidth=0.7, **style
         )
         [line] = time_ax.plot(rows["n_questions"], rows["seconds"], **style)
-        lines[name] = line
+        lines[rows["label"].iloc[0]] = line
 
     _set_size_axis(accuracy_ax, sizes)
-    accuracy_ax.set_ylabel(f"Held-out accuracy (guessing gets {scored['chance'].iloc[-1]:.0%})")
+    accuracy_ax.set_ylabel(f"Accuracy (guessing gets {scored['chance'].iloc[-1]:.0%})")
     accuracy_ax.yaxis.set_major_formatter(PercentFormatter(1))
 
     _set_size_axis(time_ax, sizes)
@@ -129,7 +147,7 @@ def plot_sizes(sizes: pd.DataFrame, ax: Sequence[Axes] | None = None) -> list[Ax
     time_ax.set(ylabel="Seconds for one fit", yscale="log" if has_times else "linear")
     time_ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     time_ax.yaxis.set(major_formatter="{x:g}", minor_locator=NullLocator())
-    plain_legend(time_ax, lines, "upper left", (1, 1), fontsize=9)
+    plain_legend(time_ax, lines, "upper left", (1, 1), fontsize=7.5)
     return [accuracy_ax, time_ax]
 
 
@@ -145,7 +163,11 @@ def _set_size_axis(ax: Axes, sizes: pd.DataFrame) -> None:
 def plot_comparison(
     comparison: MethodComparison, ax: Sequence[Axes] | None = None, *, labels: Any = None
 ) -> list[Axes]:
-    """Draw each method's map. All are aligned to the first, and name the same items.
+    """Draw each method's map, with the same items named in each.
+
+    Each map is turned, on all its axes, to match that of the most accurate method. Only then is it
+    cut to two axes. Hard POE's many equal axes would match any map, so only its leading ones are
+    used.
 
     Parameters
     ----------
@@ -155,7 +177,7 @@ def plot_comparison(
         :func:`plot_accuracies`.
     labels : optional
         Classes to colour the items by, as for :func:`plot_map`. By default, an item's colour
-        follows its place in the first map, so that you can find it in the others.
+        follows its place in the best map, so that you can find it in the others.
 
     Returns
     -------
@@ -167,26 +189,35 @@ def plot_comparison(
     if ax is None:
         import matplotlib.pyplot as plt
 
-        ax = lay_out_comparison(comparison, plt.figure())
+        with in_print():
+            panels = lay_out_comparison(comparison, plt.figure())
+            return plot_comparison(comparison, panels, labels=labels)
     fits = {name: fit_of(model) for name, model in comparison.models.items()}
-    planes = [coordinate_frame(fit.items, with_width(fit.points, 2)) for fit in fits.values()]
-    first = planes[0]
-    items = first.index.to_numpy()
-    colours = _colours_by_place(first)
-    aligned = [align(plane, first).coordinates for plane in planes]
+    best = _in_order_of_accuracy(comparison)[0]
+    planes = shared_planes({name: fit.to_frame() for name, fit in fits.items()}, reference=best)
+    reference = planes[best].coordinates
+    items = reference.index.to_numpy()
+    colours = _colours_by_place(reference)
+    titles = _short_labels(comparison.table.loc[list(fits), "label"])
 
-    for panel, name, plane in zip(ax, fits, aligned, strict=True):
-        plot_map(plane, panel, labels=labels, names=False)
+    for panel, name, title in zip(ax, fits, titles, strict=True):
+        plane = planes[name]
+        plot_map(plane.coordinates, panel, labels=labels, names=False)
         if labels is None:
-            in_first = naming.find(plane.index.to_numpy(), items)
-            panel.collections[0].set_color(colours[in_first].tolist())
-        _frame_panel(panel, name, fits[name].dimension)
+            in_reference = naming.find(plane.coordinates.index.to_numpy(), items)
+            panel.collections[0].set_color(colours[in_reference].tolist())
+        _frame_panel(panel, title, _what_is_shown(fits[name], plane))
 
     # The names come last, when every title has settled the layout.
-    landmarks = items[spread_out(first.to_numpy(), _N_LANDMARKS)]
-    for panel, plane in zip(ax, aligned):
-        _name_landmarks(panel, plane, landmarks)
+    landmarks = items[spread_out(reference.to_numpy(), _N_LANDMARKS)]
+    for panel, plane in zip(ax, planes.values()):
+        _name_landmarks(panel, plane.coordinates, landmarks)
     return list(ax)
+
+
+def _in_order_of_accuracy(comparison: MethodComparison) -> list[str]:
+    """The methods that have a map."""
+    return [name for name in standings_of(comparison).ranked.index if name in comparison.models]
 
 
 def _colours_by_place(plane: pd.DataFrame) -> np.ndarray:
@@ -195,19 +226,31 @@ def _colours_by_place(plane: pd.DataFrame) -> np.ndarray:
     return np.column_stack([0.9 * across, 0.15 + 0.6 * up, 0.9 * (1 - across)])
 
 
-def _frame_panel(panel: Axes, name: str, dimension: int) -> None:
+def _what_is_shown(fit: Fit, plane: Plane) -> str:
+    if fit.dimension <= 2:
+        return counted(fit.dimension, "dimension")
+    percent = f"{plane.variance_share:.0%}" if plane.variance_share >= 0.01 else "under 1%"
+    text = f"2 of {fit.dimension:,} axes, with {percent} of the variance"
+    if plane.n_aligned < fit.dimension:
+        text += f".\nAligned on {plane.n_aligned:,}: all would match any map."
+    return text
+
+
+def _frame_panel(panel: Axes, title: str, caption: str) -> None:
     panel.set_title("", loc="right")
-    panel.set(xlabel="", ylabel="", xticks=[], yticks=[])
+    panel.set(ylabel="", xticks=[], yticks=[])
     panel.spines[:].set(visible=True, color="#d8dee3")
-    shown = f"2 of {dimension:,} axes" if dimension > 2 else counted(dimension, "dimension")
-    panel.set_title(f"{name}, {shown}", size=11, parse_math=False)
+    panel.set_title(title, size="medium", weight="bold", parse_math=False)
+    panel.set_xlabel(caption, size="small", color=MUTED)
 
 
 def _name_landmarks(panel: Axes, plane: pd.DataFrame, landmarks: np.ndarray) -> None:
     positions = naming.find(landmarks, plane.index.to_numpy())
     shown = plane.iloc[positions[positions >= 0]]
-    panel.scatter(shown["x1"], shown["x2"], s=30, facecolor="none", edgecolor="black", lw=0.7)
-    Labeller(panel, shown.to_numpy(), halves=3.0).write(short_names(shown.index), 8)
+    panel.scatter(shown["x1"], shown["x2"], s=16, facecolor="none", edgecolor="black", lw=0.6)
+    Labeller(panel, shown.to_numpy(), halves=2.3).write(short_names(shown.index), 6.5)
+    for name in panel.texts:  # A name may lie over the dots of other items.
+        name.set_bbox({"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.3})
 
 
 def lay_out_comparison(
@@ -220,23 +263,24 @@ def lay_out_comparison(
     n_maps = len(comparison.models)
     n_columns = _COLUMNS_FOR_MAPS.get(n_maps, _USUAL_COLUMNS)
     n_rows = math.ceil(n_maps / n_columns)
-    width = max(4.2 * n_columns, 8)
-    maps_height = 4 * n_rows
+    maps_height = n_rows * (min(_WIDTH / n_columns, _WIDEST_PANEL) + 0.2)
 
-    grid: GridSpecBase
+    bottom: Figure | SubFigure
     if with_accuracies:
-        top_height = 1.7 + _INCHES_FOR_A_BAR * len(ranked(comparison))
-        figure.set(size_inches=(width, top_height + maps_height), layout_engine="constrained")
-        halves = figure.add_gridspec(2, 1, height_ratios=[top_height - 0.6, maps_height])
-        plot_accuracies(comparison, figure.add_subplot(halves[0].subgridspec(1, 1)[0]))
-        grid = halves[1].subgridspec(n_rows, n_columns)
+        _, top_height = accuracies_figure_size(len(standings_of(comparison).ranked))
+        figure.set(size_inches=(_WIDTH, top_height + maps_height), layout_engine="constrained")
+        halves = figure.add_gridspec(2, 1, height_ratios=[top_height, maps_height])
+        plot_accuracies(comparison, figure.add_subfigure(halves[0]).subplots())
+        bottom = figure.add_subfigure(halves[1])
     else:
-        figure.set(size_inches=(width, maps_height), layout_engine="constrained")
-        grid = figure.add_gridspec(n_rows, n_columns)
+        figure.set(size_inches=(_WIDTH, maps_height), layout_engine="constrained")
+        bottom = figure
+    grid = bottom.add_gridspec(n_rows, n_columns, hspace=0.06)
     if n_maps > 1:
-        caption = "The maps are aligned. An item has the same colour in each."
-        figure.supxlabel(caption, size=10, color=FAINT)
+        caption = (
+            "The maps are aligned to the first, and then cut to two axes. Items keep their colours."
+        )
+        bottom.supxlabel(caption, size="medium", color=MUTED)
 
-    accuracies = comparison.table.loc[list(comparison.models), "question_accuracy"]
-    ranks = accuracies.rank(method="first", ascending=False)
-    return [figure.add_subplot(grid[int(rank) - 1]) for rank in ranks]
+    order = _in_order_of_accuracy(comparison)
+    return [bottom.add_subplot(grid[order.index(name)]) for name in comparison.models]

@@ -24,8 +24,9 @@ from poe.fitting.placing.views import Views, own_coordinates
 from poe.fitting.recipes import Recipe
 from poe.likelihood.observers import SHARED
 from poe.study.comparing import entrants, tables
+from poe.study.comparing.descriptions import RAW_FEATURES
 from poe.study.comparing.repeated_folds import Repeats, further_deals
-from poe.study.comparing.result import RAW_FEATURES, MethodComparison
+from poe.study.comparing.result import MethodComparison
 from poe.study.comparing.splitters import splits_by
 from poe.study.comparing.tables import MethodRun
 from poe.study.methods import method_of, placeable
@@ -246,6 +247,8 @@ class Contest:
             differences=differences,
             protocol=f"{study.protocol} {repeats.describe()}".rstrip(),
             n_tested=repeats.folds.sampling.n_units,
+            by=self.by,
+            n_repeats=len(repeats),
         )
 
     def _run_method(self, name: str, study: SplitStudy, left_out: Mapping[str, str]) -> MethodRun:

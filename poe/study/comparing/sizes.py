@@ -11,7 +11,8 @@ from poe.answers.comparisons import Comparisons, as_comparisons
 from poe.answers.coverage import appearances
 from poe.fitting.estimator import Estimator
 from poe.study.comparing.methods import Contest
-from poe.study.comparing.result import MethodComparison, as_seconds
+from poe.study.comparing.result import MethodComparison
+from poe.study.comparing.wording import as_seconds
 from poe.support.checks import require_positive, warn
 from poe_kernels import Kernel
 
@@ -26,7 +27,7 @@ _MOST_POWER = 3
 _RENAMED = {"question_accuracy": "accuracy", "question_low": "low", "question_high": "high"}
 _COLUMNS = [
     *("method", "n_items", "n_questions", "accuracy", "seconds"),
-    *("low", "high", "chance", "dimension", "note"),
+    *("low", "high", "chance", "dimension", "note", "label"),
 ]
 
 
@@ -67,7 +68,8 @@ def compare_sizes(
         A row for each ``method`` and part, with the part's ``n_items`` and ``n_questions``. The
         held-out ``accuracy`` is on whole questions, and comes with the ``low`` and ``high`` ends of
         its 95% interval and its ``chance`` level. The ``seconds`` and the ``dimension`` are those
-        of one fit. The ``note`` says why, if the method was left out.
+        of one fit. The ``note`` says why, if the method was left out. The ``label`` is the
+        method's plain name, and says if it is an SDP or a network.
 
     Examples
     --------

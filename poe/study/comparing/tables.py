@@ -12,6 +12,7 @@ from scipy import stats
 from poe.fitting.fit import Fit
 from poe.fitting.held_out import Scores
 from poe.study.alignment import align
+from poe.study.comparing.descriptions import name_of, proof_of
 
 Z_95 = 1.96  # Half of a 95% interval, in standard errors.
 
@@ -21,6 +22,7 @@ _COLUMNS = [
     *("seconds", "dimension", "note"),
     *("question_accuracy", "question_low", "question_high", "chance"),
     *("behind_best", "behind_best_error", "gap"),
+    *("plain_name", "label", "family", "proof"),
 ]
 
 
@@ -68,7 +70,7 @@ def table_of_differences(runs: Mapping[str, MethodRun]) -> pd.DataFrame:
 def table_of_methods(runs: Mapping[str, MethodRun], differences: pd.DataFrame) -> pd.DataFrame:
     """As MethodComparison describes its ``table``."""
     index = pd.Index(list(runs), name="method")
-    table = pd.DataFrame([_cells(run) for run in runs.values()], index, _COLUMNS)
+    table = pd.DataFrame([_cells(name, run) for name, run in runs.items()], index, _COLUMNS)
     table["gap"] = table["gap"].astype(float)
     # In a column of pandas' own strings, an Advice would lose the names of its settings.
     table["note"] = pd.Series([run.note for run in runs.values()], index, dtype=object)
@@ -90,8 +92,9 @@ def table_of_distances(fits: Mapping[str, Fit]) -> pd.DataFrame:
     return pd.DataFrame(rows, index=list(fits), columns=list(fits))
 
 
-def _cells(run: MethodRun) -> dict[str, float | None]:
-    cells: dict[str, float | None] = {}
+def _cells(name: str, run: MethodRun) -> dict[str, float | str | None]:
+    cells: dict[str, float | str | None] = name_of(name, run.fit)._asdict()
+    cells["proof"] = "" if run.fit is None else proof_of(run.fit)
     if run.scores is not None:
         cells |= _accuracy_cells(run.scores)
     if run.fit is not None:
@@ -121,10 +124,11 @@ def _accuracy_cells(scores: Scores) -> dict[str, float]:
 
 
 def _training_error(scores: Scores) -> ShareInterval:
-    """By row, with Student's interval over the folds."""
+    """By row, with Student's interval over the folds. Repeats add no items, so do not narrow it."""
     errors = [
         1 - fold_map.row_accuracy(train)
         for fold_map, train in zip(scores.maps, scores.folds.training)
     ]
-    half_width = stats.t.ppf(0.975, len(errors) - 1) * stats.sem(errors)
+    n_folds = len(errors) / scores.folds.n_repeats
+    half_width = stats.t.ppf(0.975, n_folds - 1) * np.std(errors, ddof=1) / np.sqrt(n_folds)
     return ShareInterval.around(float(np.mean(errors)), half_width)
