@@ -76,8 +76,8 @@ class PlacedByNothing(Notice):
 
 class FeaturesUnused(Notice):
     text = (
-        f"{NO_KERNEL_HELPS} The features say next to nothing about the answers, so the map does "
-        "not use them, and they cannot place new items."
+        f"{NO_KERNEL_HELPS} As far as this study shows, the features say next to nothing. So the "
+        "map does not use them, and they cannot place new items."
     )
 
 

@@ -14,7 +14,8 @@ _HOW_WEIGHED = (
     "Kernels that did not beat 999 shuffles of the items got no weight. The others were weighed to "
     "predict the answers about left-out items, with 95% intervals over items"
 )
-_IGNORED = "The features did not improve held-out predictions, so the map does not use them."
+_IGNORED = "These answers cannot show that the features help, so the map does not use them."
+_UNUSED = "not used"  # Such a kernel's gain is 0 by construction, and is no measurement.
 
 
 class ImportanceRow(NamedTuple):
@@ -29,7 +30,7 @@ COLUMNS = ImportanceRow("Kernel", "Weight (95% interval)", "Points of accuracy l
 
 
 def importance_rows(meanings: Meanings) -> list[ImportanceRow]:
-    """There are none if the kernels were not judged, or none helps."""
+    """There are none if the kernels were not judged, or none was shown to help."""
     table = meanings.importance
     if table is None or not table["weight"].any():
         return []
@@ -70,7 +71,16 @@ def for_paper(meanings: Meanings) -> list[str]:
         if weight
     ]
     sentences.append(f"In points, accuracy on left-out items fell by {', by '.join(losses)}.")
-    return sentences + conclusions(meanings)
+    return sentences + _on_unclear_gains(meanings.importance) + conclusions(meanings)
+
+
+def _on_unclear_gains(importance: pd.DataFrame) -> list[str]:
+    holds_zero = (importance["gain_low"] <= 0) & (importance["gain_high"] >= 0)
+    is_unclear = holds_zero & (importance["weight"] > 0)
+    if not is_unclear.any():
+        return []
+    kernels = " or ".join(map(str, importance.index[is_unclear]))
+    return [f"So these answers cannot tell whether {kernels} raises the accuracy."]
 
 
 def conclusions(meanings: Meanings) -> list[str]:
@@ -109,7 +119,7 @@ def _use_in_map(fit: Fit, importance: pd.DataFrame | None) -> str:
         return ""
     if any(shares.values()):
         return f"Kernel weights in the sum: {_listed(shares)}."
-    return "No kernel helps, so none has any weight."
+    return "No kernel was shown to help, so none has any weight."
 
 
 def _use_as_prior(use: FeatureUse, shares: Mapping[str, float], *, is_judged: bool) -> str:
@@ -133,5 +143,7 @@ def _weight(figures: pd.Series) -> str:
 def _gain(figures: pd.Series) -> str:
     if np.isnan(figures["gain"]):
         return ""
+    if not figures["weight"]:
+        return _UNUSED
     gain, low, high = (f"{100 * figures[name]:z.1f}" for name in ("gain", "gain_low", "gain_high"))
     return gain if low == high else f"{gain} ({low} to {high})"

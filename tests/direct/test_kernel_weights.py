@@ -112,7 +112,7 @@ def test_the_units_of_a_precomputed_kernel_do_not_matter(exponent):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", ["mkpoe", "ordinal", "oenn"])
 def test_it_is_said_plainly_when_no_kernel_helps(name):
-    with pytest.warns(poe.DataWarning, match="No kernel helps"):
+    with pytest.warns(poe.DataWarning, match="cannot show that any kernel helps"):
         model = estimator(name, JUNK).fit(ANSWERS)
     assert model.kernel_weights_ == dict.fromkeys(JUNK, 0)
 
@@ -125,7 +125,7 @@ def test_answers_of_pure_noise_give_no_kernel_any_weight(kind):
     )
     found = poe.kernel_importance(kernels, guesses)
     assert not found.to_numpy().any()
-    assert found.attrs["conclusion"].startswith("No kernel helps")
+    assert found.attrs["conclusion"].startswith("These answers cannot show that any kernel helps")
 
 
 def test_the_table_has_the_estimators_weights_and_names_the_planted_winner(importance):

@@ -34,8 +34,8 @@ _MOST_ROWS = 100_000
 _MOST_ITEMS = 60_000
 _LANDMARKS = 500
 NO_KERNEL_HELPS = (
-    "No kernel helps: none predicts the answers clearly better than it does with its items "
-    "shuffled."
+    "These answers cannot show that any kernel helps: none predicts them clearly better than it "
+    "does with its items shuffled."
 )
 
 

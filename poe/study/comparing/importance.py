@@ -16,6 +16,7 @@ from poe.direct.kernel_weights.judgment import Weighing
 from poe.direct.kernel_weights.trial import NO_KERNEL_HELPS, KernelTrial
 from poe.fitting.placing.missing import UsableRows
 from poe.fitting.placing.views import Views
+from poe.study.comparing.margins import Margin
 from poe.support.checks import counted, require_seed, require_workers
 from poe_kernels import Kernel
 
@@ -53,10 +54,10 @@ def kernel_importance(
     -------
     DataFrame by kernel
         ``weight`` has the interval from ``low`` to ``high``. The weights add up to 1, or are all 0
-        if no kernel helps. ``gain`` is the accuracy by row that is lost when the kernel is dropped
-        and the others are weighed again. Its interval is from ``gain_low`` to ``gain_high``. A
-        kernel that is no better than chance has 0 throughout. What the answers are too few to
-        measure is NaN.
+        if none is shown to help. ``gain`` is the accuracy by row that is lost when the kernel is
+        dropped and the others are weighed again. Its interval is from ``gain_low`` to
+        ``gain_high``. A kernel that is not shown to beat chance has 0 throughout. What the answers
+        are too few to measure is NaN.
 
         ``attrs["conclusion"]`` says in words which kernel matters most, or that the answers cannot
         show it.
@@ -157,26 +158,42 @@ class _Ablation:
         sentences = []
         if behind:
             sentences.append(f"The kernel {self.names[first]} matters more than {_joined(behind)}.")
-        if len(behind) < len(others):
-            equals = [name for name in self.names if name not in behind]
+        rivals = [other for other in others if self.names[other] not in behind]
+        if rivals:
+            undecided = [name for name in self.names if name not in behind]
             sentences.append(
-                f"These answers cannot show which of the kernels {_joined(equals)} matters most."
+                f"These answers cannot show which of the kernels {_joined(undecided)} matters most."
             )
+            sentences.append(self._on_rival(first, min(rivals, key=accuracies_without.__getitem__)))
         return sentences
+
+    def _on_rival(self, first: int, rival: int) -> str:
+        """Why the most missed kernel is not said to matter more than this one."""
+        name, rivals_name = self.names[first], self.names[rival]
+        margin = self._lead(first, rival, level=1 - self._risk)
+        if margin.low > 0:
+            return f"More is lost without {name}, but {rivals_name} does better alone."
+        return f"The loss without {name}, less that without {rivals_name}, is {margin}."
+
+    @property
+    def _risk(self) -> float:
+        """These same answers pick the first kernel, so the risk is shared among all the pairs."""
+        n_pairs = math.comb(np.count_nonzero(self.whole.weights), 2)
+        return (1 - _LEVEL) / max(n_pairs, 1)
+
+    def _lead(self, first: int, other: int, level: float) -> Margin:
+        """By how much the first is the more missed."""
+        leads = self.correct_without[other] - self.correct_without[first]
+        return Margin(*self.whole.interval(leads, level), level)
 
     def _outdoes(self, first: int, other: int) -> bool:
         """It must be clearly more missed, or have clearly more weight and probably be more missed.
 
         It must also be no worse alone, since a kernel that has a copy is not missed.
         """
-        # These same answers picked the first, so the risk is shared among all the pairs.
-        n_pairs = math.comb(np.count_nonzero(self.whole.weights), 2)
-        risk = (1 - _LEVEL) / max(n_pairs, 1)
-        has_more_weight = np.mean(self.draws[:, first] <= self.draws[:, other]) < risk / 2
-        level = _IN_SUPPORT if has_more_weight else 1 - risk
-        leads = self.correct_without[other] - self.correct_without[first]
-        _, least_lead, _ = self.whole.interval(leads, level)
-        return least_lead > 0 and self.alone[first].log_loss <= self.alone[other].log_loss
+        has_more_weight = np.mean(self.draws[:, first] <= self.draws[:, other]) < self._risk / 2
+        lead = self._lead(first, other, level=_IN_SUPPORT if has_more_weight else 1 - self._risk)
+        return lead.low > 0 and self.alone[first].log_loss <= self.alone[other].log_loss
 
 
 def _on_copies(trial: KernelTrial) -> list[str]:
@@ -205,9 +222,9 @@ def _alignments(factors: list[np.ndarray]) -> np.ndarray:
 
 def _on_junk(trial: KernelTrial) -> list[str]:
     sentences = []
-    if trial.junk:
-        noun = "kernel" if len(trial.junk) == 1 else "kernels"
-        sentences.append(f"The {noun} {_joined(trial.junk)} did no better than chance.")
+    if trial.junk and trial.relevant:  # Otherwise that was said of them all.
+        junk = " or ".join(map(str, trial.junk))
+        sentences.append(f"These answers cannot show that the kernel {junk} beats chance.")
     n_items = len(trial.places)
     some_failed = trial.is_possible and len(trial.relevant) < len(trial.factors)
     if some_failed and n_items < _FEW_ITEMS:
