@@ -204,6 +204,8 @@ def test_honest_scales_are_read(read, scale):
     ("scale", "codes"),
     [
         ("1 to 5", [9]),
+        ("1 to 5", [8]),
+        ("1 to 5", [8, 9]),
         ("1 to 7", [9]),
         ("1 to 7", [97, 98, 99]),
         ("1 to 7", [-99, 99]),
@@ -223,6 +225,17 @@ def test_codes_in_rows_are_found_together(read, scale, codes):
     text = in_rows([*SCALES[scale](np.random.default_rng(0), 100), *codes * 6])
     absent, *_ = codings_offered(read, text, "similarity")
     assert read(text, kind="similarity", coding=absent).left_out == {"unanswered": 6 * len(codes)}
+
+
+@pytest.mark.parametrize(("top", "code", "count"), [(7, 9, 4), (5, 8, 4), (5, 9, 1), (7, 98, 1)])
+def test_a_code_is_found_past_a_top_that_is_seldom_used(read, top, code, count):
+    text = in_rows([*range(1, top)] * 10 + [top] * 3 + [code] * count + [99])
+    absent, _ = codings_offered(read, text, "similarity", coding={99: "unanswered"})
+    assert read(text, kind="similarity", coding=absent).left_out == {"unanswered": count + 1}
+
+
+def test_a_lone_top_rating_on_a_scale_to_nine_is_read(read):
+    assert read(in_rows([*range(1, 8)] * 10 + [9]), kind="similarity").n_questions == 71
 
 
 def test_advice_keeps_the_codes_that_were_given(read):

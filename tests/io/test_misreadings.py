@@ -54,14 +54,52 @@ def offered(table, cause, **options):
         ("label", np.where(IS_FIRST, 1, -1) * (ROW + 1) / 7),
         ("score_diff", np.where(IS_FIRST, 1, -1) * (ROW % 5 + 1)),
         ("margin", np.where(IS_FIRST, 2.5, -0.5)),
+        ("sign", np.where(IS_FIRST, "+", "-")),
+        ("holds", IS_FIRST),
         ("it", CLOSER),
     ],
 )
 def test_a_column_that_may_reverse_rows_is_used_or_ignored_as_printed(title, values, options):
     table = UNORDERED.assign(**{title: values})
-    using, ignoring = offered(table, f"'{title}' may say", **options)
+    using, *_, ignoring = offered(table, f"'{title}' may say", **options)
     assert rows_of(poe.read_comparisons(table, **using)) == rows(CLOSER, FARTHER)
     assert rows_of(poe.read_comparisons(table, **ignoring)) == rows(FIRST, SECOND)
+
+
+@pytest.mark.parametrize(
+    ("title", "holds", "reverses"),
+    [("is_reversed", False, True), ("swapped", 0, 1), ("decision", "first", "second")],
+)
+def test_both_codings_are_spelt_out_and_a_swap_settles_it_too(title, holds, reverses):
+    table = UNORDERED.assign(**{title: np.where(IS_FIRST, holds, reverses)})
+    cause = f"'{reverses}': 'farther'}} if the rows with '{reverses}' are reversed"
+    wrong, right, _ = offered(table, cause)
+    assert rows_of(poe.read_comparisons(table, **right)) == rows(CLOSER, FARTHER)
+    assert rows_of(poe.read_comparisons(table, **wrong)) == rows(FARTHER, CLOSER)
+    assert rows_of(poe.read_comparisons(table, swap={title: reverses})) == rows(CLOSER, FARTHER)
+
+
+@pytest.mark.parametrize("values", [(True, False), ("+", "-"), (1, -1), ("yes", "no")])
+def test_under_any_title_the_answers_show_whether_a_column_reverses_them(values):
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(9, 2))
+    anchor, one, other = rng.permuted(np.tile(np.arange(9), (200, 1)), axis=1)[:, :3].T
+    distances = np.linalg.norm(points[:, None] - points, axis=2)
+    holds = distances[anchor, one] < distances[anchor, other]
+    table = pd.DataFrame({"anchor": anchor, "closer": one, "farther": other})
+    table["stimmt"] = np.where(holds, *values)
+    using, *_ = offered(table, "'stimmt' may say")
+    in_order = table.assign(closer=np.where(holds, one, other), farther=np.where(holds, other, one))
+    assert rows_of(poe.read_comparisons(table, **using)) == rows_of(poe.read_comparisons(in_order))
+
+
+@pytest.mark.parametrize("form", ["[{}]", "({})", "array([{}], dtype='<U11')"])
+def test_the_types_that_numpy_prints_are_no_part_of_a_name(form):
+    entry = "'{}'" if "array" in form else "np.str_('{}')"
+    lists = [form.format(", ".join(map(entry.format, pair))) for pair in zip(FARTHER, OTHER)]
+    table = ORDERED.drop(columns="farther").assign(negatives=lists)
+    expected = sorted(rows(CLOSER, FARTHER) + rows(CLOSER, OTHER))
+    assert rows_of(poe.read_comparisons(table)) == expected
 
 
 @pytest.mark.parametrize(
@@ -91,7 +129,7 @@ def test_other_unused_responses_are_refused(table):
 @pytest.mark.parametrize("labels", [(1, 0), ("yes", "no"), (np.linspace(1, 2, 6000), -0.5)])
 def test_a_reversed_row_is_found_at_the_end_of_a_long_table(labels):
     table = pd.concat([UNORDERED] * 100).assign(label=np.where(np.arange(6000) < 5999, *labels))
-    assert len(offered(table, "'label' may say")) == 2
+    assert len(offered(table, "'label' may say")) == 3
 
 
 def test_a_signed_response_needs_a_coding_and_zero_is_a_tie():

@@ -82,6 +82,43 @@ def test_a_first_line_that_is_plainly_a_name_is_kept(named, names, n_asked):
     assert named(names, n_asked) == as_rows(study(names[:n_asked]))
 
 
+@pytest.mark.parametrize("top", [["# my trees"], ["# my trees", "#", "# 2020", ""]])
+def test_a_comment_moves_no_name(named, top):
+    assert named([*top, *sorted(TREES)], 6) == as_rows(study(sorted(TREES)[:6]))
+
+
+@pytest.mark.parametrize("title", ["#trees", "all my trees", "(trees)"])
+def test_a_title_that_looks_unlike_the_sorted_names_is_refused(named, title):
+    with pytest.raises(ValueError, match="may be a title"):
+        named([title, *sorted(TREES)], 6)
+
+
+@pytest.mark.parametrize(
+    ("title", "form"),
+    [
+        (["id,name"], "{0},{1}"),
+        ([], "{0},{1}"),
+        (["Nummer;Baum"], "{0};{1}"),
+        (["id name"], "{0} {1}"),
+        (["name\tkind\tid"], "{1}\ttree\t{0}"),
+    ],
+)
+@pytest.mark.parametrize("n_asked", [8, 6])
+def test_a_table_of_names_is_read_by_its_ids(named, title, form, n_asked):
+    lines = [form.format(TREES.index(tree) + 1, tree) for tree in sorted(TREES)]
+    expected = as_rows(study(TREES[:n_asked]))
+    assert named([*title, *lines], n_asked, start=1) == expected
+    with pytest.raises(ValueError, match="no name for the id 0.*first_id=0"):
+        named([*title, *lines], n_asked)
+    assert named([*title, *lines], n_asked, first_id=0) == expected
+
+
+@pytest.mark.parametrize("form", ["{0}00 Hz", "{0},5 kg", "Li, 199{0}", "#ff000{0}", "# {0}"])
+def test_names_with_numbers_are_no_table_and_no_comment(named, form):
+    names = [form.format(number) for number in range(1, 9)]
+    assert named(names, 8) == as_rows(study(names))
+
+
 def test_a_long_sorted_list_may_have_one_name_to_spare():
     names = sorted(first + second for first in TREES for second in "abcdefghijklmnop")
     ids = np.array([[0, 1, len(names) - 2]])
@@ -148,7 +185,7 @@ IN_ONE_COLUMN = [(row, 1) for row in range(0, 60, 10)]
 SCATTERED = [(4, 0), (17, 1), (33, 2), (50, 0)]
 
 
-@pytest.mark.parametrize("mark", ["NA", "NULL", "nan", "None", "N/A", "<NA>", "."])
+@pytest.mark.parametrize("mark", ["NA", "NULL", "nan", "None", "N/A", "<NA>", ".", "?", "-"])
 @pytest.mark.parametrize("places", [IN_ONE_COLUMN, SCATTERED, [(7, 2)]])
 def test_a_mark_for_a_missing_item_is_refused(read, mark, places):
     with pytest.raises(ValueError, match=f"row {places[0][0] + 2}.*seems to mark a missing item"):
@@ -159,12 +196,35 @@ def test_a_mark_for_a_missing_item_is_refused(read, mark, places):
 def test_the_advice_on_a_mark_settles_it_either_way(read):
     frame = with_mark("NA", IN_ONE_COLUMN)
     text = frame.to_csv(index=False)
-    with pytest.raises(ValueError, match="""where_not={'closer': 'NA'}.*"NA\"""") as refusal:
+    with pytest.raises(ValueError, match="where_not={'closer': 'NA'}.*'NA': 'item'") as refusal:
         read(text)
     assert "--where 'closer!=NA'." in in_flags(str(refusal.value), "fit")
     complete = frame[frame["closer"] != "NA"]
     assert rows_of(read(text, where_not={"closer": "NA"})) == as_rows(complete)
     assert rows_of(read(text.replace("NA", '"NA"'))) == as_rows(frame)
+    assert rows_of(read(text, coding={"NA": "item"})) == as_rows(frame)
+
+
+@pytest.mark.parametrize(
+    ("mark", "names"),
+    [("missing", TREES), ("?", TREES), *((code, list("01234567")) for code in ("-1", "999"))],
+)
+def test_a_typed_mark_is_settled_either_way_in_memory_too(mark, names):
+    frame = with_mark(mark, IN_ONE_COLUMN, names)
+    with pytest.raises(ValueError, match="seems to mark a missing item, in 6 rows"):
+        poe.read_comparisons(frame)
+    without = poe.read_comparisons(frame, where_not={"closer": mark})
+    assert rows_of(without) == as_rows(frame[frame["closer"] != mark])
+    assert rows_of(poe.read_comparisons(frame, coding={mark: "item"})) == as_rows(frame)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [list("?-!,;:+*"), [*TREES, "missing"], range(-1, 3), range(-5, 6), range(90, 100)],
+)
+def test_a_name_that_only_looks_like_a_mark_is_read(read, names):
+    frame = study(list(map(str, names)))
+    assert rows_of(read(frame.to_csv(index=False))) == as_rows(frame)
 
 
 @pytest.mark.parametrize("n_items", [30, 200])

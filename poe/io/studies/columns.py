@@ -27,6 +27,7 @@ _SHARED = 0.3  # Of each of two columns' cells, the share whose values must be i
 _FEWEST_TO_JUDGE = 20  # Rows.
 _FEWEST_TO_COUNT = 8  # Rows.
 _BY_CHANCE = 1e-3  # A pattern that is less likely than this is taken to be meant.
+_CLEARLY = 3  # Standard errors.
 # For a role, the words in a title that stand for it, and those that stand for its opposite.
 _ROLE_WORDS = {
     "left": ("left l links gauche izquierda sinistra", "right r rechts droite derecha destra"),
@@ -78,7 +79,11 @@ class Columns:
     def answers(self, place: int, items: Sequence[int] = ()) -> set[str]:
         """A column's values in the rows that have these items, less those that mean no answer."""
         used = np.unique(self._in_trials(place, items))
-        return {value for value in self.vocabulary.names[used] if word(value) not in NO_CHOICE}
+        values = self.vocabulary.names[used]
+        answers = {value for value in values if word(value) not in NO_CHOICE}
+        # A dash among answers is none, but + and - may be all that a column holds.
+        signs = {value for value in values if value and not word(value)}
+        return signs if len(signs) > 1 and not answers else answers
 
     def first_values(self, place: int) -> list[str]:
         """Shortened, for a message."""
@@ -166,6 +171,31 @@ class Columns:
         """Whether each of two columns of numbers is the greater in some row."""
         first, second = self.as_numbers(np.array([self.codes(one), self.codes(other)]))
         return bool(np.any(first > second) and np.any(first < second))
+
+    def splits_into_opposites(self, place: int, items: list[int]) -> bool:
+        """Whether pairs that are the closer beside one of its two values are the farther beside
+        the other. ``items`` are the columns of triplets or quadruplets, in order.
+        """
+        values = self.answers(place, items)
+        if len(values) != 2 or len(items) not in (3, 4):
+            return False
+        shown = np.column_stack([self.codes(item) for item in items]).astype(np.int64)
+        pairs = np.sort(shown[:, [[0, 1], [0, 2]] if len(items) == 3 else [[0, 1], [2, 3]]])
+        _, pair_of = np.unique(
+            pairs[..., 0] * (shown.max() + 1) + pairs[..., 1], return_inverse=True
+        )
+        pair_of = pair_of.reshape(-1, 2)
+        cells = self.vocabulary.names[self.codes(place)]
+
+        net_wins = []
+        times_shown = []
+        for value in values:
+            sides = pair_of[(cells == value) & shown.all(axis=1)].T
+            wins, losses = (np.bincount(side, minlength=pair_of.max() + 1) for side in sides)
+            net_wins.append(wins - losses)
+            times_shown.append(wins + losses)
+        error = np.sqrt(np.dot(*times_shown))  # If every answer were a guess.
+        return bool(np.dot(*net_wins) < -_CLEARLY * error)
 
     def always_repeats(self, place: int, others: list[int]) -> bool:
         """Whether it is a copy of one of these columns."""

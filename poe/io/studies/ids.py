@@ -1,6 +1,7 @@
 """Names for ids that are whole numbers."""
 
 import os
+import unicodedata
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,10 +37,30 @@ class NameList(NamedTuple):
             )
         ids = texts.astype(np.int64)
         start = min(ids.min(), 1) if self.first_id is None else self.first_id
-        names, had_title = read_list(self.source, self.encoding, int(ids.max() - start) + 1)
-        first_id = self._first_id(ids.min(), ids.max(), names, had_title=had_title)
-        keys = np.array([naming.key(name) for name in names], dtype=object)
+        listed = read_list(self.source, self.encoding, int(ids.max() - start) + 1)
+        keys = np.array([naming.key(name) for name in listed.names], dtype=object)
+        if listed.ids is not None:
+            return keys[self._positions(ids, listed.ids)]
+        first_id = self._first_id(ids.min(), ids.max(), listed.names, had_title=listed.had_title)
         return keys[ids - first_id]
+
+    def _positions(self, ids: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """Among the ids of a table of names. A first id renumbers those."""
+        if self.first_id is not None:
+            known = known - known[0] + self.first_id
+        unnamed = np.setdiff1d(ids, known)
+        if not len(unnamed):
+            return np.searchsorted(known, ids)
+        remedy = "Give one name for every id."
+        if np.isin(ids - ids.min(), known - known[0]).all():
+            remedy = advice(
+                "If the answers only count from another number, give {first_id}.",
+                first_id=int(ids.min()),
+            )
+        raise ValueError(
+            f"{self.source} has no name for the id {listing(unnamed.tolist())}. Its ids run from "
+            f"{known[0]} to {known[-1]}. " + remedy
+        )
 
     def _first_id(self, lowest: int, highest: int, names: np.ndarray, *, had_title: bool) -> int:
         candidates = [0, 1] if self.first_id is None else [self.first_id]
@@ -78,6 +99,9 @@ class NameList(NamedTuple):
 
 
 def _start_in_order(names: np.ndarray) -> bool:
-    """Whether the first name has its place in the alphabet, and the case of the next."""
-    top = [str(name).casefold() for name in names[:_ENOUGH_FOR_ORDER]]
-    return top == sorted(top) and str(names[0])[0].isupper() == str(names[1])[0].isupper()
+    """Whether the first name has its place in the alphabet, and the look of the next ones."""
+    first, *others = (str(name) for name in names[:_ENOUGH_FOR_ORDER])
+    top = [name.casefold() for name in (first, *others)]
+    starts_alike = unicodedata.category(first[0]) == unicodedata.category(others[0][0])
+    is_lone_phrase = " " in first and not any(" " in str(name) for name in names[1:])
+    return top == sorted(top) and starts_alike and not is_lone_phrase

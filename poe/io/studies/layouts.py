@@ -91,6 +91,7 @@ class Plan:
     guesses_response: bool = False  # As its layout does.
     layout: Layout | None = None  # If its way with responses applies.
     stated: frozenset[str] = frozenset()  # The roles that the user has settled, and perhaps "kind".
+    swapped_by: tuple[int, ...] = ()  # The columns that say in which rows the sides were swapped.
 
     def as_kind(self, kind: str) -> "Plan":
         if kind in TASKS:
@@ -124,7 +125,7 @@ class Plan:
 
     @property
     def used_columns(self) -> set[int]:
-        return {*self.places.values(), *self.options, *self.names_of.values()}
+        return {*self.places.values(), *self.options, *self.names_of.values(), *self.swapped_by}
 
     @property
     def text_columns(self) -> set[int]:

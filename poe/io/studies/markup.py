@@ -12,6 +12,8 @@ from bs4 import BeautifulSoup, ParserRejectedMarkup
 from poe.io.tables.table import as_text
 
 MOST_CHOICES = 1000
+_SCALAR = re.compile(r"""\b(?:np\.\w+|tensor)\(('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^()]*)\)""")
+_ARRAY = re.compile(r"(?:array|tensor)\((\[.*\])[^\[\]]*\)", re.DOTALL)
 
 
 def listed(text: str) -> list[Any] | None:
@@ -19,6 +21,7 @@ def listed(text: str) -> list[Any] | None:
 
     It is None if the list is broken.
     """
+    text = without_types(text)
     if not text.startswith(("[", "(")):
         return _separated(text)
     for parse in (json.loads, _as_numpy_prints, ast.literal_eval):
@@ -29,6 +32,13 @@ def listed(text: str) -> list[Any] | None:
             continue
         return entries if len(entries) <= MOST_CHOICES else None
     return None
+
+
+def without_types(text: str) -> str:
+    """NumPy and PyTorch print a list as ``[np.str_('a')]``, or as ``array(['a'], dtype='<U1')``."""
+    if array := _ARRAY.fullmatch(text):
+        return array[1]
+    return _SCALAR.sub(r"\1", text) if text.startswith(("[", "(", "{")) else text
 
 
 def _separated(text: str) -> list[str]:

@@ -20,8 +20,10 @@ from poe.io.studies.titles import (
     is_about_label,
     is_about_margin,
     kind_of_rating,
+    may_be_label,
     words_of,
 )
+from poe.io.studies.wording import joined
 from poe.io.tables.cells import distinct_cells
 from poe.io.tables.table import Table, word
 from poe.support.advice import advice
@@ -137,9 +139,15 @@ def _unused_responses(columns: Columns, plan: Plan) -> Iterator[Doubt]:
             continue
         cause = f"the column {_title(table, place)!r} may say that some rows are reversed"
         to_use = naming(table, plan, {"response": place, **unset})
-        if coding := _likely_coding(columns, plan, place):
-            to_use += advice(" with {coding} (or the opposite coding)", coding=coding)
-        yield Doubt("response", cause, _give(to_use, "if it does") + " " + to_ignore)
+        remedies = [
+            _give(
+                to_use + advice(" with {coding}", coding=coding),
+                f"if the rows with {list(coding)[1]!r} are reversed",
+            )
+            for coding in _possible_codings(columns, plan, place)
+        ]
+        remedies = remedies or [_give(to_use, "if it does")]
+        yield Doubt("response", cause, joined(" ", [*remedies, to_ignore]))
 
 
 def _with_rare_rows(columns: Columns, places: list[int]) -> Columns:
@@ -176,29 +184,37 @@ def _may_reverse_rows(columns: Columns, plan: Plan, place: int) -> bool:
     words = set(map(word, values))
     if plan.shape[1] == "closer" and words <= set(SIDES):
         return False  # It says where the closer item was shown.
+    are_signs = words == {""}  # Such as + and -.
+    is_verdict = columns.is_coded(place) or words in _VERDICTS or are_signs
     if is_about_choice(title):
         has_form = len(values) <= _MOST_CODES or columns.is_signed(place)
     elif is_about_label(title):
-        has_form = columns.is_coded(place) or words in _VERDICTS or columns.is_signed(place)
-    else:
-        has_form = is_about_margin(title) and columns.is_signed(place)
+        has_form = is_verdict or columns.is_signed(place)
+    elif is_about_margin(title) and columns.is_signed(place):
+        has_form = True
+    else:  # The title says nothing, so the answers must.
+        is_possible = is_verdict and may_be_label(title) and plan.shape[1] in ("closer", "j")
+        has_form = is_possible and columns.splits_into_opposites(place, items)
     subjects = [plan.places[role] for role in ("anchor", "rater") if plan.has(role)]
     return has_form and not any(columns.describes(place, subject) for subject in subjects)
 
 
-def _likely_coding(columns: Columns, plan: Plan, place: int) -> dict[str, str]:
-    """Where the greater code says that a row holds as written. It is empty if that cannot be."""
+def _possible_codings(columns: Columns, plan: Plan, place: int) -> list[dict[str, str]]:
+    """Both ways round, or none. In each, the second value marks the rows that are reversed."""
     if plan.kind in TRIAD_KINDS or plan.options:
-        return {}
+        return []
     meanings = ("first", "second") if plan.kind == "quadruplet" else ("closer", "farther")
-    values = sorted(columns.answers(place, plan.item_columns), reverse=True)
+    answers = columns.answers(place, plan.item_columns)
+    values = sorted(answers, key=lambda value: (value == "+", value), reverse=True)
+    tie = {}
     if values == ["1", "0", "-1"]:
-        return {"1": meanings[0], "-1": meanings[1], "0": "undecided"}
-    if columns.is_signed(place) and not set(values) <= CODES:
-        return dict(zip(BY_SIGN, meanings))
-    if len(values) != 2 or columns.surely_names_some_of(place, plan.item_columns):
-        return {}
-    return dict(zip(values, meanings))
+        values = ["1", "-1"]
+        tie = {"0": "undecided"}
+    elif columns.is_signed(place) and not set(values) <= CODES:
+        values = list(BY_SIGN)
+    elif len(values) != 2 or columns.surely_names_some_of(place, plan.item_columns):
+        return []
+    return [dict(zip(order, meanings)) | tie for order in (values, values[::-1])]
 
 
 def _stray_weights(columns: Columns, plan: Plan) -> Iterator[Doubt]:

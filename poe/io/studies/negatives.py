@@ -9,7 +9,7 @@ import pandas as pd
 
 from poe.io.studies.columns import MOST_ROWS, Columns
 from poe.io.studies.layouts import Plan
-from poe.io.studies.markup import listed
+from poe.io.studies.markup import listed, without_types
 from poe.io.studies.misreadings import Doubt, naming, settle
 from poe.io.tables.cells import could_be_number, refuse
 from poe.io.tables.table import TOP, Table, as_text, word
@@ -61,7 +61,7 @@ def _as_lists(table: Table, plan: Plan, role: str) -> pd.Series | None:
     """None unless the column holds lists. Among those, a bare name is a list of one."""
     place = plan.places[role]
     column = table.cells[place]
-    top = [text for text in map(as_text, column.iloc[:TOP]) if text]
+    top = [without_types(text) for text in map(as_text, column.iloc[:TOP]) if text]
     n_lists = sum(text.startswith("[") and listed(text) is not None for text in top)
     if n_lists > len(top) / 2:
         lists = [_as_list(as_text(cell)) for cell in column]
@@ -77,13 +77,13 @@ def _as_lists(table: Table, plan: Plan, role: str) -> pd.Series | None:
 
 
 def _as_list(text: str) -> list[str] | None:
-    if text.startswith("["):
+    if without_types(text).startswith("["):
         return listed(text)
     return [text] if text else []
 
 
 def _cut(text: str, separator: str) -> list[str]:
-    if bracketed := _BRACKETS.fullmatch(text):
+    if bracketed := _BRACKETS.fullmatch(without_types(text)):
         pieces = [piece.strip().strip("'\"") for piece in bracketed[1].split(separator)]
     else:
         pieces = [piece.strip() for piece in text.split(separator)]

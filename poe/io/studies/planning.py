@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from poe.answers.naming import key
 from poe.io.studies import headers
 from poe.io.studies.columns import Columns
 from poe.io.studies.details import with_raters_filled_down
+from poe.io.studies.filters import column_called
 from poe.io.studies.first_rows import with_any_header, without_stand_ins
 from poe.io.studies.layouts import KINDS, ROLES, SHAPES, TRIAD_KINDS, Plan
 from poe.io.studies.lists import as_triads
@@ -33,6 +35,7 @@ class LayoutOptions:
     coding: Mapping[str, str] | str | None = None
     header: bool | None = None
     differs_more: bool = False
+    swap: Mapping[Any, Any] | None = None
     is_guess: bool = False  # Ours, and so not believed where the table casts doubt on it.
 
     def check(self) -> None:
@@ -60,6 +63,7 @@ class LayoutOptions:
 
 def plan_table(table: Table, options: LayoutOptions) -> tuple[Table, Plan]:
     """The plan, and the table in the form that the plan describes."""
+    table, options = _with_stated_items(table, options)
     plan = _plan_by_header(table.header, options) if table.header else None
     if plan is None:
         table, plan = _plan_by_position(table, options)
@@ -76,7 +80,8 @@ def plan_table(table: Table, options: LayoutOptions) -> tuple[Table, Plan]:
     _require_columns_of_task(table, plan)
     _refuse_twin_titles(table, plan, options)
     _refuse_idle_options(table, plan, options)
-    plan = replace(plan, stated=options.stated())
+    swapped_by = [column_called(table, title, advice("{swap=}")) for title in options.swap or {}]
+    plan = replace(plan, stated=options.stated(), swapped_by=tuple(swapped_by))
     if plan.layout and plan.layout.prepare:
         table, plan = plan.layout.prepare(table, plan)
     if plan.shape == ("anchor", "closer", "farther"):
@@ -88,6 +93,17 @@ def plan_table(table: Table, options: LayoutOptions) -> tuple[Table, Plan]:
     if options.coding is not None:
         plan = replace(plan, coding=options.coding, layout=None)
     return table, plan
+
+
+def _with_stated_items(table: Table, options: LayoutOptions) -> tuple[Table, LayoutOptions]:
+    """A coding may say that a mark such as NA is an item. The rest of it is about responses."""
+    coding = options.coding
+    if not isinstance(coding, Mapping) or "item" not in coding.values():
+        return table, options
+    items = {key(value): False for value, meaning in coding.items() if meaning == "item"}
+    rest = {value: meaning for value, meaning in coding.items() if meaning != "item"}
+    table = replace(table, is_missing=table.is_missing | items)
+    return table, replace(options, coding=rest or None)
 
 
 def _require_columns_of_task(table: Table, plan: Plan) -> None:

@@ -20,6 +20,7 @@ from poe.io.studies.lists import choice_rows
 from poe.io.studies.misreadings import check_choices
 from poe.io.studies.responses import UNANSWERED, UNDECIDED, Choices, Responses
 from poe.io.studies.rows import NOT_A_TRIAL, ORDERS, RowsInPlay
+from poe.io.studies.sessions import is_from_page
 from poe.io.studies.wording import describe_plan
 from poe.io.tables import cells
 from poe.io.tables.cells import Vocabulary
@@ -92,7 +93,7 @@ def read_questions(
     if repeats.any():
         rows.drop(repeats, ITEM_TWICE)
         is_item = _are_items(rows, len(names))
-    if not plan.has_choices_in_one_cell:
+    if not (plan.has_choices_in_one_cell or is_from_page(table, plan)):
         refuse_missing_items(table, plan.item_columns, rows.positions, rows.items, names)
     n_used = len(rows.positions)
     # A tie is kept if it is about items that the table's other answers name.
@@ -182,7 +183,8 @@ def _refuse_non_names(
 
 def _require_two_sides(table: Table, plan: Plan, rows: RowsInPlay) -> None:
     width = 4 if plan.kind == "quadruplet" else 3
-    if not plan.has_two_sides or rows.items.shape[1] != width:
+    is_in_order = plan.shape[1] in ("closer", "j")
+    if not (plan.has_two_sides or is_in_order) or rows.items.shape[1] != width:
         raise ValueError(
             f"{table.label} does not hold a choice between two sides, so they cannot be swapped "
             "or reversed."

@@ -1,5 +1,6 @@
 """Numbers such as -1 and 99, which may stand for "no rating" and would be the most extreme."""
 
+import re
 from itertools import product
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ _MOST_CODES = 3  # At each end, as in 97, 98 and 99.
 _OFTEN = 3  # A value that comes so many times is no stray one.
 _MISSED = 8  # A gap that should hold so many ratings is empty by chance once in 3,000 times.
 _ENDS_OF_SCALES = (1, 100)  # Honest ratings pile up here.
+_USUAL_TOPS = (4, 5, 7, 10)  # Of scales in whole steps.
+_MISSED_PAST_TOP = 3  # Less will do for a familiar code just past such a scale.
+_FAMILIAR = re.compile(r"9*[89]|9+7|77+|88+")  # As surveys code "refused" and "do not know".
 _SHORT_SCALE = 3  # A scale from -3 to 3 may have been used no lower than -1.
 
 
@@ -69,18 +73,26 @@ def _beyond_gaps(tally: _Tally) -> list[float]:
 
 
 def _are_codes_above(scale: _Tally, codes: _Tally) -> bool:
-    """Nines need only a clear gap. Any other number must be far out, and come often."""
+    """A familiar code needs only a clear gap. Any other number must be far out, and come often."""
     if codes.values[0] <= 0 or not _are_whole(codes.values):
         return False
     gap = codes.values[0] - scale.values[-1]
-    n_empty_steps = gap / np.diff(scale.values).max() - 1
+    steps = np.diff(scale.values)
     n_coded = codes.counts.sum()
-    if n_empty_steps * np.sqrt(scale.counts[-1] * n_coded) < _MISSED:
+    n_empty_steps = gap / steps.max() - 1
+    n_missed = n_empty_steps * np.sqrt(scale.counts[-1] * n_coded)
+    is_usual_scale = scale.values[0] in (0, 1) and scale.values[-1] in _USUAL_TOPS
+    if is_usual_scale and np.all(steps == 1) and all(map(_is_familiar, codes.values)):
+        is_stray = n_empty_steps * n_coded < _OFTEN  # As a lone 9 may be, on a scale to 9.
+        if n_missed >= _MISSED_PAST_TOP and not is_stray:
+            return True
+    if n_missed < _MISSED:
         return False
     span = np.ptp(scale.values)
     is_alone = len(codes.values) == 1
-    if _is_nines(codes.values[-1]):
-        return bool(gap > (span / 4 if is_alone else 3 * span))
+    if _is_familiar(codes.values[-1]):
+        is_lone_nines = is_alone and set(str(int(codes.values[0]))) == {"9"}
+        return bool(gap > (span / 4 if is_lone_nines else 3 * span))
     is_usual_end = codes.values[0] in _ENDS_OF_SCALES
     is_minority = _OFTEN <= n_coded <= scale.counts.sum()
     return bool(is_alone and is_minority and gap > 3 * span and not is_usual_end)
@@ -97,7 +109,7 @@ def _stray_negatives(tally: _Tally, higher_is_closer: bool) -> list[float]:
     is_short = higher_is_closer and scale[0] == 0 and max(-lowest, scale[-1]) <= _SHORT_SCALE
     if _are_whole(scale) and (is_balanced or is_short):
         return []
-    are_familiar = all(value == -1 or _is_nines(-value) for value in negatives.values)
+    are_familiar = all(value == -1 or _is_familiar(-value) for value in negatives.values)
     is_piled_up = len(negatives.values) == 1 and negatives.counts[0] >= _OFTEN
     return list(negatives.values) if are_familiar or is_piled_up else []
 
@@ -106,5 +118,5 @@ def _are_whole(values: np.ndarray) -> bool:
     return bool(np.all(values == np.round(values)))
 
 
-def _is_nines(value: float) -> bool:
-    return set(str(int(value))) == {"9"}
+def _is_familiar(value: float) -> bool:
+    return _FAMILIAR.fullmatch(str(int(value))) is not None

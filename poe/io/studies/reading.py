@@ -98,9 +98,10 @@ def read_comparisons(
     coding : mapping or "item", optional
         What each response means: a role such as "left", or "undecided" or "unanswered". For
         ratings, whether a value such as -1, or a triangle's "diagonal", is a "rating" or
-        "unanswered". The keys "positive" and "negative" stand for any number of that sign.
+        "unanswered". The keys "positive" and "negative" stand for any number of that sign. The
+        meaning "item" says that a value such as "?" or 999 is a name, and marks no missing item.
     names : list or path, optional
-        Names for integer ids, in order. A file has one on each line.
+        Names for integer ids, in order. A file has one on each line, or an id and a name.
     first_id : int, optional
         The id of the first name, needed when the ids could start at 0 or 1.
     header : bool, optional
@@ -129,7 +130,7 @@ def read_comparisons(
     ['cat', 'dog', 'cat', 'car']
     """
     source = frame_or_paths(source)
-    options = LayoutOptions(kind, columns, coding, header, differs_more)
+    options = LayoutOptions(kind, columns, coding, header, differs_more, swap)
     name_list = None if names is None else NameList(names, encoding, first_id)
     row_filter = RowFilter(where, where_not)
     if kind == LABELS:
@@ -140,7 +141,7 @@ def read_comparisons(
         return _accounted(_from_labels(table, options, row_filter, name_list))
 
     options.check()
-    reader = _StudyReader(options, row_filter, swap, sheet)
+    reader = _StudyReader(options, row_filter, sheet)
     if isinstance(source, pd.DataFrame):
         are_roles_in_order = isinstance(columns, Sequence)  # They are for the columns alone.
         reader.add([source.reset_index(drop=True) if are_roles_in_order else source])
@@ -156,13 +157,12 @@ class _StudyReader:
         self,
         options: LayoutOptions,
         row_filter: RowFilter,
-        swap: Mapping[Any, Any] | None = None,
         sheet: str | None = None,
     ) -> None:
         self.options = options
         self.kind = options.kind  # The first file may show that it is a matrix.
         self.row_filter = row_filter
-        self.swap = RowTest(advice("{swap=}"), swap)
+        self.swap = RowTest(advice("{swap=}"), options.swap)
         self.sheet = sheet
 
         # Each file gives a note, and either questions or ratings.

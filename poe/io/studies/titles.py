@@ -10,7 +10,11 @@ _CHOICE = re.compile(
     r"|antwort|r[eé]ponse|risposta|respuesta"
 )
 # Machine learning's words for whether a row holds as written, and for by how much.
-_LABEL = re.compile(r"labels?|y|sign|agrees?|flip(ped)?|swap(ped)?|reversed?|invert(ed)?")
+_LABEL = re.compile(
+    r"labels?|y|sign|agrees?|holds?|satisfied|violated|verdict|flip(ped)?|swap(ped)?|switched"
+    r"|reversed?|invert(ed)?"
+)
+_DIFFICULTY = re.compile(r"(semi)?hard|easy|difficult(y)?|level")
 _MARGIN = re.compile(r"targets?|scores?|diff(erence)?|delta|gap|margins?|logits?")
 _ONE_ITEM = re.compile(r"anchor|query|pos(itive)?s?|neg(ative)?s?|closer|farther|z")
 _OTHER_MATTER = re.compile(
@@ -36,6 +40,11 @@ def is_about_choice(title: str) -> bool:
 def is_about_label(title: str) -> bool:
     """A column without a title may be a label too."""
     return not title or (_has(title, _LABEL) and _is_about_row(title))
+
+
+def may_be_label(title: str) -> bool:
+    """Nothing rules it out. A pair that wins in easy rows may well lose in hard ones."""
+    return _is_about_row(title) and not _has(title, _DIFFICULTY)
 
 
 def is_about_margin(title: str) -> bool:

@@ -4,6 +4,7 @@ import csv
 import os
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -15,19 +16,23 @@ from poe.io.tables.table import word
 
 _QUOTED = re.compile(r'"([^"]|"")*"')
 _NUMBERED = re.compile(r'"?\d+"?[,;\t ]')
+_ID = re.compile(r"\d{1,18}")
+_COMMENT = re.compile(r"#+(\s|$)")
 _DIGITS = re.compile(r"\d+")
 _TITLE = re.compile(
     r"(item|stimulus|file|image|object)?(name|label)s?|items?|stimulus|stimuli|x|v1|0"
 )
+_ID_TITLE = re.compile(r"(item|stim(ulus)?|image|object)?(id|index|idx|no|number|code)")
 
 
 class Listed(NamedTuple):
     names: np.ndarray
     had_title: bool  # Whether one was recognised, and skipped.
+    ids: np.ndarray | None = None  # In rising order, if the file gives each name one.
 
 
 def read_names(names: Any, encoding: str | None = None, count: int | None = None) -> np.ndarray:
-    """From a list, or from a text file with one name on each line.
+    """From a list, or from a text file with one name on each line, or an id and a name.
 
     ``count`` is how many there must at least be, if that is known.
     """
@@ -40,16 +45,64 @@ def read_list(names: Any, encoding: str | None, count: int | None) -> Listed:
     source = only_source(names, encoding)
     # Not splitlines, which also breaks at characters that a name may hold.
     lines = [line.strip() for line in re.split(r"\r\n|\r|\n", source.text().rstrip())]
+    n_comments = _count_comments(lines, count)
+    lines = lines[n_comments:]
     if not all(lines):
-        number = lines.index("") + 1
+        number = n_comments + lines.index("") + 1
         raise ValueError(
             f"{names}, line {number} is empty. It needs one name on each line, in order."
         )
+    for separator in "\t,; ":
+        if by_id := _as_table(lines, separator, source.label):
+            return by_id
     below = _without_title(lines, count)
     if source.suffix == ".csv" or all(map(_QUOTED.fullmatch, below)):
         below = [_unquoted(line) for line in below]
     listed = naming.distinct([naming.key(line) for line in below])
     return Listed(listed, had_title=len(below) < len(lines))
+
+
+def _count_comments(lines: list[str], count: int | None) -> int:
+    """The lines at the top that start with "# ", and empty ones below them. #ff0000 is a name."""
+    top = list(takewhile(lambda line: not line or _COMMENT.match(line), lines))
+    has_enough_names = len(lines) - len(top) >= (count or 1)
+    are_comments = any(top) and (has_enough_names or not any(map(_DIGITS.search, top)))
+    return len(top) if are_comments and len(top) < len(lines) else 0
+
+
+def _as_table(lines: list[str], separator: str, label: str) -> Listed | None:
+    """None unless there is a column of ids. The row numbers of R and pandas are none."""
+    if len(lines) < 3 or not all(separator in line for line in lines):
+        return None
+    rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines]
+    titles = [word(cell) for cell in rows[0]]
+    titled_ids = [place for place, title in enumerate(titles) if _ID_TITLE.fullmatch(title)]
+    id_place = titled_ids[0] if titled_ids else 0
+    has_title = not _ID.fullmatch(rows[0][id_place].strip())
+    if len(titles) < 2 or not (titled_ids or (titles[0] and separator != " ")):
+        return None
+    rows = rows[1:] if has_title else rows
+    if len(titles) == 2 and id_place == 0:  # A name may hold the separator.
+        rows = [[row[0], separator.join(row[1:])] for row in rows]
+    if not all(len(row) == len(titles) and _ID.fullmatch(row[id_place].strip()) for row in rows):
+        return None
+    ids = np.array([int(row[id_place]) for row in rows])
+    others = [place for place, title in enumerate(titles) if place != id_place]
+    if not has_title and all(row[1][:1].isdecimal() for row in rows):
+        return None  # As in 1,5 and 1,2-dioxane.
+    if len(np.unique(ids)) < len(ids):
+        if titled_ids:
+            raise ValueError(f"{label} has an id twice. Give each id one name.")
+        return None
+    name_places = [place for place in others if has_title and _TITLE.fullmatch(titles[place])]
+    if len(name_places or others) > 1:
+        if "name" not in titles:
+            raise ValueError(f"{label} has several columns. Call two of them 'id' and 'name'.")
+        name_places = [titles.index("name")]
+    name_place = (name_places or others)[0]
+    order = ids.argsort()
+    names = naming.distinct([naming.key(rows[row][name_place]) for row in order])
+    return Listed(names, has_title, ids[order])
 
 
 def _without_title(lines: list[str], count: int | None) -> list[str]:
