@@ -9,16 +9,19 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances
 from poe.answers.purposes import to_score
-from poe.answers.questions import Questions
+from poe.answers.questions import Questions, number_labels
 from poe.fitting.held_out import N_FOLDS, Folds
+from poe.fitting.scoring import MeanAndError
 
 _ENOUGH_TO_TUNE = 5000  # Held-out questions.
 _FEWEST_ITEMS_TO_HOLD_OUT = 15
+_MOST_LEVERAGE = 0.5  # An item that is in every question would otherwise divide by zero.
 
 
 class AnswerSplit(NamedTuple):
@@ -93,6 +96,70 @@ class ItemDeal:
     @cached_property
     def _is_undisputed(self) -> np.ndarray:
         return splitting.undisputed(self.answers)
+
+
+class PooledFolds(Folds):
+    """The folds of one or more deals of a study's items, with errors over studies of other items.
+
+    An item's luck touches every question that shows it, whether it is held out or is one of the
+    options. Repeats average away the luck of the deal, but none of that.
+    """
+
+    @classmethod
+    def of_repeats(cls, repeats: Sequence[Folds]) -> "PooledFolds":
+        first = repeats[0]
+        return cls(
+            training=[train for folds in repeats for train in folds.training],
+            tests=[test for folds in repeats for test in folds.tests],
+            scorers=[scorer for folds in repeats for scorer in folds.scorers],
+            n_folds=first.n_folds,
+            protocol=first.protocol,
+            share=first.share,
+            numbers=[number for folds in repeats for number in folds.numbers],
+            n_repeats=len(repeats),
+        )
+
+    def mean(self, values: np.ndarray, *, by_row: bool = False) -> MeanAndError:
+        """The error is the larger of the usual one and the one over items."""
+        mean, usual_error = super().mean(values, by_row=by_row)
+        weights = self.sampling.counts
+        if by_row:
+            weights = weights * np.concatenate([scorer.n_rows_each for scorer in self.scorers])
+        shares = weights / weights.sum()
+        variance = self._variance_over_items(shares * (values - mean), shares)
+        return MeanAndError(mean, float(np.sqrt(max(variance, usual_error**2))))
+
+    def _variance_over_items(self, deviations: np.ndarray, shares: np.ndarray) -> float:
+        """The jackknife's: the sum of the squared moves of the mean, as each item is left out.
+
+        That counts a question's own luck once for each item that it shows. It should count twice,
+        as it does in all folds that train on each other, so the rest is taken off.
+        """
+        leverages = np.minimum(self._shown @ shares, _MOST_LEVERAGE)
+        moves = (self._shown @ deviations) / (1 - leverages)
+        own_luck = np.bincount(self._question_numbers, deviations)[self._question_numbers]
+        times_too_many = self._shown.sum(axis=0) - 2
+        return float(moves @ moves - np.sum(times_too_many * deviations * own_luck))
+
+    @cached_property
+    def _questions(self) -> Questions:
+        first, *others = (scorer.questions for scorer in self.scorers)
+        return sum(others, first)
+
+    @cached_property
+    def _question_numbers(self) -> np.ndarray:
+        """A question has the same number in every fold that tests it."""
+        return number_labels(self._questions.codes())
+
+    @cached_property
+    def _shown(self) -> sparse.csr_array:
+        """(items, tested questions): 1 where the question shows the item."""
+        blocks = self._questions.blocks
+        items = np.concatenate([block.shown.ravel() for block in blocks])
+        widths = self._questions.for_each([block.shown.shape[1] for block in blocks])
+        questions = np.repeat(np.arange(len(widths)), widths.astype(int))
+        times_shown = sparse.csr_array((np.ones(len(items)), (items, questions)))
+        return times_shown.sign()
 
 
 def folds_to_tune_on(answers: Comparisons, by_item: bool, rng: np.random.Generator) -> Folds | None:

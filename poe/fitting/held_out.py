@@ -139,18 +139,6 @@ class Folds:
         share = 1 - 1 / n_folds
         return cls(training, tests, scorers, n_folds, protocol, share, numbers)
 
-    @classmethod
-    def pooled(cls, repeats: "list[Folds]") -> "Folds":
-        """The folds of several deals of one study's items, one deal after another."""
-        return replace(
-            repeats[0],
-            training=[train for folds in repeats for train in folds.training],
-            tests=[test for folds in repeats for test in folds.tests],
-            scorers=[scorer for folds in repeats for scorer in folds.scorers],
-            numbers=[number for folds in repeats for number in folds.numbers],
-            n_repeats=len(repeats),
-        )
-
     def if_enough(self) -> "Folds | None":
         """The one rule for too few answers.
 

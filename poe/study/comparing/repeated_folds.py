@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from poe.answers.comparisons import Comparisons
-from poe.fitting.folds import ItemDeal, RowSplit
+from poe.fitting.folds import ItemDeal, PooledFolds, RowSplit
 from poe.fitting.held_out import Folds, Scores
 
 FEWEST_REPEATS = 3  # Two say next to nothing about their own spread.
@@ -64,6 +64,8 @@ class Repeats(Generic[NameT]):
         self._scores_by_repeat = [scores]
         self.folds = folds
         self.pooled = dict(scores)
+        if folds.protocol == "item":
+            self._pool()
 
     def __len__(self) -> int:
         return len(self._folds_by_repeat)
@@ -71,7 +73,10 @@ class Repeats(Generic[NameT]):
     def add(self, folds: Folds, scores: Mapping[NameT, Scores]) -> None:
         self._folds_by_repeat.append(folds)
         self._scores_by_repeat.append(scores)
-        self.folds = Folds.pooled(self._folds_by_repeat)
+        self._pool()
+
+    def _pool(self) -> None:
+        self.folds = PooledFolds.of_repeats(self._folds_by_repeat)
         for name in self.pooled:
             maps = [fold_map for repeat in self.of(name) for fold_map in repeat.maps]
             self.pooled[name] = Scores(self.folds, maps)
