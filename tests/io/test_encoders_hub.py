@@ -181,6 +181,15 @@ def test_every_file_comes_from_the_commit_that_was_asked_for(name, hub, models):
         assert set(files) <= {f"/lab/{name}/resolve/{revision or 'main'}/config.json"}
 
 
+def test_the_recorded_version_pins_its_own_model_and_no_other(hub):
+    first = encode("plain", revision=OLD)
+    version = first.attrs["encoder"]["version"]
+    hub.branches["main"] = NEW
+    assert encode("plain", revision=version, cache=False).equals(first)
+    with pytest.raises(ValueError, match="is not one of the model 'lab/looks'"):
+        encode("looks", revision=version)
+
+
 @pytest.mark.parametrize("name", TEXT_MODELS)
 def test_a_model_without_safetensors_is_refused_and_not_converted(name, hub):
     import transformers

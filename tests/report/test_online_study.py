@@ -99,6 +99,25 @@ def test_a_second_person_does_not_go_on_as_the_first(open_page):
     assert not trouble
 
 
+def test_an_answer_in_a_tab_that_is_behind_is_refused_in_words(open_page):
+    page, _ = open_page(ask(), "?rater=a", QUICK)
+    page.click("#start")
+    rows = answer(page, 1)
+    other = page.context.new_page()
+    other.add_init_script(QUICK)
+    other.goto(page.url)
+    rows += answer(other, 2)
+    page.wait_for_function("() => runOf('a').step === 3")
+    assert len(saved(page)) == 3
+    shown(page)
+    page.keyboard.press("ArrowRight")
+    assert page.is_visible("#overtaken")
+    rows += answer(page, 1)
+    assert page.is_hidden("#overtaken")
+    saved(page)
+    assert rows_in("saved.csv") == sorted(rows)
+
+
 def test_a_wrong_list_can_be_corrected_and_its_answers_stay(open_page):
     page, _ = open_page(ask("--raters", 3), "?rater=ann&list=r1", QUICK)
     page.click("#start")
@@ -107,6 +126,7 @@ def test_a_wrong_list_can_be_corrected_and_its_answers_stay(open_page):
     page.fill("#rater", "ann")
     page.select_option("#list", "r2")
     page.click("#start")
+    page.click("#same-person")
     answer(page, 4)
     assert saved(page)["list"].tolist() == ["r1"] + ["r2"] * 4
     [batch] = facts("check", "saved.csv")["batches"]
@@ -366,6 +386,7 @@ def test_jatos_gets_the_answers_and_its_exports_are_read_as_they_are(
         services.query = {"PROLIFIC_PID": rater}
         pages.append(open_page(f"{services.address}/one/ask.html", script=QUICK)[0])
     for page, rater in zip(pages, ("p1", "p2")):
+        page.on("dialog", lambda dialog: dialog.accept())
         services.query = {"PROLIFIC_PID": rater}
         page.click("#start")
         rows += answer(page, 6)

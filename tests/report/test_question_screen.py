@@ -119,3 +119,23 @@ def test_a_key_on_a_focused_button_presses_that_button(key, open_page):
     hear_all(page)
     page.press("#unsure", key)
     assert saved(page)["response"].tolist() == ["cannot tell"]
+
+
+def test_space_goes_on_through_the_sounds_after_a_click_on_play(open_page):
+    page, _ = open_page(ask(items="sounds"), "?rater=a", QUICK)
+    page.click("#start")
+    page.locator(".play").first.click()
+    for number in range(2):
+        page.locator(".heard").nth(number).wait_for()
+        page.keyboard.press("Space")
+    page.locator(".heard").nth(2).wait_for()
+    assert page.is_enabled("#unsure")
+
+
+def test_undo_and_save_are_in_view_below_eight_sounds_on_a_small_phone(open_page):
+    path = ask("--options", 8, "--instructions", "By pitch.", items="sounds", count=100)
+    screen = {"viewport": {"width": 375, "height": 553}}
+    page, _ = open_page(path, "?rater=a", QUICK, **PHONE | screen)
+    page.tap("#start")
+    shown(page)
+    assert boxes(page, "footer button")[:, 3].max() <= 553

@@ -150,6 +150,74 @@ def test_the_study_does_not_end_by_itself_while_an_earlier_raters_answers_are_un
     assert stored_rows(services) == sorted(rows)
 
 
+def test_finishing_first_saves_what_earlier_raters_could_not_send(online, services):
+    page = online("jatos", count=3)
+    services.refused = '"ann'
+    rows = []
+    for rater in ("ann", "anna"):
+        start(page, rater)
+        rows += answer(page, 2)
+        page.click("#leave")
+    start(page, "bo")
+    answer(page, 3)
+    with page.expect_download() as download:
+        page.click("#finish")
+    download.value.save_as("unsent.csv")
+    assert rows_in("unsent.csv") == sorted(rows)
+    assert download.value.suggested_filename in page.inner_text("#fate")
+    assert services.n_ended == 0
+    page.click("#finish")
+    page.wait_for_url("**/end")
+
+
+def test_a_failure_in_mid_study_is_shown_without_moving_the_question(online, services):
+    page = online("url", count=12)
+    services.refused = "rater"
+    start(page, "ann")
+    rows = answer(page, 6)
+    with page.expect_download() as download:
+        page.click("#save-unsent")
+    download.value.save_as("unsent.csv")
+    assert rows_in("unsent.csv") == sorted(rows)
+    shown(page)
+    place = page.locator("#options").bounding_box()
+    services.refused = None
+    page.locator("#unsent").wait_for(state="hidden")
+    assert page.locator("#options").bounding_box() == place
+
+
+def test_closing_asks_first_even_if_no_upload_has_failed_yet(online, services):
+    page = online("url")
+    services.refused = "rater"
+    start(page, "ann")
+    answer(page, 1)
+    with page.expect_event("dialog") as dialog:
+        page.reload()
+    assert dialog.value.type == "beforeunload"
+
+
+def test_a_second_person_with_the_same_id_cannot_take_or_undo_the_first_ones_run(online, services):
+    page = online("url", count=3)
+    start(page, "sam")
+    rows = answer(page, 3)
+    wait_until_sent(page, "sam")
+    page.click("#leave")
+    start(page, "sam")
+    assert "already answered as sam" in page.inner_text("body")
+    assert "are safe" not in page.inner_text("body")
+    page.click("#other-id")
+    start(page, "sam b")
+    rows += answer(page, 3)
+    wait_until_sent(page, "sam b")
+    page.reload()
+    start(page, "sam b")
+    page.click("#same-person")
+    page.wait_for_selector("body:not(.waiting) #done")
+    page.keyboard.press("Backspace")
+    assert page.is_visible("#done")
+    assert stored_rows(services) == sorted(rows)
+
+
 def test_a_page_that_is_left_sends_its_last_answers_though_an_upload_hangs(online, services):
     page = online("datapipe", count=12)
     services.faults += ["hang"]

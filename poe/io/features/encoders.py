@@ -114,7 +114,8 @@ def encode_images(
         the run.
     revision : str, optional
         A commit, tag or branch of a model on huggingface.co. By default it is the latest commit of
-        ``main``. ``attrs["encoder"]["version"]`` ends with the commit that was used.
+        ``main``. ``attrs["encoder"]["version"]`` holds the model's name and the commit that was
+        used, and you can give it here as it is.
     value_range : (black, white), optional
         For grey pictures of more than 8 bits. By default it is that of the least depth that holds
         them all. A dict gives one pair for ``"integer"`` pictures and another for ``"float"``.

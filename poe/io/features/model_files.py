@@ -155,10 +155,21 @@ ModelFiles = ModelFolder | HubModel
 def locate(model: PathLike, revision: str | None, kind: str) -> ModelFiles:
     """``kind`` is that of the inputs."""
     if not Path(model).is_dir():
-        return HubModel(str(model), revision or "main")
+        return HubModel(str(model), _revision_in(revision or "main", str(model)))
     if revision:
         raise ValueError(f"The model {model} is a folder, so it has no revisions.")
     return ModelFolder(Path(model), kind)
+
+
+def _revision_in(version: str, model: str) -> str:
+    """The ``version`` of a HubModel may stand for its commit. No branch or tag has a space."""
+    name, _, revision = version.rpartition(" ")
+    if name not in ("", model):
+        raise ValueError(
+            f"The revision {version!r} is not one of the model {model!r}. "
+            "Give a commit, tag or branch of that model, or name the model that it belongs to."
+        )
+    return revision
 
 
 def module_folders(files: ModelFiles) -> list[str]:

@@ -167,7 +167,7 @@ function statusLine() {
   if (nPractice && nDone === nPractice) notes.push("The practice is over");
   if (players.length) {
     const keyHint = isTouch ? "" : " (Space plays)";
-    notes.push(`Listen to every sound until it gets a ✓${keyHint}`);
+    notes.push(`Play each sound until it gets a ✓${keyHint}`);
   }
   const isOnItsSide = isTouch && innerWidth > innerHeight && innerHeight < LOW_SCREEN;
   if (isOnItsSide) notes.push("Turn your phone upright to see more");
@@ -196,7 +196,8 @@ function fitToScreen() {
   const count = faces().length;
   const hasPictures = byId("task").querySelector("img") !== null;
   const layouts = hasPictures ? pictureLayouts(count) : textLayouts(count);
-  if (useFirst(layouts, pageFits) || useFirst(layouts, questionFits)) return;
+  const goals = [pageFits, () => isAboveFold("undo"), () => isAboveFold("task")];
+  if (goals.some((goal) => useFirst(layouts, goal))) return;
 
   // The rater must scroll. The anchor stays in view, if it leaves room for the options.
   const fallbacks = hasPictures ? [...layouts].reverse() : scrolledTextLayouts(count);
@@ -270,9 +271,8 @@ function pageFits() {
   return scrollHeight <= clientHeight;
 }
 
-// Only the footer is out of view.
-function questionFits() {
-  const bottom = byId("task").getBoundingClientRect().bottom + scrollY;
+function isAboveFold(id) {
+  const bottom = byId(id).getBoundingClientRect().bottom + scrollY;
   return bottom <= document.documentElement.clientHeight;
 }
 
@@ -331,6 +331,12 @@ document.onkeydown = (event) => {
   if (!action) return;
   event.preventDefault();
   if (!event.repeat && !isWaiting()) action();
+};
+// Only the keyboard leaves the focus on a button. Otherwise Space would press it again after a
+// click, and not play the next sound.
+document.onclick = (event) => {
+  const isByPointer = event.detail > 0;
+  if (isByPointer) event.target.closest(CONTROLS)?.blur();
 };
 byId("unsure").onclick = () => answer(CANNOT_TELL);
 byId("confirm").onclick = confirmPicks;

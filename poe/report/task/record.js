@@ -52,6 +52,7 @@ function rememberedNames() {
 const runOf = (rater) => recall(`rater ${rater}`);
 const rememberRun = (run) => remember(`rater ${run.rater}`, run);
 const storedRuns = () => rememberedNames().filter((name) => name.startsWith("rater ")).map(recall);
+const latestOf = (run) => [runOf(run.rater), run].find((copy) => copy?.step >= run.step);
 const isFinished = (run) => run.answers.length === run.order.length;
 const nextQuestion = (run) => run.order[run.answers.length];
 const isPractice = (question) => question < settings.practice;
@@ -88,14 +89,8 @@ function setList(run, list) {
   run.order = [...kept, ...shuffled(coming)];
 }
 
-// With an answer it adds one, and with null it takes the last one back. It does neither if another
-// tab has gone further.
+// With an answer it adds one, and with null it takes the last one back.
 function record(answer) {
-  const stored = runOf(run.rater);
-  if (stored && stored.step > run.step) {
-    run = stored;
-    return;
-  }
   const isUndo = answer === null;
   if (isUndo) run.answers.pop();
   const question = nextQuestion(run);
@@ -107,6 +102,11 @@ function record(answer) {
   run.changes[question] = { step: run.step, undone };
   run.canUndo = !isUndo;
   rememberRun(run);
+}
+
+// Someone else may be at the keyboard next, and must not take back this rater's answer.
+function forbidUndo(run) {
+  rememberRun({ ...latestOf(run), canUndo: false });
 }
 
 // The table
@@ -149,10 +149,10 @@ function changedQuestions(run, since) {
 }
 
 // A question that was taken back has a blank response, which cancels any that was sent.
-function asCsv(run, since = 0) {
+function rowsOf(run, since) {
   const sizes = new Map(["", ...lists].map((list) => [list, questionsOf(list).length]));
   const answers = new Map(run.answers.map((answer, position) => [run.order[position], answer]));
-  const rows = changedQuestions(run, since).map((question) => {
+  return changedQuestions(run, since).map((question) => {
     const list = isPractice(question) ? run.list : data.lists[question];
     const [response, seconds] = answers.get(question) ?? ["", ""];
     return [
@@ -171,6 +171,10 @@ function asCsv(run, since = 0) {
       data.kind,
     ];
   });
+}
+
+function asCsv(runs, since = 0) {
+  const rows = runs.flatMap((run) => rowsOf(run, since));
   return [HEADER, ...rows].map(csvLine).join("");
 }
 
@@ -179,7 +183,9 @@ function fileStem(run) {
   return `answers-${settings.batch}-${plainId}`;
 }
 
-function save() {
-  const file = new Blob([BYTE_ORDER_MARK, asCsv(run)], { type: "text/csv" });
-  make("a", { href: URL.createObjectURL(file), download: `${fileStem(run)}.csv` }).click();
+function download(filename, runs) {
+  const file = new Blob([BYTE_ORDER_MARK, asCsv(runs)], { type: "text/csv" });
+  make("a", { href: URL.createObjectURL(file), download: filename }).click();
 }
+
+const save = () => download(`${fileStem(run)}.csv`, [latestOf(run)]);

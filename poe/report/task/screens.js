@@ -5,6 +5,7 @@ const PAUSE = DOUBLE_CLICK + 100;
 // Milliseconds in which to take back the last answer, before the page sends the rater on.
 const LAST_CHANCE = 5000;
 const TRIES_BEFORE_SAVING = 3;
+const UNSENT_FILE = `unsent-answers-${settings.batch}.csv`;
 // The parameters of a link that can hold a rater's id.
 const RECRUITERS = ["prolific_pid", "sona_id", "survey_code"];
 const ID_NAMES = [...RECRUITERS, "rater", "participant", "id"];
@@ -15,6 +16,7 @@ let link = { isRecruited: false }; // What the link says of the rater and the li
 let pauseTimer = null;
 let leavingTimer = null;
 let hasSaved = false;
+let hasSavedEarlier = false; // The unsent answers of earlier raters.
 let hasLeft = false;
 
 const isWaiting = () => document.body.classList.contains("waiting");
@@ -38,6 +40,7 @@ function show(id, { atOnce = false } = {}) {
   }
   offerToResume();
   showUnsent();
+  byId("overtaken").hidden = true;
   byId("keep").hidden = !run;
   scrollTo(0, 0);
   if (atOnce) return;
@@ -53,14 +56,17 @@ function show(id, { atOnce = false } = {}) {
 function offerToResume() {
   const isRaterKnown = Boolean(run || link.rater);
   const last = isRaterKnown ? null : runOf(recall("current"));
-  byId("returning").hidden = !last || isFinished(last);
+  byId("returning").hidden = !last || isFinished(last) || !byId("taken").hidden;
   if (last) byId("resume").textContent = `I am ${last.rater}: go on where I stopped`;
 }
 
-// Between raters, say that the browser still holds answers which the service does not.
+// Say that the browser holds answers which the service did not take. The end has its own words.
 function showUnsent() {
-  byId("unsent").hidden = Boolean(run) || !outbox.failures || !unsentRuns().length;
+  const isAtEnd = Boolean(run) && isFinished(run);
+  byId("unsent").hidden = isAtEnd || !outbox.failures || !unsentRuns().length;
 }
+
+const saveUnsent = () => download(UNSENT_FILE, unsentRuns());
 
 function showFirst(options) {
   byId("rater").value = link.rater ?? "";
@@ -79,6 +85,7 @@ async function begin(rater, chosenList) {
   run = runOf(rater) ?? newRun(rater);
   setList(run, list);
   hasSaved = false;
+  hasSavedEarlier = false;
   rememberRun(run);
   // A recruited rater comes back by their own link.
   remember("current", link.isRecruited ? null : rater);
@@ -108,13 +115,17 @@ function present() {
 
 // With an answer, go on. With null, go back.
 function advance(answer) {
-  record(answer);
+  const latest = latestOf(run);
+  const isOvertaken = latest.step > run.step; // By another tab.
+  if (isOvertaken) run = latest;
+  else record(answer);
   if (isFinished(run)) {
     outbox.failures = 0;
     hasSaved = false;
     if (!sendsAnswers) save();
   }
   present();
+  byId("overtaken").hidden = !isOvertaken;
   deliverIfDue(run);
 }
 
@@ -128,8 +139,15 @@ function finishAddress() {
   return url.href;
 }
 
+// Once the study has ended, nothing more can be sent. So what is unsent goes into a file first.
 function leaveStudy() {
   clearTimeout(leavingTimer);
+  if (unsentRuns().length && !hasSavedEarlier) {
+    saveUnsent();
+    hasSavedEarlier = true;
+    present();
+    return;
+  }
   hasLeft = true;
   byId("undo").disabled = true;
   byId("leave").disabled = true;
@@ -149,7 +167,7 @@ function showFate() {
   }
 
   byId("fate").textContent = fateInWords({ isStored, hasFailed, goesOn, hasEarlierToSend });
-  byId("fate").className = hasFailed ? "caution" : "";
+  byId("fate").className = hasFailed || hasEarlierToSend ? "caution" : "";
   byId("cause").textContent = hasFailed ? `The cause, for the researcher: ${outbox.cause}` : "";
   byId("retry").hidden = !hasFailed;
   byId("finish").hidden = !goesOn;
@@ -163,7 +181,12 @@ function fateInWords({ isStored, hasFailed, goesOn, hasEarlierToSend }) {
     let next = "You can close this page.";
     if (goesOn) next = `You will be taken on in ${LAST_CHANCE / 1000} seconds.`;
     if (hasEarlierToSend) {
-      next = "Those of an earlier rater are still being sent, so please keep this page open.";
+      next = "Those of an earlier rater have not arrived yet, so please keep this page open.";
+    }
+    if (hasEarlierToSend && hasSavedEarlier) {
+      next +=
+        ` If you cannot wait, send the file ${UNSENT_FILE} from your downloads to the ` +
+        'researcher, and press "Finish now" again.';
     }
     return `Your answers have been sent to the researcher, and are safe. ${next}`;
   }
@@ -180,10 +203,10 @@ function fateInWords({ isStored, hasFailed, goesOn, hasEarlierToSend }) {
   return "Your answers are being sent to the researcher. Please keep this page open.";
 }
 
-// Whether closing the page could lose answers.
+// Whether closing the page could lose answers. What it sends as it closes may not arrive.
 function areAnswersAtRisk() {
   if (hasLeft) return false;
-  if (sendsAnswers) return unsentRuns().some((unsent) => isFinished(unsent) || !canStore);
+  if (sendsAnswers) return unsentRuns().length > 0;
   return Boolean(run) && !canStore && run.step > 0 && !isFinished(run);
 }
 
@@ -223,6 +246,7 @@ function dropFromLink(names) {
 function changeRater() {
   if (sendsAnswers) deliver(run);
   else if (run.step && !isFinished(run)) save();
+  forbidUndo(run);
   run = null;
   dropFromLink([...ID_NAMES, "list"]);
   showFirst();
@@ -234,7 +258,19 @@ function submitWelcome(event) {
   const list = byId("list").value;
   if (link.rater && link.rater !== rater) dropFromLink(ID_NAMES);
   if (link.list && link.list !== list) dropFromLink(["list"]);
-  begin(rater, list);
+  const isTaken = rater !== link.rater && runOf(rater)?.step > 0;
+  if (isTaken) askWhoseId(rater, list);
+  else begin(rater, list);
+}
+
+// Two people may type the same id, and the second must not get the run of the first.
+function askWhoseId(rater, list) {
+  byId("taken-id").textContent = rater;
+  byId("same-person").onclick = () => {
+    forbidUndo(runOf(rater));
+    begin(rater, list);
+  };
+  show("taken");
 }
 
 outbox.onchange = () => {
@@ -243,6 +279,11 @@ outbox.onchange = () => {
 };
 byId("undo").onclick = () => advance(null);
 byId("save").onclick = save;
+byId("save-unsent").onclick = saveUnsent;
+byId("other-id").onclick = () => {
+  byId("rater").value = "";
+  show("welcome");
+};
 byId("retry").onclick = () => deliver(run);
 byId("resume").onclick = () => begin(recall("current"));
 byId("leave").onclick = changeRater;
@@ -262,7 +303,9 @@ if (settings.consent) {
   byId("reconsider").onclick = () => show("consent");
 }
 addEventListener("beforeunload", (event) => {
-  if (areAnswersAtRisk()) event.preventDefault();
+  if (!areAnswersAtRisk()) return;
+  event.preventDefault();
+  unsentRuns().forEach(deliver);
 });
 
 // The start

@@ -149,7 +149,7 @@ async function send(run, { isLeaving = false } = {}) {
   const until = run.step;
   const session = hashOf(sentName(run)).toString(36);
   const filename = `${fileStem(run)}-${session}-${since + 1}-${until}.csv`;
-  const csv = asCsv(run, since);
+  const csv = asCsv([run], since);
   const timeout = TIMEOUT * Math.ceil(new Blob([csv]).size / BYTES_IN_A_TIMEOUT);
   await inTime((signal) => service.store(filename, csv, { signal, timeout, isLeaving }), timeout);
   remember(sentName(run), Math.max(until, sentSteps(run)));
