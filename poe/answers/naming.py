@@ -122,7 +122,10 @@ def distinct(names: Any) -> np.ndarray:
     twice = pd.Index(names if is_tidy else _keys(names), dtype=names.dtype).duplicated()
     if twice.any():
         repeated = listing(pd.unique(names[twice]))
-        raise ValueError(f"Each item must be listed once, but these come again: {repeated}.")
+        raise ValueError(
+            f"Each item must be listed once, but these come again: {repeated}. "
+            "Names are the same if they differ only as 1 and 1.0 do, or in the spaces around them."
+        )
     return names.copy() if is_tidy else np.array([_tidy(name) for name in names], dtype=object)
 
 

@@ -279,6 +279,12 @@ def test_likely_slips_between_batches_are_named(tmp_path):
     )
 
 
+def test_two_spellings_of_one_name_are_refused_with_the_reason(tmp_path):
+    items = tmp_path / "numbers.txt"
+    items.write_text("1\n1.0\n2\n3\n4\n")
+    assert "1 and 1.0" in run("ask", "--items", items, "--count", 9, status=2).stderr
+
+
 @pytest.mark.parametrize(("count", "n_lists"), [(600, 20), (100, 20), (20, None)])
 def test_every_list_gets_an_attention_check(count, n_lists):
     run(

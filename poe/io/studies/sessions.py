@@ -14,6 +14,7 @@ from poe.io.studies.layouts import Plan
 from poe.io.studies.responses import SIDES
 from poe.io.studies.rows import labels_in
 from poe.io.tables.table import Table, is_blank, word
+from poe.support.checks import counted
 
 COPIED = "sent or saved more than once"
 TAKEN_BACK = "taken back"
@@ -21,6 +22,7 @@ RESTARTED = "answered again after starting over"
 HEADERS = "repeating the header"
 _OF_PAGE = ("batch", "started", "question", "undone", "list", "listsize", "nlists")
 _COUNTS = ["undone", "listsize", "nlists"]
+_QUESTION = ["batch", "rater", "question"]
 
 
 def is_from_page(table: Table, plan: Plan) -> bool:
@@ -40,9 +42,16 @@ def with_names_as_responses(table: Table, plan: Plan) -> Plan:
 def last_answers(
     planned: list[tuple[Table, Plan]], left_out: Counter[str]
 ) -> tuple[list[Table], pd.DataFrame]:
-    """The tables with only each rater's last word on each question, and the raters' progress."""
+    """The tables with only each rater's last word on each question, and the raters' progress.
+
+    The page repeats answers and headers by design. No answer is lost with those rows, so they are
+    counted in a note, and not among the rows that are left out.
+    """
     records = [_records(table, plan) for table, plan in planned]
     rows = pd.concat(records, keys=range(len(planned)), names=["table", "row"])
+    n_rows = int((rows["question"] != "").sum())
+    rows = _without_repeats(rows)
+    notes = _notes_on_repeats(n_rows - len(rows))
     rows = _last_words(rows, left_out)
     table_numbers = rows.index.get_level_values("table").to_numpy()
     positions = rows.index.get_level_values("row").to_numpy()
@@ -51,7 +60,7 @@ def last_answers(
         # A row that someone has added by hand has no number, and is read like any other.
         is_kept = _column(table, "question") == ""
         is_kept[positions[table_numbers == number]] = True
-        tables.append(replace(table, cells=table.cells[is_kept]))
+        tables.append(replace(table, cells=table.cells[is_kept], notes=table.notes + notes))
     return tables, _progress_on_page(rows)
 
 
@@ -63,28 +72,35 @@ def progress_in(table: Table, plan: Plan) -> pd.DataFrame:
     progress = by_rater.agg(answered="sum", size="size").reset_index()
     if not progress["answered"].any():  # Its raters used the page instead.
         progress = progress[:0]
-    return progress.assign(batch=table.label, list=progress["rater"], undone=0, n_lists=0)
+    unknown = {"undone": 0, "replaced": 0, "n_lists": 0}
+    return progress.assign(batch=table.label, list=progress["rater"], **unknown)
 
 
-def _last_words(rows: pd.DataFrame, left_out: Counter[str]) -> pd.DataFrame:
-    # JATOS's plain text has a header for each participant.
+def _without_repeats(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each answer and each taking back once, in the order in which they happened."""
+    # JATOS's plain text has a header for each part that was sent.
     is_header = rows["question"].map(word) == "question"
-    left_out += Counter({HEADERS: int(is_header.sum())})
     rows = rows[~is_header & (rows["question"] != "")]
     rows[_COUNTS] = rows[_COUNTS].apply(pd.to_numeric, errors="coerce").fillna(0).astype(int)
     rows = rows.sort_values(["started", "undone", "answered"], kind="stable")
-    question = ["batch", "rater", "question"]
-    for reason, same in [
-        (COPIED, [*question, "started", "undone", "answered"]),
-        (TAKEN_BACK, [*question, "started"]),
-        (RESTARTED, question),
-    ]:
-        is_gone = rows.duplicated(same, keep="last")
-        if reason == TAKEN_BACK:  # A row without an answer only records that one was undone.
-            is_gone |= ~rows["answered"]
-        left_out += Counter({reason: int(is_gone.sum())})
-        rows = rows[~is_gone]
-    return rows
+    return rows.drop_duplicates([*_QUESTION, "started", "undone", "answered"], keep="last")
+
+
+def _notes_on_repeats(n_repeats: int) -> list[str]:
+    if not n_repeats:
+        return []
+    return [f"each answer counted once, though the page repeated {counted(n_repeats, 'row')}"]
+
+
+def _last_words(rows: pd.DataFrame, left_out: Counter[str]) -> pd.DataFrame:
+    """The new column ``replaced`` counts the answers of earlier runs that each row replaces."""
+    # A row without an answer only records that one was undone.
+    is_taken_back = rows.duplicated([*_QUESTION, "started"], keep="last") | ~rows["answered"]
+    rows = rows[~is_taken_back]
+    rows = rows.assign(replaced=rows.groupby(_QUESTION).cumcount())
+    is_replaced = rows.duplicated(_QUESTION, keep="last")
+    left_out += Counter({TAKEN_BACK: int(is_taken_back.sum()), RESTARTED: int(is_replaced.sum())})
+    return rows[~is_replaced]
 
 
 def _progress_on_page(rows: pd.DataFrame) -> pd.DataFrame:
@@ -94,6 +110,7 @@ def _progress_on_page(rows: pd.DataFrame) -> pd.DataFrame:
         answered=("answered", "sum"),
         size=("listsize", "max"),
         undone=("undone", "sum"),
+        replaced=("replaced", "sum"),
         n_lists=("nlists", "max"),
     )
     return progress.reset_index()

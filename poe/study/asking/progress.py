@@ -24,6 +24,7 @@ class BatchProgress(TypedDict):
     missing_lists: list[str]
     unfinished_lists: list[str]
     n_undone: int
+    replaced: dict[str, int]  # By rater, the answers that they replaced by starting over.
 
 
 def by_batch(progress: pd.DataFrame | None) -> list[BatchProgress]:
@@ -38,10 +39,12 @@ def in_words(batch: BatchProgress) -> str:
     unfinished = [
         f"{run['rater']} ({run['answered']:,} of {run['size']:,})" for run in batch["unfinished"]
     ]
+    replaced = [f"{rater} ({counted(n, 'answer')})" for rater, n in batch["replaced"].items()]
     names_by_title = {
         "Unfinished": unfinished,
         "Lists with no answers": batch["missing_lists"],
         "Lists that were begun, but that nobody finished": batch["unfinished_lists"],
+        "Replaced by later answers, as the rater started over or two people shared an id": replaced,
     }
     sentences = [f"Batch {batch['batch']}: {counted(batch['finished'], 'rater')} finished."]
     for title, names in names_by_title.items():
@@ -69,6 +72,8 @@ def _progress_of(batch: str, runs: pd.DataFrame) -> BatchProgress:
     begun = set(runs["list"][is_begun])
     abandoned = begun - set(runs["list"][is_whole])
 
+    replaced = runs.groupby("rater")["replaced"].sum()
+
     return BatchProgress(
         batch=batch,
         finished=sorted(finished),
@@ -76,4 +81,5 @@ def _progress_of(batch: str, runs: pd.DataFrame) -> BatchProgress:
         missing_lists=[name for name in lists if name not in begun],
         unfinished_lists=[name for name in lists if name in abandoned],
         n_undone=int(runs["undone"].sum()),
+        replaced=replaced[replaced > 0].to_dict(),
     )
