@@ -20,6 +20,7 @@ from poe.cli import (
     scoring,
     searching,
 )
+from poe.cli.help_groups import GroupedCommand
 from poe.cli.options import with_shared_options
 
 app = typer.Typer(
@@ -41,7 +42,7 @@ for command in (
     placing.export,
     explaining.explain,
 ):
-    app.command()(with_shared_options(command))
+    app.command(cls=GroupedCommand)(with_shared_options(command))
 
 
 def _show_version(wanted: bool) -> None:

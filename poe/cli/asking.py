@@ -10,6 +10,7 @@ from typer import Option
 
 from poe.cli import inputs, outputs, records
 from poe.cli.features import files_read, read_kernels
+from poe.cli.help_groups import DESIGN
 from poe.cli.options import Encoders, FeatureFiles, Jobs, Output, Result, Seed, StudySoFar
 from poe.cli.page_options import PageOptions
 from poe.cli.records import ASK_FILES, ASK_PAGE, ASK_TABLE
@@ -41,15 +42,26 @@ def ask(
         Option(
             "--options",
             metavar="N",
-            help="For k-of-n or ranking, how many are shown. At first, 8 or 4.",
+            help="For k-of-n or ranking, how many options are shown. At first, it is 8 or 4.",
+            rich_help_panel=DESIGN,
         ),
     ] = None,
     n_chosen: Annotated[
         int | None,
-        Option("--choose", metavar="K", help="And how many to pick. At first, 2 or all."),
+        Option(
+            "--choose",
+            metavar="K",
+            help="How many of those options to pick. At first, it is 2 or all.",
+            rich_help_panel=DESIGN,
+        ),
     ] = None,
     ordered: Annotated[
-        bool, Option("--ordered", help="The items are levels, in order: use MLDS's design.")
+        bool,
+        Option(
+            "--ordered",
+            help="The items are levels, in order: use MLDS's design.",
+            rich_help_panel=DESIGN,
+        ),
     ] = False,
     features: FeatureFiles = None,
     encoders: Encoders = None,
@@ -58,19 +70,34 @@ def ask(
         Option(
             metavar="N",
             min=1,
-            help="Deal the questions among so many. Otherwise each gets them all.",
+            help="Deal the questions among N raters. By default, each rater gets them all.",
         ),
     ] = None,
     *,
     page_options: PageOptions,
     random: Annotated[
-        float, Option(metavar="SHARE", help="Random questions, to measure accuracy on.")
+        float,
+        Option(
+            metavar="SHARE",
+            help="The share of random questions, to measure accuracy on.",
+            rich_help_panel=DESIGN,
+        ),
     ] = 0.1,
     repeats: Annotated[
-        float, Option(metavar="SHARE", help="Questions asked twice, for the noise ceiling.")
+        float,
+        Option(
+            metavar="SHARE",
+            help="The share of questions asked twice, for the noise ceiling.",
+            rich_help_panel=DESIGN,
+        ),
     ] = 0.1,
     checks: Annotated[
-        float, Option(metavar="SHARE", help="Attention checks, which have a right answer.")
+        float,
+        Option(
+            metavar="SHARE",
+            help="The share of attention checks, which have a right answer.",
+            rich_help_panel=DESIGN,
+        ),
     ] = 0.02,
     seed: Seed = 0,
     jobs: Jobs = None,

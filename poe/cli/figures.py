@@ -8,6 +8,7 @@ from typer import Option
 
 import poe
 from poe.cli import outputs, records, saved
+from poe.cli.help_groups import PAPER
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from poe.fitting.fit import Fit
     from poe.io.features.stimuli import Clips
 
-_MOST_WITH_REGIONS = 150  # Items. More regions than that hide each other.
 _SCREEN_DPI = 150
 _PRINT_DPI = 600
 
@@ -39,24 +39,28 @@ class Look:
         width: float,
         axes: tuple[int, int] = (0, 1),
         names: bool = True,
+        shows_regions: bool | None = None,
     ) -> "Figure":
-        """A figure of so many inches across."""
+        """A figure of so many inches across. By default, it has regions if they can be read."""
         from matplotlib.figure import Figure
 
         from poe.fitting.estimator import fit_of, model_of
-        from poe.report.plots.maps import map_height
+        from poe.report.plots.maps import has_room_for_regions, map_height
 
         fit = fit_of(model)
         height = map_height(model_of(fit), width, axes, self.labels)
         figure = Figure((width, height), dpi=_SCREEN_DPI, layout="constrained")
-        has_room = len(fit.items) <= _MOST_WITH_REGIONS or fit.dimension == 1
+        if shows_regions is None:
+            has_pictures = bool(self.images)
+            has_one_band = fit.dimension == 1 and not has_pictures
+            shows_regions = has_one_band or has_room_for_regions(len(fit.items), has_pictures)
         poe.plot_map(
             model_of(fit),
             figure.subplots(),
             axes=axes,
             images=self.images,
             labels=self.labels,
-            bootstrap=regions if has_room else None,
+            bootstrap=regions if shows_regions else None,
             names=names,
             image_scale=self.image_scale,
         )
@@ -74,27 +78,44 @@ class PaperFigure:
         list[Path] | None,
         Option(
             metavar="FILE",
-            help="Also write the map for a paper, as .pdf, .svg or .png. It can be repeated.",
+            help="Also write the map for a paper, as .pdf, .svg or .png. You can repeat this.",
+            rich_help_panel=PAPER,
         ),
     ] = None
     figure_width: Annotated[
         str,
         Option(
             metavar="WIDTH",
-            help="Of --figure: column (89 mm), page (183 mm), or so many millimetres.",
+            help="The figure's width: column (89 mm), page (183 mm), or a number of millimetres.",
+            rich_help_panel=PAPER,
         ),
     ] = "column"
     figure_axes: Annotated[
         tuple[int, int],
-        Option(metavar="ACROSS UP", min=1, help="Which axes --figure shows, counting from 1."),
+        Option(
+            metavar="ACROSS UP",
+            min=1,
+            help="The two axes to show, counting from 1.",
+            rich_help_panel=PAPER,
+        ),
     ] = (1, 2)
     figure_names: Annotated[
         bool,
-        Option(help="Whether --figure shows the names of the items."),
+        Option(
+            help="Show the items' names or leave them out. By default, they are shown.",
+            show_default=False,
+            rich_help_panel=PAPER,
+        ),
     ] = True
     figure_regions: Annotated[
-        bool, Option(help="Whether --figure shows the confidence regions.")
-    ] = True
+        bool | None,
+        Option(
+            help="Show the confidence regions or leave them out. By default, they are shown for "
+            "up to 150 items, unless the map has pictures.",
+            show_default=False,
+            rich_help_panel=PAPER,
+        ),
+    ] = None
 
     def prepare(self, output: Path, read: list[Path]) -> None:
         """Before the fit, refuse a figure that could not be written after it."""
@@ -130,10 +151,11 @@ class PaperFigure:
         with in_print():
             figure = look.drawn(
                 fit,
-                regions if self.figure_regions else None,
+                regions,
                 width=inches_of(self.figure_width),
                 axes=(across - 1, up - 1),
                 names=self.figure_names,
+                shows_regions=self.figure_regions,
             )
             return {path: as_bytes(figure, format_of(path), _PRINT_DPI) for path in self.figure}
 

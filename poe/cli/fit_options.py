@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeAlias
 from typer import Option
 
 from poe.cli import figures, options
+from poe.cli.help_groups import ANALYSIS, LOOK, METHOD
 from poe.cli.options import Device, Dimension, Encoders, FeatureFiles
 from poe.study.methods import METHODS, method_of
 
@@ -33,8 +34,10 @@ def _any_of(names: list[str]) -> str:
 Method = Annotated[
     str,
     Option(
-        help=f"{_any_of(['auto', *METHODS])}. auto is mkpoe if tables of features cover the items "
-        "and ordinal with those features is not clearly better, else ordinal."
+        metavar="NAME",
+        help=f"How to fit the map: {_any_of(['auto', *METHODS])}. auto takes ordinal. If "
+        "tables of features cover the items, it takes mkpoe, unless ordinal is clearly "
+        "better with them.",
     ),
 ]
 
@@ -62,26 +65,37 @@ class ModelOptions:
     missing: Annotated[
         str,
         Option(
-            help=f"With {_any_of(_FROM_FEATURES)}, error or drop: "
-            "what to do with items without features."
+            metavar="error|drop",
+            help="What to do with items that have no features. It applies to "
+            f"{_any_of(_FROM_FEATURES)}.",
+            rich_help_panel=METHOD,
         ),
     ] = "error"
     settings: Annotated[
         list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="Any parameter of the method, as in loss=soe."),
+        Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="Set any parameter of the method, as in loss=soe. You can repeat this.",
+            rich_help_panel=METHOD,
+        ),
     ] = None
     raters: Annotated[
         str,
         Option(
-            help="shared; weights, for each rater's own on the axes; "
-            "or with mlds, separate for a scale each."
+            metavar="MODEL",
+            help="How raters may differ. With shared, they all see one map. With weights, each "
+            "weighs the axes in their own way. With separate, mlds gives each their own "
+            "scale.",
+            rich_help_panel=METHOD,
         ),
     ] = "shared"
     levels: Annotated[
         Path | None,
         Option(
             metavar="FILE",
-            help="For mlds, a table of item and physical level, or a list of levels.",
+            help="The physical levels for mlds, as a list or as a table of item and level.",
+            rich_help_panel=METHOD,
         ),
     ] = None
     replicates: Annotated[
@@ -89,7 +103,9 @@ class ModelOptions:
         Option(
             metavar="N",
             min=0,
-            help="Bootstrap replicates, in place of the posterior; 0 for no regions.",
+            help="Get the confidence regions from N refits (a bootstrap), in place of the "
+            "posterior. With 0, there are no regions.",
+            rich_help_panel=ANALYSIS,
         ),
     ] = None
     device: Device = "auto"
@@ -196,12 +212,17 @@ class Extras:
     """
 
     images: Annotated[
-        Path | None, Option(metavar="DIR", help="Thumbnails, in files named for the items.")
+        Path | None,
+        Option(metavar="DIR", help="Pictures to draw on the map, in files named for the items."),
     ] = None
     image_scale: Annotated[
         float,
         Option(
-            metavar="X", min=0.1, max=10, help="Multiplies the size of the pictures on the map."
+            metavar="X",
+            min=0.1,
+            max=10,
+            help="Multiply the size of the pictures by X.",
+            rich_help_panel=LOOK,
         ),
     ] = 1.0
     sounds: Annotated[
@@ -213,19 +234,27 @@ class Extras:
     ] = None
     groups: Annotated[
         Path | None,
-        Option(metavar="FILE", help="A table of rater and group. Test whether the groups differ."),
+        Option(
+            metavar="FILE",
+            help="Test whether groups of raters differ. Give a table of rater and group.",
+            rich_help_panel=ANALYSIS,
+        ),
     ] = None
     properties: Annotated[
         Path | None,
         Option(
             metavar="FILE",
-            help="A table of items and what is known of them, to explain the axes by.",
+            help="Explain the axes by what you know of the items. Give a table with a row for "
+            "each item.",
+            rich_help_panel=ANALYSIS,
         ),
     ] = None
     align_to: Annotated[
         Path | None,
         Option(
-            metavar="MAP", help="Turn the map to lie like an earlier model.poe or embedding.csv."
+            metavar="MAP",
+            help="Turn the map to lie like an earlier model.poe or embedding.csv.",
+            rich_help_panel=LOOK,
         ),
     ] = None
 

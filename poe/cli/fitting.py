@@ -20,6 +20,7 @@ from poe.cli.features import (
 )
 from poe.cli.figures import PaperFigure
 from poe.cli.fit_options import Extras, Method, ModelOptions
+from poe.cli.help_groups import ANALYSIS, ANSWERS
 from poe.cli.options import Dimension, Jobs, Output, Result, Scheduler, Seed, Study
 
 if TYPE_CHECKING:
@@ -59,16 +60,29 @@ def fit(
     *,
     chosen: ModelOptions,
     drop_flagged: Annotated[
-        bool, Option("--drop-flagged", help="Leave out the raters that check flags.")
+        bool,
+        Option(
+            "--drop-flagged",
+            help="Leave out the raters whom the command check flags.",
+            rich_help_panel=ANSWERS,
+        ),
     ] = False,
     report: Annotated[
         bool,
         Option(
-            help="Without the report, the audit, held-out accuracy and regions are skipped too."
+            help="--no-report is quicker. It skips the report, the checks of the answers, the "
+            "accuracy on new answers and the regions.",
+            show_default=False,
+            rich_help_panel=ANALYSIS,
         ),
     ] = True,
     distances: Annotated[
-        bool, Option("--distances", help="Also write distances.csv, for every two items.")
+        bool,
+        Option(
+            "--distances",
+            help="Also write distances.csv, with the distance between every two items.",
+            rich_help_panel=ANALYSIS,
+        ),
     ] = False,
     extras: Extras,
     paper: PaperFigure,

@@ -16,6 +16,7 @@ from typer import Argument, Option
 import poe
 from poe.cli import terminal
 from poe.cli.advice import in_flags
+from poe.cli.help_groups import ANSWERS, METHOD, READING, RUNNING
 
 if TYPE_CHECKING:
     from poe.answers.comparisons import Comparisons
@@ -28,15 +29,19 @@ Model = Annotated[
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
 Dimension = Annotated[
     int | None,
-    Option("--dim", metavar="N", help="The number of dimensions. By default the method chooses."),
+    Option(
+        "--dim",
+        metavar="N",
+        help="The number of dimensions. By default, it is chosen from the answers.",
+    ),
 ]
 FeatureFiles = Annotated[
     list[str] | None,
     Option(
         "--features",
         metavar="NAME=FILE[:KIND]",
-        help="Features of the items: a table, or a folder of pictures, texts or sounds. "
-        "Repeat it for each kind.",
+        help="What is known of each item: a table, or a folder of pictures, texts or sounds. "
+        "Features let a map place new items. Repeat this for each set.",
     ),
 ]
 Encoders = Annotated[
@@ -44,30 +49,52 @@ Encoders = Annotated[
     Option(
         "--encoder",
         metavar="NAME=MODEL",
-        help="The pretrained model for those features, by its name on huggingface.co or its "
-        "folder. MODEL@REVISION pins a commit or tag. For sounds, also timbre (the default), "
-        "pitch or rhythm; features with one of these names need no --encoder.",
+        help="The pretrained model that reads the features called NAME. Give its folder, or "
+        "its name on huggingface.co, with @REVISION to pin a commit or tag. For sounds, "
+        "MODEL can also be timbre (the default), pitch or rhythm. Features with one of "
+        "those three names need no --encoder.",
+        rich_help_panel=METHOD,
     ),
 ]
 Names = Annotated[
     Path | None,
     Option(
         metavar="FILE",
-        help="Names for integer ids and for the rows of .npy features, one on each line.",
+        help="The items' names, one on each line. They replace integer ids, and name the "
+        "rows of .npy features.",
+        rich_help_panel=READING,
     ),
 ]
 Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="Of the text in every table, such as shift_jis.")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The encoding of the text in every table, such as shift_jis.",
+        rich_help_panel=READING,
+    ),
 ]
-Seed = Annotated[int, Option(metavar="N", min=0, help="The same seed gives the same result.")]
-Jobs = Annotated[int | None, Option(metavar="N", help="How many workers. All cores by default.")]
+Seed = Annotated[
+    int,
+    Option(
+        metavar="N", min=0, help="The same seed gives the same result.", rich_help_panel=RUNNING
+    ),
+]
+Jobs = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help="How many cores to use. By default, all are used.",
+        rich_help_panel=RUNNING,
+    ),
+]
 Device = Annotated[
     str,
     Option(
         "--device",
         metavar="DEVICE",
-        help="auto, which takes a GPU for a large study; cpu; cuda or cuda:1; "
-        "or torch-cpu, to check the GPU's code.",
+        help="Where to compute: auto, cpu, cuda, or one GPU such as cuda:1. auto takes a GPU "
+        "for a large study. torch-cpu checks the GPU's code on a CPU.",
+        rich_help_panel=RUNNING,
     ),
 ]
 Keep = Annotated[
@@ -81,7 +108,12 @@ Keep = Annotated[
     ),
 ]
 Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run folds and replicates on this Dask scheduler.")
+    str | None,
+    Option(
+        metavar="ADDRESS",
+        help="Run folds and replicates on this Dask scheduler.",
+        rich_help_panel=RUNNING,
+    ),
 ]
 
 
@@ -101,39 +133,61 @@ class Study:
     kind: Annotated[
         str | None,
         Option(
-            help="The question asked: triplet, quadruplet, odd-one-out, most-central, k-of-n or "
-            "ranking; similarity or dissimilarity for ratings of pairs; similarity-matrix or "
-            "dissimilarity-matrix; or labels, for a table of classes or a taxonomy."
+            metavar="KIND",
+            help="The question that was asked: triplet, quadruplet, odd-one-out, most-central, "
+            "k-of-n or ranking. For ratings of pairs, give similarity or dissimilarity. For "
+            "a matrix, give similarity-matrix or dissimilarity-matrix. For a table of "
+            "classes or a taxonomy, give labels.",
+            rich_help_panel=READING,
         ),
     ] = None
     columns: Annotated[
         str | None,
-        Option(help="ROLE=HEADER,... or, without a header, each column's role in order."),
+        Option(
+            metavar="ROLE=HEADER,...",
+            help="Which column has which role, as in anchor=Target,closer=Chosen,farther=Other. "
+            "Without a header, list the roles in order.",
+            rich_help_panel=READING,
+        ),
     ] = None
     coding: Annotated[
-        str | None, Option(help="What responses mean, as in 0=left,1=right,2=undecided.")
+        str | None,
+        Option(
+            metavar="VALUE=MEANING,...",
+            help="What the responses mean, as in 0=left,1=right,2=undecided.",
+            rich_help_panel=READING,
+        ),
     ] = None
     names: Names = None
     first_id: Annotated[
         int | None,
-        Option(metavar="N", help="The id of the first of --names."),
+        Option(metavar="N", help="The id of the first name in --names.", rich_help_panel=READING),
     ] = None
     header: Annotated[
         bool | None,
         Option(
-            "--header/--no-header", help="Whether the first row is a header.", show_default=False
+            "--header/--no-header",
+            help="Say whether the first row is a header.",
+            show_default=False,
+            rich_help_panel=READING,
         ),
     ] = None
     sheet: Annotated[
         str | None,
-        Option(help="The worksheet, or the variable of MATLAB or R."),
+        Option(
+            metavar="NAME",
+            help="The worksheet to read, or the variable in a file from MATLAB or R.",
+            rich_help_panel=READING,
+        ),
     ] = None
     encoding: Encoding = None
     where: Annotated[
         list[str] | None,
         Option(
             metavar="COLUMN=A,B",
-            help="Keep only these rows, or with COLUMN!=A,B all others. It can be repeated.",
+            help="Keep only the rows with one of these values. COLUMN!=A,B keeps all the others. "
+            "You can repeat this.",
+            rich_help_panel=ANSWERS,
         ),
     ] = None
     swap: Annotated[
@@ -141,6 +195,7 @@ class Study:
         Option(
             metavar="COLUMN=VALUE",
             help="In these rows, the two sides were shown the other way round.",
+            rich_help_panel=READING,
         ),
     ] = None
     differs_more: Annotated[
@@ -148,6 +203,7 @@ class Study:
         Option(
             "--differs-more",
             help="The response is the side that differs more, not the one more alike.",
+            rich_help_panel=READING,
         ),
     ] = False
 
@@ -186,8 +242,9 @@ class StudySoFar(Study):
     kind: Annotated[
         str | None,
         Option(
-            help="triplet, quadruplet, odd-one-out, most-central, k-of-n or ranking. "
-            "By default as so far, or triplet."
+            metavar="KIND",
+            help="The question to ask: triplet, quadruplet, odd-one-out, most-central, k-of-n or "
+            "ranking. By default, it is the same as so far, or triplet at first.",
         ),
     ] = None
 
@@ -196,7 +253,9 @@ _JSON_FLAG = Parameter(
     "as_json",
     Parameter.KEYWORD_ONLY,
     default=False,
-    annotation=Annotated[bool, Option("--json", help="Print the result as JSON.")],
+    annotation=Annotated[
+        bool, Option("--json", help="Print the result as JSON.", rich_help_panel=RUNNING)
+    ],
 )
 
 
@@ -206,7 +265,7 @@ def with_shared_options(command: Callable[..., Result]) -> Callable[..., None]:
     Each parameter that is a dataclass is spelt out as a group of options.
     """
     parameters = list(inspect.signature(command).parameters.values())
-    # In the help, the options for reading a study come after the command's own.
+    # Within each group of the help, the options for reading a study come after the command's own.
     parameters.sort(key=lambda parameter: parameter.name == "study")
     groups = {}
     spelt_out: list[Parameter] = []

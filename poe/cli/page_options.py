@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 from typer import Option
 
 from poe.cli import inputs, records, terminal
+from poe.cli.help_groups import PAGE
 
 if TYPE_CHECKING:
     from poe.answers.comparisons import Comparisons
@@ -25,29 +26,44 @@ class PageOptions:
 
     instructions: Annotated[
         str | None,
-        Option(metavar="TEXT|FILE", help="What raters read before they start, as plain text."),
+        Option(
+            metavar="TEXT|FILE",
+            help="What raters read before they start, as plain text.",
+            rich_help_panel=PAGE,
+        ),
     ] = None
     consent: Annotated[
         str | None,
         Option(
-            metavar="FILE", help="A text that raters must agree to before anything is recorded."
+            metavar="FILE",
+            help="A text that raters must agree to before anything is recorded.",
+            rich_help_panel=PAGE,
         ),
     ] = None
     practice: Annotated[
         int | None,
-        Option(metavar="N", min=0, max=100, help="Questions that come first, and are not fitted."),
+        Option(
+            metavar="N",
+            min=0,
+            max=100,
+            help="Questions that come first, and are not fitted.",
+            rich_help_panel=PAGE,
+        ),
     ] = None
     submit: Annotated[
         str | None,
         Option(
             metavar="datapipe:ID|jatos|URL",
             help="Send the answers there, instead of saving a file.",
+            rich_help_panel=PAGE,
         ),
     ] = None
     finish: Annotated[
         str | None,
         Option(
-            metavar="URL", help="Where raters go once their answers are safe, such as Prolific."
+            metavar="URL",
+            help="Where raters go once their answers are safe, such as Prolific.",
+            rich_help_panel=PAGE,
         ),
     ] = None
 

@@ -28,6 +28,7 @@ from poe.support.checks import require_positive, warn
 
 _SMALL_PLOT = 4.0  # Inches of width, below which marks and names get smaller.
 _SMALL_TYPE = 7.5
+_MOST_WITH_REGIONS = 150  # Items. More regions than that hide each other.
 _OFF_CENTRE = 0.01  # Of the largest coordinate. Regions that lie further off are another map's.
 
 
@@ -61,7 +62,7 @@ def plot_map(
         Draw its confidence regions. To show new items too, give its ``to_frame()`` as the model.
     names : bool
         Write as many names as fit, starting with the outliers and the items that were asked about
-        most.
+        most. A name that could be taken for that of another picture is left out.
     image_scale : float
         Multiplies the size of the pictures.
 
@@ -162,6 +163,11 @@ def map_height(
     across, up = np.ptp(fit.points[:, list(axes)], axis=0)
     aspect = float(np.clip(0.9 * up / (across + 1e-30), 0.55, 1.0))
     return 0.25 + width * aspect + legend
+
+
+def has_room_for_regions(n_items: int, has_pictures: bool) -> bool:
+    """Whether a map shows its regions unasked."""
+    return n_items <= _MOST_WITH_REGIONS and not has_pictures
 
 
 def axis_titles(model: Plottable) -> list[str]:
@@ -342,7 +348,14 @@ def _labeller(ax: Axes, dots: _Dots, pictures: Pictures | None) -> Labeller:
     marks[pictures.places] = pictures.centres
     halves = np.full(marks.shape, dots.radius)
     halves[pictures.places] = pictures.halves
-    return Labeller(ax, marks, halves=halves, avoid=pictures.leaders[:, 0], lines=pictures.leaders)
+    return Labeller(
+        ax,
+        marks,
+        halves=halves,
+        pictures=pictures.places,
+        avoid=pictures.leaders[:, 0],
+        lines=pictures.leaders,
+    )
 
 
 def _note_size(is_small: bool) -> int:
