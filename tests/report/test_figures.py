@@ -94,6 +94,19 @@ def test_pictures_stand_apart_and_tied_to_their_points_and_any_left_out_are_coun
     assert (note in ax.get_title("right")) == (len(boxes) < n_items)
 
 
+@pytest.mark.parametrize(("n_items", "size"), [(30, (8, 6)), (100, (10, 6)), (100, (3.5, 3))])
+def test_the_picture_nearest_to_a_name_is_its_own(n_items, size):
+    points = clumps(n_items)
+    ax = drawn(points, size, images=dict.fromkeys(points.index, Image.new("RGB", (9, 6))))
+    boxes = np.array([picture.offsetbox.get_window_extent().get_points() for picture in ax.artists])
+    assert len(boxes) == n_items
+    assert ax.texts
+    for text in ax.texts:
+        box = text.get_window_extent()
+        gaps = np.maximum(np.maximum(boxes[:, 0] - box.max, box.min - boxes[:, 1]), 0)
+        assert points.index[np.linalg.norm(gaps, axis=1).argmin()] == text.get_text()
+
+
 def test_outliers_and_well_known_items_are_named_first():
     points = clumps(100).to_numpy(copy=True)
     points[7] = 30
@@ -215,6 +228,16 @@ def test_a_figure_can_leave_out_names_and_regions(study, tmp_path):
     assert "item " not in nameless
     assert "90% regions" not in without_regions
     assert "item " in without_regions
+
+
+@pytest.mark.parametrize("flags", [[], ["--figure-regions"]])
+def test_a_figure_of_pictures_has_regions_only_when_asked(study, tmp_path, flags):
+    (tmp_path / "pictures").mkdir()
+    for name in [*clumps(20).index, "rare"]:
+        Image.new("RGB", (9, 9)).save(tmp_path / f"pictures/{name}.png")
+    options = ["--dim", 2, "--images", tmp_path / "pictures", "--figure", tmp_path / "map.svg"]
+    run("fit", study, "-o", tmp_path / "out", *options, *flags)
+    assert ("90% regions" in (tmp_path / "map.svg").read_text(encoding="utf-8")) == bool(flags)
 
 
 def test_a_figure_has_a_columns_width_and_real_fonts_and_thin_items_stand_out(study, tmp_path):

@@ -1,8 +1,11 @@
 """Write names beside points, so that no name can be taken for another point's.
 
 A name stands next to its point only if that point is clearly the nearest to it. Otherwise a leader
-line joins the two. Lengths here are in typographic points, and a box is given by its centre and by
-half its width and height. report/layout.js keeps the same rules on the page.
+line joins the two. A reader takes a name for that of the nearest picture, whatever a line says, so
+no name stands near another item's picture.
+
+Lengths here are in typographic points, and a box is given by its centre and by half its width and
+height. report/layout.js keeps the same rules on the page.
 """
 
 from collections.abc import Sequence
@@ -33,6 +36,7 @@ _HELD_TOWARDS = np.sign(_DIRECTIONS) * np.where(_IS_SIDEWAYS, [1, 0], [0, 1])
 _PADDING = np.array([0.9, 0.3])  # Around the text of a name.
 _GAP = 1.2  # Between a name and its own mark.
 _CLEARLY = 3.0  # Other marks must be this much farther.
+_CLEARLY_FOR_PICTURES = 4.0  # And other pictures, even from a name that has a leader.
 _CLEARANCE = 1.2  # Around a leader.
 _WORD_SPACE = 2.0  # So that two names on a line do not read as one.
 
@@ -52,9 +56,9 @@ class _Spot(NamedTuple):
 class Labeller:
     """Names the marks at ``points``.
 
-    They are dots, unless ``halves`` gives half of each one's width and height. ``avoid`` holds
-    other dots, which names must neither cover nor seem to belong to. ``lines`` holds the (n, 2, 2)
-    ends of lines that they must not cover.
+    ``halves`` gives half of each one's width and height. They are dots, except at the positions in
+    ``pictures``. ``avoid`` holds other dots, which names must neither cover nor seem to belong to.
+    ``lines`` holds the (n, 2, 2) ends of lines that they must not cover.
     """
 
     def __init__(
@@ -63,6 +67,7 @@ class Labeller:
         points: np.ndarray,
         *,
         halves: np.ndarray | float = DOT,
+        pictures: np.ndarray | None = None,
         avoid: np.ndarray | None = None,
         lines: np.ndarray | None = None,
     ) -> None:
@@ -75,6 +80,9 @@ class Labeller:
         self.centres = np.vstack([named, others])
         self.halves = np.vstack([np.broadcast_to(halves, named.shape), np.full(others.shape, DOT)])
         self.is_crowd = len(self.centres) > _CROWD
+        self.is_picture = np.zeros(len(self.centres), dtype=bool)
+        if pictures is not None:
+            self.is_picture[pictures] = True
 
         # The boxes of the names written so far.
         self.name_centres = np.empty((0, 2))
@@ -166,6 +174,8 @@ class Labeller:
     def _beside(self, mark: int, half: np.ndarray) -> _Spot | None:
         """The best free spot next to the mark, among those that are plainly nearest to it."""
         offsets = _BESIDE * (half + self.halves[mark] + _GAP * _IS_STRAIGHT)
+        if self.is_picture[mark]:
+            offsets = offsets[_IS_STRAIGHT[:, 0]]  # A name at a picture's corner seems to float.
         spots = self.centres[mark] + offsets
         rivals = self._near(mark, reach=3 * half[0] + self.halves[mark, 0] + 20)
 
@@ -175,7 +185,7 @@ class Labeller:
         centre_to_mark = np.linalg.norm(offsets, axis=1, keepdims=True)
         is_nearer = (edge_to_rivals > _GAP + _CLEARLY) & (centre_to_mark + 1 < centre_to_rivals)
 
-        good = spots[is_nearer.all(axis=1) & self._are_free(spots, half, rivals)]
+        good = spots[is_nearer.all(axis=1) & self._are_free(mark, spots, half, rivals)]
         return _Spot(good[0]) if len(good) else None
 
     def _on_leader(self, mark: int, half: np.ndarray, size: float) -> _Spot | None:
@@ -185,7 +195,7 @@ class Labeller:
         reach = 2 * half[0] + mark_half.max() * 1.5 + size * _LEADER_LENGTHS[-1] + 5
         rivals = self._near(mark, reach)
 
-        is_dot = mark_half.max() <= 2 * DOT
+        is_dot = not self.is_picture[mark]
         if is_dot:
             to_edge = np.full(len(_DIRECTIONS), mark_half[0])
             # A dot that touches this one cannot be avoided, and is as good as the same place.
@@ -199,7 +209,7 @@ class Labeller:
         for length in _LEADER_LENGTHS:
             ends = starts + length * size * _DIRECTIONS
             spots = ends + _HELD_TOWARDS * half
-            for way in np.flatnonzero(self._are_free(spots, half, rivals)):
+            for way in np.flatnonzero(self._are_free(mark, spots, half, rivals)):
                 path = _along_one(starts[way], ends[way])
                 if self._is_clear(path[1:], in_the_way):
                     start = centre if is_dot else starts[way]
@@ -218,8 +228,7 @@ class Labeller:
     ) -> np.ndarray:
         """The obstacles are the names, and the marks that may not be covered."""
         if self.is_crowd:
-            is_picture = self.halves[rivals].max(axis=1) > 2 * DOT
-            rivals = rivals[is_picture]
+            rivals = rivals[self.is_picture[rivals]]
         centres = np.vstack([self.name_centres, self.centres[rivals]])
         halves = np.vstack([self.name_halves, self.halves[rivals]])
         return _gaps(spots, half, centres, halves)
@@ -229,14 +238,25 @@ class Labeller:
         high = points.max(axis=0) + margin
         return self.ink[((self.ink > low) & (self.ink < high)).all(axis=1)]
 
-    def _are_free(self, spots: np.ndarray, half: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+    def _are_free(
+        self, mark: int, spots: np.ndarray, half: np.ndarray, rivals: np.ndarray
+    ) -> np.ndarray:
         """Whether a name at each spot is within the plot, and off every obstacle and line."""
         is_inside = (spots - half >= self.paper.low) & (spots + half <= self.paper.high)
         gaps = self._gaps_to_obstacles(spots, half, rivals)
         is_apart = (gaps[:, :, 0] > _WORD_SPACE) | (gaps[:, :, 1] > 0)
         to_ink = np.abs(spots[:, None] - self._ink_around(spots, half))
         is_off_ink = (to_ink > half + 0.5).any(axis=2)
-        return is_inside.all(axis=1) & is_apart.all(axis=1) & is_off_ink.all(axis=1)
+        is_free = is_inside.all(axis=1) & is_apart.all(axis=1) & is_off_ink.all(axis=1)
+        return is_free & self._are_clear_of_pictures(mark, spots, half)
+
+    def _are_clear_of_pictures(self, mark: int, spots: np.ndarray, half: np.ndarray) -> np.ndarray:
+        """Whether a name at each spot is clearly nearer to its mark than to any other picture."""
+        pictures = np.flatnonzero(self.is_picture)
+        marks = np.append(mark, pictures[pictures != mark])
+        gaps = _gaps(spots, half, self.centres[marks], self.halves[marks])
+        distances = np.linalg.norm(gaps.clip(0), axis=2)
+        return (distances[:, 1:] > distances[:, :1] + _CLEARLY_FOR_PICTURES).all(axis=1)
 
     def _is_clear(self, path: np.ndarray, rivals: np.ndarray) -> bool:
         """Whether a leader along these points keeps off every mark, name and other line."""
