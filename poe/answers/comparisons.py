@@ -26,7 +26,7 @@ from poe.answers.origins import NONE, Origins
 from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, RATING, Block, Questions, pick
 from poe.answers.recognition import recognise
 from poe.answers.sampling import RowsSampled
-from poe.support.checks import counted, require_count, warn
+from poe.support.checks import counted, listing, require_count, warn
 from poe_graphs import ConstraintGraph
 
 # Reasons for which rows are left out.
@@ -82,6 +82,8 @@ class Comparisons:
         A count column counts, and the rows of one question count once. Ties are included.
     left_out : dict
         How many rows of the input gave no row here, by reason.
+    dropped_items : dict
+        The items that only those rows name, by reason.
     reading : str
         How the file was understood, if the rows came from one.
 
@@ -110,6 +112,7 @@ class Comparisons:
     files: np.ndarray | None = None  # Each row's file, if there were several.
     progress: pd.DataFrame | None = None  # For batches from ask, as in io/studies/sessions.py.
     are_labels: bool = False  # Whether the rows follow from the items' labels, and were not asked.
+    dropped_items: Mapping[str, list[Any]] = field(default_factory=dict)
     sample: RowsSampled | None = None  # If ratings or labels imply more rows than were drawn.
     # It is not an argument, so that dataclasses.replace cannot leave it out of step with the rows.
     _origins: Origins | None = field(default=None, init=False)
@@ -621,6 +624,11 @@ class Comparisons:
 def describe_left_out(left_out: Mapping[str, int]) -> str:
     """The counts with their reasons, as in '3 rows undecided, 1 row unanswered'."""
     return ", ".join(f"{counted(count, 'row')} {reason}" for reason, count in left_out.items())
+
+
+def dropped_in_words(reason: str, items: list[Any]) -> str:
+    """One entry of ``dropped_items``, with the first few names."""
+    return f"Dropped {counted(items, 'item')} {reason}: {listing(items, 3)}."
 
 
 def describe_ties(answers: Comparisons) -> str:

@@ -162,9 +162,16 @@ def fit(
         elsewhere=paper.contents(look, meanings.model, findings.regions if findings else None),
     )
     written = results.write_results(output, read, products)
-    lines = [in_words(contents), f"Wrote to {output}: {', '.join(written)}"]
+    lines = [in_words(contents), _where_to_look(output, written)]
     lines += [f"Wrote {path}" for path in products.elsewhere]
     return products.summary, "\n".join(lines)
+
+
+def _where_to_look(output: Path, written: list[str]) -> str:
+    [page] = records.FIT_FILES["report"]
+    if page in written:
+        return f"Open {output / page}"
+    return f"Wrote to {output}: {', '.join(written)}"
 
 
 class _Taken(NamedTuple):

@@ -10,6 +10,7 @@ from poe.cli.options import FeatureFiles, Model, Result, Study
 
 if TYPE_CHECKING:
     from poe.answers.comparisons import Comparisons
+    from poe.fitting.evaluation import Evaluation
     from poe.fitting.map import Map
 
 _KEY_TO_CONTRADICTED = (
@@ -61,14 +62,31 @@ def score(
         "accuracy": result.row_accuracy,
         "n_rows": len(answers),
         "left_out": dict(answers.left_out),
+        "dropped_items": dict(answers.dropped_items),
     }
-    lines = [str(result)]
+    lines = [_in_words(result, answers)]
     if contradicted:
         worst = evaluation.contradicted(fitted, answers, contradicted)
         facts["contradicted"] = worst.to_dict("records")
         if len(worst):
             lines += [_KEY_TO_CONTRADICTED, worst.to_string(index=False)]
     return facts, "\n".join(lines)
+
+
+def _in_words(result: "Evaluation", answers: "Comparisons") -> str:
+    from poe.study.trust.accuracy import is_scored_by_row
+    from poe.support.checks import counted, describe_chance
+
+    if is_scored_by_row(answers, result.chance):
+        return (
+            f"The model predicts {result.row_accuracy:.1%} of {counted(answers, 'comparison')}, "
+            "where guessing gets 50%."
+        )
+    return (
+        f"The model predicts {result.accuracy:.1%} of {counted(result.n_questions, 'answer')} "
+        f"(standard error {result.standard_error:.1%}), "
+        f"where guessing gets {describe_chance(result.chance)}."
+    )
 
 
 def _without_unknown_items(fitted: "Map", answers: "Comparisons") -> "Comparisons":
@@ -82,7 +100,8 @@ def _without_unknown_items(fitted: "Map", answers: "Comparisons") -> "Comparison
     unknown = answers.items[is_unknown]
     terminal.say(f"Left out {counted(n_left_out, 'row')} naming {listing(unknown)}.")
     left_out = {**answers.left_out, "naming an unknown item": n_left_out}
-    return answers[~is_left_out].annotated(left_out=left_out)
+    dropped_items = {**answers.dropped_items, "that the model cannot place": unknown.tolist()}
+    return answers[~is_left_out].annotated(left_out=left_out, dropped_items=dropped_items)
 
 
 def _require_known_items(fitted: "Map", answers: "Comparisons") -> None:

@@ -20,7 +20,7 @@ from poe.support.text import harmless
 if TYPE_CHECKING:
     from poe.support.notice import Notice
 
-_SECONDS_BETWEEN_LINES = 3  # Of progress, in a log.
+_SECONDS_BETWEEN_LINES = 60  # Of progress, in a log. A short run needs none.
 
 # What this run has warned of: the words that were shown, and the record behind each.
 warned: list[str] = []
@@ -61,7 +61,7 @@ class _Results:
 
 
 class _Progress(logging.Handler):
-    """On a terminal, a spinner with the latest step. In a log, a line every few seconds."""
+    """On a terminal, a spinner with the latest step. In a log, a line every minute."""
 
     def __init__(self, status: Status) -> None:
         super().__init__(logging.INFO)
@@ -123,6 +123,7 @@ def _showing_progress() -> Iterator[None]:
 @contextmanager
 def _showing_warnings(command: str) -> Iterator[None]:
     """Each is shown once, in the command's own terms, and kept for the report."""
+    from poe.fitting.placing.missing import RowsWithoutFeatures
     from poe.io.studies.notices import RowsLeftOut
     from poe.support.checks import DataWarning
     from poe.support.notice import notice_of
@@ -135,7 +136,9 @@ def _showing_warnings(command: str) -> Iterator[None]:
         if text not in warned:
             warned.append(text)
             notices.append(notice)
-            say(f"Warning: {text}")
+            is_in_result = command == "fit" and isinstance(notice, RowsWithoutFeatures)
+            if not is_in_result:
+                say(f"Warning: {text}")
 
     with warnings.catch_warnings():
         warnings.showwarning = show

@@ -1,27 +1,33 @@
-"""The checks behind the verdict. Each finding is worded here, for the verdict and for a paper."""
+"""The checks behind the verdict. Each finding is worded here, for the verdict and for a paper.
+
+A check that passed says nothing. None says whether to collect answers: only the advice does.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pandas as pd
 
-from poe.answers.comparisons import describe_left_out
+from poe.answers.comparisons import dropped_in_words
 from poe.answers.sampling import RowsSampled
 from poe.fitting.held_out import NO_WORSE
-from poe.fitting.notices import Stopped
+from poe.fitting.notices import Copies, Stopped
 from poe.fitting.placing.missing import RowsWithoutFeatures
+from poe.fitting.scoring import MeanAndError
+from poe.report import accuracy_text
 from poe.report.description import Description
 from poe.report.meaning_text import POOR_FIT, with_high_lapses
 from poe.study.findings import (
     MOST_FOR_RIVAL,
     Findings,
     Rival,
-    has_unlinked_groups,
     is_by_rater,
     is_default,
 )
 from poe.study.methods import method_of
-from poe.study.trust.audit_result import about_other_views
+from poe.study.trust import audit_result
+from poe.study.trust.audit_result import FEW, MOST_NAMED, are_many
+from poe.study.trust.more_answers import Need
 from poe.support.advice import Advice, Phrase, advice
 from poe.support.checks import counted, listing
 from poe.support.notice import Notice
@@ -37,22 +43,21 @@ _SAME_LAYOUT = 0.9
 _OWN_VIEWS = 0.25
 # The widening past which raters' differences are most of the regions' variance.
 _MOSTLY_RATERS = 2.0
-# A doubt about no more than this share of the items or the answers is a note, and not a fault.
-_FEW = 0.1
 
 # Python has no setting for this, so its words are not a setting's name.
 _DROP_FLAGGED = Advice(Phrase("a fit to the other raters' answers", None, "drop_flagged"))
 
 
 class Finding(NamedTuple):
-    """A fault makes the verdict doubtful. Its text names a cause and a remedy."""
+    """A fault makes the verdict doubtful. It names its cause, and any setting that mends it."""
 
     text: str
     is_fault: bool
+    need: Need = Need.NOTHING
 
 
-def _fault(text: str) -> Finding:
-    return Finding(text, is_fault=True)
+def _fault(text: str, need: Need = Need.NOTHING) -> Finding:
+    return Finding(text, is_fault=True, need=need)
 
 
 def _note(text: str) -> Finding:
@@ -67,8 +72,8 @@ def of_design(findings: Findings) -> Iterator[Finding]:
     design = findings.audit.design
     if design is None or not findings.shows.design or findings.fit.kernels:
         return
-    if design.leaves_the_map_open or design.is_local:
-        yield Finding(design.in_words(), is_fault=design.leaves_the_map_open)
+    if text := design.in_brief():
+        yield Finding(text, is_fault=design.leaves_the_map_open)
 
 
 def design_for_paper(findings: Findings) -> Iterator[str]:
@@ -88,12 +93,11 @@ def design_for_paper(findings: Findings) -> Iterator[str]:
         )
 
 
-def of_labels(findings: Findings) -> Finding:
+def of_labels(findings: Findings) -> Iterator[Finding]:
     """The other comparisons imply any that is held out, so only unseen items test such a map."""
-    new_items = findings.new_items
-    if method_of(findings.fit).is_from_features and new_items:
-        return _note(f"Labels imply those, so go by the {new_items.accuracy:.1%} for unseen items.")
-    return _fault(
+    if accuracy_text.tests_labels(findings):
+        return
+    yield _fault(
         advice(
             "Labels say which items belong together, but not how the classes of one level lie "
             "among each other. So those distances mean nothing here. Give features with "
@@ -105,69 +109,42 @@ def of_labels(findings: Findings) -> Finding:
 # The default fit.
 
 
-def against_default(findings: Findings) -> Finding:
+def against_default(findings: Findings) -> Iterator[Finding]:
     if is_default(findings.fit):
-        return _note("Its dimension and settings were chosen to predict them.")
+        return
     rival = findings.rival
     if rival is None:
         is_large = len(findings.answers) > MOST_FOR_RIVAL
         reason = f"past {MOST_FOR_RIVAL:,} rows" if is_large else "with so few answers"
-        return _fault(
+        yield _fault(
             f"It is not set against the default fit {reason}. To check that, run poe-embed compare."
         )
-    if _is_well_ahead(rival):
+    elif lead := _clear_lead(findings):
         cause = (
             f"The default fit, in {counted(rival.dimension, 'dimension')}, predicts "
-            f"{100 * rival.lead:.1f} points more of the same held-out comparisons (standard error "
-            f"{100 * rival.lead_error:.1f}). So this map misses some of what the answers say: "
+            f"{100 * lead.mean:.1f} points more: "
         )
-        return _fault(cause + way_to_default(findings) + ".")
-    if _has_another_layout(findings, rival):
-        cause = (
-            f"Its layout is not the default fit's: the two agree on only {rival.agreement:.0%} of "
-            "clear comparisons among items drawn at random, where guessing gets 50%. Held-out "
-            "answers can miss that, if the questions were about neighbours. Trust only its "
-            "nearest neighbours, or "
-        )
-        return _fault(cause + way_to_default(findings) + ".")
-
-    subject = "The default fit, without features," if findings.fit.kernels else "The default fit"
-    lead = f"{subject} predicts {100 * abs(rival.lead):.1f} points"
-    if rival.lead > 0:
-        return _note(f"{lead} more of the same comparisons, which is near enough.")
-    return _note(f"{lead} fewer of the same comparisons.")
+        yield _fault(cause + way_to_default(findings) + ".")
+    elif _has_another_layout(findings, rival):
+        cause = "Its layout is not the default fit's. Trust only near neighbours, or "
+        yield _fault(cause + way_to_default(findings) + ".")
 
 
 def default_for_paper(findings: Findings) -> Iterator[str]:
     rival = findings.rival
     if rival is None:
         return
-    if _is_well_ahead(rival):
+    if lead := _clear_lead(findings):
         yield (
             f"Ordinal embedding in {counted(rival.dimension, 'dimension')}, with default settings, "
-            f"predicted {100 * rival.lead:.1f} points more of the same comparisons "
-            f"(standard error {100 * rival.lead_error:.1f})."
+            f"predicted {100 * lead.mean:.1f} points more of the same {_unit(findings)} "
+            f"(standard error {100 * lead.error:.1f})."
         )
     if _has_another_layout(findings, rival):
         yield (
             f"Its layout agreed with that of ordinal embedding on only {rival.agreement:.0%} of "
             "clear random triplets."
         )
-
-
-def without_features(findings: Findings | None, description: Description) -> str:
-    """What the default scores, beside a map from features alone. Empty if it was not measured."""
-    if findings is None or not method_of(findings.fit).is_from_features:
-        return ""
-    rival = findings.rival
-    if rival is None or findings.held_out is None:
-        return ""
-    unit = "comparisons" if description.has_several_rows_each else "answers"
-    return advice("Without the features, {method=ordinal}") + (
-        f" predicts {rival.accuracy:.1%} of the same held-out {unit} in "
-        f"{counted(rival.dimension, 'dimension')}, where this map predicts "
-        f"{findings.held_out.accuracy:.1%} in {findings.fit.dimension}."
-    )
 
 
 def way_to_default(findings: Findings) -> str:
@@ -181,14 +158,24 @@ def way_to_default(findings: Findings) -> str:
     return method.remedy
 
 
-def _is_well_ahead(rival: Rival) -> bool:
-    return rival.lead > max(_NEAR * (rival.accuracy - 0.5), NO_WORSE * rival.lead_error)
+def _clear_lead(findings: Findings) -> MeanAndError | None:
+    """The default fit's lead, if it is well ahead. Rows judge that, as they are the finer test."""
+    rival = findings.rival
+    lead = findings.default_lead
+    if rival is None or lead is None or lead.mean <= 0:
+        return None
+    least = max(_NEAR * (rival.accuracy - 0.5), NO_WORSE * rival.lead_error)
+    return lead if rival.lead > least else None
+
+
+def _unit(findings: Findings) -> str:
+    return "comparisons" if findings.is_by_row else "answers"
 
 
 def _has_another_layout(findings: Findings, rival: Rival) -> bool:
     """Features may know better than the answers alone, and then the default is no yardstick."""
     audit = findings.audit
-    if not audit.has_structure or has_unlinked_groups(audit):
+    if not audit.has_structure or audit.has_unlinked_groups:
         return False
     design = audit.design
     is_open = design is not None and (design.leaves_the_map_open or design.is_local)
@@ -206,22 +193,16 @@ def between_halves(findings: Findings) -> Iterator[Finding]:
     if halves is None:
         yield from _without_halves(findings)
         return
-    whose = "" if findings.regions else ", under the default fit,"
-    text = (
-        f"Maps from two halves of the {halves.by}s{whose} agree within the regions on "
-        f"{halves.agreement:.0%} of the items, where {halves.level:.0%} is expected"
-    )
     if not _halves_disagree(findings):
-        yield _note(f"{text} and {_LEAST_AGREEMENT:.0%} is enough.")
         return
-    remedy = (
-        "The answers leave the layout open, as they are few, or few of them span the parts of the "
-        "map. Trust neighbours more than the layout, or let poe-embed ask choose more questions."
-    )
+    cause = f"Two halves of the {halves.by}s give different layouts"
+    if findings.regions:
+        cause += ", so the regions are too small"
     rival = findings.rival
-    if rival and _is_well_ahead(rival) and findings.fit.dimension < rival.dimension:
-        remedy = "Too few dimensions leave the layout open, so use more."
-    yield _fault(f"{text}. So the regions are too small. {remedy}")
+    if rival and _clear_lead(findings) and findings.fit.dimension < rival.dimension:
+        yield _fault(f"{cause}. Use more dimensions.")
+    else:
+        yield _fault(f"{cause}. Trust only near neighbours.", Need.PRECISION)
 
 
 def halves_for_paper(findings: Findings) -> Iterator[str]:
@@ -240,11 +221,9 @@ def halves_for_paper(findings: Findings) -> Iterator[str]:
 def _without_halves(findings: Findings) -> Iterator[Finding]:
     """Unlinked groups have a warning of their own."""
     if findings.regions and findings.fit.kernels:
-        yield _fault(
-            "No item is in both halves of the study, so nothing checks the regions. Trust the "
-            "held-out accuracy. To place single items well, ask about each in several questions."
-        )
-    elif findings.fit.kernels or not has_unlinked_groups(findings.audit):
+        cause = "No item is in both halves of the study, so nothing checks the regions."
+        yield _fault(cause, Need.PRECISION)
+    elif findings.fit.kernels or not findings.audit.has_unlinked_groups:
         cause = "Without regions, halves of the study cannot be compared. "
         yield _fault(cause + advice("Ask for some with {n_replicates}."))
 
@@ -260,35 +239,21 @@ def of_items(findings: Findings) -> Iterator[Finding]:
     uncertain = findings.uncertain
     if not uncertain:
         return
-    n_items = len(findings.fit.items)
     verb = "has" if len(uncertain) == 1 else "have"
-    text = (
-        f"{len(uncertain):,} of {n_items:,} items {verb} an uncertain place, "
-        f"drawn hollow: {listing(uncertain, 3)}."
-    )
-    if len(uncertain) > _FEW * n_items:
-        yield _fault(text + " " + _why_items_are_uncertain(findings))
+    text = f"{len(uncertain):,} of {len(findings.fit.items):,} items {verb} an uncertain place"
+    regions = findings.regions
+    if not are_many(uncertain, findings.audit):
+        yield _note(f"{text}: {listing(uncertain, MOST_NAMED)}.")
+    elif regions and regions.by == "rater" and regions.widening > _MOSTLY_RATERS:
+        cause = f"{text}, as the raters see them too differently. "
+        yield _fault(cause + advice("Try {raters=weights}."), Need.RATERS)
     else:
-        yield _note(text)
+        yield _fault(f"{text}.", Need.PRECISION)
 
 
 def items_for_paper(findings: Findings) -> Iterator[str]:
     if findings.uncertain:
         yield f"{counted(findings.uncertain, 'item')} could not be placed with confidence."
-
-
-def _why_items_are_uncertain(findings: Findings) -> str:
-    regions = findings.regions
-    if regions and regions.by == "rater" and regions.widening > _MOSTLY_RATERS:
-        return advice(
-            "The raters see them too differently for so few to agree. Ask more people, or try "
-            "{raters=weights}."
-        )
-    or_features = "" if findings.fit.kernels else ", or add features"
-    return (
-        "Their answers are too few, too noisy or too easy. "
-        f"Let poe-embed ask choose more{or_features}."
-    )
 
 
 # The raters.
@@ -299,22 +264,19 @@ def of_raters(findings: Findings) -> Iterator[Finding]:
     if table is None:
         return
     shares = table["answers"] / table["answers"].sum()
-    yield from _of_one_rater(findings, shares)
-    if gain := _large_rater_gain(findings):
-        yield _fault(
-            "The raters see the items so differently that a view for each predicts "
-            f"{100 * gain:.1f} points more of the held-out comparisons. "
-            + advice("This map blends them, and may be nobody's view: use {raters=weights}.")
-        )
+    if len(table) == 1:
+        yield _note("With one rater, it need not hold for other people.")
+    elif text := audit_result.about_busy_rater(findings.audit):
+        yield _fault(text)
     yield from _of_flagged_raters(findings, shares)
-    yield from _of_other_views(findings, shares[table["sees_differently"]])
+    yield from _of_other_views(findings, shares)
 
 
 def raters_for_paper(findings: Findings) -> Iterator[str]:
     if gain := _large_rater_gain(findings):
         yield (
             f"Raters differed: a view for each predicted {100 * gain:.1f} points more of the "
-            "comparisons."
+            f"{_unit(findings)}."
         )
 
 
@@ -322,54 +284,48 @@ def _large_rater_gain(findings: Findings) -> float | None:
     """What a view for each rater would add, if that is so much that one map misleads."""
     gain = findings.rater_gain
     held_out = findings.held_out
-    if gain and held_out and gain > _OWN_VIEWS * (held_out.accuracy - 0.5):
-        return gain
+    if gain and held_out and gain.by_row > _OWN_VIEWS * (held_out.accuracy - 0.5):
+        return gain.by_row if findings.is_by_row else gain.by_question
     return None
 
 
-def _of_one_rater(findings: Findings, shares: pd.Series) -> Iterator[Finding]:
-    """``shares`` has each rater's share of the answers."""
-    n_effective = findings.used.questions.n_effective_raters
-    if len(shares) == 1:
-        yield _note("With one rater, it need not hold for other people.")
-    elif round(n_effective) == 1:
-        yield _fault(
-            f"One rater, {listing([shares.idxmax()])}, gave {shares.max():.0%} of the answers, so "
-            f"the {len(shares):,} raters count as {n_effective:.1f}. The map is mostly that one "
-            "person's view. Collect more answers from the others."
-        )
-
-
 def _of_flagged_raters(findings: Findings, shares: pd.Series) -> Iterator[Finding]:
-    flagged = findings.audit.flagged_raters
-    if not flagged:
+    """``shares`` has each rater's share of the answers."""
+    text = audit_result.about_flagged_raters(findings.audit)
+    if not text:
         return
-    verb = "is" if len(flagged) == 1 else "are"
-    text = (
-        f"{len(flagged):,} of {len(shares):,} raters {verb} flagged as possibly careless: "
-        f"{listing(flagged, 3)}. "
-    )
     if is_by_rater(findings.fit):
-        yield _note(text + "Their guesses count for less.")
+        yield _note(f"{text} Their guesses count for less.")
+    elif shares[findings.audit.flagged_raters].sum() > FEW:
+        yield _fault(f"{text} They are in the fit: " + _DROP_FLAGGED + " leaves them out.")
     else:
-        remedy = "Their answers are in the fit: " + _DROP_FLAGGED + " leaves them out."
-        yield Finding(text + remedy, is_fault=shares[flagged].sum() > _FEW)
+        yield _note(text)
 
 
 def _of_other_views(findings: Findings, shares: pd.Series) -> Iterator[Finding]:
-    """``shares`` is of just the careful raters who see the items differently."""
-    text = about_other_views(findings.audit)
-    if not text:
+    """It is a fault if the map blends views that differ much, or lacks that of many raters."""
+    audit = findings.audit
+    assert audit.raters is not None
+    who = audit_result.about_other_views(audit)
+    if gain := _large_rater_gain(findings):
+        cause = (
+            f"{who or 'The raters see the items differently.'} This map may be nobody's view, and "
+            f"one for each rater predicts {100 * gain:.1f} points more: "
+        )
+        yield _fault(cause + advice("use {raters=weights}."))
         return
+    if not who:
+        return
+
+    unseen = shares[audit.raters["sees_differently"]]
     raters = findings.fit.raters
-    if raters and raters.is_used and not with_high_lapses(raters).isin(shares.index).any():
-        yield _note(f"{text} Their own weights show how.")
-        return
-    remedy = advice(
-        " This map does not show their view: use {raters=weights} without {n_components}, or fit "
-        "them alone."
-    )
-    yield Finding(text + remedy, is_fault=shares.sum() >= _FEW)
+    if raters and raters.is_used and not with_high_lapses(raters).isin(unseen.index).any():
+        yield _note(who)
+    elif unseen.sum() >= FEW:
+        remedy = advice(" To show their view, use {raters=weights} without {n_components}.")
+        yield _fault(who + remedy)
+    else:
+        yield _note(who)
 
 
 # The fit itself.
@@ -390,13 +346,14 @@ def of_fit(
     for notice in notices:
         if isinstance(notice, RowsSampled):
             yield _note(notice.text)
-        # The note on what was left out counts those rows.
-        elif not (was_asked_to_drop and isinstance(notice, RowsWithoutFeatures)):
+        elif isinstance(notice, RowsWithoutFeatures) and was_asked_to_drop:
+            continue  # The note on dropped items has it.
+        elif not isinstance(notice, Copies):
             yield _fault(notice.text)
     was_told_of_stop = any(isinstance(notice, Stopped) for notice in notices)
     if fit.report.status == "stopped" and not was_told_of_stop:
         yield _fault(advice("The solver stopped short of its tolerance. Raise {max_iter}."))
-    if description.used.left_out:
-        yield _note(f"Left out: {describe_left_out(description.used.left_out)}.")
+    for reason, items in description.dropped_items.items():
+        yield _note(dropped_in_words(reason, items))
     if description.suggestion:
         yield _note(description.suggestion.text)

@@ -14,9 +14,6 @@ from poe.fitting.fit import Fit
 from poe.support.advice import advice, worded
 from poe.support.notice import Notice
 
-# Below this chance of guessing a whole answer, accuracy on whole answers says little.
-_HOPELESS_CHANCE = 0.001
-
 
 class SuitsDifferenceScaling(Notice):
     text = advice(
@@ -56,9 +53,9 @@ class Description:
         return self.n_questions not in (self.n_answers, len(self.used))
 
     @property
-    def leads_by_row(self) -> bool:
-        """A long ranking is almost never wholly right, and a rating is scored against another."""
-        return bool(self.training.chance < _HOPELESS_CHANCE or self.answers.has_ratings)
+    def dropped_items(self) -> dict[str, list[object]]:
+        """By the reason, the items that the input names and that no fitted answer does."""
+        return dict(self.used.dropped_items)
 
     @property
     def shape(self) -> str:

@@ -35,6 +35,14 @@ def sentences(meanings: Meanings) -> dict[str, str]:
     return by_topic
 
 
+def in_brief(meanings: Meanings) -> dict[str, str]:
+    """The same, with no accuracy beside the verdict's."""
+    by_topic = sentences(meanings)
+    if meanings.fit.raters:
+        by_topic["raters"] = _of_raters_in_brief(meanings.fit.raters)
+    return by_topic
+
+
 def _of_diagonal(weights: pd.DataFrame) -> str:
     """``weights`` is by item and kernel."""
     clauses = [f"{(weights > 0).sum().sum():,} of {weights.size:,} weights are not zero"]
@@ -46,12 +54,33 @@ def _of_diagonal(weights: pd.DataFrame) -> str:
     return "; ".join(clauses) + "."
 
 
-def _of_raters(raters: RaterFit) -> str:
-    table = raters.validation
-    if table.empty:
+def _how_raters_differ(raters: RaterFit) -> str:
+    if raters.validation.empty:
         return (
             "There are too few answers to tell whether raters differ, so all have the group's view."
         )
+    if not raters.is_used:
+        return "The raters do not clearly differ, so all have the group's view."
+    if weigh_axes(raters):
+        return "The raters differ in what they attend to."
+    return "The raters see the items alike, but differ in how often they guess."
+
+
+def _of_raters_in_brief(raters: RaterFit) -> str:
+    text = _how_raters_differ(raters)
+    guessers = with_high_lapses(raters)
+    if raters.is_used and len(guessers):
+        text += (
+            f" Over {HIGH_LAPSE:.0%} of the answers of {listing(guessers, 3)} look like guesses."
+        )
+    return text
+
+
+def _of_raters(raters: RaterFit) -> str:
+    lead = _how_raters_differ(raters)
+    table = raters.validation
+    if table.empty:
+        return lead
     shared = table.loc["shared"]
     weighted = table.loc["weights"]
     figures = (
@@ -62,18 +91,13 @@ def _of_raters(raters: RaterFit) -> str:
     )
     if not raters.is_used:
         return (
-            "The raters do not clearly differ, so all have the group's view. With weights on the "
-            f"axes and a rate of guessing for each rater, the map predicted {figures}."
+            f"{lead} With weights on the axes and a rate of guessing for each rater, the map "
+            f"predicted {figures}."
         )
+    parameters = "lapses"
     if weigh_axes(raters):
-        lead = (
-            "The raters differ in what they attend to. A rater's weights say how much each axis "
-            "counts for them."
-        )
+        lead += " A rater's weights say how much each axis counts for them."
         parameters = "weights and lapses"
-    else:
-        lead = "The raters see the items alike, but differ in how often they guess."
-        parameters = "lapses"
     lapses = raters.lapse_table
     text = (
         f"{lead} A rater's lapse rate is the share of their answers that the map treats as "

@@ -9,11 +9,11 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from poe import __version__
-from poe.answers.comparisons import as_comparisons
+from poe.answers.comparisons import as_comparisons, describe_left_out
 from poe.fitting import evaluation
 from poe.fitting.estimator import Estimator, fit_of, model_of
 from poe.io.features.stimuli import read_clips
-from poe.report import captions, cautions, kernel_text, meaning_text, references
+from poe.report import accuracy_text, captions, kernel_text, meaning_text, references
 from poe.report.contents import Report
 from poe.report.graph_text import steps_in_a_sentence
 from poe.report.html import USUAL_SIZE, empty_figure, fill
@@ -119,9 +119,12 @@ def render(report: Report, stimuli: Stimuli, figures_of_topics: dict[str, Figure
         by_rater=is_by_rater(fit),
         captions=captions.of_figures(findings),
         dimension_note=captions.of_dimension(findings),
-        sentences=meaning_text.sentences(findings.meanings),
+        cards=_cards(report, findings),
+        accuracies=list(accuracy_text.table(findings, report.description)),
+        left_out=describe_left_out(report.description.used.left_out),
+        sentences=meaning_text.in_brief(findings.meanings),
         topic_rows=_topic_rows(findings.meanings),
-        on_features=_on_features(report),
+        on_features=" ".join(kernel_text.conclusions(findings.meanings)),
         kernel_columns=kernel_text.COLUMNS,
         kernel_rows=kernel_text.importance_rows(findings.meanings),
         audit=audit_result.by_topic(findings.audit),
@@ -134,15 +137,10 @@ def render(report: Report, stimuli: Stimuli, figures_of_topics: dict[str, Figure
     )
 
 
-def _on_features(report: Report) -> str:
-    """Empty for a fit without features."""
-    alternative = cautions.without_features(report.findings, report.description)
-    sentences = [
-        *kernel_text.conclusions(report.meanings),
-        report.invocation.method_choice,
-        report.invocation.reword(alternative),
-    ]
-    return " ".join(sentence for sentence in sentences if sentence)
+def _cards(report: Report, findings: Findings) -> list[accuracy_text.Card]:
+    """A map that cannot be trusted has none. Its verdict gives the reason."""
+    assert report.verdict is not None
+    return [] if report.verdict.grade == "unsound" else list(accuracy_text.cards(findings))
 
 
 def _topic_rows(meanings: Meanings) -> dict[str, object]:

@@ -5,15 +5,14 @@ from typing import Any
 
 from poe.answers.comparisons import describe_left_out
 from poe.fitting.fit import Fit
-from poe.fitting.held_out import Summary
 from poe.report import cautions, kernel_text, meaning_text
 from poe.report.contents import Report
-from poe.report.description import Description
 from poe.report.method_text import describe_method
 from poe.report.study_text import describe_study
 from poe.study.findings import Findings, is_by_rater
 from poe.study.methods import method_of
 from poe.study.regions.bootstrap import Bootstrap
+from poe.study.trust.accuracy import Accuracy
 from poe.study.trust.audit_result import Audit, flagged
 from poe.study.trust.raters import FLAG_SEPARATOR
 from poe.support.checks import counted, describe_chance
@@ -68,6 +67,9 @@ def _left_out(report: Report, findings: Findings) -> Iterator[str]:
         if description.has_several_rows_each:
             yield f"The answers that we used make {counted(description.used, 'row')}."
 
+    for reason, items in description.dropped_items.items():
+        yield f"The map lacks the answers about {counted(items, 'item')} {reason}."
+
     steps = findings.meanings.graph_steps
     if steps and steps.solved == "reduced" and steps.counts["dropped_answers"]:
         yield (
@@ -102,8 +104,8 @@ def _accuracy(report: Report, findings: Findings) -> Iterator[str]:
     if not findings.shows.accuracy:
         yield from _on_new_items(findings)
         return
-    if findings.held_out:
-        predicted = _share_predicted(findings.held_out, report.description)
+    if findings.accuracy:
+        predicted = _share_predicted(findings.accuracy)
         tuning = ""
         if _was_tuned(findings.fit):
             tuning = "; the same answers served to choose the settings"
@@ -114,22 +116,17 @@ def _accuracy(report: Report, findings: Findings) -> Iterator[str]:
     yield from cautions.design_for_paper(findings)
     yield from cautions.raters_for_paper(findings)
     yield from _on_new_items(findings)
-    yield from _noise_ceiling(findings.audit, report.description)
+    yield from _noise_ceiling(findings)
 
 
-def _share_predicted(held_out: Summary, description: Description) -> str:
-    if description.leads_by_row:
-        return (
-            f"{held_out.accuracy:.1%} of the comparisons between two pairs that held-out answers "
-            f"imply (standard error {held_out.standard_error:.1%}; chance 50%)"
-        )
-    text = (
-        f"{held_out.question_accuracy:.1%} of held-out answers (standard error "
-        f"{held_out.question_standard_error:.1%}; chance {describe_chance(held_out.chance)})"
+def _share_predicted(accuracy: Accuracy) -> str:
+    what = "held-out answers"
+    if accuracy.is_by_row:
+        what = "the comparisons between two pairs that held-out answers imply"
+    return (
+        f"{accuracy.share:.1%} of {what} (standard error {accuracy.standard_error:.1%}; "
+        f"chance {describe_chance(accuracy.chance)})"
     )
-    if description.has_several_rows_each:
-        text += f" and {held_out.accuracy:.1%} of the comparisons between two pairs that they imply"
-    return text
 
 
 def _was_tuned(fit: Fit) -> bool:
@@ -141,25 +138,18 @@ def _was_tuned(fit: Fit) -> bool:
 
 
 def _on_new_items(findings: Findings) -> Iterator[str]:
-    if findings.new_items:
+    if findings.unseen_accuracy is not None:
+        unit = "comparisons" if findings.is_by_row else "answers"
         yield (
             "With items held out and placed by their features, the map predicted "
-            f"{findings.new_items.accuracy:.1%} of the comparisons in which the reference was such "
-            "an item."
+            f"{findings.unseen_accuracy:.1%} of the {unit} in which the reference was such an item."
         )
 
 
-def _noise_ceiling(audit: Audit, description: Description) -> Iterator[str]:
-    if not audit.noise_ceiling:
-        return
-    ceiling = str(audit.noise_ceiling)
-    if description.has_several_rows_each:
-        ceiling += " of such comparisons"
-        if audit.whole_ceiling and not description.leads_by_row:
-            ceiling = f"{audit.whole_ceiling} of whole answers, and at {ceiling}"
-    if is_by_rater(description.fit):
-        ceiling += ", for a model that does not know the rater"
-    yield f"Repeated questions put the noise ceiling at {ceiling}."
+def _noise_ceiling(findings: Findings) -> Iterator[str]:
+    if ceiling := findings.audit.ceiling:
+        whose = ", for a model that does not know the rater" if is_by_rater(findings.fit) else ""
+        yield f"Repeated questions put the noise ceiling at {ceiling}{whose}."
 
 
 def _uncertainty(report: Report, findings: Findings) -> Iterator[str]:

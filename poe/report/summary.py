@@ -13,7 +13,7 @@ from poe.study.regions.bootstrap import Bootstrap
 from poe.support.notice import notice_of
 
 # The audit and the graph count these too, but the summary has them at its top level.
-_REPEATED_IN_AUDIT = ("n_questions", "n_answers", "left_out")
+_REPEATED_IN_AUDIT = ("n_questions", "n_answers", "left_out", "held_out")
 _REPEATED_IN_GRAPH = ("n_questions", "answers")
 
 
@@ -45,6 +45,7 @@ def _of_fit(report: Report) -> dict[str, Any]:
         "n_rows": len(description.used),
         "n_answers": description.n_answers,
         "left_out": dict(description.used.left_out),
+        "dropped_items": description.dropped_items,
         "reading": description.answers.reading,
         "answers_sha256": description.answers_sha256,
         "settings": description.settings,
@@ -103,6 +104,7 @@ def _of_scale(scale: Scale) -> dict[str, Any]:
 def _of_findings(report: Report, findings: Findings) -> dict[str, Any]:
     held_out = findings.held_out
     new_items = findings.new_items
+    rater_gain = findings.rater_gain
     return {
         "held_out_question_accuracy": held_out.question_accuracy if held_out else None,
         "held_out_question_standard_error": held_out.question_standard_error if held_out else None,
@@ -113,9 +115,11 @@ def _of_findings(report: Report, findings: Findings) -> dict[str, Any]:
         "held_out_standard_error": held_out.standard_error if held_out else None,
         "new_item_accuracy": new_items.undisputed if new_items else None,
         "new_item_accuracy_on_all_answers": new_items.accuracy if new_items else None,
+        "new_item_question_accuracy": new_items.question_accuracy if new_items else None,
         "default_fit": findings.rival._asdict() if findings.rival else None,
         "halves": findings.halves._asdict() if findings.halves else None,
-        "rater_gain": findings.rater_gain,
+        "rater_gain": rater_gain.by_row if rater_gain else None,
+        "rater_question_gain": rater_gain.by_question if rater_gain else None,
         "uncertain_items": findings.uncertain,
         "accuracy_by_dimension": findings.by_dimension.reset_index().to_dict("records"),
         "bootstrap": _of_regions(findings.regions) if findings.regions else None,

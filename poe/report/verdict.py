@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
-from poe.fitting.held_out import Summary, shows_structure
-from poe.report import cautions
+from poe.fitting.held_out import shows_structure
+from poe.fitting.notices import NoStructure, TooFewToTest
+from poe.report import accuracy_text, cautions
 from poe.report.cautions import Finding
 from poe.report.description import Description
 from poe.study.findings import Findings
 from poe.study.methods import method_of
-from poe.support.checks import counted, describe_chance
+from poe.study.trust.more_answers import Need, advise
+from poe.support.checks import counted
 from poe.support.notice import Notice
 
 Grade = Literal["sound", "doubtful", "unsound"]
@@ -22,13 +24,17 @@ _HEADLINES = {
 
 
 class Verdict(NamedTuple):
-    """Each caution names a cause and a remedy. A reader need not worry about the notes."""
+    """A caution names a fault, and any setting that mends it. A note does not lower the grade.
+
+    The advice alone says whether to collect more answers. It is empty for labels.
+    """
 
     grade: Grade
     headline: str
     reason: str
     cautions: list[str]
     notes: list[str]
+    advice: str
 
     def reworded(self, reword: Callable[[str], str]) -> "Verdict":
         return self._replace(
@@ -40,88 +46,77 @@ class Verdict(NamedTuple):
 
 def verdict_on(findings: Findings, description: Description, notices: Sequence[Notice]) -> Verdict:
     """``notices`` are what the user was warned of."""
+    flaw = _why_unsound(findings, description)
+    if flaw:  # It says what these do.
+        notices = [each for each in notices if not isinstance(each, NoStructure | TooFewToTest)]
     remarks = [
+        *([] if flaw else _main_checks(findings)),
         *cautions.of_design(findings),
-        *cautions.of_items(findings),
+        *([] if flaw else cautions.of_items(findings)),
         *cautions.of_raters(findings),
         *cautions.of_fit(findings, description, notices),
     ]
-    faults = _faults(remarks)
-    grade: Grade = "unsound"
-    reason = _why_unsound(findings, description)
-    if not reason:
-        assert findings.held_out is not None
-        checks = _main_checks(findings)
-        faults = _faults(checks) + faults
-        grade = "doubtful" if faults else "sound"
-        reason = " ".join([_accuracy(findings.held_out, description), *_notes(checks)])
+    faults = [remark.text for remark in remarks if remark.is_fault]
+    grade: Grade = "doubtful" if faults else "sound"
+    reason = accuracy_text.in_words(findings)
+    if flaw:
+        grade = "unsound"
+        reason = f"{reason} " + flaw.text if reason else flaw.text
     return Verdict(
         grade=grade,
         headline=_HEADLINES[grade].format(shape=description.shape),
         reason=reason,
         cautions=list(dict.fromkeys(faults)),
-        notes=_notes(remarks),
+        notes=[remark.text for remark in remarks if not remark.is_fault],
+        advice=_advice(findings, [flaw] if flaw else remarks),
     )
 
 
-def _faults(findings: list[Finding]) -> list[str]:
-    return [finding.text for finding in findings if finding.is_fault]
-
-
-def _notes(findings: list[Finding]) -> list[str]:
-    return [finding.text for finding in findings if not finding.is_fault]
+def _advice(findings: Findings, remarks: list[Finding]) -> str:
+    if not findings.shows.noise:
+        return ""
+    need = max((remark.need for remark in remarks), default=Need.NOTHING)
+    return advise(findings.audit, need, has_features=bool(findings.fit.kernels))
 
 
 def _main_checks(findings: Findings) -> list[Finding]:
-    """Those that give the reason for the verdict, if they pass."""
     if not findings.shows.accuracy:
-        return [cautions.of_labels(findings)]
-    return [cautions.against_default(findings), *cautions.between_halves(findings)]
+        return list(cautions.of_labels(findings))
+    return [*cautions.against_default(findings), *cautions.between_halves(findings)]
 
 
-def _why_unsound(findings: Findings, description: Description) -> str:
-    """Empty unless it is."""
+def _why_unsound(findings: Findings, description: Description) -> Finding | None:
     held_out = findings.held_out
     if findings.audit.copies:
-        return (
-            "Some answers seem to be copies, which makes the regions too small and the noise "
-            "ceiling too high."
+        return Finding(
+            "Some answers seem to be copies, so it looks surer than it is.", is_fault=True
         )
     if held_out is None:
         answers = counted(description.n_questions, "answer")
-        return f"With {answers}, there are too few to test it on any. Collect more."
+        text = f"With {answers}, there are too few to test it."
+        return Finding(text, is_fault=True, need=Need.PRECISION)
     # Features may show structure where the answers alone do not.
     is_from_features = method_of(findings.fit).is_from_features
     lacks_structure = findings.audit.has_structure is False and not is_from_features
     if lacks_structure or not shows_structure(held_out.accuracy, held_out.standard_error):
-        cause = "It does not predict held-out answers clearly better than guessing. "
-        return cause + _remedy_for_no_structure(findings)
+        return _without_structure(findings)
     scale = findings.fit.scale
     if scale and not scale.sigma > 0:
-        return (
+        text = (
             "It does not rise from the first level to the last. Check how the responses were read."
         )
-    return ""
+        return Finding(text, is_fault=True)
+    return None
 
 
-def _remedy_for_no_structure(findings: Findings) -> str:
-    remedy = "Collect several times as many, or check the task and how the file was read."
+def _without_structure(findings: Findings) -> Finding:
+    text = "It is not clearly better than guessing."
     if findings.audit.has_structure and findings.rival and findings.rival.lead > 0:
-        remedy = "The default fit does: " + cautions.way_to_default(findings) + "."
+        text += " The default fit is: " + cautions.way_to_default(findings) + "."
+        return Finding(text, is_fault=True)
     if findings.used.questions.has_inferred_trials:
-        remedy += (
+        text += (
             " Rows that seem to come from one answer were held out together. If they did not, "
             "give each a trial."
         )
-    return remedy
-
-
-def _accuracy(held_out: Summary, description: Description) -> str:
-    if description.leads_by_row:
-        return (
-            f"It predicts {held_out.accuracy:.1%} of held-out comparisons, where guessing gets 50%."
-        )
-    return (
-        f"It predicts {held_out.question_accuracy:.1%} of held-out answers, "
-        f"where guessing gets {describe_chance(held_out.chance)}."
-    )
+    return Finding(text, is_fault=True, need=Need.STRUCTURE)

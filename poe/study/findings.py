@@ -10,20 +10,22 @@ from sklearn.base import clone
 
 from poe.answers.comparisons import Comparisons
 from poe.answers.coverage import appearances, share_no_items
-from poe.answers.purposes import describe_sample, has_random_share
+from poe.answers.purposes import describe_sample, has_random_share, to_score
 from poe.answers.splitting import rows_alone
 from poe.direct.estimator import OrdinalEmbedding
 from poe.fitting.estimator import Estimator
 from poe.fitting.fit import Fit
-from poe.fitting.folds import AnswerSplit, ItemDeal
+from poe.fitting.folds import AnswerSplit, ItemDeal, RowSplit
 from poe.fitting.held_out import N_FOLDS, Folds, Scores, Summary
 from poe.fitting.recipes import Recipe
+from poe.fitting.scoring import MeanAndError
 from poe.study.meanings import Meanings
 from poe.study.methods import method_of, placeable
 from poe.study.regions.bootstrap import Bootstrap, bootstrap
 from poe.study.regions.posterior import posterior
+from poe.study.trust.accuracy import Accuracy
 from poe.study.trust.audit_result import Audit
-from poe.study.trust.auditing import audit_with
+from poe.study.trust.auditing import ShownFit, audit_with
 from poe.study.trust.design import layout_agreement
 from poe.study.trust.halves import Halves, compare_halves
 from poe.support.advice import advice
@@ -64,24 +66,39 @@ class StudyShows(NamedTuple):
 
 
 class Rival(NamedTuple):
-    """The default fit, on a model's folds. Its lead is by row, and the agreement is of layouts."""
+    """The default fit, on a model's folds.
+
+    A figure is by row, unless its name says that it is on whole questions. The agreement is of
+    layouts.
+    """
 
     dimension: int
     accuracy: float
     lead: float
     lead_error: float
     agreement: float
+    question_accuracy: float
+    question_lead: float
+    question_lead_error: float
 
 
 class NewItems(NamedTuple):
-    """Accuracy by row for unseen items.
+    """Accuracy for unseen items.
 
-    It is on all their answers, and then on the undisputed ones, as the papers have it. The second
-    is None if those are too few.
+    It is by row on all their answers, then on the undisputed ones, as the papers have it, and then
+    on whole questions. The last two are None if there are too few to test.
     """
 
     accuracy: float
     undisputed: float | None
+    question_accuracy: float | None
+
+
+class RaterGain(NamedTuple):
+    """What a view for each rater adds to the accuracy."""
+
+    by_row: float
+    by_question: float
 
 
 @dataclass(frozen=True)
@@ -128,7 +145,7 @@ class Findings:
     halves
         None also if no answer links some groups of items, as their layout is then open anyway.
     rater_gain
-        In accuracy by row, from a view for each rater. It is measured if raters may differ.
+        It is measured only if raters may differ.
     uncertain
         The items that have too few answers, or too wide a region.
     reductions
@@ -146,7 +163,7 @@ class Findings:
     new_items: NewItems | None
     rival: Rival | None
     halves: Halves | None
-    rater_gain: float | None
+    rater_gain: RaterGain | None
     uncertain: list[object]
     reductions: list[Notice]
 
@@ -161,6 +178,32 @@ class Findings:
     @property
     def shows(self) -> StudyShows:
         return StudyShows.of(self.answers)
+
+    @property
+    def accuracy(self) -> Accuracy | None:
+        """The one that a reader is given. None if held-out answers cannot test this map."""
+        return self.audit.held_out if self.shows.accuracy else None
+
+    @property
+    def is_by_row(self) -> bool:
+        """Whether that accuracy is by row, and so every figure that is set beside it."""
+        return self.audit.held_out is not None and self.audit.held_out.is_by_row
+
+    @property
+    def default_lead(self) -> MeanAndError | None:
+        """How much more the default fit predicts, in the measure of ``accuracy``."""
+        if self.rival is None:
+            return None
+        if self.is_by_row:
+            return MeanAndError(self.rival.lead, self.rival.lead_error)
+        return MeanAndError(self.rival.question_lead, self.rival.question_lead_error)
+
+    @property
+    def unseen_accuracy(self) -> float | None:
+        """For items that are placed by their features, in the measure of ``accuracy``."""
+        if self.new_items is None:
+            return None
+        return self.new_items.accuracy if self.is_by_row else self.new_items.question_accuracy
 
     @property
     def by_dimension(self) -> pd.DataFrame:
@@ -207,7 +250,7 @@ def investigate(
         new_items = inquiry.on_new_items(fit)
 
     reference = inquiry.reference(fit, default)
-    audit = inquiry.audit(fit, reference, held_out)
+    audit = audit_with(used, reference, ShownFit(fit, held_out), n_jobs, seed)
 
     is_tested = held_out is not None
     regions, reductions = inquiry.regions(fit, n_replicates, is_tested=is_tested)
@@ -219,7 +262,7 @@ def investigate(
 
     halves = None
     rater_gain = None
-    if yardstick and is_tested and (fit.kernels or not has_unlinked_groups(audit)):
+    if yardstick and is_tested and (fit.kernels or not audit.has_unlinked_groups):
         halves = compare_halves(yardstick, used, seed, n_jobs)
         if default and fit.raters is None:
             rater_gain = inquiry.rater_gain(default, yardstick)
@@ -257,11 +300,6 @@ def is_default(fit: Fit) -> bool:
 def is_by_rater(fit: Fit) -> bool:
     """Whether each rater has a view of their own."""
     return fit.raters is not None and fit.raters.is_used
-
-
-def has_unlinked_groups(audit: Audit) -> bool:
-    """Items that no answer names do not count."""
-    return sum(len(group) > 1 for group in audit.groups) > 1
 
 
 class _Tested(NamedTuple):
@@ -317,7 +355,17 @@ class _Inquiry:
         accuracy, _ = default_scores.row_accuracy()
         asked = self.answers.items[appearances(self.answers) > 0]
         agreement = layout_agreement(fit.map, default.map, asked, self.seed)
-        return Rival(default.dimension, accuracy, lead, lead_error, agreement)
+        question_lead, question_lead_error = default_scores.lead_over(scores)
+        return Rival(
+            dimension=default.dimension,
+            accuracy=accuracy,
+            lead=lead,
+            lead_error=lead_error,
+            agreement=agreement,
+            question_accuracy=default_scores.accuracy().mean,
+            question_lead=question_lead,
+            question_lead_error=question_lead_error,
+        )
 
     def on_new_items(self, fit: Fit) -> NewItems | None:
         """Each fold learns its kernels again, from its own items."""
@@ -334,14 +382,18 @@ class _Inquiry:
         accuracy, _ = scores.row_accuracy()
 
         undisputed_splits = []
+        whole_splits = []
         for number, split in enumerate(splits):
             rows = deal.rows(number, undisputed_only=True)
             undisputed_splits.append(AnswerSplit(split.train, rows_alone(answers[rows.test])))
-        undisputed_scores = scores.tested_on(Folds.from_splits(undisputed_splits, N_FOLDS, "item"))
-        if undisputed_scores is None:
-            return NewItems(accuracy, undisputed=None)
-        undisputed, _ = undisputed_scores.row_accuracy()
-        return NewItems(accuracy, undisputed)
+            whole_splits.append(AnswerSplit(split.train, _whole_tests(answers, deal.rows(number))))
+        undisputed = scores.tested_on(Folds.from_splits(undisputed_splits, N_FOLDS, "item"))
+        whole = scores.tested_on(Folds.from_splits(whole_splits, N_FOLDS, "item"))
+        return NewItems(
+            accuracy=accuracy,
+            undisputed=undisputed.row_accuracy().mean if undisputed else None,
+            question_accuracy=whole.accuracy().mean if whole else None,
+        )
 
     def reference(self, fit: Fit, default: Fit | None) -> Fit:
         """A direct fit with one view for all the raters."""
@@ -351,11 +403,6 @@ class _Inquiry:
             return fit
         assert default is not None
         return default
-
-    def audit(self, fit: Fit, reference: Fit, held_out: Summary | None) -> Audit:
-        """The learning curve is the fit's own only if that is a direct one."""
-        for_curve = (fit, held_out) if method_of(fit).is_direct else (reference, None)
-        return audit_with(self.answers, reference, for_curve, self.n_jobs, self.seed)
 
     def regions(self, fit: Fit, n_replicates: int | None, *, is_tested: bool) -> _RegionOutcome:
         """Unless a number of replicates is asked for, the best that the budget allows."""
@@ -379,7 +426,7 @@ class _Inquiry:
     def bootstrap(self, fit: Fit, count: int) -> Bootstrap:
         return bootstrap(fit, self.answers, count, n_jobs=self.n_jobs, random_state=self.seed)
 
-    def rater_gain(self, default: Fit, regions: Bootstrap) -> float | None:
+    def rater_gain(self, default: Fit, regions: Bootstrap) -> RaterGain | None:
         """Two camps of equal size agree in every half of a study. Only their views show them."""
         # Resampled raters show their spread and the noise together.
         is_unmeasured = regions.freedom is None
@@ -390,9 +437,21 @@ class _Inquiry:
         estimator = clone(default.recipe().estimator).set_params(raters="weights")
         raters = estimator.find_fit(self.answers).raters
         if not raters.is_used:
-            return 0.0
-        accuracies = raters.validation["accuracy"]
-        return float(accuracies["weights"] - accuracies["shared"])
+            return RaterGain(by_row=0.0, by_question=0.0)
+        gains = raters.validation.loc["weights"] - raters.validation.loc["shared"]
+        return RaterGain(float(gains["accuracy"]), float(gains["question_accuracy"]))
+
+
+def _whole_tests(answers: Comparisons, rows: RowSplit) -> Comparisons:
+    """The questions of the test rows, with all their choices and on the study's own terms.
+
+    The test rows alone make questions with fewer choices, which are easier.
+    """
+    question_of_rows = np.array(answers.question_of_rows())
+    is_tested = np.zeros(len(answers.questions), dtype=bool)
+    is_tested[question_of_rows[:, rows.test]] = True
+    is_tested[question_of_rows[:, rows.train]] = False
+    return to_score(answers, answers.with_counts(answers.questions.counts * is_tested))
 
 
 def _describe_held_out_sample(fit: Fit, answers: Comparisons, scores: Scores | None) -> str:

@@ -173,7 +173,8 @@ def test_a_run_killed_while_it_writes_leaves_earlier_results_whole(folder):
 
 @pytest.mark.slow
 def test_ctrl_c_stops_a_long_run(folder):
-    command = [*COMMAND, "fit", "answers.csv", "--replicates", "200000"]
+    script = "import poe.cli; poe.cli.terminal._SECONDS_BETWEEN_LINES = 0; poe.cli.main()"
+    command = [sys.executable, "-c", script, "fit", "answers.csv", "--replicates", "200000"]
     with subprocess.Popen(
         command,
         stderr=subprocess.PIPE,

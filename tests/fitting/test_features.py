@@ -107,14 +107,11 @@ def test_fit_says_what_became_of_the_features(view, method, tmp_path):
     assert (
         ("does not use them" in printed) == ("Kernel weights" not in printed) == (view == "noise")
     )
-    assert ("--method ordinal" in printed) == (method == "mkpoe")
-    [unseen] = [line for line in printed.splitlines() if "unseen items" in line]
     summary = json.loads((tmp_path / "out/summary.json").read_text())
-    known, on_all_answers = (
-        summary["held_out_accuracy"],
-        summary["new_item_accuracy_on_all_answers"],
-    )
-    assert f"{on_all_answers:.1%} by row, against {known:.1%} for known ones" in unseen
+    [line] = [line for line in printed.splitlines() if "For unseen items" in line]
+    assert f"predicts {summary['held_out_question_accuracy']:.1%} of new answers" in line
+    assert f"unseen items it predicts {summary['new_item_question_accuracy']:.1%}" in line
+    on_all_answers = summary["new_item_accuracy_on_all_answers"]
     assert on_all_answers < summary["new_item_accuracy"]
 
 

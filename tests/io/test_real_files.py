@@ -258,7 +258,7 @@ def test_filters_swaps_and_reversal_on_the_command_line(tmp_path):
     anchor, left, right = table.iloc[10, :3]
     assert found["left_out"] == {"filtered out": 15}
     assert "swapped in 25 rows" in found["reading"]
-    assert f"It starts: {anchor} is more like {right} than {left};" in found["reading"]
+    assert f"It starts: {anchor} is more like {right} than {left}." in found["reading"]
     with pytest.raises(ValueError, match=r"no row has 'pratice'.*'main', 'practice'"):
         poe.read_comparisons(tmp_path, where_not={"phase": "pratice"})
 

@@ -56,13 +56,13 @@ def test_a_good_map_is_sound(name):
 @pytest.mark.parametrize(
     ("name", "cause", "remedy"),
     [
-        ("coin flips with counts", "better than guessing", "Collect"),
+        ("coin flips with counts", "better than guessing", "collect several times"),
         ("2 of 4 dimensions", "default fit, in 4 dimensions", "--dim 4"),
         ("hard POE on noisy answers", "points more", "soft-poe"),
         ("MK-POE on weak features", "too weak", "--method ordinal"),
-        ("one rater gives nine tenths", "gave 91% of the answers", "from the others"),
+        ("one rater gives nine tenths", "gave 91% of the answers", "from the other raters"),
         ("2 raters who see differently", "see them too differently", "--raters weights"),
-        ("3 of 15 raters judge by another axis", "3 careful raters see", "--raters weights"),
+        ("3 of 15 raters judge by another axis", "Raters 1", "--raters weights"),
         ("two camps of ten raters", "nobody's view", "--raters weights"),
         (
             "3 anchors among 100 items",
@@ -78,7 +78,7 @@ def test_a_poor_map_is_not_sound_and_has_its_cause_and_remedy(name, cause, remed
     found = verdict_on(name)
     assert found["grade"] != "sound"
     texts = [in_flags(text, "fit") for text in [found["reason"], *found["cautions"]]]
-    assert [text for text in texts if cause in text and remedy in text]
+    assert [text for text in texts if cause in text and remedy in text + found["advice"]]
 
 
 def test_either_test_of_structure_alone_makes_a_map_unsound(plane):
@@ -109,7 +109,10 @@ def test_the_terminal_the_page_and_the_summary_give_one_verdict(file, options, d
         (tmp_path / "report.html").read_text(encoding="utf-8"), "html.parser"
     ).select_one("#verdict")
     assert box["class"] == [found["grade"]] != ["sound"]
-    for text in [found["headline"], found["reason"], *found["cautions"]]:
+    assert found["reason"] in said
+    # Otherwise the reason is the accuracy, which has a card.
+    assert (found["reason"] in box.text) == (found["grade"] == "unsound")
+    for text in [found["headline"], *found["cautions"], found["advice"]]:
         assert text in said
         assert text in box.text
 
@@ -288,11 +291,7 @@ def test_the_paragraph_gives_the_study_its_sources_and_only_what_was_used(tmp_pa
     assert "The study asked triplet questions" in page.blockquote.text
     assert "Stochastic triplet embedding" in page.select_one("#references").text
     assert page.select_one("#raters-section + p").text.startswith("The raters see the items alike")
-    assert page.select_one("#more-section + p b").text.partition(":")[0] in (
-        "Yes",
-        "A little",
-        "Hardly",
-    )
+    assert "four times" in page.select_one("#advice").text
 
 
 @pytest.mark.parametrize(

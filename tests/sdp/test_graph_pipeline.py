@@ -240,14 +240,17 @@ def test_a_mistake_is_one_message_and_writes_nothing(folder, words, message):
         (["--features", "place=place.csv", "--set", "clean=true", "--set", "beta=1"], "reduced"),
     ],
 )
-def test_fit_prints_the_same_counts(folder, words, solved):
+def test_fit_has_the_same_counts_and_says_what_it_dropped(folder, words, solved):
     steps, printed = (
         facts("graph", "answers.csv", "-o", "graph"),
         run("fit", "answers.csv", *words, "--no-report").stdout,
     )
-    counts = ", ".join(f"{steps[name]:,.0f} {name}" for name in ("distinct", "acyclic", "reduced"))
-    assert f"1,500 comparisons, {counts}, diameter {steps['diameter']:.0f}. " in printed
-    assert f"the {solved} constraints" in printed
+    graph = json.loads((folder / "out/summary.json").read_text())["graph"]
+    for name in ("distinct", "acyclic", "reduced", "diameter"):
+        assert graph[name] == steps[name]
+    assert graph["solved"] == solved
+    dropped = f"dropped {steps['dropped_answers']:,.0f} of 1,500 comparisons"
+    assert (dropped in printed) == (solved == "reduced")
     assert len(poe.load("out/model.poe").graph_) == steps[solved]
 
 
@@ -326,7 +329,7 @@ def test_a_useful_kernel_that_gets_no_axis_is_not_passed_off_as_useless(folder):
     page = (folder / "out/report.html").read_text(encoding="utf-8")
     assert "solved to a local optimum" in page
     assert "these depend on the number of axes" in page
-    assert f"in {held['default_fit']['dimension']} dimensions, where this map predicts" in page
+    assert f"The default fit, in {held['default_fit']['dimension']} dimensions, predicts" in page
     summed = facts(*fit, "--dim", 1, "--set", "combine=sum", "--no-report")
     assert not summed["warnings"]
     assert "the bound is for that fixed sum" in summed["solve_report"]["notes"][-1]
@@ -344,10 +347,8 @@ def test_the_text_for_a_paper_says_what_hard_poe_dropped(folder):
 def test_a_costly_method_says_how_many_folds_it_was_tested_on(folder, plane, monkeypatch):
     monkeypatch.setattr("poe.fitting.recipes.QUICK", 0)
     monkeypatch.setattr("poe.fitting.recipes._ENOUGH_TO_TEST", 500)
-    assert (
-        "from 2 of the 5 folds"
-        in run("fit", "answers.csv", "--method", "poe", "--replicates", 0).stdout
-    )
+    run("fit", "answers.csv", "--method", "poe", "--replicates", 0)
+    assert "from 2 of the 5 folds" in (folder / "out/report.html").read_text(encoding="utf-8")
 
 
 def test_a_map_from_weak_features_says_what_the_default_scores(folder, plane):
@@ -372,7 +373,8 @@ def test_a_map_from_weak_features_says_what_the_default_scores(folder, plane):
     )
     assert summary["default_fit"]["accuracy"] > summary["held_out_accuracy"] + 0.1
     for text in (printed, (folder / "out/report.html").read_text(encoding="utf-8")):
-        assert f"--method ordinal predicts {summary['default_fit']['accuracy']:.1%}" in text
+        lead = 100 * summary["default_fit"]["question_lead"]
+        assert f"predicts {lead:.1f} points more: use --method ordinal" in text
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from poe.answers.comparisons import Comparisons
-from poe.answers.coverage import compact
+from poe.answers.coverage import appearances, compact
 from poe.fitting.placing.views import Views
 from poe.support.advice import advice
 from poe.support.checks import counted, listing
@@ -63,7 +63,18 @@ class UsableRows:
             return self.answers
         left_out = dict(self.answers.left_out)
         left_out["naming an item without features"] = int(np.sum(~self.mask))
-        return self.answers[self.mask].annotated(left_out=left_out)
+        kept = self.answers[self.mask]
+
+        is_lost = (appearances(self.answers) > 0) & (appearances(kept) == 0)
+        by_reason = {
+            "without features": is_lost & ~self.has_features,
+            "asked about only beside items without features": is_lost & self.has_features,
+        }
+        dropped_items = dict(self.answers.dropped_items)
+        for reason, is_dropped in by_reason.items():
+            if is_dropped.any():
+                dropped_items[reason] = self.answers.items[is_dropped].tolist()
+        return kept.annotated(left_out=left_out, dropped_items=dropped_items)
 
 
 def on_featured_items(answers: Comparisons, kernels: Mapping[str, Kernel]) -> Comparisons:

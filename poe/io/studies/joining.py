@@ -64,7 +64,18 @@ def join_questions(
     _number_trials(parts)
     answers = Comparisons.assemble(items, asked, _join_details(parts, files))
     attention = pd.concat([part.attention for part in parts], ignore_index=True)
-    return answers.annotated(attention=attention if len(attention) else None, levels=levels)
+    return answers.annotated(
+        attention=attention if len(attention) else None,
+        levels=levels,
+        dropped_items=_dropped_items(parts, used),
+    )
+
+
+def _dropped_items(parts: list[TableQuestions], used: np.ndarray) -> dict[str, list[str]]:
+    """They are spelt as in the files."""
+    unused = {name for part in parts for name in part.unused_names}
+    dropped = sorted(unused.difference(used))
+    return {"with no usable answer": dropped} if dropped else {}
 
 
 def join_ratings(

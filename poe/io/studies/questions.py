@@ -50,6 +50,7 @@ class TableQuestions:
     is_series: bool
     left_out: Counter[str]
     reading: str
+    unused_names: np.ndarray  # Those that only rows without a usable answer show.
 
 
 def read_questions(
@@ -79,7 +80,7 @@ def read_questions(
     elif plan.kind == "odd-one-out":
         rows.choice[:] = 2  # Without a response, the odd one stands last.
 
-    rows.drop(rows.choice == UNANSWERED, "unanswered")
+    unanswered = rows.split_off(rows.choice == UNANSWERED, "unanswered")
     _drop_purpose(table, plan, rows, PRACTICE, reason=AS_PRACTICE)
     check_choices(table, plan, rows)
     attention = attention_checks(table, plan, vocabulary, rows)
@@ -89,6 +90,10 @@ def read_questions(
     names = vocabulary.names
     is_item = _are_items(rows, len(names))
     _refuse_non_names(table, plan, rows, names, is_item)
+    is_shown = is_item | _are_items(ties, len(names))
+    if not plan.has("purpose"):  # A batch that is still open has lost nothing.
+        unanswered.drop(~unanswered.items.all(axis=1), reason=None)
+        is_shown |= _are_items(unanswered, len(names))
     repeats = _repeat_an_item(rows.items, plan.kind)
     if repeats.any():
         rows.drop(repeats, ITEM_TWICE)
@@ -102,6 +107,7 @@ def read_questions(
 
     details = read_details(table, plan, rows, differs_more)
     names[: len(renamed)] = names[renamed]
+    unused_names = names[is_shown & ~is_item]
     names[~is_item] = ""
     if n_chosen is None:
         asked = _blocks(rows, plan.kind)
@@ -116,6 +122,7 @@ def read_questions(
         n_used=n_used,
         is_series=plan.is_series,
         left_out=rows.left_out,
+        unused_names=unused_names,
         reading=describe_plan(table, plan, how, differs_more),
     )
 

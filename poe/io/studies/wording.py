@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
 
 from poe.answers.comparisons import Comparisons
 from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, TWO_WAY
@@ -12,8 +11,7 @@ from poe.io.tables.table import Table, word
 from poe.support.advice import Advice, advice
 from poe.support.checks import listing
 
-_EXAMPLES = 2
-_TOP = 500  # Rows, which hold the first few questions whole.
+_TOP = 500  # Rows, which hold the first question whole.
 _LONGEST_NAME = 60
 # What the order of the items says, in a table without responses.
 _ORDERS = {
@@ -73,11 +71,13 @@ def _describe_direction(plan: Plan, differs_more: bool) -> str:
 
 def first_answers(answers: Comparisons) -> str:
     """A sentence in which a reader can see a reversal. It starts with a space, if there is one."""
-    said = _ends_of_scale(answers) if answers.has_ratings else _first_questions(answers[:_TOP])
-    return f" It starts: {'; '.join(said)}." if said else ""
+    if not len(answers):
+        return ""
+    said = _ends_of_scale(answers) if answers.has_ratings else _first_question(answers[:_TOP])
+    return f" It starts: {said}."
 
 
-def _ends_of_scale(answers: Comparisons) -> list[str]:
+def _ends_of_scale(answers: Comparisons) -> str:
     """The closest pair and the farthest, by one rater. Near ratings look right either way round."""
     questions = answers.questions
     block = questions.blocks[0]
@@ -92,13 +92,12 @@ def _ends_of_scale(answers: Comparisons) -> list[str]:
         " and ".join(_shortened(str(item)) for item in answers.items[pair])
         for pair in (closest, farthest)
     )
-    return [f"{closer} are more alike than {farther}"]
+    return f"{closer} are more alike than {farther}"
 
 
-def _first_questions(answers: Comparisons) -> list[str]:
+def _first_question(answers: Comparisons) -> str:
     question_of_row, *_ = answers.question_of_rows()
-    questions = pd.unique(question_of_row)[:_EXAMPLES]
-    return [_answer_in_words(answers, question) for question in questions]
+    return _answer_in_words(answers, question_of_row[0])
 
 
 def _answer_in_words(answers: Comparisons, question: int) -> str:

@@ -6,14 +6,20 @@ from typing import Any
 import pandas as pd
 
 from poe.answers.comparisons import describe_left_out
+from poe.study.trust.accuracy import Accuracy
 from poe.study.trust.ceiling import NoiseCeiling
 from poe.study.trust.design import Design
+from poe.study.trust.leanings import Leaning
+from poe.study.trust.more_answers import Need, advise
 from poe.study.trust.raters import FLAG_SEPARATOR, Flag, are_sides_recorded
 from poe.support.checks import counted, listing
 
 MOST_ROWS = 5_000_000  # For the graph's figures and the learning curve.
 _NOT_EXAMINED = f"Not examined past {MOST_ROWS:,} rows."
 _TOPIC_WIDTH = 16  # Characters.
+MOST_NAMED = 3  # Items or raters, in a sentence.
+_MOST_LEANINGS = 2
+FEW = 0.1  # A doubt about no more than this share of the items or the answers is a small one.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,6 +75,16 @@ class Audit:
     n_questions : int
         As :class:`Comparisons` counts them. An odd-one-out is one question, two rows and so two of
         ``n_answers``.
+    held_out : Accuracy or None
+        The ``share`` of new answers that the map predicts, its ``standard_error``, and the
+        ``chance`` of a guess. It is on whole questions, unless ``is_by_row``, as for ratings and
+        long rankings.
+    is_complete : bool
+        Whether nearly every pair, triad or larger set of the items has been asked about.
+    leanings : list
+        Each has the ``raters`` who rely on one direction of the map more than the median rater, or
+        less if ``relies_more`` is false; the number of its ``axis``, or None if it lies between
+        axes; and the items at its two ``ends``.
 
     Examples
     --------
@@ -102,6 +118,9 @@ class Audit:
     copies: str | None = None
     sample_note: str = ""
     design: Design | None = None
+    held_out: Accuracy | None = None
+    is_complete: bool = False
+    leanings: list[Leaning] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain lists and dictionaries, with a key for each attribute."""
@@ -109,6 +128,9 @@ class Audit:
         plain["question_ceilings"] = {
             kind: asdict(ceiling) for kind, ceiling in self.question_ceilings.items()
         }
+        plain["leanings"] = [leaning._asdict() for leaning in self.leanings]
+        if self.held_out is not None:
+            plain["held_out"] = self.held_out._asdict()
         if self.design is not None:
             plain["design"] = self.design._asdict()
         if self.noise_ceiling is not None:
@@ -122,10 +144,40 @@ class Audit:
 
     def __repr__(self) -> str:
         lines = []
-        for topic, (first, *others) in by_topic(self).items():
+        topics = by_topic(self) | {"Advice": [self.advice]}
+        for topic, (first, *others) in topics.items():
             lines.append(f"{topic}:".ljust(_TOPIC_WIDTH) + first)
             lines += [" " * _TOPIC_WIDTH + sentence for sentence in others]
         return "\n".join(lines)
+
+    @property
+    def advice(self) -> str:
+        """Whether to collect more answers, and which."""
+        if not self.has_structure:
+            return advise(self, Need.STRUCTURE)
+        return advise(self, Need.PRECISION if are_many(self.thin_items, self) else Need.NOTHING)
+
+    @property
+    def has_unlinked_groups(self) -> bool:
+        """Internal. Items that no answer names do not count."""
+        return sum(len(group) > 1 for group in self.groups) > 1
+
+    @property
+    def busy_rater(self) -> Any:
+        """Internal. The one of several raters who gave nearly all the answers, or None."""
+        if self.raters is None or len(self.raters) == 1:
+            return None
+        shares = self.raters["answers"] / self.raters["answers"].sum()
+        n_effective = 1 / (shares @ shares)
+        return shares.idxmax() if round(n_effective) == 1 else None
+
+    @property
+    def ceiling(self) -> NoiseCeiling | None:
+        """Internal. The ceiling in the measure of ``held_out``."""
+        is_by_row = self.held_out is not None and self.held_out.is_by_row
+        if is_by_row or not _has_several_rows_each(self):
+            return self.noise_ceiling
+        return self.whole_ceiling
 
     @property
     def whole_ceiling(self) -> NoiseCeiling | None:
@@ -134,12 +186,17 @@ class Audit:
         return ceilings[0] if len(ceilings) == 1 else None
 
 
+def are_many(items: list[Any], audit: Audit) -> bool:
+    """Whether a doubt about these items is one about the whole map."""
+    return len(items) > FEW * audit.n_items
+
+
 def by_topic(audit: Audit) -> dict[str, list[str]]:
     """The sentences of the summary."""
     topics = {
         "Study": _study(audit),
         "Dimension": [_dimension(audit)],
-        "More answers": _more_answers(audit),
+        "Learning curve": _learning_curve(audit),
         "Coverage": _coverage(audit),
         "Design": [audit.design.in_words()] if audit.design else [],
         "Consistency": _consistency(audit),
@@ -162,9 +219,18 @@ def _has_several_rows_each(audit: Audit) -> bool:
     return _n_asked(audit) not in (audit.n_answers, audit.n_rows)
 
 
-def _study(audit: Audit) -> list[str]:
+def size_in_words(audit: Audit) -> str:
     raters = "" if audit.n_raters is None else f" from {counted(audit.n_raters, 'rater')}"
-    lines = [f"{counted(_n_asked(audit), 'answer')} on {counted(audit.n_items, 'item')}{raters}."]
+    return f"{counted(_n_asked(audit), 'answer')} on {counted(audit.n_items, 'item')}{raters}."
+
+
+def groups_in_words(audit: Audit) -> str:
+    groups = counted(audit.groups, "group")
+    return f"No answer connects {groups}; the smallest holds {listing(audit.groups[-1])}."
+
+
+def _study(audit: Audit) -> list[str]:
+    lines = [size_in_words(audit)]
     if _has_several_rows_each(audit):
         lines.append(f"They imply {counted(audit.n_answers, 'comparison')} of two pairs.")
     if audit.left_out:
@@ -195,7 +261,7 @@ def _dimension(audit: Audit) -> str:
     )
 
 
-def _more_answers(audit: Audit) -> list[str]:
+def _learning_curve(audit: Audit) -> list[str]:
     curve = audit.learning_curve
     if curve is None:
         if audit.n_rows > MOST_ROWS:
@@ -207,27 +273,12 @@ def _more_answers(audit: Audit) -> list[str]:
     quoted = measured.iloc[[1, 2, -1]].itertuples()
     steps = ", ".join(f"{point.accuracy:.1%} from {point.n_questions:,}" for point in quoted)
     whole = " on whole questions" if _has_several_rows_each(audit) else ""
-    lines = [_would_more_help(forecast), f"Held-out accuracy{whole} is {steps} answers."]
+    lines = [f"Held-out accuracy{whole} is {steps} answers."]
     if audit.sample_note:
         lines.append(audit.sample_note)
     if not forecast.empty:
         lines.append(_forecast_in_words(forecast))
     return lines
-
-
-def _would_more_help(forecast: pd.DataFrame) -> str:
-    if forecast.empty:
-        return (
-            "Perhaps: accuracy is too near chance for a forecast. "
-            "Collect several times as many, or check the task."
-        )
-    gain = 100 * (forecast["accuracy"].iloc[-1] - forecast["accuracy"].iloc[0])
-    figure = f"four times the answers would add about {gain:.1f} points of accuracy"
-    if gain < 1:
-        return f"Hardly: {figure}, although they would shrink the regions."
-    if gain < 3:
-        return f"A little: {figure}."
-    return f"Yes: {figure}."
 
 
 def _forecast_in_words(forecast: pd.DataFrame) -> str:
@@ -240,17 +291,12 @@ def _forecast_in_words(forecast: pd.DataFrame) -> str:
     return (
         "Forecast, with 95% intervals: with none held out, these answers would give "
         f"{forecast['accuracy'][size]:.1%}, twice the answers would give "
-        f"{with_interval(2 * size)}, and four times {with_interval(4 * size)}. "
-        "That takes new questions, and not the same ones again."
+        f"{with_interval(2 * size)}, and four times {with_interval(4 * size)}."
     )
 
 
 def _coverage(audit: Audit) -> list[str]:
-    if audit.groups:
-        groups = counted(audit.groups, "group")
-        lines = [f"No answer connects {groups}; the smallest holds {listing(audit.groups[-1])}."]
-    else:
-        lines = ["Answers connect all the items."]
+    lines = [groups_in_words(audit) if audit.groups else "Answers connect all the items."]
     if thin := audit.thin_items:
         lines.append(f"Too few answers name {counted(thin, 'item')}: {listing(thin)}.")
     return lines
@@ -303,8 +349,12 @@ def _raters(audit: Audit) -> list[str]:
     lines = [f"{len(audit.flagged_raters):,} of {audit.n_raters:,} flagged."]
     for name, rater in flagged(audit).items():
         lines.append(f"{name}: {rater['evidence']} ({counted(rater['answers'], 'answer')})")
-    if other_views := about_other_views(audit):
-        lines.append(other_views)
+    lines += [leaning_in_words(leaning, audit.n_raters or 0) for leaning in audit.leanings]
+    for name, rater in table[table["sees_differently"]].iterrows():
+        lines.append(
+            f"{name} sees the items differently: the others' map predicts {rater.agreement:.0%} of "
+            f"their comparisons, and a map of their own {rater.own_agreement:.0%}."
+        )
     if "left_share" in table and not are_sides_recorded(table["left_share"].median()):
         lines.append(
             "Nearly every answer is on one side, so the file may not record the sides as shown."
@@ -346,17 +396,53 @@ def _figure_for(flag: Flag, rater: pd.Series, table: pd.DataFrame) -> str:
             return f"{rater.failed_checks} of {rater.checks}"
 
 
-def about_other_views(audit: Audit) -> str:
-    """A sentence on the careful raters who see the items differently. Empty if there are none."""
-    if audit.raters is None:
+def about_flagged_raters(audit: Audit) -> str:
+    """Empty if there are none."""
+    names = audit.flagged_raters
+    if not names:
         return ""
-    raters = audit.raters[audit.raters["sees_differently"]]
-    if raters.empty:
+    if len(names) == 1:
+        return f"Rater {listing(names)} may be careless."
+    some = listing(names, MOST_NAMED)
+    return f"{len(names):,} of {audit.n_raters:,} raters may be careless: {some}."
+
+
+def about_busy_rater(audit: Audit) -> str:
+    """Empty if there is none."""
+    if audit.raters is None or audit.busy_rater is None:
         return ""
-    see = "sees" if len(raters) == 1 else "see"
+    counts = audit.raters["answers"]
     return (
-        f"{counted(raters, 'careful rater')} {see} the items differently: "
-        f"{listing(raters.index, 5)}. "
-        f"The others' map predicts {raters['agreement'].mean():.0%} of their comparisons, "
-        f"and a map of their own {raters['own_agreement'].mean():.0%}."
+        f"Rater {listing([audit.busy_rater])} gave {counts.max() / counts.sum():.0%} of the "
+        "answers, so the map is mostly that person's view."
     )
+
+
+def about_other_views(audit: Audit) -> str:
+    """Who sees the items differently, and on which axis. Empty if nobody does."""
+    sentences = [leaning_in_words(leaning) for leaning in audit.leanings[:_MOST_LEANINGS]]
+    others = [rater for leaning in audit.leanings[_MOST_LEANINGS:] for rater in leaning.raters]
+    if others:
+        sentences.append(f"{_subject(others, 'differ', 'differs')} in other ways.")
+    if audit.raters is not None:
+        on_an_axis = [rater for leaning in audit.leanings for rater in leaning.raters]
+        seers = audit.raters.index[audit.raters["sees_differently"]]
+        if off_the_map := [rater for rater in seers if rater not in on_an_axis]:
+            subject = _subject(off_the_map, "judge", "judges")
+            sentences.append(f"{subject} by an axis that the map lacks.")
+    return " ".join(sentences)
+
+
+def leaning_in_words(leaning: Leaning, most_named: int = MOST_NAMED) -> str:
+    low, high = (listing([item]) for item in leaning.ends)
+    direction = f"axis {leaning.axis}," if leaning.axis else "the direction"
+    amount = "more" if leaning.relies_more else "less"
+    subject = _subject(leaning.raters, "rely", "relies", most_named)
+    return f"{subject} {amount} than others on {direction} from {low} to {high}."
+
+
+def _subject(raters: list[Any], plural: str, singular: str, most_named: int = MOST_NAMED) -> str:
+    """The raters by name, with the right form of a verb."""
+    if len(raters) == 1:
+        return f"Rater {listing(raters)} {singular}"
+    return f"Raters {listing(raters, most_named)} {plural}"

@@ -11,13 +11,16 @@ from poe.answers.copies import describe_copies
 from poe.answers.coverage import appearances, are_thin, connected_groups
 from poe.answers.purposes import describe_sample, has_random_share
 from poe.direct.estimator import OrdinalEmbedding
-from poe.fitting.estimator import Estimator, fit_of
 from poe.fitting.fit import Fit
 from poe.fitting.held_out import Summary
 from poe.fitting.notices import Copies
+from poe.study.methods import method_of
+from poe.study.trust.accuracy import Accuracy
 from poe.study.trust.audit_result import MOST_ROWS, Audit
+from poe.study.trust.completeness import is_complete
 from poe.study.trust.design import check_design
 from poe.study.trust.forecast import measure_curve
+from poe.study.trust.leanings import find_leanings
 from poe.study.trust.raters import review_raters
 from poe.study.trust.repeats import Ceilings, find_ceilings
 from poe.support.checks import counted, listing, require_count
@@ -66,25 +69,35 @@ def audit(
         n_components or "auto", n_init=1, random_state=random_state, n_jobs=n_jobs
     )
     fit = estimator.find_fit(answers)
-    # The curve of a study with a random share is measured on that share, and the fit's own figures
-    # are not.
-    reached = None if has_random_share(answers) else fit.tested(answers).held_out
-    return audit_with(answers, fit, (fit, reached), n_jobs, random_state)
+    return audit_with(answers, fit, ShownFit(fit, _held_out(fit, answers)), n_jobs, random_state)
+
+
+class ShownFit(NamedTuple):
+    """The fit that a reader is shown, and its held-out figures."""
+
+    fit: Fit
+    held_out: Summary | None
+
+
+def _held_out(fit: Fit, answers: Comparisons) -> Summary | None:
+    """On the random questions, if the study has others that were chosen for being hard."""
+    if not has_random_share(answers):
+        return fit.tested(answers).held_out
+    scores = fit.held_out_scores(answers)
+    if scores:
+        scores = scores.tested_on(scores.folds.on_random_questions(answers))
+    return scores.summary() if scores else None
 
 
 def audit_with(
-    answers: Comparisons,
-    model: Estimator | Fit,
-    for_curve: tuple[Estimator | Fit, Summary | None],
-    n_jobs: int | None,
-    random_state: Any,
+    answers: Comparisons, fit: Fit, shown: ShownFit, n_jobs: int | None, random_state: Any
 ) -> Audit:
     """Audit the answers by a direct fit to them, whose map all the raters share.
 
-    ``for_curve`` is the fit whose learning curve is measured, and its held-out figures if known.
+    The accuracy, and the axes on which raters differ, are those of the fit that is ``shown``. So
+    is the learning curve, if that fit is a direct one.
     """
-    fit = fit_of(model)
-    curve_model, reached = for_curve
+    for_curve = shown if method_of(shown.fit).is_direct else ShownFit(fit, held_out=None)
     rng = np.random.default_rng(random_state)
     n_items = len(answers.items)
     answers = answers[answers.weights > 0]
@@ -95,9 +108,12 @@ def audit_with(
     log.info("Reviewing the raters")
     raters = None
     flagged_raters = []
+    leanings = []
     if answers.raters is not None:
         raters = review_raters(answers, fit, n_jobs, rng)
         flagged_raters = raters.index[raters["flags"] != ""].tolist()
+        if fit.has_structure:
+            leanings = find_leanings(answers, shown.fit.map, raters)
 
     copies = describe_copies(answers)
     if copies:
@@ -114,7 +130,7 @@ def audit_with(
 
     curve = None
     if not is_too_large:
-        curve = measure_curve(fit_of(curve_model), answers, n_jobs, rng, reached)
+        curve = measure_curve(for_curve.fit, answers, n_jobs, rng, for_curve.held_out)
 
     needed_per_item = fit.dimension * math.log2(n_items)
     return Audit(
@@ -141,6 +157,9 @@ def audit_with(
         copies=copies,
         sample_note=describe_sample(answers),
         design=design,
+        held_out=Accuracy.of(shown.held_out, answers) if shown.held_out else None,
+        is_complete=not is_too_large and is_complete(answers),
+        leanings=leanings,
     )
 
 
@@ -186,5 +205,11 @@ def without_raters(answers: Comparisons, flagged: list[Any]) -> tuple[Comparison
         f"{listing(flagged, 20)}."
     )
     left_out = {**answers.left_out, "from flagged raters": n_dropped}
-    kept = answers[~is_dropped].annotated(left_out=left_out, reading=f"{answers.reading} {note}")
-    return kept, note
+    kept = answers[~is_dropped]
+    dropped_items = dict(answers.dropped_items)
+    is_lost = (appearances(answers) > 0) & (appearances(kept) == 0)
+    if is_lost.any():
+        dropped_items["named only by flagged raters"] = answers.items[is_lost].tolist()
+        kept = kept.on_named_items()
+    reading = f"{answers.reading} {note}"
+    return kept.annotated(left_out=left_out, dropped_items=dropped_items, reading=reading), note

@@ -26,10 +26,7 @@ from poe.likelihood.observations import Observations
 log = logging.getLogger(__name__)
 
 MOST_SHORTFALL = 0.1  # benchmarks/verdict.py has the evidence.
-ABOUT_NEIGHBOURS = (
-    "The questions are mostly about neighbours, so held-out answers do not test how far apart "
-    "distant items are. To fix that too, ask some questions about items drawn at random."
-)
+ABOUT_NEIGHBOURS = "The questions are mostly about neighbours, so long distances are untested."
 
 _BUDGET = 2.0  # Seconds of fitting.
 _MOST_PLANTINGS = 8
@@ -42,6 +39,13 @@ _SPREAD = 20.0
 _NEARLY_ALL = 0.9  # Of the rows.
 _FEW = 0.25  # Of the items.
 _MANY = 0.5  # Of the items.
+
+
+class _Gap(NamedTuple):
+    """What a study's questions lack."""
+
+    cause: str
+    remedy: str
 
 
 class Design(NamedTuple):
@@ -72,32 +76,46 @@ class Design(NamedTuple):
     def leaves_the_map_open(self) -> bool:
         return self.recovery_at_random - self.recovery > MOST_SHORTFALL
 
+    @property
+    def remedy(self) -> str:
+        """For questions that leave the map open."""
+        return self._gap().remedy
+
     def in_words(self) -> str:
         figures = (
             f"In a simulation they recover a known map to {self.recovery:.0%}, and as many random "
             f"questions to {self.recovery_at_random:.0%}, where guessing gets 50%."
         )
         if self.leaves_the_map_open:
-            return f"The questions cannot fix a map. {figures} {self._what_is_lacking()}"
-        return ABOUT_NEIGHBOURS if self.is_local else f"The questions can fix a map. {figures}"
+            return f"{self.in_brief()} {figures}"
+        return self.in_brief() or f"The questions can fix a map. {figures}"
 
-    def _what_is_lacking(self) -> str:
+    def in_brief(self) -> str:
+        """Empty if nothing is amiss."""
+        if self.leaves_the_map_open:
+            return f"The questions cannot fix a map. {self._gap().cause}"
+        return ABOUT_NEIGHBOURS if self.is_local else ""
+
+    def _gap(self) -> _Gap:
         of_all = f"of the {self.n_items:,} items"
         if self.n_anchors <= min(self.n_choices, _FEW * self.n_items):
-            return (
-                f"Nearly all have one of only {self.n_anchors:,} {of_all} as their anchor. "
-                "Ask questions with the other items as anchors."
+            return _Gap(
+                f"Nearly all have one of only {self.n_anchors:,} {of_all} as their anchor.",
+                "Ask questions with the other items as anchors.",
             )
         if self.n_choices <= _FEW * self.n_items:
-            return (
-                f"Nearly all offer their choices from only {self.n_choices:,} {of_all}. "
-                "Ask questions with the other items as choices."
+            return _Gap(
+                f"Nearly all offer their choices from only {self.n_choices:,} {of_all}.",
+                "Ask questions with the other items as choices.",
             )
         if self.n_seldom > MOST_SHORTFALL * self.n_items:
-            return f"Hardly any name {self.n_seldom:,} {of_all}. Ask more about those."
-        return (
-            "Too few of them span distant parts of the map. "
-            "Ask questions about items drawn at random from all."
+            return _Gap(
+                f"Hardly any name {self.n_seldom:,} {of_all}.",
+                "Ask more about the items that are seldom named.",
+            )
+        return _Gap(
+            "Too few of them span distant parts of the map.",
+            "Ask about items drawn at random.",
         )
 
 

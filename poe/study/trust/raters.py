@@ -93,7 +93,7 @@ def review_raters(
     """The ``raters`` table of an Audit. The fit is a direct one, with a shared map."""
     assert answers.raters is not None
     rater, names = pd.factorize(answers.raters, use_na_sentinel=False)
-    panel = _Panel(names, rater, _share_of_acts(answers))
+    panel = _Panel(names, rater, share_of_acts(answers))
 
     agreement = _agreement_with_others(answers, panel, fit, n_jobs, rng)
     own_agreement = panel.unknown()
@@ -127,7 +127,7 @@ def _flags_of(number: int, tests: dict[Flag, _RaterTest]) -> str:
     return FLAG_SEPARATOR.join(raised)
 
 
-def _share_of_acts(answers: Comparisons) -> np.ndarray:
+def share_of_acts(answers: Comparisons) -> np.ndarray:
     """Each row's weight, divided among the rows of its act of judging.
 
     A row from two ratings has a share of both.
