@@ -275,6 +275,13 @@ def test_the_pages_responses_are_names_though_they_look_like_positions(
     assert rows_of(answers) == rows_of([list(row) for row in expected])
 
 
+def test_the_reading_of_the_pages_file_doubts_nothing_that_the_page_wrote(tmp_path):
+    columns = ["anchor", "left", "right", "trial_type", "mood"]
+    file = from_page("r1", [["a", "b", "c", "poe", "good", "b"]], columns)
+    reading = poe.read_comparisons(saved(tmp_path, {"a.csv": file})).reading
+    assert "more like the anchor; ignoring 'mood'." in reading
+
+
 def test_raters_in_an_inner_archive_have_finished(tmp_path):
     files = {
         f"{rater}.csv": from_page(rater, [list("abcb")], ["anchor", "left", "right"])

@@ -29,6 +29,14 @@ def is_from_page(table: Table, plan: Plan) -> bool:
     return plan.has("rater", "response", "purpose") and set(_OF_PAGE) <= set(table.header_words())
 
 
+def page_columns(table: Table, plan: Plan) -> set[int]:
+    """Those in which the page keeps its own records. A table from elsewhere has none."""
+    if not is_from_page(table, plan):
+        return set()
+    own = {*_OF_PAGE, "trialtype"}
+    return {place for place, title in enumerate(table.header_words()) if title in own}
+
+
 def with_names_as_responses(table: Table, plan: Plan) -> Plan:
     """The page writes the name of the item chosen, even if that looks like a position.
 

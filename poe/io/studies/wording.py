@@ -7,6 +7,7 @@ import numpy as np
 from poe.answers.comparisons import Comparisons
 from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, TWO_WAY
 from poe.io.studies.layouts import Plan
+from poe.io.studies.sessions import is_from_page, page_columns
 from poe.io.tables.table import Table, word
 from poe.support.advice import Advice, advice
 from poe.support.checks import listing
@@ -32,10 +33,10 @@ def describe_plan(table: Table, plan: Plan, how: str = "", differs_more: bool = 
     roles = ", ".join(_describe_role(table, plan, role) for role in plan.places)
     notes = [f"{plan.name} ({roles})"]
     if how:
-        notes.append(f"responses {how}" + _describe_direction(plan, differs_more))
+        notes.append(f"responses {how}" + _describe_direction(table, plan, differs_more))
     elif order := _ORDERS.get(plan.task or plan.kind):
         notes.append(order)
-    used = plan.used_columns
+    used = plan.used_columns | page_columns(table, plan)
     ignored = [
         title for place, title in enumerate(table.header or []) if title and place not in used
     ]
@@ -54,7 +55,7 @@ def _describe_role(table: Table, plan: Plan, role: str) -> str:
     return role if word(title) == role else f"{role} = {title}"
 
 
-def _describe_direction(plan: Plan, differs_more: bool) -> str:
+def _describe_direction(table: Table, plan: Plan, differs_more: bool) -> str:
     """What a choice between two sides is taken to say."""
     if not plan.has_two_sides:
         return ""
@@ -64,7 +65,7 @@ def _describe_direction(plan: Plan, differs_more: bool) -> str:
         direction = ", taken for the pair that is more alike"
     else:
         direction = ", taken for the one more like the anchor"
-    if plan.is_series:
+    if plan.is_series or is_from_page(table, plan):  # We know what these asked.
         return direction
     return direction + advice("; if it is the one that differs more, give {differs_more=True}")
 
