@@ -175,6 +175,79 @@ def test_two_downloads_of_one_list_count_once(tmp_path):
     assert len(poe.read_comparisons(saved(tmp_path, files))) == 240
 
 
+def one_list(n_raters, size, shuffled=False):
+    """Each rater's answers to the same questions, a tenth of them the other way round."""
+    rng = np.random.default_rng(0)
+    tables = []
+    for _ in range(n_raters):
+        table = triplets_of(0, size)
+        slips = rng.random(size) < 0.1
+        table.loc[slips, ROLES[1:]] = table.loc[slips, ROLES[:0:-1]].to_numpy()
+        tables.append(table.sample(frac=1, random_state=rng) if shuffled else table)
+    return tables
+
+
+@pytest.mark.parametrize("size", [4, 30])
+@pytest.mark.parametrize("is_one_list", [False, True])
+@pytest.mark.parametrize("named", ["nowhere", "when merged", "throughout"])
+def test_raters_files_beside_a_merged_one_count_once(
+    tmp_path, named, is_one_list, size, no_warnings
+):
+    tables = one_list(5, size) if is_one_list else [triplets_of(seed, size) for seed in range(5)]
+    with_raters = [table.assign(rater=f"p{rater}") for rater, table in enumerate(tables)]
+    own = with_raters if named == "throughout" else tables
+    merged = pd.concat(tables if named == "nowhere" else with_raters).sort_values("anchor")
+    files = {f"p{rater}.csv": as_bytes(table) for rater, table in enumerate(own)}
+    answers = poe.read_comparisons(saved(tmp_path, files | {"all.csv": as_bytes(merged)}))
+    assert rows_of(answers) == as_rows(*tables)
+    assert sorted(answers.raters) == [f"p{rater}" for rater in range(5) for _ in range(size)]
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_rater_who_came_after_the_merging_counts(tmp_path, named):
+    tables = one_list(5, 30, shuffled=True)
+    files = {f"p{rater}.csv": as_bytes(table) for rater, table in enumerate(tables)}
+    merged = pd.concat(tables[:4]).assign(rater=np.repeat(["p0", "p1", "p2", "p3"], 30))
+    files["all.csv"] = as_bytes(merged if named else merged[ROLES])
+    assert rows_of(poe.read_comparisons(saved(tmp_path, files))) == as_rows(*tables)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("p0_autosave.csv", lambda table: table[:5]),
+        ("tuesday.csv", lambda table: table[:20]),
+        ("by_anchor.csv", lambda table: table.sort_values("anchor")),
+    ],
+)
+def test_a_partial_or_sorted_copy_counts_once(tmp_path, name, change):
+    tables = [triplets_of(seed, 30).assign(note=range(30)) for seed in range(3)]
+    files = {f"p{rater}.csv": as_bytes(table) for rater, table in enumerate(tables)}
+    with pytest.warns(poe.DataWarning, match="saved in another file too"):
+        answers = poe.read_comparisons(saved(tmp_path, files | {name: as_bytes(change(tables[0]))}))
+    assert rows_of(answers) == as_rows(*tables)
+
+
+AGREED = triplets_of(0, size=20)
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        [AGREED, AGREED[::-1]],
+        [AGREED, AGREED[:8]],
+        [AGREED[:10]] * 4,
+        [AGREED.assign(rater="ann"), AGREED[:10].assign(rater="ann")],
+        [AGREED.assign(day="monday"), AGREED[:18].assign(day="friday")],
+        [*one_list(12, 20), AGREED, AGREED[:16]],
+    ],
+    ids=["two orders", "one left early", "four agree", "a retest", "two days", "an easy list"],
+)
+def test_answers_that_people_may_share_all_count(tmp_path, tables, no_warnings):
+    files = {f"p{number}.csv": as_bytes(table) for number, table in enumerate(tables)}
+    assert rows_of(poe.read_comparisons(saved(tmp_path, files))) == as_rows(*tables)
+
+
 def from_zenodo(tables):
     """With Psych-DS on. An archive ends between an original and the tables derived from it."""
     files = {}

@@ -1,31 +1,26 @@
-"""Files that hold the same answers: copies of one file, or raters who agree throughout."""
+"""Files whose answers are all in others: copies, autosaves, merged files, or raters who agree."""
 
-import hashlib
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import PurePath
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from poe.answers.naming import key
-from poe.io.studies.layouts import Plan
-from poe.io.studies.questions import TableQuestions
+from poe.io.studies.contents import Content, Overlap, Probes, has_changed, overlap_of
 from poe.io.tables.sources import ARCHIVES, plain_name
-from poe.io.tables.table import TOP, Table, as_text
 from poe.support.checks import listing
 
 _FEWEST_TO_BE_A_COPY = 15  # Two people can well give the same few answers.
 _MOST_COINCIDENCES = 0.01  # The number of pairs of equal raters that a study may expect.
-_MOST_COMPARED = 20  # Files with the same answers, with each of which a further one is compared.
+_EASY_AGREEMENT = 0.9  # How often two people agree on easy questions.
+_MOST_COMPARED = 20  # Files with which one is compared.
 _SAYS_COPY = re.compile(r"^copy of |( -)? copy( \d+| \(\d+\))?$")
-_NUMBERED = re.compile(r" ?\(\d+\)$")  # A browser also numbers different files of one name so.
-_COMPARED_ROLES = ("rater", "weight", "importance", "margin", "seconds")
-
-Part: TypeAlias = TableQuestions | pd.DataFrame  # The questions or the ratings of one file.
+# These only hint at a copy. A browser also numbers different files of one name.
+_HINTS_AT_COPY = re.compile(r" ?\(\d+\)$|[ _.-]+(autosave|backup|bak|copy|partial|sorted)[\d_-]*$")
 
 
 class Copy(NamedTuple):
@@ -41,68 +36,127 @@ class EqualFiles(NamedTuple):
     notes: list[str]
 
 
-class _Content(NamedTuple):
-    """What was read from a file, whatever its format."""
-
-    questions: bytes  # A digest of them, in order.
-    answers: np.ndarray  # A hash of each.
-    details: bytes  # A digest of its raters, weights and times.
-    has_raters: bool
-    has_times: bool
-
-
-def other_columns(table: Table, plan: Plan) -> frozenset[int]:
-    """A hash of the top of each column that is not read, where a date or a code may stand."""
-    used = plan.used_columns
-    places = [place for place, title in enumerate(table.header or []) if title]
-    places = [place for place in places if place not in used and place < table.width]
-    tops = table.cells.iloc[:TOP].to_numpy(object)[:, places].T
-    return frozenset(hash(tuple(key(as_text(cell)) for cell in top)) for top in tops)
-
-
-def find_copies(
-    parts: Sequence[Part], labels: Sequence[str], others: Sequence[frozenset[int]]
-) -> EqualFiles:
-    """Each file has a part, a label and its ``other_columns``."""
-    if len(parts) < 2:
-        return EqualFiles([], [])
-    contents = [_content(part) for part in parts]
-    by_questions = defaultdict(list)
-    # A copy tends to have the longer name, so the original comes first.
-    for file in sorted(range(len(parts)), key=lambda file: len(labels[file])):
-        if len(contents[file].answers):
-            by_questions[contents[file].questions].append(file)
-
-    copies = []
+def find_copies(contents: Sequence[Content], labels: Sequence[str]) -> EqualFiles:
+    """The files that add no answer to the others, unless people may well have agreed so."""
+    study = _Study(contents, labels)
+    copies: dict[int, Copy] = {}
     agreeing = []
-    for files in by_questions.values():
-        chance = _chance_of_agreeing([contents[file].answers for file in files])
-        n_by_name = Counter(_shared_name(labels[file]) for file in files)
-        n_by_details = Counter(contents[file].details for file in files)
-        originals: dict[bytes, list[int]] = defaultdict(list)
-        for file in files:
-            content = contents[file]
-            equals = originals[_digest(content.answers) + content.details]
-            name = _shared_name(labels[file])
-            is_telling = content.has_raters or len(content.answers) >= _FEWEST_TO_BE_A_COPY
-            for original in equals[:_MOST_COMPARED]:
-                pair = labels[file], labels[original]
-                is_certain = content.has_times or _name_one_file(*pair)
-                is_suspect = is_telling or _name_one_file(*pair, ignore_numbers=True)
-                # The fewer files are alike in name or in rater, the less their agreeing is chance.
-                n_alike = n_by_details[content.details]
-                if name == _shared_name(labels[original]):
-                    n_alike = min(n_alike, n_by_name[name])
-                is_likely = is_suspect and math.comb(n_alike, 2) * chance < _MOST_COINCIDENCES
-                # A copy may have gained or lost a column, but no column of it has changed.
-                has_changed = others[file] - others[original] and others[original] - others[file]
-                if is_certain or (is_likely and not has_changed):
-                    copies.append(Copy(file, original, is_certain))
-                    break
-            else:
-                equals.append(file)
-        agreeing += [file for equals in originals.values() if len(equals) > 1 for file in equals]
-    return EqualFiles(copies, _notes(copies, agreeing, labels))
+    for outer, held in study.held_files().items():
+        held = {inner: overlap for inner, overlap in held.items() if inner not in copies}
+        parts = study.parts_of(outer, held)
+        if parts and (not contents[outer].raters or all(contents[part].raters for part in parts)):
+            copies[outer] = Copy(outer, parts[0], is_certain=True)
+        elif parts:  # Only the merged file names the raters.
+            copies |= {part: Copy(part, outer, is_certain=True) for part in parts}
+        else:
+            for inner, overlap in held.items():
+                is_certain = study.is_certain_copy(inner, outer, overlap)
+                if is_certain or study.is_likely_copy(inner, outer, overlap):
+                    copies[inner] = Copy(inner, outer, is_certain)
+                else:
+                    agreeing.append([outer, inner])
+    counted = {file for pair in agreeing if not copies.keys() & pair for file in pair}
+    found = list(copies.values())
+    return EqualFiles(found, _notes(found, sorted(counted), labels))
+
+
+class _Study:
+    """Its files, to be compared. An inner file is one whose answers are all in an outer one."""
+
+    def __init__(self, contents: Sequence[Content], labels: Sequence[str]) -> None:
+        self.contents = contents
+        self.labels = labels
+        self.names = np.array([_shared_name(label) for label in labels])
+        self.sizes = np.array([len(content) for content in contents])
+        # Sums do not depend on the order of the rows.
+        self.sums = np.array([content.answers.sum() for content in contents])
+        self.asked = Probes([content.questions for content in contents])
+        self._agreements: dict[bytes, float | None] = {}
+
+    def held_files(self) -> dict[int, dict[int, Overlap]]:
+        """By outer file, from the smallest, its inner files."""
+        contents = self.contents
+        answered = Probes([content.answers for content in contents])
+        # Of equal files, the last is kept. A copy tends to have the longer name.
+        name_lengths = np.array([len(label) for label in self.labels])
+        have_raters = [bool(content.raters) for content in contents]
+        order = np.lexsort([-np.arange(len(contents)), -name_lengths, have_raters, self.sizes])
+        held: dict[int, dict[int, Overlap]] = defaultdict(dict)
+        for rank, inner in enumerate(order.tolist()):
+            if not self.sizes[inner]:
+                continue
+            later = order[:rank:-1]
+            is_equal = self.sums[later] == self.sums[inner]
+            may_hold = (self.sizes[later] > self.sizes[inner]) & (
+                answered.shares(inner)[later] == 1
+            )
+            outers = later[is_equal | may_hold]
+            outers = outers[np.argsort(self.names[outers] != self.names[inner], kind="stable")]
+            raters = contents[inner].raters
+            possible = [
+                outer
+                for outer in outers.tolist()
+                if not have_raters[outer] or raters <= contents[outer].raters
+            ]
+            stem = plain_name(self.labels[inner]).stem
+            for outer in possible[:_MOST_COMPARED]:
+                if overlap := overlap_of(contents[inner], contents[outer], stem):
+                    held[outer][inner] = overlap
+        return {outer: held[outer] for outer in order.tolist() if outer in held}
+
+    def parts_of(self, outer: int, held: dict[int, Overlap]) -> list[int]:
+        """The files from which it was merged, if together they have just its answers."""
+        smaller = [inner for inner in held if self.sizes[inner] < self.sizes[outer]]
+        in_order = [inner for inner in smaller if held[inner].is_in_order]
+        for parts in (smaller, in_order):
+            if self.sums[parts].sum() == self.sums[outer]:
+                whole = self.contents[outer]
+                if not any(has_changed(self.contents[part], whole) for part in parts):
+                    return sorted(parts)
+        return []
+
+    def is_certain_copy(self, inner: int, outer: int, overlap: Overlap) -> bool:
+        is_same = overlap.is_in_order and self.sizes[inner] == self.sizes[outer]
+        has_same_name = _name_one_file(self.labels[inner], self.labels[outer])
+        return overlap.has_times or bool(is_same and has_same_name)
+
+    def is_likely_copy(self, inner: int, outer: int, overlap: Overlap) -> bool:
+        size = int(self.sizes[inner])
+        is_named = _name_one_file(self.labels[inner], self.labels[outer], ignore_hints=True)
+        is_whole_rater = overlap.is_by_rater and overlap.n_rows == size
+        if not (is_named or is_whole_rater or size >= _FEWEST_TO_BE_A_COPY):
+            return False
+        if has_changed(self.contents[inner], self.contents[outer]):
+            return False
+
+        got_list = self.asked.shares(inner) >= 0.5
+        agreement = self._agreement(np.flatnonzero(got_list))
+        if agreement is None:
+            # Only a second order of the questions then suggests that several raters got them.
+            is_one_list = got_list[self.sizes > 0].all()
+            is_shuffled = is_one_list and not (overlap.is_in_order or is_named or is_whole_rater)
+            agreement = _EASY_AGREEMENT if is_shuffled else 0.0
+        if not overlap.is_in_order:  # A longer file may have had several tries at each question.
+            agreement = 1 - (1 - agreement) ** (overlap.n_rows // size)
+        # The fewer files are alike in name or in rater, the less their agreeing is chance.
+        if self.names[inner] == self.names[outer]:
+            got_list &= self.names == self.names[inner]
+        n_alike = 2 if overlap.is_by_rater else int(got_list.sum())
+        return math.comb(n_alike, 2) * agreement**size < _MOST_COINCIDENCES
+
+    def _agreement(self, files: np.ndarray) -> float | None:
+        """How often two of these files answer a question alike, judged by those that differ."""
+        if files.tobytes() not in self._agreements:
+            distinct = list({self.sums[file]: self.contents[file] for file in files}.values())
+            shares = []
+            for pair in pairwise(distinct[:_MOST_COMPARED]):
+                shorter, longer = sorted(pair, key=len)
+                is_shared = np.isin(shorter.questions, longer.questions)
+                agrees = np.isin(shorter.answers[is_shared], longer.answers)
+                if not agrees.all():
+                    shares.append(agrees.mean())
+            self._agreements[files.tobytes()] = float(np.mean(shares)) if shares else None
+        return self._agreements[files.tobytes()]
 
 
 def _notes(copies: list[Copy], agreeing: list[int], labels: Sequence[str]) -> list[str]:
@@ -110,7 +164,7 @@ def _notes(copies: list[Copy], agreeing: list[int], labels: Sequence[str]) -> li
     if copies:
         copied = listing([labels[copy.file] for copy in copies], 3)
         original = listing([labels[copies[0].original]])
-        notes.append(f"not counted, as they are copies (the first of {original}): {copied}")
+        notes.append(f"not counted, as they repeat other files such as {original}: {copied}")
     if not all(copy.is_certain for copy in copies):
         notes.append("if those are different raters or sessions, add a column that says so")
     if agreeing:
@@ -119,75 +173,21 @@ def _notes(copies: list[Copy], agreeing: list[int], labels: Sequence[str]) -> li
     return notes
 
 
-def _chance_of_agreeing(answers: list[np.ndarray]) -> float:
-    """That two raters agree on all of one list of questions, judged by the files that differ.
-
-    If none does, nothing shows that several raters got this list.
-    """
-    distinct = np.array(list({_digest(hashes): hashes for hashes in answers}.values()))
-    n_files, n_questions = distinct.shape
-    if n_files < 2:
-        return 0.0
-    return float(np.mean(distinct[1:] == distinct[:-1]) ** n_questions)
-
-
 def _shared_name(label: str) -> str:
-    return _bare_path(label, ignore_numbers=True)[-1]
+    return _bare_path(label, ignore_hints=True)[-1]
 
 
-def _name_one_file(label: str, other: str, *, ignore_numbers: bool = False) -> bool:
+def _name_one_file(label: str, other: str, *, ignore_hints: bool = False) -> bool:
     """As do a.csv, old/a.csv.gz and all.zip/a copy.xlsx, but not p1/a.csv and p2/a.csv."""
-    paths = [_bare_path(path, ignore_numbers) for path in (label, other)]
+    paths = [_bare_path(path, ignore_hints) for path in (label, other)]
     shorter, longer = sorted(paths, key=len)
     remaining = iter(longer)
     return shorter[-1] == longer[-1] and all(step in remaining for step in shorter)
 
 
-def _bare_path(label: str, ignore_numbers: bool) -> list[str]:
+def _bare_path(label: str, ignore_hints: bool) -> list[str]:
     """Its folders and its name, without endings and the marks that a copy gets."""
     *folders, name = map(plain_name, PurePath(label.casefold()).parts)
     steps = [folder.stem if folder.suffix in ARCHIVES else str(folder) for folder in folders]
     steps = [_SAYS_COPY.sub("", step) for step in [*steps, name.stem]]
-    return [_NUMBERED.sub("", step) for step in steps] if ignore_numbers else steps
-
-
-def _content(part: Part) -> _Content:
-    if isinstance(part, pd.DataFrame):
-        questions = pd.util.hash_pandas_object(part[["first", "second"]], index=False).to_numpy()
-        answers = _hashes(part["rating"].to_numpy(float))
-        details = {"rater": part["rater"].to_numpy(object)} if "rater" in part else {}
-    else:
-        questions, answers = _questions_and_answers(part)
-        details = {role: part.details[role] for role in _COMPARED_ROLES if role in part.details}
-    times = details.get("seconds", np.zeros(0))
-    return _Content(
-        questions=_digest(questions),
-        answers=answers,
-        details=b"".join(_digest(_hashes(values)) for values in details.values()),
-        has_raters="rater" in details and any(details["rater"]),
-        has_times=len(np.unique(times[np.isfinite(times)])) > 1,
-    )
-
-
-def _questions_and_answers(part: TableQuestions) -> tuple[np.ndarray, np.ndarray]:
-    """A hash of each. A question is the items shown, and its answer the order that they got."""
-    names = _hashes(part.names)
-    questions = np.zeros(part.size, dtype=np.uint64)
-    answers = np.zeros(part.size, dtype=np.uint64)
-    for block, positions in part.asked:
-        ranks = _hashes(block.ranks[0]) * np.arange(1, block.ranks.shape[1] + 1, dtype=np.uint64)
-        answers[positions] = ranks.sum()
-        for items in block.shown.T:
-            questions[positions] += names[items]
-            answers[positions] = _hashes(answers[positions] ^ names[items])
-    return questions, answers
-
-
-def _hashes(values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind == "f":  # A spreadsheet does not save the last digits.
-        values = np.nan_to_num(values, nan=-np.inf).clip(-1e38, 1e38).astype(np.float32)
-    return pd.util.hash_array(values)
-
-
-def _digest(hashes: np.ndarray) -> bytes:
-    return hashlib.sha256(hashes.tobytes()).digest()
+    return [_HINTS_AT_COPY.sub("", step) for step in steps] if ignore_hints else steps

@@ -23,7 +23,6 @@ from poe.support.checks import DataWarning, counted
 class StudyFile(NamedTuple):
     label: str  # For messages.
     name: PurePath  # It stands for the rater, if no column does.
-    other_columns: frozenset[int] = frozenset()  # They help to tell a copy of the file.
 
 
 class _Piece(NamedTuple):

@@ -12,8 +12,9 @@ import pandas as pd
 from poe.answers import naming
 from poe.answers.comparisons import Comparisons, describe_left_out, describe_ties
 from poe.io.studies import sessions
+from poe.io.studies.contents import Part, content_of, other_columns
 from poe.io.studies.copies import SAVED_TWICE, EarlierFiles
-from poe.io.studies.equal_files import Part, find_copies, other_columns
+from poe.io.studies.equal_files import find_copies
 from poe.io.studies.filters import FILTERED, RowFilter, RowTest
 from poe.io.studies.ids import NameList
 from poe.io.studies.joining import StudyFile, join_questions, join_ratings, label_of
@@ -170,6 +171,7 @@ class _StudyReader:
         self.notes: list[str] = []
         self.questions: list[TableQuestions] = []
         self.ratings: list[pd.DataFrame] = []
+        self.other_columns: list[dict[str, pd.Series]] = []  # They help to tell a copy.
 
         self.skipped: list[str] = []  # Files that are not read.
         self.left_out: Counter[str] = Counter()
@@ -247,6 +249,7 @@ class _StudyReader:
         note = f"a {kind.replace('-', ' ')}, from {matrix.cells_used}"
         self.notes.append(joined("; ", [note, *table.notes]))
         self.files.append(StudyFile(table.label, name))
+        self.other_columns.append({})
 
     def _add_table(self, table: Table, plan: Plan, name: PurePath) -> None:
         if self.kind in RATED:
@@ -256,7 +259,8 @@ class _StudyReader:
             part = read_questions(table, plan, self.swap.matches(table), self.options.differs_more)
             self.questions.append(part)
             self.notes.append(part.reading)
-        self.files.append(StudyFile(table.label, name, other_columns(table, plan)))
+        self.files.append(StudyFile(table.label, name))
+        self.other_columns.append(other_columns(table, plan))
 
     def _add_last_answers(self) -> None:
         tables, progress = sessions.last_answers(self.from_page, self.left_out)
@@ -266,10 +270,13 @@ class _StudyReader:
             self._add_table(table, by_name, PurePath(table.label))
 
     def _drop_copies(self) -> list[str]:
-        """Leave out each file that is a copy of another, and return notes on them."""
+        """Leave out each file whose answers are copied from others, and return notes on them."""
+        others, self.other_columns = self.other_columns, []  # They may be large.
+        if len(self.files) < 2:
+            return []
         parts: list[Part] = [*self.questions, *self.ratings]
         labels = [file.label for file in self.files]
-        copies, notes = find_copies(parts, labels, [file.other_columns for file in self.files])
+        copies, notes = find_copies(list(map(content_of, parts, others)), labels)
         for copy in sorted(copies, reverse=True):
             if self.questions:
                 part = self.questions.pop(copy.file)
