@@ -13,12 +13,11 @@ from scipy import sparse
 from poe.io.features import lists
 from poe.io.tables import cells
 from poe.io.tables.formats.arrays import as_frame, read_array
-from poe.io.tables.formats.arrow import read_arrow
 from poe.io.tables.formats.frames import is_untitled, with_row_names
 from poe.io.tables.keyed import ITEM_HEADERS, are_known, find_column
 from poe.io.tables.names import read_names
-from poe.io.tables.reading import only_table, read_frame, read_table
-from poe.io.tables.sources import ARROW_FILES, Source
+from poe.io.tables.reading import only_table, read_frame, read_table, saved_frame
+from poe.io.tables.sources import Source
 from poe.io.tables.table import TOP, Table, as_text, word
 from poe.support.advice import advice
 from poe.support.checks import listing, require_memory, warn
@@ -26,6 +25,8 @@ from poe.support.files import PathLike
 
 _FEATURE_HEADERS = ("feature", "tag", "word", "term")
 _COUNT_HEADERS = ("count", "value", "weight")
+_OF_IDS = re.compile(r"[\W_][iI][dD]$|[a-z]I[dD]$")  # As track_id or trackId.
+_OF_ROW_NUMBERS = re.compile(r"|index|level_0|Unnamed: \d+(\.\d+)?")  # As pandas heads them.
 _TRUTHS = {"true": "1", "false": "0"}
 _AMOUNT = re.compile(r"([$€£¥]?) ?[+-]?\d(?:[\d.,'\s]*\d)?\s?([%$€£¥]|°?[^\W\d_]{0,3})")
 
@@ -79,13 +80,14 @@ def read_features(
         matrix = read_array(source, sheet)
         matrix.attrs = {}
         return matrix.set_axis(_row_names(source, names, encoding, len(matrix)))
-    if source.suffix in ARROW_FILES:
-        frame = read_arrow(source)
+    if (frame := saved_frame(source, _recognise_header)) is not None:
         if _lacks_items(frame):
             frame.index = _row_names(source, names, encoding, len(frame))
             names = None
         return _features_in(
-            read_frame(source.label, with_row_names(frame), first_row=1), names, encoding
+            read_frame(source.label, with_row_names(_with_items(frame)), first_row=1),
+            names,
+            encoding,
         )
     return _features_in(read_table(source, _recognise_header, sheet), names, encoding)
 
@@ -103,7 +105,20 @@ def _as_table(source: Any) -> Any:
 
 def _with_items(frame: pd.DataFrame) -> pd.DataFrame:
     """If nothing else names the rows, their numbers do, as in :class:`poe.Kernel`."""
-    return frame.rename_axis("item") if _lacks_items(frame) else frame
+    is_by_index = _lacks_items(frame) or _has_ids_in_a_range(frame)
+    return frame.rename_axis("item") if is_by_index else frame
+
+
+def _has_ids_in_a_range(frame: pd.DataFrame) -> bool:
+    """An index such as 100, 101... names the items, unless a column of names or ids comes first."""
+    index = frame.index
+    if frame.empty or index.name is not None or not isinstance(index, pd.RangeIndex):
+        return False
+    is_titled = any(word(title) in ITEM_HEADERS for title in frame)
+    starts_with_ids = _OF_IDS.search(str(frame.columns[0])) is not None
+    if is_titled or starts_with_ids or index.equals(pd.RangeIndex(len(frame))):
+        return False
+    return frame.iloc[:, 0].dtype.kind in "biuf"
 
 
 def _lacks_items(frame: pd.DataFrame) -> bool:
@@ -164,6 +179,7 @@ class _FeatureTable(NamedTuple):
         cells.refuse(table, item_column, rows, codes[rows] == 0, fault)
 
         others = [column for column in range(len(header)) if column != item_column]
+        others = [column for column in others if not _numbers_rows(table, column, item_column)]
         columns = [column for column in others if header[column] or _has_cells(table, column)]
         if not columns or not len(rows):
             raise ValueError(
@@ -245,6 +261,14 @@ def _with_plain_header(table: Table) -> Table:
 
 def _is_fraction(cell: Any) -> bool:
     return re.fullmatch(r"-?\d+[.,]\d*[1-9]", as_text(cell)) is not None
+
+
+def _numbers_rows(table: Table, column: int, item_column: int) -> bool:
+    """Whether it is an index that pandas or R saved in front of the items."""
+    if column > item_column or not _OF_ROW_NUMBERS.fullmatch(str(table.title_or_number(column))):
+        return False
+    texts = [text for text in map(as_text, table.cells[column]) if text]
+    return all(map(str.isdecimal, texts))
 
 
 def _has_cells(table: Table, column: int) -> bool:

@@ -11,7 +11,7 @@ from poe.io.studies.layouts import RATED
 from poe.io.tables.cells import could_be_number, is_number
 from poe.io.tables.table import Table, has_empty_corner, word
 from poe.support.advice import advice
-from poe.support.checks import listing
+from poe.support.checks import counted, listing
 
 _MOST_TO_COMPARE = 30  # Cells of the first row.
 _FEWEST_TO_DOUBT = 30  # Rows. A shorter table was probably typed, and may well start with 0, 1, 2.
@@ -30,7 +30,11 @@ def with_any_header(
     first = table.first_row()
     has_row_names = has_empty_corner(first)
     if header or (has_row_names and not has_roles) or _starts_with_stand_ins(table, kind):
-        return table.with_header()
+        if not _are_stand_ins(first):
+            return table.with_header()
+        table = _without_later_stand_ins(table, kind).with_header()
+        # Beside roles the titles say nothing, and an answer that equals them must stay.
+        return replace(table, header=None) if has_roles else table
     if _starts_with_data(table, kind):
         return table
     if has_roles and not has_row_names:
@@ -80,20 +84,48 @@ def _starts_with_stand_ins(table: Table, kind: str | None) -> bool:
         return False
 
     columns = Columns(table, n_rows=None)
-    places = columns.places[:2] if kind in RATED else columns.places
-    codes = np.column_stack([columns.codes(place) for place in places])
-    names_below = np.unique(codes[1:])
-    if any(map(is_number, columns.vocabulary.names[names_below])) != is_number(first[0]):
+    codes = _item_codes(columns, kind)
+    if _starts_with_no_answer(columns, codes):
         return True
-    is_absent = ~np.isin(codes[0], names_below)
-    would_come_again = codes[1:].size >= _CELLS_TO_MEET_ALL * len(names_below)
-    counts_from_zero = columns.is_counter(0) and columns.numbers(0)[1] == 1
-    if is_absent.any() and would_come_again and not counts_from_zero:
-        return True
-    is_typed = len(codes) <= _FEWEST_TO_DOUBT and not is_absent.all()
+    is_typed = len(codes) <= _FEWEST_TO_DOUBT and np.isin(codes[0], codes[1:]).any()
     if is_typed or _starts_a_sorted_list(columns, codes):
         return False
     raise ValueError(_describe_doubt(table))
+
+
+def _without_later_stand_ins(table: Table, kind: str | None) -> Table:
+    """Files that were joined keep their titles. Such a row stays if it may be an answer."""
+    columns = Columns(table, n_rows=None)
+    cells = np.column_stack([columns.codes(place) for place in columns.places])
+    is_repeat = (cells == cells[0]).all(axis=1)
+    is_repeat[0] = False
+    if not is_repeat.any():
+        return table
+    rows = f"{counted(int(is_repeat.sum()), 'row')} like the header"
+    if not _starts_with_no_answer(columns, _item_codes(columns, kind)):
+        note = f"{rows} kept, since other answers name those items too"
+        return replace(table, notes=[*table.notes, note])
+    return replace(table, cells=table.cells[~is_repeat], notes=[*table.notes, f"{rows} skipped"])
+
+
+def _item_codes(columns: Columns, kind: str | None) -> np.ndarray:
+    places = columns.places[:2] if kind in RATED else columns.places
+    return np.column_stack([columns.codes(place) for place in places])
+
+
+def _starts_with_no_answer(columns: Columns, codes: np.ndarray) -> bool:
+    """Whether the first row names items that the rows unlike it show to be none."""
+    others = codes[(codes != codes[0]).any(axis=1)]
+    if not len(others):
+        return False
+    names = columns.vocabulary.names
+    names_below = np.unique(others)
+    if any(map(is_number, names[names_below])) != is_number(names[codes[0, 0]]):
+        return True
+    is_absent = ~np.isin(codes[0], names_below)
+    would_come_again = others.size >= _CELLS_TO_MEET_ALL * len(names_below)
+    counts_from_zero = columns.is_counter(0) and columns.numbers(0)[1] == 1
+    return bool(is_absent.any() and would_come_again and not counts_from_zero)
 
 
 def _starts_a_sorted_list(columns: Columns, codes: np.ndarray) -> bool:

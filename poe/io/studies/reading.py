@@ -31,7 +31,7 @@ from poe.io.tables import cells
 from poe.io.tables.formats.arrow import with_parts_joined
 from poe.io.tables.formats.frames import frame_or_paths
 from poe.io.tables.reading import only_table, read_table
-from poe.io.tables.sources import Source, sources
+from poe.io.tables.sources import Source, holds_several, sources
 from poe.io.tables.table import Table
 from poe.support.advice import advice
 from poe.support.checks import counted, listing
@@ -46,6 +46,10 @@ _AS_INTENDED = {
     sessions.TAKEN_BACK,
     sessions.HEADERS,
 }
+_IF_NO_ANSWERS = (
+    "\nIf this file holds no answers, give only the files that do, or move it out of their folder. "
+    "Unpack an archive first."
+)
 
 
 class _Outcome(NamedTuple):
@@ -147,6 +151,7 @@ def read_comparisons(
         are_roles_in_order = isinstance(columns, Sequence)  # They are for the columns alone.
         reader.add([source.reset_index(drop=True) if are_roles_in_order else source])
     else:
+        reader.has_others = holds_several(source)
         reader.add(with_parts_joined(sources(source, reader.skipped, encoding)))
     return _accounted(reader.join(name_list))
 
@@ -178,6 +183,7 @@ class _StudyReader:
         self.progress: list[pd.DataFrame] = []
         self.earlier = EarlierFiles()
         self.from_page: list[tuple[Table, Plan]] = []
+        self.has_others = False  # Whether the files came in a folder, an archive or a list.
         self.ends_in_batch = False  # Whether the last file is one that `ask` wrote.
 
     def add(self, files: Iterable[Source | pd.DataFrame]) -> None:
@@ -230,7 +236,8 @@ class _StudyReader:
         try:
             table, plan = plan_table(table, self.options)
         except UnknownLayoutError as error:
-            raise ValueError(unknown_layout(error.table, _try_reading)) from None
+            message = unknown_layout(error.table, _try_reading)
+            raise ValueError(message + _IF_NO_ANSWERS if self.has_others else message) from None
         self.ends_in_batch = plan.has("purpose")
         table = self.row_filter.apply(table, self.left_out)
         if sessions.is_from_page(table, plan):

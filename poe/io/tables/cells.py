@@ -19,6 +19,7 @@ from poe.support.files import PathLike
 _FORMULA = re.compile(r"'*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
+_FROM_SAVETXT = re.compile(r"-?\d\.\d{18}e\+(0\d|1[0-4])")  # As NumPy writes even whole numbers.
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
 _SPREADSHEET_ERROR = re.compile(
     rf"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!|CALC!)|{UNCALCULATED}"
@@ -57,7 +58,7 @@ class Vocabulary:
     def _key(self, text: str) -> str:
         if self.table.separator == ";" and _DECIMAL_COMMA.fullmatch(text):
             text = text.replace(",", ".")
-        return key(text)
+        return key(str(float(text)) if _FROM_SAVETXT.fullmatch(text) else text)
 
     def column(self, place: int) -> np.ndarray:
         positions, values = distinct_cells(self.table.cells[place])

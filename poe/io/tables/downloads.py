@@ -10,6 +10,8 @@ _DESCRIPTIONS = (
     "dataset_description.json",  # Psych-DS.
     "directory_metadata.json",
     "file_metadata.json",
+    "participants.tsv",  # BIDS.
+    "participants.json",
     "dataset_info.json",  # Hugging Face.
     "state.json",
     "readme.txt",

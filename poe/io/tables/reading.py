@@ -11,7 +11,7 @@ from poe.io.tables.formats.delimited import read_delimited
 from poe.io.tables.formats.frames import frame_or_paths, with_named_index, with_row_names
 from poe.io.tables.formats.records import read_records
 from poe.io.tables.formats.workbook import read_workbook
-from poe.io.tables.sources import ARROW_FILES, R_FILES, Source, sources
+from poe.io.tables.sources import ARROW_FILES, JSON_FILES, R_FILES, Source, sources
 from poe.io.tables.table import TOP, Recogniser, Table, from_frame, is_blank
 
 
@@ -39,16 +39,14 @@ def read_table(
     with_index = with_row_names if has_row_names else with_named_index
     if isinstance(source, pd.DataFrame):
         return read_frame("The DataFrame", with_index(source), first_row=0)
-    if source.suffix in ARROW_FILES:
-        return read_frame(source.label, with_index(read_arrow(source)), first_row=1)
+    if (frame := saved_frame(source, recognise)) is not None:
+        return read_frame(source.label, with_index(frame), first_row=1)
     if source.suffix in (".xlsx", ".xlsm"):
         table = read_workbook(source, recognise, sheet)
     elif source.suffix in (".npy", ".npz", ".mat"):
         table = from_frame(source.label, read_array(source, sheet), first_row=1)
     elif source.suffix in R_FILES:
         table = from_frame(source.label, read_r(source, sheet), first_row=1)
-    elif source.suffix in (".jsonl", ".ndjson", ".json"):
-        table = read_records(source)
     elif source.suffix in (".xls", ".ods", ".numbers", ".sav", ".pkl", ".psydat"):
         raise ValueError(
             f"{source.label}: {source.suffix} files are not read. Save it as CSV or XLSX."
@@ -56,6 +54,13 @@ def read_table(
     else:
         table = read_delimited(source, recognise)
     return _trimmed(table)
+
+
+def saved_frame(source: Source, recognise: Recogniser) -> pd.DataFrame | None:
+    """None unless the file is of a format that keeps a DataFrame's types and index."""
+    if source.suffix in ARROW_FILES:
+        return read_arrow(source)
+    return read_records(source, recognise) if source.suffix in JSON_FILES else None
 
 
 def read_frame(label: str, frame: pd.DataFrame, first_row: int) -> Table:

@@ -23,6 +23,7 @@ from poe.support.checks import TooLargeError, listing, require_memory
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 R_FILES = (".rda", ".rdata", ".rds")
 ARROW_FILES = (".parquet", ".pq", ".feather", ".arrow", ".arrows", ".ipc")
+JSON_FILES = (".jsonl", ".ndjson", ".json")
 _TABLES = (
     ".csv",
     ".tsv",
@@ -31,9 +32,7 @@ _TABLES = (
     ".dat",
     ".xlsx",
     ".xlsm",
-    ".jsonl",
-    ".ndjson",
-    ".json",
+    *JSON_FILES,
     ".npy",
     ".mat",
     *R_FILES,
@@ -65,15 +64,15 @@ class Source(NamedTuple):
     def decoded(self) -> tuple[str, list[str]]:
         """The text, and a note if it was not UTF-8."""
         require_memory(4.0 * len(self.content), f"Reading {self.label}", "Use a part of it.")
-        if self.encoding is None:
-            return _guess_text(self.content)
+        text, notes = self._as_stated(self.encoding) if self.encoding else _guess_text(self.content)
+        # Files that were joined each start with a byte-order mark.
+        return text.removeprefix("\ufeff").replace("\n\ufeff", "\n"), notes
+
+    def _as_stated(self, encoding: str) -> tuple[str, list[str]]:
         try:
-            text = self.content.decode(self.encoding)
+            return self.content.decode(encoding), [f"text in {encoding}"]
         except (LookupError, ValueError) as error:
-            raise ValueError(
-                f"{self.label} cannot be read as {self.encoding!r}: {error}."
-            ) from None
-        return text.removeprefix("\ufeff"), [f"text in {self.encoding}"]
+            raise ValueError(f"{self.label} cannot be read as {encoding!r}: {error}.") from None
 
 
 def _guess_text(content: bytes) -> tuple[str, list[str]]:
@@ -138,6 +137,14 @@ def sources(paths: Any, skipped: list[str], encoding: str | None = None) -> Iter
         for file, read in _walk(path):
             if file in chosen:
                 yield Source(file.label, plain_name(file.name), read(), encoding)
+
+
+def holds_several(paths: Any) -> bool:
+    """Whether it is a folder, an archive or a list of several paths."""
+    if isinstance(paths, list):
+        return len(paths) > 1 or any(map(holds_several, paths))
+    path = str(paths)
+    return Path(path).is_dir() or plain_name(path).suffix.lower() in ARCHIVES
 
 
 def files_with_tables(folder: Path, skipped: list[str]) -> list[Path]:

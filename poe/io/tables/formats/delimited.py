@@ -51,7 +51,11 @@ def read_delimited(source: Source, recognise: Recogniser) -> Table:
     text = _cleaned(text, label)
     _refuse_long_lines(text, label)
     lines = _top_lines(text)
-    top = _find_table([line.rstrip("\r\n") for line in lines], recognise)
+    top = _find_table(lines, recognise)
+    if recognise and (uncommented := _uncommented_header(lines, top)):
+        text = text.replace(lines[top.start], uncommented, 1)
+        lines[top.start] = uncommented
+        top = _find_table(lines, recognise)
     width = max(1, *map(len, top.rows[top.start :]))
     if not recognise and _steps_in_width(top.rows)[-2:] == [1, 1]:
         last_line = _BREAK.split(text.rstrip())[-1]  # It is the longest of a triangle.
@@ -206,6 +210,7 @@ def _top_lines(text: str) -> list[str]:
 
 
 def _find_table(lines: list[str], recognise: Recogniser) -> _Top:
+    lines = [line.rstrip("\r\n") for line in lines]
     splits = {separator: [_split(line, separator) for line in lines] for separator in _SEPARATORS}
     if recognise:
         # A title can hold a header's words, so spaces are tried only after all other separators.
@@ -230,6 +235,20 @@ def _find_table(lines: list[str], recognise: Recogniser) -> _Top:
     separator = max(splits, key=evenness)
     start = full_rows(splits[separator]).first if recognise else 0
     return _Top(separator, splits[separator], start=start, has_header=False)
+
+
+def _uncommented_header(lines: list[str], top: _Top) -> str | None:
+    """NumPy writes "# " before its header, whose separator need not be that of the rows."""
+    first, *below = lines[top.start :]
+    if not first.startswith("# ") or not below:
+        return None
+    if len(top.rows[top.start]) == len(top.rows[top.start + 1]):
+        return None
+    titles = _split(first.removeprefix("# "), top.separator)
+    for separator in _SEPARATORS:
+        if len(_split(below[0], separator)) == len(titles) > 1:
+            return separator.join(titles) + "\n"
+    return None
 
 
 def _steps_in_width(rows: list[list[str]]) -> list[int]:

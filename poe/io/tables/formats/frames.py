@@ -62,7 +62,7 @@ def _as_column(values: Any) -> Any:
     if hasattr(values, "to_pylist"):
         values = values.to_pylist()
     if isinstance(values, list | tuple | Mapping):
-        return _with_types(pd.Series(values, dtype=object))
+        return with_types(pd.Series(values, dtype=object))
     if isinstance(values, pd.Series):
         return values
     array = np.asarray(values)
@@ -77,10 +77,10 @@ def _from_rows(rows: list[Any]) -> pd.DataFrame:
                 f"Entry {number} of the list is {listing([row])}. Give only paths, or a dict for "
                 "each row, or a tuple for each row."
             )
-    return pd.DataFrame(rows, dtype=object).apply(_with_types)
+    return pd.DataFrame(rows, dtype=object).apply(with_types)
 
 
-def _with_types(column: pd.Series) -> pd.Series:
+def with_types(column: pd.Series) -> pd.Series:
     """Whole numbers beside a missing value stay objects, since floats would round long ids."""
     return column if column.isna().any() else column.infer_objects()
 

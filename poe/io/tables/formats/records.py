@@ -1,53 +1,140 @@
-"""JSON and JSON Lines, with a record for each row."""
+"""JSON and JSON Lines: a record for each row, or any other shape that pandas writes."""
 
 import json
-from typing import Any
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from poe.io.tables.formats.frames import with_types
 from poe.io.tables.sources import Source, opening
-from poe.io.tables.table import Table, from_frame, require_narrow
-from poe.support.checks import TooLargeError, require_memory
+from poe.io.tables.table import Recogniser, require_narrow
+from poe.support.checks import TooLargeError, listing, require_memory
 
 _MOST_LEVELS = 100
+_ROW_NUMBER = re.compile(r"0|[1-9]\d{0,17}")
 
 
-def read_records(source: Source) -> Table:
-    text, notes = source.decoded()
+class _Rows(NamedTuple):
+    records: list[Any]
+    names: list[Any] | None = None
+
+
+def read_records(source: Source, recognise: Recogniser) -> pd.DataFrame:
+    text = source.text()
     require_memory(20.0 * len(text), f"Reading {source.label}", "Save it as CSV.")
     with opening(source.label):
-        records = _records(text)
+        document = _document(text)
+        rows = _rows(document, recognise)
+    if rows is None:
+        raise ValueError(
+            f"{source.label} has the keys {listing(document)}, which may be its columns or its "
+            'rows. Save a record for each row, as to_json(orient="records") of pandas does, with '
+            "the names of items in columns."
+        )
+    records = rows.records
+    if recognise and records and _holds_columns(records[0], recognise):
+        raise ValueError(
+            f"{source.label} has whole columns nested among other entries. Save a record for each "
+            'row, as to_json(orient="records") of pandas does.'
+        )
+    with opening(source.label):
         _require_shallow(records, source.label)
         width = len({key for record in records if isinstance(record, dict) for key in record})
         require_narrow(width, source.label)
         require_memory(
             16.0 * width * len(records), f"Reading {source.label}", "Save its trials alone."
         )
-        table = from_frame(source.label, pd.DataFrame(records, dtype=object), first_row=1)
-    table.notes += notes
-    return table
+        return pd.DataFrame(records, _index(rows.names), dtype=object).apply(with_types)
 
 
-def _records(text: str) -> list[Any]:
+def _document(text: str) -> Any:
     text = text.strip()
     document, end = json.JSONDecoder().raw_decode(text)
     if end < len(text):
         return [json.loads(line) for line in text.split("\n") if line.strip()]
-    if isinstance(document, dict):
-        return _records_of_next(document) or _unwrapped(document)
-    if any(isinstance(entry, dict | list) for entry in document):
-        return list(document)
-    return [document] if document else []
+    return document
+
+
+def _rows(document: Any, recognise: Recogniser) -> _Rows | None:
+    """None if its rows cannot be told from its columns."""
+    if not isinstance(document, dict):
+        is_table = not document or any(isinstance(entry, dict | list) for entry in document)
+        return _Rows(list(document) if is_table else [document])
+    if records := _records_of_next(document) or _unwrapped(document):
+        return _Rows(records)
+    if document.keys() - {"index"} == {"columns", "data"}:  # pandas calls this shape "split".
+        titles = document["columns"]
+        if len(set(titles)) < len(titles):
+            raise ValueError("two of its columns have one title")
+        records = [dict(zip(titles, row, strict=True)) for row in document["data"]]
+        return _Rows(records, document.get("index"))
+    if {type(value) for value in document.values()} in ({dict}, {list}):
+        return _rows_of_grid(document, recognise)
+    return _Rows([document])
 
 
 def _unwrapped(document: dict[str, Any]) -> list[Any]:
-    """A download may wrap its rows, as in {"trials": [...]}. Otherwise it is one row."""
+    """A download may wrap its rows, as in {"trials": [...]}. Empty if this one does not."""
     lists_of_records = [
         value
         for value in document.values()
         if isinstance(value, list) and value and isinstance(value[0], dict)
     ]
-    return lists_of_records[0] if len(lists_of_records) == 1 else [document]
+    return lists_of_records[0] if len(lists_of_records) == 1 else []
+
+
+def _rows_of_grid(document: dict[str, Any], recognise: Recogniser) -> _Rows | None:
+    """From cells by column and then by row, or the other way round. The titles tell which."""
+    are_lists = isinstance(next(iter(document.values())), list)
+    grid = {key: dict(enumerate(cells)) if are_lists else cells for key, cells in document.items()}
+    outer = list(grid)
+    inner = list(dict.fromkeys(key for cells in grid.values() for key in cells))
+    if recognise is None or recognise(outer) is not None:
+        is_by_column = True
+    elif are_lists:
+        return None
+    elif recognise(inner) is not None:
+        is_by_column = False
+    else:
+        # Keys that are numbers count the rows, unless the cells may be the entries of vectors.
+        is_by_column = _are_numbers(inner)
+        has_text = any(isinstance(cell, str) for cells in grid.values() for cell in cells.values())
+        if not has_text or is_by_column == _are_numbers(outer):
+            return None
+    if not is_by_column:
+        return _Rows(list(grid.values()), outer)
+    if are_lists and len(set(map(len, grid.values()))) > 1:
+        raise ValueError("its columns differ in length")
+    require_memory(100.0 * len(outer) * len(inner), "Reading JSON by column", "Save it as CSV.")
+    return _Rows([{title: cells.get(row) for title, cells in grid.items()} for row in inner], inner)
+
+
+def _holds_columns(record: Any, recognise: Callable[[list[str]], Any]) -> bool:
+    """Whether what should be one row is a table, with many cells under each known title."""
+    if not isinstance(record, dict):
+        return False
+    titles = [
+        str(title)
+        for title, cells in record.items()
+        if isinstance(cells, list) or (isinstance(cells, dict) and _are_numbers(list(cells)))
+    ]
+    return len(titles) > 2 and recognise(titles) is not None
+
+
+def _are_numbers(keys: list[Any]) -> bool:
+    return all(_ROW_NUMBER.fullmatch(str(key)) for key in keys)
+
+
+def _index(names: list[Any] | None) -> pd.Index | None:
+    """As pandas had it, before JSON turned its numbers into text."""
+    if names is None:
+        return None
+    if not _are_numbers(names):
+        return pd.Index(list(map(str, names)))
+    numbers = list(map(int, names))
+    return None if numbers == list(range(len(names))) else pd.Index(numbers)
 
 
 def _require_shallow(records: list[Any], label: str) -> None:

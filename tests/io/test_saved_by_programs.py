@@ -1,0 +1,131 @@
+"""Files as pandas, NumPy and a shell's cat write them."""
+
+import json
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import poe
+from tests.tables import rows_of
+
+ROLES = ["anchor", "closer", "farther"]
+IDS = np.random.default_rng(0).permuted(np.tile(np.arange(8), (40, 1)), axis=1)[:, :3]
+NAMED = pd.DataFrame(np.array(list("abcdefgh"))[IDS], columns=ROLES)
+SIZES = pd.DataFrame({"legs": [4, 2, 6], "mass": [4.5, 2.5, 0.5]}, index=["cat", "hen", "ant"])
+
+
+def as_rows(triplets):
+    return rows_of(np.asarray(triplets).astype(str)[:, [0, 1, 0, 2]].tolist())
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "records", "table", "values"])
+@pytest.mark.parametrize("table", [NAMED, pd.DataFrame(IDS, columns=ROLES)[::-2]])
+def test_answers_in_each_json_shape_of_pandas(tmp_path, table, orient):
+    table.to_json(tmp_path / "a.json", orient=orient)
+    assert rows_of(poe.read_comparisons(tmp_path / "a.json")) == as_rows(table)
+
+
+def test_answers_in_json_with_a_list_for_each_column(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps(NAMED.to_dict("list")))
+    assert rows_of(poe.read_comparisons(tmp_path / "a.json")) == as_rows(NAMED)
+
+
+@pytest.mark.parametrize("shape", ["dict", "list"])
+def test_nested_columns_are_not_taken_for_one_answer(tmp_path, shape):
+    columns = NAMED.to_dict(shape)
+    for document in ({"ann": columns, "bob": columns}, columns | {"rater": "ann"}, [columns]):
+        (tmp_path / "a.json").write_text(json.dumps(document))
+        with pytest.raises(ValueError, match="whole columns nested"):
+            poe.read_comparisons(tmp_path / "a.json")
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "records", "table"])
+def test_features_in_each_json_shape_of_pandas(tmp_path, orient):
+    SIZES.assign(item=SIZES.index).reset_index(drop=True).to_json(
+        tmp_path / "a.json", orient=orient
+    )
+    assert poe.read_features(tmp_path / "a.json").to_dict() == SIZES.to_dict()
+
+
+@pytest.mark.parametrize("orient", ["columns", "index"])
+@pytest.mark.parametrize("table", [SIZES, SIZES.set_axis([0, 1], axis=1)])
+def test_json_that_may_be_turned_either_way_is_refused(tmp_path, table, orient):
+    table.to_json(tmp_path / "a.json", orient=orient)
+    with pytest.raises(ValueError, match="may be its columns or its rows"):
+        poe.read_features(tmp_path / "a.json")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_joined_files_with_byte_order_marks(tmp_path, encoding):
+    halves = [half.to_csv(index=False).encode(encoding) for half in (NAMED[:20], NAMED[20:])]
+    (tmp_path / "a.csv").write_bytes(b"".join(halves))
+    with pytest.warns(poe.DataWarning, match="40 of 41 rows"):
+        assert rows_of(poe.read_comparisons(tmp_path / "a.csv")) == as_rows(NAMED)
+
+
+@pytest.mark.parametrize("options", [{}, {"header": True}, {"columns": ROLES}])
+@pytest.mark.parametrize("triplets", [NAMED.to_numpy(), IDS + 1])
+def test_joined_files_with_numbers_for_titles(tmp_path, triplets, options):
+    halves = [pd.DataFrame(half).to_csv(index=False) for half in (triplets[:20], triplets[20:])]
+    (tmp_path / "a.csv").write_text("".join(halves))
+    assert rows_of(poe.read_comparisons(tmp_path / "a.csv", **options)) == as_rows(triplets)
+
+
+@pytest.mark.parametrize("columns", [None, ROLES])
+def test_an_answer_may_equal_the_numbers_of_the_columns(tmp_path, columns):
+    triplets = np.vstack([IDS, [0, 1, 2]])
+    pd.DataFrame(triplets).to_csv(tmp_path / "a.csv", index=False)
+    answers = poe.read_comparisons(tmp_path / "a.csv", header=True, columns=columns)
+    assert rows_of(answers) == as_rows(triplets)
+
+
+@pytest.mark.parametrize("fmt", ["%d", "%.18e"])
+@pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
+@pytest.mark.parametrize("header", ["farther anchor closer", "farther,anchor,closer"])
+def test_numpys_header(tmp_path, header, delimiter, fmt):
+    np.savetxt(tmp_path / "a.txt", IDS[:, [2, 0, 1]], fmt, delimiter, header=header)
+    assert rows_of(poe.read_comparisons(tmp_path / "a.txt")) == as_rows(IDS)
+
+
+def test_numpys_header_of_unknown_titles(tmp_path):
+    np.savetxt(tmp_path / "a.txt", IDS, "%d", header="p q r")
+    answers = poe.read_comparisons(tmp_path / "a.txt", kind="triplet", header=True)
+    assert rows_of(answers) == as_rows(IDS)
+
+
+def test_a_number_sign_may_head_a_column(tmp_path):
+    NAMED.rename_axis("#").to_csv(tmp_path / "a.txt", sep=" ")
+    assert rows_of(poe.read_comparisons(tmp_path / "a.txt")) == as_rows(NAMED)
+
+
+def test_a_table_of_something_else_in_an_archive(tmp_path):
+    people = "participant_id\tage\tsex\ns1\t22\tF\ns2\t31\tM\n"
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        archive.writestr("data.csv", NAMED.to_csv(index=False))
+        archive.writestr("participants.tsv", people)
+    assert rows_of(poe.read_comparisons(tmp_path / "all.zip")) == as_rows(NAMED)
+    with zipfile.ZipFile(tmp_path / "all.zip", "a") as archive:
+        archive.writestr("ages.tsv", people)
+    with pytest.raises(ValueError, match=r"(?s)ages.tsv is not .* give only the files that do"):
+        poe.read_comparisons(tmp_path / "all.zip")
+
+
+def test_saved_row_numbers_are_no_feature(tmp_path):
+    SIZES.reset_index(names="item").to_csv(tmp_path / "once.csv")
+    pd.read_csv(tmp_path / "once.csv").to_csv(tmp_path / "twice.csv")
+    for path in tmp_path.iterdir():
+        assert poe.read_features(path).to_dict() == SIZES.to_dict()
+        assert poe.read_features(pd.read_csv(path)).to_dict() == SIZES.to_dict()
+
+
+def test_an_index_of_ids_in_a_range_names_the_items():
+    features = poe.read_features(SIZES.set_axis(range(100, 103)))
+    assert features.to_dict() == SIZES.set_axis(["100", "101", "102"]).to_dict()
+
+
+@pytest.mark.parametrize(("title", "items"), [("artist", list("abc")), ("track_id", [7, 9, 8])])
+def test_a_slice_of_a_frame_keeps_its_column_of_items(title, items):
+    frame = SIZES.set_axis(items).reset_index(names=title)
+    assert poe.read_features(frame[1:]).index.tolist() == list(map(str, items[1:]))
