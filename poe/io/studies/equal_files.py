@@ -79,7 +79,7 @@ class _Study:
         answered = Probes([content.answers for content in contents])
         # Of equal files, the last is kept. A copy tends to have the longer name.
         name_lengths = np.array([len(label) for label in self.labels])
-        have_raters = [bool(content.raters) for content in contents]
+        have_raters = np.array([bool(content.raters) for content in contents])
         order = np.lexsort([-np.arange(len(contents)), -name_lengths, have_raters, self.sizes])
         held: dict[int, dict[int, Overlap]] = defaultdict(dict)
         for rank, inner in enumerate(order.tolist()):

@@ -90,7 +90,7 @@ def _rows_of_grid(document: dict[str, Any], recognise: Recogniser) -> _Rows | No
     are_lists = isinstance(next(iter(document.values())), list)
     grid = {key: dict(enumerate(cells)) if are_lists else cells for key, cells in document.items()}
     outer = list(grid)
-    inner = list(dict.fromkeys(key for cells in grid.values() for key in cells))
+    inner: list[Any] = list(dict.fromkeys(key for cells in grid.values() for key in cells))
     if recognise is None or recognise(outer) is not None:
         is_by_column = True
     elif are_lists:
