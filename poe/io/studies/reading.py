@@ -44,7 +44,6 @@ _AS_INTENDED = {
     FILTERED,
     sessions.COPIED,
     sessions.TAKEN_BACK,
-    sessions.HEADERS,
 }
 _IF_NO_ANSWERS = (
     "\nIf this file holds no answers, give only the files that do, or move it out of their folder. "

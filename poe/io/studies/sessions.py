@@ -19,7 +19,6 @@ from poe.support.checks import counted
 COPIED = "sent or saved more than once"
 TAKEN_BACK = "taken back"
 RESTARTED = "answered again after starting over"
-HEADERS = "repeating the header"
 _OF_PAGE = ("batch", "started", "question", "undone", "list", "listsize", "nlists")
 _COUNTS = ["undone", "listsize", "nlists"]
 _QUESTION = ["batch", "rater", "question"]
