@@ -410,7 +410,7 @@ def test_the_diagonal_weights_are_written_drawn_and_saved(folder):
     assert pd.read_csv("out/diagonal_weights.csv", index_col="item").to_numpy() == pytest.approx(
         weights.to_numpy()
     )
-    assert printed.count(f"{np.count_nonzero(weights)} of 20 ") == 2
+    assert f"{np.count_nonzero(weights)} of 20 weights are not zero" in printed
     assert "Learned weights" in (folder / "out/report.html").read_text(encoding="utf-8")
     drawn = [
         label.get_text()
