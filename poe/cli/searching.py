@@ -1,5 +1,7 @@
 """The command that lists an item's nearest neighbours."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Option
@@ -28,7 +30,7 @@ def neighbors(
             show_default=False,
         ),
     ] = None,
-    count: Annotated[int, Option(metavar="N", help="How many to list.")] = 10,
+    count: Annotated[int, Option(metavar="N", help="How many neighbours to list.")] = 10,
     features: FeatureFiles = None,
     names: Names = None,
     encoding: Encoding = None,
@@ -43,7 +45,8 @@ def neighbors(
 ) -> Result:
     """List the known items nearest to one, which may be new if --features describes it.
 
-    The support comes from the regions in bootstrap.poe, if that is beside the model.
+    A neighbour's support is the chance that it truly belongs in the list. It comes from the
+    regions in bootstrap.poe, if that is beside the model.
     """
     from poe.fitting.placing.placer import only_item
     from poe.report.terminal_text import as_table
@@ -63,9 +66,9 @@ def neighbors(
     regions = saved.load_regions(model, fit)
     if features:
         table = _near_new_items(fit, regions, queries, count)
-        return _with_doubts(fit, item, table, table["neighbor"])
+        return _with_doubts(fit, item, table, table["neighbor"], _lists_all(fit, table["item"]))
     table = _near_known_item(fit, regions, item, count)
-    return _with_doubts(fit, item, table, table["item"])
+    return _with_doubts(fit, item, table, table["item"], _lists_all(fit, [item] * len(table)))
 
 
 def _in_catalogue(
@@ -143,10 +146,28 @@ def _set_support(
         table.loc[table["item"] == item, "support"] = support.to_numpy()
 
 
+def _lists_all(fit: "Fit", asked: Iterable[object]) -> bool:
+    """Whether no list leaves out a possible neighbour. ``asked`` has the item of each row."""
+    from poe.answers import naming
+
+    lengths = Counter(asked)
+    positions = naming.find(naming.as_array(list(lengths)), fit.items)
+    for position, length in zip(positions, lengths.values()):
+        n_possible = len(fit.items)
+        if position >= 0:
+            n_possible -= 1 + fit.map.are_unlinked([position]).sum()
+        if length < n_possible:
+            return False
+    return True
+
+
 def _with_doubts(
-    fit: "Fit", item: str | None, table: "pd.DataFrame", neighbours: "pd.Series"
+    fit: "Fit", item: str | None, table: "pd.DataFrame", neighbours: "pd.Series", lists_all: bool
 ) -> Result:
-    """Mark the neighbours whose places are uncertain, and warn if the item's own is."""
+    """Mark the neighbours whose places are uncertain, and warn if the item's own is.
+
+    In a list of all the items, every support is 1, so only the JSON has it.
+    """
     from poe.report.terminal_text import as_table
 
     uncertain = fit.items[fit.uncertain_mask]
@@ -162,6 +183,8 @@ def _with_doubts(
         terminal.say(
             f"Warning: the place of {item!r} is uncertain, so do not trust its neighbours."
         )
+    if lists_all:
+        table = table.drop(columns="support", errors="ignore")
     if is_uncertain.any():
         table = table.assign(note=is_uncertain.map({True: "uncertain", False: ""}))
     return facts, as_table(table)

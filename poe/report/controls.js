@@ -60,22 +60,28 @@ function addPlayButton(element, item) {
 
 // The panel
 
+// It shows what the map shows of the item: its label, and its picture if it has one.
 function itemButton(item) {
-  const isThin = thinItems.has(item);
-  const button = make("button", { className: isThin ? "thin" : "", onclick: () => pin(item) });
+  const label = make("span", {});
   // A long name may break after an underscore.
-  for (const word of data.names[item].split(/(?<=_)/)) button.append(word, make("wbr"));
-  const entry = make("span", {}, button);
+  for (const word of data.labels[item].split(/(?<=_)/)) label.append(word, make("wbr"));
+  const isThin = thinItems.has(item);
+  const look = { className: isThin ? "thin" : "", title: data.names[item] };
+  const button = make("button", { ...look, onclick: () => pin(item) }, label);
+  if (item in data.images) button.prepend(pictureOf(item));
+  const entry = make("span", { className: "entry" }, button);
   addPlayButton(entry, item);
   if (isThin) entry.append(make("small", {}, " (uncertain)"));
   return entry;
 }
 
+const pictureOf = (item) => make("img", { src: data.images[item].source, alt: "" });
+
 function aboutItem(item) {
   const heading = make("h3", { tabIndex: -1 }, data.names[item]);
   addPlayButton(heading, item);
   const parts = [heading];
-  if (item in data.images) parts.push(make("img", { src: data.images[item].source, alt: "" }));
+  if (item in data.images) parts.push(pictureOf(item));
   const { fullName } = data.classes[classOf[item]];
   if (fullName) parts.push(paragraph("class", fullName));
   parts.push(aboutAnswers(item), neighboursTable(item));
@@ -94,11 +100,12 @@ function neighboursTable(item) {
   const neighbours = data.neighbours[item];
   if (!neighbours.length) return make("p", {}, "No answer links it to another item.");
 
+  const support = data.support?.[item];
   const titles = ["Nearest", "Distance"];
-  if (data.support) titles.push("Support");
+  if (support) titles.push("Support");
   const rows = neighbours.map((neighbour, rank) => {
     const cells = [itemButton(neighbour), data.distances[item][rank].toPrecision(3)];
-    if (data.support) cells.push(`${data.support[item][rank]}%`);
+    if (support) cells.push(`${support[rank]}%`);
     return tableRow("td", cells);
   });
   return make("table", {}, tableRow("th", titles), ...rows);
@@ -181,37 +188,11 @@ function toggleClass(legendEntry) {
 
 // The search
 
-// Without accents or case, and with one space for any run of separators.
-function folded(text) {
-  const unaccented = text.normalize("NFD").replace(/\p{M}/gu, "");
-  const spaced = unaccented.replace(/[\s_/\\\p{Pd}]+/gu, " ");
-  return spaced.trim().toLowerCase();
-}
-
-const foldedNames = data.names.map(folded);
-const collator = new Intl.Collator("en", { numeric: true });
-const byName = (one, other) => collator.compare(data.names[one], data.names[other]);
-
-function findMatches() {
-  const text = folded(state.search);
-  if (!text) return [];
-  return allItems.filter((item) => foldedNames[item].includes(text)).sort(byName);
-}
-
-// The item that the search plainly means, or null.
-function itemMeant() {
-  const exact = data.names.indexOf(state.search.trim());
-  if (exact >= 0) return exact;
-  if (matches.length === 1) return matches[0];
-  const text = folded(state.search);
-  return matches.find((item) => foldedNames[item] === text) ?? null;
-}
-
 function searchFor(text) {
+  const { items, meant } = search(text);
   state.search = text;
-  matches = findMatches();
-  const item = itemMeant();
-  if (item !== null) return pin(item);
+  matches = items;
+  if (meant !== null) return pin(meant);
   if (matches.length) state.ranges = null;
   return change({ pinned: null });
 }
@@ -264,19 +245,33 @@ function hideTip() {
   tip.hidden = true;
 }
 
+let lastClick = null; // Its place, and the item there or null.
+
 function onMapClick(event) {
   const legendEntry = event.target.closest("[data-number]");
   if (legendEntry) {
     toggleClass(legendEntry);
     return;
   }
-  const item = hasDragged ? null : itemUnder(event);
   map.focus({ preventScroll: true });
   hideTip(); // After a tap, no pointer leaves the map to hide it.
+
+  // The first of two clicks may have moved the names and pictures, so the second chooses nothing.
+  const point = { x: event.clientX, y: event.clientY };
+  const isSecond = event.detail > 1 && lastClick !== null;
+  if (isSecond && distance(point, lastClick) < NEAR_A_DOT) return;
+
+  const item = hasDragged ? null : itemUnder(event);
+  lastClick = { ...point, item };
   if (item === null) return;
   clearSearch();
   if (state.sounds) play(item);
-  pin(item);
+  change({ pinned: item });
+}
+
+// On an item, it is only a click that was made twice.
+function onMapDoubleClick({ target }) {
+  if (!target.closest(".legend") && lastClick?.item === null) showWhole();
 }
 
 function onMapResize() {
@@ -315,15 +310,14 @@ function listenToMap() {
   map.addEventListener("mouseleave", hideTip);
   map.addEventListener("click", onMapClick);
   map.addEventListener("pointerdown", startDrag);
-  map.addEventListener("dblclick", ({ target }) => {
-    if (!target.closest(".legend")) showWhole();
-  });
+  map.addEventListener("dblclick", onMapDoubleClick);
   new ResizeObserver(onMapResize).observe(map);
 }
 
 // The start
 
 function preparePage() {
+  details.classList.toggle("with-pictures", Object.keys(data.images).length > 0);
   for (const id of AXIS_MENUS) {
     data.axes.forEach((_, axis) => byId(id).add(new Option(`Axis ${axis + 1}`, axis)));
     byId(id).parentElement.hidden = data.axes.length <= 2;
@@ -341,7 +335,7 @@ function preparePage() {
 function restoreState() {
   if (history.state?.report === data.id) Object.assign(state, history.state);
   state.report = data.id;
-  matches = findMatches();
+  matches = search(state.search).items;
 }
 
 preparePage();

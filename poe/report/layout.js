@@ -187,6 +187,7 @@ const CROWD = 600; // Among more marks than this, a name has to cover some dots.
 const MOST_TRIED = 700;
 const GAP = 1.5; // Between a name and its own mark.
 const CLEARLY = 4; // Other marks must be this much farther.
+const CLEARLY_FOR_PICTURES = 6; // And other pictures, even from a name that has a leader.
 const CLEARANCE = 1.5; // Around a leader.
 const LARGEST_DOT = 8; // A box with more than this half width is a name or a picture.
 // Where a name may go, best first: beside its mark, and then ever farther along these directions.
@@ -195,6 +196,8 @@ const BESIDE = [
   [-1, 0],
   [0, -1],
   [0, 1],
+];
+const AT_CORNERS = [
   [1, -1],
   [-1, 1],
   [1, 1],
@@ -208,9 +211,10 @@ const LEADER_LENGTHS = [10, 19, 30, 45];
 const URGENT_LEADER_LENGTHS = [...LEADER_LENGTHS, 65, 90, 120, 160];
 
 // A name stands beside its mark only if that is clearly the nearest. Otherwise it gets a leader
-// line, or is left out. `marks` are the dots and pictures to name, in order.
+// line, or is left out. A reader takes a name for that of the nearest picture, whatever a line
+// says, so no name stands near another item's. `marks` are the dots and pictures to name, in order.
 //
-// The name of a mark that `isUrgent` may cover dots, as any may in a crowd, and its leader may be
+// The name of a dot that `isUrgent` may cover dots, as any may in a crowd, and its leader may be
 // long. That of the mark that `isPinned` always has a leader. Only it may cover a picture, for
 // want of room.
 function placeNames(marks, { otherDots, lines, plot, sizeOf, most }) {
@@ -227,11 +231,15 @@ function placeNames(marks, { otherDots, lines, plot, sizeOf, most }) {
     const rivals = near(allMarks);
     const solidRivals = isCrowd ? rivals.filter((rival) => rival.isPicture) : rivals;
     const solid = [...near(names), ...near(ink), ...solidRivals];
+    const otherPictures = pictures.filter((picture) => picture !== mark);
+    const isAllowed = (box) => isInside(box, plot) && isClearOfPictures(box, mark, otherPictures);
 
     let spot = null;
-    if (!mark.isPinned) spot = beside(mark, size, rivals, solid, plot);
-    spot ??= onShortLeader(mark, size, solid, plot);
-    if (mark.isUrgent) spot ??= onLongLeader(mark, size, [...names, ...pictures], plot);
+    if (!mark.isPinned) spot = beside(mark, size, { rivals, solid, isAllowed });
+    spot ??= onShortLeader(mark, size, { solid, isAllowed });
+    if (mark.isUrgent && !mark.isPicture) {
+      spot ??= onLongLeader(mark, size, { names, otherPictures, isAllowed });
+    }
     if (mark.isPinned) spot ??= anywhere(mark, size, plot);
     if (!spot) continue;
 
@@ -241,37 +249,46 @@ function placeNames(marks, { otherDots, lines, plot, sizeOf, most }) {
   return names;
 }
 
-function isFree(box, solid, plot) {
+function isInside(box, plot) {
   const fitsAcross = box.x >= box.w && box.x + box.w <= plot.width;
   const fitsUp = box.y >= box.h && box.y + box.h <= plot.height;
-  return fitsAcross && fitsUp && !solid.some((other) => overlap(box, other, 0.5));
+  return fitsAcross && fitsUp;
 }
 
-function beside(mark, size, rivals, solid, plot) {
-  for (const [across, up] of BESIDE) {
+function isClearOfPictures(box, mark, otherPictures) {
+  const least = gapBetween(box, mark) + CLEARLY_FOR_PICTURES;
+  return otherPictures.every((picture) => gapBetween(box, picture) > least);
+}
+
+const isFree = (box, solid) => !solid.some((other) => overlap(box, other, 0.5));
+
+// A name at a picture's corner seems to float.
+function beside(mark, size, { rivals, solid, isAllowed }) {
+  for (const [across, up] of mark.isPicture ? BESIDE : [...BESIDE, ...AT_CORNERS]) {
     const x = mark.x + across * (mark.w + size.w + GAP);
     const y = mark.y + up * (mark.h + size.h + GAP);
     const box = { ...size, x, y };
     const isClearlyFarther = (rival) =>
       gapBetween(box, rival) > GAP + CLEARLY &&
       distance(box, rival) > distance(box, mark) + CLEARLY;
-    if (isFree(box, solid, plot) && rivals.every(isClearlyFarther)) return box;
+    if (isFree(box, solid) && isAllowed(box) && rivals.every(isClearlyFarther)) return box;
   }
   return null;
 }
 
-function onShortLeader(mark, size, solid, plot) {
+function onShortLeader(mark, size, { solid, isAllowed }) {
   // A dot that touches the mark itself cannot be avoided.
   const inTheWay = solid.filter((box) => box.w > LARGEST_DOT || !overlap(box, mark));
-  return onLeader(mark, size, { solid, plot, lengths: LEADER_LENGTHS, inTheWay });
+  return onLeader(mark, size, { solid, isAllowed, lengths: LEADER_LENGTHS, inTheWay });
 }
 
-function onLongLeader(mark, size, solid, plot) {
-  return onLeader(mark, size, { solid, plot, lengths: URGENT_LEADER_LENGTHS, inTheWay: [] });
+function onLongLeader(mark, size, { names, otherPictures, isAllowed }) {
+  const lengths = URGENT_LEADER_LENGTHS;
+  return onLeader(mark, size, { solid: names, isAllowed, lengths, inTheWay: otherPictures });
 }
 
 // The name keeps off what is `solid`, and its leader keeps off what is `inTheWay`.
-function onLeader(mark, size, { solid, plot, lengths, inTheWay }) {
+function onLeader(mark, size, { solid, isAllowed, lengths, inTheWay }) {
   const isBlocked = (point) => inTheWay.some((other) => overlap(point, other, CLEARANCE));
   for (const length of lengths) {
     for (const [cos, sin] of DIRECTIONS) {
@@ -287,7 +304,7 @@ function onLeader(mark, size, { solid, plot, lengths, inTheWay }) {
       if (Math.abs(cos) > 0.3) box.x += Math.sign(cos) * size.w;
       else box.y += Math.sign(sin) * size.h;
 
-      if (isFree(box, solid, plot) && !along([start, end]).some(isBlocked)) {
+      if (isFree(box, solid) && isAllowed(box) && !along([start, end]).some(isBlocked)) {
         return { ...box, leader: [mark.isPicture ? start : mark, end] };
       }
     }
@@ -299,6 +316,7 @@ function onLeader(mark, size, { solid, plot, lengths, inTheWay }) {
 function anywhere(mark, size, plot) {
   const down = mark.y < plot.height / 2 ? 1 : -1;
   const x = clamp(mark.x, size.w, plot.width - size.w);
+  const start = mark.isPicture ? { x: mark.x, y: mark.y + down * mark.h } : mark;
   const y = mark.y + down * (mark.h + LEADER_LENGTHS[0] + size.h);
-  return { ...size, x, y, leader: [mark, { x, y: y - down * size.h }] };
+  return { ...size, x, y, leader: [start, { x, y: y - down * size.h }] };
 }

@@ -8,6 +8,7 @@ const sheet = map.appendChild(svg("svg", { "font-family": FONT, fill: INK }));
 const PINNED = data.classes.length > 1 ? "#000000" : "#c0392b";
 const NEAR = data.classes.length > 1 ? "#6a1b9a" : "#d98c00";
 const REGION = "#2b6a99";
+const FADED = 0.4;
 
 // These are in pixels.
 const NAME_SIZE = 11;
@@ -18,12 +19,11 @@ const URGENT_RADIUS = 7; // Names keep this far from a dot that has a ring.
 const ON_A_DOT = 4; // A pointer within this distance is on the dot.
 const NEAR_A_DOT = 14;
 const KEY_ROW = 14;
+const ROOM_AROUND_PLOT = 150; // Of the window's height, for the controls and the lower axis.
 
 const MOST_NAMES = 200;
 const MOST_NAMES_IN_CROWD = 70;
 const MOST_MARKED = 50;
-const MOST_MARKED_REGIONS = 20;
-const MOST_REGIONS_AT_FIRST = 150;
 const MANY_DOTS = 2000;
 
 // The items, and what the reader has chosen to see
@@ -61,7 +61,7 @@ const state = {
   images: true,
   sounds: true,
   pan: false,
-  regions: allItems.length <= MOST_REGIONS_AT_FIRST,
+  regions: data.showsRegions,
   size: data.imageScale,
   search: "",
   pinned: null,
@@ -175,9 +175,9 @@ function arrange() {
 
   const pictured = dotsWithPictures(dots);
   const pictures = arrangePictures(pictured, dots);
-  const pictureOf = new Map(pictures.map((box) => [box.item, { ...box, isPicture: true }]));
+  const boxOf = new Map(pictures.map((box) => [box.item, { ...box, isPicture: true }]));
   const marks = dots.map((dot) => ({
-    ...(pictureOf.get(dot.item) ?? dot),
+    ...(boxOf.get(dot.item) ?? dot),
     isUrgent: urgent.has(dot.item),
     isPinned: dot.item === state.pinned,
   }));
@@ -251,16 +251,20 @@ function contents() {
   ]);
 }
 
+// A frame may have a picture's own colour. So the pinned item and its nearest stand out as the
+// pictures that have not faded.
 function pictureOnMap(box) {
-  return svg("image", { ...cornerAndSize(box), "xlink:href": data.images[box.item].source });
+  const isFaded = state.pinned !== null && ![state.pinned, ...nearPinned()].includes(box.item);
+  const look = { opacity: isFaded ? FADED : 1, "xlink:href": data.images[box.item].source };
+  return svg("image", { ...cornerAndSize(box), ...look });
 }
 
-// Over pictures, each outline lies on a white one. Beside a marked item's region, the others fade.
+// Over pictures, each outline lies on a white one. Beside the pinned item's region, they fade.
 function regionLayers() {
   if (!hasRegions()) return [];
-  const ofMarked = marked().slice(0, MOST_MARKED_REGIONS).map(outlineOf);
+  const ofPinned = state.pinned === null ? [] : marked().map(outlineOf);
   const ofAll = state.regions ? allItems.filter(isShown).map(outlineOf) : [];
-  const strength = ofMarked.length ? 0.35 : 1;
+  const strength = ofPinned.length ? 0.35 : 1;
   const isOverPictures = showsPictures();
   return [
     strokes("halos", isOverPictures ? ofAll : [], "white", 2.4, { opacity: 0.7 * strength }),
@@ -270,8 +274,8 @@ function regionLayers() {
       fill: REGION,
       "fill-opacity": isOverPictures ? 0 : 0.08,
     }),
-    strokes("halos", ofMarked, "white", 4.5),
-    strokes("pinned-region", ofMarked, PINNED, 2.2, { fill: PINNED, "fill-opacity": 0.13 }),
+    strokes("halos", ofPinned, "white", 4.5),
+    strokes("pinned-region", ofPinned, PINNED, 2.2, { fill: PINNED, "fill-opacity": 0.13 }),
   ];
 }
 
@@ -343,8 +347,9 @@ function nameOnMap(box) {
     "font-style": isThin ? "italic" : "normal",
     fill: isPinned ? PINNED : usualColour,
   };
+  const backing = isPinned ? { stroke: PINNED } : { "fill-opacity": 0.75 };
   return [
-    svg("rect", { ...cornerAndSize(box), fill: "white", "fill-opacity": isPinned ? 1 : 0.75 }),
+    svg("rect", { ...cornerAndSize(box), fill: "white", ...backing }),
     svg("text", { x: box.x, y: box.y + 4, ...look }, [data.labels[box.item]]),
   ];
 }
@@ -374,7 +379,7 @@ function divideSheet(width, [xRange, yRange], classes) {
   const isNarrow = width < NARROW;
   const ratio = isScale ? 0.75 : spanOf(yRange) / spanOf(xRange);
   const lowest = isNarrow ? 340 : 440;
-  const highest = Math.min(760, 1.3 * width);
+  const highest = Math.min(760, 1.3 * width, innerHeight - ROOM_AROUND_PLOT);
   const plotHeight = Math.round(clamp(ratio * (width - MARGIN.left), lowest, highest));
   const plotWidth = width - MARGIN.left - MARGIN.right;
   const bottom = MARGIN.top + plotHeight + MARGIN.below;
@@ -465,10 +470,11 @@ function nearestDot(point) {
 // The sentences that explain a downloaded map, which has no page around it.
 function keyToMap() {
   const texts = [];
-  if (hasRegions() && (state.regions || marked().length > 0)) {
+  if (hasRegions() && (state.regions || state.pinned !== null)) {
     texts.push(`Ellipses:${byId("regions").parentElement.textContent}.`);
   }
   if (state.pinned !== null) texts.push("Rings: the pinned item and its nearest.");
+  if (state.pinned !== null && drawn.pictures.length) texts.push("The other pictures are faded.");
   if (leadersOf(drawn.pictures).length) {
     texts.push("Where a picture had to move, a line joins it to its dot.");
   }

@@ -54,6 +54,7 @@ def map_data(findings: Findings, stimuli: Stimuli) -> dict[str, Any]:
     counts = appearances(findings.used)[naming.find(items, findings.used.items)]
     digits = 4 - int(np.floor(np.log10(np.abs(points).max() or 1.0)))
     uncertain = set(findings.uncertain)
+    has_pictures = stimuli.images is not None
     return {
         "id": hashlib.sha256(points.tobytes()).hexdigest()[:16],
         "names": [str(item) for item in items],
@@ -64,6 +65,7 @@ def map_data(findings: Findings, stimuli: Stimuli) -> dict[str, Any]:
         "total": len(fit.items),
         "axes": _axes(maps.axis_titles(findings.model), points, digits),
         "classes": _classes(maps.labels_or_groups(findings.model, stimuli.labels), items),
+        "showsRegions": maps.has_room_for_regions(len(items), has_pictures),
         **_neighbour_lists(findings, shown, digits),
         **_shapes(findings.regions, shown, digits),
         **_pictures(stimuli, items),
@@ -97,22 +99,27 @@ def _classes(labels: Any, items: np.ndarray) -> list[dict[str, Any]]:
 
 
 def _neighbour_lists(findings: Findings, shown: np.ndarray, digits: int) -> dict[str, Any]:
-    positions, distances = _neighbours(findings.fit.map, shown)
+    # One more than is listed shows whether a list leaves any item out.
+    nearest = _neighbours(findings.fit.map, shown, _NEIGHBOURS + 1)
+    has_rivals = np.isfinite(nearest.distances[:, _NEIGHBOURS:]).any(axis=1)
+    positions = nearest.positions[:, :_NEIGHBOURS]
+    distances = nearest.distances[:, :_NEIGHBOURS].round(digits + 1)
     is_linked = np.isfinite(distances)
-    rounded = distances.round(digits + 1)
+
     support = None
     # Among a sample of the items, the nearest are not those that the support is about.
-    if findings.regions and len(shown) == len(findings.fit.items):
-        support = np.rint(100 * findings.regions.supports(positions)).astype(int).tolist()
+    if findings.regions and len(shown) == len(findings.fit.items) and has_rivals.any():
+        percents = np.rint(100 * findings.regions.supports(positions)).astype(int).tolist()
+        support = [row if is_open else None for row, is_open in zip(percents, has_rivals)]
     return {
         "neighbours": [row[mask].tolist() for row, mask in zip(positions, is_linked)],
-        "distances": [row[mask].tolist() for row, mask in zip(rounded, is_linked)],
+        "distances": [row[mask].tolist() for row, mask in zip(distances, is_linked)],
         "support": support,
     }
 
 
-def _neighbours(fitted: Map, shown: np.ndarray) -> _Neighbours:
-    count = min(_NEIGHBOURS, len(shown) - 1)
+def _neighbours(fitted: Map, shown: np.ndarray, most: int) -> _Neighbours:
+    count = min(most, len(shown) - 1)
     positions = []
     nearest_distances = []
     for block in np.array_split(np.arange(len(shown)), len(shown) // _ITEMS_AT_ONCE + 1):

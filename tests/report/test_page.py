@@ -146,6 +146,50 @@ def test_every_picture_is_drawn_apart_and_pointing_names_it(page):
     assert f"{120 - len(larger)} of 120 pictures are left out" in page.text_content("#note")
 
 
+def gap_between(box, other):
+    before, after = np.subtract(other[:2], box[2:]), np.subtract(box[:2], other[2:])
+    return np.linalg.norm(np.maximum(np.maximum(before, after), 0))
+
+
+@pytest.mark.parametrize("width", [1366, 390])
+def test_the_picture_nearest_to_a_name_is_its_own(page, width):
+    page.set_viewport_size({"width": width, "height": 768})
+    n_checked = 0
+    for pinned in ["", *NAMES[::50]]:
+        page.fill("#search", pinned)
+        drawn = drawn_on(page)
+        pictures = drawn["pictures"]
+        for name in drawn["names"].keys() - {pinned}:
+            box = drawn["names"][name]
+            assert min(pictures, key=lambda other: gap_between(box, pictures[other])) == name
+            n_checked += 1
+    assert n_checked > 0
+
+
+def test_each_neighbour_is_listed_with_its_own_picture_and_stands_out_on_the_map(page, report):
+    page.fill("#search", "red-paint-7")
+    page.evaluate("draw()")
+    sources = page.evaluate("data.names.map((name, item) => [name, data.images[item].source])")
+    name_of = {source: name for name, source in sources}
+    expected = poe.load(report.with_name("model.poe")).neighbors("red-paint-7")["item"].tolist()
+    listed = page.eval_on_selector_all("#details td img", "(all) => all.map((img) => img.src)")
+    assert [name_of[source] for source in listed] == expected
+    unfaded = page.eval_on_selector_all(
+        '#map image[opacity="1"]', "(all) => all.map((image) => image.href.baseVal)"
+    )
+    assert {name_of[source] for source in unfaded} == {"red-paint-7", *expected}
+
+
+def test_a_map_of_pictures_has_regions_only_when_asked(page):
+    def n_regions():
+        page.evaluate("draw()")
+        return page.get_attribute("#map .regions", "d").count("M")
+
+    assert n_regions() == 0
+    page.check("#regions")
+    assert n_regions() == 120
+
+
 def test_search_pins_the_exact_name_brings_it_into_view_and_lists_its_support(page, report):
     for key in "+++++":
         page.press("#map", key)
@@ -242,6 +286,7 @@ def test_a_pinned_item_has_its_class_named_and_stays_put_while_the_buttons_zoom(
 
 
 def test_a_hidden_class_loses_its_names_pictures_and_regions(page):
+    page.check("#regions")
     page.get_by_role("button", name="one", exact=True).click()
     page.wait_for_function("() => state.hidden.length")
     drawn = drawn_on(page)

@@ -261,7 +261,7 @@ def test_the_page_and_the_paragraph_say_that_groups_are_unlinked(islands, tmp_pa
     assert all(
         (group[others] == group[item]).all() for item, others in enumerate(shown["neighbours"])
     )
-    assert shown["support"][28][:2] == [100, 100]
+    assert shown["support"][28] is None  # Its list holds the whole of its group.
     assert [each["name"] for each in shown["classes"]] == [
         f"unlinked group {number}" for number in (1, 2, 3)
     ]
