@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from poe.answers import splitting
 from poe.answers.comparisons import Comparisons
@@ -126,20 +126,21 @@ class PooledFolds(Folds):
         if by_row:
             weights = weights * np.concatenate([scorer.n_rows_each for scorer in self.scorers])
         shares = weights / weights.sum()
-        variance = self._variance_over_items(shares * (values - mean), shares)
-        return MeanAndError(mean, float(np.sqrt(max(variance, usual_error**2))))
+        return MeanAndError(mean, max(usual_error, self._error_over_items(values - mean, shares)))
 
-    def _variance_over_items(self, deviations: np.ndarray, shares: np.ndarray) -> float:
-        """The jackknife's: the sum of the squared moves of the mean, as each item is left out.
+    def _error_over_items(self, residuals: np.ndarray, shares: np.ndarray) -> float:
+        """The jackknife's, from the squared moves of the mean as each item is left out.
 
         That counts a question's own luck once for each item that it shows. It should count twice,
         as it does in all folds that train on each other, so the rest is taken off.
         """
+        deviations = shares * residuals
         leverages = np.minimum(self._shown @ shares, _MOST_LEVERAGE)
         moves = (self._shown @ deviations) / (1 - leverages)
         own_luck = np.bincount(self._question_numbers, deviations)[self._question_numbers]
         times_too_many = self._shown.sum(axis=0) - 2
-        return float(moves @ moves - np.sum(times_too_many * deviations * own_luck))
+        variance = moves @ moves - np.sum(times_too_many * deviations * own_luck)
+        return float(np.sqrt(max(variance, 0.0))) * _students_factor(moves)
 
     @cached_property
     def _questions(self) -> Questions:
@@ -160,6 +161,18 @@ class PooledFolds(Folds):
         questions = np.repeat(np.arange(len(widths)), widths.astype(int))
         times_shown = sparse.csr_array((np.ones(len(items)), (items, questions)))
         return times_shown.sign()
+
+
+def _students_factor(moves: np.ndarray) -> float:
+    """How much wider a 95% interval must be if a few items make most of its variance.
+
+    The degrees of freedom are Satterthwaite's. For normal moves, they are about their number.
+    """
+    fourth_powers = np.sum(moves**4)
+    if not fourth_powers:
+        return 1.0
+    freedom = 3 * np.sum(moves**2) ** 2 / fourth_powers
+    return float(special.stdtrit(freedom, 0.975) / special.ndtri(0.975))
 
 
 def folds_to_tune_on(answers: Comparisons, by_item: bool, rng: np.random.Generator) -> Folds | None:

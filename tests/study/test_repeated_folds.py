@@ -54,7 +54,7 @@ def test_the_pooled_accuracy_is_that_of_every_deals_test_rows():
 
 @pytest.mark.parametrize("whole_questions", [False, True])
 def test_the_error_allows_for_luck_that_an_item_brings_to_every_question(whole_questions):
-    """Each study gives its items new luck. The error should be the spread of the studies' means."""
+    """Each study gives its items new luck. Its mean is 0, which 95% of intervals should hold."""
     deals = [deal.splits for deal in itertools.islice(further_deals(ANSWERS, 3, 0), 4)]
     if whole_questions:
         repeats = [folds_of_row_splits(ANSWERS, splits, by_item=True) for splits in deals]
@@ -65,7 +65,7 @@ def test_the_error_allows_for_luck_that_an_item_brings_to_every_question(whole_q
     is_shown = (shown[:, :, None] == np.arange(30)).any(axis=1)
     luck = np.random.default_rng(0).normal(size=(400, 30))
     means, errors = np.transpose([folds.mean(is_shown @ of_items) for of_items in luck])
-    assert np.sqrt(np.mean(errors**2)) == pytest.approx(means.std(), rel=0.12)
+    assert np.mean(np.abs(means) < 1.96 * errors) == pytest.approx(0.95, abs=0.03)
 
 
 def test_a_question_counts_once_however_often_it_was_tested(thrice):
