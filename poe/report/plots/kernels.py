@@ -29,7 +29,8 @@ def plot_kernel_comparison(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     table = table.dropna(subset="learned_accuracy").sort_values("learned_accuracy", kind="stable")
     if table.empty:
         raise ValueError("Too few questions were held out, so there is no accuracy to draw.")
-    ax = prepared(ax, (8.5, 2.5 + 0.5 * len(table)))
+    title = textwrap.wrap(table.attrs.get("conclusion", ""), 95)
+    ax = prepared(ax, (8.5, 2.1 + 0.5 * len(table) + 0.17 * len(title)))
 
     rows = np.arange(len(table))
     native, _ = _draw_stage(ax, table, "native", rows + _SHIFT, colour=MUTED, face="white")
@@ -51,9 +52,9 @@ def plot_kernel_comparison(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     name_ticks(ax.yaxis, table.index)
     ax.set_ylim(-0.6, len(table) - 0.4)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.set_xlabel(f"Accuracy, with 95% intervals\n{table.attrs.get('protocol', '')}")
-    title = textwrap.fill(table.attrs.get("conclusion", ""), 95)
-    ax.set_title(title, size=9.5, loc="left", parse_math=False)
+    protocol = textwrap.fill(table.attrs.get("protocol", ""), 75)
+    ax.set_xlabel(f"Accuracy, with 95% intervals\n{protocol}")
+    ax.set_title("\n".join(title), size=9.5, loc="left", parse_math=False)
     plain_legend(ax, handles, "upper left", (1, 1), fontsize=9)
     return ax
 
