@@ -35,7 +35,8 @@ kernels = {
 model = poe.MKPOE(kernels, diagonal=True, beta=0.5)
 
 # How well does each kernel place images that were held out, before and after learning?
-scores = poe.compare_kernels(model, answers, poe.ItemKFold(3))
+# One deal of the folds is enough for a quick look.
+scores = poe.compare_kernels(model, answers, poe.ItemKFold(3), n_repeats=1)
 print(scores.round(3))
 
 model.fit(answers)

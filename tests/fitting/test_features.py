@@ -254,7 +254,8 @@ def test_an_axis_has_one_share_of_the_variance_however_many_are_kept(plane):
 
 
 def test_kernels_are_probed_and_correlated_with_the_map():
-    scores = poe.compare_kernels(kernels("sharp", "noise"), asked(3000), poe.ItemKFold(3))
+    folds = poe.ItemKFold(3)
+    scores = poe.compare_kernels(kernels("sharp", "noise"), asked(3000), folds, n_repeats=1)
     assert scores.rsa["sharp"] > 0.8
     assert abs(scores.rsa["noise"]) < 0.15
     assert scores.learned["sharp"] > scores.native["sharp"]

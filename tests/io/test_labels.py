@@ -144,9 +144,8 @@ def test_the_commands_learn_a_space_from_labels(tmp_path, monkeypatch):
     assert "derived from the items" in page
     assert "Would more answers help" not in page
     assert "mean nothing" in facts("fit", *study[:3], "--replicates", 0)["verdict"]["cautions"][0]
-    compared = facts("compare", *study, "--by", "item", "--folds", 2, "--method", "mkpoe")[
-        "methods"
-    ]
+    folds = ("--by", "item", "--folds", 2, "--repeats", 1)
+    compared = facts("compare", *study, *folds, "--method", "mkpoe")["methods"]
     assert compared["mkpoe"]["question_accuracy"] > compared["raw-features"]["question_accuracy"]
 
 

@@ -98,7 +98,8 @@ def compare_kernels(
     >>> import poe
     >>> points = np.random.default_rng(0).normal(size=(30, 2))
     >>> answers = poe.datasets.simulate_answers(points, 2000, noise=0.1, random_state=0)
-    >>> table = compare_kernels({"truth": Kernel(points, "linear", standardize=False)}, answers)
+    >>> kernels = {"truth": Kernel(points, "linear", standardize=False)}
+    >>> table = compare_kernels(kernels, answers, n_repeats=1)
     >>> (table.loc["truth", ["native", "learned", "rsa", "learned_accuracy"]] > 0.9).to_dict()
     {'native': True, 'learned': True, 'rsa': True, 'learned_accuracy': True}
     """
