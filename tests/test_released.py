@@ -26,7 +26,11 @@ REMOVED_KEYS = [
     "graph.n_questions",
     "graph.answers",
 ]
-NEW_FLAG_DEFAULTS = {"export --keep": "0.5"}
+NEW_FLAG_DEFAULTS = {
+    "export --keep": "0.5",
+    "fit --figure-regions": "None",
+    "fit --no-figure-regions": "None",
+}
 
 
 @pytest.fixture(params=sorted(surface.FIXTURES.glob("released/*.json")), ids=lambda path: path.stem)
