@@ -32,7 +32,7 @@ def check(
     batches = progress.by_batch(answers.progress)
 
     facts = {"reading": answers.reading, **audit.to_dict(), "batches": batches}
-    facts |= {"dropped_items": dict(answers.dropped_items), "advice": audit.advice}
+    facts["dropped_items"] = dict(answers.dropped_items)
     lines = [progress.in_words(batch) for batch in batches]
     lines += [dropped_in_words(reason, items) for reason, items in answers.dropped_items.items()]
     lines.append(str(audit) if details else audit_text.in_words(audit))

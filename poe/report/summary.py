@@ -13,7 +13,7 @@ from poe.study.regions.bootstrap import Bootstrap
 from poe.support.notice import notice_of
 
 # The audit and the graph count these too, but the summary has them at its top level.
-_REPEATED_IN_AUDIT = ("n_questions", "n_answers", "left_out", "held_out")
+_REPEATED_IN_AUDIT = ("n_questions", "n_answers", "left_out", "held_out", "advice")
 _REPEATED_IN_GRAPH = ("n_questions", "answers")
 
 

@@ -10,7 +10,6 @@ from poe.study.trust.accuracy import Accuracy
 from poe.study.trust.ceiling import NoiseCeiling
 from poe.study.trust.design import Design
 from poe.study.trust.leanings import Leaning
-from poe.study.trust.more_answers import Need, advise
 from poe.study.trust.raters import FLAG_SEPARATOR, Flag, are_sides_recorded
 from poe.support.checks import counted, listing
 
@@ -85,6 +84,8 @@ class Audit:
         Each has the ``raters`` who rely on one direction of the map more than the median rater, or
         less if ``relies_more`` is false; the number of its ``axis``, or None if it lies between
         axes; and the items at its two ``ends``.
+    advice : str
+        Whether to collect more answers, and which.
 
     Examples
     --------
@@ -121,6 +122,7 @@ class Audit:
     held_out: Accuracy | None = None
     is_complete: bool = False
     leanings: list[Leaning] = field(default_factory=list)
+    advice: str = ""
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain lists and dictionaries, with a key for each attribute."""
@@ -149,13 +151,6 @@ class Audit:
             lines.append(f"{topic}:".ljust(_TOPIC_WIDTH) + first)
             lines += [" " * _TOPIC_WIDTH + sentence for sentence in others]
         return "\n".join(lines)
-
-    @property
-    def advice(self) -> str:
-        """Whether to collect more answers, and which."""
-        if not self.has_structure:
-            return advise(self, Need.STRUCTURE)
-        return advise(self, Need.PRECISION if are_many(self.thin_items, self) else Need.NOTHING)
 
     @property
     def has_unlinked_groups(self) -> bool:

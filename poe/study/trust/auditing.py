@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from poe.study.trust.completeness import is_complete
 from poe.study.trust.design import check_design
 from poe.study.trust.forecast import measure_curve
 from poe.study.trust.leanings import find_leanings
+from poe.study.trust.more_answers import advise, need_of
 from poe.study.trust.raters import review_raters
 from poe.study.trust.repeats import Ceilings, find_ceilings
 from poe.support.checks import counted, listing, require_count
@@ -133,7 +135,7 @@ def audit_with(
         curve = measure_curve(for_curve.fit, answers, n_jobs, rng, for_curve.held_out)
 
     needed_per_item = fit.dimension * math.log2(n_items)
-    return Audit(
+    found = Audit(
         n_items=n_items,
         n_rows=len(answers),
         n_answers=float(answers.weights.sum()),
@@ -161,6 +163,7 @@ def audit_with(
         is_complete=not is_too_large and is_complete(answers),
         leanings=leanings,
     )
+    return replace(found, advice=advise(found, need_of(found)))
 
 
 class _Conflicts(NamedTuple):

@@ -1,10 +1,8 @@
 """The one piece of advice on collecting answers. Nothing else in a report gives any."""
 
 from enum import IntEnum, auto
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from poe.study.trust.audit_result import Audit
+from poe.study.trust.audit_result import Audit, are_many
 
 _WORTHWHILE = 0.01  # The gain in accuracy, from four times the answers.
 
@@ -18,7 +16,14 @@ class Need(IntEnum):
     STRUCTURE = auto()
 
 
-def advise(audit: "Audit", need: Need = Need.NOTHING, *, has_features: bool = False) -> str:
+def need_of(audit: Audit) -> Need:
+    """What the audit alone shows, without the tests of a fitted map."""
+    if not audit.has_structure:
+        return Need.STRUCTURE
+    return Need.PRECISION if are_many(audit.thin_items, audit) else Need.NOTHING
+
+
+def advise(audit: Audit, need: Need = Need.NOTHING, *, has_features: bool = False) -> str:
     """The most useful step. Features link items that the questions do not."""
     if audit.copies:
         return "Remove the copies, and fit again."
@@ -58,7 +63,7 @@ def advise(audit: "Audit", need: Need = Need.NOTHING, *, has_features: bool = Fa
     return "You have enough answers: four times as many would add less than a point."
 
 
-def _forecast_gain(audit: "Audit") -> float | None:
+def _forecast_gain(audit: Audit) -> float | None:
     """None without a forecast, or if whole answers are too seldom right to show a gain."""
     curve = audit.learning_curve
     if curve is None or not curve["forecast"].any():
