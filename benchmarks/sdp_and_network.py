@@ -11,7 +11,7 @@ from benchmarks.harness import ROOT, table
 from poe.study.comparing.methods import Contest
 from poe.study.comparing.result import standings_of
 from poe.study.comparing.sizes import run_on_parts
-from poe.study.comparing.wording import as_seconds, in_points
+from poe.study.comparing.wording import as_seconds
 
 WITHOUT_FEATURES = ["soft-poe", "poe", "oenn"]
 WITH_FEATURES = ["mkpoe", "mkpoe-sum", "oenn-features"]
@@ -28,7 +28,7 @@ def head_to_head_row(study, comparison):
     result = comparison.head_to_head
     names = comparison.table["plain_name"]
     margin = standings_of(comparison).margin(result.sdp, result.network)
-    difference, interval = in_points(margin, "+")
+    difference, interval = margin.in_points("+")
     return (
         study,
         f"{names[result.sdp]}, {as_seconds(result.sdp_seconds)} s",

@@ -19,7 +19,7 @@ from poe.report.plots.comparison import (
 from poe.report.plots.files import as_bytes, in_print
 from poe.study.comparing.result import MethodComparison, conclusion, standings_of
 from poe.study.comparing.standings import Standings
-from poe.study.comparing.wording import TESTED, as_seconds, in_points, notes_on
+from poe.study.comparing.wording import TESTED, as_seconds, notes_on
 from poe.study.methods import method_of
 from poe.support.files import PathLike, replacing
 
@@ -96,7 +96,7 @@ def _points_behind(standings: Standings) -> dict[str, str]:
     cells = {}
     for name in others:
         margin = standings.margin(best, name)
-        difference, interval = in_points(margin)
+        difference, interval = margin.in_points()
         cells[name] = f"{difference} ({interval})" + ("" if margin.is_clear else ", undecided")
     return cells
 

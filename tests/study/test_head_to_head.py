@@ -11,9 +11,9 @@ from bs4 import BeautifulSoup
 import poe
 from poe.fitting.estimator import fit_of
 from poe.study.comparing.descriptions import name_of, proof_of
+from poe.study.comparing.margins import Margin
 from poe.study.comparing.result import conclusion
-from poe.study.comparing.standings import Margin
-from poe.study.comparing.wording import in_points, notes_on
+from poe.study.comparing.wording import notes_on
 from poe.study.methods import METHODS
 from tests.commands import run
 
@@ -129,7 +129,7 @@ def test_too_few_questions_give_no_head_to_head(result):
 
 
 def test_a_clear_interval_is_not_rounded_to_zero():
-    assert in_points(Margin(0.004, 0.0002, 0.0078)) == ("0.40", "0.02 to 0.78")
+    assert Margin(0.004, 0.0002, 0.0078).in_points() == ("0.40", "0.02 to 0.78")
 
 
 def test_a_note_that_methods_share_is_given_once():

@@ -7,6 +7,7 @@ import pandas as pd
 
 from poe.answers.splitting import FEWEST_QUESTIONS
 from poe.fitting.held_out import shows_structure
+from poe.study.comparing.margins import Margin
 from poe.study.comparing.tables import Z_95
 from poe.study.methods import Family
 
@@ -44,19 +45,6 @@ class HeadToHead:
     network_seconds: float
     gap: float | None
     proof: str
-
-
-@dataclass(frozen=True)
-class Margin:
-    """One method's accuracy less another's, question by question, with its 95% interval."""
-
-    difference: float
-    low: float
-    high: float
-
-    @property
-    def is_clear(self) -> bool:
-        return self.low > 0 or self.high < 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,13 +92,13 @@ class Standings:
         if not (self.beats_guessing(sdp) or self.beats_guessing(network)):
             outcome = "guessing"
         elif margin.is_clear:
-            outcome = "sdp" if margin.difference > 0 else "network"
+            outcome = "sdp" if margin.lead > 0 else "network"
 
         of_sdp = self.table.loc[sdp]
         return HeadToHead(
             sdp=sdp,
             network=network,
-            margin=margin.difference,
+            margin=margin.lead,
             low=margin.low,
             high=margin.high,
             outcome=outcome,

@@ -6,7 +6,7 @@ import pandas as pd
 
 from poe.answers.splitting import FEWEST_QUESTIONS
 from poe.study.comparing.descriptions import FAMILY_NAMES, RAW_FEATURES
-from poe.study.comparing.standings import HeadToHead, Margin, Standings
+from poe.study.comparing.standings import HeadToHead, Standings
 from poe.support.checks import counted
 
 # By what a fold keeps together, what the accuracy is a share of.
@@ -16,7 +16,6 @@ TESTED = {
     "item": "comparisons about unseen items",
     "row": "held-out rows",
 }
-_MOST_DECIMALS = 3
 
 
 def sentences_on(standings: Standings) -> list[str]:
@@ -55,22 +54,6 @@ def printed_sizes(by_size: pd.DataFrame) -> str:
 
 def as_seconds(seconds: float) -> str:
     return f"{seconds:,.0f}" if seconds >= 10 else f"{seconds:.2g}"
-
-
-def in_points(margin: Margin, sign: str = "") -> tuple[str, str]:
-    """The margin and its interval, in percentage points. ``sign`` is as for ``format``.
-
-    An interval that excludes 0 gets the decimals to show it.
-    """
-    nearest_end = 100 * min(abs(margin.low), abs(margin.high))
-    decimals = 1
-    while margin.is_clear and not round(nearest_end, decimals) and decimals < _MOST_DECIMALS:
-        decimals += 1
-    difference, low, high = (
-        f"{100 * share:{sign}z.{decimals}f}"
-        for share in (margin.difference, margin.low, margin.high)
-    )
-    return difference, f"{low} to {high}"
 
 
 def _time_cell(row: pd.Series) -> str:
@@ -123,15 +106,15 @@ def _on_head_to_head(standings: Standings, result: HeadToHead) -> str:
     )
     margin = standings.margin(result.sdp, result.network)
     if result.outcome == "sdp":
-        return f"In this test, {sdp} leads {network} by {_lead(margin)}."
+        return f"In this test, {sdp} leads {network} by {margin}."
     if result.outcome == "network":
-        lead = _lead(standings.margin(result.network, result.sdp))
+        lead = standings.margin(result.network, result.sdp)
         return f"In this test, {network} leads {sdp} by {lead}."
     if result.outcome == "guessing":
         return f"These answers do not show that either {sdp} or {network} beats guessing."
     return (
         f"These answers cannot tell whether {sdp} or {network} predicts better: "
-        f"the SDP's margin is {_lead(margin, '+')}."
+        f"the SDP's margin is {margin.in_words('+')}."
     )
 
 
@@ -178,14 +161,14 @@ def _on_the_best_two(standings: Standings, learners: list[str]) -> list[str]:
 
 def _on_pair(standings: Standings, first: str, second: str) -> str:
     """A lead if it is clear, and otherwise no finding at all."""
-    if standings.margin(first, second).difference < 0:
+    if standings.margin(first, second).lead < 0:
         first, second = second, first
     margin = standings.margin(first, second)
     higher = _name(standings, first)
     lower = _name(standings, second)
     if margin.is_clear:
-        return f"There is a clear lead for {higher} over {lower}: {_lead(margin)}."
-    return f"The margin of {higher} over {lower} is undecided: {_lead(margin, '+')}."
+        return f"There is a clear lead for {higher} over {lower}: {margin}."
+    return f"The margin of {higher} over {lower} is undecided: {margin.in_words('+')}."
 
 
 def _name(standings: Standings, method: str) -> str:
@@ -196,8 +179,3 @@ def _cost(standings: Standings, method: str) -> str:
     """Its time, and what was proved in that time."""
     row = standings.table.loc[method]
     return f"{as_seconds(row.seconds)} s, {row.proof}"
-
-
-def _lead(margin: Margin, sign: str = "") -> str:
-    difference, interval = in_points(margin, sign)
-    return f"{difference} points (95% interval {interval})"
