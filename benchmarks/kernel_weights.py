@@ -152,7 +152,7 @@ def answered(points, shown, noise, rng):
 def importance_in(design, seed):
     """The first kernel's row of the table, the junk's weight, and whether a winner was named."""
     importance = poe.kernel_importance(*simulated_study(design, seed), n_jobs=1)
-    winners = ("The kernel a matters", "The kernel b matters")
+    winners = ("The kernel 'a' matters", "The kernel 'b' matters")
     has_winner = importance.attrs["conclusion"].startswith(winners)
     return *importance.loc["a"], importance["weight"]["junk"], has_winner
 

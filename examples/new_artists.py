@@ -5,12 +5,16 @@ answers.csv, tags.csv, listeners.csv and folds.csv.
 """
 
 import sys
+import warnings
 from pathlib import Path
 
 import pandas as pd
 from sklearn.model_selection import cross_val_score
 
 import poe
+
+# Show a warning as a sentence, without the line of code that gave it.
+warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
 
 if len(sys.argv) > 1:
     folder = Path(sys.argv[1])
@@ -30,6 +34,7 @@ model = poe.MKPOE(kernels, missing="drop", random_state=0)
 # Each fold holds out whole artists, which the model then places by their features.
 scores = cross_val_score(model, answers, cv=folds)
 print(f"Accuracy for unseen artists: {scores.mean():.3f}")
+print("As in the paper, that counts only the comparisons that nobody answered the other way.")
 
 importance = poe.kernel_importance(kernels, answers)
 print(importance.round(3))

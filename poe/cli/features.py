@@ -74,6 +74,8 @@ def read_kernels(
     encoding: str | None = None,
 ) -> "dict[str, Kernel]":
     """For a fit. The names of pictures and sounds are matched to the answers' ``items``."""
+    from poe.report.kernel_text import describe_kernel
+
     files = feature_files(specifications)
     chosen = _chosen_encoders(encoders or [], files)
     reader = _ViewReader(names, items, encoding)
@@ -84,8 +86,7 @@ def read_kernels(
             kernels[view] = poe.Kernel(table, kind)
         except ValueError as error:
             raise ValueError(f"{path or view}: " + str(error)) from None
-        description = repr(kernels[view]).strip("<>").replace("Kernel:", "the kernel")
-        terminal.say(f"{path or view}: read as {description}.")
+        terminal.say(f"{path or view}: {describe_kernel(kernels[view])}.")
     return kernels
 
 

@@ -66,8 +66,10 @@ class ModelOptions:
         str,
         Option(
             metavar="error|drop",
-            help="What to do with items that have no features. It applies to "
-            f"{_any_of(_FROM_FEATURES)}.",
+            help="With drop, leave out the answers about items that lack features, so that the "
+            "method auto can take mkpoe. Otherwise auto keeps those items and takes ordinal, and "
+            f"--method {_any_of(_FROM_FEATURES)} stops with an error.",
+            show_default=False,
             rich_help_panel=METHOD,
         ),
     ] = "error"

@@ -123,6 +123,7 @@ def _showing_progress() -> Iterator[None]:
 @contextmanager
 def _showing_warnings(command: str) -> Iterator[None]:
     """Each is shown once, in the command's own terms, and kept for the report."""
+    from poe.direct.notices import PlacedByAnswersAlone
     from poe.fitting.placing.missing import RowsWithoutFeatures
     from poe.io.studies.notices import RowsLeftOut
     from poe.support.checks import DataWarning
@@ -136,7 +137,8 @@ def _showing_warnings(command: str) -> Iterator[None]:
         if text not in warned:
             warned.append(text)
             notices.append(notice)
-            is_in_result = command == "fit" and isinstance(notice, RowsWithoutFeatures)
+            lacks_features = isinstance(notice, RowsWithoutFeatures | PlacedByAnswersAlone)
+            is_in_result = command == "fit" and lacks_features
             if not is_in_result:
                 say(f"Warning: {text}")
 

@@ -32,11 +32,12 @@ def in_words(findings: Findings) -> str:
         text = findings.accuracy.in_words()
         return text if unseen is None else f"{text} For unseen items it predicts {unseen:.1%}."
     held_out = findings.audit.held_out
-    if held_out is None or not tests_labels(findings):
+    chance = findings.unseen_chance
+    if held_out is None or chance is None or not tests_labels(findings):
         return ""
     return (
         f"It predicts {unseen:.1%} of the {held_out.unit} about unseen items, where guessing gets "
-        f"{describe_chance(held_out.chance)}."
+        f"{describe_chance(chance)}."
     )
 
 
@@ -45,14 +46,17 @@ def cards(findings: Findings) -> Iterator[Card]:
     accuracy = findings.accuracy
     if accuracy is None:
         return
+    interval = f"± {100 * accuracy.margin:.1f} points (95% interval)"
     yield Card(
         f"{accuracy.share:.1%}",
         f"of new {accuracy.unit} predicted",
-        f"± {100 * accuracy.margin:.1f} points; guessing gets {describe_chance(accuracy.chance)}",
+        f"{interval}; guessing gets {describe_chance(accuracy.chance)}",
     )
-    if findings.unseen_accuracy is not None:
+    if findings.unseen_accuracy is not None and findings.unseen_chance is not None:
         yield Card(
-            f"{findings.unseen_accuracy:.1%}", "for unseen items", "placed by their features"
+            f"{findings.unseen_accuracy:.1%}",
+            f"of {accuracy.unit} about unseen items",
+            f"placed by features alone; guessing gets {describe_chance(findings.unseen_chance)}",
         )
     if ceiling := findings.audit.ceiling:
         whose = "one shared view" if is_by_rater(findings.fit) else "any map"
@@ -76,6 +80,23 @@ def table(findings: Findings, description: Description) -> Iterator[Row]:
     training = description.training
     yield Row("The fitted answers", training.accuracy, training.row_accuracy)
     yield Row("Guessing", held_out.chance if held_out else training.chance, 0.5)
+
+
+def on_unseen_items(findings: Findings) -> str:
+    """What the table's row for them covers, and the figure that papers would give."""
+    new_items = findings.new_items
+    if new_items is None:
+        return ""
+    text = (
+        "Unseen items are held out with all their answers, and placed by their features. They are "
+        "tested on the answers in which the reference is such an item."
+    )
+    if new_items.undisputed is None:
+        return text
+    return (
+        f"{text} Papers count only the comparisons that nobody answered the other way, and the "
+        f"map predicts {new_items.undisputed:.1%} of those."
+    )
 
 
 def tests_labels(findings: Findings) -> bool:

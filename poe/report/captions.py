@@ -49,7 +49,8 @@ def of_dimension(findings: Findings) -> str:
     if not method_of(fit).is_direct:
         if fit.dimension > 1:
             text += ". "
-        text += f"The answers support {findings.audit.dimension}"
+        subject = "Without features, the answers" if fit.kernels else "The answers"
+        text += f"{subject} support {findings.audit.dimension}"
     fewest, most = findings.dimension_span
     if fewest < most:
         text += f"; from {fewest} to {most} predict about equally well"

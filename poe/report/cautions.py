@@ -10,6 +10,7 @@ import pandas as pd
 
 from poe.answers.comparisons import dropped_in_words
 from poe.answers.sampling import RowsSampled
+from poe.direct.notices import PlacedByAnswersAlone
 from poe.fitting.held_out import NO_WORSE
 from poe.fitting.notices import Copies, Stopped
 from poe.fitting.placing.missing import RowsWithoutFeatures
@@ -27,6 +28,7 @@ from poe.study.findings import (
 from poe.study.methods import method_of
 from poe.study.trust import audit_result
 from poe.study.trust.audit_result import FEW, MOST_NAMED, are_many
+from poe.study.trust.design import ABOUT_NEIGHBOURS
 from poe.study.trust.more_answers import Need
 from poe.support.advice import Advice, Phrase, advice
 from poe.support.checks import counted, listing
@@ -68,25 +70,29 @@ def _note(text: str) -> Finding:
 
 
 def of_design(findings: Findings) -> Iterator[Finding]:
-    """Features link items that the questions do not."""
-    design = findings.audit.design
-    if design is None or not findings.shows.design or findings.fit.kernels:
+    """Features link items that the questions do not, but nothing then tests those links."""
+    if not findings.shows.design:
         return
-    if text := design.in_brief():
-        yield Finding(text, is_fault=design.leaves_the_map_open)
+    design = findings.audit.design
+    if design and design.leaves_the_map_open:
+        if findings.fit.kernels:
+            yield _note("The questions alone cannot fix a map, so long distances are untested.")
+        else:
+            yield _fault(design.in_brief())
+    elif findings.is_local:
+        yield _note(ABOUT_NEIGHBOURS)
 
 
 def design_for_paper(findings: Findings) -> Iterator[str]:
     design = findings.audit.design
-    if design is None:
-        return
-    if design.leaves_the_map_open and not findings.fit.kernels:
+    if design and design.leaves_the_map_open:
+        bare = " without features" if findings.fit.kernels else ""
         yield (
-            "In a simulation, the study's questions recovered a known map to "
+            f"In a simulation{bare}, the study's questions recovered a known map to "
             f"{design.recovery:.0%}, and as many random questions to "
             f"{design.recovery_at_random:.0%}."
         )
-    elif design.is_local:
+    elif findings.is_local:
         yield (
             "The questions were mostly about neighbours, so that accuracy does not test the wider "
             "layout."
@@ -145,6 +151,21 @@ def default_for_paper(findings: Findings) -> Iterator[str]:
             f"Its layout agreed with that of ordinal embedding on only {rival.agreement:.0%} of "
             "clear random triplets."
         )
+
+
+def layout_in_words(findings: Findings) -> str:
+    """For the Details. It says so where the agreement is not held against the map."""
+    rival = findings.rival
+    if rival is None:
+        return ""
+    other = "that of a map without features" if findings.fit.kernels else "the default fit's"
+    text = (
+        f"The layout agrees with {other} on {rival.agreement:.0%} of clear triplets, drawn at "
+        "random from all the items."
+    )
+    if rival.agreement >= _SAME_LAYOUT or _has_another_layout(findings, rival):
+        return text
+    return f"{text} That is no fault here, as the other map may be the wrong one."
 
 
 def way_to_default(findings: Findings) -> str:
@@ -348,6 +369,9 @@ def of_fit(
             yield _note(notice.text)
         elif isinstance(notice, RowsWithoutFeatures) and was_asked_to_drop:
             continue  # The note on dropped items has it.
+        elif isinstance(notice, PlacedByAnswersAlone):
+            names = listing(notice.items, MOST_NAMED)
+            yield _fault(f"No features for {counted(notice.items, 'item')}: {names}.")
         elif not isinstance(notice, Copies):
             yield _fault(notice.text)
     was_told_of_stop = any(isinstance(notice, Stopped) for notice in notices)

@@ -11,6 +11,8 @@ from poe.answers.comparisons import Comparisons
 from poe.answers.series import find_series
 from poe.fitting.evaluation import Evaluation, evaluate
 from poe.fitting.fit import Fit
+from poe.report.kernel_text import has_prior_from_features
+from poe.study.methods import method_of
 from poe.support.advice import advice, worded
 from poe.support.notice import Notice
 
@@ -60,6 +62,11 @@ class Description:
     @property
     def shape(self) -> str:
         return "scale" if self.fit.dimension == 1 else "map"
+
+    @property
+    def method_title(self) -> str:
+        title = method_of(self.fit).title
+        return f"{title} with features" if has_prior_from_features(self.fit) else title
 
     @cached_property
     def suggestion(self) -> Notice | None:

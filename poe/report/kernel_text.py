@@ -9,6 +9,8 @@ import pandas as pd
 from poe.fitting.fit import Fit
 from poe.fitting.parts import FeatureUse
 from poe.study.meanings import Meanings
+from poe.support.checks import listing
+from poe_kernels import Kernel
 
 _HOW_WEIGHED = (
     "Kernels that did not beat 999 shuffles of the items got no weight. The others were weighed to "
@@ -27,6 +29,12 @@ class ImportanceRow(NamedTuple):
 
 
 COLUMNS = ImportanceRow("Kernel", "Weight (95% interval)", "Points of accuracy lost without it")
+
+
+def describe_kernel(kernel: Kernel) -> str:
+    """From its repr, as in "rbf kernel, 40 items"."""
+    summary = repr(kernel).strip("<>").removeprefix("Kernel: ")
+    return summary.replace(", ", " kernel, ", 1)
 
 
 def importance_rows(meanings: Meanings) -> list[ImportanceRow]:
@@ -57,7 +65,7 @@ def for_paper(meanings: Meanings) -> list[str]:
     rows = importance_rows(meanings)
     if meanings.importance is None or not rows:
         return conclusions(meanings)
-    weights = ", ".join(f"{row.kernel} {row.weight}" for row in rows)
+    weights = ", ".join(f"{row.weight} for {listing([row.kernel])}" for row in rows)
     if not all(row.gain for row in rows):  # Nothing was measured, as the conclusion will say.
         return [f"The kernel weights were: {weights}.", *conclusions(meanings)]
 
@@ -66,11 +74,14 @@ def for_paper(meanings: Meanings) -> list[str]:
         sentences.append("We judged the kernels in an analysis apart from the map.")
     sentences.append(f"{_HOW_WEIGHED}: {weights}.")
     losses = [
-        f"{row.gain} without {row.kernel}"
+        f"{row.gain} without {listing([row.kernel])}"
         for row, weight in zip(rows, meanings.importance["weight"])
         if weight
     ]
-    sentences.append(f"In points, accuracy on left-out items fell by {', by '.join(losses)}.")
+    sentences.append(
+        "Accuracy on the comparisons about left-out items fell, in percentage points, by "
+        f"{', and by '.join(losses)}."
+    )
     return sentences + _on_unclear_gains(meanings.importance) + conclusions(meanings)
 
 
@@ -79,7 +90,7 @@ def _on_unclear_gains(importance: pd.DataFrame) -> list[str]:
     is_unclear = holds_zero & (importance["weight"] > 0)
     if not is_unclear.any():
         return []
-    kernels = " or ".join(map(str, importance.index[is_unclear]))
+    kernels = " or ".join(listing([name]) for name in importance.index[is_unclear])
     return [f"So these answers cannot tell whether {kernels} raises the accuracy."]
 
 
@@ -89,6 +100,16 @@ def conclusions(meanings: Meanings) -> list[str]:
     if meanings.importance is not None:
         sentences.insert(0, str(meanings.importance.attrs["conclusion"]))
     return [sentence for sentence in sentences if sentence]
+
+
+def free_part(fit: Fit) -> str:
+    """For the Details. Empty unless the map was fitted under a prior from features."""
+    if fit.features is None or fit.features.prior is None:
+        return ""
+    return (
+        "The features suggest each item's place, and the answers correct it. The model expects "
+        f"those corrections to make up {fit.features.free_share:.0%} of the map's variance."
+    )
 
 
 def has_prior_from_features(fit: Fit) -> bool:
@@ -125,8 +146,7 @@ def _use_in_map(fit: Fit, importance: pd.DataFrame | None) -> str:
 def _use_as_prior(use: FeatureUse, shares: Mapping[str, float], *, is_judged: bool) -> str:
     if use.prior is None:
         return f"{_IGNORED} They still place new items." if any(shares.values()) else _IGNORED
-    free = f"Beside the features, the free part had {use.free_share:.0%} of the prior's variance."
-    return free if is_judged else f"Kernel weights: {_listed(shares)}. {free}"
+    return "" if is_judged else f"Kernel weights: {_listed(shares)}."
 
 
 def _listed(shares: Mapping[str, float]) -> str:

@@ -6,7 +6,7 @@ from poe.fitting.fit import Fit
 from poe.oenn.fit import NetworkFit
 from poe.report import references
 from poe.report.description import Description
-from poe.report.kernel_text import has_prior_from_features
+from poe.report.kernel_text import describe_kernel, has_prior_from_features
 from poe.report.meaning_text import weigh_axes
 from poe.sdp.fit import KernelFit, POEFit
 from poe.study.methods import method_of
@@ -54,8 +54,9 @@ def _of_direct_fit(fit: DirectFit) -> str:
     if has_prior_from_features(fit):
         text = f" under a Gaussian prior from item features ({_kernels(fit)}),{text}"
     if fit.has_posterior:
-        power = "" if fit.noise_power == 1 else f" raised to the power {fit.noise_power:g}"
-        text += f", comparing distances{power} and with {_observer(fit)}"
+        if fit.noise_power != 1:
+            text += f", on distances raised to the power {fit.noise_power:g}"
+        text += f", allowing for {_observer(fit)}"
     return text
 
 
@@ -100,9 +101,5 @@ def _of_soft_margins(fit: Fit, beta: float) -> str:
 
 
 def _kernels(fit: Fit) -> str:
-    """From each kernel's repr, as in "colour: rbf kernel, 40 items"."""
-    phrases = []
-    for name, kernel in (fit.kernels or {}).items():
-        summary = repr(kernel).strip("<>").removeprefix("Kernel: ")
-        phrases.append(f"{name}: {summary.replace(', ', ' kernel, ', 1)}")
-    return "; ".join(phrases)
+    kernels = fit.kernels or {}
+    return "; ".join(f"{name}: {describe_kernel(kernel)}" for name, kernel in kernels.items())

@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from poe.answers.comparisons import as_comparisons, describe_left_out
 from poe.fitting import evaluation
 from poe.fitting.estimator import Estimator, fit_of, model_of
 from poe.io.features.stimuli import read_clips
-from poe.report import accuracy_text, captions, kernel_text, meaning_text, references
+from poe.report import accuracy_text, captions, cautions, kernel_text, meaning_text, references
 from poe.report.contents import Report
 from poe.report.graph_text import steps_in_a_sentence
 from poe.report.html import USUAL_SIZE, empty_figure, fill
@@ -121,13 +122,16 @@ def render(report: Report, stimuli: Stimuli, figures_of_topics: dict[str, Figure
         dimension_note=captions.of_dimension(findings),
         cards=_cards(report, findings),
         accuracies=list(accuracy_text.table(findings, report.description)),
+        on_unseen_items=accuracy_text.on_unseen_items(findings),
+        on_layout=cautions.layout_in_words(findings),
+        free_part=kernel_text.free_part(fit),
         left_out=describe_left_out(report.description.used.left_out),
         sentences=meaning_text.in_brief(findings.meanings),
         topic_rows=_topic_rows(findings.meanings),
         on_features=" ".join(kernel_text.conclusions(findings.meanings)),
         kernel_columns=kernel_text.COLUMNS,
         kernel_rows=kernel_text.importance_rows(findings.meanings),
-        audit=audit_result.by_topic(findings.audit),
+        audit=_audit_by_topic(findings),
         flagged=audit_result.flagged(findings.audit),
         contradicted=_contradicted(findings),
         graph_steps=steps_in_a_sentence(steps) if steps else "",
@@ -141,6 +145,14 @@ def _cards(report: Report, findings: Findings) -> list[accuracy_text.Card]:
     """A map that cannot be trusted has none. Its verdict gives the reason."""
     assert report.verdict is not None
     return [] if report.verdict.grade == "unsound" else list(accuracy_text.cards(findings))
+
+
+def _audit_by_topic(findings: Findings) -> dict[str, list[str]]:
+    """Features can place an item that few answers name, and then that is no fault of the map."""
+    audit = findings.audit
+    if not set(audit.thin_items) <= set(findings.uncertain):
+        audit = replace(audit, thin_items=[])
+    return audit_result.by_topic(audit)
 
 
 def _topic_rows(meanings: Meanings) -> dict[str, object]:

@@ -63,12 +63,14 @@ def _left_out(report: Report, findings: Findings) -> Iterator[str]:
         )
     if left_out:
         subject = "We also" if dropped else "We"
-        yield f"{subject} left out {describe_left_out(left_out)}."
+        reasons = [describe_left_out({reason: count}) for reason, count in left_out.items()]
+        yield f"{subject} left out {', and '.join(reasons)}."
         if description.has_several_rows_each:
-            yield f"The answers that we used make {counted(description.used, 'row')}."
+            comparisons = counted(description.n_answers, "comparison")
+            yield f"The remaining answers implied {comparisons} between two pairs."
 
     for reason, items in description.dropped_items.items():
-        yield f"The map lacks the answers about {counted(items, 'item')} {reason}."
+        yield f"The map omits {counted(items, 'item')} {reason}."
 
     steps = findings.meanings.graph_steps
     if steps and steps.solved == "reduced" and steps.counts["dropped_answers"]:
@@ -82,13 +84,13 @@ def _kept_raters(audit: Audit) -> Iterator[str]:
     n_others = 0 if audit.raters is None else int(audit.raters["sees_differently"].sum())
     if n_others:
         yield (
-            f"We kept {counted(n_others, 'rater')} who answered consistently, but unlike the "
-            "others."
+            f"Of the {audit.n_raters:,} raters, {n_others:,} answered consistently but unlike the "
+            "others, and their answers were retained."
         )
     if audit.flagged_raters:
         yield (
-            f"We kept {counted(audit.flagged_raters, 'rater')} flagged as possibly careless, "
-            f"for {_reasons(flagged(audit))}."
+            f"Screening flagged {len(audit.flagged_raters):,} of the {audit.n_raters:,} raters as "
+            f"possibly careless ({_reasons(flagged(audit))}), and their answers were retained."
         )
 
 
@@ -124,7 +126,7 @@ def _share_predicted(accuracy: Accuracy) -> str:
     if accuracy.is_by_row:
         what = "the comparisons between two pairs that held-out answers imply"
     return (
-        f"{accuracy.share:.1%} of {what} (standard error {accuracy.standard_error:.1%}; "
+        f"{accuracy.share:.1%} of {what} (95% interval ± {100 * accuracy.margin:.1f} points; "
         f"chance {describe_chance(accuracy.chance)})"
     )
 
@@ -138,11 +140,12 @@ def _was_tuned(fit: Fit) -> bool:
 
 
 def _on_new_items(findings: Findings) -> Iterator[str]:
-    if findings.unseen_accuracy is not None:
+    if findings.unseen_accuracy is not None and findings.unseen_chance is not None:
         unit = "comparisons" if findings.is_by_row else "answers"
         yield (
             "With items held out and placed by their features, the map predicted "
-            f"{findings.unseen_accuracy:.1%} of the {unit} in which the reference was such an item."
+            f"{findings.unseen_accuracy:.1%} of the {unit} in which the reference was such an item "
+            f"(chance {describe_chance(findings.unseen_chance)})."
         )
 
 
@@ -180,7 +183,10 @@ def _dimensions(findings: Findings) -> Iterator[str]:
     if findings.dimension_span is None:
         return
     fewest, most = findings.dimension_span
-    method = "" if method_of(findings.fit).is_direct else " under ordinal embedding"
+    method = ""
+    if not method_of(findings.fit).is_direct:
+        bare = " without features" if findings.fit.kernels else ""
+        method = f" under ordinal embedding{bare}"
     if fewest < most:
         yield (
             f"In one random split into folds, from {fewest} to {most} dimensions predicted "

@@ -49,8 +49,8 @@ def describe_study(findings: Findings) -> Iterator[str]:
     n_raters = findings.audit.n_raters
     if n_raters and answers.questions.n_effective_raters < n_raters / 2:
         yield (
-            f"The {n_raters:,} raters gave such uneven shares that they count as "
-            f"{answers.questions.n_effective_raters:.1f} equal ones."
+            f"The {n_raters:,} raters gave unequal numbers of answers, so the effective number of "
+            f"raters (Kish's formula) was {answers.questions.n_effective_raters:,.0f}."
         )
     if not answers.questions.are_counts:
         yield "The answers were weighted by their importance."

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import pandas as pd
 
 from poe.answers.comparisons import describe_left_out, dropped_in_words
+from poe.direct.notices import PlacedByAnswersAlone
 from poe.report import kernel_text, meaning_text
 from poe.report.contents import Report
 from poe.report.verdict import Verdict
 from poe.study.meanings import Meanings, scales_by_rater
-from poe.study.methods import method_of
 from poe.study.trust.accuracy import is_scored_by_row
 from poe.support.checks import counted, describe_chance
 
@@ -27,18 +27,21 @@ def as_table(frame: pd.DataFrame) -> str:
 
 
 def _heading(report: Report) -> str:
+    """It counts the answers again only if the fit has left some out."""
     fit = report.fit
-    return (
-        f"{counted(fit.items, 'item')} in {counted(fit.dimension, 'dimension')}, "
-        f"by {method_of(fit).title}."
-    )
+    description = report.description
+    text = f"{counted(fit.items, 'item')} in {counted(fit.dimension, 'dimension')}"
+    if description.used is not description.answers or report.invocation.dropped_raters:
+        text += f" from {counted(description.n_questions, 'answer')}"
+    return f"{text}, by {description.method_title}."
 
 
 def _dropped_rows(report: Report) -> Iterator[str]:
-    """Those that the account of the reading has not counted."""
+    """Those that neither the account of the reading nor the dropped items explain."""
     description = report.description
     left_out = dict(description.used.left_out.items() - description.answers.left_out.items())
-    if left_out:
+    has_dropped_items = description.dropped_items.keys() - description.answers.dropped_items.keys()
+    if left_out and not has_dropped_items:
         yield f"Left out: {describe_left_out(left_out)}."
     steps = report.meanings.graph_steps
     if steps and steps.solved == "reduced" and steps.counts["dropped_answers"]:
@@ -77,5 +80,6 @@ def _without_verdict(report: Report) -> Iterator[str]:
     )
     for reason, items in description.dropped_items.items():
         yield dropped_in_words(reason, items)
+    yield from (each.text for each in report.notices if isinstance(each, PlacedByAnswersAlone))
     if description.suggestion:
         yield from report.texts_of([description.suggestion])

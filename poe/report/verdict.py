@@ -10,7 +10,7 @@ from poe.report.cautions import Finding
 from poe.report.description import Description
 from poe.study.findings import Findings
 from poe.study.methods import method_of
-from poe.study.trust.more_answers import Need, advise
+from poe.study.trust.more_answers import Need, Subject, advise
 from poe.support.checks import counted
 from poe.support.notice import Notice
 
@@ -76,7 +76,12 @@ def _advice(findings: Findings, remarks: list[Finding]) -> str:
     if not findings.shows.noise:
         return ""
     need = max((remark.need for remark in remarks), default=Need.NOTHING)
-    return advise(findings.audit, need, has_features=bool(findings.fit.kernels))
+    subject = Subject(
+        is_local=findings.is_local,
+        has_features=bool(findings.fit.kernels),
+        has_own_curve=method_of(findings.fit).is_direct,
+    )
+    return advise(findings.audit, need, subject)
 
 
 def _main_checks(findings: Findings) -> list[Finding]:

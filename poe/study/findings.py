@@ -26,7 +26,7 @@ from poe.study.regions.posterior import posterior
 from poe.study.trust.accuracy import Accuracy
 from poe.study.trust.audit_result import Audit
 from poe.study.trust.auditing import ShownFit, audit_with
-from poe.study.trust.design import layout_agreement
+from poe.study.trust.design import are_about_neighbours, layout_agreement
 from poe.study.trust.halves import Halves, compare_halves
 from poe.support.advice import advice
 from poe.support.notice import Notice
@@ -86,12 +86,14 @@ class NewItems(NamedTuple):
     """Accuracy for unseen items.
 
     It is by row on all their answers, then on the undisputed ones, as the papers have it, and then
-    on whole questions. The last two are None if there are too few to test.
+    on whole questions, with the chance of guessing one. The last three are None if there are too
+    few to test.
     """
 
     accuracy: float
     undisputed: float | None
     question_accuracy: float | None
+    question_chance: float | None
 
 
 class RaterGain(NamedTuple):
@@ -138,6 +140,8 @@ class Findings:
         All the rows, and those that the fit does not leave out.
     reference
         The yardstick for dimension and raters: the fit itself, if it is a direct, shared one.
+    is_local
+        Whether the questions are mostly about neighbours, so that they test no long distance.
     held_out_sample
         Which questions ``held_out`` is measured on, if not on all.
     rival
@@ -157,6 +161,7 @@ class Findings:
     used: Comparisons
     reference: Fit
     audit: Audit
+    is_local: bool
     regions: Bootstrap | None
     held_out: Summary | None
     held_out_sample: str
@@ -204,6 +209,13 @@ class Findings:
         if self.new_items is None:
             return None
         return self.new_items.accuracy if self.is_by_row else self.new_items.question_accuracy
+
+    @property
+    def unseen_chance(self) -> float | None:
+        """What guessing gets on those same answers."""
+        if self.new_items is None:
+            return None
+        return 0.5 if self.is_by_row else self.new_items.question_chance
 
     @property
     def by_dimension(self) -> pd.DataFrame:
@@ -277,6 +289,7 @@ def investigate(
         used=used,
         reference=reference,
         audit=audit,
+        is_local=_is_local(used, reference, audit),
         regions=regions,
         held_out=held_out,
         held_out_sample=_describe_held_out_sample(fit, used, scores),
@@ -393,6 +406,7 @@ class _Inquiry:
             accuracy=accuracy,
             undisputed=undisputed.row_accuracy().mean if undisputed else None,
             question_accuracy=whole.accuracy().mean if whole else None,
+            question_chance=whole.summary().chance if whole else None,
         )
 
     def reference(self, fit: Fit, default: Fit | None) -> Fit:
@@ -440,6 +454,15 @@ class _Inquiry:
             return RaterGain(by_row=0.0, by_question=0.0)
         gains = raters.validation.loc["weights"] - raters.validation.loc["shared"]
         return RaterGain(float(gains["accuracy"]), float(gains["question_accuracy"]))
+
+
+def _is_local(answers: Comparisons, reference: Fit, audit: Audit) -> bool:
+    """The audit simulates no design for a reference that has features."""
+    if audit.design:
+        return audit.design.is_local
+    if not reference.kernels or not reference.has_structure:
+        return False
+    return are_about_neighbours(answers, reference)
 
 
 def _whole_tests(answers: Comparisons, rows: RowSplit) -> Comparisons:

@@ -1,5 +1,6 @@
 """Kernel weights are judged on left-out items, whatever junk, copies or units the kernels have."""
 
+import html
 import json
 import pickle
 
@@ -91,8 +92,8 @@ def test_a_copy_splits_its_originals_weight_in_any_order():
 def test_a_kernel_with_a_copy_is_not_said_to_matter_less():
     found = poe.kernel_importance(GOOD | {"copy": GOOD["strong"]}, ANSWERS)
     assert found["gain"]["weak"] > found["gain_high"]["strong"]
-    assert "The kernel weak matters more" not in found.attrs["conclusion"]
-    assert "The kernels strong and copy are much alike" in found.attrs["conclusion"]
+    assert "The kernel 'weak' matters more" not in found.attrs["conclusion"]
+    assert "The kernels 'strong' and 'copy' are much alike" in found.attrs["conclusion"]
 
 
 @settings(max_examples=5, deadline=None)
@@ -139,7 +140,8 @@ def test_the_table_has_the_estimators_weights_and_names_the_planted_winner(impor
         importance["low"]["strong"] < importance["weight"]["strong"] < importance["high"]["strong"]
     )
     assert importance["gain_low"]["strong"] > importance["gain_high"]["weak"]
-    assert importance.attrs["conclusion"].startswith("The kernel strong matters more than weak.")
+    opening = "The kernel 'strong' matters more than 'weak'."
+    assert importance.attrs["conclusion"].startswith(opening)
 
 
 def test_the_gain_is_what_mkpoe_loses_on_unseen_items_without_the_kernel(importance):
@@ -227,7 +229,7 @@ def test_an_item_may_lack_a_kernel_and_one_without_any_is_counted():
     with pytest.warns(poe.DataWarning, match="rows naming 5 items without features"):
         found = poe.kernel_importance(patchy, ANSWERS)
     assert found["gain_low"]["strong"] > 0
-    assert "The kernel strong lacks 15 items" in found.attrs["conclusion"]
+    assert "The kernel 'strong' lacks 15 items" in found.attrs["conclusion"]
 
 
 @pytest.mark.parametrize(("n_items", "scale"), [(16, 1.0), (30, 0.5)])
@@ -328,7 +330,7 @@ def test_the_terminal_the_page_and_the_paragraph_give_the_intervals(folder, impo
     for text in (printed, page.partition("<blockquote>")[0], paragraph):
         assert weight in text
         assert gain in text
-        assert "strong matters more than weak" in text
+        assert "'strong' matters more than 'weak'" in html.unescape(text)
         assert ("share of the map" in text) == (method == "mkpoe-diagonal")
     summary = json.loads((folder / "out/summary.json").read_text())
     assert summary["kernel_importance"]["kernels"]["strong"] == pytest.approx(strong.to_dict())

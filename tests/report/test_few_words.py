@@ -16,6 +16,7 @@ from poe.report.summary import summarise
 from poe.study.findings import investigate
 from poe.study.meanings import Meanings
 from poe.study.trust.completeness import is_complete
+from poe.study.trust.more_answers import Need, Subject, advise
 from tests.commands import facts, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
@@ -199,3 +200,68 @@ def test_a_design_is_complete_once_every_set_of_items_was_shown(kind, n_items, e
 def test_many_answers_to_a_few_questions_are_not_a_complete_design():
     few = np.asarray(poe.datasets.simulate_answers(POINTS[:8], 30, random_state=0))
     assert not is_complete(poe.Comparisons.from_quadruplets(np.tile(few, (50, 1))))
+
+
+def test_the_terminal_counts_answers_as_the_page_does(odd_ones):
+    reading, folder, printed = odd_ones
+    assert "That gives 1,500 answers on 40 items." in run("check", *reading, "--dim", 2).stderr
+    fitted = f"{summary_in(folder)['n_questions']:,} answers"
+    assert f"from {fitted}" in printed
+    assert f"Fitted to {fitted}" in above_details(folder)
+
+
+def test_a_row_with_a_count_is_so_many_answers(read):
+    answers = read("anchor,closer,farther,count\na,b,c,3\nb,c,a,4\n")
+    assert "That gives 7 answers on 3 items." in answers.reading
+
+
+def test_each_card_gives_guessing_and_the_interval_has_a_label(odd_ones):
+    _, folder, _ = odd_ones
+    text = above_details(folder)
+    assert "points (95% interval); guessing gets 33.3%" in text
+    assert "placed by features alone; guessing gets 33.3%" in text
+
+
+def test_advice_gives_no_figure_from_the_curve_of_another_map(ample):
+    flat = with_flat_curve(ample).audit
+    curve = flat.learning_curve
+    rising = replace(flat, learning_curve=curve.assign(accuracy=np.linspace(0.6, 0.9, len(curve))))
+    other = Subject(is_local=False, has_features=True, has_own_curve=False)
+    assert "four times" in advise(rising, Need.NOTHING, Subject(is_local=False))
+    assert advise(rising, Need.NOTHING, other) == "Collect more with poe-embed ask."
+    assert "to a map without features" in advise(flat, Need.NOTHING, other)
+
+
+@pytest.fixture(scope="module")
+def local_study(tmp_path_factory):
+    """Questions about neighbours, and features for all but 2 items."""
+    folder = tmp_path_factory.mktemp("local")
+    rng = np.random.default_rng(0)
+    points = rng.uniform(size=(40, 2))
+    nearest = np.linalg.norm(points[:, None] - points, axis=2).argsort(axis=1)
+    rows = [
+        nearest[anchor, [0, *np.sort(rng.choice(np.arange(1, 11), 2, replace=False))]]
+        for anchor in rng.integers(40, size=900)
+    ]
+    table = pd.DataFrame(rows, columns=["anchor", "closer", "farther"]).map("item{}".format)
+    table.to_csv(folder / "a.csv", index=False)
+    names = pd.Index([f"item{number}" for number in range(2, 40)], name="item")
+    pd.DataFrame(points[2:], names, ["x", "y"]).to_csv(folder / "x.csv")
+    return folder, ["fit", folder / "a.csv", "--features", f"x={folder / 'x.csv'}:linear"]
+
+
+@pytest.mark.parametrize("options", [(), ("--method", "mkpoe", "--missing", "drop")])
+def test_features_do_not_hide_that_long_distances_are_untested(local_study, options):
+    folder, command = local_study
+    printed = run(*command, *options, "--replicates", 0, "-o", folder / "out").stdout
+    assert "long distances are untested" in printed
+    assert "also about items drawn at random" in printed
+    assert "Too few answers name" not in (folder / "out/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("report", ["--report", "--no-report"])
+def test_a_direct_fit_says_that_it_has_features_and_names_once_who_lacks_them(local_study, report):
+    folder, command = local_study
+    result = run(*command, report, "--replicates", 0, "-o", folder / "out")
+    assert "by ordinal embedding with features." in result.stdout
+    assert (result.stdout + result.stderr).count("features for 2 items") == 1

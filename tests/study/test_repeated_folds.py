@@ -197,4 +197,4 @@ def test_the_paragraph_for_a_paper_says_which_gain_is_undecided(importance):
     table["gain_low"] = [0.01, -0.01, 0]
     fit = replace(MODEL.find_fit(ANSWERS), kernel_weights=None)
     sentences = kernel_text.for_paper(SimpleNamespace(importance=table, fit=fit))
-    assert "So these answers cannot tell whether other raises the accuracy." in sentences
+    assert "So these answers cannot tell whether 'other' raises the accuracy." in sentences

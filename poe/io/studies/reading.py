@@ -26,7 +26,7 @@ from poe.io.studies.questions import AS_CHECKS, AS_PRACTICE, TableQuestions, rea
 from poe.io.studies.ratings import matrix_pairs, rated_pairs
 from poe.io.studies.suggestions import unknown_layout
 from poe.io.studies.whole_study import check_anchors, check_repeats
-from poe.io.studies.wording import describe_plan, first_answers, joined
+from poe.io.studies.wording import describe_plan, describe_size, first_answers, joined
 from poe.io.tables import cells
 from poe.io.tables.formats.arrow import with_parts_joined
 from poe.io.tables.formats.frames import frame_or_paths
@@ -236,6 +236,9 @@ class _StudyReader:
             table, plan = plan_table(table, self.options)
         except UnknownLayoutError as error:
             message = unknown_layout(error.table, _try_reading)
+            if table.starts_with_comment:
+                message += "\nThe comment at its top was taken for the titles. "
+                message += advice("If it is not, give {header=False}.")
             raise ValueError(message + _IF_NO_ANSWERS if self.has_others else message) from None
         self.ends_in_batch = plan.has("purpose")
         table = self.row_filter.apply(table, self.left_out)
@@ -356,13 +359,10 @@ def _accounted(outcome: _Outcome) -> Comparisons:
     ties = describe_ties(answers) if "undecided" in left_out else ""
     if set(left_out) - _AS_INTENDED:
         RowsLeftOut(outcome.label, f"{account}{ties}").warn()
-    made = f"{counted(answers, 'comparison')} on {counted(answers.items, 'item')}"
-    if answers.sample:
-        made += f", drawn at random from the {answers.sample.n_implied:,} that they imply"
     reading = (
         f"{outcome.label}: read as "
         + joined("; ", outcome.notes)
-        + f". {account} That gives {made}.{ties}{first_answers(answers)}"
+        + f". {account} That gives {describe_size(answers)}.{ties}{first_answers(answers)}"
     )
     log.debug(reading)
     return answers.annotated(left_out=left_out, reading=reading)

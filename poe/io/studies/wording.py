@@ -8,9 +8,9 @@ from poe.answers.comparisons import Comparisons
 from poe.answers.questions import MOST_CENTRAL, ODD_ONE_OUT, TWO_WAY
 from poe.io.studies.layouts import Plan
 from poe.io.studies.sessions import is_from_page, page_columns
-from poe.io.tables.table import Table, word
+from poe.io.tables.table import Table, as_text, word
 from poe.support.advice import Advice, advice
-from poe.support.checks import listing
+from poe.support.checks import counted, listing
 
 _TOP = 500  # Rows, which hold the first question whole.
 _LONGEST_NAME = 60
@@ -42,7 +42,17 @@ def describe_plan(table: Table, plan: Plan, how: str = "", differs_more: bool = 
     ]
     if ignored:
         notes.append(f"ignoring {listing(ignored, 4)}")
+    if 0 not in used and _starts_with_untitled_names(table):
+        notes.append("ignoring the first column, which has no title (call it rater if it is one)")
     return joined("; ", notes + table.notes)
+
+
+def _starts_with_untitled_names(table: Table) -> bool:
+    """As pandas saves an index without a name. One that only numbers the rows is no loss."""
+    if not table.header or table.header[0]:
+        return False
+    cells = [text for text in map(as_text, table.cells[0].head(_TOP)) if text]
+    return len(set(cells)) < len(cells) or not all(map(str.isdecimal, cells))
 
 
 def _describe_role(table: Table, plan: Plan, role: str) -> str:
@@ -68,6 +78,17 @@ def _describe_direction(table: Table, plan: Plan, differs_more: bool) -> str:
     if plan.is_series or is_from_page(table, plan):  # We know what these asked.
         return direction
     return direction + advice("; if it is the one that differs more, give {differs_more=True}")
+
+
+def describe_size(answers: Comparisons) -> str:
+    """It counts the answers as a report does, however many rows each one has."""
+    size = f"{counted(answers.n_questions, 'answer')} on {counted(answers.items, 'item')}"
+    if not answers.sample:
+        return size
+    return (
+        f"{size}, and {counted(answers, 'comparison')} drawn at random from the "
+        f"{answers.sample.n_implied:,} that they imply"
+    )
 
 
 def first_answers(answers: Comparisons) -> str:

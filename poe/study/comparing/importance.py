@@ -149,7 +149,7 @@ class _Ablation:
     def ranking(self) -> list[str]:
         """Which kernels the most missed one clearly outdoes, and which it does not."""
         if len(self.names) == 1:
-            return [f"Only the kernel {self.names[0]} is shown to help."]
+            return [f"Only the kernel {_joined(self.names)} is shown to help."]
         accuracies_without = [self.whole.mean(correct).mean for correct in self.correct_without]
         first = int(np.argmin(accuracies_without))
         others = [number for number in range(len(self.names)) if number != first]
@@ -157,7 +157,8 @@ class _Ablation:
 
         sentences = []
         if behind:
-            sentences.append(f"The kernel {self.names[first]} matters more than {_joined(behind)}.")
+            winner = _quoted(self.names[first])
+            sentences.append(f"The kernel {winner} matters more than {_joined(behind)}.")
         rivals = [other for other in others if self.names[other] not in behind]
         if rivals:
             undecided = [name for name in self.names if name not in behind]
@@ -169,7 +170,8 @@ class _Ablation:
 
     def _on_rival(self, first: int, rival: int) -> str:
         """Why the most missed kernel is not said to matter more than this one."""
-        name, rivals_name = self.names[first], self.names[rival]
+        name = _quoted(self.names[first])
+        rivals_name = _quoted(self.names[rival])
         margin = self._lead(first, rival, level=1 - self._risk)
         if margin.low > 0:
             return f"More is lost without {name}, but {rivals_name} does better alone."
@@ -223,7 +225,7 @@ def _alignments(factors: list[np.ndarray]) -> np.ndarray:
 def _on_junk(trial: KernelTrial) -> list[str]:
     sentences = []
     if trial.junk and trial.relevant:  # Otherwise that was said of them all.
-        junk = " or ".join(map(str, trial.junk))
+        junk = " or ".join(map(_quoted, trial.junk))
         sentences.append(f"These answers cannot show that the kernel {junk} beats chance.")
     n_items = len(trial.places)
     some_failed = trial.is_possible and len(trial.relevant) < len(trial.factors)
@@ -237,12 +239,15 @@ def _on_lacking_items(trial: KernelTrial) -> list[str]:
     for name, factor in trial.factors.items():
         n_lacking = int(np.count_nonzero(factor.unknown))
         if n_lacking:
-            sentences.append(
-                f"The kernel {name} lacks {counted(n_lacking, 'item')}, which counts against it."
-            )
+            items = counted(n_lacking, "item")
+            sentences.append(f"The kernel {_quoted(name)} lacks {items}, which counts against it.")
     return sentences
 
 
+def _quoted(name: str) -> str:
+    return repr(str(name))
+
+
 def _joined(names: list[str]) -> str:
-    *most, last = map(str, names)
+    *most, last = map(_quoted, names)
     return f"{', '.join(most)} and {last}" if most else last

@@ -22,7 +22,7 @@ from poe.study.trust.completeness import is_complete
 from poe.study.trust.design import check_design
 from poe.study.trust.forecast import measure_curve
 from poe.study.trust.leanings import find_leanings
-from poe.study.trust.more_answers import advise, need_of
+from poe.study.trust.more_answers import advise_on_audit
 from poe.study.trust.raters import review_raters
 from poe.study.trust.repeats import Ceilings, find_ceilings
 from poe.support.checks import counted, listing, require_count
@@ -163,7 +163,7 @@ def audit_with(
         is_complete=not is_too_large and is_complete(answers),
         leanings=leanings,
     )
-    return replace(found, advice=advise(found, need_of(found)))
+    return replace(found, advice=advise_on_audit(found))
 
 
 class _Conflicts(NamedTuple):

@@ -146,7 +146,7 @@ def check_design(answers: Comparisons, fit: Fit, n_jobs: int | None, seed: int) 
 
     log.info("Checking whether the questions can fix a map")
     fitted_points = fit.map.coordinates(study.items)
-    is_local = bool(asked_pairs.closeness(fitted_points) < LOCAL)
+    is_local = are_about_neighbours(study, fit)
     if is_local:
         assert fit.problem is not None
         setting = fit.problem.setting
@@ -169,6 +169,13 @@ def check_design(answers: Comparisons, fit: Fit, n_jobs: int | None, seed: int) 
     counts = appearances(study)
     n_seldom = int(np.sum(counts < np.median(counts) / 10))
     return Design(recovery, recovery_at_random, n_items, n_anchors, n_choices, n_seldom, is_local)
+
+
+def are_about_neighbours(answers: Comparisons, fit: Fit) -> bool:
+    """Whether the pairs that were asked about lie much closer on the map than other pairs."""
+    study = compact(answers)
+    asked_pairs = AskedPairs.of_questions(study.questions, len(study.items))
+    return bool(asked_pairs.closeness(fit.map.coordinates(study.items)) < LOCAL)
 
 
 def _recovery(

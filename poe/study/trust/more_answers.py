@@ -1,6 +1,7 @@
 """The one piece of advice on collecting answers. Nothing else in a report gives any."""
 
 from enum import IntEnum, auto
+from typing import NamedTuple
 
 from poe.study.trust.audit_result import Audit, are_many
 
@@ -16,15 +17,35 @@ class Need(IntEnum):
     STRUCTURE = auto()
 
 
-def need_of(audit: Audit) -> Need:
-    """What the audit alone shows, without the tests of a fitted map."""
+class Subject(NamedTuple):
+    """The map that the advice is for.
+
+    Attributes
+    ----------
+    is_local
+        Whether its questions are mostly about neighbours.
+    has_features
+        Features link items that the questions do not.
+    has_own_curve
+        If not, the audit's learning curve is that of the default fit, without features.
+    """
+
+    is_local: bool
+    has_features: bool = False
+    has_own_curve: bool = True
+
+
+def advise_on_audit(audit: Audit) -> str:
+    """From what the audit alone shows, without the tests of a fitted map."""
+    subject = Subject(is_local=audit.design is not None and audit.design.is_local)
     if not audit.has_structure:
-        return Need.STRUCTURE
-    return Need.PRECISION if are_many(audit.thin_items, audit) else Need.NOTHING
+        return advise(audit, Need.STRUCTURE, subject)
+    need = Need.PRECISION if are_many(audit.thin_items, audit) else Need.NOTHING
+    return advise(audit, need, subject)
 
 
-def advise(audit: Audit, need: Need = Need.NOTHING, *, has_features: bool = False) -> str:
-    """The most useful step. Features link items that the questions do not."""
+def advise(audit: Audit, need: Need, subject: Subject) -> str:
+    """The most useful step."""
     if audit.copies:
         return "Remove the copies, and fit again."
     if audit.has_structure is None:
@@ -33,8 +54,8 @@ def advise(audit: Audit, need: Need = Need.NOTHING, *, has_features: bool = Fals
         more = "ask more raters" if audit.is_complete else "collect several times as many answers"
         return f"Check the task and how the file was read. If both are right, {more}."
 
-    design = None if has_features or audit.is_complete else audit.design
-    if audit.has_unlinked_groups and not has_features:
+    design = None if subject.has_features or audit.is_complete else audit.design
+    if audit.has_unlinked_groups and not subject.has_features:
         return "Ask questions that span the groups."
     if design and design.leaves_the_map_open:
         return design.remedy
@@ -44,8 +65,9 @@ def advise(audit: Audit, need: Need = Need.NOTHING, *, has_features: bool = Fals
         return "Ask more raters."
 
     gain = _forecast_gain(audit)
-    is_local = design is not None and design.is_local
-    if is_local:
+    is_open = audit.design is not None and audit.design.leaves_the_map_open
+    lacks_long_distances = (subject.is_local or is_open) and not audit.is_complete
+    if lacks_long_distances:
         step = "Ask more, also about items drawn at random"
     elif audit.is_complete:
         step = "Give the same questions to more raters"
@@ -53,14 +75,20 @@ def advise(audit: Audit, need: Need = Need.NOTHING, *, has_features: bool = Fals
         step = "Collect more with poe-embed ask"
 
     if gain is not None and gain >= _WORTHWHILE:
+        if not subject.has_own_curve:
+            return f"{step}."
         return f"{step}: four times the answers would add about {100 * gain:.1f} points."
-    if is_local:
+    if lacks_long_distances:
         return f"{step}, to fix the long distances."
     if need is Need.PRECISION:
         return f"{step}, to place the items better."
     if gain is None:
         return "Whether more answers would help is not known."
-    return "You have enough answers: four times as many would add less than a point."
+    forecast = "four times as many would add less than a point"
+    if subject.has_own_curve:
+        return f"You have enough answers: {forecast}."
+    other = "a map without features" if subject.has_features else "the default fit"
+    return f"You seem to have enough answers: {forecast} to {other}."
 
 
 def _forecast_gain(audit: Audit) -> float | None:
