@@ -49,23 +49,19 @@ const STEPS = [1, 0.6, 0.3, 0.12].flatMap((share) => [
 
 const covers = (centre, dot, side) => longerOffset(centre, dot) < side / 2 + DOT;
 
-function coversAnotherDot(centre, item, dots, side) {
-  return dots.some((dot) => dot.item !== item && covers(centre, dot, side));
-}
-
 // A box for each dot's picture, apart from the others. If not all fit, those that cover the view
-// get one. Where there is room, no picture covers another item's dot among `allDots`.
-function placePictures(dots, { allDots, plot, scale, shapeOf }) {
+// get one. Where there is room, they keep off the `bareDots`, of the items that have no picture.
+// To keep off one another's dots too would leave a hole where the items are densest.
+function placePictures(dots, { bareDots, plot, scale, shapeOf }) {
   const side = pictureSide(dots, plot, scale);
   const slots = gridOfSlots(plot, side * SPACING);
   const chosen = spreadOut(dots, Math.min(slots.length, MOST_PICTURES));
 
-  let squares = settle(assign(chosen, slots), [], plot, side);
-  const freeSlots = slots.filter((slot) => !allDots.some((dot) => covers(slot, dot, side)));
-  const misleads = (square) => coversAnotherDot(square, square.dot.item, allDots, side);
-  if (freeSlots.length >= chosen.length && squares.some(misleads)) {
-    squares = settle(assign(chosen, freeSlots), allDots, plot, side);
-  }
+  const freeSlots = slots.filter((slot) => !bareDots.some((dot) => covers(slot, dot, side)));
+  const squares =
+    freeSlots.length >= chosen.length
+      ? settle(assign(chosen, freeSlots), bareDots, plot, side)
+      : settle(assign(chosen, slots), [], plot, side);
   return squares.map((square) => pictureIn(square, shapeOf(square.dot.item), side));
 }
 
@@ -158,7 +154,7 @@ function settle(squares, avoided, plot, side) {
       tries.sort((a, b) => squaredDistance(a, goal) - squaredDistance(b, goal));
       const best = tries.find((box) => {
         const touches = squares.some((other) => other !== square && overlap(box, other, -ROUNDING));
-        return !touches && !coversAnotherDot(box, dot.item, avoided, side);
+        return !touches && !avoided.some((bare) => covers(box, bare, side));
       });
       if (best) Object.assign(square, best);
     }

@@ -224,7 +224,8 @@ function dotsWithPictures(dots) {
 function arrangePictures(pictured, allDots) {
   if (!pictured.length) return [];
   const shapeOf = (item) => data.images[item].shape;
-  return placePictures(pictured, { allDots, plot: view, scale: state.size, shapeOf });
+  const bareDots = allDots.filter(({ item }) => !(item in data.images));
+  return placePictures(pictured, { bareDots, plot: view, scale: state.size, shapeOf });
 }
 
 function nameSize(item) {
@@ -239,14 +240,23 @@ function mostNames(nDots) {
 
 // Layers
 
-// The pictures lie below everything else, so that they hide no region, colour or mark.
+// Dots and their leaders lie under the pictures, so as not to deface them. An item that has a
+// picture is marked by a frame, so its ring lies under them too.
 function contents() {
   const nameLook = { class: "names", "font-size": NAME_SIZE, "text-anchor": "middle" };
+  const pictured = new Set(drawn.pictures.map(({ item }) => item));
+  const dots = [...drawn.dots, ...drawn.onEdge];
+  const regions = regionLayers();
   return svg("g", { class: "contents" }, [
+    ...(showsPictures() ? [] : regions),
+    ...leaderLayers(drawn.pictures, MUTED),
+    dotLayer(dots),
+    ...ringLayers(dots.filter(({ item }) => pictured.has(item))),
     ...drawn.pictures.map(pictureOnMap),
-    ...regionLayers(),
-    ...dotLayers(),
-    ...lineLayers(),
+    ...(showsPictures() ? regions : []),
+    ...ringLayers(dots.filter(({ item }) => !pictured.has(item))),
+    ...leaderLayers(drawn.names, "#333"),
+    ...frameLayers(),
     svg("g", nameLook, drawn.names.flatMap(nameOnMap)),
   ]);
 }
@@ -279,17 +289,18 @@ function regionLayers() {
   ];
 }
 
-function dotLayers() {
-  const dots = [...drawn.dots, ...drawn.onEdge];
+function dotLayer(dots) {
   const radius = dotRadius();
-  const rim = showsPictures() ? { stroke: "white", "stroke-width": 0.8 } : {};
   const circles = dots.map(({ item, x, y }) => {
     const { colour } = data.classes[classOf[item]];
     const shape = { "data-item": item, cx: x.toFixed(2), cy: y.toFixed(2), r: radius };
-    const look = thinItems.has(item) ? { fill: "none", stroke: colour } : { fill: colour, ...rim };
+    const look = thinItems.has(item) ? { fill: "none", stroke: colour } : { fill: colour };
     return svg("circle", { ...shape, ...look });
   });
+  return svg("g", { class: "dots" }, circles);
+}
 
+function ringLayers(dots) {
   function rings(className, items, colour, r) {
     const ringed = dots.filter(({ item }) => items.includes(item));
     const look = { class: className, fill: "none", stroke: colour, "stroke-width": 2 };
@@ -297,21 +308,20 @@ function dotLayers() {
     return svg("g", look, ringed.map(ring));
   }
 
+  return [rings("near", nearPinned(), NEAR, 6.5), rings("marked", marked(), PINNED, 9)];
+}
+
+function leaderLayers(boxes, colour) {
+  const pinnedBoxes = boxes.filter(({ item }) => item === state.pinned);
   return [
-    svg("g", { class: "dots" }, circles),
-    rings("near", nearPinned(), NEAR, 6.5),
-    rings("marked", marked(), PINNED, 9),
+    strokes("leaders", leadersOf(boxes), colour, 0.7),
+    strokes("leaders", leadersOf(pinnedBoxes), PINNED, 1.8),
   ];
 }
 
-function lineLayers() {
-  const boxes = [...drawn.pictures, ...drawn.names];
-  const pinnedBoxes = boxes.filter(({ item }) => item === state.pinned);
+function frameLayers() {
   return [
-    strokes("halos", leadersOf(drawn.pictures), "white", 2, { opacity: 0.6 }),
-    strokes("leaders", leadersOf(boxes), "#333", 0.7),
     ...data.classes.flatMap(classFrames),
-    strokes("leaders", leadersOf(pinnedBoxes), PINNED, 1.8),
     pictureFrames(nearPinned(), NEAR, 2.5),
     pictureFrames(marked(), PINNED, 3),
   ];
@@ -356,7 +366,7 @@ function nameOnMap(box) {
 
 // The whole sheet
 
-// What the map leaves out, in words.
+// What the map leaves out or has moved, in words.
 function note() {
   const count = (number) => number.toLocaleString("en");
   const { dots, names, pictures, nPictured } = drawn;
@@ -366,6 +376,9 @@ function note() {
     sentences.push(`${count(names.length)} of the ${count(dots.length)} names in view fit.`);
   }
   if (nLeftOut) sentences.push(`${count(nLeftOut)} of ${count(nPictured)} pictures are left out.`);
+  if (leadersOf(pictures).length) {
+    sentences.push("Pictures were moved apart; dots beneath are the true places.");
+  }
   if (data.axes.length > 2) sentences.push(`2 of ${data.axes.length} axes.`);
   if (thinItems.size) sentences.push("Items with an uncertain place are hollow.");
   if (state.regions && data.shapes && !hasRegions()) {
@@ -447,12 +460,12 @@ function draw() {
 }
 
 // A picture or a name stands for its own item, whatever dot is nearest. The exception is a pointer
-// right on a dot that has no picture.
+// right on the dot of an item that has no picture.
 function itemAt({ clientX, clientY }) {
   const plot = plotRectangle();
   const pointer = { x: clientX - plot.left, y: clientY - plot.top, w: 0, h: 0 };
   const { dot, gap } = nearestDot(pointer);
-  if (gap < ON_A_DOT && !drawn.pictures.some(({ item }) => item === dot.item)) return dot.item;
+  if (gap < ON_A_DOT && !(state.images && dot.item in data.images)) return dot.item;
   const covering = [...drawn.names, ...drawn.pictures].find((box) => overlap(pointer, box));
   if (covering) return covering.item;
   return gap < NEAR_A_DOT ? dot.item : null;

@@ -170,19 +170,37 @@ def test_long_class_names_leave_a_column_wide_map_its_width(plane):
     assert figure.bbox.contains(*ax.get_legend().get_window_extent().min)
 
 
-def test_no_dot_lies_on_another_items_picture():
+def with_pictures(points, pictured, size=(8, 6)):
+    """The axes, and the box of each picture."""
+    images = dict.fromkeys(pictured, Image.new("RGB", (9, 9)))
+    ax = drawn(points, size, images=images, names=False)
+    return ax, [picture.offsetbox.get_window_extent() for picture in ax.artists]
+
+
+def test_no_dot_or_leader_is_drawn_over_a_picture():
     points = clumps(80)
-    ax = Figure((8, 6), layout="constrained").subplots()
-    poe.plot_map(
-        points, ax, images=dict.fromkeys(points.index, Image.new("RGB", (9, 9))), names=False
-    )
-    ax.figure.draw_without_rendering()
-    dots = ax.transData.transform(points.to_numpy())
-    assert len(ax.artists) == 80
-    for number, picture in enumerate(ax.artists):
-        assert not picture.offsetbox.get_window_extent().count_contains(
-            np.delete(dots, number, axis=0)
-        )
+    ax, boxes = with_pictures(points, points.index)
+    assert len(boxes) == 80
+    assert max(marks.zorder for marks in ax.collections) < min(each.zorder for each in ax.artists)
+
+
+def test_pictures_keep_off_the_dots_of_items_that_have_none():
+    points = clumps(80)
+    with pytest.warns(poe.DataWarning, match="No image for 10 items"):
+        ax, boxes = with_pictures(points, points.index[10:])
+    bare_dots = ax.transData.transform(points[:10])
+    assert not any(box.count_contains(bare_dots) for box in boxes)
+
+
+@pytest.mark.parametrize("size", [(8, 6), (3.5, 3)])
+def test_a_dense_cluster_is_no_hole_and_the_figure_says_that_pictures_moved(size):
+    points = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 2)))
+    points[:50] *= 0.2
+    ax, boxes = with_pictures(points, points.index, size)
+    dots = ax.transData.transform(points[:50])
+    for dot in dots:
+        assert any(box.padded(0.3 * box.width).contains(*dot) for box in boxes)
+    assert "true places" in ax.get_title("right")
 
 
 @pytest.mark.parametrize("seed", range(3))

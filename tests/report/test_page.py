@@ -348,14 +348,13 @@ def test_it_fits_a_phone(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
-def test_no_dot_lies_on_another_items_picture(page):
-    drawn = drawn_on(page)
-    for name, box in drawn["pictures"].items():
-        assert [
-            other
-            for other, dot in drawn["dots"].items()
-            if other != name and gap(middle(dot)[0], box) == 0
-        ] == []
+def test_no_dot_or_leader_of_a_picture_is_drawn_over_a_picture(page):
+    page.uncheck("#names")
+    assert drawn_on(page)["lines"]
+    marks = page.locator("#map :is(image, .dots circle, .leaders:not([d='']))")
+    tags = marks.evaluate_all("(marks) => marks.map((mark) => mark.tagName)")
+    assert set(tags[tags.index("image") :]) == {"image"}
+    assert "true places" in page.text_content("#note")
 
 
 @pytest.mark.parametrize("width", [1200, 390])

@@ -20,7 +20,7 @@ from poe.report.plots.colours import (
 from poe.report.plots.difference_scale import draw_difference_scale
 from poe.report.plots.labels import Labeller
 from poe.report.plots.names import naming_order, short_names
-from poe.report.plots.pictures import Pictures, draw_pictures
+from poe.report.plots.pictures import UNDER_PICTURES, Pictures, draw_pictures
 from poe.report.plots.scales import draw_scale
 from poe.report.plots.subject import Plottable, Subject, note_on_hollow
 from poe.study.regions.bootstrap import Bootstrap
@@ -30,6 +30,7 @@ _SMALL_PLOT = 4.0  # Inches of width, below which marks and names get smaller.
 _SMALL_TYPE = 7.5
 _MOST_WITH_REGIONS = 150  # Items. More regions than that hide each other.
 _OFF_CENTRE = 0.01  # Of the largest coordinate. Regions that lie further off are another map's.
+_ON_MOVED_PICTURES = "Pictures were moved apart; dots beneath are the true places"
 
 
 def plot_map(
@@ -106,7 +107,8 @@ def plot_map(
         draw_legend(ax, classes, _note_size(is_small))
     ax.margins(0.05)
     # The note is written last, but the layout must leave room for it first.
-    blank = " \n " if is_small else " "
+    n_note_lines = (2 if is_small else 1) + has_images
+    blank = _in_lines([], n_note_lines)
     note = ax.set_title(blank, loc="right", size=_note_size(is_small), color=MUTED, pad=3)
 
     omissions = []
@@ -122,7 +124,10 @@ def plot_map(
         n_named = _write_names(ax, subject, dots, pictures, is_small)
         if n_named < len(points):
             omissions.append(f"{n_named:,} of {len(points):,} names are shown")
-    note.set_text(_note(_facts(subject, bootstrap, is_uncertain), omissions, is_small))
+    lines = _note(_facts(subject, bootstrap, is_uncertain), omissions, is_small)
+    if pictures is not None and pictures.have_moved.any():
+        lines.append(_ON_MOVED_PICTURES)
+    note.set_text(_in_lines(lines, n_note_lines))
     return ax
 
 
@@ -307,12 +312,11 @@ def _draw_dots(
 
 
 def _give_way(dots: _Dots, pictures: Pictures) -> None:
-    """A picture that stands on its point is its own mark. Other solid dots get a white rim."""
+    """A picture that stands on its point is its own mark. No dot lies over a picture."""
     covered = pictures.places[~pictures.have_moved]
     for members, collection in dots.layers:
         collection.set_sizes(np.where(np.isin(members, covered), 0, (2 * dots.radius) ** 2))
-        rims = np.where(dots.is_hollow[members], dots.colours[members], "white")
-        collection.set_edgecolor(rims.tolist())
+        collection.set_zorder(UNDER_PICTURES)
 
 
 # The words.
@@ -374,10 +378,13 @@ def _facts(subject: Subject, regions: Bootstrap | None, is_uncertain: np.ndarray
     return facts
 
 
-def _note(facts: list[str], omissions: list[str], is_small: bool) -> str:
-    """A small plot's note always has two lines, as its layout was settled for two."""
-    if not is_small:
-        return "; ".join(facts + omissions)
-    if omissions:
-        return "; ".join(facts) + "\n" + "; ".join(omissions)
-    return " \n" + "; ".join(facts)
+def _note(facts: list[str], omissions: list[str], is_small: bool) -> list[str]:
+    """Its lines. A small plot needs two."""
+    groups = [facts, omissions] if is_small else [facts + omissions]
+    return ["; ".join(group) for group in groups if group]
+
+
+def _in_lines(lines: list[str], n_lines: int) -> str:
+    """With blank lines above, to make as many as the layout was settled for."""
+    blanks = [" "] * (n_lines - len(lines))
+    return "\n".join(blanks + lines)

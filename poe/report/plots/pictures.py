@@ -1,5 +1,8 @@
 """Draw every item's picture, moved as little as keeps them apart.
 
+Dots and leaders lie under the pictures. Pictures do not make way for one another's dots, because
+that would leave a hole where the items are densest.
+
 Lengths here are in typographic points. report/layout.js does the same on the page.
 """
 
@@ -16,9 +19,10 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from poe.compute.geometry import spread_out
-from poe.report.plots.canvas import Paper
+from poe.report.plots.canvas import MUTED, Paper
 
 MOST_PICTURES = 400
+UNDER_PICTURES = 0.9  # The zorder of dots, just above that of leaders.
 _COVERED = 0.3  # The share of the plot's area that all the pictures cover.
 _LARGEST = 0.13  # The longest side of a picture, as a share of the plot's mean side.
 _SMALLEST = 0.6  # Pictures shrink to this share of the usual side, if they can then stay in place.
@@ -57,13 +61,14 @@ def draw_pictures(
     all_dots = paper.from_data(points)
     items = np.array(sorted(images))
     side = _side(all_dots[items], paper, scale)
+    bare_dots = np.delete(all_dots, items, axis=0)
     slots = _grid(paper, side * _SPACING)
     most = min(len(slots), MOST_PICTURES)
     if len(items) > most:
         items = items[spread_out(all_dots[items], most)]
 
     dots = all_dots[items]
-    centres = _arranged(dots, slots, side, paper, all_dots)
+    centres = _arranged(dots, slots, side, paper, bare_dots)
     for item, centre in zip(items, paper.to_data(centres)):
         colour = None if frames is None else frames[item]
         _draw_picture(ax, images[item], centre, side, colour, is_faint=bool(is_faint[item]))
@@ -72,10 +77,8 @@ def draw_pictures(
     halves = side / 2 * (sizes / sizes.max(axis=1, keepdims=True))
     have_moved = np.abs(dots - centres).max(axis=1) > _IN_PLACE * side
     leaders = paper.to_data(_leaders(dots[have_moved], centres[have_moved], halves[have_moved]))
-    # A white line under the dark one lets it show on any picture.
-    for line_colour, width in (("#ffffff99", 1.1), ("#333", 0.45)):
-        lines = LineCollection(list(leaders), colors=line_colour, lw=width, zorder=2.5)
-        ax.add_collection(lines, autolim=False)
+    lines = LineCollection(list(leaders), colors=MUTED, lw=0.35, zorder=UNDER_PICTURES - 0.1)
+    ax.add_collection(lines, autolim=False)
     return Pictures(items, paper.to_data(centres), halves, have_moved, leaders)
 
 
@@ -125,25 +128,17 @@ def _side_in_place(dots: np.ndarray, side: float) -> float:
 
 
 def _arranged(
-    dots: np.ndarray, slots: np.ndarray, side: float, paper: Paper, all_dots: np.ndarray
+    dots: np.ndarray, slots: np.ndarray, side: float, paper: Paper, bare_dots: np.ndarray
 ) -> np.ndarray:
     """The centre of each dot's picture.
 
-    A dot on another item's picture would seem to be that item's. So where there is room, pictures
-    keep off them.
+    An item that has no picture has only its bare dot. So where there is room, pictures keep off it.
     """
-    centres = _settled(dots, _assigned(dots, slots), side, paper, avoided=np.empty((0, 2)))
-
-    tree = KDTree(all_dots)
-    reach = side / 2 + _DOT
-    n_covered = tree.query_ball_point(centres, reach, p=np.inf, return_length=True)
-    covers_own = np.abs(centres - dots).max(axis=1) <= reach
-    covers_others = np.any(n_covered > covers_own)
-    to_nearest_dot, _ = tree.query(slots, p=np.inf)
-    free_slots = slots[to_nearest_dot >= reach]
-    if covers_others and len(free_slots) >= len(dots):
-        return _settled(dots, _assigned(dots, free_slots), side, paper, avoided=all_dots)
-    return centres
+    to_bare_dots, _ = KDTree(bare_dots).query(slots, p=np.inf)
+    free_slots = slots[to_bare_dots >= side / 2 + _DOT]
+    if len(free_slots) >= len(dots):
+        return _settled(dots, _assigned(dots, free_slots), side, paper, avoided=bare_dots)
+    return _settled(dots, _assigned(dots, slots), side, paper, avoided=np.empty((0, 2)))
 
 
 def _assigned(dots: np.ndarray, slots: np.ndarray) -> np.ndarray:
@@ -177,8 +172,7 @@ def _settled(
 
             to_pictures = cdist(tries, centres, "chebyshev")
             to_pictures[:, picture] = np.inf
-            other_dots = avoided[(avoided != dots[picture]).any(axis=1)]
-            to_dots = cdist(tries, other_dots, "chebyshev")
+            to_dots = cdist(tries, avoided, "chebyshev")
             is_off_pictures = to_pictures.min(axis=1) >= least_to_pictures
             is_off_dots = to_dots.min(axis=1, initial=np.inf) >= least_to_dots
 
