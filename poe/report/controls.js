@@ -66,12 +66,12 @@ function itemButton(item) {
   // A long name may break after an underscore.
   for (const word of data.labels[item].split(/(?<=_)/)) label.append(word, make("wbr"));
   const isThin = thinItems.has(item);
+  if (isThin) label.append(" ", make("small", {}, "(uncertain)"));
   const look = { className: isThin ? "thin" : "", title: data.names[item] };
   const button = make("button", { ...look, onclick: () => pin(item) }, label);
   if (item in data.images) button.prepend(pictureOf(item));
   const entry = make("span", { className: "entry" }, button);
   addPlayButton(entry, item);
-  if (isThin) entry.append(make("small", {}, " (uncertain)"));
   return entry;
 }
 
@@ -130,12 +130,26 @@ function aboutPinned() {
   return parts;
 }
 
+// For each reason, the dropped items that the search finds.
+function aboutDropped() {
+  const found = searchDropped(state.search).slice(0, MOST_LISTED);
+  const reasons = new Set(found.map(({ reason }) => reason));
+  return [...reasons].map((reason) => {
+    const names = found.filter((entry) => entry.reason === reason).map(({ name }) => name);
+    return paragraph("caution dropped", `Dropped items ${reason}: ${names.join(", ")}`);
+  });
+}
+
+function aboutMatches() {
+  const dropped = aboutDropped();
+  const count = matches.length === 1 ? "1 match" : `${matches.length || "No"} matches`;
+  const title = dropped.length && !matches.length ? "Not on the map" : count;
+  return [make("h3", { tabIndex: -1 }, title), ...listOfItems(matches), ...dropped];
+}
+
 function panelContents(hovered) {
-  if (state.pinned !== null) return aboutPinned();
-  if (state.search.trim()) {
-    const heading = make("h3", { tabIndex: -1 }, `${matches.length || "No"} matches`);
-    return [heading, ...listOfItems(matches)];
-  }
+  if (state.pinned !== null) return [...aboutPinned(), ...aboutDropped()];
+  if (state.search.trim()) return aboutMatches();
   if (hovered !== null) return aboutItem(hovered);
   const hint = "Click or tap an item, or search for one, to pin it and see its nearest items.";
   return [paragraph("quiet", hint)];
@@ -158,6 +172,7 @@ function update() {
   for (const id of [...AXIS_MENUS, "size"]) byId(id).value = state[id];
   for (const id of SWITCHES) byId(id).checked = state[id];
   if (byId("search").value !== state.search) byId("search").value = state.search;
+  byId("explorer").classList.toggle("searching", state.search.trim() !== "");
   history.replaceState(state, "");
   fillPanel();
   return draw();
@@ -285,7 +300,10 @@ async function downloadMap() {
 }
 
 function listenToControls() {
-  byId("search").oninput = ({ target }) => searchFor(target.value);
+  byId("search").oninput = ({ target }) => {
+    searchFor(target.value);
+    details.querySelector("h3")?.scrollIntoView({ block: "nearest" });
+  };
   byId("search").onkeydown = ({ key }) => {
     if (key === "Enter" && state.pinned === null && matches.length) pin(matches[0]);
   };

@@ -62,6 +62,7 @@ def map_data(findings: Findings, stimuli: Stimuli) -> dict[str, Any]:
         "order": naming_order(points[:, :2], counts).tolist(),
         "counts": counts.round(1).tolist(),
         "thin": [position for position, item in enumerate(items.tolist()) if item in uncertain],
+        "dropped": _dropped(findings),
         "total": len(fit.items),
         "axes": _axes(maps.axis_titles(findings.model), points, digits),
         "classes": _classes(maps.labels_or_groups(findings.model, stimuli.labels), items),
@@ -71,6 +72,16 @@ def map_data(findings: Findings, stimuli: Stimuli) -> dict[str, Any]:
         **_pictures(stimuli, items),
         **_sounds(stimuli.clips, items),
     }
+
+
+def _dropped(findings: Findings) -> list[dict[str, str]]:
+    """The items that the input names and the map lacks, so that a search can say why."""
+    entries = [
+        {"name": str(item), "reason": reason}
+        for reason, items in findings.used.dropped_items.items()
+        for item in items
+    ]
+    return entries[:_MOST_ITEMS]
 
 
 def _axes(titles: list[str], points: np.ndarray, digits: int) -> list[dict[str, Any]]:

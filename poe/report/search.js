@@ -30,10 +30,22 @@ const MATCHES = [...WHOLE_MATCHES, ...PART_MATCHES];
 const startsAWord = (start, name) => name.words.some((word) => word.startsWith(start));
 const collator = new Intl.Collator("en", { numeric: true });
 let spellings = null; // Of each item's label and name. They are made for the first search.
+let droppedSpellings = null;
 
 // The position in MATCHES of the best way in which any of these matches, or -1.
 function rankOf(names, typed) {
   return MATCHES.findIndex((isMatch) => names.some((name) => isMatch(name, typed)));
+}
+
+// Of the items that were left out of the map, those that match, best first.
+function searchDropped(text) {
+  const typed = spellingOf(text);
+  if (!typed.exact) return [];
+  droppedSpellings ??= data.dropped.map(({ name }) => [spellingOf(name)]);
+  const ranked = data.dropped.map((entry, number) => {
+    return { ...entry, rank: rankOf(droppedSpellings[number], typed) };
+  });
+  return ranked.filter(({ rank }) => rank >= 0).sort((one, other) => one.rank - other.rank);
 }
 
 // The items found, best first, and the one that the text plainly means, or null.
@@ -49,5 +61,7 @@ function search(text) {
 
   const [best, next] = items;
   const isWholeAndAhead = ranks[best] < WHOLE_MATCHES.length && ranks[best] < ranks[next];
-  return { items, meant: items.length === 1 || isWholeAndAhead ? best : null };
+  const meansDropped = searchDropped(text)[0]?.rank < Math.min(ranks[best], WHOLE_MATCHES.length);
+  const isPlain = (items.length === 1 || isWholeAndAhead) && !meansDropped;
+  return { items, meant: isPlain ? best : null };
 }

@@ -76,6 +76,53 @@ def test_a_search_can_find_nothing(titles_page, typed):
     assert titles_page.text_content("#details h3") == "No matches"
 
 
+@pytest.fixture(scope="module")
+def bands(tmp_path_factory):
+    """The report on a study from which two items were dropped."""
+    path = tmp_path_factory.mktemp("bands") / "report.html"
+    model, answers = fitted([f"velvet_underground_{number}" for number in range(12)] + ["warrant"])
+    dropped = {"without features": ["<b>Coolio</b>", "war"]}
+    poe.write_report(model, answers.annotated(dropped_items=dropped), path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("typed", "heading", "name"),
+    [("coolio", "Not on the map", "<b>Coolio</b>"), ("war", "1 match", "war")],
+)
+def test_a_search_says_why_an_item_was_dropped(bands, open_page, typed, heading, name):
+    page, trouble = open_page(bands)
+    page.fill("#search", typed)
+    assert page.text_content("#details h3") == heading
+    assert page.text_content("#details .dropped") == f"Dropped items without features: {name}"
+    assert not trouble
+    page.close()
+
+
+@pytest.mark.parametrize("width", [390, 800, 1366])
+@pytest.mark.parametrize("typed", ["velvet", "warrant"])
+def test_what_a_search_finds_is_on_the_screen_with_its_box(bands, open_page, width, typed):
+    page, _ = open_page(bands, viewport={"width": width, "height": 600})
+    page.fill("#search", typed)
+    for selector in ("#search", "#details h3"):
+        box = page.locator(selector).bounding_box()
+        assert 0 <= box["y"] <= 600 - box["height"]
+    page.close()
+
+
+def test_an_uncertain_neighbours_name_breaks_only_between_words(bands, open_page):
+    page, _ = open_page(bands, viewport={"width": 1366, "height": 768})
+    page.evaluate("allItems.forEach((item) => thinItems.add(item))")
+    page.fill("#search", "warrant")
+    lines_of_words = """(labels) => labels.flatMap((label) => [...label.childNodes]).map((word) => {
+      const range = new Range();
+      range.selectNodeContents(word);
+      return range.getClientRects().length;
+    })"""
+    assert max(page.locator("#details td button span").evaluate_all(lines_of_words)) == 1
+    page.close()
+
+
 def test_several_matches_do_not_cover_the_map_with_their_regions(titles_page):
     titles_page.fill("#search", "re")
     titles_page.evaluate("draw()")
