@@ -9,6 +9,7 @@ from poe import __version__
 from poe.fitting.estimator import fit_of
 from poe.report.html import empty_figure, fill
 from poe.report.plots.comparison import (
+    NARROW_SIZES_FIGURE,
     SIZES_FIGURE,
     accuracies_figure_size,
     lay_out_comparison,
@@ -55,7 +56,7 @@ def render(
     with in_print():
         return fill(
             "comparison.html",
-            _figures(comparison, sizes),
+            _figures(comparison, sizes) | _figures(comparison, sizes, is_narrow=True),
             comparison=comparison,
             conclusion=conclusion(comparison),
             table=standings.ranked,
@@ -101,38 +102,47 @@ def _points_behind(standings: Standings) -> dict[str, str]:
     return cells
 
 
-def _maps_figure(comparison: MethodComparison, *, with_accuracies: bool) -> Figure | None:
+def _maps_figure(
+    comparison: MethodComparison, *, with_accuracies: bool, is_narrow: bool = False
+) -> Figure | None:
     """None if no method ran."""
     if not comparison.models:
         return None
     figure = empty_figure()
-    panels = lay_out_comparison(comparison, figure, with_accuracies=with_accuracies)
+    panels = lay_out_comparison(
+        comparison, figure, with_accuracies=with_accuracies, is_narrow=is_narrow
+    )
     plot_comparison(comparison, panels)
     return figure
 
 
-def _sizes_figure(sizes: pd.DataFrame | None) -> Figure | None:
+def _sizes_figure(sizes: pd.DataFrame | None, *, is_narrow: bool = False) -> Figure | None:
     """None if no method ran on any part."""
     if sizes is None or sizes["accuracy"].isna().all():
         return None
-    figure = empty_figure(SIZES_FIGURE)
-    plot_sizes(sizes, figure.subplots(1, 2))
+    figure = empty_figure(NARROW_SIZES_FIGURE if is_narrow else SIZES_FIGURE)
+    panels = figure.subplots(2, 1) if is_narrow else figure.subplots(1, 2)
+    plot_sizes(sizes, panels)
     return figure
 
 
-def _accuracies_figure(comparison: MethodComparison) -> Figure | None:
+def _accuracies_figure(comparison: MethodComparison, *, is_narrow: bool) -> Figure | None:
     n_scored = len(standings_of(comparison).ranked)
     if not n_scored:
         return None
-    figure = empty_figure(accuracies_figure_size(n_scored))
+    figure = empty_figure(accuracies_figure_size(n_scored, is_narrow=is_narrow))
     plot_accuracies(comparison, figure.subplots())
     return figure
 
 
-def _figures(comparison: MethodComparison, sizes: pd.DataFrame | None) -> dict[str, Figure]:
+def _figures(
+    comparison: MethodComparison, sizes: pd.DataFrame | None, *, is_narrow: bool = False
+) -> dict[str, Figure]:
+    """The page holds each figure twice, and a phone shows the narrow one."""
     figures = {
-        "accuracies": _accuracies_figure(comparison),
-        "maps": _maps_figure(comparison, with_accuracies=False),
-        "sizes": _sizes_figure(sizes),
+        "accuracies": _accuracies_figure(comparison, is_narrow=is_narrow),
+        "maps": _maps_figure(comparison, with_accuracies=False, is_narrow=is_narrow),
+        "sizes": _sizes_figure(sizes, is_narrow=is_narrow),
     }
-    return {name: figure for name, figure in figures.items() if figure is not None}
+    prefix = "narrow " if is_narrow else ""
+    return {prefix + name: figure for name, figure in figures.items() if figure is not None}

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy.spatial import procrustes
 from scipy.stats import ortho_group
 
 import poe
@@ -77,6 +79,36 @@ def test_the_figure_draws_a_turned_map_as_it_draws_the_map(comparison):
     panels = poe.plot_comparison(planted, Figure().subplots(1, 2))
     drawn = [panel.collections[0].get_offsets() for panel in panels]
     assert least_correlation(*drawn) == pytest.approx(1)
+
+
+def test_a_map_gives_its_distance_as_drawn_and_on_all_axes(comparison):
+    answers = poe.datasets.simulate_answers(principal_map(30).to_numpy(), 300, random_state=0)
+    models = {"a": comparison.models["a"], "b": poe.POE().fit(answers)}
+    panels = poe.plot_comparison(replace(comparison, models=models), Figure().subplots(1, 2))
+    [second] = [panel for panel in panels if "Distance" in panel.get_xlabel()]
+    _, _, as_drawn = procrustes(*(panel.collections[0].get_offsets() for panel in panels))
+    on_all = poe.align(*models.values()).distance
+    assert f"{as_drawn:.2f} as drawn, {on_all:.2f} on all axes" in second.get_xlabel()
+
+
+@pytest.mark.parametrize("labels", [None, dict.fromkeys(range(30), "one class")])
+def test_the_key_explains_colours_by_place_only_where_they_are_used(comparison, labels):
+    panel, _ = poe.plot_comparison(comparison, labels=labels)
+    assert ("colour" in panel.figure.get_supxlabel()) == (labels is None)
+    plt.close(panel.figure.figure)
+
+
+def test_a_phone_gets_figures_that_need_no_shrinking(comparison, open_page, tmp_path):
+    poe.write_comparison(comparison, tmp_path / "comparison.html")
+    page, _ = open_page(
+        tmp_path / "comparison.html",
+        viewport={"width": 390, "height": 844},
+        script="addEventListener('load', () => (document.body.dataset.ready = true))",
+    )
+    zooms = page.evaluate("[...document.images].map((image) => image.width / image.naturalWidth)")
+    assert len(zooms) == 2
+    assert min(zooms) >= 1
+    page.close()
 
 
 def test_aligning_a_model_to_an_earlier_one_uses_all_the_axes(comparison):
