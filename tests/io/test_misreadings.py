@@ -296,3 +296,101 @@ def test_titles_say_how_to_read_pairs_that_share_no_items(titles, kind):
     table = pd.DataFrame([(f"a{n}", f"b{n}", n % 7) for n in ROW], columns=titles.split())
     columns = dict(zip(["first", "second", "rating"], titles.split()))
     assert suggested(table.assign(ms=ROW * 37 % 41)) == [{"kind": kind, "columns": columns}]
+
+
+@pytest.mark.parametrize(
+    ("title", "holds", "reverses"),
+    [
+        ("swap", "", "1"),
+        ("swap", "NA", "1"),
+        ("swapped", "", "yes"),
+        ("swapped", "nein", "ja"),
+        ("sign", "", "-"),
+        ("holds", "x", ""),
+        ("correct", "yes", "no"),
+        ("label", "0", "-1"),
+        ("swap", "FALSE", np.where(ROW % 2, "TRUE", "yes")),
+    ],
+)
+def test_a_reversal_may_be_marked_beside_blanks_or_in_several_ways(
+    tmp_path, title, holds, reverses
+):
+    table = UNORDERED.assign(**{title: np.where(IS_FIRST, holds, reverses)})
+    table.to_csv(path := tmp_path / "answers.csv", index=False)
+    *codings, ignoring = offered(path, f"'{title}' may say")
+    readings = [rows_of(poe.read_comparisons(path, **options)) for options in codings]
+    assert sorted(readings) == sorted([rows(CLOSER, FARTHER), rows(FARTHER, CLOSER)])
+    assert rows_of(poe.read_comparisons(path, **ignoring)) == rows(FIRST, SECOND)
+
+
+@pytest.mark.parametrize(("title", "value"), [("swap", 1), ("holds", False), ("sign", "-")])
+def test_a_column_may_reverse_every_row(title, value):
+    table = ORDERED.assign(**{title: value})
+    using, _ = offered(table, f"'{title}' may say")
+    assert rows_of(poe.read_comparisons(table, **using)) == rows(FARTHER, CLOSER)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"swap": 0},
+        {"swap": ""},
+        {"holds": True},
+        {"label": 0},
+        {"label": np.where(IS_FIRST, "", "hard")},
+        {"checked": np.where(IS_FIRST, "", "x")},
+    ],
+)
+def test_a_column_that_reverses_nothing_is_ignored(extra):
+    assert rows_of(poe.read_comparisons(ORDERED.assign(**extra))) == rows(CLOSER, FARTHER)
+
+
+def partly_reversed(holds):
+    """Answers that one map explains, with the rows that do not hold reversed."""
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(9, 2))
+    shown = rng.permuted(np.tile(np.arange(9), (len(holds), 1)), axis=1)[:, :3]
+    distances = np.linalg.norm(points[shown[:, :1]] - points[shown[:, 1:]], axis=2)
+    is_turned = (distances[:, 0] < distances[:, 1]) != holds
+    shown[is_turned] = shown[is_turned][:, [0, 2, 1]]
+    return pd.DataFrame(shown, columns=["anchor", "closer", "farther"])
+
+
+@pytest.mark.parametrize(
+    ("title", "values"),
+    [
+        ("correct", (1, 0)),
+        ("order", ("AB", "BA")),
+        ("order", ("normal", "reversed")),
+        ("getauscht", ("", "x")),
+    ],
+)
+def test_answers_that_contradict_each_other_betray_a_column(title, values):
+    holds = np.arange(300) % 5 < 3
+    table = partly_reversed(holds).assign(**{title: np.where(holds, *values)})
+    *codings, _ = offered(table, f"'{title}' may say")
+    readings = [rows_of(poe.read_comparisons(table, **options)) for options in codings]
+    assert rows_of(poe.read_comparisons(partly_reversed(np.full(300, True)))) in readings
+
+
+def test_sides_may_be_swapped_for_some_raters():
+    rater = np.arange(300) // 50
+    table = partly_reversed(rater % 2 == 0).assign(rater=rater, swapped=rater % 2)
+    assert offered(table, "'swapped' may say")
+
+
+def test_raters_who_are_sometimes_wrong_are_honest():
+    holds = np.arange(600) % 5 > 0
+    assert len(poe.read_comparisons(partly_reversed(holds).assign(correct=holds))) == 600
+
+
+@pytest.mark.parametrize("ending", ["json", "csv", None])
+@pytest.mark.parametrize(
+    ("index", "is_told"), [(["p", "q"] * 30, True), (ROW // 20, True), (ROW * 2, False)]
+)
+def test_the_reading_tells_of_an_index_that_was_not_used(tmp_path, ending, index, is_told):
+    table = ORDERED.set_axis(index)
+    table.to_json(tmp_path / "a.json", orient="split")
+    table.to_csv(tmp_path / "a.csv")
+    source = tmp_path / f"a.{ending}" if ending else table
+    assert ("; ignoring the " in poe.read_comparisons(source).reading) == is_told

@@ -324,3 +324,37 @@ def test_numbers_and_empty_cells_are_written_as_pandas_writes_them():
         }
     )
     assert write_csv(frame) == frame.to_csv(index=False, lineterminator="\n")
+
+
+@pytest.mark.parametrize("comment", [["# more"], ["", "# part 2", ""], ["#", "## more", "#"]])
+@pytest.mark.parametrize("start", [0, 1])
+def test_comments_among_the_names_move_none(named, comment, start):
+    lines = [*TREES[:3], *comment, *TREES[3:6], *comment, *TREES[6:], "# end"]
+    assert named(lines, 8, start) == as_rows(study(TREES))
+
+
+def test_a_lone_hash_among_names_is_one(named):
+    assert named(list("!#$%&"), 5) == as_rows(study(list("!#$%&")))
+
+
+def test_a_comment_without_a_space_is_refused_until_the_first_id_is_given(named):
+    lines = [*TREES[:3], "#more", *TREES[3:]]
+    with pytest.raises(ValueError, match="'#more' may be no names"):
+        named(lines, 8)
+    assert named(lines, 8, first_id=0) == as_rows(study(lines[:8]))
+
+
+@pytest.mark.parametrize(
+    ("code", "others"), [("-1", TREES), ("-99", [*TREES, "311"]), ("999", TREES)]
+)
+def test_a_code_among_words_is_refused_however_evenly_it_is_shown(code, others):
+    frame = study([*others, code])
+    with pytest.raises(ValueError, match=f"'{code}' seems to mark a missing item"):
+        poe.read_comparisons(frame)
+    assert rows_of(poe.read_comparisons(frame, coding={code: "item"})) == as_rows(frame)
+
+
+@pytest.mark.parametrize("numbers", [["311"], ["311", "112", "999"]])
+def test_numbers_may_be_names_among_words(numbers):
+    frame = study([*TREES, *numbers])
+    assert rows_of(poe.read_comparisons(frame)) == as_rows(frame)

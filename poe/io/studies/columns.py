@@ -17,6 +17,7 @@ from scipy.sparse import csgraph
 from poe.io.studies.markup import listed
 from poe.io.studies.responses import CODES, NO_CHOICE, SIDES, are_signed
 from poe.io.studies.titles import words_of
+from poe.io.studies.verdicts import Split, split_of
 from poe.io.tables.cells import Vocabulary, could_be_number
 from poe.io.tables.table import Table, as_text, size_of_triangle, word
 
@@ -84,6 +85,14 @@ class Columns:
         # A dash among answers is none, but + and - may be all that a column holds.
         signs = {value for value in values if value and not word(value)}
         return signs if len(signs) > 1 and not answers else answers
+
+    def split(self, place: int, items: Sequence[int]) -> Split | None:
+        """A column's values in the rows that have these items, if they have two meanings or one."""
+        return split_of(self.vocabulary.names[np.unique(self._in_trials(place, items))].tolist())
+
+    def share_of(self, values: list[str], place: int, items: Sequence[int]) -> float:
+        """Of the rows that have these items, the share with one of these values."""
+        return float(np.isin(self.vocabulary.names[self._in_trials(place, items)], values).mean())
 
     def first_values(self, place: int) -> list[str]:
         """Shortened, for a message."""
@@ -173,11 +182,11 @@ class Columns:
         return bool(np.any(first > second) and np.any(first < second))
 
     def splits_into_opposites(self, place: int, items: list[int]) -> bool:
-        """Whether pairs that are the closer beside one of its two values are the farther beside
+        """Whether pairs that are the closer beside one of its two meanings are the farther beside
         the other. ``items`` are the columns of triplets or quadruplets, in order.
         """
-        values = self.answers(place, items)
-        if len(values) != 2 or len(items) not in (3, 4):
+        split = self.split(place, items)
+        if split is None or len(items) not in (3, 4):
             return False
         shown = np.column_stack([self.codes(item) for item in items]).astype(np.int64)
         pairs = np.sort(shown[:, [[0, 1], [0, 2]] if len(items) == 3 else [[0, 1], [2, 3]]])
@@ -189,8 +198,8 @@ class Columns:
 
         net_wins = []
         times_shown = []
-        for value in values:
-            sides = pair_of[(cells == value) & shown.all(axis=1)].T
+        for values in split:
+            sides = pair_of[np.isin(cells, values) & shown.all(axis=1)].T
             wins, losses = (np.bincount(side, minlength=pair_of.max() + 1) for side in sides)
             net_wins.append(wins - losses)
             times_shown.append(wins + losses)

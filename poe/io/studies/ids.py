@@ -72,6 +72,8 @@ class NameList(NamedTuple):
             raise ValueError(
                 f"{span}, so some id has no name. Give one name for every id, in order."
             )
+        if self.first_id is None:
+            self._refuse_comments(names, int(highest - min(lowest, 1)) + 1, span)
         first_id = fitting[0]
         first = listing(names[:1])
         if len(fitting) > 1:
@@ -87,6 +89,17 @@ class NameList(NamedTuple):
                 + advice("If it is the first item, give {first_id}.", first_id=first_id)
             )
         return first_id
+
+    def _refuse_comments(self, names: np.ndarray, n_needed: int, span: str) -> None:
+        """Lines such as #birds may be comments, if there are just so many names too many."""
+        marked = [name for name in map(str, names[:-1]) if name.startswith("#") and name != "#"]
+        is_file = isinstance(self.source, str | os.PathLike)
+        if is_file and set(marked) - {names[0]} and len(names) - len(marked) == n_needed:
+            raise ValueError(
+                f"{span}, so {listing(marked)} may be no names, which would shift the others. "
+                "Put a space after the # of a comment. "
+                + advice("If every line is a name, give the first one's id with {first_id=}.")
+            )
 
     def _may_have_title(self, names: np.ndarray, n_unused: int) -> bool:
         """A title looks just like a last name that is not used."""

@@ -21,8 +21,10 @@ from poe.io.studies.titles import (
     is_about_margin,
     kind_of_rating,
     may_be_label,
+    truth_that_reverses,
     words_of,
 )
+from poe.io.studies.verdicts import Split, truth_of
 from poe.io.studies.wording import joined
 from poe.io.tables.cells import distinct_cells
 from poe.io.tables.table import Table, word
@@ -32,8 +34,7 @@ from poe.support.checks import listing
 _FEWEST_TO_JUDGE = 30  # Rows.
 _MOST_CODES = 3  # Two sides and a tie.
 _LIGHTEST_RATER = 5  # A column of reliabilities stays below this, and one of kilograms does not.
-_VERDICTS = [{"yes", "no"}, {"y", "n"}, {"t", "f"}, {"a", "b"}, {"first", "second"}]
-_VERDICTS += [{"pos", "neg"}, {"positive", "negative"}, {"closer", "farther"}]
+_MOST_ERRORS = 1 / 3  # Raters who are wrong more often are close to guessing.
 
 
 class Doubt(NamedTuple):
@@ -142,7 +143,7 @@ def _unused_responses(columns: Columns, plan: Plan) -> Iterator[Doubt]:
         remedies = [
             _give(
                 to_use + advice(" with {coding}", coding=coding),
-                f"if the rows with {list(coding)[1]!r} are reversed",
+                f"if {_rows_reversed_by(coding)} are reversed",
             )
             for coding in _possible_codings(columns, plan, place)
         ]
@@ -170,51 +171,89 @@ def _with_rare_rows(columns: Columns, places: list[int]) -> Columns:
 def _may_reverse_rows(columns: Columns, plan: Plan, place: int) -> bool:
     title = columns.title(place)
     items = plan.item_columns
-    values = columns.answers(place, items)
     names_the_rows = place == 0 and not title  # As pandas and R write them.
-    if len(values) < 2 or names_the_rows or columns.always_repeats(place, items):
+    if names_the_rows or columns.always_repeats(place, items):
         return False
-    # "Positive" is the experimenter's answer, so a rater who was not correct chose the negative.
-    # Under any other title the items are in the order that the rater gave.
+    values = columns.answers(place, items)
     if is_about_accuracy(title):
-        is_designed = word(columns.title(items[1])).startswith("pos")
-        return is_designed and columns.is_coded(place)
-    if columns.surely_names_some_of(place, items):
+        return _accuracy_reverses_rows(columns, plan, place)
+    if len(values) > 1 and columns.surely_names_some_of(place, items):
         return True
-    words = set(map(word, values))
-    if plan.shape[1] == "closer" and words <= set(SIDES):
+    if plan.shape[1] == "closer" and values and set(map(word, values)) <= set(SIDES):
         return False  # It says where the closer item was shown.
-    are_signs = words == {""}  # Such as + and -.
-    is_verdict = columns.is_coded(place) or words in _VERDICTS or are_signs
+    split = columns.split(place, items)
+    if split and not split.second:  # Every row says the same.
+        truth = truth_of(split.first[0])
+        return truth is not None and truth == truth_that_reverses(title)
+
+    is_verdict = columns.is_coded(place) or bool(split and split.is_verdict)
+    is_signed = columns.is_signed(place)
     if is_about_choice(title):
-        has_form = len(values) <= _MOST_CODES or columns.is_signed(place)
+        has_form = 1 < len(values) <= _MOST_CODES or is_signed
     elif is_about_label(title):
-        has_form = is_verdict or columns.is_signed(place)
-    elif is_about_margin(title) and columns.is_signed(place):
+        has_form = is_verdict or is_signed or bool(split and truth_that_reverses(title))
+    elif is_about_margin(title) and is_signed:
         has_form = True
     else:  # The title says nothing, so the answers must.
-        is_possible = is_verdict and may_be_label(title) and plan.shape[1] in ("closer", "j")
-        has_form = is_possible and columns.splits_into_opposites(place, items)
+        has_form = is_verdict and may_be_label(title) and _contradicts(columns, plan, place)
     subjects = [plan.places[role] for role in ("anchor", "rater") if plan.has(role)]
-    return has_form and not any(columns.describes(place, subject) for subject in subjects)
+    if has_form and any(columns.describes(place, subject) for subject in subjects):
+        # The sides may have been swapped for some of the raters.
+        return bool(truth_that_reverses(title)) and _contradicts(columns, plan, place)
+    return has_form
+
+
+def _accuracy_reverses_rows(columns: Columns, plan: Plan, place: int) -> bool:
+    """A positive is the experimenter's answer, so a rater who was not correct chose the negative.
+
+    Under any other title the items should be in the order that the rater gave. Wrong answers then
+    contradict the right ones too, so only their number casts doubt on that.
+    """
+    items = plan.item_columns
+    split = columns.split(place, items)
+    is_verdict = bool(split and split.second and split.is_verdict)
+    if word(columns.title(items[1])).startswith("pos"):
+        return is_verdict or columns.is_coded(place)
+    if split is None or not is_verdict:
+        return False
+    rarer_share = min(columns.share_of(values, place, items) for values in split)
+    return rarer_share > _MOST_ERRORS and _contradicts(columns, plan, place)
+
+
+def _contradicts(columns: Columns, plan: Plan, place: int) -> bool:
+    """Whether the rows on one side of a column contradict those on its other side."""
+    is_in_order = plan.shape[1] in ("closer", "j")
+    return is_in_order and columns.splits_into_opposites(place, plan.item_columns)
 
 
 def _possible_codings(columns: Columns, plan: Plan, place: int) -> list[dict[str, str]]:
-    """Both ways round, or none. In each, the second value marks the rows that are reversed."""
+    """Both ways round, or none. A column that never varies has only the one that reverses it."""
     if plan.kind in TRIAD_KINDS or plan.options:
         return []
-    meanings = ("first", "second") if plan.kind == "quadruplet" else ("closer", "farther")
-    answers = columns.answers(place, plan.item_columns)
-    values = sorted(answers, key=lambda value: (value == "+", value), reverse=True)
+    items = plan.item_columns
+    holds, reverses = ("first", "second") if plan.kind == "quadruplet" else ("closer", "farther")
+    answers = columns.answers(place, items)
+    split = columns.split(place, items)
     tie = {}
-    if values == ["1", "0", "-1"]:
-        values = ["1", "-1"]
+    if answers == {"1", "0", "-1"}:
+        split = Split(["1"], ["-1"])
         tie = {"0": "undecided"}
-    elif columns.is_signed(place) and not set(values) <= CODES:
-        values = list(BY_SIGN)
-    elif len(values) != 2 or columns.surely_names_some_of(place, plan.item_columns):
+    elif columns.is_signed(place) and not answers <= CODES:
+        positive, negative = BY_SIGN
+        split = Split([positive], [negative])
+    elif split is None or columns.surely_names_some_of(place, items):
         return []
-    return [dict(zip(order, meanings)) | tie for order in (values, values[::-1])]
+    return [
+        dict.fromkeys(kept, holds) | dict.fromkeys(turned, reverses) | tie
+        for kept, turned in (split, split[::-1])
+        if turned
+    ]
+
+
+def _rows_reversed_by(coding: dict[str, str]) -> str:
+    values = [value for value, meaning in coding.items() if meaning in ("farther", "second")]
+    cells = [repr(value) if value else "an empty cell" for value in values]
+    return f"the rows with {' or '.join(cells)}"
 
 
 def _stray_weights(columns: Columns, plan: Plan) -> Iterator[Doubt]:

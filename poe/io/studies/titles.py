@@ -10,15 +10,15 @@ _CHOICE = re.compile(
     r"|antwort|r[eé]ponse|risposta|respuesta"
 )
 # Machine learning's words for whether a row holds as written, and for by how much.
-_LABEL = re.compile(
-    r"labels?|y|sign|agrees?|holds?|satisfied|violated|verdict|flip(ped)?|swap(ped)?|switched"
-    r"|reversed?|invert(ed)?"
-)
+_HOLDING = re.compile(r"sign|agrees?|holds?|satisfied")
+_REVERSAL = re.compile(r"violated|flip(ped)?|swap(ped)?|switched|reversed?|invert(ed)?")
+_LABEL = re.compile(rf"labels?|y|verdict|{_HOLDING.pattern}|{_REVERSAL.pattern}")
+_ARRANGEMENT = re.compile(r"order|mapping")
 _DIFFICULTY = re.compile(r"(semi)?hard|easy|difficult(y)?|level")
 _MARGIN = re.compile(r"targets?|scores?|diff(erence)?|delta|gap|margins?|logits?")
 _ONE_ITEM = re.compile(r"anchor|query|pos(itive)?s?|neg(ative)?s?|closer|farther|z")
 _OTHER_MATTER = re.compile(
-    r"time|rt|ms|start(ed)?|duration|latency|conf(idence)?|count|n|type|mode|device|order|mapping"
+    r"time|rt|ms|start(ed)?|duration|latency|conf(idence)?|count|n|type|mode|device"
     r"|class|category|group|condition|block|age"
 )
 _ACCURACY = re.compile(r"(in|is)?corr(ect)?(ans(wer)?)?|acc(uracy)?|truth|true|ideal")
@@ -34,7 +34,7 @@ def words_of(title: str) -> set[str]:
 
 
 def is_about_choice(title: str) -> bool:
-    return _has(title, _CHOICE) and not _has(title, _OTHER_MATTER)
+    return _has(title, _CHOICE) and not (_has(title, _OTHER_MATTER) or _has(title, _ARRANGEMENT))
 
 
 def is_about_label(title: str) -> bool:
@@ -42,9 +42,16 @@ def is_about_label(title: str) -> bool:
     return not title or (_has(title, _LABEL) and _is_about_row(title))
 
 
+def truth_that_reverses(title: str) -> bool | None:
+    """True for a title such as "swapped", False for one such as "holds", and otherwise None."""
+    if not _is_about_row(title) or _has(title, _REVERSAL) == _has(title, _HOLDING):
+        return None
+    return _has(title, _REVERSAL)
+
+
 def may_be_label(title: str) -> bool:
     """Nothing rules it out. A pair that wins in easy rows may well lose in hard ones."""
-    return _is_about_row(title) and not _has(title, _DIFFICULTY)
+    return not any(_has(title, pattern) for pattern in (_ONE_ITEM, _OTHER_MATTER, _DIFFICULTY))
 
 
 def is_about_margin(title: str) -> bool:
@@ -70,7 +77,7 @@ def kind_of_rating(title: str) -> str | None:
 
 
 def _is_about_row(title: str) -> bool:
-    return not (_has(title, _ONE_ITEM) or _has(title, _OTHER_MATTER))
+    return not any(_has(title, pattern) for pattern in (_ONE_ITEM, _OTHER_MATTER, _ARRANGEMENT))
 
 
 def _has(title: str, pattern: re.Pattern[str]) -> bool:

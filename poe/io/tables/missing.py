@@ -35,7 +35,7 @@ def refuse_missing_items(
     counts = np.column_stack([np.bincount(column, minlength=len(names)) for column in codes.T])
     is_shown = counts.any(axis=1) & (names != "")
     ids = names[is_shown & ~is_mark & ~is_code]
-    is_mark[is_code] = [_lies_outside(float(code), ids) for code in names[is_code]]
+    is_mark[is_code] = [_may_be_code(float(code), ids) for code in names[is_code]]
     is_name = is_shown & ~is_mark
     for code in np.flatnonzero(is_shown & is_mark):
         mark = names[code]
@@ -51,8 +51,10 @@ def refuse_missing_items(
             )
 
 
-def _lies_outside(code: float, ids: np.ndarray) -> bool:
-    """Whether the other names are whole numbers from zero up, and it cannot be one of them."""
+def _may_be_code(code: float, ids: np.ndarray) -> bool:
+    """Whether most other names are words, or all are ids from zero up and it cannot be one."""
+    if sum(map(cells.is_number, ids)) < len(ids) / 2:
+        return True
     if len(ids) < _FEWEST_IDS or not all(name.isdecimal() for name in ids):
         return False
     return code < 0 or code > 3 * max(map(float, ids))
@@ -62,6 +64,10 @@ def _seems_missing(mark: str, of_mark: np.ndarray, names: np.ndarray, of_names: 
     """The counts say how often the mark, and each of the other names, stands in each column."""
     if mark in SURE_MARKS or all(map(cells.is_number, names)):
         return True
+    if _CODE.fullmatch(mark):  # 999 may be a band, if 311 is one too.
+        signs = {name.startswith("-") for name in filter(cells.is_number, names)}
+        if mark.startswith("-") not in signs:
+            return True
     counts = np.vstack([of_mark, of_names])
     # The answers, and not the design, may decide among the columns after the first.
     by_role = np.column_stack([counts[:, 0], counts[:, 1:].sum(axis=1)])

@@ -4,7 +4,7 @@ import csv
 import os
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import groupby
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ _QUOTED = re.compile(r'"([^"]|"")*"')
 _NUMBERED = re.compile(r'"?\d+"?[,;\t ]')
 _ID = re.compile(r"\d{1,18}")
 _COMMENT = re.compile(r"#+(\s|$)")
+_NUMBER_SIGN = re.compile(r"#\s+\d")  # As in "# 7", which may be a name.
 _DIGITS = re.compile(r"\d+")
 _TITLE = re.compile(
     r"(item|stimulus|file|image|object)?(name|label)s?|items?|stimulus|stimuli|x|v1|0"
@@ -45,13 +46,13 @@ def read_list(names: Any, encoding: str | None, count: int | None) -> Listed:
     source = only_source(names, encoding)
     # Not splitlines, which also breaks at characters that a name may hold.
     lines = [line.strip() for line in re.split(r"\r\n|\r|\n", source.text().rstrip())]
-    n_comments = _count_comments(lines, count)
-    lines = lines[n_comments:]
-    if not all(lines):
-        number = n_comments + lines.index("") + 1
-        raise ValueError(
-            f"{names}, line {number} is empty. It needs one name on each line, in order."
-        )
+    comments = _comments(lines, count)
+    for place, line in enumerate(lines):
+        if not line and place not in comments:
+            raise ValueError(
+                f"{names}, line {place + 1} is empty. It needs one name on each line, in order."
+            )
+    lines = [line for place, line in enumerate(lines) if place not in comments]
     for separator in "\t,; ":
         if by_id := _as_table(lines, separator, source.label):
             return by_id
@@ -62,12 +63,21 @@ def read_list(names: Any, encoding: str | None, count: int | None) -> Listed:
     return Listed(listed, had_title=len(below) < len(lines))
 
 
-def _count_comments(lines: list[str], count: int | None) -> int:
-    """The lines at the top that start with "# ", and empty ones below them. #ff0000 is a name."""
-    top = list(takewhile(lambda line: not line or _COMMENT.match(line), lines))
-    has_enough_names = len(lines) - len(top) >= (count or 1)
-    are_comments = any(top) and (has_enough_names or not any(map(_DIGITS.search, top)))
-    return len(top) if are_comments and len(top) < len(lines) else 0
+def _comments(lines: list[str], count: int | None) -> set[int]:
+    """The places of the lines that start with "# ", and of empty ones beside them.
+
+    #ff0000 is a name, and so is a lone # among other names.
+    """
+    places: set[int] = set()
+    are_no_names = [not line or bool(_COMMENT.match(line)) for line in lines]
+    for is_no_name, run in groupby(range(len(lines)), key=are_no_names.__getitem__):
+        block = list(run)
+        text = "".join(lines[place] for place in block)
+        if is_no_name and text and (text != "#" or block[0] == 0):
+            places.update(block)
+    if len(lines) - len(places) < (count or 1):
+        places = {place for place in places if not _NUMBER_SIGN.match(lines[place])}
+    return places if len(places) < len(lines) else set()
 
 
 def _as_table(lines: list[str], separator: str, label: str) -> Listed | None:

@@ -8,7 +8,12 @@ import pandas as pd
 from poe.io.tables.formats.arrays import read_array, read_r
 from poe.io.tables.formats.arrow import read_arrow, with_parts_joined
 from poe.io.tables.formats.delimited import read_delimited
-from poe.io.tables.formats.frames import frame_or_paths, with_named_index, with_row_names
+from poe.io.tables.formats.frames import (
+    frame_or_paths,
+    has_telling_index,
+    with_named_index,
+    with_row_names,
+)
 from poe.io.tables.formats.records import read_records
 from poe.io.tables.formats.workbook import read_workbook
 from poe.io.tables.sources import ARROW_FILES, JSON_FILES, R_FILES, Source, sources
@@ -36,11 +41,10 @@ def read_table(
     has_row_names: bool = True,
 ) -> Table:
     """Unless the rows have names, as items do, an index without a title is left out."""
-    with_index = with_row_names if has_row_names else with_named_index
     if isinstance(source, pd.DataFrame):
-        return read_frame("The DataFrame", with_index(source), first_row=0)
+        return _read_indexed("The DataFrame", source, first_row=0, has_row_names=has_row_names)
     if (frame := saved_frame(source, recognise)) is not None:
-        return read_frame(source.label, with_index(frame), first_row=1)
+        return _read_indexed(source.label, frame, first_row=1, has_row_names=has_row_names)
     if source.suffix in (".xlsx", ".xlsm"):
         table = read_workbook(source, recognise, sheet)
     elif source.suffix in (".npy", ".npz", ".mat"):
@@ -65,6 +69,16 @@ def saved_frame(source: Source, recognise: Recogniser) -> pd.DataFrame | None:
 
 def read_frame(label: str, frame: pd.DataFrame, first_row: int) -> Table:
     return _trimmed(from_frame(label, frame, first_row))
+
+
+def _read_indexed(label: str, frame: pd.DataFrame, *, first_row: int, has_row_names: bool) -> Table:
+    if has_row_names:
+        return read_frame(label, with_row_names(frame), first_row)
+    frame = with_named_index(frame)
+    table = read_frame(label, frame, first_row)
+    if has_telling_index(frame):
+        table.notes.append("ignoring the index (if it holds raters, make it a column called rater)")
+    return table
 
 
 def _trimmed(table: Table) -> Table:

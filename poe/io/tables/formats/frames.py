@@ -94,6 +94,14 @@ def with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.reset_index(level=missing)
 
 
+def has_telling_index(frame: pd.DataFrame) -> bool:
+    """Whether a level of the index that is no column does more than number the rows."""
+    index = frame.index
+    levels = [index.get_level_values(level) for level in range(index.nlevels)]
+    unused = [level for level in levels if level.name is None or level.name not in frame.columns]
+    return not all(pd.api.types.is_integer_dtype(level) and level.is_unique for level in unused)
+
+
 def with_row_names(frame: pd.DataFrame) -> pd.DataFrame:
     """The index becomes the first column, unless it only counts the rows."""
     if frame.index.nlevels > 1 or has_item_column(frame):
