@@ -10,7 +10,7 @@ from poe.report.cautions import Finding
 from poe.report.description import Description
 from poe.study.findings import Findings
 from poe.study.methods import method_of
-from poe.study.trust.more_answers import Need, Subject, advise
+from poe.study.trust.more_answers import AdvisedMap, Need, advise
 from poe.support.checks import counted
 from poe.support.notice import Notice
 
@@ -76,7 +76,7 @@ def _advice(findings: Findings, remarks: list[Finding]) -> str:
     if not findings.shows.noise:
         return ""
     need = max((remark.need for remark in remarks), default=Need.NOTHING)
-    subject = Subject(
+    subject = AdvisedMap(
         is_local=findings.is_local,
         has_features=bool(findings.fit.kernels),
         has_own_curve=method_of(findings.fit).is_direct,

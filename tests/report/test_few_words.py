@@ -16,7 +16,7 @@ from poe.report.summary import summarise
 from poe.study.findings import investigate
 from poe.study.meanings import Meanings
 from poe.study.trust.completeness import is_complete
-from poe.study.trust.more_answers import Need, Subject, advise
+from poe.study.trust.more_answers import AdvisedMap, Need, advise
 from tests.commands import facts, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::poe.DataWarning")
@@ -226,8 +226,8 @@ def test_advice_gives_no_figure_from_the_curve_of_another_map(ample):
     flat = with_flat_curve(ample).audit
     curve = flat.learning_curve
     rising = replace(flat, learning_curve=curve.assign(accuracy=np.linspace(0.6, 0.9, len(curve))))
-    other = Subject(is_local=False, has_features=True, has_own_curve=False)
-    assert "four times" in advise(rising, Need.NOTHING, Subject(is_local=False))
+    other = AdvisedMap(is_local=False, has_features=True, has_own_curve=False)
+    assert "four times" in advise(rising, Need.NOTHING, AdvisedMap(is_local=False))
     assert advise(rising, Need.NOTHING, other) == "Collect more with poe-embed ask."
     assert "to a map without features" in advise(flat, Need.NOTHING, other)
 

@@ -17,7 +17,7 @@ class Need(IntEnum):
     STRUCTURE = auto()
 
 
-class Subject(NamedTuple):
+class AdvisedMap(NamedTuple):
     """The map that the advice is for.
 
     Attributes
@@ -37,14 +37,14 @@ class Subject(NamedTuple):
 
 def advise_on_audit(audit: Audit) -> str:
     """From what the audit alone shows, without the tests of a fitted map."""
-    subject = Subject(is_local=audit.design is not None and audit.design.is_local)
+    subject = AdvisedMap(is_local=audit.design is not None and audit.design.is_local)
     if not audit.has_structure:
         return advise(audit, Need.STRUCTURE, subject)
     need = Need.PRECISION if are_many(audit.thin_items, audit) else Need.NOTHING
     return advise(audit, need, subject)
 
 
-def advise(audit: Audit, need: Need, subject: Subject) -> str:
+def advise(audit: Audit, need: Need, subject: AdvisedMap) -> str:
     """The most useful step."""
     if audit.copies:
         return "Remove the copies, and fit again."
