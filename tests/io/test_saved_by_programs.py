@@ -129,3 +129,86 @@ def test_an_index_of_ids_in_a_range_names_the_items():
 def test_a_slice_of_a_frame_keeps_its_column_of_items(title, items):
     frame = SIZES.set_axis(items).reset_index(names=title)
     assert poe.read_features(frame[1:]).index.tolist() == list(map(str, items[1:]))
+
+
+@pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
+@pytest.mark.parametrize("triplets", [IDS, NAMED.to_numpy()])
+@pytest.mark.parametrize(
+    "comments",
+    [
+        {"header": "farther anchor closer\nseed 1"},
+        {"header": "my study\n\nfarther,anchor,closer\nseed 1 2"},
+        {"header": "columns: farther anchor closer"},
+        {"header": "farther, anchor, closer", "footer": "end of data\nseed 1"},
+    ],
+)
+def test_numpys_comments_are_no_answers(tmp_path, comments, triplets, delimiter, no_warnings):
+    np.savetxt(tmp_path / "a.txt", triplets[:, [2, 0, 1]], "%s", delimiter, **comments)
+    assert rows_of(poe.read_comparisons(tmp_path / "a.txt")) == as_rows(triplets)
+
+
+@pytest.mark.parametrize("header", ["triplets from pilot", "seeds 1 2"])
+def test_a_comment_that_may_be_titles_or_prose(tmp_path, header):
+    np.savetxt(tmp_path / "a.txt", IDS, "%d", header=header)
+    with pytest.raises(ValueError, match="comment at its top.*header=False"):
+        poe.read_comparisons(tmp_path / "a.txt")
+    assert rows_of(poe.read_comparisons(tmp_path / "a.txt", header=False)) == as_rows(IDS)
+
+
+def test_titles_among_prose_are_not_passed_over(tmp_path):
+    np.savetxt(tmp_path / "a.txt", IDS, "%d", header="the order is anchor farther closer")
+    with pytest.raises(ValueError, match="one title for each column"):
+        poe.read_comparisons(tmp_path / "a.txt")
+
+
+def test_a_name_or_a_text_may_start_like_a_comment(tmp_path):
+    triplets = pd.concat([NAMED, pd.DataFrame([["# 5", "a", "b"]], columns=ROLES)])
+    triplets.to_csv(tmp_path / "a.csv", index=False)
+    assert rows_of(poe.read_comparisons(tmp_path / "a.csv")) == as_rows(triplets)
+    (tmp_path / "b.csv").write_text('item,text\na,"one\n# two\nthree"\n')
+    assert poe.read_features(tmp_path / "b.csv")["a"] == "one\n# two\nthree"
+
+
+@pytest.mark.parametrize("delimiter", [" ", ","])
+@pytest.mark.parametrize("comments", ["# ", ""])
+@pytest.mark.parametrize("header", ["mass legs", ""])
+def test_names_for_features_without_a_column_of_items(tmp_path, header, comments, delimiter):
+    sizes = SIZES[["mass", "legs"]]
+    header = header.replace(" ", delimiter)
+    np.savetxt(tmp_path / "a.csv", sizes, delimiter=delimiter, header=header, comments=comments)
+    with pytest.raises(ValueError, match="names="):
+        poe.read_features(tmp_path / "a.csv")
+    with pytest.raises(ValueError, match="3 rows, but there are 2 names"):
+        poe.read_features(tmp_path / "a.csv", names=["cat", "hen"])
+    expected = sizes if header else sizes.set_axis(["0", "1"], axis=1)
+    assert poe.read_features(tmp_path / "a.csv", names=SIZES.index).to_dict() == expected.to_dict()
+
+
+def test_whole_numbers_in_front_are_a_feature_only_if_they_cannot_be_ids(tmp_path):
+    SIZES.to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(ValueError, match="a feature, or the ids"):
+        poe.read_features(tmp_path / "a.csv", names=SIZES.index)
+    assert list(poe.read_features(tmp_path / "a.csv", names=["2", "4", "6"])) == ["mass"]
+    sizes = SIZES.assign(legs=[4, 2, 4])
+    sizes.to_csv(tmp_path / "a.csv", index=False)
+    assert poe.read_features(tmp_path / "a.csv", names=SIZES.index).to_dict() == sizes.to_dict()
+
+
+def test_saved_row_numbers_are_no_feature_behind_an_index_of_items(tmp_path):
+    SIZES.reset_index(names="item")[::-1].to_csv(tmp_path / "a.csv")
+    frame = pd.read_csv(tmp_path / "a.csv").set_index("item")
+    assert poe.read_features(frame).to_dict() == SIZES.to_dict()
+
+
+def test_the_advice_on_json_keeps_the_index(tmp_path):
+    SIZES.to_json(tmp_path / "a.json")
+    with pytest.raises(ValueError, match=r"reset_index\(\).to_json"):
+        poe.read_features(tmp_path / "a.json")
+    SIZES.reset_index().to_json(tmp_path / "a.json", orient="records")
+    assert poe.read_features(tmp_path / "a.json").to_dict() == SIZES.to_dict()
+
+
+def test_a_row_of_features_that_lacks_its_first_is_no_header(tmp_path):
+    (tmp_path / "a.csv").write_text("size,mass\n,2.5\n0.5,3.5\n1.5,4.5\n")
+    with pytest.raises(ValueError, match="row 2 starts with an empty cell"):
+        poe.read_features(tmp_path / "a.csv", names=SIZES.index)

@@ -384,3 +384,38 @@ def test_a_table_in_which_most_rows_repeat_an_item_is_refused_until_its_roles_ar
     with pytest.raises(ValueError, match="70 of 100 answers name an item twice.*columns="):
         poe.read_comparisons(table)
     assert len(poe.read_comparisons(table, columns={role: role for role in ROLES})) == 30
+
+
+@pytest.mark.parametrize("is_one_list", [False, True])
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda merged: merged.drop([3, 70, 150]),
+        lambda merged: merged[:150],
+        lambda merged: merged.drop_duplicates(ROLES),
+    ],
+    ids=["cleaned", "early", "distinct"],
+)
+def test_a_merged_file_that_differs_from_its_parts_is_refused(tmp_path, change, named, is_one_list):
+    tables = one_list(3, 60) if is_one_list else [triplets_of(seed, 60) for seed in range(3)]
+    files = {f"p{rater}.csv": as_bytes(table) for rater, table in enumerate(tables)}
+    merged = pd.concat(tables, ignore_index=True).assign(rater=np.repeat(["p0", "p1", "p2"], 60))
+    files["all.csv"] = as_bytes(change(merged if named else merged[ROLES]))
+    with pytest.raises(ValueError, match="all.csv seems to be merged from"):
+        poe.read_comparisons(saved(tmp_path, files))
+
+
+def test_one_rater_may_answer_the_lists_of_all_the_others(tmp_path, no_warnings):
+    whole, other = one_list(2, 180)
+    tables = [whole, other[:60], other[60:120], other[120:]]
+    files = {f"p{rater}.csv": as_bytes(table) for rater, table in enumerate(tables)}
+    assert rows_of(poe.read_comparisons(saved(tmp_path, files))) == as_rows(*tables)
+
+
+def test_short_autosaves_of_one_list_are_no_raters(tmp_path):
+    tables = one_list(3, 60)
+    files = {f"p{rater}.csv": as_bytes(table) for rater, table in enumerate(tables)}
+    files |= {f"p0_autosave{size}.csv": as_bytes(tables[0][:size]) for size in (5, 10)}
+    with pytest.warns(poe.DataWarning, match="saved in another file too"):
+        assert rows_of(poe.read_comparisons(saved(tmp_path, files))) == as_rows(*tables)

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from poe.io.features import lists
+from poe.io.features import lists, unnamed_rows
+from poe.io.features.unnamed_rows import OF_IDS, OF_ROW_NUMBERS, are_numbered
 from poe.io.tables import cells
 from poe.io.tables.formats.arrays import as_frame, read_array
 from poe.io.tables.formats.frames import is_untitled, with_row_names
@@ -25,8 +26,7 @@ from poe.support.files import PathLike
 
 _FEATURE_HEADERS = ("feature", "tag", "word", "term")
 _COUNT_HEADERS = ("count", "value", "weight")
-_OF_IDS = re.compile(r"[\W_][iI][dD]$|[a-z]I[dD]$")  # As track_id or trackId.
-_OF_ROW_NUMBERS = re.compile(r"|index|level_0|Unnamed: \d+(\.\d+)?")  # As pandas heads them.
+_WAS_FIRST = re.compile(r"Unnamed: 0(\.\d+)?")  # pandas read it from the front of a file.
 _TRUTHS = {"true": "1", "false": "0"}
 _AMOUNT = re.compile(r"([$€£¥]?) ?[+-]?\d(?:[\d.,'\s]*\d)?\s?([%$€£¥]|°?[^\W\d_]{0,3})")
 
@@ -45,7 +45,7 @@ def read_features(
     names : list or path, optional
         The names of a matrix's rows, as a list or as a file with one name on each line. By default
         they are read from ``names.txt`` beside the matrix. They also name the rows of a table that
-        only numbers them.
+        only numbers them, or that has no column of items.
     sheet : str, optional
         Which worksheet, or which MATLAB variable, to read.
     encoding : str, optional
@@ -89,7 +89,16 @@ def read_features(
             names,
             encoding,
         )
-    return _features_in(read_table(source, _recognise_header, sheet), names, encoding)
+    table = read_table(source, _recognise_header, sheet)
+    unnamed_rows.refuse_row_for_header(table)
+    if names is None and _needs_names(table) and Path(source.label).with_name("names.txt").exists():
+        names = _names_beside(source.label)
+    return _features_in(table, names, encoding)
+
+
+def _needs_names(table: Table) -> bool:
+    numbers = unnamed_rows.starting_with_numbers(table)
+    return numbers is not None and unnamed_rows.starts_with_fractions(numbers)
 
 
 def _as_table(source: Any) -> Any:
@@ -115,7 +124,7 @@ def _has_ids_in_a_range(frame: pd.DataFrame) -> bool:
     if frame.empty or index.name is not None or not isinstance(index, pd.RangeIndex):
         return False
     is_titled = any(word(title) in ITEM_HEADERS for title in frame)
-    starts_with_ids = _OF_IDS.search(str(frame.columns[0])) is not None
+    starts_with_ids = OF_IDS.search(str(frame.columns[0])) is not None
     if is_titled or starts_with_ids or index.equals(pd.RangeIndex(len(frame))):
         return False
     return frame.iloc[:, 0].dtype.kind in "biuf"
@@ -133,6 +142,11 @@ def _lacks_items(frame: pd.DataFrame) -> bool:
 
 
 def _features_in(table: Table, names: Any, encoding: str | None) -> pd.DataFrame | pd.Series:
+    if names is not None and (numbers := unnamed_rows.starting_with_numbers(table)):
+        n_rows = len(numbers.filled_rows())
+        listed = read_names(names, encoding, n_rows)
+        if unnamed_rows.starts_with_feature(numbers, listed):
+            table = unnamed_rows.with_items(numbers, _one_for_each_row(table.label, listed, n_rows))
     body = _FeatureTable.of(table)
     _settle_numbers_in_words(body)
     long_columns = _long_columns(body)
@@ -140,7 +154,7 @@ def _features_in(table: Table, names: Any, encoding: str | None) -> pd.DataFrame
         return _read_long(body, long_columns)
 
     index = _distinct_items(body)
-    if names is not None and _are_numbered(index):
+    if names is not None and are_numbered(index):
         listed = read_names(names, encoding, len(index))
         if not index.isin(listed.astype(str)).all():  # Otherwise the numbers are the names.
             index = _one_for_each_row(table.label, listed, len(index))
@@ -251,10 +265,11 @@ def _with_plain_header(table: Table) -> Table:
     is_item_with_numbers = len(first) > 1 and first[0] != "" and all(are_numbers)
     is_item_with_text = len(first[-1].split()) > 3
     has_fractions_for_names = any(_is_fraction(cell) for cell in table.cells[0].head(50))
-    if is_item_with_numbers or is_item_with_text or has_fractions_for_names:
+    if is_item_with_numbers or is_item_with_text or has_fractions_for_names or _needs_names(table):
         raise ValueError(
             f"{table.label} needs a header whose first cell is 'item'. "
-            f"It starts with {listing(first, 3)}."
+            f"It starts with {listing(first, 3)}. "
+            + advice("If no column has the items, name the rows with {names=}.")
         )
     return table.with_header()
 
@@ -264,10 +279,16 @@ def _is_fraction(cell: Any) -> bool:
 
 
 def _numbers_rows(table: Table, column: int, item_column: int) -> bool:
-    """Whether it is an index that pandas or R saved in front of the items."""
-    if column > item_column or not _OF_ROW_NUMBERS.fullmatch(str(table.title_or_number(column))):
+    """Whether it is an index that pandas or R saved in front of the items.
+
+    ``set_index`` moves the items in front of it.
+    """
+    title = str(table.title_or_number(column))
+    if not OF_ROW_NUMBERS.fullmatch(title):
         return False
     texts = [text for text in map(as_text, table.cells[column]) if text]
+    if column > item_column and not _WAS_FIRST.fullmatch(title):
+        return bool(title) and texts == [str(row) for row in range(len(table.cells))]
     return all(map(str.isdecimal, texts))
 
 
@@ -324,12 +345,6 @@ def _distinct_items(body: _FeatureTable) -> pd.Index:
     fault = "has two rows. Keep one, or for a long table use the header item, feature, count"
     cells.refuse(body.table, body.item_column, body.rows, index.duplicated(), fault)
     return index
-
-
-def _are_numbered(index: pd.Index) -> bool:
-    """Whether the names only count the rows, from 0 or from 1."""
-    numbers = [str(number) for number in range(len(index) + 1)]
-    return list(index) in (numbers[:-1], numbers[1:])
 
 
 def _text_column(body: _FeatureTable) -> int | None:

@@ -9,8 +9,15 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from poe.io.studies.contents import Content, Overlap, Probes, has_changed, overlap_of
+from poe.io.studies.merged_files import (
+    Merging,
+    are_other_sittings,
+    is_plainly_part,
+    merging_of,
+)
 from poe.io.tables.sources import ARCHIVES, plain_name
 from poe.support.checks import listing
 
@@ -18,9 +25,11 @@ _FEWEST_TO_BE_A_COPY = 15  # Two people can well give the same few answers.
 _MOST_COINCIDENCES = 0.01  # The number of pairs of equal raters that a study may expect.
 _EASY_AGREEMENT = 0.9  # How often two people agree on easy questions.
 _MOST_COMPARED = 20  # Files with which one is compared.
+_MOST_MERGED = 5  # A merged file is looked for among so many of the largest.
 _SAYS_COPY = re.compile(r"^copy of |( -)? copy( \d+| \(\d+\))?$")
 # These only hint at a copy. A browser also numbers different files of one name.
-_HINTS_AT_COPY = re.compile(r" ?\(\d+\)$|[ _.-]+(autosave|backup|bak|copy|partial|sorted)[\d_-]*$")
+_SAYS_VERSION = re.compile(r"[ _.-]+(autosave|backup|bak|copy|partial|sorted)[\d_-]*$")
+_HINTS_AT_COPY = re.compile(rf" ?\(\d+\)$|{_SAYS_VERSION.pattern}")
 
 
 class Copy(NamedTuple):
@@ -55,6 +64,7 @@ def find_copies(contents: Sequence[Content], labels: Sequence[str]) -> EqualFile
                     copies[inner] = Copy(inner, outer, is_certain)
                 else:
                     agreeing.append([outer, inner])
+    study.refuse_inexact_merging(copies)
     counted = {file for pair in agreeing if not copies.keys() & pair for file in pair}
     found = list(copies.values())
     return EqualFiles(found, _notes(found, sorted(counted), labels))
@@ -129,6 +139,10 @@ class _Study:
         if has_changed(self.contents[inner], self.contents[outer]):
             return False
 
+        says_version = _SAYS_VERSION.search(_bare_path(self.labels[inner], ignore_hints=False)[-1])
+        if is_named and says_version and overlap.is_in_order:
+            return True
+
         got_list = self.asked.shares(inner) >= 0.5
         agreement = self._agreement(np.flatnonzero(got_list))
         if agreement is None:
@@ -143,6 +157,68 @@ class _Study:
             got_list &= self.names == self.names[inner]
         n_alike = 2 if overlap.is_by_rater else int(got_list.sum())
         return math.comb(n_alike, 2) * agreement**size < _MOST_COINCIDENCES
+
+    def refuse_inexact_merging(self, copies: dict[int, Copy]) -> None:
+        """To count a changed merging doubles answers, and to prefer it to its parts loses some."""
+        kept = [file for file in np.argsort(-self.sizes).tolist() if file not in copies]
+        for whole in kept[:_MOST_MERGED]:
+            files = self._possible_parts(whole, copies)
+            if len(files) < 2:
+                continue
+            parts = {file: self.contents[file] for file in files}
+            content = self.contents[whole]
+            held = {
+                file
+                for file, part in parts.items()
+                if is_plainly_part(part, content, plain_name(self.labels[file]).stem)
+            }
+            merging = merging_of(content, parts, held | copies.keys())
+            if self._is_inexact(whole, merging, copies):
+                named = listing([self.labels[part] for part in sorted(merging.n_taken)], 3)
+                raise ValueError(
+                    f"{self.labels[whole]} seems to be merged from {named}, but it does not have "
+                    "just their answers. Give either it or them, and not both. If it holds other "
+                    "raters or sessions, give every file a column that says so."
+                )
+
+    def _possible_parts(self, whole: int, copies: dict[int, Copy]) -> list[int]:
+        """The smaller files that have some of its answers, from the likeliest."""
+        content = self.contents[whole]
+        distinct = pd.Index(np.unique(content.answers))
+        shares = {}
+        for file in np.flatnonzero((self.sizes > 0) & (self.sizes < self.sizes[whole])).tolist():
+            part = self.contents[file]
+            if file in copies and copies[file].original != whole:
+                continue
+            if _name_one_file(self.labels[file], self.labels[whole]):
+                continue
+            share = np.mean(distinct.get_indexer(pd.Index(part.answers)) >= 0)
+            if share and not are_other_sittings(part, content) and not has_changed(part, content):
+                shares[file] = share
+        return sorted(shares, key=lambda file: (file not in copies, -shares[file]))
+
+    def _is_inexact(self, whole: int, merging: Merging, copies: dict[int, Copy]) -> bool:
+        """Whether the file was merged from others, and some answer would count twice or never."""
+        parts = list(merging.n_taken)
+        dropped = [part for part in parts if part in copies]
+        lost = [part for part in dropped if merging.n_taken[part] < self.sizes[part]]
+        if len(parts) < 2 or 2 * sum(merging.n_taken.values()) < self.sizes[whole]:
+            return False
+        if len(dropped) == len(parts):
+            return not all(self._is_version(copies[part]) for part in lost)
+
+        content = self.contents[whole]
+        stems = {plain_name(self.labels[part]).stem for part in parts}
+        if stems <= content.raters and not merging.n_unexplained:
+            return True
+        agreement = self._agreement(np.array(parts)) or _EASY_AGREEMENT
+        disagreement = min(1 - agreement, 1 - _EASY_AGREEMENT)
+        # Several answers to one question match those of other people more easily.
+        n_tries = len(content) / len(np.unique(content.questions))
+        return merging.chance(disagreement / min(n_tries, 2)) < _MOST_COINCIDENCES
+
+    def _is_version(self, copy: Copy) -> bool:
+        return copy.is_certain or self.names[copy.file] == self.names[copy.original]
 
     def _agreement(self, files: np.ndarray) -> float | None:
         """How often two of these files answer a question alike, judged by those that differ."""

@@ -25,6 +25,8 @@ def with_any_header(
 
     ``has_roles`` says whether the user has listed the role of each column.
     """
+    if table.header is None and table.starts_with_comment:
+        return replace(table, cells=table.cells[1:]) if header is False else table.with_header()
     if table.header is not None or header is False:
         return table
     first = table.first_row()

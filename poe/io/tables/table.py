@@ -55,6 +55,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     about: MatrixFacts = field(default_factory=MatrixFacts)
     is_missing: dict[str, bool] = field(default_factory=dict)
+    starts_with_comment: bool = False  # Its first row is then titles or prose, and never data.
 
     @property
     def width(self) -> int:

@@ -1,16 +1,17 @@
 """Text whose cells are separated by commas, tabs, semicolons, bars or spaces."""
 
-import csv
 import io
 import re
 import warnings
 from collections import Counter
 from collections.abc import Collection
-from itertools import islice, pairwise, product
+from itertools import dropwhile, islice, pairwise, product
 from typing import NamedTuple
 
 import pandas as pd
 
+from poe.io.tables.formats import comments
+from poe.io.tables.formats.lines import QUOTED, SEPARATORS, WHOLE_CELL, split_line
 from poe.io.tables.sources import Source
 from poe.io.tables.table import (
     MISSING_MARKS,
@@ -23,12 +24,8 @@ from poe.io.tables.table import (
 )
 from poe.support.checks import TooLargeError, require_memory
 
-_SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
 _BREAK = re.compile(r"\r\n|\r|\n")
-_QUOTED = r'"(?:[^"]++|"")*+"'
-# A line of a table goes on past a line break in a quoted cell.
-_WHOLE_CELL = rf"(?<![^,;\t|\r\n]){_QUOTED}(?![^,;\t|\r\n])"
-_LINE = re.compile(rf'(?:[^"\r\n]++|{_WHOLE_CELL}|")++(?:\r\n|\r|\n)?|\r\n|\r|\n')
+_LINE = re.compile(rf'(?:[^"\r\n]++|{WHOLE_CELL}|")++(?:\r\n|\r|\n)?|\r\n|\r|\n')
 _PADDING = re.compile(r"(?<![,;\t])[,;\t]{100,}+(?=[\r\n]|\Z)")  # A spreadsheet's unused columns.
 _MOST_CHARACTERS = 10_000_000  # In a line.
 _ENOUGH_TO_JUDGE = 1_000_000  # Characters at the top.
@@ -50,16 +47,19 @@ def read_delimited(source: Source, recognise: Recogniser) -> Table:
     text, notes = source.decoded()
     text = _cleaned(text, label)
     _refuse_long_lines(text, label)
+    starts_with_comment = False
+    if comments.has_marked_lines(text):
+        body_top = _body_of(text, recognise)
+        text, on_comments, starts_with_comment = comments.without_comments(
+            text, body_top, recognise, label
+        )
+        notes += on_comments
     lines = _top_lines(text)
     top = _find_table(lines, recognise)
-    if recognise and (uncommented := _uncommented_header(lines, top)):
-        text = text.replace(lines[top.start], uncommented, 1)
-        lines[top.start] = uncommented
-        top = _find_table(lines, recognise)
     width = max(1, *map(len, top.rows[top.start :]))
     if not recognise and _steps_in_width(top.rows)[-2:] == [1, 1]:
         last_line = _BREAK.split(text.rstrip())[-1]  # It is the longest of a triangle.
-        width = max(width, len(_split(last_line, top.separator)))
+        width = max(width, len(split_line(last_line, top.separator)))
     require_narrow(width, label)
     is_all_seen = len(lines) < TOP and sum(map(len, lines)) == len(text)
     if width > _WIDEST_LONE_LINE and is_all_seen and sum(map(any, top.rows)) == 1:
@@ -94,9 +94,11 @@ def read_delimited(source: Source, recognise: Recogniser) -> Table:
         _refuse_swallowed_rows(text, first_character, top, cells, label)
 
     if top.separator != ",":
-        notes.append(f"separated by {_SEPARATORS[top.separator]}")
+        notes.append(f"separated by {SEPARATORS[top.separator]}")
     notes += skipped_above(top.rows[: top.start])
-    return Table(label, header, cells, top.separator, notes, is_missing=is_missing)
+    table = Table(label, header, cells, top.separator, notes, is_missing=is_missing)
+    table.starts_with_comment = starts_with_comment
+    return table
 
 
 def _cleaned(text: str, label: str) -> str:
@@ -139,16 +141,16 @@ def _refuse_swallowed_rows(
 
     def is_row(line: str) -> bool:
         unquoted = line.replace('"', "")
-        return any(len(_split(form, separator)) in widths for form in (line, unquoted))
+        return any(len(split_line(form, separator)) in widths for form in (line, unquoted))
 
-    for cell in re.compile(_at_start_of_cell(separator) + _QUOTED).finditer(text, first_character):
+    for cell in re.compile(_at_start_of_cell(separator) + QUOTED).finditer(text, first_character):
         inside = _BREAK.split(cell[0].lstrip(" ")[1:-1])
         if len(inside) == 1 or cell[0].count(separator) < min(widths, default=2) - 1:
             continue
         lines = [line for line in _lines_around(text, cell) if line.strip()]
         if sum(map(is_row, lines)) < 0.8 * len(lines):
             continue
-        pieces = {piece for line in inside for piece in _split(line, separator)}
+        pieces = {piece for line in inside for piece in split_line(line, separator)}
         if len(lines) >= _SURELY_ROWS or len(pieces & known) > 1:
             first = _count_breaks(text[: cell.start()]) + 1
             raise ValueError(
@@ -176,13 +178,13 @@ def _lines_around(text: str, cell: re.Match[str]) -> list[str]:
 
 def _quotes_all_text(first_lines: list[str], separator: str) -> bool:
     """As R does. Its NA is then a missing value if it is bare, and a name if it is quoted."""
-    all_quoted = rf"{_QUOTED}(?:{re.escape(separator)}{_QUOTED})++"
+    all_quoted = rf"{QUOTED}(?:{re.escape(separator)}{QUOTED})++"
     return bool(re.fullmatch(all_quoted, first_lines[0].strip())) and '"' in first_lines[-1]
 
 
 def _with_bare_na_empty(text: str, separator: str) -> str:
     edge = rf"[^{re.escape(separator)}\r\n]"
-    return re.sub(rf"({_QUOTED})|(?<!{edge})NA(?!{edge})", lambda cell: cell[1] or '""', text)
+    return re.sub(rf"({QUOTED})|(?<!{edge})NA(?!{edge})", lambda cell: cell[1] or '""', text)
 
 
 def _refuse_long_lines(text: str, label: str) -> None:
@@ -211,7 +213,9 @@ def _top_lines(text: str) -> list[str]:
 
 def _find_table(lines: list[str], recognise: Recogniser) -> _Top:
     lines = [line.rstrip("\r\n") for line in lines]
-    splits = {separator: [_split(line, separator) for line in lines] for separator in _SEPARATORS}
+    splits = {
+        separator: [split_line(line, separator) for line in lines] for separator in SEPARATORS
+    }
     if recognise:
         # A title can hold a header's words, so spaces are tried only after all other separators.
         for separators in (",\t;|", " "):
@@ -237,33 +241,18 @@ def _find_table(lines: list[str], recognise: Recogniser) -> _Top:
     return _Top(separator, splits[separator], start=start, has_header=False)
 
 
-def _uncommented_header(lines: list[str], top: _Top) -> str | None:
-    """NumPy writes "# " before its header, whose separator need not be that of the rows."""
-    first, *below = lines[top.start :]
-    if not first.startswith("# ") or not below:
-        return None
-    if len(top.rows[top.start]) == len(top.rows[top.start + 1]):
-        return None
-    titles = _split(first.removeprefix("# "), top.separator)
-    for separator in _SEPARATORS:
-        if len(_split(below[0], separator)) == len(titles) > 1:
-            return separator.join(titles) + "\n"
-    return None
+def _body_of(text: str, recognise: Recogniser) -> comments.Body:
+    lines = _top_lines(text)
+    top = _find_table(_top_lines(comments.with_marked_lines(text, lambda _: " ")), recognise)
+    rows = [row for row in top.rows[top.start :] if any(row)]
+    n_above = len(top.rows) - len(list(dropwhile(lambda row: not any(row), top.rows[top.start :])))
+    n_marked = len(comments.marked_lines("".join(lines[:n_above])))
+    return comments.Body(top.separator, rows, top.has_header, n_marked)
 
 
 def _steps_in_width(rows: list[list[str]]) -> list[int]:
     widths = [len(row) for row in rows if any(row)]
     return [after - before for before, after in pairwise(widths)]
-
-
-def _split(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        line = line.replace("\t", " ").strip()
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error:  # The line is one enormous cell, so it is no header.
-        return []
-    return [cell.strip() for cell in cells]
 
 
 def _has_row_names(header: list[str], rows: list[list[str]], line: str) -> bool:

@@ -30,8 +30,8 @@ def read_records(source: Source, recognise: Recogniser) -> pd.DataFrame:
     if rows is None:
         raise ValueError(
             f"{source.label} has the keys {listing(document)}, which may be its columns or its "
-            'rows. Save a record for each row, as to_json(orient="records") of pandas does, with '
-            "the names of items in columns."
+            "rows. Save a record for each row, with the names of items in columns. In pandas, that "
+            'is reset_index().to_json(orient="records").'
         )
     records = rows.records
     if recognise and records and _holds_columns(records[0], recognise):
