@@ -212,3 +212,12 @@ def test_a_row_of_features_that_lacks_its_first_is_no_header(tmp_path):
     (tmp_path / "a.csv").write_text("size,mass\n,2.5\n0.5,3.5\n1.5,4.5\n")
     with pytest.raises(ValueError, match="row 2 starts with an empty cell"):
         poe.read_features(tmp_path / "a.csv", names=SIZES.index)
+
+
+@pytest.mark.parametrize("delimiter", [" ", ","])
+def test_numpys_header_names_the_items_of_a_matrix(tmp_path, delimiter):
+    points = np.array([0, 1.5, 4.25, 9])
+    header = "from the pilot\n" + delimiter.join("abcd")
+    np.savetxt(tmp_path / "a.txt", abs(points[:, None] - points), "%.2f", delimiter, header=header)
+    answers = poe.read_comparisons(tmp_path / "a.txt", kind="dissimilarity-matrix")
+    assert answers.items.tolist() == list("abcd")

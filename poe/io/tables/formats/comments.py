@@ -55,7 +55,8 @@ def without_comments(text: str, body: Body, recognise: Recogniser, label: str) -
         # Files that were joined keep their headers, which may be in different orders.
         is_below_header = number >= len(above) and (body.has_header or header is not None)
         if number == header or (is_below_header and _is_known(titles, recognise)):
-            lines[number] = lines[number] or _as_header(line, titles, body)
+            as_row = _as_header(line, titles, body) if recognise else body.separator.join(titles)
+            lines[number] = lines[number] or as_row
     changed = iter(lines)
     n_skipped = lines.count("")
     notes = [f"{counted(n_skipped, 'comment')} skipped"] if n_skipped else []
@@ -66,8 +67,6 @@ def _header_among(
     lines: Sequence[str], body: Body, recognise: Recogniser, label: str
 ) -> int | None:
     """Which of the lines above the table has its titles: a known one, or else the last to fit."""
-    if recognise is None:
-        return None
     fitting = {number: _titles_in(line, body, recognise) for number, line in enumerate(lines)}
     fitting = {number: titles for number, titles in fitting.items() if titles}
     known = [number for number, titles in fitting.items() if _is_known(titles, recognise)]
@@ -82,7 +81,8 @@ def _header_among(
     first, *second = (any(map(could_be_number, row)) for row in body.rows[:2])
     if any(second) and not first:  # The table has titles of its own.
         return None
-    if not first:  # Above names, only the table's own separator shows that words are titles.
+    # Above names or a matrix, only the table's own separator shows that words are titles.
+    if not first or recognise is None:
         return max((row for row in fitting if body.separator in lines[row][2:]), default=None)
     return max(fitting, default=None)
 
