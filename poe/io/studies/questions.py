@@ -92,7 +92,7 @@ def read_questions(
     _refuse_non_names(table, plan, rows, names, is_item)
     is_shown = is_item | _are_items(ties, len(names))
     if not plan.has("purpose"):  # A batch that is still open has lost nothing.
-        unanswered.drop(~unanswered.items.all(axis=1), reason=None)
+        unanswered.drop(~np.all(unanswered.items, axis=1), reason=None)
         is_shown |= _are_items(unanswered, len(names))
     repeats = _repeat_an_item(rows.items, plan.kind)
     if repeats.any():
