@@ -94,8 +94,8 @@ def on_unseen_items(findings: Findings) -> str:
     if new_items.undisputed is None:
         return text
     return (
-        f"{text} Papers count only the comparisons that nobody answered the other way, and the "
-        f"map predicts {new_items.undisputed:.1%} of those."
+        f"{text} McFee and Lanckriet count only the comparisons that nobody answered the other "
+        f"way, and the map predicts {new_items.undisputed:.1%} of those."
     )
 
 

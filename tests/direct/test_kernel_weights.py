@@ -344,7 +344,7 @@ def test_features_never_make_the_default_map_worse(folder, name, method):
     fresh = simulate_answers(TRUTH[:90], 5000, random_state=2)
     assert summary["method"] == method
     assert summary["method_choice"].startswith(
-        "Took MK-POE" if method == "mkpoe" else "Took the direct solver"
+        "We took MK-POE" if method == "mkpoe" else "We took the direct solver"
     )
     assert (
         poe.load("out/model.poe").score(fresh)

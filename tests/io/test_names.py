@@ -337,9 +337,10 @@ def test_a_lone_hash_among_names_is_one(named):
     assert named(list("!#$%&"), 5) == as_rows(study(list("!#$%&")))
 
 
-def test_a_comment_without_a_space_is_refused_until_the_first_id_is_given(named):
-    lines = [*TREES[:3], "#more", *TREES[3:]]
-    with pytest.raises(ValueError, match="'#more' may be no names"):
+@pytest.mark.parametrize("comment", ["#more", "#"])
+def test_a_comment_without_a_space_is_refused_until_the_first_id_is_given(named, comment):
+    lines = [*TREES[:3], comment, *TREES[3:]]
+    with pytest.raises(ValueError, match=f"'{comment}' may be no names"):
         named(lines, 8)
     assert named(lines, 8, first_id=0) == as_rows(study(lines[:8]))
 

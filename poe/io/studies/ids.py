@@ -92,12 +92,12 @@ class NameList(NamedTuple):
 
     def _refuse_comments(self, names: np.ndarray, n_needed: int, span: str) -> None:
         """Lines such as #birds may be comments, if there are just so many names too many."""
-        marked = [name for name in map(str, names[:-1]) if name.startswith("#") and name != "#"]
+        marked = [name for name in map(str, names[:-1]) if name.startswith("#")]
         is_file = isinstance(self.source, str | os.PathLike)
         if is_file and set(marked) - {names[0]} and len(names) - len(marked) == n_needed:
             raise ValueError(
                 f"{span}, so {listing(marked)} may be no names, which would shift the others. "
-                "Put a space after the # of a comment. "
+                "Remove such a line, or write a comment as '# text'. "
                 + advice("If every line is a name, give the first one's id with {first_id=}.")
             )
 

@@ -39,7 +39,7 @@ def choose_method(
     mkpoe_fit = mkpoe.find_fit(answers)
 
     def mkpoe_as(reason: str) -> MethodChoice:
-        return MethodChoice(model_of(mkpoe_fit), f"Took MK-POE, as {reason}")
+        return MethodChoice(model_of(mkpoe_fit), f"We took MK-POE, as {reason}")
 
     # Among labels, the other rows imply any that is held out, so a free map would always win.
     if answers.are_labels:
@@ -65,6 +65,6 @@ def choose_method(
     )
     lead, error = direct_scores.lead_over(mkpoe_scores, by_row=True)
     if lead > max(_LEAST_LEAD, NO_WORSE * error):
-        reason = f"Took the direct solver with features, which is clearly better. {figures}"
+        reason = f"We took the direct solver with features, which is clearly better. {figures}"
         return MethodChoice(model_of(direct_fit), reason)
     return mkpoe_as(f"the direct solver is not clearly better. {figures}")
