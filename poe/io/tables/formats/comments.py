@@ -29,6 +29,8 @@ class Uncommented(NamedTuple):
 
 
 def has_marked_lines(text: str) -> bool:
+    if "#" not in text:  # One character is found many times quicker than three.
+        return False
     return text.startswith("# ") or "\n# " in text or "\r# " in text
 
 

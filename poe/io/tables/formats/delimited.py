@@ -80,7 +80,7 @@ def read_delimited(source: Source, recognise: Recogniser) -> Table:
     require_memory(4.0 * width * n_lines, f"Reading {label}", "Use a part of it.")
     first_character = sum(map(len, lines[:n_above]))
     body = text[first_character:]
-    is_missing = {mark: False for mark in MISSING_MARKS if f'"{mark}"' in body}
+    is_missing = dict.fromkeys(_quoted_marks(body), False)
     if _quotes_all_text(lines[top.start : top.start + 2], top.separator):
         is_missing.setdefault("NA", True)
         if not is_missing["NA"]:  # Once the quotes are gone, the two cannot be told apart.
@@ -99,6 +99,13 @@ def read_delimited(source: Source, recognise: Recogniser) -> Table:
     table = Table(label, header, cells, top.separator, notes, is_missing=is_missing)
     table.starts_with_comment = starts_with_comment
     return table
+
+
+def _quoted_marks(text: str) -> set[str]:
+    """The marks for a missing value that stand in quotation marks, and so are names."""
+    if '"' not in text:  # One character is found many times quicker than a word.
+        return set()
+    return {mark for mark in MISSING_MARKS if f'"{mark}"' in text}
 
 
 def _cleaned(text: str, label: str) -> str:
