@@ -138,7 +138,7 @@ def on_simulated():
         poe.datasets.simulate_answers(points, 200_000, noise=0.2, random_state=seed)
         for seed in (0, 1)
     )
-    model, seconds = timed(poe.MKPOE(kernels, beta=0.001).fit, train)
+    model, seconds = timed(poe.MKPOE(kernels, random_state=0).fit, train)
     return seconds, model.solve_report_.gap, model.score(test)
 
 
@@ -152,7 +152,7 @@ def scale():
     )
     (seconds, gap, accuracy), memory = isolated(on_simulated)
     simulated = Measurement(
-        "20,000 simulated items, two kernels, 200,000 noisy triplets, one beta",
+        "20,000 simulated items, two kernels, 200,000 noisy triplets, everything automatic",
         f"{seconds:.0f} s, {memory:.2f} GB, gap {gap:.0e}, accuracy {accuracy:.3f}",
         "under 4 GB",
         is_met=memory < 4,

@@ -58,7 +58,7 @@ def _fit_square(model, n_items):
 def scale():
     """The default width, beside that of the authors' later code and the direct solver."""
     rows = []
-    for n_items in (5000, 20_000):
+    for n_items in (5000, 100_000):
         later = 120 + 4 * math.ceil(math.log2(n_items))
         models = {
             "`OENN(2)`": poe.OENN(2, device="cpu"),
