@@ -31,6 +31,8 @@ NEW_FLAG_DEFAULTS = {
     "fit --figure-regions": "None",
     "fit --no-figure-regions": "None",
 }
+# By saved format, the oldest record that holds what its fixtures answer.
+FIRST_RECORDED = {1: "0.3.0", 2: "0.3.0", 3: "0.3.0", 4: "0.4.0", 5: "0.4.0"}
 
 
 @pytest.fixture(params=sorted(surface.FIXTURES.glob("released/*.json")), ids=lambda path: path.stem)
@@ -125,10 +127,11 @@ def test_a_removed_key_is_no_longer_written(outputs):
     assert outputs & removed_outputs() == set()
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize(("version", "release"), FIRST_RECORDED.items())
 @pytest.mark.parametrize("name", surface.SAVED)
-def test_a_saved_file_answers_as_it_did(name, version):
-    released = json.loads((surface.FIXTURES / "released/0.3.0.json").read_text(encoding="utf-8"))
+def test_a_saved_file_answers_as_it_did(name, version, release):
+    record = surface.FIXTURES / f"released/{release}.json"
+    released = json.loads(record.read_text(encoding="utf-8"))
     recorded = released[surface.title_of_saved(version)][name]
     assert_holds(surface.behaviour(name, version), recorded, name)
 
