@@ -15,8 +15,9 @@ demo: .venv/installed
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
 
+# Many of these wait for a browser or a server, so there are more workers than cores.
 test-slow: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal -m slow
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 3 --dist worksteal -m slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
