@@ -268,6 +268,7 @@ def behaviour(name, version=1):
     items = model.items_[:8].tolist()
     rows = [[items[place], items[(place + 1) % 8], items[(place + 3) % 8]] for place in range(8)]
     fitted = [key for key in dir(model) if key.endswith("_") and not key.startswith("_")]
+    fitted = [key for key in fitted if key != "network_"]  # It is no number, and needs torch.
     found = {
         "settings": {key: repr(value) for key, value in model.get_params().items()},
         "fitted": {

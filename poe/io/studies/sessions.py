@@ -87,7 +87,7 @@ def _without_repeats(rows: pd.DataFrame) -> pd.DataFrame:
     """Each answer and each taking back once, in the order in which they happened."""
     # JATOS's plain text has a header for each part that was sent.
     is_header = rows["question"].map(word) == "question"
-    rows = rows[~is_header & (rows["question"] != "")]
+    rows = rows[~is_header & (rows["question"] != "")].copy()
     rows[_COUNTS] = rows[_COUNTS].apply(pd.to_numeric, errors="coerce").fillna(0).astype(int)
     rows = rows.sort_values(["started", "undone", "answered"], kind="stable")
     return rows.drop_duplicates([*_QUESTION, "started", "undone", "answered"], keep="last")
