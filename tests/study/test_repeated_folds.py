@@ -66,6 +66,7 @@ def test_the_error_allows_for_luck_that_an_item_brings_to_every_question(whole_q
     luck = np.random.default_rng(0).normal(size=(400, 30))
     means, errors = np.transpose([folds.mean(is_shown @ of_items) for of_items in luck])
     assert np.mean(np.abs(means) < 1.96 * errors) == pytest.approx(0.95, abs=0.03)
+    assert np.sqrt(np.mean(errors**2)) == pytest.approx(means.std(), rel=0.12)
 
 
 def test_a_question_counts_once_however_often_it_was_tested(thrice):
