@@ -146,7 +146,7 @@ def check_design(answers: Comparisons, fit: Fit, n_jobs: int | None, seed: int) 
 
     log.info("Checking whether the questions can fix a map")
     fitted_points = fit.map.coordinates(study.items)
-    is_local = are_about_neighbours(study, fit)
+    is_local = _lie_close(asked_pairs, fitted_points)
     if is_local:
         assert fit.problem is not None
         setting = fit.problem.setting
@@ -175,7 +175,11 @@ def are_about_neighbours(answers: Comparisons, fit: Fit) -> bool:
     """Whether the pairs that were asked about lie much closer on the map than other pairs."""
     study = compact(answers)
     asked_pairs = AskedPairs.of_questions(study.questions, len(study.items))
-    return bool(asked_pairs.closeness(fit.map.coordinates(study.items)) < LOCAL)
+    return _lie_close(asked_pairs, fit.map.coordinates(study.items))
+
+
+def _lie_close(asked_pairs: AskedPairs, points: np.ndarray) -> bool:
+    return bool(asked_pairs.closeness(points) < LOCAL)
 
 
 def _recovery(
