@@ -9,7 +9,7 @@ import pandas as pd
 from poe.fitting.fit import Fit
 from poe.fitting.parts import FeatureUse
 from poe.study.meanings import Meanings
-from poe.support.checks import listing
+from poe.support.checks import quoted
 from poe_kernels import Kernel
 
 _HOW_WEIGHED = (
@@ -65,7 +65,7 @@ def for_paper(meanings: Meanings) -> list[str]:
     rows = importance_rows(meanings)
     if meanings.importance is None or not rows:
         return conclusions(meanings)
-    weights = ", ".join(f"{row.weight} for {listing([row.kernel])}" for row in rows)
+    weights = ", ".join(f"{row.weight} for {quoted(row.kernel)}" for row in rows)
     if not all(row.gain for row in rows):  # Nothing was measured, as the conclusion will say.
         return [f"The kernel weights were: {weights}.", *conclusions(meanings)]
 
@@ -74,7 +74,7 @@ def for_paper(meanings: Meanings) -> list[str]:
         sentences.append("We judged the kernels in an analysis apart from the map.")
     sentences.append(f"{_HOW_WEIGHED}: {weights}.")
     losses = [
-        f"{row.gain} without {listing([row.kernel])}"
+        f"{row.gain} without {quoted(row.kernel)}"
         for row, weight in zip(rows, meanings.importance["weight"])
         if weight
     ]
@@ -90,7 +90,7 @@ def _on_unclear_gains(importance: pd.DataFrame) -> list[str]:
     is_unclear = holds_zero & (importance["weight"] > 0)
     if not is_unclear.any():
         return []
-    kernels = " or ".join(listing([name]) for name in importance.index[is_unclear])
+    kernels = " or ".join(map(quoted, importance.index[is_unclear]))
     return [f"So these answers cannot tell whether {kernels} raises the accuracy."]
 
 

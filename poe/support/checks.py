@@ -88,11 +88,11 @@ def warn(message: str, category: type[Warning] = DataWarning) -> None:
 
 def listing(values: Collection[Any], most: int = 5) -> str:
     """The first few values, quoted, and how many more there are."""
-    shown = ", ".join(_quoted(value) for value in islice(values, most))
+    shown = ", ".join(quoted(value) for value in islice(values, most))
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
-def _quoted(value: Any) -> str:
+def quoted(value: Any) -> str:
     text = repr(value.item() if isinstance(value, np.generic) else value)
     return text if len(text) <= 150 else f"{text[:100]}...{text[-20:]}"
 

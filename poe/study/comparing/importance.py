@@ -17,7 +17,7 @@ from poe.direct.kernel_weights.trial import NO_KERNEL_HELPS, KernelTrial
 from poe.fitting.placing.missing import UsableRows
 from poe.fitting.placing.views import Views
 from poe.study.comparing.margins import Margin
-from poe.support.checks import counted, require_seed, require_workers
+from poe.support.checks import counted, quoted, require_seed, require_workers
 from poe_kernels import Kernel
 
 _LEVEL = 0.95
@@ -157,7 +157,7 @@ class _Ablation:
 
         sentences = []
         if behind:
-            winner = _quoted(self.names[first])
+            winner = quoted(self.names[first])
             sentences.append(f"The kernel {winner} matters more than {_joined(behind)}.")
         rivals = [other for other in others if self.names[other] not in behind]
         if rivals:
@@ -170,8 +170,8 @@ class _Ablation:
 
     def _on_rival(self, first: int, rival: int) -> str:
         """Why the most missed kernel is not said to matter more than this one."""
-        name = _quoted(self.names[first])
-        rivals_name = _quoted(self.names[rival])
+        name = quoted(self.names[first])
+        rivals_name = quoted(self.names[rival])
         margin = self._lead(first, rival, level=1 - self._risk)
         if margin.low > 0:
             return f"More is lost without {name}, but {rivals_name} does better alone."
@@ -225,7 +225,7 @@ def _alignments(factors: list[np.ndarray]) -> np.ndarray:
 def _on_junk(trial: KernelTrial) -> list[str]:
     sentences = []
     if trial.junk and trial.relevant:  # Otherwise that was said of them all.
-        junk = " or ".join(map(_quoted, trial.junk))
+        junk = " or ".join(map(quoted, trial.junk))
         sentences.append(f"These answers cannot show that the kernel {junk} beats chance.")
     n_items = len(trial.places)
     some_failed = trial.is_possible and len(trial.relevant) < len(trial.factors)
@@ -240,14 +240,10 @@ def _on_lacking_items(trial: KernelTrial) -> list[str]:
         n_lacking = int(np.count_nonzero(factor.unknown))
         if n_lacking:
             items = counted(n_lacking, "item")
-            sentences.append(f"The kernel {_quoted(name)} lacks {items}, which counts against it.")
+            sentences.append(f"The kernel {quoted(name)} lacks {items}, which counts against it.")
     return sentences
 
 
-def _quoted(name: str) -> str:
-    return repr(str(name))
-
-
 def _joined(names: list[str]) -> str:
-    *most, last = map(_quoted, names)
+    *most, last = map(quoted, names)
     return f"{', '.join(most)} and {last}" if most else last

@@ -96,9 +96,15 @@ def read_delimited(source: Source, recognise: Recogniser) -> Table:
     if top.separator != ",":
         notes.append(f"separated by {SEPARATORS[top.separator]}")
     notes += skipped_above(top.rows[: top.start])
-    table = Table(label, header, cells, top.separator, notes, is_missing=is_missing)
-    table.starts_with_comment = starts_with_comment
-    return table
+    return Table(
+        label,
+        header,
+        cells,
+        top.separator,
+        notes,
+        is_missing=is_missing,
+        starts_with_comment=starts_with_comment,
+    )
 
 
 def _quoted_marks(text: str) -> set[str]:
